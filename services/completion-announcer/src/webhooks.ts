@@ -1,12 +1,13 @@
+import { outboundDispatcher } from '@brood/service/outbound';
 import type { Config } from '@brood/shared';
 import { Webhook } from 'standardwebhooks';
-import { Agent, request } from 'undici';
+import { request } from 'undici';
 
 const TIMEOUT_MS = 15_000;
 
 /** Posts deliveries, signed as Standard Webhooks. Any answer but 2xx is a failure, and redirects are not followed. */
 export class WebhookSender {
-  readonly #dispatcher = new Agent();
+  readonly #dispatcher = outboundDispatcher();
 
   async send({ url, secret }: Config['webhooks'][string], id: string, payload: object): Promise<void> {
     const body = JSON.stringify(payload);

@@ -1,12 +1,13 @@
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RpcProcess } from '@brood/machines';
+import { outboundDispatcher } from '@brood/service/outbound';
 import type { McpServerSettings } from '@brood/shared';
 import { messageOf } from '@brood/shared';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import type { FetchLike, Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
-import { Agent, fetch, type RequestInit } from 'undici';
+import { fetch, type RequestInit } from 'undici';
 
 /** As much as one message from a command may hold. */
 const MAX_RESPONSE_BYTES = 32 * 1024 * 1024;
@@ -49,7 +50,7 @@ function stdioLink(program: Parameters<typeof RpcProcess.start>[0], onLoss: OnLo
 
 function httpLink(url: string, headers: Record<string, string> | undefined, onLoss: OnLoss): Link {
   // Requests have time limits of their own, which may be longer than the five minutes that fetch allows.
-  const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+  const dispatcher = outboundDispatcher({ headersTimeout: 0, bodyTimeout: 0 });
   const boundedFetch: FetchLike = async (target, init) => {
     const response = await fetch(target, { ...(init as RequestInit), dispatcher });
     let bytes = 0;

@@ -1,5 +1,6 @@
+import { outboundDispatcher } from '@brood/service/outbound';
 import type { Provider } from '@brood/shared';
-import { Agent, type Dispatcher, request } from 'undici';
+import { type Dispatcher, request } from 'undici';
 import { connectionFailure, refusal } from './failures.ts';
 import { ModelError } from './model-error.ts';
 
@@ -13,7 +14,7 @@ const TIER_HEADER = 'x-gemini-service-tier';
 
 type Body = Dispatcher.ResponseData['body'];
 
-const dispatcher = new Agent({ keepAliveTimeout: KEEP_ALIVE_MS, maxResponseSize: MAX_RESPONSE_BYTES });
+const dispatcher = outboundDispatcher({ keepAliveTimeout: KEEP_ALIVE_MS, maxResponseSize: MAX_RESPONSE_BYTES });
 
 async function readErrorBody(body: Body): Promise<string> {
   const chunks: Buffer[] = [];

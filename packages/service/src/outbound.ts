@@ -1,0 +1,24 @@
+import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
+
+/** To a proxy these names mean itself, so a local model server would be out of reach. */
+const THIS_HOST = 'localhost,127.0.0.1,[::1]';
+
+/** The way to the servers that the configuration names: through the environment's proxy, if it has one. */
+export function outboundDispatcher(options: Agent.Options = {}, env = process.env): Dispatcher {
+  const [httpProxy, httpsProxy] = [proxyIn(env, 'HTTP_PROXY'), proxyIn(env, 'HTTPS_PROXY')];
+  const noProxy = read(env, 'NO_PROXY');
+  // The other agent parses the address of each request, even with no proxy to choose.
+  if (!(httpProxy || httpsProxy) || noProxy === '*') return new Agent(options);
+  return new EnvHttpProxyAgent({ ...options, httpProxy, httpsProxy, noProxy: `${noProxy},${THIS_HOST}` });
+}
+
+const read = (env: NodeJS.ProcessEnv, name: string): string => env[name.toLowerCase()] || env[name] || '';
+
+function proxyIn(env: NodeJS.ProcessEnv, name: string): string {
+  const proxy = read(env, name);
+  // The value may hold a password, so it is not quoted.
+  if (proxy && !(proxy.includes('://') && URL.canParse(proxy))) {
+    throw new Error(`${name} must be a URL, such as http://proxy.example.com:3128`);
+  }
+  return proxy;
+}
