@@ -1,13 +1,11 @@
+import { REDACTED, withoutSecrets } from '@brood/shared';
 import pino, { type DestinationStream, type Logger } from 'pino';
 
 export type { Logger };
 
-const CENSOR = '[redacted]';
 const LEVELS = [...Object.keys(pino.levels.values), 'silent'];
 const SECRET_FIELDS = ['apiKey', 'authorization', 'password', 'secret', 'token'];
 const URL_PASSWORD = /(:\/\/[^\s"\\/:@]*:)[^\s"\\/]+@/g;
-/** A shorter value is a placeholder such as "none", and hiding it would garble ordinary words. */
-const MIN_SECRET_CHARS = 8;
 
 interface LoggerOptions {
   name: string;
@@ -22,16 +20,11 @@ export function createLogger({ name, secrets = [], level, destination }: LoggerO
   level ||= process.env.BROOD_LOG_LEVEL || 'info';
   if (!LEVELS.includes(level)) throw new Error(`BROOD_LOG_LEVEL is "${level}": use one of ${LEVELS.join(', ')}`);
 
-  const streamWrite = (line: string) => {
-    for (const secret of secrets) {
-      if (secret.length >= MIN_SECRET_CHARS) line = line.replaceAll(JSON.stringify(secret).slice(1, -1), CENSOR);
-    }
-    return line.replace(URL_PASSWORD, `$1${CENSOR}@`);
-  };
+  const streamWrite = (line: string) => withoutSecrets(line, secrets).replace(URL_PASSWORD, `$1${REDACTED}@`);
   // ioredis attaches the failed command to its errors, and that may be AUTH.
   const paths = [...SECRET_FIELDS.flatMap((key) => [key, `*.${key}`]), '*.headers.authorization', 'err.command.args'];
   return pino(
-    { name, level, redact: { paths, censor: CENSOR }, hooks: { streamWrite } },
+    { name, level, redact: { paths, censor: REDACTED }, hooks: { streamWrite } },
     destination ?? pino.destination({ fd: 2, sync: true }),
   );
 }

@@ -6,6 +6,7 @@ export * from './policy/index.ts';
 export * from './prices.ts';
 export * from './prompt/index.ts';
 export * from './records/index.ts';
+export * from './redaction.ts';
 export * from './spawn/index.ts';
 export * from './text.ts';
 export * from './time.ts';

@@ -153,25 +153,3 @@ const mcpServerSchema = z
 export type McpServerSettings = z.infer<typeof mcpServerSchema>;
 
 export const mcpServersSchema = z.record(nameSchema, mcpServerSchema);
-
-/** A shorter value is a switch or a placeholder, and hiding it would garble ordinary words. */
-const MIN_SECRET_CHARS = 8;
-const CREDENTIAL_NAME = /((api|access|private|secret)[_-]?key|token|secret|password|_pat|authorization|cookie)$/i;
-
-type Entrusted = { env?: Record<string, string>; headers?: Record<string, string> };
-
-function hide(text: string, { env, headers }: Entrusted, isSecret: (name: string) => boolean): string {
-  return Object.entries({ ...env, ...headers })
-    .flatMap(([name, value]) => (isSecret(name) ? value.replace(/^(Bearer|Basic) /i, '') : []))
-    .filter((secret) => secret.length >= MIN_SECRET_CHARS)
-    .sort((a, b) => b.length - a.length)
-    .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1)])
-    .reduce((hidden, secret) => hidden.replaceAll(secret, '[redacted]'), text);
-}
-
-/** For a program's errors, which often quote its settings: hides every value that it was given. */
-export const withoutSettings = (text: string, given: Entrusted): string => hide(text, given, () => true);
-
-/** For its results, in which a configured path or name must survive: hides the values named like credentials. */
-export const withoutCredentials = (text: string, given: Entrusted): string =>
-  hide(text, given, (name) => CREDENTIAL_NAME.test(name));

@@ -1,5 +1,5 @@
 import type { SessionUpdate, ToolCallUpdate, ToolKind } from '@agentclientprotocol/sdk/unstable';
-import { abridge } from '@brood/shared';
+import { abridge, CredentialFilter, type Harness, withoutCredentials } from '@brood/shared';
 
 /** About a million tokens of text and tool lines: more than any model writes for one task. */
 const MAX_REPORTED_CHARS = 4_000_000;
@@ -17,22 +17,29 @@ interface ToolCall {
   line: string;
 }
 
-/** Follows one prompt: reports what the harness does, and keeps the last thing that it said. */
+/** Follows one prompt: reports what the harness does, and keeps the last thing that it said, both without credentials. */
 export class Progress {
-  /** Its last message. What it said before a tool call, or in an earlier message, is narration. */
-  answer = '';
   /** What the session has cost, by the harness's own count. */
   sessionUsd = 0;
 
   readonly #report: (update: HarnessUpdate) => void;
-  readonly #redact: (text: string) => string;
+  readonly #harness: Harness;
+  readonly #filter: CredentialFilter;
   readonly #calls = new Map<string, ToolCall>();
   #message: { id: string | undefined; text: string } | undefined;
+  #answer = '';
   #chars = 0;
 
-  constructor(report: (update: HarnessUpdate) => void, redact: (text: string) => string) {
-    this.#redact = redact;
+  constructor(harness: Harness, report: (update: HarnessUpdate) => void) {
+    this.#harness = harness;
+    this.#filter = new CredentialFilter(harness);
     this.#report = report;
+  }
+
+  /** Returns its last message. What it said before a tool call, or in an earlier message, is narration. */
+  finish(): string {
+    this.#show(this.#filter.end());
+    return withoutCredentials(this.#answer, this.#harness).trim().toWellFormed();
   }
 
   follow(update: SessionUpdate): void {
@@ -48,9 +55,13 @@ export class Progress {
   /** An update names only what has changed, so this returns all that is known of the call. */
   followCall(update: ToolCallUpdate): ToolCall {
     const known = this.#calls.get(update.toolCallId);
-    if (!known) this.#message = undefined;
+    if (!known) {
+      this.#show(this.#filter.end());
+      this.#message = undefined;
+    }
     const kind = update.kind ?? known?.kind ?? 'other';
-    const title = abridge(this.#redact(update.title || known?.title || '').replace(/\s+/g, ' '), MAX_TITLE_CHARS);
+    const named = withoutCredentials(update.title || known?.title || '', this.#harness);
+    const title = abridge(named.replace(/\s+/g, ' '), MAX_TITLE_CHARS);
     const call = { kind, title, line: `${kind}: ${title}${update.status === 'failed' ? ' (failed)' : ''}` };
     if (call.line === known?.line) return known;
     this.#count(update.toolCallId.length + call.line.length);
@@ -63,7 +74,11 @@ export class Progress {
     this.#count(delta.length);
     if (!this.#message || (id && id !== this.#message.id)) this.#message = { id, text: '' };
     this.#message.text += delta;
-    if (delta.trim()) this.answer = this.#message.text;
+    if (delta.trim()) this.#answer = this.#message.text;
+    this.#show(this.#filter.add(delta));
+  }
+
+  #show(delta: string): void {
     if (delta) this.#report({ type: 'text', delta });
   }
 

@@ -122,6 +122,13 @@ test("a harness gets our home and its own variables, and none of the service's",
   expect(await report({ HOME: home })).not.toHaveProperty('CODEX_HOME');
 });
 
+test('live text is without credentials, even one that comes in several pieces', async () => {
+  const { run, updates } = setUp({ agent: { env: { ITS_TOKEN: 'made up in pieces' } } });
+  const { text } = await run('say I made\nask read\nsay , with made up in pieces, as I made up');
+  expect(updates.map(({ delta }) => delta ?? '|').join('')).toBe('I made|allow_once, with [redacted], as I made up');
+  expect(text).toBe('allow_once, with [redacted], as I made up');
+});
+
 describe('the whole tree ends', () => {
   test.for(['wait', 'hang'])('on an abort, after a cancel, when the harness would %s', async (step) => {
     const { run, history } = setUp();

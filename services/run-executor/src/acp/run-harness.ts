@@ -9,7 +9,7 @@ import {
   type StopReason,
 } from '@agentclientprotocol/sdk/unstable';
 import { RpcProcess } from '@brood/machines';
-import { abridge, type Harness, messageOf, type Usage, withoutCredentials, withoutSettings } from '@brood/shared';
+import { abridge, type Harness, messageOf, type Usage, withoutSettings } from '@brood/shared';
 import { answerPermission } from './permissions.ts';
 import { FOLLOWED_UPDATES, type HarnessUpdate, Progress } from './progress.ts';
 import { choose, openSession } from './session.ts';
@@ -104,7 +104,7 @@ class HarnessRun {
     const report = (update: HarnessUpdate) => {
       if (!request.signal.aborted) void this.#tellCaller(() => request.onUpdate(update));
     };
-    this.#progress = new Progress(report, (text) => this.#redact(text));
+    this.#progress = new Progress(request.harness, report);
     this.#connection = client({ name: 'brood' })
       .onNotification('session/update', ({ params }) => this.#follow(params))
       .onRequest('session/request_permission', ({ params }) => this.#permit(params))
@@ -153,7 +153,7 @@ class HarnessRun {
     signal.throwIfAborted();
     if (typeof stopReason !== 'string') throw new Error('ended its turn without a stop reason');
     return {
-      text: this.#redact(this.#progress.answer).trim().toWellFormed(),
+      text: this.#progress.finish(),
       stopReason,
       // The cost of a continued session includes that of earlier runs.
       usage: usageOf(usage, origin === 'new' ? this.#progress.sessionUsd : 0),
@@ -217,9 +217,5 @@ class HarnessRun {
 
   #warn(warning: string): void {
     if (this.#warnings.size < MAX_WARNINGS) this.#warnings.add(warning);
-  }
-
-  #redact(text: string): string {
-    return withoutCredentials(text, this.#request.harness);
   }
 }

@@ -3,6 +3,7 @@ import {
   append,
   charge,
   concludeTurn,
+  DAY_MS,
   type Entry,
   endRun,
   finishStep,
@@ -13,7 +14,6 @@ import {
   noteProgress,
   receiveMail,
   relayProgress,
-  withoutCredentials,
 } from '@brood/shared';
 import { type HarnessResult, type HarnessUpdate, runHarness } from '../acp/index.ts';
 import { userText } from './conversation.ts';
@@ -22,7 +22,7 @@ import type { Executor } from './equipment.ts';
 import { Draining, RunFailure } from './failure.ts';
 import type { Turn } from './turn.ts';
 
-const RESUMABLE_MS = 90 * 24 * 3600 * 1000;
+const RESUMABLE_MS = 90 * DAY_MS;
 /** The first word to the requester comes this soon, so that it knows the harness is at work. */
 const FIRST_RELAY_MS = 2500;
 const RELAYED_CHARS = 500;
@@ -44,12 +44,12 @@ function promptOf({ context, run }: Turn, from: number): string {
 }
 
 /** Tells the requester, now and then, the last thing that the harness did. Returns the function that stops it. */
-function startRelay({ run, claim }: Turn, { store, config, log }: Executor, said: () => string): () => void {
+function startRelay({ run, claim }: Turn, { store, config, log }: Executor, said: Deltas): () => void {
   if (!run.spec.streamsToParent) return () => {};
   const everyMs = config.acp.streamIntervalSeconds * 1000;
   let told = 0;
   const relay = () => {
-    const text = said();
+    const { text } = said;
     timer = setTimeout(relay, text === '' ? Math.min(FIRST_RELAY_MS, everyMs) : everyMs);
     const news = text
       .slice(Math.max(told, text.length - RELAYED_CHARS))
@@ -76,7 +76,6 @@ async function prompt(
   const { session, run, signal } = turn;
   const cwd = session.place?.cwd ?? turn.actor.agent.workspace;
   const deltas = new Deltas(store, run);
-  const said = () => withoutCredentials(deltas.text, harness);
   const onUpdate = (update: HarnessUpdate) => {
     if (update.type === 'tool' && activity.length < MAX_ACTIVITY_LINES) activity.push(update.line);
     deltas.add(update.type === 'text' ? update.delta : `\n\n${update.line}\n\n`);
@@ -97,7 +96,7 @@ async function prompt(
     await turn.flush();
   };
 
-  const stopRelay = startRelay(turn, executor, said);
+  const stopRelay = startRelay(turn, executor, deltas);
   try {
     const { model, thinking } = session.settings;
     const resumeSessionId = session.harness?.sessionId;
@@ -113,7 +112,7 @@ async function prompt(
       onUpdate,
     });
   } catch (error) {
-    const draft = said().trim();
+    const draft = deltas.text.trim();
     if (draft) turn.apply((change, _, run) => noteProgress(change, run, { draft }));
     // The next executor could not tell this from an interruption by a message, after which a run goes on.
     if (signal.reason instanceof Draining && turn.run.progress.harnessSessionId)
