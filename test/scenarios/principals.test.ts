@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { request } from 'node:http';
 import { SESSION_TOOL_NAMES } from '@brood/shared';
 import { describe, expect, test } from 'vitest';
 import { ROUTES } from '../../services/gateway/src/routes/index.ts';
@@ -213,6 +215,31 @@ describe('tokens', () => {
     expect((await guest.request('GET', '/v1/runs')).status).toBe(401);
     (await model.next('Stand by')).reply('Done');
     expect(await api.ended(bystander.runId)).toMatchObject({ status: 'done' });
+  });
+
+  test('a request that was open when its token was revoked is refused', async () => {
+    const { api, as, model } = await startWorld();
+    const ann = await as('ann', { scopes: ['operator.admin'] });
+    const { runId } = await api.spawn('Work');
+    const { sessionKey } = await api.ok('POST', '/v1/sessions', {});
+    const child = await api.tool(sessionKey, 'sessions_spawn', { task: 'Help' });
+    const admitted = async () => {
+      const metrics = await fetch(`${api.url}/metrics`, { headers: { authorization: `Bearer ${api.token}` } });
+      return Number(/^brood_http_requests_total (\d+)$/m.exec(await metrics.text())[1]);
+    };
+    const before = await admitted();
+    const waiting = ann.request('GET', `/v1/runs/${runId}?wait=50`);
+    const calling = ann.tool(sessionKey, 'agents_wait', { ids: [child.runId], timeoutSeconds: 50 });
+    const slow = request(`${api.url}/v1/tokens`, { method: 'POST', headers: { authorization: `Bearer ${ann.token}` } });
+    slow.write('{"name":');
+    await expect.poll(admitted).toBe(before + 3);
+
+    await api.ok('DELETE', '/v1/tokens/ann');
+    for (const task of ['Work', 'Help']) (await model.next(task)).reply('Not for Ann');
+
+    expect(await waiting).toMatchObject({ status: 401, body: { code: 'unauthorized' } });
+    expect(await calling).toMatchObject({ code: 'unauthorized' });
+    expect((await once(slow.end('"again"}'), 'response'))[0].resume().statusCode).toBe(401);
   });
 
   test('when several have steered a turn, a child acts for the one that user names, and stops with that one', async () => {

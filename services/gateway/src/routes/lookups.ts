@@ -1,4 +1,4 @@
-import { mayRead, notFound, refuse, type Session, sessionKeySchema } from '@brood/shared';
+import { mayRead, notFound, type Run, refuse, type Session, sessionKeySchema } from '@brood/shared';
 import { z } from 'zod';
 import type { Exchange } from '../route.ts';
 
@@ -13,4 +13,9 @@ export const sessionKeyOf = ({ request }: Exchange): string =>
 export async function readableSession(exchange: Exchange): Promise<Session> {
   const session = await exchange.store.records.session(sessionKeyOf(exchange));
   return session && mayRead(exchange.principal, session) ? session : refuse(notFound('The session'));
+}
+
+export async function readableRun({ store, principal, request }: Exchange): Promise<Run> {
+  const run = await store.records.run(request.params.id ?? '');
+  return run && mayRead(principal, run) ? run : refuse(notFound('The run'));
 }

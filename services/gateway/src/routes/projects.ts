@@ -13,8 +13,9 @@ import {
   type Session,
 } from '@brood/shared';
 import { askAdmission } from '../admission.ts';
+import { refuseIfRevoked } from '../authenticate.ts';
 import type { Exchange, Route } from '../route.ts';
-import { pageQuery, readableSession, sessionKeyOf } from './lookups.ts';
+import { pageQuery, readableRun, readableSession, sessionKeyOf } from './lookups.ts';
 
 const LOOK_AGAIN_MS = 100;
 /** A restore may run a project's set-up. */
@@ -55,7 +56,7 @@ async function order(exchange: Exchange, wanted: 'remove' | 'restore'): Promise<
     store.now() < deadline && !signal.aborted;
     await sleep(LOOK_AGAIN_MS)
   ) {
-    const session = await readableSession(exchange);
+    const [session] = await Promise.all([readableSession(exchange), refuseIfRevoked(exchange)]);
     const { order, error } = session.worktree && 'checkout' in session.worktree ? session.worktree : {};
     if (!order) return error ? refuse(invalid('worktree_failed', error)) : worktreeView(session);
     if (store.fleet.replicasOf('worktree-provisioner') === 0) break;
@@ -107,10 +108,8 @@ export const projectRoutes: Route[] = [
     path: '/v1/runs/:id/diff',
     summary: "Get the changes in a run's worktree, as of its session's last turn",
     async handle(exchange) {
-      const { store, principal, request } = exchange;
-      const run = await store.records.run(request.params.id ?? '');
-      if (!run || !mayRead(principal, run)) return refuse(notFound('The run'));
-      return diffOf(exchange, await store.records.session(run.spec.sessionKey));
+      const { spec } = await readableRun(exchange);
+      return diffOf(exchange, await exchange.store.records.session(spec.sessionKey));
     },
   },
   {

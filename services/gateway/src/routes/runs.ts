@@ -2,8 +2,6 @@ import {
   forbidden,
   invalid,
   mayControl,
-  mayRead,
-  notFound,
   parseOrRefuse,
   RUN_STATUSES,
   type Run,
@@ -15,8 +13,9 @@ import {
 } from '@brood/shared';
 import { z } from 'zod';
 import { askAdmission, chosenKeyOf } from '../admission.ts';
+import { refuseIfRevoked } from '../authenticate.ts';
 import type { Exchange, Route } from '../route.ts';
-import { pageQuery } from './lookups.ts';
+import { pageQuery, readableRun } from './lookups.ts';
 
 const MAX_WAIT_SECONDS = 3600;
 
@@ -29,9 +28,10 @@ const runsQuery = pageQuery.extend({
   agentId: z.string().optional(),
 });
 
-async function readableRun({ store, principal, request }: Exchange): Promise<Run> {
-  const run = await store.records.run(request.params.id ?? '');
-  return run && mayRead(principal, run) ? run : refuse(notFound('The run'));
+async function awaitedRun(exchange: Exchange, seconds: number): Promise<Run> {
+  const run = await exchange.store.awaitRun(await readableRun(exchange), seconds * 1000, exchange.signal);
+  await refuseIfRevoked(exchange);
+  return run;
 }
 
 /** Brings the next attempt forward. It would have been made anyway, so there is nothing for admission to judge. */
@@ -79,8 +79,7 @@ export const runRoutes: Route[] = [
     async handle(exchange) {
       const { store, request } = exchange;
       const { wait } = parseOrRefuse(runQuery, request.query);
-      const found = await readableRun(exchange);
-      return store.records.view(wait > 0 ? await store.awaitRun(found, wait * 1000, exchange.signal) : found);
+      return store.records.view(await (wait > 0 ? awaitedRun(exchange, wait) : readableRun(exchange)));
     },
   },
   {
