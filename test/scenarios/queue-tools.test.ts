@@ -285,3 +285,22 @@ test('a detached result that outlives a failed root run starts a new one', async
 
   expect(heard(await world.model.next('Lead'))).toContain('heron.png');
 });
+
+test('a failed root run is kept past its retention until its detached result has been handed on', async () => {
+  const world = await start({ session: { retentionDays: 1 / (24 * 3600) } });
+  const { api, model } = world;
+  const worker = world.work();
+  const forgotten = (id) => expect.poll(async () => (await api.request('GET', `/v1/runs/${id}`)).status).toBe(404);
+  const { runId } = await lead(world, tool('draw'));
+  (await model.next('Lead')).fail(400);
+  await api.ended(runId);
+  const later = await api.start('Later');
+  (await model.next('Later')).reply('Done');
+  await forgotten(later.runId);
+  expect(await api.run(runId)).toMatchObject({ status: 'failed' });
+
+  (await worker.next()).resolve('heron.png');
+
+  expect(heard(await model.next('Lead'))).toContain('heron.png');
+  await forgotten(runId);
+});

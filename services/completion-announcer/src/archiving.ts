@@ -9,6 +9,7 @@ import {
   type ChoreKind,
   forgetRun,
   hasCheckout,
+  isEnded,
   isFinal,
   isLasting,
   type Run,
@@ -28,9 +29,16 @@ function postpone(change: Change, kind: ChoreKind, id: string, since: number): v
 
 const isSettled = (run: Run): boolean => isFinal(run) && run.delivery.status !== 'pending';
 
+/** A lasting session waits for the records of its runs to leave, and any other only for their debts to be paid. */
 async function isHeldUp({ records, indexes }: Store, session: Session): Promise<boolean> {
-  const [ended, workBelow] = await Promise.all([records.runs(session.ended ?? []), indexes.hasWorkBelow(session.key)]);
-  return workBelow || !ended.every(isSettled);
+  const { key, ended = [] } = session;
+  const [ownWork, workBelow] = await Promise.all([
+    isLasting(session)
+      ? indexes.runs(ADMIN, { sessionKey: key, limit: 1 }).then(({ items }) => items.length > 0)
+      : records.runs(ended).then((runs) => !runs.every(isSettled)),
+    indexes.hasWorkBelow(key),
+  ]);
+  return ownWork || workBelow;
 }
 
 async function removeAttachments({ dataDir }: ServiceContext, { attachmentsId }: Session): Promise<void> {
@@ -43,52 +51,43 @@ async function moveTranscript(context: ServiceContext, change: Change, session: 
   archiveSession(change, session, await context.store.transcripts.copyToArchive(session));
 }
 
-async function moveRecord(store: Store, change: Change, session: Session): Promise<void> {
+/** Moves a session's record after its transcript, unless its worktree or its children need it. Says whether it did. */
+async function moveRecord(store: Store, change: Change, session: Session): Promise<boolean> {
+  const { key, archivedAt } = session;
+  if (archivedAt === undefined || hasCheckout(session) || (await store.indexes.hasWorkBelow(key))) return false;
   await store.archive.putSession(session);
   change.removeSession(session);
-  change.add({ type: 'dropCounters', sessionKey: session.key });
+  change.add({ type: 'dropCounters', sessionKey: key });
+  return true;
 }
 
-/** Once a lasting session has been idle for the retention time, moves its transcript, and then its record. */
-async function archiveLasting(context: ServiceContext, change: Change, session: Session): Promise<void> {
-  const { store, config } = context;
-  const { key, open, updatedAt, archivedAt, version } = session;
-  if (version === 0) return;
-  const dueAt = (open.length > 0 ? change.now : updatedAt) + retentionMs(config);
-  if (change.now < dueAt) return change.add({ type: 'chore', kind: 'archive', id: key, at: dueAt });
-  // A run's record stays until its debt is paid, and for the retention time after that.
-  const [own, workBelow] = await Promise.all([
-    store.indexes.runs(ADMIN, { sessionKey: key, limit: 1 }),
-    store.indexes.hasWorkBelow(key),
-  ]);
-  if (own.items.length > 0 || workBelow) return postpone(change, 'archive', key, dueAt);
-  if (archivedAt === undefined) {
-    await moveTranscript(context, change, session);
-    change.add({ type: 'chore', kind: 'archive', id: key });
-  } else if (hasCheckout(session)) postpone(change, 'archive', key, dueAt);
-  else await moveRecord(store, change, session);
+/** When a session will have been idle for long enough. A one-task session that is busy has its timer set as its run ends. */
+function dueAtOf({ now, config }: Change, session: Session): number | undefined {
+  const { open, updatedAt, archiveAfterMs, archivedAt } = session;
+  if (isLasting(session)) return (open.length > 0 ? now : updatedAt) + retentionMs(config);
+  if (archiveAfterMs === undefined || open.length > 0) return undefined;
+  return archivedAt === undefined ? updatedAt + archiveAfterMs : updatedAt;
 }
 
-/** An archived session's record leaves with its last run. One that was changed after that has none to leave with. */
-async function archiveRecordAgain(store: Store, change: Change, session: Session): Promise<void> {
-  const { key, version, lastRunId = '', updatedAt } = session;
-  if (version === 0 || (await store.records.run(lastRunId))) return;
-  if (hasCheckout(session) || (await store.indexes.hasWorkBelow(key))) postpone(change, 'archive', key, updatedAt);
-  else await moveRecord(store, change, session);
-}
-
-/** Moves an idle session's transcript to the archive. A run that starts meanwhile refuses the commit, and sets the timer anew. */
+/**
+ * Moves an idle session's transcript to the archive, and then its record. A run that starts meanwhile refuses the
+ * commit, and sets the timer anew.
+ */
 export function archive(context: ServiceContext, key: string, claim: Claim): Promise<void> {
   const { store } = context;
   return store.transact(async (change) => {
     const session = await store.records.session(key);
-    if (session && isLasting(session)) return archiveLasting(context, change, session);
-    if (session?.archiveAfterMs === undefined || session.open.length > 0) return;
-    if (session.archivedAt !== undefined) return archiveRecordAgain(store, change, session);
-    const dueAt = session.updatedAt + session.archiveAfterMs;
+    const dueAt = session && session.version > 0 ? dueAtOf(change, session) : undefined;
+    if (!session || dueAt === undefined) return;
     if (change.now < dueAt) return change.add({ type: 'chore', kind: 'archive', id: key, at: dueAt });
+    const isMoved = session.archivedAt !== undefined;
+    // A one-task session's record leaves with its last run, unless it was changed after that had left.
+    if (isMoved && !isLasting(session) && (await store.records.run(session.lastRunId ?? ''))) return;
     if (await isHeldUp(store, session)) return postpone(change, 'archive', key, dueAt);
-    await moveTranscript(context, change, session);
+    if (!isMoved) {
+      await moveTranscript(context, change, session);
+      if (isLasting(session)) change.add({ type: 'chore', kind: 'archive', id: key });
+    } else if (!(await moveRecord(store, change, session))) postpone(change, 'archive', key, dueAt);
   }, claim);
 }
 
@@ -106,10 +105,10 @@ export function purge(context: ServiceContext, key: string, claim: Claim): Promi
   return store.transact(async (change) => {
     const remains = await store.records.session(key);
     if (!remains) return;
-    // Its record may be in the archive, or on its way there.
+    if (hasCheckout(remains)) return postpone(change, 'purge', key, remains.updatedAt);
+    // Its record may be in the archive, or on its way there. Until now the remains have hidden it.
     if (remains.remainsOf && remains.archiveAfterMs !== undefined)
       await store.archive.burySession(remains.remainsOf, remains.updatedAt);
-    if (hasCheckout(remains)) return postpone(change, 'purge', key, remains.updatedAt);
     await removeAttachments(context, remains);
     // Its last transcript has a file too, if it was being archived as it was deleted.
     const own = remains.forked ? [] : [...remains.past.slice(remains.inheritedSegments ?? 0), remains];
@@ -123,26 +122,39 @@ export function purge(context: ServiceContext, key: string, claim: Claim): Promi
   }, claim);
 }
 
+/** Whether a queue tool has yet to answer an ended run, or its answer has yet to be handed on. */
+async function expectsToolResult(
+  { records }: Store,
+  { id, state, progress: { toolJobs = [] } }: Run,
+): Promise<boolean> {
+  if (toolJobs.length === 0) return false;
+  // In this order, since closing a job is what posts its answer.
+  if ((await Promise.all(toolJobs.map((jobId) => records.toolJob(jobId)))).some(Boolean)) return true;
+  return isEnded(state) && state.handsOn === true && (await records.inbox(id)).some(({ kind }) => kind === 'tool');
+}
+
 /** Drops a run's record. With an archived session's last run, the session's own record moves to the archive too. */
 export function forget(store: Store, runId: string, claim: Claim): Promise<void> {
   return store.transact(async (change) => {
     const run = await store.records.run(runId);
     if (!run || !isSettled(run)) return;
-    const { sessionKey, createdAt } = run.spec;
-    const [session, active, undelivered] = await Promise.all([
+    const { sessionKey, createdAt, origin, lineage, ancestors } = run.spec;
+    const [session, active, undelivered, expectsTool] = await Promise.all([
       store.records.session(sessionKey),
       store.indexes.activeRuns(sessionKey),
       store.indexes.undeliveredRuns(sessionKey),
+      expectsToolResult(store, run),
     ]);
-    // Its descendants still need its mailbox, and a cancel still needs it to find them.
-    if ([...active, ...undelivered].some(({ spec }) => spec.lineage.includes(runId)))
+    // Its tools and its descendants still need its mailbox, and a cancel still needs it to find them.
+    if (expectsTool || [...active, ...undelivered].some(({ spec }) => spec.lineage.includes(runId)))
       return postpone(change, 'forget', runId, createdAt);
-    if (session?.lastRunId === runId && session.version > 0 && session.archiveAfterMs !== undefined) {
-      if (session.archivedAt === undefined || hasCheckout(session) || active.length > 0)
-        return postpone(change, 'forget', runId, createdAt);
-      await moveRecord(store, change, session);
-    } else if (!session) await dropCountersIfDeleted(store, change, sessionKey);
-    await Promise.all(run.spec.ancestors.map((key) => dropCountersIfDeleted(store, change, key)));
+    const takesSession = session?.lastRunId === runId && session.version > 0 && session.archiveAfterMs !== undefined;
+    if (takesSession && !(await moveRecord(store, change, session)))
+      return postpone(change, 'forget', runId, createdAt);
+    // A run that spawned this one is kept for as long as this is at work, and sees to the sessions above it.
+    const above = origin === 'spawn' && lineage.length > 0 ? [] : ancestors;
+    const mayBeDeleted = session ? above : [sessionKey, ...above];
+    await Promise.all(mayBeDeleted.map((key) => dropCountersIfDeleted(store, change, key)));
     forgetRun(change, run);
   }, claim);
 }
