@@ -1,5 +1,5 @@
 // Common openings of the scenarios that watch, steer and cancel.
-import { spawn } from './model.ts';
+import { spawn, tool, yieldTurn } from './model.ts';
 import { startWorld } from './world.ts';
 
 /** Lets sessions see beyond their own subtrees. */
@@ -30,4 +30,14 @@ export async function startFamily(tasks, config = {}) {
   const lead = await step(world.model, await world.model.next('Lead'), ...spawns);
   const asRoot = (name, args) => world.api.tool(root.sessionKey, name, args);
   return { ...world, root, lead, children: lead.toolResults, asRoot };
+}
+
+export const send = (sessionKey, message, args = {}) => tool('sessions_send', { sessionKey, message, ...args });
+
+/** A family whose one child, "1", has finished and been heard. */
+export async function startWithIdleChild(config = {}) {
+  const family = await startFamily(['Work'], config);
+  const woken = step(family.model, family.lead, yieldTurn());
+  (await family.model.next('Work')).reply('Worked');
+  return { ...family, lead: await woken, child: family.children[0] };
 }
