@@ -14,14 +14,15 @@ test('text is held back only while it may be the start of a credential', () => {
 
 test('however a text is divided, its pieces are redacted as the whole would be', () => {
   const words = fc.array(fc.constantFrom(...Object.values(env), JSON.stringify(env), 'key-', '0001', '-and-more', ' '));
-  const property = fc.property(words, fc.infiniteStream(fc.integer({ min: 1, max: 15 })), (parts, sizes) => {
+  const sizes = fc.array(fc.integer({ min: 1, max: 15 }), { minLength: 1 });
+  const property = fc.property(words, sizes, (parts, lengths) => {
     const text = parts.join('');
     const filter = new CredentialFilter({ env });
     let shown = '';
-    for (let at = 0; at < text.length; ) {
-      const size = sizes.next().value;
-      shown += filter.add(text.slice(at, at + size));
-      at += size;
+    for (let at = 0, piece = 0; at < text.length; piece++) {
+      const end = at + lengths[piece % lengths.length];
+      shown += filter.add(text.slice(at, end));
+      at = end;
     }
     expect(shown + filter.end()).toBe(withoutCredentials(text, { env }));
   });
