@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import type { ServiceContext } from '@brood/service';
 import { abridge, type GitRemote, gitRemoteOf } from '@brood/shared';
+import { Batches } from './git/batches.ts';
 
 const FETCH_TIMEOUT_MS = 20 * 60_000;
 /** Another replica may be moving the same refs. */
@@ -109,7 +110,7 @@ async function update(path: string, url: string, env: NodeJS.ProcessEnv): Promis
   await Promise.all(drafts.map((name) => discard(join(dirname(path), name))));
 }
 
-const updating = new Map<string, Promise<void>>();
+const updates = new Batches<undefined, void>();
 
 /** The path of an up-to-date clone. Spawns that come together share one fetch. */
 export async function cloneOf({ config, dataDir }: ServiceContext, url: string): Promise<string> {
@@ -120,9 +121,6 @@ export async function cloneOf({ config, dataDir }: ServiceContext, url: string):
     .digest('hex')
     .slice(0, 16);
   const path = join(dataDir, 'clones', `${name}.git`);
-  const fetching =
-    updating.get(path) ?? update(path, url, environmentFor(url, remote)).finally(() => updating.delete(path));
-  updating.set(path, fetching);
-  await fetching;
+  await updates.join(path, undefined, () => update(path, url, environmentFor(url, remote)));
   return path;
 }

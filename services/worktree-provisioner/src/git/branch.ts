@@ -25,7 +25,7 @@ export async function resultOf(view: Place, worktree: Worktree, history: History
 export async function planDelivery(
   repository: Place,
   worktree: Worktree,
-  found: Map<string, string>,
+  found: ReadonlyMap<string, string>,
   head: string,
 ): Promise<{ swaps: RefSwap[]; branchHeld?: BranchHeld }> {
   const refs = refsOf(worktree);

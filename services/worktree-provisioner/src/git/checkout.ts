@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { readSmallFile } from './files.ts';
 import { makeGitDir, quoted } from './git-dir.ts';
 import { copyIncluded } from './include.ts';
-import { BROOD_IDENTITY, git, gitList, type Place } from './run.ts';
+import { BROOD_IDENTITY, git, gitList, gitShared, type Place } from './run.ts';
 import { type Home, type Worktree, WorktreeError } from './worktree.ts';
 
 export const placeOf = ({ checkout }: Home): Place => ({ gitDir: join(checkout, '.git'), workTree: checkout });
@@ -42,7 +42,7 @@ export async function checkOut(draft: Home, from: Pick<Worktree, 'gitDir' | 'ori
 
 async function readSettings(gitDir: string) {
   const wanted = String.raw`^(user\.(name|email)|remote\..*\.promisor)$`;
-  const found = await git({ gitDir, withUserConfig: true }, ['config', '-z', '--get-regexp', wanted], {
+  const found = await gitShared({ gitDir, withUserConfig: true }, ['config', '-z', '--get-regexp', wanted], {
     mayFindNothing: true,
   });
   const settings = new Map(found.split('\0').map((entry) => entry.split('\n', 2) as [string, string | undefined]));

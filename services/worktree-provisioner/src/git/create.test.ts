@@ -27,6 +27,15 @@ test('twenty at once under one name get twenty checkouts and branches', async ()
   expect(litter()).toEqual([]);
 });
 
+test('among many at once, one whose refs cannot be written fails alone', async () => {
+  const { repo, create, branches } = project();
+  sh(repo, 'mkdir -p .git/refs/heads/brood; echo broken > .git/refs/heads/brood/b');
+  const made = await Promise.allSettled([...'abcde'].map((name) => create({ id: name, name })));
+
+  expect(made.map(({ status }) => status === 'fulfilled')).toEqual([true, false, true, true, true]);
+  expect(branches()).toEqual(['brood/a', 'brood/c', 'brood/d', 'brood/e', 'main']);
+});
+
 test('the same id gives the same worktree: at once, after HEAD moves, and after removal', async () => {
   const { repo, create, branches, litter } = project();
   sh(repo, 'git branch brood/task');

@@ -2,6 +2,7 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Batches } from './batches.ts';
 import { entryAt, ignoring, readSmallFile } from './files.ts';
 import { git, type Place } from './run.ts';
 import { WorktreeError } from './worktree.ts';
@@ -40,10 +41,14 @@ export async function openRepository(gitDir: string): Promise<Place> {
 
 export const objectsOf = (gitDir: string): string => join(gitDir, 'objects');
 
-/** The refs that have one of these names or lie under it, each with the object it points to. */
-export async function readRefs(place: Place, names: string[]): Promise<Map<string, string>> {
-  const lines = await git(place, ['for-each-ref', '--format=%(refname) %(objectname)', ...names]);
-  return new Map(lines.split('\n').flatMap((line) => (line ? [line.split(' ') as [string, string]] : [])));
+const listings = new Batches<string[], ReadonlyMap<string, string>>();
+
+/** At least the refs that have one of these names or lie under it, each with the object it points to. */
+export function readRefs(place: Place, names: string[]): Promise<ReadonlyMap<string, string>> {
+  return listings.join(place.gitDir, names, async (wanted) => {
+    const lines = await git(place, ['for-each-ref', '--format=%(refname) %(objectname)', ...new Set(wanted.flat())]);
+    return new Map(lines.split('\n').flatMap((line) => (line ? [line.split(' ') as [string, string]] : [])));
+  });
 }
 
 export interface RefSwap {
@@ -53,13 +58,26 @@ export interface RefSwap {
   to: string;
 }
 
+const transactions = new Batches<string, boolean>();
+
 /** Makes all the swaps, in order, or none. False if someone else got there first: read the refs again. */
 export async function swapRefs(repository: Place, swaps: RefSwap[]): Promise<boolean> {
   const changes = swaps.filter(({ from, to }) => from !== to);
   if (changes.length === 0) return true;
-  const input = changes.map(({ ref, from, to }) => (from ? `update ${ref} ${to} ${from}\n` : `create ${ref} ${to}\n`));
+  const own = changes
+    .map(({ ref, from, to }) => (from ? `update ${ref} ${to} ${from}\n` : `create ${ref} ${to}\n`))
+    .join('');
+  const transact = (inputs: string[]) =>
+    git(repository, ['update-ref', '-m', 'brood', '--no-deref', '--stdin'], { input: inputs.join('') });
   try {
-    await git(repository, ['update-ref', '-m', 'brood', '--no-deref', '--stdin'], { input: input.join('') });
+    const together = await transactions.join(JSON.stringify(repository), own, (inputs) =>
+      transact(inputs).then(
+        () => true,
+        (error) => (inputs.length > 1 ? false : Promise.reject(error)),
+      ),
+    );
+    // One caller's conflict fails the whole batch, so each then tries alone.
+    if (!together) await transact([own]);
     return true;
   } catch (error) {
     const { message } = error as Error;

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { Batches } from './batches.ts';
 import { WorktreeError } from './worktree.ts';
 
 /** Time enough to check out a very large repository on a busy disk. */
@@ -107,6 +108,12 @@ export async function git(place: Place, args: string[], options: Options = {}): 
   return Buffer.concat(output).toString(encoding);
 }
 
+const reads = new Batches<undefined, string>();
+
+/** For a command that changes nothing, and that many worktrees of one repository may want at once. */
+export const gitShared = (...call: Parameters<typeof git>): Promise<string> =>
+  reads.join(JSON.stringify(call), undefined, () => git(...call));
+
 /** For a command that prints one line, such as an object id. */
 export const gitLine = async (...call: Parameters<typeof git>): Promise<string> => (await git(...call)).trim();
 
@@ -119,6 +126,6 @@ export async function gitList(place: Place, args: string[], entries: string[] = 
 
 export async function findCommit(place: Place, revision: string): Promise<string | undefined> {
   const args = ['rev-parse', '--quiet', '--verify', '--end-of-options', `${revision}^{commit}`];
-  const found = await gitLine(place, args, { mayFindNothing: true });
+  const found = (await gitShared(place, args, { mayFindNothing: true })).trim();
   return /^[0-9a-f]+$/.test(found) ? found : undefined;
 }
