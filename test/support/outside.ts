@@ -1,10 +1,11 @@
-// What stands around Brood in a test: a webhook's receiver, a link to Redis that can be cut, a command that can be watched.
+// What stands around Brood in a test: a webhook's receiver, proxies, a command that can be watched.
 import { execFileSync } from 'node:child_process';
 import { EventEmitter, on, once } from 'node:events';
 import { open } from 'node:fs/promises';
 import { createServer as createHttpServer } from 'node:http';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { Webhook } from 'standardwebhooks';
 import { onTestFinished } from 'vitest';
@@ -71,4 +72,17 @@ export function hangingCommand(workspace) {
       return { died: reader.readFile().finally(() => reader.close()) };
     },
   };
+}
+
+/** An HTTP proxy, to which every host is 127.0.0.1. `tunnels` holds what it was asked to connect to. */
+export async function httpProxy() {
+  const tunnels = new Set();
+  const server = createHttpServer().on('connect', ({ url }, client) => {
+    tunnels.add(url);
+    const target = connect(Number(url.split(':').at(-1)), '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
+    pipeline(client, target, client, () => {});
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  return { url: `http://127.0.0.1:${server.address().port}`, tunnels };
 }
