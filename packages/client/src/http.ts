@@ -7,6 +7,7 @@ import type { Abortable, Idempotent } from './types.ts';
 
 /** Longer than the gateway waits for admission, and than we ask it to hold a request. */
 const ANSWER_TIMEOUT_MS = 45_000;
+const PROBE_TIMEOUT_MS = 5000;
 /** The gateway writes to a quiet stream every five seconds. */
 const SILENT_STREAM_MS = 20_000;
 const PASSING_STATUSES = [429, 502, 503, 504];
@@ -48,7 +49,11 @@ export class Http {
 
     for (const outage = new Outage(this.#retryForMs); ; ) {
       const attempt = new AbortController();
-      const timer = setTimeout(() => attempt.abort(new Error('no answer')), ANSWER_TIMEOUT_MS);
+      const timer = setInterval(async () => {
+        // A change can rightly take minutes, as when it waits for a machine or for a worktree's set-up.
+        if (method !== 'GET' && (await this.#isReady())) outage.end();
+        else attempt.abort(new Error('no answer'));
+      }, ANSWER_TIMEOUT_MS);
       try {
         const init = { method, headers, body, signal: either(signal, attempt.signal) };
         const response = await this.#fetch(query.size > 0 ? `${path}?${query}` : path, init, 'application/json');
@@ -56,7 +61,7 @@ export class Http {
       } catch (error) {
         await outage.endure(this.#passing(error, signal), signal);
       } finally {
-        clearTimeout(timer);
+        clearInterval(timer);
       }
     }
   }
@@ -94,6 +99,17 @@ export class Http {
 
   close(): void {
     this.#closing.abort(new BroodError('closed', 'The client has been closed.'));
+  }
+
+  #isReady(): Promise<boolean> {
+    return this.#fetch(
+      '/readyz',
+      { method: 'HEAD', signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) },
+      'application/json',
+    ).then(
+      () => true,
+      () => false,
+    );
   }
 
   async #fetch(path: string, init: RequestInit, type: string): Promise<Response> {
