@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
+import { testAgent } from '../../services/run-executor/src/acp/testing/index.ts';
+import { lead } from '../support/delegation.ts';
 import { flakyWebhook } from '../support/flaky-webhook.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
+import { UNSANDBOXED } from '../support/steering.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
 import { accessibilityFaults, openDashboard, openPage, shows } from './page.ts';
 
@@ -78,6 +81,26 @@ test('a child is steered, and resumed once it has paused, by keyboard', async ()
   expect(await log(page).innerText()).not.toContain('Not read yet');
   await say(page, 'Go on');
   expect((await world.model.next('North')).said.at(-1)).toContain('Go on');
+});
+
+test("a harness's progress is told apart from a child's pause", async () => {
+  const acp = (folder) => ({
+    allowedAgents: ['coder'],
+    agents: { coder: testAgent(folder) },
+    streamIntervalSeconds: 0.05,
+  });
+  const { api, model } = await startWorld({ config: ({ folder }) => ({ ...UNSANDBOXED, acp: acp(folder) }) });
+  const harness = spawn('say Halfway\nwait', { runtime: 'acp', streamTo: 'parent', label: 'Coder' });
+  const { sessionKey } = await lead({ api, model }, harness, spawn('North'), yieldTurn());
+  model.on('Lead', (call) => call.reply(yieldTurn()));
+  model.on('North', (call) => call.reply(yieldTurn({ waitFor: 'message', acknowledgment: 'Which coast?' })));
+  const page = await openDashboard(api, sessionKey);
+
+  await log(page).getByText("A sub-agent's progress").click();
+  await log(page).getByText('A sub-agent paused').click();
+
+  await shows(log(page), 'Coder running\n\nHalfway');
+  await shows(log(page), 'paused\n\nWhich coast?');
 });
 
 test('cancelling a run stops its children, and a session can be reassigned', async () => {

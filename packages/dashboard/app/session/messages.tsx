@@ -16,6 +16,8 @@ const GIST_CHARS = 160;
 const LISTED_CALLS = 8;
 /** The arguments that say most about a call, in order. */
 const TELLING = ['label', 'taskName', 'task', 'command', 'path', 'message', 'action'];
+/** The fields of a child's report that hold its words, in order. */
+const WORDED = ['error', 'result', 'partialAnswer', 'acknowledgment', 'progress', 'note'];
 
 function parsed(text: string): Record<string, unknown> | undefined {
   try {
@@ -102,13 +104,13 @@ function Reply({ entry: { text, toolCalls }, results }: { entry: EntryOf<'assist
   );
 }
 
-/** Results and pause notices are JSON, one to a line, among words for the model. */
+/** Results, and notices of a pause or of progress, are JSON, one to a line, among words for the model. */
 function Reports({ text }: { text: string }) {
   return text.split('\n').map((line) => {
     const report = parsed(line);
     if (!report) return null;
-    const { label, taskName, runId, status, result, partialAnswer, acknowledgment, error, structured, note } = report;
-    const words = [error, result, partialAnswer, acknowledgment, note].filter((part) => typeof part === 'string');
+    const { label, taskName, runId, status = 'running', structured } = report;
+    const words = WORDED.map((name) => report[name]).filter((part) => typeof part === 'string');
     return (
       <div class="report">
         <p class="byline">
@@ -135,7 +137,9 @@ function Said({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
     );
   }
   const reports = kind !== 'summary' && !from ? (text.match(/^\{"runId"/gm)?.length ?? 0) : 0;
-  const notice = reports > 0 ? 'A sub-agent paused' : `Note${from ? ` from ${from}` : ''}`;
+  const news =
+    parsed(text.split('\n').at(-1) ?? '')?.status === 'paused' ? 'A sub-agent paused' : "A sub-agent's progress";
+  const notice = reports > 0 ? news : `Note${from ? ` from ${from}` : ''}`;
   const summary = { results: `Received ${plural(reports, 'result')}`, summary: 'Summary of earlier messages' }[kind];
   return (
     <div class="folds">
