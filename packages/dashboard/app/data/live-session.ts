@@ -35,6 +35,11 @@ export class LiveSession {
     this.transcript = new Transcript(key);
   }
 
+  /** Without those of the sessions below it. */
+  get ownRuns(): TimedRun[] {
+    return [...(this.runs.value?.values() ?? [])].filter(({ sessionKey }) => sessionKey === this.key);
+  }
+
   /** Returns the function that stops it. */
   start(): () => void {
     const stopping = new AbortController();

@@ -1,7 +1,7 @@
 import { signIn, signInProblem } from '../data/api.ts';
 import { useTitle } from '../data/hooks.ts';
 import logo from '../icon.svg';
-import { fieldsOf } from '../parts/dialog.tsx';
+import { fieldsOf } from '../parts/form.ts';
 import { Problem } from '../parts/states.tsx';
 
 export function SignInPage() {

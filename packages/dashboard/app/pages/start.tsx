@@ -1,7 +1,7 @@
 import { write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
 import { sessionLink } from '../data/route.ts';
-import { type Fields, fieldsOf, submitOnEnter } from '../parts/dialog.tsx';
+import { type Fields, fieldsOf, submitOnEnter } from '../parts/form.ts';
 import { PageHeader } from '../parts/page.tsx';
 import { Problem } from '../parts/states.tsx';
 

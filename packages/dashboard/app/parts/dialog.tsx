@@ -1,6 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import { useId, useLayoutEffect, useRef } from 'preact/hooks';
 import { useAction } from '../data/hooks.ts';
+import { type Fields, fieldsOf } from './form.ts';
 import { IconButton } from './icon.tsx';
 import { Problem } from './states.tsx';
 
@@ -29,15 +30,6 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
   );
 }
 
-/** A form's fields by name, trimmed. Blank ones are left out. */
-export type Fields = Partial<Record<string, string>>;
-
-export function fieldsOf(event: Event): Fields {
-  event.preventDefault();
-  const entries = [...new FormData(event.currentTarget as HTMLFormElement)];
-  return Object.fromEntries(entries.map(([name, value]) => [name, String(value).trim() || undefined]));
-}
-
 interface FormDialogProps extends DialogProps {
   verb: string;
   danger?: boolean;
@@ -61,11 +53,4 @@ export function FormDialog({ verb, danger, onSubmit, children, ...dialog }: Form
       </form>
     </Dialog>
   );
-}
-
-/** Enter sends, and Shift+Enter breaks the line. */
-export function submitOnEnter(event: KeyboardEvent): void {
-  if (event.key !== 'Enter' || event.shiftKey || event.isComposing) return;
-  event.preventDefault();
-  (event.currentTarget as HTMLTextAreaElement).form?.requestSubmit();
 }

@@ -3,7 +3,7 @@ import { useState } from 'preact/hooks';
 import { sessionPath, write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
-import { submitOnEnter } from '../parts/dialog.tsx';
+import { submitOnEnter } from '../parts/form.ts';
 import { Problem } from '../parts/states.tsx';
 
 const MODES: Record<QueueMode, { verb: string; meaning: string }> = {
@@ -17,7 +17,7 @@ export function Composer({ live }: { live: LiveSession }) {
   const [text, setText] = useState('');
   const [mode, setMode] = useState<QueueMode>('steer');
   const action = useAction();
-  const own = [...(live.runs.value?.values() ?? [])].filter(({ sessionKey }) => sessionKey === live.key);
+  const own = live.ownRuns;
   const paused = own.some(({ waitingFor }) => waitingFor === 'message');
   const busy = !paused && own.some(({ status }) => status === 'running' || status === 'queued');
 

@@ -12,7 +12,7 @@ const FOLLOWING_PX = 48;
 /** What comes after the last message: the reply being written, what is unread, and how the runs stand. */
 function Tail({ live }: { live: LiveSession }) {
   const runs = live.runs.value;
-  const own = [...(runs?.values() ?? [])].filter(({ sessionKey }) => sessionKey === live.key);
+  const own = live.ownRuns;
   const draft = live.transcript.draft.value;
   const noted = own.filter((run) => !run.endedAt || (run === own.at(-1) && run.status !== 'done'));
   return (

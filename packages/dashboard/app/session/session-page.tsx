@@ -5,7 +5,8 @@ import { runTitle, sessionTitle } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import { LiveSession } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
-import { type Fields, FormDialog } from '../parts/dialog.tsx';
+import { FormDialog } from '../parts/dialog.tsx';
+import type { Fields } from '../parts/form.ts';
 import { Choice, PageHeader } from '../parts/page.tsx';
 import { Pending } from '../parts/states.tsx';
 import { Inspector } from '../tasks/inspector.tsx';
@@ -63,7 +64,7 @@ function ReassignDialog({ session, onClose }: { session: SessionView; onClose():
 function Header({ session, live }: { session: SessionView; live: LiveSession }) {
   const [editing, setEditing] = useState<SessionView>();
   const { parentSessionKey, agentId, model, owner, worktree, archived, label } = session;
-  const first = live.runs.value?.values().find(({ sessionKey }) => sessionKey === live.key);
+  const [first] = live.ownRuns;
   const facts = (
     <>
       {parentSessionKey && <a href={sessionLink(parentSessionKey, first?.runId)}>Parent session</a>}
