@@ -7,24 +7,34 @@ const FULL_ID_CHARS = 36;
 const MIN_PREFIX_CHARS = 4;
 /** How far back a prefix is looked for. There is no index by id, so this bounds the reading. */
 const SEARCHED_RUNS = 3000;
-const MAX_PAGE = 1000;
+/** The most that the gateway gives at once. */
+export const MAX_PAGE = 1000;
 const CANDIDATES_SHOWN = 5;
 
 export const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
 const isSessionKey = (target: string): boolean => target.startsWith('agent:');
 
-/** Up to `most` runs, newest first. */
-export async function listRuns(brood: Brood, most: number, filter = {}): Promise<RunSummary[]> {
-  const runs: RunSummary[] = [];
+/** Up to `most` of the runs or worktrees, newest first. */
+export async function listOf<Item>(
+  brood: Brood,
+  what: 'runs' | 'worktrees',
+  most: number,
+  filter = {},
+): Promise<Item[]> {
+  const items: Item[] = [];
   let cursor: string | undefined;
   do {
-    const query = { ...filter, cursor, limit: Math.min(most - runs.length, MAX_PAGE) };
-    const page = await brood.request<{ runs: RunSummary[]; nextCursor?: string }>('GET', '/v1/runs', { query });
-    runs.push(...page.runs);
+    const query = { ...filter, cursor, limit: Math.min(most - items.length, MAX_PAGE) };
+    const page = await brood.request<Record<typeof what, Item[]> & { nextCursor?: string }>('GET', `/v1/${what}`, {
+      query,
+    });
+    items.push(...page[what]);
     cursor = page.nextCursor;
-  } while (cursor && runs.length < most);
-  return runs;
+  } while (cursor && items.length < most);
+  return items;
 }
+
+export const listRuns = (brood: Brood, most: number, filter = {}) => listOf<RunSummary>(brood, 'runs', most, filter);
 
 /** A target is a run's id or the start of one, `last` for the newest top-level run, or a session's key for its latest. */
 export async function runIdOf(brood: Brood, target: string): Promise<string> {

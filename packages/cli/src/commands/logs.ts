@@ -2,11 +2,10 @@ import type { Brood } from '@brood/client';
 import type { EntryView } from '@brood/shared';
 import { type ClientFlags, connect } from '../connect.ts';
 import { problemOf } from '../follow.ts';
-import { runIdOf, sessionKeyOf, sessionPath } from '../lookup.ts';
+import { MAX_PAGE, runIdOf, sessionKeyOf, sessionPath } from '../lookup.ts';
 import { paint } from '../terminal/format.ts';
 import { jsonText, oneLine, printable, printJson } from '../terminal/text.ts';
 
-const MAX_PAGE = 1000;
 /** Enough to see what a tool was asked, and how its answer begins. */
 const BRIEF = { chars: 400, lines: 6 };
 

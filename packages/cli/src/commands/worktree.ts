@@ -1,10 +1,8 @@
 import { type ClientFlags, connect } from '../connect.ts';
-import { sessionKeyOf, sessionPath } from '../lookup.ts';
+import { listOf, sessionKeyOf, sessionPath } from '../lookup.ts';
 import { duration, shortId } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printable, printJson } from '../terminal/text.ts';
-
-const MAX_PAGE = 1000;
 
 interface Worktree {
   sessionKey: string;
@@ -27,15 +25,7 @@ async function ask<Answer>(
 }
 
 export async function list(flags: ClientFlags & { limit: number }): Promise<void> {
-  const brood = await connect(flags);
-  const worktrees: Worktree[] = [];
-  let cursor: string | undefined;
-  do {
-    const query = { cursor, limit: Math.min(flags.limit - worktrees.length, MAX_PAGE) };
-    const page = await brood.request<{ worktrees: Worktree[]; nextCursor?: string }>('GET', '/v1/worktrees', { query });
-    worktrees.push(...page.worktrees);
-    cursor = page.nextCursor;
-  } while (cursor && worktrees.length < flags.limit);
+  const worktrees = await listOf<Worktree>(await connect(flags), 'worktrees', flags.limit);
   if (flags.json) return printJson(worktrees);
   if (worktrees.length === 0) return console.error('No worktrees yet. `brood spawn --worktree TASK` makes one.');
 

@@ -1,4 +1,6 @@
 // What the scripted model says. It knows nothing but what its tools and children have returned.
+import { abridge } from '@brood/shared';
+
 export interface ChatMessage {
   role: string;
   content?: string | { text?: string }[] | null;
@@ -58,11 +60,8 @@ function pick(listing: string): string[] {
 
 function spawnFor(name: string) {
   const task = `Describe the ${isFolder(name) ? 'folder' : 'file'} ${JSON.stringify(name)}.`;
-  return { name: 'sessions_spawn', args: { task, label: shortened(name), lightContext: true } };
+  return { name: 'sessions_spawn', args: { task, label: abridge(name, QUOTE_CHARS), lightContext: true } };
 }
-
-const shortened = (text: string): string =>
-  text.length > QUOTE_CHARS ? `${text.slice(0, QUOTE_CHARS - 1).toWellFormed()}…` : text;
 
 function describeFile(page: string): string {
   if (page === '[empty file]') return 'an empty file';
@@ -70,7 +69,7 @@ function describeFile(page: string): string {
   const isCut = /^\[Lines? \d.*offset=\d+\.\]$/.test(lines.at(-1) ?? '');
   const length = `${isCut ? `over ${lines.length - 1}` : lines.length} ${lines.length === 1 ? 'line' : 'lines'}`;
   const opening = lines.find((line) => /[\p{L}\p{N}]/u.test(line))?.trim();
-  return opening ? `${length}, starting “${shortened(opening)}”` : length;
+  return opening ? `${length}, starting “${abridge(opening, QUOTE_CHARS)}”` : length;
 }
 
 function describeFolder(listing: string): string {

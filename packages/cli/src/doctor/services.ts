@@ -1,19 +1,15 @@
+import type { FleetView } from '@brood/shared';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { SERVICES } from '../services.ts';
 import { CHECK_TIMEOUT_MS, type Finding, findingsOf } from './finding.ts';
 
 const { ok, warn, fail } = findingsOf('services');
 
-interface Fleet {
-  members: { services: Record<string, number> }[];
-  depths: Record<string, number>;
-}
-
 export async function checkServices(flags: ClientFlags, hasCloudProfiles: Promise<boolean>): Promise<Finding[]> {
   const brood = await findBrood(flags);
   if (!brood) return [warn('no Brood is running', 'Start one with `brood up`, or set BROOD_URL.')];
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
-  const fleet = await brood.request<Fleet>('GET', '/v1/fleet', { signal }).catch((error: Error) => error);
+  const fleet = await brood.request<FleetView>('GET', '/v1/fleet', { signal }).catch((error: Error) => error);
   if (signal.aborted) return [fail('the gateway cannot take work', 'Its /readyz says why; Redis may be down.')];
   if (fleet instanceof Error) return [fail(fleet.message, 'Set BROOD_TOKEN to the admin token.')];
 

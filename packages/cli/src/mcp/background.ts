@@ -1,15 +1,14 @@
 // Starts a Brood that outlasts the command that needs it.
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { prepareDataDir } from '@brood/service/data-folder';
 import { waitForLock } from '../file-lock.ts';
+import { isFree } from '../free-port.ts';
 import { findGateway } from '../gateway-record.ts';
 import { OWN_COMMAND } from '../own-command.ts';
 import { DEFAULT_PORT } from '../services.ts';
@@ -65,12 +64,4 @@ async function launch({ config, port, redis }: ServeFlags, dataDir: string): Pro
   }
   const lastLine = (await readFile(logFile, 'utf8')).trim().split('\n').at(-1);
   throw new Error(`Brood did not start; ${logFile} ends: ${lastLine}`);
-}
-
-async function isFree(port: number): Promise<boolean> {
-  const probe = createServer((socket) => socket.destroy()).listen(port, '127.0.0.1');
-  return once(probe, 'listening').then(
-    () => once(probe.close(), 'close').then(() => true),
-    () => false,
-  );
 }

@@ -1,5 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 
+/** Describes an argument that names a run. */
+export const RUN = 'a run id or its first characters, a session key, or "last"';
+
 export const dataOption = () => new Option('--data <dir>', 'the data folder (default: ~/.brood)').env('BROOD_DATA_DIR');
 
 export const configOption = () =>

@@ -1,7 +1,5 @@
 import type { Command } from 'commander';
-import { asClient, examples, wholeNumber } from './options.ts';
-
-const RUN = 'a run id or its first characters, a session key, or "last"';
+import { asClient, examples, RUN, wholeNumber } from './options.ts';
 
 export function addRepositoryCommands(program: Command): void {
   program.commandsGroup('Repositories:');

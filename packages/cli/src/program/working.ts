@@ -1,7 +1,6 @@
 import { type Command, Option } from 'commander';
-import { asClient, configOption, dollars, examples, jsonOption, list, wholeNumber } from './options.ts';
+import { asClient, configOption, dollars, examples, jsonOption, list, RUN, wholeNumber } from './options.ts';
 
-const RUN = 'a run id or its first characters, a session key, or "last"';
 const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', 'cancelled'];
 
 /** For a command that starts work. */

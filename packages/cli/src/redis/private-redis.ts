@@ -8,12 +8,13 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { replaceWhole } from '@brood/service/data-folder';
 import { tryLock, waitForLock } from '../file-lock.ts';
+import { isFree } from '../free-port.ts';
 import { keptPasswords, type Passwords, redisSettings, redisUrl } from './settings.ts';
 
 const HOST = '127.0.0.1';
@@ -145,14 +146,7 @@ export class PrivateRedis {
 async function freePort(preferred: number | undefined): Promise<number> {
   for (let attempt = 0; attempt < PORT_ATTEMPTS; attempt++) {
     const port = attempt === 0 && preferred ? preferred : randomInt(...PORT_RANGE);
-    const probe = createServer((socket) => socket.destroy()).listen(port, HOST);
-    try {
-      await once(probe, 'listening');
-      await once(probe.close(), 'close');
-      return port;
-    } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'EADDRINUSE') throw error;
-    }
+    if (await isFree(port)) return port;
   }
   throw new Error(`found no free port for Redis from ${PORT_RANGE.join(' to ')}`);
 }
