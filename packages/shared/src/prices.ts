@@ -1,5 +1,5 @@
 import type { ModelPrice, PriceCalculation, Usage as TableUsage } from '@pydantic/genai-prices';
-import type { Model, Provider } from './config/models.ts';
+import { isKnownProvider, type Model, type Provider } from './config/models.ts';
 import type { Price } from './config/schema.ts';
 
 export interface BilledTokens {
@@ -17,7 +17,6 @@ const TOKENS_PER_PRICE = 1_000_000;
 const FAST_PREMIUM = 2;
 /** Some listed prices change with the date or the time of day. */
 const PRICE_CACHE_MS = 60_000;
-const WELL_KNOWN_IDS = new Set(['anthropic', 'openai', 'google']);
 const PRIORITY_TIER = { service_tier: 'priority' };
 const DEFAULT_VENDORS = {
   'anthropic-messages': 'anthropic',
@@ -33,10 +32,10 @@ function mayBeListed(baseUrl: string): boolean {
 }
 
 async function openTable({ id, api, baseUrl }: Provider): Promise<Lookup | undefined> {
-  if (baseUrl && !WELL_KNOWN_IDS.has(id) && !mayBeListed(baseUrl)) return undefined;
+  if (baseUrl && !isKnownProvider(id) && !mayBeListed(baseUrl)) return undefined;
   const { calcPrice, findProvider } = await import('@pydantic/genai-prices');
   const vendor = baseUrl ? findProvider({ providerApiUrl: baseUrl })?.id : DEFAULT_VENDORS[api];
-  if (!vendor && !WELL_KNOWN_IDS.has(id)) return undefined;
+  if (!vendor && !isKnownProvider(id)) return undefined;
   return (modelId, usage, fast) =>
     calcPrice(usage, modelId, { providerId: vendor ?? id, priceContext: fast ? PRIORITY_TIER : undefined });
 }

@@ -1,6 +1,7 @@
 // What comes in from outside, over HTTP or the queue.
 
 import { z } from 'zod';
+import { absolutePath } from '../config/fields.ts';
 import { projectSchema } from '../config/projects.ts';
 import { budgetSchema, fastModeSchema, idSchema, roleSchema, thinkingSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
@@ -88,5 +89,5 @@ export const createTokenSchema = z
 
 export const addProjectSchema = projectSchema.extend({
   id: idSchema,
-  path: z.string().max(4096).startsWith('/', 'must be an absolute path'),
+  path: absolutePath.max(4096),
 });

@@ -3,7 +3,7 @@ import { validate } from '../api/issues.ts';
 import { isBuiltInTool } from '../policy/tools.ts';
 import { own } from '../text.ts';
 import { type Agent, DEFAULT_AGENT_ID, resolveAgent } from './agents.ts';
-import { type Harness, resolveHarness } from './integrations.ts';
+import { type Harness, resolveHarness } from './harnesses.ts';
 import {
   defaultModelOf,
   type Environment,

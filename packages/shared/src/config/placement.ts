@@ -1,9 +1,8 @@
 // Cloud profiles: their settings, what each offers, and the address of a machine made from one.
 import { z } from 'zod';
+import { absolutePath, count } from './fields.ts';
 
-const count = z.int().positive();
 const text = z.string().min(1);
-const absolutePath = z.string().startsWith('/', 'must be an absolute path');
 /** A dot is allowed because clouds name sizes that way, as in `c7i.large`. */
 const label = z.string().regex(/^[a-zA-Z0-9][\w.-]{0,63}$/, 'must be 1 to 64 letters, digits, ".", "_" or "-"');
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { absolutePath } from './fields.ts';
 
 export const projectSchema = z.strictObject({
   path: z.string().min(1),
@@ -14,8 +15,8 @@ const gitHostSchema = z.strictObject({
   token: z.string().min(1).optional(),
   username: z.string().min(1).default('x-access-token'),
   /** For ssh: a private key, and the `known_hosts` file that vouches for the host. */
-  identityFile: z.string().startsWith('/', 'must be an absolute path').optional(),
-  knownHostsFile: z.string().startsWith('/', 'must be an absolute path').optional(),
+  identityFile: absolutePath.optional(),
+  knownHostsFile: absolutePath.optional(),
   allowHttp: z.boolean().default(false),
 });
 export type GitHost = z.infer<typeof gitHostSchema>;

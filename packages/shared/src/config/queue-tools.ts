@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { queueNameSchema } from '../api/deliver-to.ts';
+import { plainName } from './fields.ts';
 
 const queueToolSchema = z.strictObject({
   description: z.string().min(1).max(4000),
@@ -16,15 +17,5 @@ const queueToolSchema = z.strictObject({
 });
 export type QueueTool = z.infer<typeof queueToolSchema>;
 
-/** By the tool's name. `__` is left to MCP servers' tools. */
-export const queueToolsSchema = z
-  .record(
-    z
-      .string()
-      .regex(
-        /^(?=.{1,64}$)[a-zA-Z](_?[a-zA-Z0-9-])*$/,
-        'must be up to 64 letters, digits, "-" or single "_", starting with a letter',
-      ),
-    queueToolSchema,
-  )
-  .default({});
+/** By the tool's name. */
+export const queueToolsSchema = z.record(plainName(64), queueToolSchema).default({});

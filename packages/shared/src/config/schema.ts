@@ -1,14 +1,14 @@
 import { z } from 'zod';
 import { deliverToSchema } from '../api/deliver-to.ts';
 import { SCOPES } from '../records/authority.ts';
-import { acpSchema, agentRuntimeSchema, mcpServersSchema } from './integrations.ts';
+import { count, httpUrl } from './fields.ts';
+import { acpSchema, agentRuntimeSchema } from './harnesses.ts';
+import { mcpServersSchema } from './mcp-servers.ts';
 import { cloudWorkersSchema } from './placement.ts';
 import { gitHostsSchema, projectSchema } from './projects.ts';
 import { queueToolsSchema } from './queue-tools.ts';
 
-const count = z.int().positive();
 const seconds = z.int().nonnegative();
-const httpUrl = z.url({ protocol: /^https?$/, error: 'must be an http:// or https:// URL' });
 
 /** Ids become parts of session keys and of paths, so they hold no separator. */
 export const idSchema = z

@@ -1,21 +1,8 @@
 import { z } from 'zod';
 import { own } from '../text.ts';
+import { plainName, programFields, timeoutSeconds } from './fields.ts';
 
-/** A day is longer than anything should be waited for, and well within what Node's timers hold. */
-const timeoutSeconds = z.number().positive().max(86_400);
-/** A server's name starts those of its tools, which may have 64 characters and which `__` divides. */
-const nameSchema = z
-  .string()
-  .regex(
-    /^(?=.{1,32}$)[a-zA-Z](_?[a-zA-Z0-9-])*$/,
-    'must be up to 32 letters, digits, "-" or single "_", starting with a letter',
-  );
-const argument = z.string().refine((text) => !text.includes('\0'), 'cannot hold a NUL character');
-const programFields = {
-  command: argument.min(1).optional(),
-  args: z.array(argument).optional(),
-  env: z.record(z.string().regex(/^[a-zA-Z_]\w*$/, 'must be the name of a variable'), argument).optional(),
-};
+const nameSchema = plainName(32);
 
 const permissionModeSchema = z.enum(['approve-reads', 'approve-all', 'deny-all']);
 export type PermissionMode = z.infer<typeof permissionModeSchema>;
@@ -133,23 +120,3 @@ export function resolveHarness(acp: AcpSettings, id: string): Harness | undefine
     idleTimeoutSeconds: acp.idleTimeoutSeconds,
   };
 }
-
-const mcpServerSchema = z
-  .strictObject({
-    /** Says nothing that the other keys do not, but the snippets in servers' own docs have it. */
-    type: z.enum(['stdio', 'http', 'streamable-http']).optional(),
-    ...programFields,
-    cwd: z.string().min(1).optional(),
-    url: z.url({ protocol: /^https?$/, error: 'must be an http:// or https:// URL' }).optional(),
-    headers: z.record(z.string(), z.string()).optional(),
-    timeoutSeconds: timeoutSeconds.default(60),
-  })
-  .transform(({ command, args, env, cwd, url, headers, timeoutSeconds }, context) => {
-    if (command && !url && !headers) return { command, args: args ?? [], env, cwd, timeoutSeconds };
-    if (url && !command && !args && !env && !cwd) return { url, headers, timeoutSeconds };
-    context.addIssue('needs either "command" (with args, env, cwd) or "url" (with headers)');
-    return z.NEVER;
-  });
-export type McpServerSettings = z.infer<typeof mcpServerSchema>;
-
-export const mcpServersSchema = z.record(nameSchema, mcpServerSchema);
