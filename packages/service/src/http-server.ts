@@ -47,9 +47,11 @@ export function createHttpServer(routes: Routes): Server {
 const notFound: RequestListener = (_request, response) =>
   sendJson(response, 404, { code: 'not_found', error: 'this process serves only /healthz, /readyz and /metrics' });
 
+export const bearerOf = ({ headers }: IncomingMessage): string =>
+  /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
+
 async function sendMetrics(routes: Routes, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? '')?.[1] ?? '';
-  if (!timingSafeEqual(digest(given), digest(await routes.adminToken()))) {
+  if (!timingSafeEqual(digest(bearerOf(request)), digest(await routes.adminToken()))) {
     response.setHeader('www-authenticate', 'Bearer');
     return sendJson(response, 401, { code: 'unauthorized', error: '/metrics needs the admin token' });
   }

@@ -1,12 +1,9 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import type { ServiceContext } from '@brood/service';
+import { bearerOf, type ServiceContext } from '@brood/service';
 import { ADMIN, forbidden, type Principal, refuse } from '@brood/shared';
 import { hashToken } from '@brood/store';
 import type { Exchange } from './route.ts';
-
-export const bearerOf = ({ headers }: IncomingMessage): string =>
-  /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
 
 /** For a request that may have been open for long since its token was checked. The admin's costs no round trip. */
 export async function refuseIfRevoked({ store, principal }: Exchange): Promise<void> {

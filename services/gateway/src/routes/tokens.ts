@@ -1,7 +1,8 @@
 import { createHmac, randomBytes } from 'node:crypto';
+import { bearerOf } from '@brood/service';
 import { createTokenSchema, invalid, notFound, own, parseOrRefuse, refuse, requireScope } from '@brood/shared';
 import { chosenKeyOf } from '../admission.ts';
-import { bearerOf, refuseIfRevoked } from '../authenticate.ts';
+import { refuseIfRevoked } from '../authenticate.ts';
 import type { Exchange, Route } from '../route.ts';
 
 async function createToken(exchange: Exchange): Promise<object> {

@@ -6,6 +6,7 @@ import {
   type SessionConfigOption,
 } from '@agentclientprotocol/sdk/unstable';
 import { abridge } from '@brood/shared';
+import manifest from '../../package.json' with { type: 'json' };
 
 /** A harness may offer hundreds of models. */
 const MAX_OFFER_CHARS = 300;
@@ -23,7 +24,7 @@ export async function openSession(agent: ClientContext, cwd: string, earlierId?:
   const { protocolVersion, agentCapabilities: can } = await agent.request('initialize', {
     protocolVersion: PROTOCOL_VERSION,
     clientCapabilities: {},
-    clientInfo: { name: 'brood', version: '0.1.0' },
+    clientInfo: { name: 'brood', version: manifest.version },
   });
   if (protocolVersion !== PROTOCOL_VERSION) {
     throw new Error(`speaks version ${protocolVersion} of ACP, not ${PROTOCOL_VERSION}`);

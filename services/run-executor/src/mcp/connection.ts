@@ -9,6 +9,7 @@ import {
   ToolListChangedNotificationSchema,
 } from '@modelcontextprotocol/sdk/types.js';
 import { z } from 'zod';
+import manifest from '../../package.json' with { type: 'json' };
 import { type Link, linkTo } from './links.ts';
 
 /** Time for `npx` or `uvx` to fetch a server. */
@@ -30,7 +31,7 @@ const hasCode = (error: unknown, code: ErrorCode) => error instanceof McpError &
 /** One session with a server, from its greeting until it is lost. Errors are worded to follow the server's name. */
 export class Connection {
   readonly #settings: McpServerSettings;
-  readonly #client = new Client({ name: 'brood', version: '0.1.0' });
+  readonly #client = new Client({ name: 'brood', version: manifest.version });
   readonly #link: Link;
   readonly #ready: Promise<void>;
   #greeted = false;

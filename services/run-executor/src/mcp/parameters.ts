@@ -1,5 +1,6 @@
+import { isRecord } from '@brood/shared';
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import { flatten } from '../tools/flatten.ts';
+import { flatten, type Schema } from '../tools/flatten.ts';
 
 /** About 25,000 tokens, which would be sent with every model call. */
 const MAX_SCHEMA_CHARS = 100_000;
@@ -21,11 +22,6 @@ const NAMING = ['properties', 'patternProperties', '$defs', 'definitions'];
 /** Drafts 3 and 4 have these as flags, which makes a schema invalid today. */
 const FORMER_FLAGS = ['required', 'exclusiveMinimum', 'exclusiveMaximum'];
 
-export type Schema = Record<string, unknown>;
-
-export const isObject = (value: unknown): value is Schema =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 const mapValues = (record: Schema, change: (value: unknown) => unknown) =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));
 
@@ -46,10 +42,10 @@ export function portableSchema(original: Schema): Schema {
 
 function modernize(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(modernize);
-  if (!isObject(value)) return value;
+  if (!isRecord(value)) return value;
   const { $schema: _draft, ...schema } = value;
   for (const key of NESTING) if (key in schema) schema[key] = modernize(schema[key]);
-  for (const key of NAMING) if (isObject(schema[key])) schema[key] = mapValues(schema[key], modernize);
+  for (const key of NAMING) if (isRecord(schema[key])) schema[key] = mapValues(schema[key], modernize);
   for (const key of FORMER_FLAGS) if (typeof schema[key] === 'boolean') delete schema[key];
   // Go writes an empty list as null.
   if (schema.required === null) delete schema.required;

@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
-import { abridge, messageOf, own } from '@brood/shared';
+import { abridge, isRecord, messageOf, own } from '@brood/shared';
 import { z } from 'zod';
-import { isObject, portableSchema, type Schema } from './parameters.ts';
+import type { Schema } from '../tools/flatten.ts';
+import { portableSchema } from './parameters.ts';
 
 /** Providers agree on letters, digits, `_` and `-`, and on this many of them. */
 const MAX_NAME_CHARS = 64;
@@ -47,7 +48,7 @@ export function toolsOf(server: string, listed: unknown[], call: Call): { tools:
       if (tools.has(tool.name)) throw new Error('it is listed twice');
       tools.set(tool.name, tool);
     } catch (error) {
-      const name = abridge(String(isObject(listing) ? listing.name : listing), MAX_NAME_CHARS);
+      const name = abridge(String(isRecord(listing) ? listing.name : listing), MAX_NAME_CHARS);
       problems.push(`has a tool "${name}" that is left out: ${messageOf(error)}.`);
     }
   }
@@ -66,7 +67,7 @@ function toolOf(server: string, listing: unknown, call: Call): McpTool {
     parameters,
     readOnly: annotations?.readOnlyHint === true,
     async call(args, signal) {
-      if (!isObject(args)) return { text: 'The arguments must be a JSON object.', isError: true };
+      if (!isRecord(args)) return { text: 'The arguments must be a JSON object.', isError: true };
       const entries = Object.entries(args).map(([key, value]) => [own(originalNames, key) ?? key, value]);
       return call(name, Object.fromEntries(entries), signal);
     },
