@@ -2,7 +2,7 @@
 
 import { createHash } from 'node:crypto';
 import { realpath, stat } from 'node:fs/promises';
-import { isAbsolute, relative, sep } from 'node:path';
+import { isAbsolute } from 'node:path';
 import { noteWorkspace, type ServiceContext } from '@brood/service';
 import {
   type Actor,
@@ -20,16 +20,15 @@ import {
   requireScope,
 } from '@brood/shared';
 import { agentOrRefuse } from './actors.ts';
+import { reaches } from './folders.ts';
 import type { AtMostOnce } from './once.ts';
 import { openRoot } from './sessions.ts';
-
-const holds = (folder: string, path: string): boolean => relative(folder, path).split(sep)[0] !== '..';
 
 async function existing(paths: string[]): Promise<string[]> {
   return (await Promise.all(paths.map((path) => realpath(path).catch(() => [])))).flat();
 }
 
-/** The innermost workspace or project that holds a folder, unless something secret lies between the two. */
+/** The innermost workspace or project that reaches a folder. */
 async function rootAbove(
   { config, store, secretPaths }: ServiceContext,
   principal: Principal,
@@ -39,9 +38,7 @@ async function rootAbove(
   // A guest works on a project only in a worktree.
   const projects = isGuest(principal) ? [] : (await store.records.projects(config)).map(({ path }) => path);
   const [roots, secrets] = await Promise.all([existing([...workspaces, ...projects]), existing(secretPaths)]);
-  return roots
-    .filter((root) => holds(root, cwd) && !secrets.some((secret) => holds(secret, cwd) && !holds(secret, root)))
-    .sort((a, b) => b.length - a.length)[0];
+  return roots.filter((root) => reaches(root, cwd, secrets)).sort((a, b) => b.length - a.length)[0];
 }
 
 async function placeFor(context: ServiceContext, principal: Principal, folder: string): Promise<Place> {

@@ -17,6 +17,10 @@ import {
 const isInside = (path: string, folder: string): boolean =>
   `${path}${sep}`.startsWith(folder.endsWith(sep) ? folder : `${folder}${sep}`);
 
+/** Whether `root` holds a path with nothing secret between the two, as the data folder in a workspace would be. */
+export const reaches = (root: string, path: string, secrets: string[]): boolean =>
+  isInside(path, root) && !secrets.some((secret) => isInside(path, secret) && !isInside(root, secret));
+
 const andAbove = (path: string): string[] => (dirname(path) === path ? [path] : [path, ...andAbove(dirname(path))]);
 
 /** Where a path leads, whether or not anything is there, so that a link cannot be used to ask what exists elsewhere. */
@@ -57,16 +61,13 @@ export async function inspectFolder(
   );
   const worktree = await worktreeOfTree(context, parent, principal, path);
   const secrets = await Promise.all(context.secretPaths.map(real));
-  // A workspace can hold the data folder, and with it other trees' worktrees.
-  const reaches = (root: string) =>
-    isInside(path, root) && !secrets.some((secret) => isInside(path, secret) && !isInside(root, secret));
 
   const workspaces = new Map<string, string>();
   for (const agent of config.agents.values()) {
     const root = await real(agent.workspace);
-    if (reaches(root)) workspaces.set(agent.id, root);
+    if (reaches(root, path, secrets)) workspaces.set(agent.id, root);
   }
-  const withinParent = parentRoot !== undefined && reaches(parentRoot);
+  const withinParent = parentRoot !== undefined && reaches(parentRoot, path, secrets);
   // A project that the parent works in is as much its tree's as a worktree is.
   const project =
     withinParent && parent?.agent === target && parent?.session.place?.project ? parent.session.place : undefined;

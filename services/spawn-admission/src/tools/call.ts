@@ -2,6 +2,8 @@ import type { Actor, CallWait, Change, SessionToolArgs, SessionToolName, ToolRep
 import type { Store } from '@brood/store';
 import type { Canceller } from '../cancelling.ts';
 
+export const DEFAULT_WAIT_SECONDS = 30;
+
 /** One call of a session tool, by a model or from outside. */
 export interface Call {
   store: Store;

@@ -1,8 +1,7 @@
 import { type Actor, fitCompletions, isFinal, type Run, usableModels, wakeBytes } from '@brood/shared';
-import { type SessionTool, waitFor } from './call.ts';
+import { DEFAULT_WAIT_SECONDS, type SessionTool, waitFor } from './call.ts';
 import { Targets } from './targets.ts';
 
-const DEFAULT_WAIT_SECONDS = 30;
 /** An MCP client's model is not known, and such clients cut or refuse a tool result that is much longer. */
 const CLIENT_RESULTS_BYTES = 40_000;
 

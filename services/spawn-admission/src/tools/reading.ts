@@ -1,64 +1,23 @@
 // The tools that only look: at sessions, their histories, agents, and what is still owed.
 import {
-  type Actor,
   abridge,
-  canSee,
   type EntryView,
   entryView,
   isEnded,
   isPaused,
   isRestricted,
   mayRead,
-  notFound,
   offersHarnesses,
   type Run,
-  refuse,
-  type Session,
-  seesOnlySubtree,
   sessionView,
   spawnableAgents,
 } from '@brood/shared';
-import type { Page, Store } from '@brood/store';
 import type { SessionTool } from './call.ts';
-import { Targets } from './targets.ts';
+import { sessionByHandle, visibleOrRefuse, visibleSessions } from './finding.ts';
 
 const MAX_ENTRY_CHARS = 4000;
 const MAX_PAGE_CHARS = 50_000;
 const MAX_PENDING_SHOWN = 100;
-
-/** The sessions in which the actor controls a run that is still on record, newest first. */
-export async function controlledSessions(store: Store, { session }: Actor): Promise<Session[]> {
-  const runs = await store.indexes.controlledRuns(session.key, 0);
-  return (await store.records.sessions([...new Set(runs.map(({ spec }) => spec.sessionKey))])).reverse();
-}
-
-/** The sessions that an actor can see, newest first. */
-export async function visibleSessions(
-  store: Store,
-  actor: Actor,
-  limit: number,
-  wanted: (session: Session) => boolean,
-  cursor?: string,
-): Promise<Page<Session>> {
-  const matches = (session: Session) => canSee(actor, session) && wanted(session);
-  if (!seesOnlySubtree(actor)) return store.indexes.sessions(actor.authority.principal, { limit, cursor, matches });
-  const all = [...(await controlledSessions(store, actor)), actor.session].filter(matches);
-  const from = Math.max(0, Number(cursor) || 0);
-  return {
-    items: all.slice(from, from + limit),
-    nextCursor: from + limit < all.length ? String(from + limit) : undefined,
-  };
-}
-
-/** A session by its key, or by any name for one of the actor's sub-agents. */
-export async function sessionByHandle(store: Store, actor: Actor, handle: string): Promise<Session | undefined> {
-  if (handle.startsWith('agent:')) return store.records.session(handle);
-  const [run, another] = await new Targets(store, actor).find(handle);
-  return run && !another ? store.records.session(run.spec.sessionKey) : undefined;
-}
-
-export const visibleOrRefuse = (actor: Actor, session: Session | undefined): Session =>
-  session && canSee(actor, session) ? session : refuse(notFound('That session, among those you can see,'));
 
 export const sessionsList: SessionTool<'sessions_list'> = async ({ store, actor }, { agentId, limit = 50, cursor }) => {
   const { items, nextCursor } = await visibleSessions(

@@ -31,7 +31,7 @@ import {
 import type { Store } from '@brood/store';
 import { addresseeOf, sessionOrMain } from '../messages.ts';
 import { type SessionTool, waitFor } from './call.ts';
-import { controlledSessions, sessionByHandle, visibleOrRefuse, visibleSessions } from './reading.ts';
+import { controlledSessions, sessionByHandle, visibleOrRefuse, visibleSessions } from './finding.ts';
 
 type Args = SessionToolArgs<'sessions_send'>;
 

@@ -16,7 +16,7 @@ import {
   type ToolReply,
 } from '@brood/shared';
 import { descendsFrom } from '../cancelling.ts';
-import { type Call, type SessionTool, waitFor } from './call.ts';
+import { type Call, DEFAULT_WAIT_SECONDS, type SessionTool, waitFor } from './call.ts';
 import { completionsFor } from './collecting.ts';
 import { Targets } from './targets.ts';
 
@@ -24,7 +24,6 @@ const LIST_PAGE = 100;
 const RESULT_PAGE_CHARS = 40_000;
 const TASK_CHARS = 120;
 const ERROR_CHARS = 300;
-const DEFAULT_WAIT_SECONDS = 30;
 
 type Args = SessionToolArgs<'subagents'>;
 
