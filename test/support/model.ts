@@ -142,6 +142,7 @@ export async function startModel() {
   const rules = [];
   const arrivals = new EventEmitter().setMaxListeners(0);
   const server = createServer(async (request, response) => {
+    if (request.url === '/v1/models') return response.end('{"data":[]}');
     const body = await json(request).catch(() => undefined);
     if (!body) return;
     const call = new ModelCall(body, request.headers, response);
