@@ -1,9 +1,9 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { SESSION_TOOLS } from '@brood/shared';
 import * as fc from 'fast-check';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { listening } from '../support/outside.ts';
 import { anything, damaged, jsonText, mostly, nearly, number, oneOf, sample, TIMEOUT, text, toJson } from './fuzz.ts';
 import { startTarget } from './target.ts';
 
@@ -48,9 +48,7 @@ async function serve(streams) {
     response.end(unsent.get(place) ?? streamOf([frameOf({ content: 'Fine' }, 'stop')]));
     unsent.delete(place);
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
-  return `http://127.0.0.1:${server.address().port}/v1`;
+  return `http://${await listening(server)}/v1`;
 }
 
 test('a run ends, with usage that can be added up, whatever its model sends', TIMEOUT, async () => {

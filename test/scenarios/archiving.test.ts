@@ -13,8 +13,6 @@ const DELETE = { cleanup: 'delete' };
 
 const isArchived = async (api, key) => (await api.ok('GET', `/v1/sessions/${key}`)).archived;
 const archived = (api, key) => expect.poll(() => isArchived(api, key)).toBe(true);
-const forgotten = (api, runId) =>
-  expect.poll(async () => (await api.request('GET', `/v1/runs/${runId}`)).status).toBe(404);
 const textsOf = async (api, key) => (await api.history(key)).flatMap(({ text }) => text || []);
 
 /** Waits until the archiver has had its turn at whatever ended before now. */
@@ -77,7 +75,7 @@ test('history outlasts archiving and retention, a fork’s too, and comes back o
   const fork = await runOf(api, 'Fork');
   forkCall.reply('Fork done');
   (await model.next('heron')).reply('Parent done');
-  for (const { runId } of [parent, fork]) await forgotten(api, runId);
+  for (const { runId } of [parent, fork]) await api.forgotten(runId);
 
   expect([...(await redis.keys('{brood}:transcript:*')), ...(await redis.keys('{brood}:session:*'))]).toEqual([]);
   expect((await textsOf(api, parent.childSessionKey)).at(-1)).toBe('Parent done');
@@ -92,7 +90,7 @@ test('history outlasts archiving and retention, a fork’s too, and comes back o
   expect(JSON.stringify(revived.body.messages)).toMatch(/heron.*Fork done.*Again/);
   expect(await isArchived(api, fork.sessionKey)).toBe(false);
   revived.reply('Still heron');
-  await forgotten(api, runId);
+  await api.forgotten(runId);
   expect(await textsOf(api, fork.sessionKey)).toEqual([...history, 'Again', 'Still heron']);
 });
 

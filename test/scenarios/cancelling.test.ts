@@ -2,12 +2,13 @@ import { execFile } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
+import { allRuns } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
-import { startFamily, step, UNSANDBOXED, withSubagents } from '../support/steering.ts';
+import { subagents } from '../support/spawning.ts';
+import { startFamily, step, UNSANDBOXED } from '../support/steering.ts';
 import { startWorld } from '../support/world.ts';
 
 const cancel = (runId) => tool('subagents', { action: 'cancel', runId });
-const allRuns = async (api) => (await api.ok('GET', '/v1/runs?limit=1000')).runs;
 const unfinished = async (api) => (await allRuns(api)).filter(({ endedAt }) => !endedAt);
 
 test.each([
@@ -16,7 +17,7 @@ test.each([
   ['its own route', ({ api }, runId) => api.cancel(runId)],
   ['the queue', async ({ producer }, runId) => (await producer()).add('cancel', { runId })],
 ])('a cancel by %s stops a run and all below it, and nothing else', async (_, cancelBy) => {
-  const config = { ...withSubagents({ maxConcurrent: 1 }), principals: { queue: { scopes: ['operator.admin'] } } };
+  const config = { ...subagents({ maxConcurrent: 1 }), principals: { queue: { scopes: ['operator.admin'] } } };
   const family = await startFamily(['Work', 'Next'], config);
   const { api, model, root, children } = family;
   const child = await step(model, await model.next('Work'), 'Half done', spawn('Dig'), spawn('Queued'));
@@ -36,7 +37,7 @@ test.each([
 
 test('cancelling all tells the requester of each child, while some of them are busy', async () => {
   const tasks = Array.from({ length: 150 }, (_, n) => `Job ${n}`);
-  const { model, lead } = await startFamily(tasks, withSubagents({ maxChildrenPerAgent: 150, maxConcurrent: 4 }));
+  const { model, lead } = await startFamily(tasks, subagents({ maxChildrenPerAgent: 150, maxConcurrent: 4 }));
   const running = await Promise.all(tasks.slice(0, 4).map(() => model.next('Job')));
   model.on('Job', (call) => call.reply(tool('ls')));
   for (const call of running) call.reply(tool('ls'));

@@ -1,10 +1,9 @@
-// A channel takes messages into conversations, and gets what comes of them.
-import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { startChat } from '../support/chat.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
+import { listening } from '../support/outside.ts';
 import { heard, hearing, step } from '../support/steering.ts';
 
 test('a channel takes messages over HTTP and the queue into one conversation, and gets the replies', async () => {
@@ -113,9 +112,7 @@ test("a channel gets a conversation's messages in order through a failed attempt
     if (!refused) taken.push({ type, thread, text });
     response.writeHead(refused ? 503 : 204).end();
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close());
-  const bridge = { url: `http://127.0.0.1:${server.address().port}`, secret: 'a'.repeat(32) };
+  const bridge = { url: `http://${await listening(server)}`, secret: 'a'.repeat(32) };
   const { model, post } = await startChat({ deliverTo: { webhook: 'bridge' } }, { webhooks: { bridge } });
   await post('Lead');
   (await model.next('Lead')).reply(spawn('Work', { thread: true }), yieldTurn());

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { tool } from '../support/model.ts';
+import { isSummarising, tool } from '../support/model.ts';
 import { conversationOf } from '../support/spawning.ts';
 import { startWorld } from '../support/world.ts';
 
@@ -7,7 +7,6 @@ const WINDOW = 12_000;
 const config = {
   models: { providers: { local: { models: [{ id: 'scripted', contextWindow: WINDOW, maxTokens: 1000 }] } } },
 };
-const isSummarising = (call) => call.system.startsWith('Summarise');
 
 test('a session that keeps filling its window goes on from summaries, and its transcript keeps everything', async () => {
   const pages = Array.from({ length: 12 }, (_, n) => `page-${n} ${'text '.repeat(1500)}`);

@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { noSandbox, SECRET, sleeper } from '../../packages/machines/test/fixture.ts';
 import { spawn, tool } from '../support/model.ts';
+import { UNSANDBOXED } from '../support/steering.ts';
 import { ADMIN_TOKEN, prepareWorld, startWorld } from '../support/world.ts';
 
 const exec = (command, args) => tool('exec', { command, ...args });
-const unsandboxed = { agents: { defaults: { sandbox: { mode: 'off' } } } };
 
 /** Has the run with this task make some calls, and returns their results. Its next model call is left open. */
 async function resultsOf(model, task, ...calls) {
@@ -84,7 +84,7 @@ describe.skipIf(noSandbox)('with default settings', () => {
   );
 
   test("a guest's commands are sandboxed even where the admin's are not", async () => {
-    const { api, as, model, folder } = await startWorld({ config: unsandboxed });
+    const { api, as, model, folder } = await startWorld({ config: UNSANDBOXED });
     writeFileSync(join(folder, 'outside'), SECRET);
     await api.spawn('Admin');
     await (await as('guest')).spawn('Guest');

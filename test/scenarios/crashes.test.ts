@@ -2,17 +2,16 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { SERVICES } from '../../packages/cli/src/services.ts';
 import { initRepository, sh } from '../../services/worktree-provisioner/src/git/testing/fixtures.ts';
 import { allRuns, answersIn, finish, lead, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { hangingCommand, webhookReceiver } from '../support/outside.ts';
-import { prepareWorld } from '../support/world.ts';
+import { allBut, prepareWorld } from '../support/world.ts';
 
 /** A world in which `victim` is a process, and the other services, but for those `without`, run here. */
 async function worldAround(victim, { without = [], ...options } = {}) {
   const world = await prepareWorld(options);
-  const others = Object.keys(SERVICES).filter((name) => name !== victim && !without.includes(name));
+  const others = allBut(victim, ...without);
   const [process, { api }] = await Promise.all([world.launch(victim), world.inProcess(others)]);
   return { ...world, api, victim: process };
 }

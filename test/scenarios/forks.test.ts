@@ -1,12 +1,11 @@
 import { expect, test } from 'vitest';
-import { spawn, tool } from '../support/model.ts';
+import { isSummarising, spawn, tool } from '../support/model.ts';
 import { conversationOf, sessionPath, startParent, subagents } from '../support/spawning.ts';
 import { startWorld } from '../support/world.ts';
 
 const FORK = { context: 'fork' };
 const LONG = `${'word '.repeat(4000)}the end`;
 const files = { 'long.txt': LONG };
-const isSummarising = (call) => call.system.startsWith('Summarise');
 
 const callsIn = ({ body }) => body.messages.flatMap(({ tool_calls = [] }) => tool_calls);
 const answeredIn = ({ body }) => body.messages.flatMap(({ tool_call_id }) => tool_call_id ?? []);

@@ -2,13 +2,12 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { SERVICES } from '../../packages/cli/src/services.ts';
 import { processesWith, testAgent } from '../../services/run-executor/src/acp/testing/index.ts';
 import { lead, runOf } from '../support/delegation.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { created, parametersOf, startParent } from '../support/spawning.ts';
 import { heard } from '../support/steering.ts';
-import { prepareWorld, startWorld } from '../support/world.ts';
+import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 
 const SECRET = 'a-key-that-the-test-made-up';
 const ACP = { runtime: 'acp', agentId: 'coder' };
@@ -215,7 +214,7 @@ test('a cancel and a timeout end the harness, and leave the id that resumes it',
 
 test.for(['SIGKILL', 'SIGTERM'])('%s to its executor fails the run with the id that resumes it', async (signal) => {
   const prepared = await prepareWorld({ config: configWith() });
-  const others = Object.keys(SERVICES).filter((name) => name !== 'run-executor');
+  const others = allBut('run-executor');
   const [executor, { api }] = await Promise.all([prepared.launch('run-executor'), prepared.inProcess(others)]);
   const { start, run, prompted, prompts, noProcessIsLeft } = withHarness({ ...prepared, api });
   const { runId, childSessionKey } = await start('say Begun\nwait');

@@ -2,13 +2,12 @@ import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { SERVICES } from '../../packages/cli/src/services.ts';
 import { processesWith } from '../../services/run-executor/src/acp/testing/index.ts';
 import { lead } from '../support/delegation.ts';
 import { tool } from '../support/model.ts';
 import { startParent } from '../support/spawning.ts';
 import { step } from '../support/steering.ts';
-import { prepareWorld, startWorld } from '../support/world.ts';
+import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 
 const EXECUTOR = join(import.meta.dirname, '../../services/run-executor');
 const EVERYTHING = createRequire(`${EXECUTOR}/`).resolve('@modelcontextprotocol/server-everything/dist/index.js');
@@ -68,7 +67,7 @@ test('a server that cannot start leaves a run its other tools', async () => {
 
 test('of the calls in flight when an executor is killed, only a read-only one is made again', async () => {
   const world = await prepareWorld({ config: withTestServer() });
-  const others = Object.keys(SERVICES).filter((name) => name !== 'run-executor');
+  const others = allBut('run-executor');
   const [executor, { api }] = await Promise.all([world.launch('run-executor'), world.inProcess(others)]);
   const [writes, reads] = ['writes', 'reads'].map((name) => join(world.workspace, name));
   await lead({ ...world, api }, tool('s__stall', { file: writes }), tool('s__stallReading', { file: reads }));

@@ -1,14 +1,13 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { createLogger } from '@brood/service';
-import { expect, onTestFinished, test } from 'vitest';
-import { SERVICES } from '../../packages/cli/src/services.ts';
+import { expect, test } from 'vitest';
 import { ProcessMetrics } from '../../packages/service/src/metrics.ts';
 import { observe } from '../../packages/service/src/observe/index.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
+import { listening } from '../support/outside.ts';
 import { freePort } from '../support/redis.ts';
-import { prepareWorld, startWorld } from '../support/world.ts';
+import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 
 /** In every text that a user, a model or a tool writes here. */
 const PRIVATE = 'confidential';
@@ -25,11 +24,6 @@ async function runTree(api, model) {
   return runId;
 }
 
-async function scrape({ url, token }) {
-  const text = await (await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${token}` } })).text();
-  return Object.fromEntries(text.matchAll(/^(\w\S*) (\S+)$/gm).map(([, series, value]) => [series, Number(value)]));
-}
-
 async function startCollector() {
   const spans = [];
   const server = createServer(async (request, response) => {
@@ -39,44 +33,36 @@ async function startCollector() {
     }
     response.end('{}');
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => server.close().closeAllConnections());
-  return { spans, env: { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${server.address().port}` } };
+  return { spans, env: { OTEL_EXPORTER_OTLP_ENDPOINT: `http://${await listening(server)}` } };
 }
-
-const allBut = (...names) => Object.keys(SERVICES).filter((name) => !names.includes(name));
 
 test('metrics count runs and tokens', async () => {
   const { api, model } = await startWorld({ files });
   await runTree(api, model);
 
-  await expect
-    .poll(() => scrape(api))
-    .toMatchObject({
-      brood_runs_admitted_total: 3,
-      brood_runs_started_total: 3,
-      'brood_runs_ended_total{status="done"}': 2,
-      'brood_runs_ended_total{status="failed"}': 1,
-      'brood_runs_ended_total{status="cancelled"}': 0,
-      'brood_tokens_total{type="input"}': 400,
-      'brood_tokens_total{type="output"}': 40,
-      brood_takeovers_total: 0,
-      brood_redis_up: 1,
-      process_resident_memory_bytes: expect.any(Number),
-    });
+  await expect.poll(api.metrics).toMatchObject({
+    brood_runs_admitted_total: 3,
+    brood_runs_started_total: 3,
+    'brood_runs_ended_total{status="done"}': 2,
+    'brood_runs_ended_total{status="failed"}': 1,
+    'brood_runs_ended_total{status="cancelled"}': 0,
+    'brood_tokens_total{type="input"}': 400,
+    'brood_tokens_total{type="output"}': 40,
+    brood_takeovers_total: 0,
+    brood_redis_up: 1,
+    process_resident_memory_bytes: expect.any(Number),
+  });
 });
 
 test('metrics show work that no executor takes', async () => {
   const { api } = await (await prepareWorld()).inProcess(allBut('run-executor'));
   await Promise.all([api.spawn('One'), api.spawn('Two')]);
 
-  await expect
-    .poll(() => scrape(api))
-    .toMatchObject({
-      'brood_agenda_depth{service="run-executor"}': 2,
-      'brood_replicas{service="run-executor"}': 0,
-      'brood_replicas{service="spawn-admission"}': 1,
-    });
+  await expect.poll(api.metrics).toMatchObject({
+    'brood_agenda_depth{service="run-executor"}': 2,
+    'brood_replicas{service="run-executor"}': 0,
+    'brood_replicas{service="spawn-admission"}': 1,
+  });
 });
 
 test('metrics count a takeover', async () => {
@@ -88,7 +74,7 @@ test('metrics count a takeover', async () => {
   const successor = await world.inProcess(['run-executor']);
   await world.model.next('Lead');
 
-  expect(await scrape(successor.api)).toMatchObject({ brood_takeovers_total: 1, brood_runs_started_total: 0 });
+  expect(await successor.api.metrics()).toMatchObject({ brood_takeovers_total: 1, brood_runs_started_total: 0 });
 });
 
 test("each change of a run's status is a debug line with its ids, and no text", async () => {

@@ -223,10 +223,7 @@ describe('tokens', () => {
     const { runId } = await api.spawn('Work');
     const { sessionKey } = await api.ok('POST', '/v1/sessions', {});
     const child = await api.tool(sessionKey, 'sessions_spawn', { task: 'Help' });
-    const admitted = async () => {
-      const metrics = await fetch(`${api.url}/metrics`, { headers: { authorization: `Bearer ${api.token}` } });
-      return Number(/^brood_http_requests_total (\d+)$/m.exec(await metrics.text())[1]);
-    };
+    const admitted = async () => (await api.metrics()).brood_http_requests_total;
     const before = await admitted();
     const waiting = ann.request('GET', `/v1/runs/${runId}?wait=50`);
     const calling = ann.tool(sessionKey, 'agents_wait', { ids: [child.runId], timeoutSeconds: 50 });

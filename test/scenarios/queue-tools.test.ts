@@ -6,12 +6,11 @@ import { join } from 'node:path';
 import { Queue, Worker } from 'bullmq';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
-import { SERVICES } from '../../packages/cli/src/services.ts';
 import { lead } from '../support/delegation.ts';
 import { tool, yieldTurn } from '../support/model.ts';
 import { startParent } from '../support/spawning.ts';
 import { heard, step } from '../support/steering.ts';
-import { prepareWorld } from '../support/world.ts';
+import { allBut, prepareWorld } from '../support/world.ts';
 
 let dir: string;
 let server: PrivateRedis;
@@ -34,7 +33,6 @@ const queueTools = {
 const lookup = (id) => tool('lookup', { id });
 const REMOVING = { removeOnComplete: { count: 0 }, removeOnFail: { count: 0 } };
 const WAITING = { status: 'waiting' };
-const allBut = (service) => Object.keys(SERVICES).filter((name) => name !== service);
 
 async function prepare(config = {}) {
   const channels = { chat: { deliverTo: { queue: 'chat-out' } } };
@@ -290,17 +288,16 @@ test('a failed root run is kept past its retention until its detached result has
   const world = await start({ session: { retentionDays: 1 / (24 * 3600) } });
   const { api, model } = world;
   const worker = world.work();
-  const forgotten = (id) => expect.poll(async () => (await api.request('GET', `/v1/runs/${id}`)).status).toBe(404);
   const { runId } = await lead(world, tool('draw'));
   (await model.next('Lead')).fail(400);
   await api.ended(runId);
   const later = await api.start('Later');
   (await model.next('Later')).reply('Done');
-  await forgotten(later.runId);
+  await api.forgotten(later.runId);
   expect(await api.run(runId)).toMatchObject({ status: 'failed' });
 
   (await worker.next()).resolve('heron.png');
 
   expect(heard(await model.next('Lead'))).toContain('heron.png');
-  await forgotten(runId);
+  await api.forgotten(runId);
 });

@@ -1,9 +1,8 @@
-import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { allRuns, answersIn, finish, lead, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
-import { cuttingProxy, hangingCommand } from '../support/outside.ts';
+import { cuttingProxy, hangingCommand, listening } from '../support/outside.ts';
 import { startDurableRedis } from '../support/redis.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
 
@@ -127,9 +126,7 @@ test('the heartbeat goes on after a connection that closes before it is ready', 
     clients.push(client.on('error', () => {}));
     if (hasServer) client.pipe(connect(redisPort, '127.0.0.1').on('error', () => {})).pipe(client);
   });
-  await once(balancer.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void balancer.close());
-  const { fleet } = (await startWorld({ redisUrl: `redis://127.0.0.1:${balancer.address().port}` })).brood.store;
+  const { fleet } = (await startWorld({ redisUrl: `redis://${await listening(balancer)}` })).brood.store;
   const dropAll = () => clients.splice(0).map((client) => client.destroy());
 
   hasServer = false;

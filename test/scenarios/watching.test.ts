@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
-import { heard, startFamily, step, withSubagents } from '../support/steering.ts';
+import { subagents } from '../support/spawning.ts';
+import { heard, startFamily, step } from '../support/steering.ts';
 import { startWorld } from '../support/world.ts';
 
 const wait = (args) => tool('subagents', { action: 'wait', ...args });
@@ -57,7 +58,7 @@ describe('the list of sub-agents', () => {
 
   test('comes in pages', async () => {
     const tasks = Array.from({ length: 101 }, (_, n) => `Job ${n}`);
-    const { asRoot } = await startFamily(tasks, withSubagents({ maxChildrenPerAgent: 101, maxConcurrent: 1 }));
+    const { asRoot } = await startFamily(tasks, subagents({ maxChildrenPerAgent: 101, maxConcurrent: 1 }));
 
     const first = await asRoot('subagents');
     const second = await asRoot('subagents', { offset: first.nextOffset });

@@ -38,6 +38,14 @@ export function apiAt(url, token) {
     ended: (id) => ok('GET', `/v1/runs/${id}?wait=50`),
     /** Waits until the run has these fields. */
     reaches: (id, fields) => expect.poll(() => run(id)).toMatchObject(fields),
+    /** Waits until the run's record has left Redis. */
+    forgotten: (id) => expect.poll(async () => (await request('GET', `/v1/runs/${id}`)).status).toBe(404),
+
+    /** The value of each series. */
+    async metrics() {
+      const text = await (await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${token}` } })).text();
+      return Object.fromEntries(text.matchAll(/^(\w\S*) (\S+)$/gm).map(([, series, value]) => [series, Number(value)]));
+    },
 
     /** The session's events from now on. `seen` holds those read so far. */
     async events(key, headers = {}) {

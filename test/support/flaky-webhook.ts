@@ -1,6 +1,5 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { onTestFinished } from 'vitest';
+import { listening } from './outside.ts';
 
 const TIMERS = '{brood}:timers:completion-announcer';
 
@@ -8,9 +7,7 @@ const TIMERS = '{brood}:timers:completion-announcer';
 export async function flakyWebhook() {
   let status = 500;
   const server = createServer((_request, response) => response.writeHead(status).end());
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close());
-  const hook = { url: `http://127.0.0.1:${server.address().port}`, secret: `whsec_${btoa('s'.repeat(32))}` };
+  const hook = { url: `http://${await listening(server)}`, secret: `whsec_${btoa('s'.repeat(32))}` };
   return {
     config: { webhooks: { hook } },
     /** Also puts the next attempt far off, as after a long outage, so that only a retry can deliver. */

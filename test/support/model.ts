@@ -17,6 +17,9 @@ export const tool = (name, args = {}) => ({ name, arguments: typeof args === 'st
 export const spawn = (task, args = {}) => tool('sessions_spawn', { task, ...args });
 export const yieldTurn = (args = {}) => tool('sessions_yield', args);
 
+/** Matches the call that compacts a conversation. */
+export const isSummarising = (call) => call.system.startsWith('Summarise');
+
 const textsOf = ({ content }) => (typeof content === 'string' ? [content] : (content ?? []).map(({ text }) => text));
 
 function parsed(text) {

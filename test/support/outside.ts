@@ -13,6 +13,13 @@ import { freePort } from './redis.ts';
 
 const SECRET = `whsec_${Buffer.from('the secret of a test, and of nothing else').toString('base64')}`;
 
+/** Has a server listen on loopback until the test ends, and returns its `host:port`. */
+export async function listening(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close().closeAllConnections?.());
+  return `127.0.0.1:${server.address().port}`;
+}
+
 /** A receiver that is down until `listen`. `next` gives a request whose signature holds, for the test to answer. */
 export async function webhookReceiver() {
   const port = await freePort();
@@ -56,9 +63,7 @@ export async function cuttingProxy(redisUrl, marks) {
     client.on('error', () => {}).on('close', () => redis.destroy());
     redis.on('error', () => {}).on('close', () => client.destroy());
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close());
-  return { url: `redis://127.0.0.1:${server.address().port}`, cut };
+  return { url: `redis://${await listening(server)}`, cut };
 }
 
 /** A command that notes each of its starts in `starts.txt`, then hangs with a pipe open, which closes when it dies. */
@@ -82,7 +87,5 @@ export async function httpProxy() {
     const target = connect(Number(url.split(':').at(-1)), '127.0.0.1', () => client.write('HTTP/1.1 200 OK\r\n\r\n'));
     pipeline(client, target, client, () => {});
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close());
-  return { url: `http://127.0.0.1:${server.address().port}`, tunnels };
+  return { url: `http://${await listening(server)}`, tunnels };
 }

@@ -5,8 +5,6 @@ import { startWorld } from './world.ts';
 /** Lets sessions see beyond their own subtrees. */
 export const UNSANDBOXED = { agents: { defaults: { sandbox: { mode: 'off' } } } };
 
-export const withSubagents = (subagents) => ({ agents: { defaults: { subagents } } });
-
 /** Everything that a model call was told as a user. */
 export const heard = (call) => call.said.join('\n');
 

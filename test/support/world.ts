@@ -17,6 +17,8 @@ import { freePort, startRedis } from './redis.ts';
 export const BROOD_BIN = join(import.meta.dirname, '../../packages/cli/bin/brood.js');
 export const ADMIN_TOKEN = 'test-admin-token-0123456789abcdef';
 
+export const allBut = (...names) => Object.keys(SERVICES).filter((name) => !names.includes(name));
+
 const isPlain = (value) => value?.constructor === Object;
 
 function merged(base, over) {
