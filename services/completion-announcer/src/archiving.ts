@@ -105,7 +105,7 @@ export function purge(context: ServiceContext, key: string, claim: Claim): Promi
   return store.transact(async (change) => {
     const remains = await store.records.session(key);
     if (!remains) return;
-    if (hasCheckout(remains)) return postpone(change, 'purge', key, remains.updatedAt);
+    if (remains.worktree) return postpone(change, 'purge', key, remains.updatedAt);
     // Its record may be in the archive, or on its way there. Until now the remains have hidden it.
     if (remains.remainsOf && remains.archiveAfterMs !== undefined)
       await store.archive.burySession(remains.remainsOf, remains.updatedAt);

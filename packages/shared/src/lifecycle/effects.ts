@@ -30,6 +30,8 @@ export const CHORES = {
   save: 'worktree-provisioner',
   /** Bring a session's commits back after a turn that did not end its run. */
   sync: 'worktree-provisioner',
+  /** Delete a managed clone that is idle and holds nobody's work. */
+  clone: 'worktree-provisioner',
   /** Provision, fetch from or release a session's machine, whichever its state calls for. */
   machine: 'placement',
   /** Destroy a profile's orphaned machines. */

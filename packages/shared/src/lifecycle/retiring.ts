@@ -42,7 +42,7 @@ export function deleteSession(change: Change, session: Session, open: Run[]): vo
   change.add({ type: 'dropTimer', kind: 'archive', id: session.key });
   change.saveSession(remains);
   change.add({ type: 'chore', kind: 'purge', id: key });
-  if (hasCheckout(session)) change.add({ type: 'chore', kind: 'worktree', id: key, at: change.now + COMMANDS_DIE_MS });
+  if (session.worktree) change.add({ type: 'chore', kind: 'worktree', id: key, at: change.now + COMMANDS_DIE_MS });
 }
 
 /** Drops a transcript that is safely in the archive. It becomes the session's past, so a later message simply goes on from it. */
