@@ -5,18 +5,19 @@ import { cliIn } from '../cli/processes.ts';
 import { apiAt } from '../support/api.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { freePort } from '../support/redis.ts';
+import { sessionPath } from '../support/spawning.ts';
 import { ADMIN_TOKEN, prepareWorld, startWorld } from '../support/world.ts';
 import { obeyCommands, repositoryAt, runIn, sh, startGitServer } from './projects-support.ts';
 
 const TOKEN = 'made-up-git-token-0123456789';
 
 /** A world whose `gitHosts` lists a server with the repository `team/app`. */
-async function withServer(start, token = TOKEN) {
+async function withServer(start, token = TOKEN, worktrees = {}) {
   let server: Awaited<ReturnType<typeof startGitServer>>;
   const world = await start({
     async config({ folder }) {
       server = await startGitServer(join(folder, 'served'), TOKEN);
-      return { gitHosts: { [server.host]: { token, allowHttp: true } } };
+      return { gitHosts: { [server.host]: { token, allowHttp: true } }, worktrees };
     },
   });
   obeyCommands(world.model);
@@ -67,6 +68,20 @@ describe.skipIf(noSandbox)('a clone', () => {
 
     expect((await model.next('Parent')).results).toMatchObject([{ result: 'second' }]);
     expect(sh(dataDir, `git --git-dir clones/*.git rev-parse ${first.worktree.branch}`)).toBe(first.worktree.head);
+  });
+
+  test("is deleted when it is idle, unless it holds a child's work", async () => {
+    const { api, server, folder, cloned, dataDir } = await withServer(startWorld, TOKEN, { idleDays: 2 / 86_400 });
+    repositoryAt(join(folder, 'served/team/docs'));
+    const worked = await runIn(api, 'echo draft > b.txt', { ...cloned, worktreeName: 'fix' });
+    const looked = await runIn(api, 'ls', { ...cloned, projectGitUrl: server.urlOf('team/docs') });
+    const clones = () => sh(dataDir, 'ls clones').split('\n');
+    expect(clones()).toHaveLength(2);
+
+    for (const { sessionKey } of [worked, looked]) await api.ok('DELETE', sessionPath(sessionKey));
+
+    await expect.poll(clones).toHaveLength(1);
+    expect(sh(dataDir, 'git --git-dir clones/*.git show refs/brood/snapshots/fix:b.txt')).toBe('draft');
   });
 
   test('fails its run when the token is refused, and follows no redirect', async () => {

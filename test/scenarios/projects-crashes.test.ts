@@ -3,8 +3,9 @@ import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { noSandbox } from '../../packages/machines/test/fixture.ts';
+import { sessionPath } from '../support/spawning.ts';
 import { prepareWorld } from '../support/world.ts';
-import { exec, repositoryAt, sh, startGitServer, worktreePath } from './projects-support.ts';
+import { exec, obeyCommands, repositoryAt, runIn, sh, startGitServer, worktreePath } from './projects-support.ts';
 
 const EVERY_STEP = Boolean(process.env.BROOD_SLOW_TESTS);
 const OTHERS = ['gateway', 'spawn-admission', 'run-executor', 'completion-announcer'];
@@ -72,6 +73,46 @@ test.skipIf(noSandbox).each(EVERY_STEP ? STEPS : STEPS.slice(0, 1))(
     expect(litter()).toEqual([]);
   },
 );
+
+test.skipIf(noSandbox).each(['update-ref', ...(EVERY_STEP ? ['read-tree', 'set-up'] : [])])(
+  'a session that is deleted after a kill in %s leaves no checkout, branch or record',
+  async (step) => {
+    const setup = 'touch begun.local; sleep 600';
+    const world = await startReplicas(1, () => ({ projects: { app: { path: 'workspace', setup } } }));
+    const { api, dataDir, workspace, redis, replicas, dieAfter, deaths, litter, inProcess } = world;
+    dieAfter(step);
+    const { childSessionKey } = await api.spawn('Ann', { worktree: true, projectId: 'app' });
+    if (step === 'set-up') {
+      await expect.poll(() => sh(dataDir, 'find . -name begun.local')).toContain('/checkout/');
+      await replicas[0].kill();
+    }
+    await expect.poll(deaths).toBe(1);
+
+    await api.ok('DELETE', sessionPath(childSessionKey));
+    await inProcess(['worktree-provisioner']);
+
+    await expect.poll(() => redis.keys('*deleted:*')).toEqual([]);
+    expect([sh(dataDir, 'ls worktrees'), litter()]).toEqual(['', []]);
+    expect(sh(workspace, "git for-each-ref --format='%(refname)'")).toBe('refs/heads/main');
+  },
+);
+
+test.skipIf(noSandbox || !EVERY_STEP)('a restore that is killed in set-up, and then cancelled, is undone', async () => {
+  const setup = 'test ! -e b.txt || { touch begun.local; sleep 600; }';
+  const world = await startReplicas(1, () => ({ projects: { app: { path: 'workspace', setup } } }));
+  const { api, model, replicas, inProcess } = world;
+  obeyCommands(model);
+  const { sessionKey, worktree } = await runIn(api, 'touch b.txt', { projectId: 'app' });
+  await api.ok('DELETE', worktreePath(sessionKey));
+  const { runId } = await api.send(sessionKey, 'Again');
+  await expect.poll(() => existsSync(join(worktree.path, 'begun.local'))).toBe(true);
+
+  await replicas[0].kill();
+  await api.cancel(runId);
+  await inProcess(['worktree-provisioner']);
+
+  await expect.poll(() => existsSync(worktree.path)).toBe(false);
+});
 
 test.skipIf(noSandbox || !EVERY_STEP)('a kill in a first clone leaves no draft', async () => {
   let server: Awaited<ReturnType<typeof startGitServer>>;

@@ -1,126 +1,55 @@
-// Managed clones: one bare repository for each URL, brought up to date for each new worktree.
-import { type ExecFileException, execFile } from 'node:child_process';
-import { createHash } from 'node:crypto';
-import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, readdir, rename, rm } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { promisify } from 'node:util';
+// Managed clones: one bare repository for each URL, brought up to date for each new worktree, and deleted when idle.
+import { createHash, randomUUID } from 'node:crypto';
+import { rename, utimes } from 'node:fs/promises';
+import { join } from 'node:path';
 import type { ServiceContext } from '@brood/service';
-import { abridge, type GitRemote, gitRemoteOf } from '@brood/shared';
+import { DAY_MS, gitRemoteOf } from '@brood/shared';
+import type { Claim } from '@brood/store';
+import { discardDrafts, fetchClone } from './fetching.ts';
 import { Batches } from './git/batches.ts';
+import { entryAt, ignoring } from './git/files.ts';
+import { hasBroodRefs } from './git/repository.ts';
 
-const FETCH_TIMEOUT_MS = 20 * 60_000;
-/** Another replica may be moving the same refs. */
-const FETCH_ATTEMPTS = 4;
-const MAX_ERROR_CHARS = 1000;
-/** The children's branches are the clone's own, whatever the remote has under that name. */
-const REFSPECS = ['+refs/heads/*:refs/heads/*', '^refs/heads/brood', '^refs/heads/brood/*', '+refs/tags/*:refs/tags/*'];
-const FETCH = ['fetch', '--quiet', '--prune', '--no-write-fetch-head', '--no-recurse-submodules'];
+const fetches = new Batches<undefined, void>();
 
-const quoted = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
-
-/** Credentials go by the environment, so they are in no command line and no file. */
-function environmentFor(url: string, { scheme, host }: GitRemote): NodeJS.ProcessEnv {
-  const { token, username, identityFile, knownHostsFile } = host;
-  const settings = [
-    ['core.hooksPath', '/dev/null'],
-    // Git would send the token on to wherever a redirect leads, listed in gitHosts or not.
-    ['http.followRedirects', 'false'],
-    ['gc.auto', '0'],
-    ['maintenance.auto', 'false'],
-  ];
-  if (token && scheme !== 'ssh') {
-    settings.push([
-      `http.${new URL(url).origin}/.extraHeader`,
-      `Authorization: Basic ${Buffer.from(`${username}:${token}`).toString('base64')}`,
-    ]);
-  }
-  const ssh = [
-    ...['ssh', '-F', '/dev/null', '-o', 'BatchMode=yes', '-o', 'StrictHostKeyChecking=yes', '-o', 'IdentitiesOnly=yes'],
-    ...['-o', 'IdentityAgent=none', '-i', identityFile ?? '/dev/null'],
-    ...(knownHostsFile ? ['-o', `UserKnownHostsFile="${knownHostsFile}"`] : []),
-  ];
-  const { PATH, GIT_SSL_CAINFO, https_proxy, HTTPS_PROXY, no_proxy, NO_PROXY } = process.env;
-  return {
-    ...{ PATH, GIT_SSL_CAINFO, https_proxy, HTTPS_PROXY, no_proxy, NO_PROXY },
-    LC_ALL: 'C',
-    GIT_CONFIG_NOSYSTEM: '1',
-    GIT_TERMINAL_PROMPT: '0',
-    GIT_ALLOW_PROTOCOL: scheme,
-    GIT_SSH_COMMAND: ssh.map(quoted).join(' '),
-    GIT_CONFIG_COUNT: String(settings.length),
-    ...Object.fromEntries(
-      settings.flatMap(([key, value], index) => [
-        [`GIT_CONFIG_KEY_${index}`, key],
-        [`GIT_CONFIG_VALUE_${index}`, value],
-      ]),
-    ),
-  };
-}
-
-/** A git that is still writing there can make this fail, which costs only space. */
-const discard = (draft: string) => rm(draft, { recursive: true, force: true, maxRetries: 5 }).catch(() => {});
-
-function causeOf({ killed, stderr, message }: ExecFileException): string {
-  if (killed) return 'it took too long.';
-  if (stderr?.includes('could not read Username')) {
-    return 'the host has no such repository, or refused the credentials. Check its token under gitHosts.';
-  }
-  return abridge(stderr?.trim() || message, MAX_ERROR_CHARS);
-}
-
-async function update(path: string, url: string, env: NodeJS.ProcessEnv): Promise<void> {
-  const git = async (...args: string[]): Promise<string> => {
-    try {
-      return (await promisify(execFile)('git', args, { env, timeout: FETCH_TIMEOUT_MS })).stdout;
-    } catch (error) {
-      throw new Error(`Cannot fetch ${url}: ${causeOf(error as ExecFileException)}`);
-    }
-  };
-  const fetchInto = async (gitDir: string) => {
-    const head = /^ref: (\S+)\tHEAD$/m.exec(
-      await git('--git-dir', gitDir, 'ls-remote', '--symref', '--', url, 'HEAD'),
-    )?.[1];
-    await git('--git-dir', gitDir, ...FETCH, '--', url, ...REFSPECS);
-    if (head?.startsWith('refs/heads/')) await git('--git-dir', gitDir, 'symbolic-ref', 'HEAD', head);
-  };
-
-  for (let attempt = 1; existsSync(path); attempt++) {
-    try {
-      return await fetchInto(path);
-    } catch (error) {
-      if (attempt === FETCH_ATTEMPTS || !/cannot lock|\.lock'/.test(String(error))) throw error;
-      await sleep(200 * attempt);
-    }
-  }
-  // A first clone appears whole or not at all. If another replica's appears first, that one serves.
-  await mkdir(dirname(path), { recursive: true });
-  const draft = await mkdtemp(`${path}.draft-`);
-  try {
-    await git('init', '--quiet', '--bare', '--template=', draft);
-    await fetchInto(draft);
-    await rename(draft, path);
-  } catch (error) {
-    await discard(draft);
-    if (!existsSync(path)) throw error;
-  }
-  // Every other draft, a killed replica's or a slower one's, is now of no use.
-  const drafts = (await readdir(dirname(path))).filter((name) => name.startsWith(`${basename(path)}.draft-`));
-  await Promise.all(drafts.map((name) => discard(join(dirname(path), name))));
-}
-
-const updates = new Batches<undefined, void>();
+const pathOf = (dataDir: string, name: string) => join(dataDir, 'clones', `${name}.git`);
 
 /** The path of an up-to-date clone. Spawns that come together share one fetch. */
-export async function cloneOf({ config, dataDir }: ServiceContext, url: string): Promise<string> {
-  const remote = gitRemoteOf(config.gitHosts, url);
+export async function cloneOf(context: ServiceContext, url: string): Promise<string> {
+  const remote = gitRemoteOf(context.config.gitHosts, url);
   if (typeof remote === 'string') throw new Error(`projectGitUrl: ${remote}.`);
   const name = createHash('sha256')
     .update(url.replace(/(\.git)?\/*$/, ''))
     .digest('hex')
     .slice(0, 16);
-  const path = join(dataDir, 'clones', `${name}.git`);
-  await updates.join(path, undefined, () => update(path, url, environmentFor(url, remote)));
+  const path = pathOf(context.dataDir, name);
+  await fetches.join(path, undefined, async () => {
+    await collectLater(context, name);
+    await utimes(path, new Date(), new Date()).catch(ignoring('ENOENT'));
+    await fetchClone(path, url, remote);
+  });
   return path;
+}
+
+function collectLater({ store, config }: ServiceContext, name: string, claim?: Claim): Promise<void> {
+  const idleMs = config.worktrees.idleDays * DAY_MS;
+  return store.transact(
+    async (change) => change.add({ type: 'chore', kind: 'clone', id: name, at: change.now + idleMs }),
+    claim,
+  );
+}
+
+/** Deletes a clone that has not been used for the idle time, unless a worktree or a child's work is in it. */
+export async function collectClone(context: ServiceContext, name: string, claim: Claim): Promise<void> {
+  const path = pathOf(context.dataDir, name);
+  const found = await entryAt(path);
+  if (found) {
+    const isIdle = Date.now() - found.mtimeMs >= context.config.worktrees.idleDays * DAY_MS;
+    if (!isIdle || (await hasBroodRefs(path))) return collectLater(context, name, claim);
+    const aside = `${path}.draft-${randomUUID()}`;
+    await rename(path, aside);
+    // A worktree may have been made since the look above.
+    if (await hasBroodRefs(aside)) return rename(aside, path).then(() => collectLater(context, name, claim));
+  }
+  await discardDrafts(path);
 }

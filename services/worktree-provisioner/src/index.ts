@@ -8,6 +8,7 @@ const CHORES_AT_ONCE = 24;
 export async function start(context: ServiceContext): Promise<Service> {
   const chores = await context.store.doChores('worktree-provisioner', CHORES_AT_ONCE, {
     worktree: (sessionKey, claim) => new Tender(context, sessionKey, claim).tend(),
+    clone: async (name, claim) => (await import('./clones.ts')).collectClone(context, name, claim),
     sync: (sessionKey) => syncWork(context, sessionKey),
     save: (runId, claim) => saveWork(context, runId, claim),
   });

@@ -1,4 +1,5 @@
 // Brings a session's worktree to the state that the session needs: there while it has work, saved and gone when idle.
+import { existsSync } from 'node:fs';
 import type { ServiceContext } from '@brood/service';
 import {
   type Change,
@@ -14,7 +15,7 @@ import {
   type WorktreeRequest,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
-import { checkoutOf, git } from './checkouts.ts';
+import { checkoutOf, forgetCheckout, git } from './checkouts.ts';
 import type { Worktree } from './git/index.ts';
 import { syncAndReport } from './saving.ts';
 
@@ -42,14 +43,18 @@ export class Tender {
     const needed = session.turns.length > 0;
     if (worktree.status === 'requested') {
       if (needed) await this.#provide(worktree, () => this.#create(worktree.request));
-      else await this.#abandon(worktree.request);
+      else await this.#abandon(worktree.request, session);
       return;
     }
     const checkout = worktree.checkout as Worktree;
     if (worktree.status !== 'removed') {
       if (worktree.status === 'removing' || (await this.#beginRemoval())) await this.#remove(checkout);
-    } else if (needed || worktree.order === 'restore') {
+    } else if (needed || (worktree.order === 'restore' && !session.remainsOf)) {
       await this.#provide(worktree, async () => (await git()).restoreWorktree(checkout).then(() => checkout));
+    } else if (await (await git()).abandonRestoring(checkout)) {
+      await this.#takeAway(checkout);
+    } else if (session.remainsOf) {
+      await this.#forget(checkout);
     } else if (worktree.order) {
       await this.#update((change, session) => this.#record(change, session, { status: 'removed', checkout }));
     }
@@ -59,7 +64,7 @@ export class Tender {
     return this.#context.store.reviseSession(this.#key, this.#claim, decide);
   }
 
-  #lookAgain(change: Change, at: number): void {
+  #lookAgain(change: Change, at?: number): void {
     change.add({ type: 'chore', kind: 'worktree', id: this.#key, at });
   }
 
@@ -72,7 +77,7 @@ export class Tender {
     change.saveSession(session, {
       worktree: { setup: session.worktree?.setup, snapshot: before?.snapshot, ...now, order, restoredAt },
     });
-    if (order && now.status !== 'removing') change.add({ type: 'chore', kind: 'worktree', id: this.#key });
+    if (order && now.status !== 'removing') this.#lookAgain(change);
   }
 
   #markReady(change: Change, session: Session, checkout: Worktree, error?: string): void {
@@ -87,8 +92,11 @@ export class Tender {
   }
 
   async #create({ id, name, baseRef, source }: WorktreeRequest): Promise<Worktree> {
-    const { dataDir } = this.#context;
-    return (await git()).createWorktree({ id, name, baseRef, dataDir, source: await this.#open(source) });
+    const { dataDir, store } = this.#context;
+    const opened = await this.#open(source);
+    // A fetch is long, and nobody would look for what is made after the session has been deleted and purged.
+    if ('gitUrl' in source && !(await store.records.session(this.#key))) throw new Error('Its session was deleted.');
+    return (await git()).createWorktree({ id, name, baseRef, dataDir, source: opened });
   }
 
   async #open(source: WorktreeRequest['source']): Promise<string | Worktree> {
@@ -99,12 +107,25 @@ export class Tender {
   }
 
   /** A replica may have died making it, for a run that has since been cancelled. */
-  async #abandon({ id }: WorktreeRequest): Promise<void> {
+  async #abandon({ id }: WorktreeRequest, { remainsOf }: Session): Promise<void> {
     const checkout = await (await git()).abandonCreation({ id, dataDir: this.#context.dataDir });
-    if (!checkout) return;
+    if (checkout) await this.#takeAway(checkout);
+    else if (remainsOf) await this.#forget();
+  }
+
+  async #takeAway(checkout: Worktree): Promise<void> {
     await this.#update((change, session) => {
       this.#record(change, session, { status: 'removing', checkout });
-      this.#lookAgain(change, change.now);
+      this.#lookAgain(change);
+    });
+  }
+
+  /** What is left of a deleted session is purged only after this. */
+  async #forget(checkout?: Worktree): Promise<void> {
+    if (checkout) await forgetCheckout(this.#context, checkout);
+    await this.#update((change, session) => {
+      change.saveSession(session, { worktree: undefined });
+      change.add({ type: 'chore', kind: 'purge', id: this.#key });
     });
   }
 
@@ -125,7 +146,7 @@ export class Tender {
       if (error === undefined && known) return this.#markReady(change, session, known);
       // One whose set-up failed is taken away again, so that no later turn starts in it as it is.
       if (known) this.#record(change, session, { status: checkout ? 'removing' : 'removed', checkout: known, error });
-      if (checkout) change.add({ type: 'chore', kind: 'worktree', id: this.#key });
+      this.#lookAgain(change);
       failOpenRuns(
         change,
         session,
@@ -133,7 +154,8 @@ export class Tender {
         failed('worktree_failed', error ?? ''),
       );
     });
-    if (!wanted && checkout) await (await git()).removeWorktree(checkout);
+    // The session was deleted meanwhile, and its remains may have been looked at before the checkout was there.
+    if (!wanted && checkout && existsSync(checkout.path)) await (await git()).removeWorktree(checkout);
   }
 
   /** Once this is committed, a new turn waits for the worktree to be restored instead of starting in it. */
@@ -143,7 +165,8 @@ export class Tender {
     await this.#update(async (change, session) => {
       const { worktree, placement } = session;
       if (worktree?.status !== 'ready') return;
-      if (worktree.order === 'restore') return this.#record(change, session, { ...worktree, error: undefined });
+      if (worktree.order === 'restore' && !session.remainsOf)
+        return this.#record(change, session, { ...worktree, error: undefined });
       const unwanted = isDiscarded(session);
       const dueAt = unwanted ? change.now : Math.max(session.updatedAt, worktree.restoredAt ?? 0) + this.#idleMs;
       const [last, workBelow] = await Promise.all([
@@ -170,6 +193,7 @@ export class Tender {
       if (typeof removed === 'string')
         return this.#markReady(change, session, checkout, `It could not be saved, and so stays. ${removed}`);
       this.#record(change, session, { status: 'removed', checkout, snapshot: removed.snapshot });
+      if (session.remainsOf) this.#lookAgain(change);
       scheduleFirstTurn(change, session);
     });
   }

@@ -1,6 +1,6 @@
 import { isCheckedOut, type RefSwap } from './repository.ts';
 import { gitLine, type Place } from './run.ts';
-import { type History, headCommit } from './snapshot.ts';
+import { type History, headCommit, readSnapshot } from './snapshot.ts';
 import { refsOf, type Worktree } from './worktree.ts';
 
 /** Why the branch was left where it is. */
@@ -18,6 +18,13 @@ export async function resultOf(view: Place, worktree: Worktree, history: History
   return fork === own ? head : own;
 }
 
+interface Delivery {
+  swaps: RefSwap[];
+  /** Where we will then last have put the branch. */
+  synced: string;
+  branchHeld?: BranchHeld;
+}
+
 /**
  * The swaps that deliver `head`. `found` must have been read before the child's work was: then a call that was
  * frozen in between loses the swap, instead of moving the branch back.
@@ -27,16 +34,22 @@ export async function planDelivery(
   worktree: Worktree,
   found: ReadonlyMap<string, string>,
   head: string,
-): Promise<{ swaps: RefSwap[]; branchHeld?: BranchHeld }> {
+): Promise<Delivery> {
   const refs = refsOf(worktree);
-  const swapsOf = (...moved: string[]) => moved.map((ref) => ({ ref, from: found.get(ref), to: head }));
   const tip = found.get(refs.branch);
-  const synced = found.get(refs.synced) ?? worktree.base;
+  const synced =
+    found.get(refs.synced) ??
+    (found.has(refs.snapshot) ? (await readSnapshot(repository, worktree)).synced : worktree.base);
+  const stay = { swaps: [], synced };
+  const move = (...moved: string[]) => ({
+    swaps: moved.map((ref) => ({ ref, from: found.get(ref), to: head })),
+    synced: head,
+  });
 
   // With nothing new, a branch that the user has deleted stays deleted.
-  if (head === synced && (!tip || tip === head)) return { swaps: swapsOf(refs.head) };
-  if (tip === head) return { swaps: swapsOf(refs.head, refs.synced) };
-  if (tip && tip !== synced) return { swaps: swapsOf(refs.head), branchHeld: 'moved-by-user' };
-  if (await isCheckedOut(repository, worktree.branch)) return { swaps: swapsOf(refs.head), branchHeld: 'checked-out' };
-  return { swaps: swapsOf(refs.head, refs.branch, refs.synced) };
+  if (head === synced && (!tip || tip === head)) return stay;
+  if (tip === head) return move(refs.synced);
+  if (tip && tip !== synced) return { ...stay, branchHeld: 'moved-by-user' };
+  if (await isCheckedOut(repository, worktree.branch)) return { ...stay, branchHeld: 'checked-out' };
+  return move(refs.branch, refs.synced);
 }

@@ -1,8 +1,8 @@
-import { mkdir, mkdtemp, realpath } from 'node:fs/promises';
+import { mkdir, mkdtemp, realpath, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { inAttempt, sweep, untilSettled } from './attempts.ts';
 import { checkOut, publish, writeRefs } from './checkout.ts';
-import { entryAt, makeFolders } from './files.ts';
+import { entryAt, ignoring, makeFolders } from './files.ts';
 import { objectsOf, openRepository, readRefs, swapRefs } from './repository.ts';
 import { findCommit, type Place } from './run.ts';
 import { openSource, readRecord, type Source } from './source.ts';
@@ -38,26 +38,19 @@ export async function createWorktree(request: WorktreeRequest): Promise<Worktree
   return worktree;
 }
 
-/** Ends every attempt to create this worktree, and gives the worktree if one of them got that far. */
-export async function abandonCreation({ id, dataDir }: Pick<WorktreeRequest, 'id' | 'dataDir'>) {
-  const home = await homeFor(id, dataDir);
-  await sweep(home, 'create');
-  return alreadyMade(home);
-}
-
-async function homeFor(id: string, dataDir: string): Promise<Home> {
+export async function homeFor(id: string, dataDir: string): Promise<Home> {
   await mkdir(dataDir, { recursive: true });
   return homeAt(join(worktreesFolder(await realpath(dataDir)), keyOf(id)));
 }
 
-async function alreadyMade(home: Home): Promise<Worktree | undefined> {
+export async function alreadyMade(home: Home): Promise<Worktree | undefined> {
   const worktree = await readRecord(home);
   if (!worktree || (await entryAt(home.checkout))) return worktree;
   const wasRemoved = await findCommit(await openRepository(worktree.gitDir), refsOf(worktree).snapshot);
   return wasRemoved ? worktree : undefined;
 }
 
-/** The user's repository gets its refs only once the checkout is built, so a failure leaves nothing to undo. */
+/** The user's repository gets its refs only once the checkout is built, so a failure seldom leaves any to undo. */
 async function make(request: WorktreeRequest, home: Home, attempt: string): Promise<Worktree> {
   const source = await openSource(request.source, request.dataDir);
   const { repository, gitDir, origin, subfolder } = source;
@@ -74,6 +67,8 @@ async function make(request: WorktreeRequest, home: Home, attempt: string): Prom
       }
     }
     await writeRefs(built.draft, refs.branch, { [refs.branch]: base });
+    await mkdir(home.folder, { recursive: true });
+    await symlink(gitDir, home.claimedIn).catch(ignoring('EEXIST'));
     const claimed = await swapRefs(source.place, [
       { ref: refs.base, from: claimedBase, to: base },
       ...(hasBranch ? [] : [{ ref: refs.branch, from: undefined, to: base }]),

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
+import { abandonCreation, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
 import { BUSY_CHILD, COMMIT, project, sh, stateOf } from './testing/fixtures.ts';
 
 /** Starts a call in a process of its own. Once that is cut, gives a way to wait for its end; else undefined. */
@@ -49,6 +49,22 @@ describe('a call is cut at each step, and repeated', () => {
       return finish;
     }),
   );
+
+  test('creating, and it is then abandoned', () =>
+    atEachStep('SIGKILL', async (start) => {
+      const { repo, dataDir, request } = project();
+      const finish = await start('createWorktree', request);
+      await finish?.();
+
+      const made = await abandonCreation(request);
+
+      if (made) expect(sh(made.path, 'git status -sb')).toBe('## brood/task');
+      else
+        expect(
+          sh(repo, `git for-each-ref --format='%(refname)'; find '${dataDir}' -mindepth 2 ! -name .attempts`),
+        ).toBe('refs/heads/main');
+      return finish;
+    }));
 
   test('syncing, while the child goes on', async () => {
     const { repo, create, litter } = project();

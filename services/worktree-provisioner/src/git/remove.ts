@@ -26,6 +26,7 @@ export async function removeWorktree(worktree: Worktree): Promise<{ snapshot: st
     await untilSettled(() => save(repository, worktree, attempt));
     await sweep(home, 'create', 'restore');
     await rename(worktree.path, join(attempt, 'removed'));
+    await rename(home.index, join(attempt, 'index'));
   }).catch(async (error) => {
     if (await entryAt(worktree.path)) throw error;
   });
@@ -45,8 +46,13 @@ async function save(repository: Place, worktree: Worktree, attempt: string): Pro
     );
   }
   const previous = found.get(refs.snapshot);
-  const snapshot = await writeSnapshot(view, worktree, work, previous);
+  const { swaps, synced } = await planDelivery(repository, worktree, found, await resultOf(view, worktree, work));
+  const snapshot = await writeSnapshot(view, worktree, { ...work, id: worktree.id, synced }, previous);
   await sendObjects(view, repository, snapshot, worktree.base);
-  const { swaps } = await planDelivery(repository, worktree, found, await resultOf(view, worktree, work));
-  return (await swapRefs(repository, [...swaps, { ref: refs.snapshot, from: previous, to: snapshot }])) || undefined;
+  const saved = await swapRefs(repository, [
+    ...swaps.filter(({ ref }) => ref === refs.branch),
+    { ref: refs.snapshot, from: previous, to: snapshot },
+    ...[refs.base, refs.synced, refs.head].map((ref) => ({ ref, from: found.get(ref), to: undefined })),
+  ]);
+  return saved || undefined;
 }

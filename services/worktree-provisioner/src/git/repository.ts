@@ -51,22 +51,30 @@ export function readRefs(place: Place, names: string[]): Promise<ReadonlyMap<str
   });
 }
 
+export async function hasBroodRefs(gitDir: string): Promise<boolean> {
+  return (await git({ gitDir }, ['for-each-ref', '--count=1', 'refs/brood', 'refs/heads/brood'])) !== '';
+}
+
 export interface RefSwap {
   ref: string;
   /** `undefined`: the ref must not exist. */
   from: string | undefined;
-  to: string;
+  /** `undefined`: the ref is deleted. */
+  to: string | undefined;
+}
+
+function instructionFor({ ref, from, to }: RefSwap): string {
+  if (!to) return `delete ${ref} ${from}\n`;
+  return from ? `update ${ref} ${to} ${from}\n` : `create ${ref} ${to}\n`;
 }
 
 const transactions = new Batches<string, boolean>();
 
-/** Makes all the swaps, in order, or none. False if someone else got there first: read the refs again. */
+/** Makes all the swaps, in order and deletions last, or none. False if someone else got there first: read the refs again. */
 export async function swapRefs(repository: Place, swaps: RefSwap[]): Promise<boolean> {
   const changes = swaps.filter(({ from, to }) => from !== to);
   if (changes.length === 0) return true;
-  const own = changes
-    .map(({ ref, from, to }) => (from ? `update ${ref} ${to} ${from}\n` : `create ${ref} ${to}\n`))
-    .join('');
+  const own = changes.map(instructionFor).join('');
   const transact = (inputs: string[]) =>
     git(repository, ['update-ref', '-m', 'brood', '--no-deref', '--stdin'], { input: inputs.join('') });
   try {
@@ -82,7 +90,9 @@ export async function swapRefs(repository: Place, swaps: RefSwap[]): Promise<boo
   } catch (error) {
     const { message } = error as Error;
     if (/\.lock': File exists/.test(message)) {
-      await Promise.all(changes.map(({ ref }) => outwait(join(repository.gitDir, `${ref}.lock`))));
+      // A deletion also takes the lock on the packed refs.
+      const locked = message.includes('packed-refs.lock') ? ['packed-refs'] : changes.map(({ ref }) => ref);
+      await Promise.all(locked.map((name) => outwait(join(repository.gitDir, `${name}.lock`))));
     } else if (!/reference already exists|but expected|unable to resolve reference '[^']*'$/.test(message)) {
       throw new WorktreeError(`Cannot write to the repository at ${repository.gitDir}: ${message}`, { cause: error });
     }

@@ -1,12 +1,12 @@
 import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { inAttempt, sweep } from './attempts.ts';
+import { inAttempt, sweep, untilSettled } from './attempts.ts';
 import { checkOut, placeOf, publish, writeRefs } from './checkout.ts';
 import { entryAt, makeFolders } from './files.ts';
-import { openRepository } from './repository.ts';
-import { git, signature } from './run.ts';
+import { openRepository, readRefs, swapRefs } from './repository.ts';
+import { git, type Place, signature } from './run.ts';
 import { type History, readSnapshot } from './snapshot.ts';
-import { homeAt, homeOf, type Worktree } from './worktree.ts';
+import { homeAt, homeOf, refsOf, type Worktree } from './worktree.ts';
 
 /** Brings a removed worktree back at the same path. One that is there is left as it is. */
 export async function restoreWorktree(worktree: Worktree): Promise<void> {
@@ -14,7 +14,8 @@ export async function restoreWorktree(worktree: Worktree): Promise<void> {
   await inAttempt(home, 'restore', async (attempt) => {
     if (await entryAt(worktree.path)) return;
     await sweep(home, 'remove', 'read');
-    const saved = await readSnapshot(await openRepository(worktree.gitDir), worktree);
+    const repository = await openRepository(worktree.gitDir);
+    const saved = await readSnapshot(repository, worktree);
     const draft = homeAt(attempt);
     const place = placeOf(draft);
     await checkOut(draft, worktree, saved.commit);
@@ -22,11 +23,21 @@ export async function restoreWorktree(worktree: Worktree): Promise<void> {
     await makeFolders(draft.checkout, relative(worktree.path, worktree.cwd));
     await writeRefs(draft, saved.head, saved.refs);
     await writeStash(place.gitDir, saved.stash);
+    await keepBase(repository, worktree);
     await publish(draft, home, worktree);
   }).catch(async (error) => {
     if (!(await entryAt(worktree.path))) throw error;
   });
   await sweep(home, 'restore');
+}
+
+/** The checkout borrows the base's objects, and must keep them even if the user deletes the snapshot. */
+async function keepBase(repository: Place, worktree: Worktree): Promise<void> {
+  const ref = refsOf(worktree).base;
+  await untilSettled(async () => {
+    const from = (await readRefs(repository, [ref])).get(ref);
+    return (await swapRefs(repository, [{ ref, from, to: worktree.base }])) || undefined;
+  });
 }
 
 /** The stash is a ref and its reflog. */

@@ -20,11 +20,20 @@ export interface Work extends History {
   files: string;
 }
 
+interface Saved extends Work {
+  /** The worktree's. */
+  id: string;
+  /** Where we last put the branch. */
+  synced: string;
+}
+
+const subjectsOf = ({ branch }: Worktree) => ({ staged: `Staged files of ${branch}`, files: `Snapshot of ${branch}` });
+
 /** Undefined on a branch that has no commit yet. */
 export const headCommit = ({ head, refs }: History): string | undefined =>
   head.startsWith('refs/') ? refs[head] : head;
 
-export async function writeSnapshot(view: Place, worktree: Worktree, work: Work, previous?: string): Promise<string> {
+export async function writeSnapshot(view: Place, worktree: Worktree, work: Saved, previous?: string): Promise<string> {
   const commit = (tree: string, parents: (string | undefined)[], message: string) => {
     // Written out in full, since a child may have more branches than a command line has room for.
     const by = signature();
@@ -33,17 +42,33 @@ export async function writeSnapshot(view: Place, worktree: Worktree, work: Work,
     return gitLine(view, ['hash-object', '-t', 'commit', '-w', '--stdin'], { input: lines.join('\n') });
   };
   const head = headCommit(work);
-  const staged = await commit(work.staged, [head], `Staged files of ${worktree.branch}`);
-  const parents = [head, staged, ...Object.values(work.refs), ...work.stash.map((entry) => entry.commit), previous];
-  return commit(work.files, parents, `Snapshot of ${worktree.branch}\n\n${JSON.stringify(work)}`);
+  const subjects = subjectsOf(worktree);
+  const staged = await commit(work.staged, [head], subjects.staged);
+  const parents = [
+    head,
+    staged,
+    ...Object.values(work.refs),
+    ...work.stash.map((entry) => entry.commit),
+    previous,
+    worktree.base,
+  ];
+  return commit(work.files, parents, `${subjects.files}\n\n${JSON.stringify(work)}`);
 }
 
-export async function readSnapshot(repository: Place, worktree: Worktree): Promise<Work & { commit: string }> {
+export async function readSnapshot(repository: Place, worktree: Worktree): Promise<Saved & { commit: string }> {
   const ref = refsOf(worktree).snapshot;
   const commit = await findCommit(repository, ref);
   if (!commit) {
     throw new WorktreeError(`${worktree.path} is gone, and ${worktree.repository} has no snapshot at ${ref}.`);
   }
   const text = (await git(repository, ['cat-file', 'commit', commit])).trimEnd();
-  return { ...(JSON.parse(text.slice(text.lastIndexOf('\n'))) as Work), commit };
+  return { ...(JSON.parse(text.slice(text.lastIndexOf('\n'))) as Saved), commit };
+}
+
+/** Whether a snapshot, or one before it, has any commit or file that the base lacks. */
+export async function holdsWork(repository: Place, worktree: Worktree, snapshot: string): Promise<boolean> {
+  const tree = await gitLine(repository, ['rev-parse', `${worktree.base}^{tree}`]);
+  const listed = await gitLine(repository, ['rev-list', '--format=%T %s', snapshot, `^${worktree.base}`]);
+  const empty = Object.values(subjectsOf(worktree)).map((subject) => `${tree} ${subject}`);
+  return listed.split('\n').some((line) => !line.startsWith('commit ') && !empty.includes(line));
 }

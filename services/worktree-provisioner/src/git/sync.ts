@@ -26,17 +26,19 @@ export async function syncWorktree(worktree: Worktree): Promise<SyncResult> {
   const repository = await openRepository(worktree.gitDir);
   return inAttempt(homeOf(worktree), 'read', (attempt) =>
     untilSettled(async () => {
-      const found = await readRefs(repository, Object.values(refsOf(worktree)));
-      const { view, work } = await currentWork(repository, worktree, attempt);
+      const refs = refsOf(worktree);
+      const found = await readRefs(repository, Object.values(refs));
+      const { view, work, isRemoved } = await currentWork(repository, worktree, attempt);
       const head = await resultOf(view, worktree, work);
       await sendObjects(view, repository, head, worktree.base);
-      const { swaps, ...held } = await planDelivery(repository, worktree, found, head);
-      if (!(await swapRefs(repository, swaps))) return undefined;
+      const { swaps, branchHeld } = await planDelivery(repository, worktree, found, head);
+      const keepHead = isRemoved ? [] : [{ ref: refs.head, from: found.get(refs.head), to: head }];
+      if (!(await swapRefs(repository, [...keepHead, ...swaps]))) return undefined;
 
       const summary = await git(view, [...DIFF, '--shortstat', worktree.base, work.files]);
       const count = (word: string) => Number(summary.match(new RegExp(`(\\d+) ${word}`))?.[1] ?? 0);
       const diffstat = { files: count('file'), insertions: count('insertion'), deletions: count('deletion') };
-      return { head, diffstat, ...held };
+      return { head, diffstat, branchHeld };
     }),
   );
 }
@@ -58,7 +60,7 @@ async function currentWork(
   repository: Place,
   worktree: Worktree,
   attempt: string,
-): Promise<Omit<Capture, 'uncaptured'>> {
+): Promise<Pick<Capture, 'view' | 'work'> & { isRemoved?: true }> {
   if (await entryAt(worktree.path)) return capture(worktree, attempt);
-  return { view: await emptyView(worktree, attempt), work: await readSnapshot(repository, worktree) };
+  return { view: await emptyView(worktree, attempt), work: await readSnapshot(repository, worktree), isRemoved: true };
 }

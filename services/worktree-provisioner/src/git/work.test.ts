@@ -1,9 +1,11 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { diffWorktree, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
+import { diffWorktree, forgetWorktree, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
 import { BUSY_CHILD, COMMIT, contentsOf, initRepository, project, sh, stateOf } from './testing/fixtures.ts';
 
 const TIP = 'git rev-parse brood/task';
+
+const BROOD_REFS = "git for-each-ref --format='%(refname)' refs/brood refs/heads/brood";
 
 describe('syncing', () => {
   test('delivers commits, counts uncommitted and untracked files, and leaves the checkout alone', async () => {
@@ -104,6 +106,30 @@ describe('removing and restoring', () => {
     expect(litter()).toEqual([]);
   });
 
+  test('a removed worktree keeps two refs, and after a restore its branch follows it again', async () => {
+    const { repo, create } = project();
+    const worktree = await create();
+    for (const _ of ['first', 'restored']) {
+      sh(worktree.path, COMMIT);
+      await syncWorktree(worktree);
+      const head = sh(worktree.path, COMMIT);
+      sh(repo, 'git pack-refs --all');
+      await removeWorktree(worktree);
+      await syncWorktree(worktree);
+
+      expect(sh(repo, `${BROOD_REFS}; ${TIP}`)).toBe(`refs/brood/snapshots/task\nrefs/heads/brood/task\n${head}`);
+      await restoreWorktree(worktree);
+    }
+  });
+
+  test('a lock that a killed git left on the packed refs does not hold up a removal', async () => {
+    const { repo, create, litter } = project();
+    const worktree = await create();
+    sh(repo, 'touch -t 202001010000 .git/packed-refs.lock');
+    await removeWorktree(worktree);
+    expect(litter()).toEqual([]);
+  });
+
   test('an unfinished merge keeps its conflict markers and both branches', async () => {
     const worktree = await project().create();
     sh(worktree.path, `${COMMIT}; git switch -qc other HEAD~; echo clash >> a.txt; git commit -qam clash`);
@@ -145,5 +171,35 @@ describe('removing and restoring', () => {
     const before = contentsOf(worktree.path);
     await expect(removeWorktree(worktree)).rejects.toThrow(cause);
     expect(contentsOf(worktree.path)).toBe(before);
+  });
+});
+
+describe('forgetting', () => {
+  test.each([
+    ['an empty commit', 'git commit -qm note --allow-empty'],
+    ['an untracked file', 'echo draft > new.txt'],
+    ['a staged change that the file no longer has', 'echo staged > a.txt; git add .; echo one > a.txt'],
+    ['a stash', 'echo draft > a.txt; git stash -q'],
+  ])('keeps the branch and the snapshot of %s', async (_, script) => {
+    const { repo, dataDir, create } = project();
+    const worktree = await create();
+    sh(worktree.path, script);
+    await removeWorktree(worktree);
+    await forgetWorktree(worktree);
+
+    expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task\nrefs/heads/brood/task');
+    expect(sh(dataDir, 'ls worktrees')).toBe('');
+  });
+
+  test("leaves nothing of an unchanged worktree, and a repeat spares the name's next owner", async () => {
+    const { repo, create } = project();
+    const worktree = await create();
+    await removeWorktree(worktree);
+    await forgetWorktree(worktree);
+    expect(sh(repo, BROOD_REFS)).toBe('');
+
+    await removeWorktree(await create({ id: 'next' }));
+    await forgetWorktree(worktree);
+    expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task\nrefs/heads/brood/task');
   });
 });

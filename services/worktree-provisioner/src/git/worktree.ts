@@ -39,6 +39,8 @@ export function homeAt(folder: string) {
     folder,
     checkout: join(folder, 'checkout'),
     record: join(folder, 'worktree.json'),
+    /** A link to the git directory in which a name is claimed, made first so that the claim can always be undone. */
+    claimedIn: join(folder, 'claimed-in'),
     /** The index as it was checked out. Unlike the child's, it can be believed about which files are unchanged. */
     index: join(folder, 'index'),
     exclude: join(folder, 'exclude'),
@@ -48,7 +50,7 @@ export type Home = ReturnType<typeof homeAt>;
 
 export const homeOf = (worktree: Worktree): Home => homeAt(dirname(worktree.path));
 
-/** A worktree's refs in the user's repository. */
+/** A worktree's refs in the user's repository. While it is removed, the snapshot stands for all under `allClaims`. */
 export function refsOf({ id, name }: Pick<Worktree, 'id' | 'name'>) {
   const allClaims = `refs/brood/worktrees/${name}`;
   const claim = `${allClaims}/${keyOf(id)}`;
