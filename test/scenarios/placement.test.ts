@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { allRuns, lead } from '../support/delegation.ts';
+import { allRuns, lead, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { allBut, exec, noCloud, PLACED, prepareWorldWith, startCloud, startPlacing } from '../support/placing.ts';
 import { conversationOf, created, sessionPath, startParent, subagents } from '../support/spawning.ts';
@@ -178,6 +178,31 @@ describe.skipIf(noCloud)(noCloud ?? 'placement', () => {
     ]);
     expect((await world.work('Cat', exec('echo $ON_TEST_HOST'))).toolResults[0]).toContain(world.cloud.sshd.dir);
     expect(world.cloud.made()).toHaveLength(1);
+  });
+
+  test("a message to a placed child's child brings back the machine and the worktree, or says why not", async () => {
+    const { api, model, cloud, work, inRepository } = await startPlacing({ idleMinutes: 0.005 });
+    const ann = await api.spawn('Ann', { ...PLACED, worktreeName: 'fix' });
+    (await model.next('Ann')).reply(spawn('Bob', { visible: true }), yieldTurn());
+    (await work('Bob', exec('echo draft > b.txt'))).reply('Done');
+    (await model.next('Ann')).reply('Done');
+    await api.ended(ann.runId);
+    const { sessionKey } = await runOf(api, 'Bob');
+    await api.ok('DELETE', `${sessionPath(ann.childSessionKey)}/worktree`);
+    await cloud.emptied();
+
+    cloud.breakDown();
+    const refused = await api.ended((await api.send(sessionKey, 'Again')).runId);
+    expect(refused).toMatchObject({ code: 'workplace_gone', error: expect.stringContaining('no quota') });
+
+    cloud.repair();
+    await api.send(sessionKey, 'Again');
+    (await work('Bob', exec('echo $ON_TEST_HOST >> b.txt; git add .; git commit -qm again'))).reply('Done');
+    await expect.poll(() => inRepository('git show brood/fix:b.txt || true')).toBe(`draft\n${cloud.sshd.dir}`);
+    await cloud.emptied();
+
+    await api.ok('DELETE', sessionPath(ann.childSessionKey));
+    expect((await api.ended((await api.send(sessionKey, 'Again')).runId)).error).toContain('has been deleted');
   });
 
   test('commits come back after a turn that does not end the run, and only orphans of ours are swept', async () => {

@@ -32,6 +32,9 @@ type Ready = Extract<PlacedMachine, { status: 'ready' }>;
 /** `saved`: all its work is here. `lost`: it is gone for good. */
 type Fetch = { outcome: 'saved' | 'lost' | 'failed'; warning?: string };
 
+const needsMachine = ({ turns, placement, remainsOf }: Session): boolean =>
+  turns.length > 0 || (placement?.wanted === true && !remainsOf);
+
 class Keeper {
   readonly #context: ServiceContext;
   readonly #claim: Claim;
@@ -58,15 +61,15 @@ class Keeper {
 
   step(): Promise<unknown> {
     const { machine } = this.#placement;
-    const needed = this.#session.turns.length > 0;
     switch (machine.status) {
       case 'absent':
         return this.#update((change, session) => {
-          const canStart = session.turns.length > 0 && session.worktree?.status === 'ready';
+          const canStart = needsMachine(session) && session.worktree?.status === 'ready';
           if (canStart) this.#goTo(change, session, { status: 'provisioning', id: change.newId() });
+          else if (session.placement?.wanted) this.#save(change, session, { wanted: undefined });
         });
       case 'provisioning':
-        return needed
+        return needsMachine(this.#session)
           ? this.#provision(machine.id)
           : this.#update((change, session) => this.#goTo(change, session, { ...machine, status: 'releasing' }));
       case 'ready':
@@ -113,11 +116,16 @@ class Keeper {
       const open = await records.runs(session.open);
       if (typeof made === 'string') {
         this.#goTo(change, session, { status: 'releasing', id });
-        const outcome = failed('placement_failed', `Its machine could not be made. ${made}`);
-        return failOpenRuns(change, session, open, outcome);
+        const error = `Its machine could not be made. ${made}`;
+        if (session.placement?.wanted) this.#save(change, session, { wanted: undefined, warning: error });
+        return failOpenRuns(change, session, open, failed('placement_failed', error));
       }
-      if (open.length === 0) return this.#goTo(change, session, { status: 'releasing', id });
-      this.#save(change, session, { machine: { status: 'ready', id, address: made }, warning: undefined });
+      if (open.length === 0 && !needsMachine(session)) return this.#goTo(change, session, { status: 'releasing', id });
+      this.#save(change, session, {
+        machine: { status: 'ready', id, address: made },
+        wanted: undefined,
+        warning: undefined,
+      });
       for (const run of open) if (run.progress.undispatched) noteProgress(change, run, { undispatched: undefined });
       scheduleFirstTurn(change, session);
       this.#lookAgain(change, change.now + this.#idleMs);
@@ -194,6 +202,7 @@ class Keeper {
       this.#save(change, session, { machine: { status: 'absent' } });
       change.add({ type: 'dropTimer', kind: 'machine', id: session.key });
       scheduleFirstTurn(change, session);
+      if (session.placement?.wanted) this.#lookAgain(change);
       if (isDiscarded(session)) change.add({ type: 'chore', kind: 'worktree', id: session.key });
     });
   }

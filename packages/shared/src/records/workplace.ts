@@ -59,8 +59,10 @@ export type PlacedMachine =
 export interface Placement extends MachineChoice {
   profileId: string;
   machine: PlacedMachine;
+  /** A session below waits for the machine to be made again. */
+  wanted?: true;
   /** Ended runs whose work is still on the machine. */
   unfetched?: string[];
-  /** What is amiss with the work that was last fetched. */
+  /** What is amiss with the work that was last fetched, or why a wanted machine could not be made. */
   warning?: string;
 }

@@ -26,7 +26,7 @@ async function equip(executor: Executor, turn: Turn): Promise<Equipment> {
     executor,
     turn,
     await executor.catalogue.additions(),
-    await findMachine(executor, turn.actor),
+    await findMachine(executor, turn.actor, turn.signal),
   );
   if (equipment.models.length === 0) {
     const chosen = run.spec.settings?.model ?? session.settings.model;

@@ -7,6 +7,7 @@ import { localMachine, type Machine } from '@brood/machines';
 import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import { type Actor, type Agent, bootstrapFileNames, cut, isReadOnly, isSandboxed, own } from '@brood/shared';
 import { RunFailure } from './failure.ts';
+import { awaitLent } from './lent-place.ts';
 
 /** No character takes more. */
 const MAX_UTF8_BYTES = 4;
@@ -31,22 +32,22 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
 }
 
 /** The way to the machine on which a session's tools run. One that is placed never falls back to this host. */
-export async function findMachine(context: ServiceContext, actor: Actor): Promise<() => Machine> {
+export async function findMachine(context: ServiceContext, actor: Actor, signal: AbortSignal): Promise<() => Machine> {
   const { session, config } = actor;
+  const withReady = (kind: 'worktree' | 'machine', key: string) =>
+    key === session.key ? session : awaitLent(context, kind, key, signal);
   const ownerKey = session.machineOf ?? session.place?.worktreeOf;
-  if (ownerKey === undefined) return () => machineHere(context, actor);
-  const { worktree, placement } =
-    (ownerKey === session.key ? session : await context.store.records.session(ownerKey)) ?? {};
-  const gone = (what: string) =>
-    new RunFailure(
-      'workplace_gone',
-      `The ${what} that it works in belongs to ${ownerKey}, and is gone. A message to that session brings it back.`,
-    );
-  if (worktree?.status !== 'ready') throw gone('worktree');
+  if (ownerKey !== undefined) await withReady('worktree', ownerKey);
   if (!session.machineOf) return () => machineHere(context, actor);
 
+  const { worktree, placement } = await withReady('machine', session.machineOf);
   const profile = own(config.cloudWorkers.profiles, placement?.profileId ?? '');
-  if (placement?.machine.status !== 'ready' || !profile) throw gone('machine');
+  if (worktree?.status !== 'ready' || placement?.machine.status !== 'ready' || !profile) {
+    throw new RunFailure(
+      'workplace_gone',
+      `Its machine is gone, or its profile "${placement?.profileId}" is no longer configured.`,
+    );
+  }
   const { address } = placement.machine;
   const { placeOn, remoteMachine } = await import('@brood/remote');
   return () => remoteMachine(address, profile, placeOn(address, worktree.checkout));
