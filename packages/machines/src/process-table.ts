@@ -1,5 +1,6 @@
 // What every kind of machine keeps track of, and allows, of its processes.
 import { randomBytes } from 'node:crypto';
+import { MAX_TIMER_MS } from '@brood/shared';
 import type { Command, MachineProcess } from './machine.ts';
 
 /** Enough for a few servers and watchers. One that has ended holds its output until collected, so it counts. */
@@ -8,8 +9,6 @@ const MAX_BACKGROUND_PROCESSES = 16;
 const MAX_RUNNING_PROCESSES = 64;
 /** A command is one argument to the shell, and Linux allows an argument 128 KiB. */
 const MAX_COMMAND_BYTES = 120_000;
-/** Node's timers fire at once when given more. */
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 /** Input that a process has not read waits in our memory. */
 const MAX_UNREAD_INPUT_BYTES = 1024 * 1024;
 
@@ -55,7 +54,7 @@ export class ProcessTable {
     if (Buffer.byteLength(command) > MAX_COMMAND_BYTES) {
       throw new Error(`A command may have at most ${MAX_COMMAND_BYTES} bytes. Write a script to a file and run that.`);
     }
-    if (timeoutMs > MAX_TIMEOUT_MS) throw new Error('A time limit may be at most 24 days.');
+    if (timeoutMs > MAX_TIMER_MS) throw new Error('A time limit may be at most 24 days.');
     if (this.#running.size >= MAX_RUNNING_PROCESSES) {
       throw new Error(`${MAX_RUNNING_PROCESSES} commands are running, which is the limit. Wait for one to end.`);
     }
