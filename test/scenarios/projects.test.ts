@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { noSandbox } from '../../packages/machines/test/fixture.ts';
 import { initRepository } from '../../services/worktree-provisioner/src/git/testing/fixtures.ts';
+import { runOf } from '../support/delegation.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
 import { exec, obeyCommands, repositoryAt, runIn, sh, worktreePath } from './projects-support.ts';
@@ -149,6 +150,25 @@ describe.skipIf(noSandbox)('set-up', () => {
     expect((await runIn(api, 'cat made.local')).result).toBe('script');
   });
 
+  const PLANT = "mkdir -p .brood; echo 'echo child > made.local' > .brood/worktree-setup.sh";
+  const COMMIT = 'git init -q; git -c user.name=A -c user.email=a@example.com commit -qm first --allow-empty';
+  const LINKED_SCRIPT = 'mkdir .brood; echo : > setup.sh; ln -s ../setup.sh .brood/worktree-setup.sh';
+
+  test.each([
+    ['behind a link', LINKED_SCRIPT, "echo 'echo child > made.local' > setup.sh", '.', /is a symbolic link/],
+    ['in place of a link', 'mkdir tools; ln -s tools .brood', `rm .brood; ${PLANT}`, '.', /\.brood is a symbolic link/],
+    ['in a nested repository', ':', `mkdir inner; cd inner; ${COMMIT}; ${PLANT}`, 'inner', /lies inside.*register/s],
+    ['in a repository of its making', 'rm -rf .git', `${COMMIT}; ${PLANT}`, '.', /No such file/],
+  ])('nor as it left it %s', async (_, userStep, childStep, cwd, outcome) => {
+    const { api, workspace } = await startProjects();
+    sh(workspace, userStep);
+
+    await runIn(api, childStep, { worktree: false });
+
+    const { result, error } = await runIn(api, 'cat made.local', { cwd: join(workspace, cwd) });
+    expect(error ?? result).toMatch(outcome);
+  });
+
   test.each([
     ['fails', 'echo no such package; exit 3', 'exited with 3: no such package', 600],
     ['hangs', 'sleep 600', 'did not finish within 1 s', 1],
@@ -208,6 +228,21 @@ describe.skipIf(noSandbox)('the life of a worktree', () => {
     expect(sh(worktree.path, 'git branch --show-current; cat a.txt b.txt made.local')).toBe(
       'side\nsecond\ndraft\nready',
     );
+  });
+
+  test("a message to a child that shares its parent's worktree brings that back", async () => {
+    const { api, model } = await startProjects();
+    const parent = await api.spawn('Parent', { worktree: true });
+    (await model.next('Parent')).reply(exec(work), spawn('Ann'), yieldTurn());
+    (await model.next('Ann')).reply('Done');
+    (await model.next('Parent')).reply('Done');
+    await api.ended(parent.runId);
+    await api.ok('DELETE', worktreePath(parent.childSessionKey));
+
+    await api.send((await runOf(api, 'Ann')).sessionKey, 'Again');
+    (await model.next('Ann')).reply(exec('cat b.txt'));
+
+    expect((await model.next('Ann')).toolResults[0]).toContain('draft');
   });
 
   test('one that cannot be saved stays, and the request says why', async () => {

@@ -15,6 +15,7 @@ const GIT_SETTINGS = ['config', 'hooks', 'config.worktree', 'commondir', 'module
  * Adds what bubblewrap must inherit to `descriptors`, which the caller closes even if this throws.
  */
 export function planMounts(reach: Reach, system: System, descriptors: number[]): { args: string[]; afterEnd(): void } {
+  for (const path of reach.frozen) makeMountPoint(path);
   const git = guardGit(reach);
   const own = [...reach.zones, ...git.zones].filter((zone) => isPresent(reach, zone.path));
   const outline = byDepth([...system.zones.filter((zone) => existsSync(zone.path)), ...own]);
@@ -49,6 +50,24 @@ export function planMounts(reach: Reach, system: System, descriptors: number[]):
     }
   }
   return { args: [...args, ...sealing], afterEnd: git.afterEnd };
+}
+
+/** A mount cannot keep a missing folder missing, or hold a link in place. */
+function makeMountPoint(path: string): void {
+  try {
+    mkdirSync(path);
+  } catch (error) {
+    // If we may not make it, neither may the command, unless it owns the folder above and so can unlock that.
+    const isOurs = statSync(dirname(path)).uid === process.getuid?.();
+    const code = errorCode(error);
+    if (code === 'EROFS' || (code === 'EACCES' && !isOurs)) return;
+    if (code !== 'EEXIST') throw new Error(`Commands are unavailable until ${path} can be made (${code}).`);
+  }
+  if (lstatSync(path).isSymbolicLink()) {
+    throw new Error(
+      `Commands are unavailable: ${path} is a symbolic link, which the sandbox cannot protect. Make it a folder.`,
+    );
+  }
 }
 
 function isPresent(reach: Reach, path: string): boolean {
@@ -101,10 +120,6 @@ function guardGit(reach: Reach): { zones: Zone[]; afterEnd(): void } {
       held?.release();
     }
   };
-  // A mount cannot keep a missing folder missing, so one in the repository that must stay as it is is made first.
-  for (const { path, access } of reach.zones) {
-    if (access === 'read' && dirname(path) === reach.root && !entryAt(path)) mkdirSync(path, { recursive: true });
-  }
   if (!entryAt(join(folder, 'hooks'))) tryInFolder('hooks', (path) => mkdirSync(path));
 
   const present = GIT_SETTINGS.filter((name) => entryAt(join(folder, name)));

@@ -11,6 +11,8 @@ export interface ReachOptions {
   readOnly?: boolean;
   /** More folders that can be read, at their own paths. */
   readable?: string[];
+  /** Folders directly in root that cannot be changed, nor made if they are missing. */
+  frozen?: string[];
   /** More folders that can be changed, at their own paths. */
   writable?: string[];
   /** Files and folders that stay out of reach, except for those above that lie inside them. They need not exist. */
@@ -42,15 +44,17 @@ export function zoneAt(zones: Zone[], path: string): Zone | undefined {
 export class Reach {
   readonly root: string;
   readonly cwd: string;
+  readonly frozen: string[];
   readonly zones: Zone[];
 
-  constructor({ root, cwd = '.', readOnly, readable = [], writable = [], hidden = [] }: ReachOptions) {
+  constructor({ root, cwd = '.', readOnly, readable = [], frozen = [], writable = [], hidden = [] }: ReachOptions) {
     try {
       this.root = realpathSync.native(root);
     } catch (cause) {
       throw new Error(`The working folder ${root} does not exist or cannot be opened.`, { cause });
     }
     this.cwd = resolve(this.root, cwd);
+    this.frozen = readOnly ? [] : frozen.map((name) => join(this.root, name));
     const grant = (folder: string, access: Zone['access']): Zone[] => {
       const given = resolve(root, folder);
       const path = destinationOf(given);
@@ -63,6 +67,7 @@ export class Reach {
       ...readable.flatMap((folder) => grant(folder, 'read')),
       ...writable.flatMap((folder) => grant(folder, access)),
       { path: this.root, access },
+      ...this.frozen.map((path): Zone => ({ path, access: 'read' })),
       ...hidden.map((path): Zone => ({ path: destinationOf(resolve(root, path)), access: 'hidden' })),
     ]);
   }

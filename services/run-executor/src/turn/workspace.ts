@@ -14,13 +14,14 @@ const MAX_UTF8_BYTES = 4;
 
 function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Machine {
   const { agent, session } = actor;
-  // A repository's set-up script runs with the network, so no session that works in the source may write it.
-  const { root = agent.workspace, cwd, readable = ['.brood'], writable } = session.place ?? {};
+  const { root = agent.workspace, cwd, readable = [], writable } = session.place ?? {};
   return localMachine({
     root,
     cwd,
     readable: session.attachmentsId ? [...readable, attachmentsFolder(dataDir, session.attachmentsId)] : readable,
     writable,
+    // A repository's set-up script runs with the network, so no session that works in the source may write it.
+    frozen: session.place?.worktreeOf ? [] : ['.brood'],
     // A workspace's is among those already, and a worktree has only what the user chose to put there.
     hidden:
       session.place?.project && !session.place.worktreeOf
