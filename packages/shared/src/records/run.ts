@@ -108,7 +108,7 @@ export interface WorktreeReport {
   base: string;
   head?: string;
   diffstat?: { files: number; insertions: number; deletions: number };
-  /** Why its commits could not be brought back. */
+  /** What the branch or the checkout lacks, and why. */
   error?: string;
 }
 
