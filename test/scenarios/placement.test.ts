@@ -205,6 +205,25 @@ describe.skipIf(noCloud)(noCloud ?? 'placement', () => {
     expect((await api.ended((await api.send(sessionKey, 'Again')).runId)).error).toContain('has been deleted');
   });
 
+  test("a submodule's files go to the machine, and the result says if changes to them stayed there", async () => {
+    const { api, work, inRepository } = await startPlacing();
+    inRepository('git clone -q . lib; git add lib; git commit -qm lib');
+    const resultOf = async (task, command) => {
+      const { runId } = await api.spawn(task, PLACED);
+      const call = await work(task, exec(command));
+      call.reply(call.toolResults[0]);
+      return api.ended(runId);
+    };
+
+    const [read, changed] = await Promise.all([
+      resultOf('Ann', 'cat lib/a.txt; git status -s'),
+      resultOf('Bob', 'echo x > lib/a.txt'),
+    ]);
+
+    expect([read.result, read.worktree.error]).toEqual([expect.stringMatching(/^first\s+\[exit code 0\]$/), undefined]);
+    expect(changed.worktree.error).toMatch(/submodules.*not brought back: lib/);
+  });
+
   test('commits come back after a turn that does not end the run, and only orphans of ours are swept', async () => {
     const world = await startPlacing({ sweepMinutes: 0.005 });
     const { cloud, work, inRepository } = world;

@@ -5,6 +5,7 @@ import { noSandbox } from '../../packages/machines/test/fixture.ts';
 import { initRepository } from '../../services/worktree-provisioner/src/git/testing/fixtures.ts';
 import { runOf } from '../support/delegation.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
+import { conversationOf } from '../support/spawning.ts';
 import { startWorld } from '../support/world.ts';
 import { exec, obeyCommands, repositoryAt, runIn, sh, worktreePath } from './projects-support.ts';
 
@@ -267,6 +268,20 @@ describe.skipIf(noSandbox)('the life of a worktree', () => {
     expect((await model.next('Ann')).toolResults[0]).toContain('side\ndraft');
   });
 });
+
+test.skipIf(noSandbox)(
+  'a child works with submodules in its sandbox, and it and its requester hear what is lacking',
+  async () => {
+    const script = "echo '*.psd filter=lfs' > .gitattributes; git add .; git commit -qm attributes; git clone -q . lib";
+    const { api, model } = await startProjects({ script });
+
+    const { result, worktree } = await runIn(api, 'git -C lib log --format=%s; echo x > lib/a.txt; git status -s');
+
+    expect(result).toBe('attributes\n m lib');
+    expect(worktree.error).toMatch(/only in the checkout: lib\..*Git LFS/);
+    expect(conversationOf(model.calls()[0])).toContain('Git LFS');
+  },
+);
 
 test.skipIf(noSandbox)('an awkward source works, or fails with its cause', async () => {
   const { api, model, workspace: folder } = await startWorld();

@@ -142,7 +142,8 @@ class Keeper {
     try {
       const { leftBehind, displaced } = await fetchWork(this.#checkout, address, this.#profile);
       const warnings = [
-        leftBehind.length > 0 && `These nested repositories were not brought back: ${leftBehind.join(', ')}.`,
+        leftBehind.length > 0 &&
+          `What is in these submodules or nested repositories was not brought back: ${leftBehind.join(', ')}.`,
         displaced && `The worktree had been changed here too; that state is in ${displaced}.`,
       ];
       return { outcome: 'saved', warning: warnings.filter(Boolean).join(' ') || undefined };

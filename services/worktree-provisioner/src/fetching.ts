@@ -1,12 +1,12 @@
 // The only git here that opens a connection.
 import { type ExecFileException, execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, readdir, rename, rm } from 'node:fs/promises';
+import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { abridge, type GitRemote } from '@brood/shared';
-import { ignoring } from './git/files.ts';
+import { namesIn } from './git/files.ts';
 
 const FETCH_TIMEOUT_MS = 20 * 60_000;
 /** Another replica may be moving the same refs. */
@@ -110,7 +110,7 @@ export async function fetchClone(path: string, url: string, remote: GitRemote): 
 }
 
 export async function discardDrafts(path: string): Promise<void> {
-  const names = (await readdir(dirname(path)).catch(ignoring('ENOENT'))) ?? [];
+  const names = (await namesIn(dirname(path))) ?? [];
   const drafts = names.filter((name) => name.startsWith(`${basename(path)}.draft-`));
   await Promise.all(drafts.map((name) => discard(join(dirname(path), name))));
 }

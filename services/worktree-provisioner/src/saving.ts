@@ -4,26 +4,34 @@ import { diffFile, replaceWhole, type ServiceContext } from '@brood/service';
 import { finishSaving, isFinal, messageOf, type WorktreeReport } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { checkoutOf, git } from './checkouts.ts';
-import type { Worktree } from './git/index.ts';
+import { listSome, type Worktree } from './git/worktree.ts';
 
 const HELD = {
   'checked-out': 'The branch is checked out, so it was not moved to the head.',
   'moved-by-user': 'The branch has other commits on it, so it was not moved to the head.',
 };
 
+const inOneText = (...sentences: (string | undefined)[]) => sentences.filter(Boolean).join(' ') || undefined;
+
 /** Brings a checkout's commits to its branch, and leaves its diff where the gateway can read it. */
 export async function syncAndReport({ dataDir }: ServiceContext, checkout: Worktree): Promise<WorktreeReport> {
   const { path, branch, base } = checkout;
   const { syncWorktree, diffWorktree } = await git();
   try {
-    const { head, diffstat, branchHeld } = await syncWorktree(checkout);
+    const { head, diffstat, branchHeld, uncaptured } = await syncWorktree(checkout);
     const file = diffFile(dataDir, path);
     await mkdir(dirname(file), { recursive: true });
     await replaceWhole(
       file,
       JSON.stringify(diffstat.files > 0 ? await diffWorktree(checkout) : { patch: '', truncated: false }),
     );
-    return { path, branch, base, head, diffstat, error: branchHeld && HELD[branchHeld] };
+    const error = inOneText(
+      branchHeld && HELD[branchHeld],
+      uncaptured &&
+        `What is in these submodules or nested repositories is only in the checkout: ${listSome(uncaptured)}.`,
+      checkout.shortfall,
+    );
+    return { path, branch, base, head, diffstat, error };
   } catch (error) {
     return { path, branch, base, error: messageOf(error) };
   }
@@ -44,7 +52,7 @@ export async function saveWork(context: ServiceContext, runId: string, claim: Cl
   const session = await store.records.session(ended.spec.sessionKey);
   const checkout = checkoutOf(session);
   const synced = checkout && (await syncAndReport(context, checkout));
-  const report = synced && { ...synced, error: session?.placement?.warning ?? synced.error };
+  const report = synced && { ...synced, error: inOneText(session?.placement?.warning, synced.error) };
   await store.transact(async (change) => {
     const run = await store.records.run(runId);
     if (run) finishSaving(change, run, report);

@@ -81,9 +81,14 @@ export class Tender {
   }
 
   #markReady(change: Change, session: Session, checkout: Worktree, error?: string): void {
-    const { path: root, cwd, readable, writable } = checkout;
+    const { path: root, cwd, readable, writable, shortfall } = checkout;
     const source = session.worktree?.status === 'requested' ? session.worktree.request.source : undefined;
     const project = source && 'cwd' in source ? source.project : session.place?.project;
+    if (source && shortfall) {
+      change.saveSession(session, {
+        notes: [...(session.notes ?? []), { text: shortfall, from: 'worktree-provisioner' }],
+      });
+    }
     this.#record(change, session, { status: 'ready', checkout, error });
     change.saveSession(session, { place: { root, cwd, readable, writable, worktreeOf: session.key, project } });
     scheduleFirstTurn(change, session);

@@ -107,6 +107,12 @@ printf '%s\n\000' "$state"
 printf '\000'
 [ ! -f "$tmp/said" ] || sed -n 's/^Ignoring path //p' "$tmp/said"`;
 
+/** Goes on from `DESCRIBE`, on a machine: the submodules in which a file was written after they came. */
+export const listChanged = (submodules: string[]): Script => sh`
+for name in ${submodules}; do
+  [ -z "$(find "./$name" -type f -newer "$own/planted" 2>/dev/null | head -n 1)" ] || printf '%s/\n' "$name"
+done`;
+
 /** Prints a pack of what `wanted` needs, for a side that has `known`. */
 export const pack = (wanted: string[], known: string[]): Script => sh`${ENTER}
 printf '%s\n' ${wanted} >"$tmp/revisions"
@@ -132,10 +138,10 @@ fi
 apply ${next}`;
 
 /**
- * Prints a tar of all that a new machine needs: ignored files, and in `.git` the rules that ignore them, where the
+ * Prints a tar of all that a new machine needs: ignored files, the files of submodules, and in `.git` the rules that ignore them, where the
  * history stops, and a pack.
  */
-export const seed = (wanted: string[], base: string): Script => sh`${ENTER}
+export const seed = (wanted: string[], base: string, submodules: string[]): Script => sh`${ENTER}
 mkdir -p "$tmp/seed/.git/info"
 [ ! -f .git/info/exclude ] || cp .git/info/exclude "$tmp/seed/.git/info/"
 {
@@ -149,6 +155,9 @@ mkdir -p "$tmp/seed/.git/info"
 plain pack-objects --quiet --revs --delta-base-offset --stdout <"$tmp/revisions" >"$tmp/seed/.git/seed.pack"
 [ ! -f .git/index ] || cp .git/index "$tmp/index"
 plain ls-files -z --others --ignored --exclude-standard >"$tmp/names"
+for name in ${submodules}; do
+  [ ! -d "$name" ] || find "./$name" -name .git -prune -o ! -type d -print0 >>"$tmp/names"
+done
 tar -cf - --null -T "$tmp/names" -C "$tmp/seed" .git`;
 
 /** Reads that tar, and makes the checkout from nothing, unless it has been made before. */

@@ -7,7 +7,7 @@ import { posix } from 'node:path';
 import type { Address, Checkout, Profile } from '@brood/shared';
 import { Link } from '../link/link.ts';
 import { sh } from '../link/script.ts';
-import { DESCRIBE, pack, plant, receive, seed } from './scripts.ts';
+import { DESCRIBE, listChanged, pack, plant, receive, seed } from './scripts.ts';
 import { type Side, withSides } from './sides.ts';
 import { type Description, parseDescription, type State } from './state.ts';
 
@@ -17,7 +17,7 @@ export interface Fetched {
   changed: boolean;
   /** The worktree had been changed on our side too. This ref in it holds what the machine's work replaced. */
   displaced?: string;
-  /** Repositories that the child made inside its checkout. Git cannot carry them, so they stay on the machine. */
+  /** Nested repositories and changed submodules. Git cannot carry them, so they stay on the machine. */
   leftBehind: string[];
 }
 
@@ -36,7 +36,7 @@ export async function sendWork(worktree: Checkout, address: Address, profile: Pr
   const place = placeOn(address, worktree);
   await transfer(worktree, address, profile, async (here, there, ours, theirs) => {
     if (!theirs) {
-      const parcel = await here.pack(seed(ours.state.objects, worktree.base));
+      const parcel = await here.pack(seed(ours.state.objects, worktree.base, submodulesOf(worktree)));
       // Git carries no empty folder, and the working folder may be one.
       await there.run(sh`${plant(ours.state.text, parcel.bytes)}; mkdir -p ${place.cwd}`, parcel);
     } else if (theirs.state.text !== ours.state.text) {
@@ -61,6 +61,12 @@ export function fetchWork(worktree: Checkout, address: Address, profile: Profile
   });
 }
 
+/** The outermost ones, which hold the others. */
+function submodulesOf({ submodules = [] }: Checkout): string[] {
+  const paths = submodules.map(({ path }) => path);
+  return paths.filter((path) => !paths.some((outer) => path.startsWith(`${outer}/`)));
+}
+
 function transfer<T>(
   worktree: Checkout,
   address: Address,
@@ -73,7 +79,8 @@ function transfer<T>(
   return withSides(worktree, far, format, async (here, there) => {
     const [ours, theirs] = await Promise.all([
       here.run(DESCRIBE),
-      there.run(sh`[ -f "$own/planted" ] || exit 0; ${DESCRIBE}`),
+      there.run(sh`[ -f "$own/planted" ] || exit 0; ${DESCRIBE}
+${listChanged(submodulesOf(worktree))}`),
     ]);
     return job(here, there, parseDescription(ours), theirs.length > 0 ? parseDescription(theirs) : undefined);
   });

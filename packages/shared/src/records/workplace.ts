@@ -33,6 +33,7 @@ export interface Checkout {
   base: string;
   readable: string[];
   writable: string[];
+  submodules?: { path: string }[];
 }
 
 export type ManagedWorktree = { setup?: Setup } & (

@@ -5,10 +5,10 @@
  */
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, rename, rm } from 'node:fs/promises';
+import { mkdir, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { entryAt, ignoring } from './files.ts';
+import { entryAt, ignoring, namesIn } from './files.ts';
 import { type Home, WorktreeError } from './worktree.ts';
 
 type Kind = 'create' | 'read' | 'remove' | 'restore' | 'trash';
@@ -37,7 +37,7 @@ export async function inAttempt<T>(home: Home, kind: Kind, work: (attempt: strin
 export async function sweep(home: Home, ...kinds: Kind[]): Promise<void> {
   const folder = attemptsFolder(home);
   const prefixes = [...kinds, 'trash' as const].map((kind) => prefixOf(home, kind));
-  for (const name of (await readdir(folder).catch(ignoring('ENOENT'))) ?? []) {
+  for (const name of (await namesIn(folder)) ?? []) {
     if (!prefixes.some((prefix) => name.startsWith(prefix))) continue;
     const trash = newAttempt(home, 'trash');
     await rename(join(folder, name), trash).catch(ignoring('ENOENT'));

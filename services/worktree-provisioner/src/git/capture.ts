@@ -1,32 +1,75 @@
 /** Reads a child's work into a view, changing nothing of the child's. */
-import { link, readdir } from 'node:fs/promises';
+import { link } from 'node:fs/promises';
+import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { listUntracked } from './checkout.ts';
-import { entryAt, ignoring, nameAsText } from './files.ts';
+import { entryAt, nameAsText, namesIn, realPathOf, within } from './files.ts';
 import { findCommit, git, gitLine, gitList, type Place } from './run.ts';
-import type { History, Work } from './snapshot.ts';
+import { type History, headCommit, type Work } from './snapshot.ts';
 import { viewOfChild } from './view.ts';
-import { homeOf, type Worktree, WorktreeError } from './worktree.ts';
+import { type Home, homeOf, type Worktree, WorktreeError } from './worktree.ts';
 
 const SUBMODULE_MODE = '160000';
+
+type Checkout = Pick<Worktree, 'path' | 'gitDir' | 'base' | 'submodules'>;
 
 export interface Capture {
   view: Place;
   work: Work;
-  /** Nested repositories and filled submodule folders: a git tree cannot hold what is in them. */
-  uncaptured: string[];
+  /** Nested repositories, and submodules that are not as they were checked out: a git tree cannot hold those. */
+  findUncaptured(): Promise<string[]>;
 }
 
 export async function capture(worktree: Worktree, attempt: string): Promise<Capture> {
-  const view = await viewOfChild(worktree, attempt);
-  const [history, { staged, submodules }] = await Promise.all([readHistory(view), readStaged(view)]);
-  const { files, nested } = await readFiles(view, worktree, staged, submodules);
-  const uncaptured = [...nested, ...(await thoseFilled(worktree.path, submodules))].map(nameAsText);
+  const captured = await read(worktree, attempt, homeOf(worktree));
   // Files that went because another call removed the checkout must not pass for the child's deletions.
   if (!(await entryAt(worktree.path)) || !(await entryAt(attempt))) {
     throw new WorktreeError(`${worktree.path} was removed while it was being read.`);
   }
-  return { view, work: { ...history, staged, files }, uncaptured };
+  return captured;
+}
+
+/** A submodule has no `home`, so each of its files is read. */
+async function read(checkout: Checkout, attempt: string, home?: Home): Promise<Capture> {
+  const view = await viewOfChild(checkout, attempt);
+  const [history, { staged, submodules }] = await Promise.all([readHistory(view), readStaged(view)]);
+  const { files, nested } = await readFiles({ ...view, workTree: checkout.path }, home, staged, submodules);
+  async function findUncaptured() {
+    const found = nested.map(nameAsText);
+    for (const folder of submodules.map(nameAsText)) {
+      const path = join(checkout.path, folder);
+      const isFilled = (await entryAt(path))?.isDirectory() && (await namesIn(path))?.length;
+      if (isFilled && !(await isUntouched(checkout, folder, attempt).catch(() => false))) found.push(folder);
+    }
+    return found;
+  }
+  return { view, work: { ...history, staged, files }, findUncaptured };
+}
+
+/** Whether a folder is a submodule that we filled, and holds nothing of the child's but ignored files. */
+async function isUntouched(
+  { path: top, submodules = [] }: Checkout,
+  folder: string,
+  attempt: string,
+): Promise<boolean> {
+  const path = join(top, folder);
+  const filled = submodules.find((one) => one.path === folder);
+  if (!filled || (await realPathOf(path)) !== path) return false;
+  const { gitDir, commit } = filled;
+  const inner = submodules.flatMap((one) => {
+    const inside = within(folder, one.path);
+    return inside ? [{ ...one, path: inside }] : [];
+  });
+  const { view, work, findUncaptured } = await read({ path, gitDir, base: commit, submodules: inner }, attempt);
+  const tree = await gitLine(view, ['rev-parse', `${commit}^{tree}`]);
+  // Asked of the user's own, since the child may hold the only copy by now.
+  if (!(await findCommit({ gitDir }, commit))) return false;
+  return (
+    [headCommit(work), ...Object.values(work.refs)].every((tip) => tip === commit) &&
+    [work.staged, work.files].every((one) => one === tree) &&
+    work.stash.length === 0 &&
+    (await findUncaptured()).length === 0
+  );
 }
 
 async function readHistory(view: Place): Promise<History> {
@@ -65,35 +108,24 @@ async function readStaged(view: Place) {
 }
 
 /** What `git add --all` would stage. That command runs git inside each submodule, under the child's configuration. */
-async function readFiles(view: Place, worktree: Worktree, staged: string, submodules: string[]) {
-  const home = homeOf(worktree);
-  const place = { ...view, workTree: worktree.path, indexFile: join(view.gitDir, 'files-index') };
+async function readFiles(view: Place, home: Home | undefined, staged: string, submodules: string[]) {
+  const place = { ...view, indexFile: join(view.gitDir, 'files-index') };
   const update = async (flags: string[], names: string[]) => {
     if (names.length > 0) await gitList(place, ['update-index', ...flags, '-z', '--stdin'], names);
   };
   const differing = (filter: string) =>
     gitList(place, ['diff-files', '-z', '--name-only', '--ignore-submodules=all', `--diff-filter=${filter}`]);
 
-  await link(home.index, place.indexFile);
+  if (home) await link(home.index, place.indexFile);
   await git(place, ['read-tree', '--reset', '-i', staged]);
   await update(['--assume-unchanged'], submodules);
   await update(['--force-remove'], await differing('D'));
   await update(['--remove'], await differing('d'));
-  const untracked = await listUntracked(place, home.exclude);
+  const untracked = await listUntracked(place, home?.exclude ?? devNull);
   const isRepository = (name: string) => name.endsWith('/');
   await update(
     ['--add', '--remove', '--replace'],
     untracked.filter((name) => !isRepository(name)),
   );
   return { files: await gitLine(place, ['write-tree']), nested: untracked.filter(isRepository) };
-}
-
-async function thoseFilled(checkout: string, folders: string[]): Promise<string[]> {
-  const filled = [];
-  for (const folder of folders) {
-    const path = join(checkout, nameAsText(folder));
-    const isFolder = (await entryAt(path))?.isDirectory();
-    if (isFolder && (await readdir(path).catch(ignoring('ENOENT')))?.length) filled.push(folder);
-  }
-  return filled;
 }

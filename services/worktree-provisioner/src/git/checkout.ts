@@ -1,33 +1,22 @@
 /** Builds a checkout in an attempt's folder, where no child can reach it yet, and then puts it in place. */
 import { appendFile, copyFile, mkdir, rename, stat, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readSmallFile } from './files.ts';
+import { entryAt, namesIn, readSmallFile, realPathOf } from './files.ts';
 import { makeGitDir, quoted } from './git-dir.ts';
 import { copyIncluded } from './include.ts';
-import { BROOD_IDENTITY, git, gitList, gitShared, type Place } from './run.ts';
-import { type Home, type Worktree, WorktreeError } from './worktree.ts';
+import { BROOD_IDENTITY, findCommit, git, gitList, gitShared, type Place } from './run.ts';
+import { type Home, type Submodule, type Worktree, WorktreeError } from './worktree.ts';
 
-export const placeOf = ({ checkout }: Home): Place => ({ gitDir: join(checkout, '.git'), workTree: checkout });
+export const placeOf = ({ checkout }: Pick<Home, 'checkout'>): Place => ({
+  gitDir: join(checkout, '.git'),
+  workTree: checkout,
+});
 
 /** Fills the draft with the files of `commit`, and with those that `.worktreeinclude` names. */
 export async function checkOut(draft: Home, from: Pick<Worktree, 'gitDir' | 'origin'>, commit: string): Promise<void> {
   const place = placeOf(draft);
-  const [settings, exclude] = await Promise.all([
-    readSettings(from.gitDir),
-    readSmallFile(join(from.gitDir, 'info/exclude')),
-    mkdir(draft.checkout),
-  ]);
-  const config = [
-    '[core]\n\tbare = false\n',
-    // Packing would drop the child's own copy of whatever the user's repository has for now.
-    '[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n',
-    `[user]\n\tname = ${quoted(settings.name)}\n\temail = ${quoted(settings.email)}\n`,
-  ];
-  await makeGitDir(place.gitDir, from.gitDir, commit, config.join(''));
-  await git(place, ['read-tree', '--reset', '-u', commit]).catch((cause: Error) => {
-    const hint = settings.isPartialClone ? ' It is a partial clone, and Brood does not fetch what it lacks.' : '';
-    throw new WorktreeError(`Cannot check out ${commit} from ${from.gitDir}.${hint} ${cause.message}`, { cause });
-  });
+  const [exclude] = await Promise.all([readSmallFile(join(from.gitDir, 'info/exclude')), mkdir(draft.checkout)]);
+  await fill(draft.checkout, from.gitDir, commit);
 
   // Git rereads files that are as new as the index, so the copy must be no newer than the original.
   const index = join(place.gitDir, 'index');
@@ -38,6 +27,33 @@ export async function checkOut(draft: Home, from: Pick<Worktree, 'gitDir' | 'ori
   await writeFile(draft.exclude, `${exclude ?? ''}\n`);
   await keepIgnored(draft, await copyIncluded(from.origin, draft.checkout));
   await copyFile(draft.exclude, join(place.gitDir, 'info/exclude'));
+}
+
+/** Gives an empty folder the files of `commit`, and a git directory that borrows the objects of `lender`. */
+async function fill(folder: string, lender: string, commit: string): Promise<void> {
+  const place = placeOf({ checkout: folder });
+  const settings = await readSettings(lender);
+  const config = [
+    '[core]\n\tbare = false\n',
+    // Packing would drop the child's own copy of whatever the user's repository has for now.
+    '[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n',
+    `[user]\n\tname = ${quoted(settings.name)}\n\temail = ${quoted(settings.email)}\n`,
+  ];
+  await makeGitDir(place.gitDir, lender, commit, config.join(''));
+  await git(place, ['read-tree', '--reset', '-u', commit]).catch((cause: Error) => {
+    const hint = settings.isPartialClone ? ' It is a partial clone, and Brood does not fetch what it lacks.' : '';
+    throw new WorktreeError(`Cannot check out ${commit} from ${lender}.${hint} ${cause.message}`, { cause });
+  });
+}
+
+/** Passes over one whose folder the child has since taken away, or whose commit the user no longer has. */
+export async function fillSubmodules(draft: Home, submodules: Submodule[] = []): Promise<void> {
+  for (const { path, gitDir, commit } of submodules) {
+    const folder = join(draft.checkout, path);
+    const isWaiting = (await realPathOf(folder)) === folder && (await namesIn(folder))?.length === 0;
+    if (isWaiting && (await entryAt(gitDir)) && (await findCommit({ gitDir }, commit)))
+      await fill(folder, gitDir, commit);
+  }
 }
 
 async function readSettings(gitDir: string) {

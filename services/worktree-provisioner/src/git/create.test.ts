@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
@@ -103,18 +103,6 @@ describe('sources', () => {
     await restoreWorktree(worktree);
     expect(sh(source, 'git fsck --no-dangling; git rev-parse brood/task')).toBe(head);
     expect(sh(worktree.path, 'git log --format=%H').split('\n')[0]).toBe(head);
-  });
-
-  test('submodules stay as empty folders, and one can be the source itself', async () => {
-    const { repo, create } = project();
-    sh(repo, 'git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib');
-    const worktree = await create();
-    expect(readdirSync(join(worktree.path, 'lib'))).toEqual([]);
-    expect((await syncWorktree(worktree)).diffstat.files).toBe(0);
-
-    sh(worktree.path, 'echo work > lib/new.txt');
-    await expect(removeWorktree(worktree)).rejects.toThrow(/submodule: lib/);
-    expect((await create({ id: 'lib', source: join(repo, 'lib') })).repository).toBe(join(repo, 'lib'));
   });
 
   test.runIf(process.getuid?.() === 0)("another user's repository gets no file owned by root", async () => {

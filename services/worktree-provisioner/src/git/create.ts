@@ -1,11 +1,12 @@
 import { mkdir, mkdtemp, realpath, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { inAttempt, sweep, untilSettled } from './attempts.ts';
-import { checkOut, publish, writeRefs } from './checkout.ts';
+import { checkOut, fillSubmodules, publish, writeRefs } from './checkout.ts';
 import { entryAt, ignoring, makeFolders } from './files.ts';
 import { objectsOf, openRepository, readRefs, swapRefs } from './repository.ts';
 import { findCommit, type Place } from './run.ts';
 import { openSource, readRecord, type Source } from './source.ts';
+import { survey } from './survey.ts';
 import { type Home, homeAt, keyOf, refsOf, type Worktree, WorktreeError, worktreesFolder } from './worktree.ts';
 
 const NAME = /^[a-z0-9][a-z0-9-]{0,63}$/;
@@ -54,18 +55,12 @@ export async function alreadyMade(home: Home): Promise<Worktree | undefined> {
 async function make(request: WorktreeRequest, home: Home, attempt: string): Promise<Worktree> {
   const source = await openSource(request.source, request.dataDir);
   const { repository, gitDir, origin, subfolder } = source;
-  let built: { draft: Home; base: string } | undefined;
+  let built: Awaited<ReturnType<typeof build>> | undefined;
 
   return untilSettled(async () => {
     const { name, refs, claimedBase, hasBranch } = await chooseName(source.place, request);
     const base = claimedBase ?? built?.base ?? (await pinBase(source, request.baseRef));
-    if (built?.base !== base) {
-      built = { draft: homeAt(await mkdtemp(join(attempt, 'draft-'))), base };
-      await checkOut(built.draft, source, base);
-      if (!(await makeFolders(built.draft.checkout, subfolder))) {
-        throw new WorktreeError(`${subfolder} is not a folder in the base commit ${base}.`);
-      }
-    }
+    if (built?.base !== base) built = await build(source, base, attempt);
     await writeRefs(built.draft, refs.branch, { [refs.branch]: base });
     await mkdir(home.folder, { recursive: true });
     await symlink(gitDir, home.claimedIn).catch(ignoring('EEXIST'));
@@ -86,12 +81,27 @@ async function make(request: WorktreeRequest, home: Home, attempt: string): Prom
       repository,
       gitDir,
       origin,
-      readable: [objectsOf(gitDir)],
+      readable: [source, ...(built.extras.submodules ?? [])].map((lender) => objectsOf(lender.gitDir)),
       writable: [path],
+      ...built.extras,
     };
     await publish(built.draft, home, worktree);
     return worktree;
   });
+}
+
+async function build(source: Source, base: string, attempt: string) {
+  const draft = homeAt(await mkdtemp(join(attempt, 'draft-')));
+  const surveyed = survey(source, base);
+  // If both fail, the checkout's error tells more.
+  surveyed.catch(() => {});
+  await checkOut(draft, source, base);
+  const extras = await surveyed;
+  await fillSubmodules(draft, extras.submodules);
+  if (!(await makeFolders(draft.checkout, source.subfolder))) {
+    throw new WorktreeError(`${source.subfolder} is not a folder in the base commit ${base}.`);
+  }
+  return { draft, base, extras };
 }
 
 /** The name that this id has claimed, else the first free one. Suffixes come from the id, so rivals don't queue. */

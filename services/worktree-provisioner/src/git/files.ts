@@ -1,5 +1,5 @@
 import { constants, type Stats } from 'node:fs';
-import { lstat, mkdir, open } from 'node:fs/promises';
+import { lstat, mkdir, open, readdir, realpath } from 'node:fs/promises';
 import { join, relative, sep } from 'node:path';
 
 /** Far more than any pointer file, ignore list or list of shallow commits holds. */
@@ -14,6 +14,13 @@ export const ignoring =
 
 /** What is at `path` itself: a symlink is not followed. */
 export const entryAt = (path: string): Promise<Stats | undefined> => lstat(path).catch(ignoring('ENOENT', 'ENOTDIR'));
+
+export const realPathOf = (path: string): Promise<string | undefined> =>
+  realpath(path).catch(ignoring('ENOENT', 'ENOTDIR'));
+
+/** Undefined if there is no such folder. */
+export const namesIn = (folder: string): Promise<string[] | undefined> =>
+  readdir(folder).catch(ignoring('ENOENT', 'ENOTDIR'));
 
 /** The text of a regular file. A symlink or a pipe counts as no file. */
 export async function readSmallFile(path: string): Promise<string | undefined> {

@@ -2,9 +2,8 @@
  * Finds the repository that a folder belongs to. The folder may be an agent's workspace, where the agent can write
  * pointers of its own, so one is followed only if the other end points back.
  */
-import { realpath } from 'node:fs/promises';
 import { basename, dirname, join, relative, resolve } from 'node:path';
-import { entryAt, ignoring, readSmallFile } from './files.ts';
+import { entryAt, readSmallFile, realPathOf } from './files.ts';
 import { gitLine } from './run.ts';
 import { WorktreeError } from './worktree.ts';
 
@@ -65,8 +64,6 @@ async function checkoutOf(gitDir: string): Promise<string | undefined> {
   const workTree = await gitLine({ gitDir }, ['config', '--file=config', 'core.worktree'], { mayFindNothing: true });
   return workTree ? realPathOf(resolve(gitDir, workTree)) : undefined;
 }
-
-const realPathOf = (path: string) => realpath(path).catch(ignoring('ENOENT', 'ENOTDIR'));
 
 async function isGitDir(folder: string): Promise<boolean> {
   return (await Promise.all(['HEAD', 'objects', 'refs'].map((name) => entryAt(join(folder, name))))).every(Boolean);

@@ -8,10 +8,7 @@ import { openRepository, readRefs, swapRefs } from './repository.ts';
 import type { Place } from './run.ts';
 import { readSnapshot, writeSnapshot } from './snapshot.ts';
 import { sendObjects } from './view.ts';
-import { homeOf, refsOf, type Worktree, WorktreeError } from './worktree.ts';
-
-/** Enough names to recognise the trouble by. */
-const MAX_NAMES_IN_ERROR = 5;
+import { homeOf, listSome, refsOf, type Worktree, WorktreeError } from './worktree.ts';
 
 /**
  * Syncs the branch, saves the child's work at the ref `snapshot`, and only then deletes the checkout.
@@ -38,11 +35,12 @@ export async function removeWorktree(worktree: Worktree): Promise<{ snapshot: st
 async function save(repository: Place, worktree: Worktree, attempt: string): Promise<true | undefined> {
   const refs = refsOf(worktree);
   const found = await readRefs(repository, Object.values(refs));
-  const { view, work, uncaptured } = await capture(worktree, attempt);
+  const { view, work, findUncaptured } = await capture(worktree, attempt);
+  const uncaptured = await findUncaptured();
   if (uncaptured.length > 0) {
     throw new WorktreeError(
-      `${worktree.path} stays, because a snapshot cannot hold what is in a nested repository or a submodule: ` +
-        `${uncaptured.slice(0, MAX_NAMES_IN_ERROR).join(', ')}. Move or delete that first.`,
+      `${worktree.path} stays, because a snapshot cannot hold what is in a nested repository or a changed submodule: ` +
+        `${listSome(uncaptured)}. Move or delete that first.`,
     );
   }
   const previous = found.get(refs.snapshot);

@@ -1,9 +1,9 @@
 /** The user's repository. All we ever write there is objects, and refs under `brood`. */
-import { readdir, rm } from 'node:fs/promises';
+import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Batches } from './batches.ts';
-import { entryAt, ignoring, readSmallFile } from './files.ts';
+import { entryAt, namesIn, readSmallFile } from './files.ts';
 import { git, type Place } from './run.ts';
 import { WorktreeError } from './worktree.ts';
 
@@ -113,7 +113,7 @@ export async function isCheckedOut(repository: Place, branch: string): Promise<b
   const { gitDir } = repository;
   const listed = await git(repository, ['worktree', 'list', '--porcelain']);
   if (listed.split('\n').includes(`branch refs/heads/${branch}`)) return true;
-  const linked = (await readdir(join(gitDir, 'worktrees')).catch(ignoring('ENOENT'))) ?? [];
+  const linked = (await namesIn(join(gitDir, 'worktrees'))) ?? [];
   for (const folder of [gitDir, ...linked.map((name) => join(gitDir, 'worktrees', name))]) {
     for (const file of ['rebase-merge/head-name', 'rebase-apply/head-name', 'BISECT_START']) {
       const name = await readSmallFile(join(folder, file));

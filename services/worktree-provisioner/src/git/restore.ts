@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { inAttempt, sweep, untilSettled } from './attempts.ts';
-import { checkOut, placeOf, publish, writeRefs } from './checkout.ts';
+import { checkOut, fillSubmodules, placeOf, publish, writeRefs } from './checkout.ts';
 import { entryAt, makeFolders } from './files.ts';
 import { openRepository, readRefs, swapRefs } from './repository.ts';
 import { git, type Place, signature } from './run.ts';
@@ -20,6 +20,7 @@ export async function restoreWorktree(worktree: Worktree): Promise<void> {
     const place = placeOf(draft);
     await checkOut(draft, worktree, saved.commit);
     await git(place, ['read-tree', '--reset', saved.staged]);
+    await fillSubmodules(draft, worktree.submodules);
     await makeFolders(draft.checkout, relative(worktree.path, worktree.cwd));
     await writeRefs(draft, saved.head, saved.refs);
     await writeStash(place.gitDir, saved.stash);

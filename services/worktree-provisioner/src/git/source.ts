@@ -1,7 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative, resolve, sep } from 'node:path';
 import { inAttempt } from './attempts.ts';
-import { entryAt, ignoring, readSmallFile, within } from './files.ts';
+import { entryAt, readSmallFile, realPathOf, within } from './files.ts';
 import { locate } from './locate.ts';
 import { openRepository } from './repository.ts';
 import { findCommit, type Place } from './run.ts';
@@ -41,7 +41,7 @@ async function managedAt(path: string, dataDir: string): Promise<Worktree | stri
   const inside =
     within(worktreesFolder(dataDir), path) ??
     within(folder, path) ??
-    within(folder, (await realpath(path).catch(ignoring('ENOENT', 'ENOTDIR'))) ?? resolve(path));
+    within(folder, (await realPathOf(path)) ?? resolve(path));
   if (inside === undefined) return path;
   const cwd = join(folder, inside);
   const worktree = await readRecord(homeAt(join(folder, inside.split(sep)[0] ?? '')));

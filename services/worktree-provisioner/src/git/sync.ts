@@ -19,6 +19,8 @@ export interface SyncResult {
   diffstat: { files: number; insertions: number; deletions: number };
   /** Set if the branch was left alone. The user's repository has `head` all the same. */
   branchHeld?: BranchHeld;
+  /** Nested repositories and changed submodules. What is in them is in neither the branch nor the diffstat. */
+  uncaptured?: string[];
 }
 
 /** Brings the child's commits to its branch in the user's repository. */
@@ -28,7 +30,7 @@ export async function syncWorktree(worktree: Worktree): Promise<SyncResult> {
     untilSettled(async () => {
       const refs = refsOf(worktree);
       const found = await readRefs(repository, Object.values(refs));
-      const { view, work, isRemoved } = await currentWork(repository, worktree, attempt);
+      const { view, work, findUncaptured, isRemoved } = await currentWork(repository, worktree, attempt);
       const head = await resultOf(view, worktree, work);
       await sendObjects(view, repository, head, worktree.base);
       const { swaps, branchHeld } = await planDelivery(repository, worktree, found, head);
@@ -38,7 +40,8 @@ export async function syncWorktree(worktree: Worktree): Promise<SyncResult> {
       const summary = await git(view, [...DIFF, '--shortstat', worktree.base, work.files]);
       const count = (word: string) => Number(summary.match(new RegExp(`(\\d+) ${word}`))?.[1] ?? 0);
       const diffstat = { files: count('file'), insertions: count('insertion'), deletions: count('deletion') };
-      return { head, diffstat, branchHeld };
+      const uncaptured = await findUncaptured();
+      return { head, diffstat, branchHeld, ...(uncaptured.length > 0 && { uncaptured }) };
     }),
   );
 }
@@ -60,7 +63,12 @@ async function currentWork(
   repository: Place,
   worktree: Worktree,
   attempt: string,
-): Promise<Pick<Capture, 'view' | 'work'> & { isRemoved?: true }> {
+): Promise<Capture & { isRemoved?: true }> {
   if (await entryAt(worktree.path)) return capture(worktree, attempt);
-  return { view: await emptyView(worktree, attempt), work: await readSnapshot(repository, worktree), isRemoved: true };
+  return {
+    view: await emptyView(worktree, attempt),
+    work: await readSnapshot(repository, worktree),
+    findUncaptured: async () => [],
+    isRemoved: true,
+  };
 }

@@ -11,6 +11,8 @@ const configureCommands = (root: string) => String.raw`
   for key in core.fsmonitor core.alternateRefsCommand filter.x.clean filter.x.smudge diff.x.textconv diff.external
   do git config $key ${root}/mark; done`;
 
+const ATTRIBUTES = "echo '* filter=x diff=x' > .gitattributes; git add .; git commit -qm attributes";
+
 /** A second repository, which nothing that Brood does for the first may read or change. */
 function neighbour(root: string) {
   const commit = sh(
@@ -23,7 +25,6 @@ function neighbour(root: string) {
 
 test('no hook, filter or other configured command runs, of the repository or the child', async () => {
   const { root, repo, create } = project();
-  const ATTRIBUTES = "echo '* filter=x diff=x' > .gitattributes; git add .; git commit -qm attributes";
   sh(repo, `echo '*.env' > .worktreeinclude; echo key > a.env; ${ATTRIBUTES}; ${configureCommands(root)}`);
   const worktree = await create();
   sh(
@@ -41,6 +42,18 @@ test('no hook, filter or other configured command runs, of the repository or the
 
   sh(repo, 'git status');
   expect(existsSync(join(root, 'ran'))).toBe(true);
+});
+
+test("nor does one of a submodule, the user's or the child's", async () => {
+  const { root, repo, create } = project();
+  sh(repo, `mkdir lib; cd lib; ${initRepository()}; ${ATTRIBUTES}; cd ..; git add lib; git commit -qm lib`);
+  sh(join(repo, 'lib'), configureCommands(root));
+  const worktree = await create();
+  sh(join(worktree.path, 'lib'), `${configureCommands(root)}; cat .gitattributes; touch .gitattributes`);
+  await syncWorktree(worktree);
+  await removeWorktree(worktree);
+  await restoreWorktree(worktree);
+  expect(existsSync(join(root, 'ran'))).toBe(false);
 });
 
 test.each([

@@ -25,13 +25,16 @@ const PASSES = [
 ];
 
 /** A view that has the objects of the user's repository and nothing of the child's. */
-export async function emptyView(worktree: Worktree, attempt: string): Promise<Place> {
+export async function emptyView(worktree: Pick<Worktree, 'gitDir' | 'base'>, attempt: string): Promise<Place> {
   const gitDir = join(await mkdtemp(join(attempt, 'view-')), 'git');
   await makeGitDir(gitDir, worktree.gitDir, worktree.base, '[core]\n\tbare = true\n\tquotePath = false\n');
   return { gitDir };
 }
 
-export async function viewOfChild(worktree: Worktree, attempt: string): Promise<Place> {
+export async function viewOfChild(
+  worktree: Pick<Worktree, 'path' | 'gitDir' | 'base'>,
+  attempt: string,
+): Promise<Place> {
   const view = await emptyView(worktree, attempt);
   const childGitDir = join(worktree.path, '.git');
   await rm(join(view.gitDir, 'HEAD'));

@@ -21,12 +21,30 @@ export interface Worktree {
   /** What a sandbox must mount, each at its own path, for git to work in the checkout. */
   readable: string[];
   writable: string[];
+  /** Those that were filled, each before the ones inside it. */
+  submodules?: Submodule[];
+  /** What the checkout lacks, and why. */
+  shortfall?: string;
+}
+
+export interface Submodule {
+  /** From the top of the checkout. */
+  path: string;
+  /** The user's own, whose objects it borrows. */
+  gitDir: string;
+  commit: string;
 }
 
 /** A failure whose message names the cause, and can be shown to whoever asked. */
 export class WorktreeError extends Error {
   override name = 'WorktreeError';
 }
+
+/** Enough names to recognise the trouble by. */
+const MAX_NAMES_IN_MESSAGE = 5;
+
+export const listSome = (names: string[]): string =>
+  names.slice(0, MAX_NAMES_IN_MESSAGE).join(', ') + (names.length > MAX_NAMES_IN_MESSAGE ? ' and more' : '');
 
 /** Ids are free text; their keys are safe in paths and refs. */
 export const keyOf = (id: string): string => createHash('sha256').update(id).digest('hex').slice(0, 16);
