@@ -4,6 +4,7 @@ export * from './lifecycle/index.ts';
 export * from './limits.ts';
 export * from './policy/index.ts';
 export * from './prices.ts';
+export * from './promises.ts';
 export * from './prompt/index.ts';
 export * from './records/index.ts';
 export * from './redaction.ts';

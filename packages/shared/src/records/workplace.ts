@@ -36,6 +36,13 @@ export interface Checkout {
   submodules?: { path: string }[];
 }
 
+export type ObjectFormat = 'sha1' | 'sha256';
+
+const SHA256_HEX_LENGTH = 64;
+
+export const objectFormatOf = (commit: string): ObjectFormat =>
+  commit.length === SHA256_HEX_LENGTH ? 'sha256' : 'sha1';
+
 export type ManagedWorktree = { setup?: Setup } & (
   | { status: 'requested'; request: WorktreeRequest }
   | {
