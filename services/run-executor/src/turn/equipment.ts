@@ -61,7 +61,7 @@ export class Equipment {
   }
 
   get hasLiveProcesses(): boolean {
-    return this.#machine?.hasUncollectedProcesses() ?? false;
+    return Boolean(this.#machine?.backgroundProcesses().length);
   }
 
   /** Kills every command. A later tool call gets a fresh machine. */

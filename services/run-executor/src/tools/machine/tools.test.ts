@@ -167,9 +167,9 @@ describe('process', () => {
     await machine.backgroundProcesses()[0].ended;
     expect(await call('process', { action: 'list' })).toBe(`${sessionId} [exit code 0] "tr a-z A-Z"`);
     await expect(call('process', { action: 'write', sessionId, data: 'x' })).rejects.toThrow('has ended');
-    expect(machine.hasUncollectedProcesses()).toBe(true);
+    expect(machine.backgroundProcesses()).toHaveLength(1);
     expect(await call('process', { action: 'poll', sessionId })).toBe('HELLO\n[exit code 0]');
-    expect(machine.hasUncollectedProcesses()).toBe(false);
+    expect(machine.backgroundProcesses()).toEqual([]);
     await expect(call('process', { action: 'poll', sessionId })).rejects.toThrow('No process has that sessionId');
   });
 
