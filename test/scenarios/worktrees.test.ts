@@ -4,9 +4,9 @@ import { contentsOf, initRepository, sh } from '../../services/worktree-provisio
 import { lead, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
+import { exec } from './projects-support.ts';
 
 const files = { 'a.txt': 'first' };
-const exec = (command) => tool('exec', { command });
 
 /** Makes the workspace a repository, and returns its one commit. */
 const commitAll = (workspace) =>

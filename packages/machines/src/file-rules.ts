@@ -6,15 +6,6 @@ export const MAX_UPDATE_BYTES = 16 * 1024 * 1024;
 /** Linux's own limit. */
 const MAX_PATH_CHARS = 4096;
 
-/** The last write in line for each key, across all machines in this process. */
-const lastWrites = new Map<string, Promise<unknown>>();
-
-export async function inTurn(key: string, write: () => Promise<void>): Promise<void> {
-  const mine = (lastWrites.get(key) ?? Promise.resolve()).then(write, write);
-  lastWrites.set(key, mine);
-  await mine.finally(() => lastWrites.get(key) === mine && lastWrites.delete(key));
-}
-
 export function checkPath(path: string): void {
   if (path.length > MAX_PATH_CHARS) throw new Error(`a path may have at most ${MAX_PATH_CHARS} characters`);
   if (path.includes('\0')) throw new Error('a path cannot hold a NUL character');

@@ -1,4 +1,4 @@
-export { checkPath, explained, inTurn, MAX_UPDATE_BYTES } from './file-rules.ts';
+export { checkPath, explained, MAX_UPDATE_BYTES } from './file-rules.ts';
 export { sandboxProblem } from './local/bubblewrap.ts';
 export { COMMON_ENV } from './local/launchers.ts';
 export { type LocalMachineOptions, localMachine } from './local/local-machine.ts';

@@ -7,7 +7,7 @@ export interface Machine {
   readFile(path: string): AsyncIterable<Buffer>;
   /** Creates or replaces a file in one step. Makes its parent folders, and keeps the mode of a file it replaces. */
   writeFile(path: string, content: string | Buffer): Promise<void>;
-  /** Replaces a file with `change` of its bytes, in turn with other writes to it. If `change` throws, it is left alone. */
+  /** Replaces a file with `change` of its bytes, after earlier writes to it. If `change` throws, it is left alone. */
   updateFile(path: string, change: (content: Buffer) => Buffer): Promise<void>;
   /** A folder's entries, in no order. */
   listFolder(path: string): AsyncIterable<FolderEntry>;
@@ -15,7 +15,6 @@ export interface Machine {
   start(command: Command): Promise<MachineProcess>;
   /** The background processes that are running, or whose outcome has not been collected. */
   backgroundProcesses(): MachineProcess[];
-  hasUncollectedProcesses(): boolean;
   /** Kills every process, and refuses to start another. */
   close(): Promise<void>;
 }

@@ -5,12 +5,14 @@ import type { ServiceContext } from '@brood/service';
 import {
   type Change,
   type Checkout,
+  DAY_MS,
   endRun,
   failed,
   failOpenRuns,
   isDiscarded,
   messageOf,
   noteProgress,
+  OneAtATime,
   own,
   type PlacedMachine,
   type Placement,
@@ -19,13 +21,12 @@ import {
   scheduleFirstTurn,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
-import { machinesOf } from './installation.ts';
-import type { PlacedMachines } from './providers/index.ts';
+import { machinesOf, type PlacedMachines } from './placed-machines.ts';
 
 const RETRY_MS = 30_000;
 const BUSY_RETRY_MS = 1000;
 /** How long a machine that cannot be reached is kept for the work that it may hold. */
-const UNREACHABLE_KEPT_MS = 24 * 3600 * 1000;
+const UNREACHABLE_KEPT_MS = DAY_MS;
 
 type Ready = Extract<PlacedMachine, { status: 'ready' }>;
 
@@ -209,16 +210,13 @@ class Keeper {
   }
 }
 
-/** The last step in hand for each checkout. A deleted session goes on under a new key, and so under a second claim. */
-const lastSteps = new Map<string, Promise<unknown>>();
+/** By checkout, since a deleted session goes on under a new key, and so under a second claim. */
+const steps = new OneAtATime();
 
 export async function keepMachine(context: ServiceContext, sessionKey: string, claim: Claim): Promise<void> {
   const session = await context.store.records.session(sessionKey);
   if (!session?.placement || !session.worktree || !('checkout' in session.worktree)) return;
   const { checkout } = session.worktree;
   const keeper = new Keeper(context, claim, await machinesOf(context), session, session.placement, checkout);
-  const take = () => keeper.step();
-  const step = (session.remainsOf && lastSteps.get(checkout.path)?.then(take, take)) || take();
-  lastSteps.set(checkout.path, step);
-  await step.finally(() => lastSteps.get(checkout.path) === step && lastSteps.delete(checkout.path));
+  await steps.run(checkout.path, () => keeper.step());
 }

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
+import { join } from 'node:path';
 import { Link, MachineLost, sh } from '@brood/remote';
+import { keptSecret, type ServiceContext } from '@brood/service';
 import type { Address, MachineChoice, Profile } from '@brood/shared';
-import { commandProvider } from './command.ts';
-import { dockerProvider } from './docker.ts';
-import type { Provider } from './provider.ts';
-import { sshProvider } from './ssh.ts';
+import { commandProvider } from './providers/command.ts';
+import { dockerProvider } from './providers/docker.ts';
+import type { Provider } from './providers/provider.ts';
+import { sshProvider } from './providers/ssh.ts';
 
 const digest = (text: string, digits: number) => createHash('sha256').update(text).digest('hex').slice(0, digits);
 
@@ -68,3 +70,7 @@ export class PlacedMachines {
     }
   }
 }
+
+/** The installation's id is in the data folder, so that two Broods on one provider leave each other alone. */
+export const machinesOf = async ({ dataDir }: ServiceContext): Promise<PlacedMachines> =>
+  new PlacedMachines(await keptSecret(join(dataDir, 'installation')));

@@ -1,7 +1,7 @@
 import type { ServiceContext } from '@brood/service';
 import { messageOf, own } from '@brood/shared';
 import type { Claim } from '@brood/store';
-import { machinesOf } from './installation.ts';
+import { machinesOf } from './placed-machines.ts';
 
 /** Destroys a profile's machines that no session accounts for, such as one that a frozen replica made too late. */
 export async function sweepOrphans(context: ServiceContext, profileId: string, claim: Claim): Promise<void> {

@@ -4,7 +4,7 @@ import { messageOf, type Session } from '@brood/shared';
 import type { Worktree } from './git/index.ts';
 
 /** The git layer is loaded with the first worktree, so that a Brood without any starts sooner. */
-export const git = () => import('./git/index.ts');
+export const gitLayer = () => import('./git/index.ts');
 
 /** A session stores the git layer's whole record, of which the other services know only a part. */
 export const checkoutOf = (session: Session | undefined): Worktree | undefined =>
@@ -13,7 +13,7 @@ export const checkoutOf = (session: Session | undefined): Worktree | undefined =
 /** Deletes what is kept about a removed checkout. A repository that refuses must not hold up the deletion of a session. */
 export async function forgetCheckout({ dataDir, log }: ServiceContext, checkout: Worktree): Promise<void> {
   const { path } = checkout;
-  await (await git())
+  await (await gitLayer())
     .forgetWorktree(checkout)
     .catch((error) => log.warn({ path }, `a worktree's refs stay: ${messageOf(error)}`));
   await rm(diffFile(dataDir, path), { force: true });

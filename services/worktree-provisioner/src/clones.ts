@@ -1,14 +1,16 @@
 // Managed clones: one bare repository for each URL, brought up to date for each new worktree, and deleted when idle.
+
 import { createHash, randomUUID } from 'node:crypto';
 import { rename, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { ServiceContext } from '@brood/service';
-import { DAY_MS, gitRemoteOf } from '@brood/shared';
+import { gitRemoteOf, ignoring } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { discardDrafts, fetchClone } from './fetching.ts';
 import { Batches } from './git/batches.ts';
-import { entryAt, ignoring } from './git/files.ts';
-import { hasBroodRefs } from './git/repository.ts';
+import { entryAt } from './git/files.ts';
+import { hasBroodRefs } from './git/refs.ts';
+import { idleMsOf } from './recording.ts';
 
 const fetches = new Batches<undefined, void>();
 
@@ -31,10 +33,9 @@ export async function cloneOf(context: ServiceContext, url: string): Promise<str
   return path;
 }
 
-function collectLater({ store, config }: ServiceContext, name: string, claim?: Claim): Promise<void> {
-  const idleMs = config.worktrees.idleDays * DAY_MS;
+function collectLater({ store }: ServiceContext, name: string, claim?: Claim): Promise<void> {
   return store.transact(
-    async (change) => change.add({ type: 'chore', kind: 'clone', id: name, at: change.now + idleMs }),
+    async (change) => change.add({ type: 'chore', kind: 'clone', id: name, at: change.now + idleMsOf(change) }),
     claim,
   );
 }
@@ -44,7 +45,7 @@ export async function collectClone(context: ServiceContext, name: string, claim:
   const path = pathOf(context.dataDir, name);
   const found = await entryAt(path);
   if (found) {
-    const isIdle = Date.now() - found.mtimeMs >= context.config.worktrees.idleDays * DAY_MS;
+    const isIdle = Date.now() - found.mtimeMs >= idleMsOf(context);
     if (!isIdle || (await hasBroodRefs(path))) return collectLater(context, name, claim);
     const aside = `${path}.draft-${randomUUID()}`;
     await rename(path, aside);

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { diffFile, replaceWhole, type ServiceContext } from '@brood/service';
 import { finishSaving, isFinal, messageOf, type WorktreeReport } from '@brood/shared';
 import type { Claim } from '@brood/store';
-import { checkoutOf, git } from './checkouts.ts';
+import { checkoutOf, gitLayer } from './checkouts.ts';
 import { listSome, type Worktree } from './git/worktree.ts';
 
 const HELD = {
@@ -16,7 +16,7 @@ const inOneText = (...sentences: (string | undefined)[]) => sentences.filter(Boo
 /** Brings a checkout's commits to its branch, and leaves its diff where the gateway can read it. */
 export async function syncAndReport({ dataDir }: ServiceContext, checkout: Worktree): Promise<WorktreeReport> {
   const { path, branch, base } = checkout;
-  const { syncWorktree, diffWorktree } = await git();
+  const { syncWorktree, diffWorktree } = await gitLayer();
   try {
     const { head, diffstat, branchHeld, uncaptured } = await syncWorktree(checkout);
     const file = diffFile(dataDir, path);

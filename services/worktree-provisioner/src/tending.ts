@@ -3,7 +3,6 @@ import { existsSync } from 'node:fs';
 import type { ServiceContext } from '@brood/service';
 import {
   type Change,
-  DAY_MS,
   failed,
   failOpenRuns,
   isDiscarded,
@@ -15,25 +14,22 @@ import {
   type WorktreeRequest,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
-import { checkoutOf, forgetCheckout, git } from './checkouts.ts';
+import { checkoutOf, forgetCheckout, gitLayer } from './checkouts.ts';
 import type { Worktree } from './git/index.ts';
+import { idleMsOf, lookAgain, record, recordReady } from './recording.ts';
 import { syncAndReport } from './saving.ts';
 
 const BUSY_RETRY_MS = 2000;
-
-type Made = Extract<ManagedWorktree, { checkout: unknown }>;
 
 export class Tender {
   readonly #context: ServiceContext;
   readonly #key: string;
   readonly #claim: Claim;
-  readonly #idleMs: number;
 
   constructor(context: ServiceContext, key: string, claim: Claim) {
     this.#context = context;
     this.#key = key;
     this.#claim = claim;
-    this.#idleMs = context.config.worktrees.idleDays * DAY_MS;
   }
 
   async tend(): Promise<void> {
@@ -50,13 +46,13 @@ export class Tender {
     if (worktree.status !== 'removed') {
       if (worktree.status === 'removing' || (await this.#beginRemoval())) await this.#remove(checkout);
     } else if (needed || (worktree.order === 'restore' && !session.remainsOf)) {
-      await this.#provide(worktree, async () => (await git()).restoreWorktree(checkout).then(() => checkout));
-    } else if (await (await git()).abandonRestoring(checkout)) {
+      await this.#provide(worktree, async () => (await gitLayer()).restoreWorktree(checkout).then(() => checkout));
+    } else if (await (await gitLayer()).abandonRestoring(checkout)) {
       await this.#takeAway(checkout);
     } else if (session.remainsOf) {
       await this.#forget(checkout);
     } else if (worktree.order) {
-      await this.#update((change, session) => this.#record(change, session, { status: 'removed', checkout }));
+      await this.#update((change, session) => record(change, session, { status: 'removed', checkout }));
     }
   }
 
@@ -64,44 +60,12 @@ export class Tender {
     return this.#context.store.reviseSession(this.#key, this.#claim, decide);
   }
 
-  #lookAgain(change: Change, at?: number): void {
-    change.add({ type: 'chore', kind: 'worktree', id: this.#key, at });
-  }
-
-  /** An order stands until it is fulfilled or has failed. */
-  #record(change: Change, session: Session, now: Made): void {
-    const before = session.worktree && 'checkout' in session.worktree ? session.worktree : undefined;
-    const fulfilled = before?.order === (now.status === 'ready' ? 'restore' : now.status === 'removed' && 'remove');
-    const order = fulfilled || now.error ? undefined : before?.order;
-    const restoredAt = fulfilled && now.status === 'ready' ? change.now : before?.restoredAt;
-    change.saveSession(session, {
-      worktree: { setup: session.worktree?.setup, snapshot: before?.snapshot, ...now, order, restoredAt },
-    });
-    if (order && now.status !== 'removing') this.#lookAgain(change);
-  }
-
-  #markReady(change: Change, session: Session, checkout: Worktree, error?: string): void {
-    const { path: root, cwd, readable, writable, shortfall } = checkout;
-    const source = session.worktree?.status === 'requested' ? session.worktree.request.source : undefined;
-    const project = source && 'cwd' in source ? source.project : session.place?.project;
-    if (source && shortfall) {
-      change.saveSession(session, {
-        notes: [...(session.notes ?? []), { text: shortfall, from: 'worktree-provisioner' }],
-      });
-    }
-    this.#record(change, session, { status: 'ready', checkout, error });
-    change.saveSession(session, { place: { root, cwd, readable, writable, worktreeOf: session.key, project } });
-    scheduleFirstTurn(change, session);
-    // Its run may have been cancelled, and the session discarded, while it was being made.
-    this.#lookAgain(change, change.now + (session.turns.length === 0 && !error ? 0 : Math.min(DAY_MS, this.#idleMs)));
-  }
-
   async #create({ id, name, baseRef, source }: WorktreeRequest): Promise<Worktree> {
     const { dataDir, store } = this.#context;
     const opened = await this.#open(source);
     // A fetch is long, and nobody would look for what is made after the session has been deleted and purged.
     if ('gitUrl' in source && !(await store.records.session(this.#key))) throw new Error('Its session was deleted.');
-    return (await git()).createWorktree({ id, name, baseRef, dataDir, source: opened });
+    return (await gitLayer()).createWorktree({ id, name, baseRef, dataDir, source: opened });
   }
 
   async #open(source: WorktreeRequest['source']): Promise<string | Worktree> {
@@ -113,15 +77,15 @@ export class Tender {
 
   /** A replica may have died making it, for a run that has since been cancelled. */
   async #abandon({ id }: WorktreeRequest, { remainsOf }: Session): Promise<void> {
-    const checkout = await (await git()).abandonCreation({ id, dataDir: this.#context.dataDir });
+    const checkout = await (await gitLayer()).abandonCreation({ id, dataDir: this.#context.dataDir });
     if (checkout) await this.#takeAway(checkout);
     else if (remainsOf) await this.#forget();
   }
 
   async #takeAway(checkout: Worktree): Promise<void> {
     await this.#update((change, session) => {
-      this.#record(change, session, { status: 'removing', checkout });
-      this.#lookAgain(change);
+      record(change, session, { status: 'removing', checkout });
+      lookAgain(change, session);
     });
   }
 
@@ -148,10 +112,10 @@ export class Tender {
     }
     const wanted = await this.#update(async (change, session) => {
       const known = checkout ?? checkoutOf(session);
-      if (error === undefined && known) return this.#markReady(change, session, known);
+      if (error === undefined && known) return recordReady(change, session, known);
       // One whose set-up failed is taken away again, so that no later turn starts in it as it is.
-      if (known) this.#record(change, session, { status: checkout ? 'removing' : 'removed', checkout: known, error });
-      this.#lookAgain(change);
+      if (known) record(change, session, { status: checkout ? 'removing' : 'removed', checkout: known, error });
+      lookAgain(change, session);
       failOpenRuns(
         change,
         session,
@@ -160,7 +124,7 @@ export class Tender {
       );
     });
     // The session was deleted meanwhile, and its remains may have been looked at before the checkout was there.
-    if (!wanted && checkout && existsSync(checkout.path)) await (await git()).removeWorktree(checkout);
+    if (!wanted && checkout && existsSync(checkout.path)) await (await gitLayer()).removeWorktree(checkout);
   }
 
   /** Once this is committed, a new turn waits for the worktree to be restored instead of starting in it. */
@@ -171,9 +135,9 @@ export class Tender {
       const { worktree, placement } = session;
       if (worktree?.status !== 'ready') return;
       if (worktree.order === 'restore' && !session.remainsOf)
-        return this.#record(change, session, { ...worktree, error: undefined });
+        return record(change, session, { ...worktree, error: undefined });
       const unwanted = isDiscarded(session);
-      const dueAt = unwanted ? change.now : Math.max(session.updatedAt, worktree.restoredAt ?? 0) + this.#idleMs;
+      const dueAt = unwanted ? change.now : Math.max(session.updatedAt, worktree.restoredAt ?? 0) + idleMsOf(change);
       const [last, workBelow] = await Promise.all([
         records.run(session.lastRunId ?? ''),
         indexes.hasWorkBelow(session.remainsOf ?? session.key),
@@ -183,22 +147,22 @@ export class Tender {
       if (placed && unwanted) change.add({ type: 'chore', kind: 'machine', id: this.#key });
       const inUse = placed || session.open.length > 0 || workBelow || (last !== undefined && !isFinal(last));
       removing = !inUse && change.now >= dueAt;
-      if (removing) this.#record(change, session, { status: 'removing', checkout: worktree.checkout });
-      else this.#lookAgain(change, Math.max(dueAt, change.now + (unwanted ? BUSY_RETRY_MS : this.#idleMs / 24)));
+      if (removing) record(change, session, { status: 'removing', checkout: worktree.checkout });
+      else lookAgain(change, session, Math.max(dueAt, change.now + (unwanted ? BUSY_RETRY_MS : idleMsOf(change) / 24)));
     });
     return removing;
   }
 
   async #remove(checkout: Worktree): Promise<void> {
     await syncAndReport(this.#context, checkout);
-    const removed = await (await git()).removeWorktree(checkout).catch(messageOf);
+    const removed = await (await gitLayer()).removeWorktree(checkout).catch(messageOf);
     if (typeof removed === 'string')
       this.#context.log.warn({ path: checkout.path }, `a worktree could not be saved, and stays: ${removed}`);
     await this.#update((change, session) => {
       if (typeof removed === 'string')
-        return this.#markReady(change, session, checkout, `It could not be saved, and so stays. ${removed}`);
-      this.#record(change, session, { status: 'removed', checkout, snapshot: removed.snapshot });
-      if (session.remainsOf) this.#lookAgain(change);
+        return recordReady(change, session, checkout, `It could not be saved, and so stays. ${removed}`);
+      record(change, session, { status: 'removed', checkout, snapshot: removed.snapshot });
+      if (session.remainsOf) lookAgain(change, session);
       scheduleFirstTurn(change, session);
     });
   }

@@ -3,7 +3,8 @@ import { closeSync, constants, type Dirent, openSync, read, type Stats } from 'n
 import { access, lstat, mkdir, open, opendir, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { checkPath, explained, inTurn, MAX_UPDATE_BYTES } from '../file-rules.ts';
+import { ignoring, OneAtATime } from '@brood/shared';
+import { checkPath, explained, MAX_UPDATE_BYTES } from '../file-rules.ts';
 import type { FolderEntry } from '../machine.ts';
 import { belongsToGit } from './git-folder.ts';
 import { destinationOf, errorCode } from './paths.ts';
@@ -14,6 +15,9 @@ import type { Reach } from './reach.ts';
 const FIRST_CHUNK_BYTES = 64 * 1024;
 /** A reader that goes on is passing through a large file. */
 const LATER_CHUNK_BYTES = 1024 * 1024;
+
+/** By file, across all machines in this process. */
+const writes = new OneAtATime();
 
 const readInto = promisify(read);
 
@@ -53,11 +57,11 @@ export function findFolder(reach: Reach, path: string): string {
 }
 
 export function writeFile(reach: Reach, path: string, content: string | Buffer): Promise<void> {
-  return writeInTurn(reach, path, async () => content);
+  return writeWhole(reach, path, async () => content);
 }
 
 export function updateFile(reach: Reach, path: string, change: (content: Buffer) => Buffer): Promise<void> {
-  return writeInTurn(reach, path, async (target) => {
+  return writeWhole(reach, path, async (target) => {
     const chunks: Buffer[] = [];
     for await (const chunk of chunksOf(reach, target, MAX_UPDATE_BYTES)) chunks.push(chunk);
     return change(Buffer.concat(chunks));
@@ -89,12 +93,12 @@ async function* chunksOf(reach: Reach, path: string, maxBytes = Infinity): Async
   }
 }
 
-async function writeInTurn(reach: Reach, path: string, produce: (target: string) => Promise<string | Buffer>) {
+async function writeWhole(reach: Reach, path: string, produce: (target: string) => Promise<string | Buffer>) {
   try {
     if (path.endsWith('/')) throw new Error('names a folder, not a file');
     const target = destinationOf(absolute(reach, path));
     demandWritable(reach, target);
-    await inTurn(target, async () => replace(reach, target, await produce(target)));
+    await writes.run(target, async () => replace(reach, target, await produce(target)));
   } catch (error) {
     throw explained(path, error);
   }
@@ -106,7 +110,7 @@ async function replace(reach: Reach, target: string, content: string | Buffer): 
   try {
     demandWritable(reach, join(folder.realPath, basename(target)));
     const held = join(folder.heldPath, basename(target));
-    const old = await lstat(held).catch(unless('ENOENT'));
+    const old = await lstat(held).catch(ignoring('ENOENT'));
     if (old) {
       demandRegularFile(old);
       await access(held, constants.W_OK);
@@ -117,7 +121,7 @@ async function replace(reach: Reach, target: string, content: string | Buffer): 
       await file.writeFile(content);
       if (old) {
         // Only root may give a file away, and only to a user whom its namespace knows.
-        await file.chown(old.uid, old.gid).catch(unless('EPERM', 'EINVAL'));
+        await file.chown(old.uid, old.gid).catch(ignoring('EPERM', 'EINVAL'));
         await file.chmod(old.mode & 0o777);
       }
       await file.close();
@@ -141,7 +145,7 @@ async function pinOrMakeFolder(reach: Reach, path: string): Promise<Pin> {
   try {
     demandWritable(reach, join(parent.realPath, basename(path)));
     const held = join(parent.heldPath, basename(path));
-    await mkdir(held).catch(unless('EEXIST'));
+    await mkdir(held).catch(ignoring('EEXIST'));
     return pin(held);
   } finally {
     parent.release();
@@ -180,10 +184,4 @@ function kindOf(entry: Dirent): FolderEntry['kind'] {
   if (entry.isFile()) return 'file';
   if (entry.isDirectory()) return 'folder';
   return entry.isSymbolicLink() ? 'link' : 'other';
-}
-
-function unless(...codes: string[]): (error: unknown) => undefined {
-  return (error) => {
-    if (!codes.includes(errorCode(error) ?? '')) throw error;
-  };
 }

@@ -64,10 +64,6 @@ class LocalMachine implements Machine {
     return this.#processes.background();
   }
 
-  hasUncollectedProcesses(): boolean {
-    return this.backgroundProcesses().length > 0;
-  }
-
   close(): Promise<void> {
     return this.#processes.close();
   }

@@ -1,6 +1,7 @@
 import type { Address, Profile } from '@brood/shared';
+import { MachineLost } from '../errors.ts';
 import { dockerDial } from './docker.ts';
-import { type Dial, lost, ShellPool } from './pool.ts';
+import { type Dial, ShellPool } from './pool.ts';
 import { type Script, sh } from './script.ts';
 import type { Call, Shell } from './shell.ts';
 import { sshDial } from './ssh.ts';
@@ -58,7 +59,7 @@ export class Link {
         clearTimeout(timer);
       }
     });
-    if (exitCode === FOLDER_GONE) throw lost(`its folder, ${this.#folder}, is gone`);
+    if (exitCode === FOLDER_GONE) throw new MachineLost(`its folder, ${this.#folder}, is gone`);
     if (exitCode !== 0) throw new Error(problem || `a script on the machine exited with ${exitCode}`);
     return Buffer.concat(chunks);
   }
@@ -85,6 +86,6 @@ export class Link {
       const { host, port, user, hostKey } = route;
       return { key: key(host, port, user, hostKey, profile.identityFile), dial: () => sshDial(route, profile) };
     }
-    throw lost(`it is reached through ${route.via}, and its profile's provider is now ${profile.provider}`);
+    throw new MachineLost(`it is reached through ${route.via}, and its profile's provider is now ${profile.provider}`);
   }
 }

@@ -52,7 +52,7 @@ export class ShellPool {
   }
 
   end(reason: string): void {
-    this.#ending.abort(lost(reason));
+    this.#ending.abort(new MachineLost(reason));
     clearTimeout(this.#timer);
     for (const shell of this.#shells) shell.close();
   }
@@ -75,7 +75,7 @@ export class ShellPool {
     this.ended.throwIfAborted();
     const channel = await this.#dial(this.ended).catch((cause: Error) => {
       this.ended.throwIfAborted();
-      throw lost(cause.message, cause);
+      throw new MachineLost(cause.message, cause);
     });
     const shell = new Shell(channel, () => {
       this.#silentChecks = 0;
@@ -95,7 +95,7 @@ export class ShellPool {
     for (const shell of this.#idle) shell.close();
     await this.#ping().catch((error) => {
       this.ended.throwIfAborted();
-      throw error instanceof ShellBroke ? lost('its shell ends as soon as it starts') : error;
+      throw error instanceof ShellBroke ? new MachineLost('its shell ends as soon as it starts') : error;
     });
   }
 
@@ -108,8 +108,4 @@ export class ShellPool {
       else this.end(`it has not answered for ${this.#unreachableMs / 1000} s`);
     }, this.#unreachableMs / CHECKS_BEFORE_LOST);
   }
-}
-
-export function lost(reason: string, cause?: unknown): MachineLost {
-  return new MachineLost(`The machine is lost: ${reason.trim()}`, { cause });
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
-import { checkPath, explained, type FolderEntry, inTurn, MAX_UPDATE_BYTES } from '@brood/machines';
+import { checkPath, explained, type FolderEntry, MAX_UPDATE_BYTES } from '@brood/machines';
+import { OneAtATime } from '@brood/shared';
 import { MachineLost } from '../errors.ts';
 import type { Link, RunOptions } from '../link/link.ts';
 import { type Script, sh } from '../link/script.ts';
@@ -48,19 +49,19 @@ done`;
 
 const KINDS = ['file', 'folder', 'link'] as const;
 
+const writes = new OneAtATime();
+
 export interface RemotePlace {
   /** An absolute path on the machine. File operations stay inside it. */
   root: string;
   /** Where relative paths start and commands run. Default: `root`. */
   cwd?: string;
-  /** Refuses writes, and commands too, since nothing on the machine could hold them to it. */
-  readOnly?: boolean;
 }
 
 export class RemoteFiles {
   readonly #link: Link;
   readonly #place: RemotePlace;
-  /** Writes go in turn for the whole root, as finding which file a path names would cost a round trip. */
+  /** Writes go one at a time for the whole root, as finding which file a path names would cost a round trip. */
   readonly #writesKey: string;
 
   constructor(link: Link, machineName: string, place: RemotePlace) {
@@ -97,11 +98,11 @@ export class RemoteFiles {
   }
 
   write(path: string, content: string | Buffer): Promise<void> {
-    return inTurn(this.#writesKey, () => this.#replace(path, Buffer.from(content)));
+    return writes.run(this.#writesKey, () => this.#replace(path, Buffer.from(content)));
   }
 
   update(path: string, change: (content: Buffer) => Buffer): Promise<void> {
-    return inTurn(this.#writesKey, async () => {
+    return writes.run(this.#writesKey, async () => {
       const content = await this.#at(
         path,
         sh`${IS_FILE}; ${IS_READABLE}; size=$(($(wc -c <"$real"))) max=${MAX_UPDATE_BYTES}
@@ -114,7 +115,6 @@ export class RemoteFiles {
 
   /** Writes beside the target and renames, so a cut connection or a full disk loses nothing. */
   async #replace(path: string, content: Buffer): Promise<void> {
-    if (this.#place.readOnly) throw explained(path, new Error('read-only for this session'));
     if (path.endsWith('/')) throw explained(path, new Error('names a folder, not a file'));
     const script = sh`
       draft=\${real%/*}/${`.brood-${randomUUID()}.tmp`}

@@ -79,12 +79,6 @@ describe.skipIf(noSshd)(noSshd ?? 'a machine over ssh', () => {
     expect(readFileSync(join(address.folder, 'secret'), 'utf8')).toBe('private\n');
   });
 
-  test('a read-only session can neither write nor run commands', async () => {
-    const { machine, run } = machineOn(host, { readOnly: true });
-    await expect(machine.writeFile('a', 'x')).rejects.toThrow('read-only');
-    await expect(run('true')).rejects.toThrow('read-only');
-  });
-
   test('a command runs there, with its own environment, and reports both streams and its exit code', async () => {
     const { run, root } = machineOn(host);
     const command = `echo "$ON_TEST_HOST $PWD $GIVEN \${VITEST-none} \${SSH_AUTH_SOCK-none}"; cat; printf 'é' >/dev/stderr; exit 3`;
@@ -107,7 +101,7 @@ describe.skipIf(noSshd)(noSshd ?? 'a machine over ssh', () => {
     expect(readFileSync(join(root, 'input'), 'utf8')).toBe(pieces.join(''));
     expect(machine.backgroundProcesses()).toEqual([started]);
     started.collect();
-    expect(machine.hasUncollectedProcesses()).toBe(false);
+    expect(machine.backgroundProcesses()).toEqual([]);
   });
 
   test('nothing outlasts an exit, a time limit, a cancel or a close', async () => {

@@ -19,14 +19,12 @@ export function remoteMachine(address: Address, profile: Profile, place: RemoteP
     updateFile: (path, change) => files.update(path, change),
     listFolder: (path) => files.list(path),
     async start(command) {
-      if (place.readOnly) throw new Error('Commands are unavailable: this session is read-only, on a placed machine.');
       processes.admit(command);
       const workdir = await files.findFolder(command.workdir ?? '.');
       const tag = `${address.name}/${randomUUID()}`;
       return processes.start(command, (id) => new RemoteProcess(id, command, link, { workdir, tag }));
     },
     backgroundProcesses: () => processes.background(),
-    hasUncollectedProcesses: () => processes.background().length > 0,
     close: () => processes.close(),
   };
 }

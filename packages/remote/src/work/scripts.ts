@@ -10,12 +10,11 @@
  * A checkout's configuration can name commands, so it is read only by `refs`, plumbing that opens no file's content
  * and whose hooks are off. All else is done by `plain`, in a git directory of our own that shares only the objects.
  */
+import type { ObjectFormat } from '@brood/shared';
 import { type Script, sh } from '../link/script.ts';
 
 /** Enough for `git log` to show how the project is worked on, without sending its whole past. */
 const HISTORY_COMMITS = 50;
-
-export type ObjectFormat = 'sha1' | 'sha256';
 
 /** Starts every script. `own` is a folder for our notes. A script whose caller died runs on, hence the lock. */
 export const prelude = (root: string, own: string, format: ObjectFormat): Script => sh`

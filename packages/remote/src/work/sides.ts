@@ -1,12 +1,14 @@
 // The two ends of a transfer. What passes between them waits in a file of ours.
+
 import { mkdtemp, open, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { localMachine, type Machine, runCommand } from '@brood/machines';
+import { type Checkout, objectFormatOf } from '@brood/shared';
 import type { Link } from '../link/link.ts';
 import { type Script, sh } from '../link/script.ts';
-import { type ObjectFormat, prelude } from './scripts.ts';
+import { prelude } from './scripts.ts';
 
 /** Time enough for a large repository on a slow line. */
 const STEP_TIMEOUT_MS = 30 * 60_000;
@@ -25,21 +27,15 @@ interface Parcel {
   bytes: number;
 }
 
-interface Mounts {
-  path: string;
-  readable: string[];
-  writable: string[];
-}
-
 /** Our side runs in the sandbox, where no link or pointer in the checkout leads out of it. */
 export async function withSides<T>(
-  checkout: Mounts,
+  checkout: Checkout,
   there: { link: Link; root: string; own: string },
-  format: ObjectFormat,
   job: (here: Side, there: Side) => Promise<T>,
 ): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), 'brood-transfer-'));
   const { path: root, readable, writable } = checkout;
+  const format = objectFormatOf(checkout.base);
   const sandbox = localMachine({ root, readable, writable: [...writable, folder], sandbox: { network: false } });
   try {
     return await job(

@@ -11,8 +11,6 @@ import { DESCRIBE, listChanged, pack, plant, receive, seed } from './scripts.ts'
 import { type Side, withSides } from './sides.ts';
 import { type Description, parseDescription, type State } from './state.ts';
 
-const SHA256_HEX_LENGTH = 64;
-
 export interface Fetched {
   changed: boolean;
   /** The worktree had been changed on our side too. This ref in it holds what the machine's work replaced. */
@@ -75,8 +73,7 @@ function transfer<T>(
 ): Promise<T> {
   const { root } = placeOn(address, worktree);
   const far = { link: new Link(address, profile), root, own: `${root}.brood` };
-  const format = worktree.base.length === SHA256_HEX_LENGTH ? 'sha256' : 'sha1';
-  return withSides(worktree, far, format, async (here, there) => {
+  return withSides(worktree, far, async (here, there) => {
     const [ours, theirs] = await Promise.all([
       here.run(DESCRIBE),
       there.run(sh`[ -f "$own/planted" ] || exit 0; ${DESCRIBE}

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MachineLost } from '@brood/remote';
 import { type ProfileOf, sshEndpointSchema, validate } from '@brood/shared';
-import { type Provider, pathIn, settle } from './provider.ts';
+import { type Provider, pathIn, prepareMachine } from './provider.ts';
 
 /** Room to list ten thousand names. */
 const MAX_OUTPUT_CHARS = 1024 * 1024;
@@ -27,7 +27,7 @@ export function commandProvider(profile: ProfileOf<'command'>, prefix: string): 
       const deadline = Date.now() + profile.bootSeconds * 1000;
       for (;;) {
         try {
-          return await settle(name, route, profile, pathIn(profile, name));
+          return await prepareMachine(name, route, profile, pathIn(profile, name));
         } catch (error) {
           // While it boots, a machine refuses connections, and then for a while has neither its own key nor ours.
           if (!(error instanceof MachineLost) || Date.now() > deadline) throw error;

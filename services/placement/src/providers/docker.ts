@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { dockerEngine } from '@brood/remote';
 import type { ProfileOf } from '@brood/shared';
-import { type Provider, pathIn, settle } from './provider.ts';
+import { type Provider, pathIn, prepareMachine } from './provider.ts';
 
 const INSTALLATION_LABEL = 'brood.installation';
 /** Room for a parallel build, and an end to a fork bomb. */
@@ -79,7 +79,7 @@ export function dockerProvider(profile: ProfileOf<'docker'>, prefix: string): Pr
         const found = await container.inspect({ abortSignal }).catch(expecting(NOT_FOUND));
         if (found !== NOT_FOUND) {
           await container.start({ abortSignal }).catch(expecting(NOT_MODIFIED));
-          return settle(name, { via: 'docker', container: found.Id }, profile, pathIn(profile, ''));
+          return prepareMachine(name, { via: 'docker', container: found.Id }, profile, pathIn(profile, ''));
         }
         await create(name, machineClass, abortSignal);
       }

@@ -25,7 +25,7 @@ export const makeFolder = (path: Script): Script =>
   sh`umask 077; mkdir -p ${path} && cd -P ${path} && printf %s "$PWD"`;
 
 /** Readies a machine that is the child's alone. */
-export async function settle(
+export async function prepareMachine(
   name: string,
   route: Address['route'],
   profile: Profile,

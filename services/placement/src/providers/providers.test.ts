@@ -16,7 +16,7 @@ import {
   scratch,
 } from '../../../../packages/remote/src/testing/fixtures.ts';
 import { makeKey, noSshd, startSshd } from '../../../../test/support/sshd.ts';
-import { PlacedMachines } from './index.ts';
+import { PlacedMachines } from '../placed-machines.ts';
 
 const EXAMPLE = fileURLToPath(new URL('../../../../infra/placement', import.meta.url));
 const IMAGE = 'brood-worker:test';

@@ -3,18 +3,17 @@
  * one rename into or out of that folder. Taking the folder away therefore both cleans up after a dead call and
  * fences off a frozen one. Nothing in such a folder is made with `recursive`, which would bring the folder back.
  */
+
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { entryAt, ignoring, namesIn } from './files.ts';
+import { ignoring } from '@brood/shared';
+import { entryAt, namesIn } from './files.ts';
 import { type Home, WorktreeError } from './worktree.ts';
 
 type Kind = 'create' | 'read' | 'remove' | 'restore' | 'trash';
-
-/** A round is lost only when another call moves the same refs meanwhile, so even two in a row are rare. */
-const MAX_ROUNDS = 10;
 
 const attemptsFolder = (home: Home) => join(dirname(home.folder), '.attempts');
 const prefixOf = (home: Home, kind: Kind) => `${basename(home.folder)}.${kind}.`;
@@ -53,13 +52,4 @@ async function erase(folder: string): Promise<void> {
     await promisify(execFile)('chmod', ['-R', 'u+rwx', folder]).catch(() => {});
     await remove();
   });
-}
-
-/** Repeats a round of "read the refs, decide, swap them" until it gives a result. */
-export async function untilSettled<T>(round: () => Promise<T | undefined>): Promise<T> {
-  for (let count = 0; count < MAX_ROUNDS; count++) {
-    const result = await round();
-    if (result !== undefined) return result;
-  }
-  throw new WorktreeError(`The worktree's refs were changed by someone else ${MAX_ROUNDS} times in a row.`);
 }

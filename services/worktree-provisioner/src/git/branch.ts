@@ -1,5 +1,6 @@
-import { isCheckedOut, type RefSwap } from './repository.ts';
-import { gitLine, type Place } from './run.ts';
+import type { RefSwap } from './refs.ts';
+import { isCheckedOut } from './repository.ts';
+import { type GitPlace, gitLine } from './run.ts';
 import { type History, headCommit, readSnapshot } from './snapshot.ts';
 import { refsOf, type Worktree } from './worktree.ts';
 
@@ -10,7 +11,7 @@ export type BranchHeld = 'checked-out' | 'moved-by-user';
  * The commit that the user's branch should show: the child's HEAD, on whatever branch, unless that would drop
  * commits from the child's own `brood/<name>`.
  */
-export async function resultOf(view: Place, worktree: Worktree, history: History): Promise<string> {
+export async function resultOf(view: GitPlace, worktree: Worktree, history: History): Promise<string> {
   const head = headCommit(history);
   const own = history.refs[refsOf(worktree).branch];
   if (!head || !own || head === own) return head ?? own ?? worktree.base;
@@ -30,7 +31,7 @@ interface Delivery {
  * frozen in between loses the swap, instead of moving the branch back.
  */
 export async function planDelivery(
-  repository: Place,
+  repository: GitPlace,
   worktree: Worktree,
   found: ReadonlyMap<string, string>,
   head: string,

@@ -4,7 +4,7 @@ import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { listUntracked } from './checkout.ts';
 import { entryAt, nameAsText, namesIn, realPathOf, within } from './files.ts';
-import { findCommit, git, gitLine, gitList, type Place } from './run.ts';
+import { findCommit, type GitPlace, git, gitLine, gitList } from './run.ts';
 import { type History, headCommit, type Work } from './snapshot.ts';
 import { viewOfChild } from './view.ts';
 import { type Home, homeOf, type Worktree, WorktreeError } from './worktree.ts';
@@ -14,7 +14,7 @@ const SUBMODULE_MODE = '160000';
 type Checkout = Pick<Worktree, 'path' | 'gitDir' | 'base' | 'submodules'>;
 
 export interface Capture {
-  view: Place;
+  view: GitPlace;
   work: Work;
   /** Nested repositories, and submodules that are not as they were checked out: a git tree cannot hold those. */
   findUncaptured(): Promise<string[]>;
@@ -72,7 +72,7 @@ async function isUntouched(
   );
 }
 
-async function readHistory(view: Place): Promise<History> {
+async function readHistory(view: GitPlace): Promise<History> {
   const raw = { encoding: 'latin1', mayFindNothing: true } as const;
   const [branch, listed] = await Promise.all([
     git(view, ['symbolic-ref', '--quiet', 'HEAD'], raw),
@@ -85,7 +85,7 @@ async function readHistory(view: Place): Promise<History> {
   return { head, refs, stash: stashTop ? await readStash(view, stashTop) : [] };
 }
 
-async function readStash(view: Place, top: string): Promise<History['stash']> {
+async function readStash(view: GitPlace, top: string): Promise<History['stash']> {
   const entries = await gitList(view, ['log', '--walk-reflogs', '-z', '--format=%H %gs', 'refs/stash', '--']);
   const stash = entries.map((entry) => ({ commit: entry.slice(0, top.length), message: entry.slice(top.length + 1) }));
   if (stash[0]?.commit !== top) stash.unshift({ commit: top, message: 'stash' });
@@ -93,7 +93,7 @@ async function readStash(view: Place, top: string): Promise<History['stash']> {
 }
 
 /** Rebuilds the child's index entry by entry, which drops its flags and any path that git would not accept. */
-async function readStaged(view: Place) {
+async function readStaged(view: GitPlace) {
   const listed = await gitList(view, ['ls-files', '-z', '--stage']);
   // Of a conflict, our side is kept. The working file has both.
   const entries = listed.filter((entry) => /^\d+ \w+ [02]\t/.test(entry)).map((entry) => entry.replace(/ \d\t/, '\t'));
@@ -108,7 +108,7 @@ async function readStaged(view: Place) {
 }
 
 /** What `git add --all` would stage. That command runs git inside each submodule, under the child's configuration. */
-async function readFiles(view: Place, home: Home | undefined, staged: string, submodules: string[]) {
+async function readFiles(view: GitPlace, home: Home | undefined, staged: string, submodules: string[]) {
   const place = { ...view, indexFile: join(view.gitDir, 'files-index') };
   const update = async (flags: string[], names: string[]) => {
     if (names.length > 0) await gitList(place, ['update-index', ...flags, '-z', '--stdin'], names);

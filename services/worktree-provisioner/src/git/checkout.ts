@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { entryAt, namesIn, readSmallFile, realPathOf } from './files.ts';
 import { makeGitDir, quoted } from './git-dir.ts';
 import { copyIncluded } from './include.ts';
-import { BROOD_IDENTITY, findCommit, git, gitList, gitShared, type Place } from './run.ts';
+import { BROOD_IDENTITY, findCommit, type GitPlace, git, gitList, gitShared } from './run.ts';
 import { type Home, type Submodule, type Worktree, WorktreeError } from './worktree.ts';
 
-export const placeOf = ({ checkout }: Pick<Home, 'checkout'>): Place => ({
+export const placeOf = ({ checkout }: Pick<Home, 'checkout'>): GitPlace => ({
   gitDir: join(checkout, '.git'),
   workTree: checkout,
 });
@@ -78,7 +78,7 @@ async function keepIgnored(draft: Home, included: string[]): Promise<void> {
   await appendFile(draft.exclude, patterns.join(''), 'latin1');
 }
 
-export const listUntracked = (place: Place, excludeFile: string): Promise<string[]> =>
+export const listUntracked = (place: GitPlace, excludeFile: string): Promise<string[]> =>
   gitList(place, ['ls-files', '-z', '--others', '--exclude-standard', `--exclude-from=${excludeFile}`]);
 
 /** `head` is a commit, or the name of a ref. */

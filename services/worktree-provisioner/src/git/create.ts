@@ -1,17 +1,20 @@
-import { mkdir, mkdtemp, realpath, symlink } from 'node:fs/promises';
+import { mkdir, mkdtemp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import { inAttempt, sweep, untilSettled } from './attempts.ts';
+import { ignoring } from '@brood/shared';
+import { inAttempt, sweep } from './attempts.ts';
 import { checkOut, fillSubmodules, publish, writeRefs } from './checkout.ts';
-import { entryAt, ignoring, makeFolders } from './files.ts';
-import { objectsOf, openRepository, readRefs, swapRefs } from './repository.ts';
-import { findCommit, type Place } from './run.ts';
-import { openSource, readRecord, type Source } from './source.ts';
+import { makeFolders } from './files.ts';
+import { alreadyMade, homeFor } from './record.ts';
+import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { objectsOf } from './repository.ts';
+import type { GitPlace } from './run.ts';
+import { openSource, type Source } from './source.ts';
 import { survey } from './survey.ts';
-import { type Home, homeAt, keyOf, refsOf, type Worktree, WorktreeError, worktreesFolder } from './worktree.ts';
+import { type Home, homeAt, keyOf, refsOf, type Worktree, WorktreeError } from './worktree.ts';
 
 const NAME = /^[a-z0-9][a-z0-9-]{0,63}$/;
 
-export interface WorktreeRequest {
+export interface Creation {
   /** Unique to this worktree, and the same on every retry. */
   id: string;
   /** The requester's checkout or a folder in it, or another managed worktree. */
@@ -23,7 +26,7 @@ export interface WorktreeRequest {
 }
 
 /** A repeat gives the same record, and does not bring back a worktree that has since been removed. */
-export async function createWorktree(request: WorktreeRequest): Promise<Worktree> {
+export async function createWorktree(request: Creation): Promise<Worktree> {
   const { id, name, baseRef, dataDir } = request;
   if (!NAME.test(name)) throw new WorktreeError(`The worktree name ${JSON.stringify(name)} must match ${NAME}.`);
   if (baseRef !== undefined && !/^[^-\0][^\0]*$/.test(baseRef)) {
@@ -39,20 +42,8 @@ export async function createWorktree(request: WorktreeRequest): Promise<Worktree
   return worktree;
 }
 
-export async function homeFor(id: string, dataDir: string): Promise<Home> {
-  await mkdir(dataDir, { recursive: true });
-  return homeAt(join(worktreesFolder(await realpath(dataDir)), keyOf(id)));
-}
-
-export async function alreadyMade(home: Home): Promise<Worktree | undefined> {
-  const worktree = await readRecord(home);
-  if (!worktree || (await entryAt(home.checkout))) return worktree;
-  const wasRemoved = await findCommit(await openRepository(worktree.gitDir), refsOf(worktree).snapshot);
-  return wasRemoved ? worktree : undefined;
-}
-
 /** The user's repository gets its refs only once the checkout is built, so a failure seldom leaves any to undo. */
-async function make(request: WorktreeRequest, home: Home, attempt: string): Promise<Worktree> {
+async function make(request: Creation, home: Home, attempt: string): Promise<Worktree> {
   const source = await openSource(request.source, request.dataDir);
   const { repository, gitDir, origin, subfolder } = source;
   let built: Awaited<ReturnType<typeof build>> | undefined;
@@ -105,7 +96,7 @@ async function build(source: Source, base: string, attempt: string) {
 }
 
 /** The name that this id has claimed, else the first free one. Suffixes come from the id, so rivals don't queue. */
-async function chooseName(repository: Place, { id, name }: WorktreeRequest) {
+async function chooseName(repository: GitPlace, { id, name }: Creation) {
   const names = [name, `${name}-${keyOf(id).slice(0, 4)}`, `${name}-${keyOf(id)}`];
   const choices = names.map((name) => ({ name, refs: refsOf({ id, name }) }));
   const usesOf = ({ refs }: (typeof choices)[number]) => [refs.branch, refs.allClaims, refs.snapshot];

@@ -1,16 +1,10 @@
 import { constants, type Stats } from 'node:fs';
 import { lstat, mkdir, open, readdir, realpath } from 'node:fs/promises';
 import { join, relative, sep } from 'node:path';
+import { ignoring } from '@brood/shared';
 
 /** Far more than any pointer file, ignore list or list of shallow commits holds. */
 const MAX_SMALL_FILE_BYTES = 16 * 1024 * 1024;
-
-/** A `catch` handler that turns the given error codes into `undefined`. */
-export const ignoring =
-  (...codes: string[]) =>
-  (error: NodeJS.ErrnoException): undefined => {
-    if (!codes.includes(error.code ?? '')) throw error;
-  };
 
 /** What is at `path` itself: a symlink is not followed. */
 export const entryAt = (path: string): Promise<Stats | undefined> => lstat(path).catch(ignoring('ENOENT', 'ENOTDIR'));

@@ -1,9 +1,8 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { objectFormatOf } from '@brood/shared';
 import { readSmallFile } from './files.ts';
 import { objectsOf } from './repository.ts';
-
-const SHA256_HEX_LENGTH = 64;
 
 /** Git reads this quoting in a config value, and in a list of alternates. */
 export const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
@@ -17,7 +16,7 @@ export async function makeGitDir(gitDir: string, lender: string, commit: string,
     await Promise.all(level.map((folder) => mkdir(join(gitDir, folder))));
   }
   const format =
-    commit.length === SHA256_HEX_LENGTH
+    objectFormatOf(commit) === 'sha256'
       ? '[core]\n\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = sha256\n'
       : '[core]\n\trepositoryFormatVersion = 0\n';
   const shallow = await readSmallFile(join(lender, 'shallow'));

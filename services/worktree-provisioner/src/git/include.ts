@@ -1,7 +1,8 @@
 import { constants } from 'node:fs';
 import { copyFile, lstat, readlink, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { entryAt, ignoring, makeFolders, nameAsText } from './files.ts';
+import { ignoring } from '@brood/shared';
+import { entryAt, makeFolders, nameAsText } from './files.ts';
 import { gitDirOf } from './locate.ts';
 import { gitList } from './run.ts';
 

@@ -1,15 +1,19 @@
 /** Takes back what a worktree has left in the user's repository and in the data folder, except for a child's work. */
+
 import { readlink, rm } from 'node:fs/promises';
-import { sweep, untilSettled } from './attempts.ts';
-import { alreadyMade, homeFor, type WorktreeRequest } from './create.ts';
-import { entryAt, ignoring } from './files.ts';
-import { isCheckedOut, openRepository, readRefs, swapRefs } from './repository.ts';
-import type { Place } from './run.ts';
+import { ignoring } from '@brood/shared';
+import { sweep } from './attempts.ts';
+import type { Creation } from './create.ts';
+import { entryAt } from './files.ts';
+import { alreadyMade, homeFor } from './record.ts';
+import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { isCheckedOut, openRepository } from './repository.ts';
+import type { GitPlace } from './run.ts';
 import { holdsWork, readSnapshot } from './snapshot.ts';
 import { homeOf, refsOf, type Worktree } from './worktree.ts';
 
 /** Ends every attempt to create this worktree. Gives the worktree if one got that far, and else undoes its claim. */
-export async function abandonCreation({ id, dataDir }: Pick<WorktreeRequest, 'id' | 'dataDir'>) {
+export async function abandonCreation({ id, dataDir }: Pick<Creation, 'id' | 'dataDir'>) {
   const home = await homeFor(id, dataDir);
   await sweep(home, 'create');
   const made = await alreadyMade(home);
@@ -47,7 +51,7 @@ export async function forgetWorktree(worktree: Worktree): Promise<void> {
 
 /** Deletes the ref by which a worktree holds its name, and with it a branch that nobody has used. */
 async function releaseName(
-  repository: Place,
+  repository: GitPlace,
   worktree: Pick<Worktree, 'id' | 'name' | 'base'>,
   holder: string,
   heldAt: string,

@@ -1,11 +1,12 @@
 import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { inAttempt, sweep, untilSettled } from './attempts.ts';
+import { inAttempt, sweep } from './attempts.ts';
 import { planDelivery, resultOf } from './branch.ts';
 import { capture } from './capture.ts';
 import { entryAt } from './files.ts';
-import { openRepository, readRefs, swapRefs } from './repository.ts';
-import type { Place } from './run.ts';
+import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { openRepository } from './repository.ts';
+import type { GitPlace } from './run.ts';
 import { readSnapshot, writeSnapshot } from './snapshot.ts';
 import { sendObjects } from './view.ts';
 import { homeOf, listSome, refsOf, type Worktree, WorktreeError } from './worktree.ts';
@@ -32,7 +33,7 @@ export async function removeWorktree(worktree: Worktree): Promise<{ snapshot: st
   return { snapshot: refsOf(worktree).snapshot };
 }
 
-async function save(repository: Place, worktree: Worktree, attempt: string): Promise<true | undefined> {
+async function save(repository: GitPlace, worktree: Worktree, attempt: string): Promise<true | undefined> {
   const refs = refsOf(worktree);
   const found = await readRefs(repository, Object.values(refs));
   const { view, work, findUncaptured } = await capture(worktree, attempt);

@@ -1,10 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { inAttempt, sweep, untilSettled } from './attempts.ts';
+import { inAttempt, sweep } from './attempts.ts';
 import { checkOut, fillSubmodules, placeOf, publish, writeRefs } from './checkout.ts';
 import { entryAt, makeFolders } from './files.ts';
-import { openRepository, readRefs, swapRefs } from './repository.ts';
-import { git, type Place, signature } from './run.ts';
+import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { openRepository } from './repository.ts';
+import { type GitPlace, git, signature } from './run.ts';
 import { type History, readSnapshot } from './snapshot.ts';
 import { homeAt, homeOf, refsOf, type Worktree } from './worktree.ts';
 
@@ -33,7 +34,7 @@ export async function restoreWorktree(worktree: Worktree): Promise<void> {
 }
 
 /** The checkout borrows the base's objects, and must keep them even if the user deletes the snapshot. */
-async function keepBase(repository: Place, worktree: Worktree): Promise<void> {
+async function keepBase(repository: GitPlace, worktree: Worktree): Promise<void> {
   const ref = refsOf(worktree).base;
   await untilSettled(async () => {
     const from = (await readRefs(repository, [ref])).get(ref);

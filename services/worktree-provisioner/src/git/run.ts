@@ -36,7 +36,7 @@ const ENVIRONMENT = {
 };
 
 /** Where git runs. It is always told, so it never searches for a repository. */
-export interface Place {
+export interface GitPlace {
   gitDir: string;
   workTree?: string;
   indexFile?: string;
@@ -56,7 +56,7 @@ interface Options {
   stopAfterBytes?: number;
 }
 
-export async function git(place: Place, args: string[], options: Options = {}): Promise<string> {
+export async function git(place: GitPlace, args: string[], options: Options = {}): Promise<string> {
   const { input = '', encoding = 'utf8', stopAfterBytes } = options;
   const config = [...NO_CONFIGURED_COMMANDS, ...(place.config ?? [])].flatMap((setting) => ['-c', setting]);
   const { PATH, HOME, XDG_CONFIG_HOME } = process.env;
@@ -118,13 +118,13 @@ export const gitShared = (...call: Parameters<typeof git>): Promise<string> =>
 export const gitLine = async (...call: Parameters<typeof git>): Promise<string> => (await git(...call)).trim();
 
 /** For a command that, given `-z`, prints entries and reads `entries`. File names stay in `latin1`. */
-export async function gitList(place: Place, args: string[], entries: string[] = []): Promise<string[]> {
+export async function gitList(place: GitPlace, args: string[], entries: string[] = []): Promise<string[]> {
   const input = entries.map((entry) => `${entry}\0`).join('');
   const output = await git(place, args, { input, encoding: 'latin1', mayFindNothing: args[0] === 'check-ignore' });
   return output.split('\0').slice(0, -1);
 }
 
-export async function findCommit(place: Place, revision: string): Promise<string | undefined> {
+export async function findCommit(place: GitPlace, revision: string): Promise<string | undefined> {
   const args = ['rev-parse', '--quiet', '--verify', '--end-of-options', `${revision}^{commit}`];
   const found = (await gitShared(place, args, { mayFindNothing: true })).trim();
   return /^[0-9a-f]+$/.test(found) ? found : undefined;

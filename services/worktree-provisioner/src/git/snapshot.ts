@@ -2,7 +2,7 @@
  * A snapshot is one commit, so it is saved whole or not at all. Its tree is the working files, its parents keep
  * every other commit alive, and its message says which of them was what.
  */
-import { findCommit, git, gitLine, type Place, signature } from './run.ts';
+import { findCommit, type GitPlace, git, gitLine, signature } from './run.ts';
 import { refsOf, type Worktree, WorktreeError } from './worktree.ts';
 
 /** What a child's git directory holds. Names and messages are in `latin1`, so that any bytes survive. */
@@ -33,7 +33,12 @@ const subjectsOf = ({ branch }: Worktree) => ({ staged: `Staged files of ${branc
 export const headCommit = ({ head, refs }: History): string | undefined =>
   head.startsWith('refs/') ? refs[head] : head;
 
-export async function writeSnapshot(view: Place, worktree: Worktree, work: Saved, previous?: string): Promise<string> {
+export async function writeSnapshot(
+  view: GitPlace,
+  worktree: Worktree,
+  work: Saved,
+  previous?: string,
+): Promise<string> {
   const commit = (tree: string, parents: (string | undefined)[], message: string) => {
     // Written out in full, since a child may have more branches than a command line has room for.
     const by = signature();
@@ -55,7 +60,7 @@ export async function writeSnapshot(view: Place, worktree: Worktree, work: Saved
   return commit(work.files, parents, `${subjects.files}\n\n${JSON.stringify(work)}`);
 }
 
-export async function readSnapshot(repository: Place, worktree: Worktree): Promise<Saved & { commit: string }> {
+export async function readSnapshot(repository: GitPlace, worktree: Worktree): Promise<Saved & { commit: string }> {
   const ref = refsOf(worktree).snapshot;
   const commit = await findCommit(repository, ref);
   if (!commit) {
@@ -66,7 +71,7 @@ export async function readSnapshot(repository: Place, worktree: Worktree): Promi
 }
 
 /** Whether a snapshot, or one before it, has any commit or file that the base lacks. */
-export async function holdsWork(repository: Place, worktree: Worktree, snapshot: string): Promise<boolean> {
+export async function holdsWork(repository: GitPlace, worktree: Worktree, snapshot: string): Promise<boolean> {
   const tree = await gitLine(repository, ['rev-parse', `${worktree.base}^{tree}`]);
   const listed = await gitLine(repository, ['rev-list', '--format=%T %s', snapshot, `^${worktree.base}`]);
   const empty = Object.values(subjectsOf(worktree)).map((subject) => `${tree} ${subject}`);

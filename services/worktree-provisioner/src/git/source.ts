@@ -1,25 +1,21 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative, resolve, sep } from 'node:path';
 import { inAttempt } from './attempts.ts';
-import { entryAt, readSmallFile, realPathOf, within } from './files.ts';
+import { entryAt, realPathOf, within } from './files.ts';
 import { locate } from './locate.ts';
+import { readRecord } from './record.ts';
 import { openRepository } from './repository.ts';
-import { findCommit, type Place } from './run.ts';
+import { findCommit, type GitPlace } from './run.ts';
 import { headCommit, readSnapshot } from './snapshot.ts';
 import { sendObjects, viewOfChild } from './view.ts';
-import { type Home, homeAt, homeOf, type Worktree, WorktreeError, worktreesFolder } from './worktree.ts';
+import { homeAt, homeOf, type Worktree, WorktreeError, worktreesFolder } from './worktree.ts';
 
 /** What a new worktree starts from. */
 export interface Source extends Pick<Worktree, 'repository' | 'gitDir' | 'origin'> {
   subfolder: string;
-  place: Place;
+  place: GitPlace;
   /** The commit that `revision` names in the source. Afterwards the user's repository has it. */
   pin(revision: string): Promise<string | undefined>;
-}
-
-export async function readRecord(home: Home): Promise<Worktree | undefined> {
-  const text = await readSmallFile(home.record);
-  return text ? JSON.parse(text) : undefined;
 }
 
 export async function openSource(source: string | Worktree, dataDir: string): Promise<Source> {
@@ -50,7 +46,7 @@ async function managedAt(path: string, dataDir: string): Promise<Worktree | stri
 }
 
 /** The child's own names come first, then those of the user's repository. */
-async function pinInWorktree(worktree: Worktree, repository: Place, revision: string): Promise<string | undefined> {
+async function pinInWorktree(worktree: Worktree, repository: GitPlace, revision: string): Promise<string | undefined> {
   const isFromHead = /^(HEAD|@)($|[~^])/.test(revision);
   if (!(await entryAt(worktree.path))) {
     const saved = await readSnapshot(repository, worktree);

@@ -1,9 +1,10 @@
-import { inAttempt, untilSettled } from './attempts.ts';
+import { inAttempt } from './attempts.ts';
 import { type BranchHeld, planDelivery, resultOf } from './branch.ts';
 import { type Capture, capture } from './capture.ts';
 import { entryAt } from './files.ts';
-import { openRepository, readRefs, swapRefs } from './repository.ts';
-import { git, type Place } from './run.ts';
+import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { openRepository } from './repository.ts';
+import { type GitPlace, git } from './run.ts';
 import { readSnapshot } from './snapshot.ts';
 import { emptyView, sendObjects } from './view.ts';
 import { homeOf, refsOf, type Worktree } from './worktree.ts';
@@ -60,7 +61,7 @@ export async function diffWorktree(worktree: Worktree): Promise<{ patch: string;
 }
 
 async function currentWork(
-  repository: Place,
+  repository: GitPlace,
   worktree: Worktree,
   attempt: string,
 ): Promise<Capture & { isRemoved?: true }> {

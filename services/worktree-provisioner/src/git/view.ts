@@ -2,13 +2,15 @@
  * Our git never opens a child's git directory, where any file could name a command or point elsewhere. It opens a
  * view: a git directory of our own, with hard links to the child's refs, index and objects.
  */
+
 import { constants, createReadStream } from 'node:fs';
 import { link, lstat, mkdir, mkdtemp, open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { entryAt, ignoring } from './files.ts';
+import { ignoring } from '@brood/shared';
+import { entryAt } from './files.ts';
 import { makeGitDir } from './git-dir.ts';
-import { git, gitLine, type Place } from './run.ts';
+import { type GitPlace, git, gitLine } from './run.ts';
 import { type Worktree, WorktreeError } from './worktree.ts';
 
 /** Keeps a view to about a minute of work. A child that commits a whole `node_modules` stays below it. */
@@ -25,7 +27,7 @@ const PASSES = [
 ];
 
 /** A view that has the objects of the user's repository and nothing of the child's. */
-export async function emptyView(worktree: Pick<Worktree, 'gitDir' | 'base'>, attempt: string): Promise<Place> {
+export async function emptyView(worktree: Pick<Worktree, 'gitDir' | 'base'>, attempt: string): Promise<GitPlace> {
   const gitDir = join(await mkdtemp(join(attempt, 'view-')), 'git');
   await makeGitDir(gitDir, worktree.gitDir, worktree.base, '[core]\n\tbare = true\n\tquotePath = false\n');
   return { gitDir };
@@ -34,7 +36,7 @@ export async function emptyView(worktree: Pick<Worktree, 'gitDir' | 'base'>, att
 export async function viewOfChild(
   worktree: Pick<Worktree, 'path' | 'gitDir' | 'base'>,
   attempt: string,
-): Promise<Place> {
+): Promise<GitPlace> {
   const view = await emptyView(worktree, attempt);
   const childGitDir = join(worktree.path, '.git');
   await rm(join(view.gitDir, 'HEAD'));
@@ -79,7 +81,7 @@ async function linkFile(from: string, to: string): Promise<void> {
  * Gives the user's repository the objects that `commit` needs. They travel as a pack, so each is hashed and checked
  * on arrival. `git fetch` would do the same, but obeys settings of the repository that can run commands.
  */
-export async function sendObjects(view: Place, repository: Place, commit: string, base: string): Promise<void> {
+export async function sendObjects(view: GitPlace, repository: GitPlace, commit: string, base: string): Promise<void> {
   const prefix = join(view.gitDir, 'outgoing');
   const input = `${commit}\n^${base}\n`;
   const id = await gitLine(view, ['pack-objects', '--quiet', '--revs', '--local', '--non-empty', prefix], { input });

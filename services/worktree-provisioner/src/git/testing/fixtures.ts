@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { sh } from '../../../../../test/support/shell.ts';
-import { createWorktree, type WorktreeRequest } from '../index.ts';
+import { type Creation, createWorktree } from '../index.ts';
 
 export { sh };
 
@@ -29,7 +29,7 @@ export function project(initFlags = '') {
     repo,
     dataDir,
     request,
-    create: (changes: Partial<WorktreeRequest> = {}) => createWorktree({ ...request, ...changes }),
+    create: (changes: Partial<Creation> = {}) => createWorktree({ ...request, ...changes }),
     branches: () => sh(repo, 'git for-each-ref --format="%(refname:short)" refs/heads').split('\n'),
     /** Locks in the repository, and unfinished work in the data folder. */
     litter: () => [

@@ -1,0 +1,40 @@
+// Writes what has become of a session's worktree into a change.
+import { type Change, DAY_MS, type ManagedWorktree, type Session, scheduleFirstTurn } from '@brood/shared';
+import type { Worktree } from './git/index.ts';
+
+type Made = Extract<ManagedWorktree, { checkout: unknown }>;
+
+export const idleMsOf = ({ config }: Pick<Change, 'config'>): number => config.worktrees.idleDays * DAY_MS;
+
+export function lookAgain(change: Change, { key }: Session, at?: number): void {
+  change.add({ type: 'chore', kind: 'worktree', id: key, at });
+}
+
+/** An order stands until it is fulfilled or has failed. */
+export function record(change: Change, session: Session, next: Made): void {
+  const before = session.worktree && 'checkout' in session.worktree ? session.worktree : undefined;
+  const fulfilled = before?.order === (next.status === 'ready' ? 'restore' : next.status === 'removed' && 'remove');
+  const order = fulfilled || next.error ? undefined : before?.order;
+  const restoredAt = fulfilled && next.status === 'ready' ? change.now : before?.restoredAt;
+  change.saveSession(session, {
+    worktree: { setup: session.worktree?.setup, snapshot: before?.snapshot, ...next, order, restoredAt },
+  });
+  if (order && next.status !== 'removing') lookAgain(change, session);
+}
+
+/** Lets the session's turns go ahead in the checkout. `error` is why it was not removed. */
+export function recordReady(change: Change, session: Session, checkout: Worktree, error?: string): void {
+  const { path: root, cwd, readable, writable, shortfall } = checkout;
+  const source = session.worktree?.status === 'requested' ? session.worktree.request.source : undefined;
+  const project = source && 'cwd' in source ? source.project : session.place?.project;
+  if (source && shortfall) {
+    const note = { text: shortfall, from: 'worktree-provisioner' };
+    change.saveSession(session, { notes: [...(session.notes ?? []), note] });
+  }
+  record(change, session, { status: 'ready', checkout, error });
+  change.saveSession(session, { place: { root, cwd, readable, writable, worktreeOf: session.key, project } });
+  scheduleFirstTurn(change, session);
+  // Its run may have been cancelled, and the session discarded, while it was being made.
+  const delayMs = session.turns.length === 0 && !error ? 0 : Math.min(DAY_MS, idleMsOf(change));
+  lookAgain(change, session, change.now + delayMs);
+}
