@@ -2,14 +2,11 @@ import { createHmac, randomBytes } from 'node:crypto';
 import { bearerOf } from '@brood/service';
 import { createTokenSchema, invalid, notFound, own, parseOrRefuse, refuse, requireScope } from '@brood/shared';
 import { chosenKeyOf } from '../admission.ts';
-import { refuseIfRevoked } from '../authenticate.ts';
 import type { Exchange, Route } from '../route.ts';
 
 async function createToken(exchange: Exchange): Promise<object> {
   const { store, config, principal, request } = exchange;
   requireScope(principal, 'operator.admin');
-  // Its body may have been held back until after a revocation, which a new token would undo.
-  await refuseIfRevoked(exchange);
   const { name, role, ...asked } = parseOrRefuse(createTokenSchema, request.body);
   const ofRole =
     role === undefined
