@@ -30,6 +30,9 @@ const OUTCOME_UNKNOWN =
 const effectsOf = ({ name }: Call) => MACHINE_TOOLS.get(name)?.effects ?? 'none';
 const isRepeatable = (call: Call, { toolbox }: Equipment): boolean =>
   !toolbox.names.has(call.name) || (toolbox.additions.tools.get(call.name)?.repeatable ?? effectsOf(call) === 'none');
+/** A look at this host's files takes less time than a commit, so the reply that asks for it is committed with its result. */
+const isGlance = ({ name }: Call, { session }: Turn): boolean =>
+  MACHINE_TOOLS.get(name)?.effects === 'none' && !session.machineOf;
 const runsAlone = (call: Call): boolean => effectsOf(call) === 'files' || call.name === STRUCTURED_OUTPUT;
 
 /** Groups follow one another, with a commit between, so a crash leaves only one group's calls in doubt. */
@@ -131,7 +134,7 @@ export async function answerCalls(turn: Turn, equipment: Equipment, { cutShort =
       inDoubt = false;
     }
     while (left.length > 0) {
-      await turn.flush();
+      if (!left.every((call) => isGlance(call, turn))) await turn.flush();
       turn.signal.throwIfAborted();
       const seen = turn.inbox;
       const waits = await runGroup(reply, left);
