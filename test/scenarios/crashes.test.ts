@@ -72,7 +72,14 @@ test('a spawn that reaches admission after its run was cancelled makes no child,
   await model.next('Lead');
   await api.cancel(runId);
 
-  const late = { from: 'spawns', runId, sessionKey, reply: 1, spawns: [{ call: 0, args: { task: 'Ann' } }] };
+  const late = {
+    from: 'spawns',
+    runId,
+    treeId: runId,
+    sessionKey,
+    reply: 1,
+    spawns: [{ call: 0, args: { task: 'Ann' } }],
+  };
 
   expect(await store.admission.ask(late)).toMatchObject({ code: 'run_ended' });
   expect(await allRuns(api)).toHaveLength(1);

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 
-const SEEDS = 300;
+const SEEDS = 1000;
 
 function node(...args) {
   return new Promise((resolve) =>

@@ -15,9 +15,9 @@ export const estimateTokens = (text: string): number => Math.ceil(Buffer.byteLen
 /** Matches without case; `*` stands for any text. No backtracking, since patterns can come from a model. */
 export function matchesPattern(pattern: string, name: string): boolean {
   const text = name.toLowerCase();
+  if (!pattern.includes('*')) return text === pattern.toLowerCase();
   const [head = '', ...parts] = pattern.toLowerCase().split('*');
-  const tail = parts.pop();
-  if (tail === undefined) return text === head;
+  const tail = parts.pop() ?? '';
   if (!text.startsWith(head)) return false;
   let at = head.length;
   for (const part of parts) {

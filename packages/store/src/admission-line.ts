@@ -124,7 +124,7 @@ export class AdmissionLine {
         await Promise.race([Promise.all(due.map((request) => handle(replyTo, request))), slow]);
         clearTimeout(timer);
       },
-      JOBS_AT_ONCE,
+      { concurrency: JOBS_AT_ONCE },
     );
     return () => worker.close();
   }

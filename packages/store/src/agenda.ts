@@ -1,50 +1,32 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Worker } from 'bullmq';
+import { Claim, ClaimLost, type Glance } from './claim.ts';
 import { type AgendaName, globalKeys } from './keys.ts';
 import type { Link } from './link.ts';
 import type { Queues } from './queues.ts';
 import { ignore, type Notice } from './signals.ts';
 
-const MAX_TAKE = 256;
+/** Small takes keep the stages of a busy service overlapping, and its backlog in Redis instead of on the heap. */
+const MAX_TAKE = 32;
 /** Keeps work that fails at once from spinning. */
 const RETRY_DELAY_MS = 1000;
 
-/** The right to work on one member of an agenda. Commits that name it are refused once it is lost. */
-export class Claim {
-  readonly agenda: AgendaName;
-  readonly member: string;
-  readonly token: string;
-  /** When its last holder was last known to be at it, if that one died or failed. */
-  readonly lostAt: number | undefined;
-  /** A commit has given it up. */
-  released = false;
-  readonly #controller = new AbortController();
-
-  constructor(agenda: AgendaName, member: string, token: string, lostAt: number | undefined) {
-    this.agenda = agenda;
-    this.member = member;
-    this.token = token;
-    this.lostAt = lostAt;
-  }
-
-  /** Aborts when the claim is lost, or when the work on it is told to stop. */
-  get signal(): AbortSignal {
-    return this.#controller.signal;
-  }
-
-  abort(reason: unknown): void {
-    this.#controller.abort(reason);
-  }
-}
-
-export class ClaimLost extends Error {}
+type RawGlance = [runVersion: string, sessionKey: string, sessionVersion: string | false, mailWeight: string | false];
 
 interface Taken {
   token?: string;
   left: number;
   members?: string[];
+  glances?: (RawGlance | false)[];
   lost?: Record<string, number>;
 }
+
+const glanceOf = ([runVersion, sessionKey, sessionVersion, mailWeight]: RawGlance): Glance => ({
+  runVersion: Number(runVersion),
+  sessionKey,
+  sessionVersion: Number(sessionVersion),
+  mailWeight: Number(mailWeight),
+});
 
 export interface ConsumerOptions {
   /** How many members it works on at once. */
@@ -70,6 +52,8 @@ export class Consumer {
   #taking: Promise<void> | undefined;
   /** The agenda may have ready members. */
   #wanted = false;
+  /** It has looked on account of the ring that is being fetched. */
+  #lookedAhead = false;
   #stopping = false;
   #vacancy = Promise.withResolvers<void>();
 
@@ -77,7 +61,7 @@ export class Consumer {
     this.#link = link;
     this.#agenda = agenda;
     this.#options = options;
-    this.#bell = link.queues.workInternal(agenda, () => this.#answerBell(), 1);
+    this.#bell = link.queues.workInternal(agenda, () => this.#answerBell(), { concurrency: 1, onWoken: this.#onWoken });
     link.fleet.on('tick', this.#onTick).on('rejoined', this.#verifyClaims);
     link.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims);
   }
@@ -98,8 +82,15 @@ export class Consumer {
     return this.#options.slots - this.claims.size;
   }
 
-  async #answerBell(): Promise<void> {
+  /** A ring says nothing but "look", so the look need not wait for it, and shares its round trip. */
+  readonly #onWoken = (): void => {
+    this.#lookedAhead = true;
     this.#look();
+  };
+
+  async #answerBell(): Promise<void> {
+    if (!this.#lookedAhead) this.#look();
+    this.#lookedAhead = false;
     if (this.#free > 0 && !this.#stopping) return;
     // Pass the ring on, and hear no other until there is room.
     ring(this.#link.queues, this.#agenda);
@@ -131,9 +122,18 @@ export class Consumer {
     const { writer, fleet, queues } = this.#link;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
     const most = Math.min(this.#free, MAX_TAKE);
-    const { token = '', left, members = [], lost } = await writer.write<Taken>(['take', this.#agenda, most, replicas]);
-    for (const member of members) {
-      const working = this.#work(new Claim(this.#agenda, member, token, lost?.[member]));
+    const {
+      token = '',
+      left,
+      members = [],
+      glances,
+      lost,
+    } = await writer.write<Taken>(['take', this.#agenda, most, replicas]);
+    for (const [place, member] of members.entries()) {
+      const claim = new Claim(this.#agenda, member, token, lost?.[member]);
+      const glance = glances?.[place];
+      if (glance) claim.glance = glanceOf(glance);
+      const working = this.#work(claim);
       this.#working.add(working);
       void working.then(() => this.#working.delete(working));
     }

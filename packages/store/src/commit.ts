@@ -14,10 +14,9 @@ export type Conflict = 'claim' | 'record' | 'mail' | 'answered' | 'cap' | 'watch
 const MAX_WORDS = 2000;
 
 interface Sum {
-  key: string;
   field: string;
   by: number;
-  max?: number;
+  max: number | undefined;
 }
 
 /** The guards and writes of one commit, as they are put together. */
@@ -28,7 +27,7 @@ export class Commit {
   /** An agenda that it gives work to. */
   readies: AgendaName | undefined;
   readonly #merged = new Map<string, Write>();
-  readonly #sums = new Map<string, Sum>();
+  readonly #sums = new Map<string, Sum[]>();
 
   guard(conflict: Conflict, guard: Guard): void {
     this.guards.push(guard);
@@ -39,32 +38,47 @@ export class Commit {
     this.writes.push(write);
   }
 
-  /** A write that may share one command with the others of its kind on the same key. */
+  /** A write that may share one command with the last of its kind on the same key. */
   add(command: string, key: string, ...words: string[]): void {
-    const earlier = this.#merged.get(command + key);
-    if (earlier && earlier.length < MAX_WORDS) {
+    const earlier = this.#merged.get(key);
+    if (earlier?.[0] === command && earlier.length < MAX_WORDS) {
       earlier.push(...words);
     } else {
       const write: Write = [command, key, ...words];
-      this.#merged.set(command + key, write);
+      this.#merged.set(key, write);
       this.writes.push(write);
     }
   }
 
+  /** Writes `head` and `word`. If the write before began with the same head, it takes the word instead. */
+  extend(head: Write, word: string): void {
+    const last = this.writes.at(-1);
+    if (last && last.length < MAX_WORDS && head.every((part, place) => part === last[place])) last.push(word);
+    else this.writes.push([...head, word]);
+  }
+
   /** Adds to a hash's field. With `max`, the commit is refused if the field would pass it. */
   sum(key: string, field: string, by: number, max?: number): void {
-    const earlier = this.#sums.get(field + key);
+    if (by === 0 && max === undefined) return;
+    let fields = this.#sums.get(key);
+    if (!fields) {
+      fields = [];
+      this.#sums.set(key, fields);
+    }
+    const earlier = fields.find((sum) => sum.field === field);
     if (earlier) {
       earlier.by += by;
       earlier.max = max ?? earlier.max;
-    } else this.#sums.set(field + key, { key, field, by, max });
+    } else fields.push({ field, by, max });
   }
 
   /** Writes out the sums. Call it once, after the last of them. */
   closeSums(): void {
-    for (const { key, field, by, max } of this.#sums.values()) {
-      if (max !== undefined) this.guard('cap', ['max', max - by, 'HGET', key, field]);
-      if (by !== 0) this.write('add', key, field, String(by));
+    for (const [key, fields] of this.#sums) {
+      for (const { field, by, max } of fields) {
+        if (max !== undefined) this.guard('cap', ['max', max - by, 'HGET', key, field]);
+        if (by !== 0) this.add('add', key, field, String(by));
+      }
     }
   }
 }

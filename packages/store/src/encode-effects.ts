@@ -8,7 +8,7 @@ import {
   totalWeight,
   weightOf,
 } from '@brood/shared';
-import type { Claim } from './agenda.ts';
+import type { Claim } from './claim.ts';
 import type { Commit } from './commit.ts';
 import { globalKeys, treeKeys } from './keys.ts';
 
@@ -31,7 +31,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'schedule': {
       const { turn, lane } = effect;
       commit.readies = 'run-executor';
-      commit.write('schedule', turn.runId, turn.flow, turn.woken ?? false, lane?.id ?? false, lane?.limit ?? 0);
+      commit.extend(['schedule', turn.flow, turn.woken ?? false, lane?.id ?? false, lane?.limit ?? 0], turn.runId);
       break;
     }
     case 'deschedule': {
@@ -72,11 +72,12 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'count':
       commit.sum(treeKeys.counters(effect.sessionKey), effect.counter, effect.by, effect.max);
       break;
-    case 'book':
-      for (const [field, by] of Object.entries(effect.add)) {
-        commit.sum(treeKeys.account(effect.accountId), field, by, effect.max?.[field as keyof Ledger]);
-      }
+    case 'book': {
+      const key = treeKeys.account(effect.accountId);
+      let field: keyof Ledger;
+      for (field in effect.add) commit.sum(key, field, effect.add[field] ?? 0, effect.max?.[field]);
       break;
+    }
     case 'leaveAccount':
       commit.write('unref', treeKeys.account(effect.accountId), 'runs');
       break;

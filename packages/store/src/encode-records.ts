@@ -107,6 +107,7 @@ export function encodeRun(commit: Commit, { before, after }: Revision<Run>): voi
   const fields = ['v', String(after.version)];
   for (const field of RUN_FIELDS)
     if (after[field] !== stored?.[field]) fields.push(field, JSON.stringify(after[field]));
+  if (!stored) fields.push('session', after.spec.sessionKey);
   const becameFinal = isFinal(after) && !(stored && isFinal(stored));
   if (becameFinal) fields.push('final', '1');
   commit.add('HSET', key, ...fields);

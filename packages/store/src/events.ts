@@ -1,5 +1,5 @@
 // Events of a root session and everything below it. They are written only while someone watches.
-import { type Change, entryView, type Run, runView, type Session, type TreeEvent } from '@brood/shared';
+import { type Change, type Effect, entryView, type Run, runView, type Session, type TreeEvent } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { Commit } from './commit.ts';
 import { channels, treeKeys } from './keys.ts';
@@ -36,6 +36,8 @@ function isAfter(id: string, other: string): boolean {
 
 type Body = TreeEvent extends infer E ? (E extends TreeEvent ? Omit<E, 'runId' | 'sessionKey'> : never) : never;
 
+type SeenEffect = Extract<Effect, { type: 'append' | 'reply' }>;
+
 function emit(run: Run, body: Body): [string, string, string] {
   const { ancestors, sessionKey, authority } = run.spec;
   const envelope: Envelope = {
@@ -46,15 +48,17 @@ function emit(run: Run, body: Body): [string, string, string] {
   return ['emit', treeKeys.events(familyOf(run)), JSON.stringify(envelope)];
 }
 
-/** What watchers are told of a change, each made only if it is wanted. */
-function* eventsOf(change: Change): Generator<[Run, () => Body]> {
-  for (const effect of change.effects) {
-    if (effect.type === 'append') yield [effect.run, () => ({ type: 'message', message: entryView(effect.entry) })];
-    if (effect.type === 'reply') yield [effect.run, () => ({ type: 'reply', text: effect.text })];
-  }
-  for (const { before, after } of change.runs.values()) {
-    if (after && after !== before) yield [after, () => ({ type: 'run', run: runView(after), at: change.now })];
-  }
+/** Visits what watchers are told of a change: an effect that they see, or else the run's new state. */
+function eachEvent({ effects, runs }: Change, visit: (run: Run, effect?: SeenEffect) => void): void {
+  for (const effect of effects) if (effect.type === 'append' || effect.type === 'reply') visit(effect.run, effect);
+  for (const { before, after } of runs.values()) if (after && after !== before) visit(after);
+}
+
+function bodyOf(run: Run, effect: SeenEffect | undefined, at: number): Body {
+  if (!effect) return { type: 'run', run: runView(run), at };
+  return effect.type === 'append'
+    ? { type: 'message', message: entryView(effect.entry) }
+    : { type: 'reply', text: effect.text };
 }
 
 export class Events {
@@ -73,20 +77,20 @@ export class Events {
   /** Adds a change's events to its commit. Where it leaves them out, a guard makes sure that nobody wanted them. */
   encode(commit: Commit, change: Change): void {
     let unwatched: string | undefined;
-    for (const [run, body] of eventsOf(change)) {
+    eachEvent(change, (run, effect) => {
       const family = familyOf(run);
-      if (family === unwatched) continue;
-      if (this.#watched.has(family)) commit.write(...emit(run, body()));
+      if (family === unwatched) return;
+      if (this.#watched.has(family)) commit.write(...emit(run, bodyOf(run, effect, change.now)));
       else {
         unwatched = family;
         commit.guard('watched', ['is', '0', 'EXISTS', treeKeys.events(family)]);
       }
-    }
+    });
   }
 
   /** After a `watched` conflict: has the change's events written next time. */
   assumeWatched(change: Change): void {
-    for (const [run] of eventsOf(change)) this.#watched.set(familyOf(run), true);
+    eachEvent(change, (run) => this.#watched.set(familyOf(run), true));
   }
 
   emitDelta(run: Run, text: string, offset: number): void {

@@ -1,6 +1,7 @@
-export { Claim, ClaimLost, type Consumer } from './agenda.ts';
+export type { Consumer } from './agenda.ts';
+export { Claim, ClaimLost } from './claim.ts';
 export type { Envelope } from './events.ts';
-export type { Page } from './indexes.ts';
+export type { ChildIds, Page } from './indexes.ts';
 export { hashToken, type TokenRecord } from './principals.ts';
 export type { Job } from './queues.ts';
 export { Store } from './store.ts';

@@ -48,6 +48,8 @@ export interface Page<T> {
   nextCursor?: string;
 }
 
+export type ChildIds = Record<keyof Children, { ids: string[]; total: number }>;
+
 export interface ChildrenQuery {
   /** Runs that need not be read again. */
   known: ReadonlyMap<string, Run>;
@@ -202,30 +204,33 @@ export class Indexes {
     return (await this.#read<number>('EXISTS', treeKeys.active(sessionKey), treeKeys.undelivered(sessionKey))) > 0;
   }
 
-  /** What a turn is told of its session's children. */
-  async children(
-    sessionKey: string,
-    now: number,
-    { known, delivering, shows, showsResult }: ChildrenQuery,
-  ): Promise<Children> {
-    const sample = async (
-      key: string,
-      since: number | '-inf',
-      most: number,
-      { newest = false, except = NONE } = {},
-    ) => {
+  /** The first few of a session's children of each kind, and `spare` more undelivered ones. */
+  async childIds(sessionKey: string, now: number, spare: number): Promise<ChildIds> {
+    const list = async (key: string, since: number | '-inf', limit: number, { newest = false } = {}) => {
       const range = newest ? ['+inf', since, 'BYSCORE', 'REV'] : [since, '+inf', 'BYSCORE'];
-      const limit = most + except.size;
       const ids = await this.#read<string[]>('ZRANGE', key, ...range, 'LIMIT', 0, limit);
-      const count = ids.length < limit ? ids.length : await this.#read<number>('ZCOUNT', key, since, '+inf');
-      const wanted = ids.filter((id) => !except.has(id)).slice(0, most);
-      const runs = await Promise.all(wanted.map((id) => known.get(id) ?? this.#records.run(id)));
-      return { runs: runs.filter((run) => run !== undefined).filter(shows), total: count - except.size };
+      return { ids, total: ids.length < limit ? ids.length : await this.#read<number>('ZCOUNT', key, since, '+inf') };
     };
     const [active, recent, undelivered] = await Promise.all([
-      sample(treeKeys.active(sessionKey), '-inf', BLOCK_LIMITS.active),
-      sample(treeKeys.ended(sessionKey), now - RECENT_MS, BLOCK_LIMITS.recent, { newest: true }),
-      sample(treeKeys.undelivered(sessionKey), '-inf', BLOCK_LIMITS.undelivered, { except: delivering }),
+      list(treeKeys.active(sessionKey), '-inf', BLOCK_LIMITS.active),
+      list(treeKeys.ended(sessionKey), now - RECENT_MS, BLOCK_LIMITS.recent, { newest: true }),
+      list(treeKeys.undelivered(sessionKey), '-inf', BLOCK_LIMITS.undelivered + spare),
+    ]);
+    return { active, recent, undelivered };
+  }
+
+  /** What a turn is told of its session's children. */
+  async children(listed: ChildIds, { known, delivering, shows, showsResult }: ChildrenQuery): Promise<Children> {
+    const sample = async (kind: keyof Children, except = NONE) => {
+      const { ids, total } = listed[kind];
+      const wanted = ids.filter((id) => !except.has(id)).slice(0, BLOCK_LIMITS[kind]);
+      const runs = await Promise.all(wanted.map((id) => known.get(id) ?? this.#records.run(id)));
+      return { runs: runs.filter((run) => run !== undefined).filter(shows), total: total - except.size };
+    };
+    const [active, recent, undelivered] = await Promise.all([
+      sample('active'),
+      sample('recent'),
+      sample('undelivered', delivering),
     ]);
     return { active, recent, undelivered: { ...undelivered, runs: undelivered.runs.filter(showsResult) } };
   }

@@ -7,6 +7,7 @@ import type { Redis } from 'ioredis';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import { AGENDAS, globalKeys } from './keys.ts';
+import { promptBackend } from './prompt-backend.ts';
 import { WaryWorker } from './wary-worker.ts';
 
 export type { Job };
@@ -86,8 +87,13 @@ export class Queues {
     return [this.#openPublic(SPAWN_QUEUE), ...[REQUEST_QUEUE, ...AGENDAS].map((name) => this.internal(name))];
   }
 
-  workInternal<Data>(name: string, processor: Processor<Data>, concurrency: number): Worker<Data> {
-    return this.#work(Worker<Data>, name, processor, { prefix: globalKeys.internalQueues, concurrency });
+  workInternal<Data>(
+    name: string,
+    processor: Processor<Data>,
+    { concurrency, onWoken }: { concurrency: number; onWoken?: () => void },
+  ): Worker<Data> {
+    const options = { ...this.#workerOptions, prefix: globalKeys.internalQueues, concurrency };
+    return this.#quiet(new Worker(name, processor, options, promptBackend(onWoken)));
   }
 
   /**
@@ -112,21 +118,16 @@ export class Queues {
       // Left unanswered, the job stalls and goes to another replica.
       return new Promise(() => {});
     };
-    const worker = this.#work(WaryWorker<Data>, name, persist, { ...RETAKEN, prefix: this.#publicPrefix, ...options });
+    const settings = { ...this.#workerOptions, ...RETAKEN, prefix: this.#publicPrefix, ...options };
+    const worker = this.#quiet(new WaryWorker(name, persist, settings));
     return () => {
       stopped = true;
       return worker.close(true);
     };
   }
 
-  #work<Data>(
-    Kind: typeof Worker<Data>,
-    name: string,
-    processor: Processor<Data>,
-    options: Partial<WorkerOptions>,
-  ): Worker<Data> {
-    const settings = { connection: this.#redis, skipVersionCheck: true, runRetryDelay: RETRY_DELAY_MS, ...options };
-    return this.#quiet(new Kind(name, processor, settings));
+  get #workerOptions(): WorkerOptions {
+    return { connection: this.#redis, skipVersionCheck: true, runRetryDelay: RETRY_DELAY_MS };
   }
 
   async close(): Promise<void> {

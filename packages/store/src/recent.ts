@@ -32,6 +32,12 @@ export class Recent {
     }
   }
 
+  /** One of the records that this change was decided on is stale. */
+  forget({ runs, sessions }: Change): void {
+    for (const id of runs.keys()) this.runs.delete(id);
+    for (const key of sessions.keys()) this.sessions.delete(key);
+  }
+
   clear(): void {
     this.runs.clear();
     this.sessions.clear();

@@ -4,6 +4,7 @@ import {
   type Attachment,
   type Config,
   EMPTY_LEDGER,
+  isFinal,
   type Ledger,
   type Mail,
   type Once,
@@ -19,6 +20,7 @@ import {
   usageOfLedger,
 } from '@brood/shared';
 import type { Archive } from './archive.ts';
+import type { Claim } from './claim.ts';
 import { RUN_FIELDS, SESSION_FIELDS } from './encode-records.ts';
 import { deletesField, globalKeys, treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
@@ -26,10 +28,15 @@ import type { Recent } from './recent.ts';
 
 const LEDGER_FIELDS = Object.keys(EMPTY_LEDGER) as (keyof Ledger)[];
 
+export interface Standing {
+  run: Run | undefined;
+  session: Session | undefined;
+  mailWeight: number;
+}
+
 export class Records {
   readonly #read: Read;
   readonly #archive: Archive;
-
   readonly #recent: Recent;
 
   constructor(read: Read, archive: Archive, recent: Recent) {
@@ -54,11 +61,19 @@ export class Records {
       : this.#read('HMGET', key, 'v', ...fields);
   }
 
-  /** A run and its session. If this process has seen the run, they take one round trip together. */
-  async runAndSession(id: string): Promise<{ run?: Run; session?: Session }> {
-    const key = this.#recent.runs.peek(id)?.spec.sessionKey;
-    const [run, early] = await Promise.all([this.run(id), key === undefined ? undefined : this.session(key)]);
-    return { run, session: run && key === undefined ? await this.session(run.spec.sessionKey) : early };
+  /** The run that a claimed turn or wake is about. What the claim's glance shows to be known is not read again. */
+  async standing(id: string, claim: Claim): Promise<Standing> {
+    const { glance } = claim;
+    claim.glance = undefined;
+    if (!glance) {
+      const [run, mailWeight] = await Promise.all([this.run(id), this.mailWeight(id)]);
+      return { run, session: run && (await this.session(run.spec.sessionKey)), mailWeight };
+    }
+    const { runVersion, sessionKey, sessionVersion, mailWeight } = glance;
+    const [run, session] = [this.#recent.runs.peek(id), this.#recent.sessions.peek(sessionKey)];
+    if (run?.version === runVersion && session?.version === sessionVersion) return { run, session, mailWeight };
+    const read = await Promise.all([this.run(id), this.session(sessionKey), this.mailWeight(id)]);
+    return { run: read[0], session: read[1], mailWeight: read[2] };
   }
 
   async run(id: string): Promise<Run | undefined> {
@@ -88,6 +103,13 @@ export class Records {
 
   async runsById(ids: readonly string[]): Promise<Map<string, Run>> {
     return new Map((await this.runs(ids)).map((run) => [run.id, run]));
+  }
+
+  /** Like `runsById`, but a final run is taken as this process last wrote it. Only its delivery can have changed since. */
+  async results(ids: readonly string[]): Promise<Map<string, Run>> {
+    const remembered = ids.map((id) => this.#recent.runs.peek(id));
+    if (!remembered.every((run): run is Run => run !== undefined && isFinal(run))) return this.runsById(ids);
+    return new Map(remembered.map((run) => [run.id, run]));
   }
 
   /** A run as the outside sees it, with what its tree has used if it is at the top of one, and its worktree so far. */

@@ -14,8 +14,9 @@ import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
 import { type Address, parseAddress } from './address.ts';
 import { AdmissionLine } from './admission-line.ts';
-import { type Claim, ClaimLost, Consumer, type ConsumerOptions, ring } from './agenda.ts';
+import { Consumer, type ConsumerOptions, ring } from './agenda.ts';
 import { Archive } from './archive.ts';
+import { type Claim, ClaimLost } from './claim.ts';
 import { Commit, type Conflict } from './commit.ts';
 import { keepTogether, openConnection, whenReady } from './connection.ts';
 import { encodeEffect } from './encode-effects.ts';
@@ -49,6 +50,11 @@ export interface StoreOptions {
   name: string;
   config: Config;
   dataDir: string;
+}
+
+interface CommitOptions {
+  /** It finishes the claimed chore, which then needs no round trip to give it up. */
+  releases?: boolean;
 }
 
 /** `unread` is how much mail the claimed run has after the commit. */
@@ -158,7 +164,7 @@ export class Store {
   }
 
   /** Applies a change, all or nothing. With a claim, only while that claim is held. */
-  async commit(change: Change, claim?: Claim): Promise<CommitResult> {
+  async commit(change: Change, claim?: Claim, options: CommitOptions = {}): Promise<CommitResult> {
     const commit = new Commit();
     if (claim) commit.guard('claim', ['is', claim.token, 'HGET', globalKeys.held(claim.agenda), claim.member]);
     for (const revision of change.runs.values()) encodeRun(commit, revision);
@@ -167,7 +173,10 @@ export class Store {
     commit.closeSums();
     encodeTrail(commit, change);
     this.events.encode(commit, change);
-    const releases = change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
+    if (claim && options.releases) commit.write('release', claim.agenda, claim.member, claim.token, false);
+    const releases =
+      options.releases ||
+      change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
     if (claim?.agenda === 'run-executor' && !releases) commit.write('LLEN', treeKeys.inbox(claim.member));
 
     const outcome = await this.#link.writer.commit<number>(commit.guards, commit.writes, commit.readies);
@@ -178,20 +187,21 @@ export class Store {
       return { unread: releases ? 0 : outcome.value };
     }
     const conflict = commit.conflicts[outcome.failed - 1] ?? 'record';
+    if (conflict === 'record') this.#recent.forget(change);
     if (conflict !== 'watched') return { conflict };
     this.events.assumeWatched(change);
-    return this.commit(change, claim);
+    return this.commit(change, claim, options);
   }
 
   /** Reads and decides in `decide`, commits, and does it all again if what it read has changed meanwhile. */
-  async transact<T>(decide: (change: Change) => Promise<T>, claim?: Claim): Promise<T> {
+  async transact<T>(decide: (change: Change) => Promise<T>, claim?: Claim, options?: CommitOptions): Promise<T> {
     for (let attempt = 0; ; attempt++) {
       const change = this.change();
       const { rollbacks } = this.#link.history;
       const value = await decide(change);
       if (rollbacks !== this.#link.history.rollbacks) continue;
       if (change.isEmpty) return value;
-      const { conflict } = await this.commit(change, claim);
+      const { conflict } = await this.commit(change, claim, options);
       if (!conflict) return value;
       if (conflict === 'claim') throw new ClaimLost();
       if (attempt > 1) await sleep(Math.random() * Math.min(2 ** attempt, MAX_BACKOFF_MS));

@@ -23,6 +23,8 @@ interface BatchReply {
 const MAX_BATCH_CHARS = 2_000_000;
 /** With this many commits waiting, half go at once, so that Redis works on one part while this process works on another. */
 const PLENTY = 32;
+/** Redis reads 16 KB at a time. A ring ahead of more than that could be answered before its commit is applied. */
+const ONE_READ_CHARS = 14_000;
 
 /**
  * Group commit. A process has one batch of commits in flight, and those that come meanwhile form the next, so
@@ -52,12 +54,13 @@ export class Writer {
    * When nothing else is going on, the agenda that it `readies` is rung in the same packet, which saves a disk sync.
    */
   commit<Value>(guards: Guard[], writes: Write[], readies?: AgendaName): Promise<WriteOutcome<Value>> {
-    if (readies && !this.#busy) {
+    const json = JSON.stringify([guards, writes]);
+    if (readies && !this.#busy && json.length < ONE_READ_CHARS) {
       this.#rungAhead = readies;
       this.#onReady(readies);
     }
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ json: JSON.stringify([guards, writes]), isGuarded: guards.length > 0, resolve, reject });
+      this.#waiting.push({ json, isGuarded: guards.length > 0, resolve, reject });
       this.#sendSoon();
     });
   }

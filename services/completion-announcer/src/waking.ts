@@ -17,12 +17,10 @@ async function forward({ records }: Store, change: Change, mailbox: string, addr
 
 /** A mailbox's alarm or timer has gone off: wake its run, or if it has none that lives, pass the mail on. */
 export function wake(store: Store, mailbox: string, claim: Claim): Promise<void> {
-  return store.transact(async (change) => {
-    const [{ run, session }, weight] = await Promise.all([
-      store.records.runAndSession(mailbox),
-      store.records.mailWeight(mailbox),
-    ]);
+  const review = async (change: Change) => {
+    const { run, session, mailWeight } = await store.records.standing(mailbox, claim);
     if (!run || isEnded(run.state)) return forward(store, change, mailbox, run);
-    if (session) reviewWait(change, session, run, weight);
-  }, claim);
+    if (session) reviewWait(change, session, run, mailWeight);
+  };
+  return store.transact(review, claim, { releases: true });
 }

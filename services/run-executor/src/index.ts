@@ -1,11 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import type { Service, ServiceContext } from '@brood/service';
-import type { Claim } from '@brood/store';
 import { Catalogue } from './tools/catalogue.ts';
+import { BootstrapFiles } from './turn/bootstrap-files.ts';
 import type { Executor } from './turn/equipment.ts';
 import { Draining } from './turn/failure.ts';
-import { takeTurn } from './turn/take-turn.ts';
-import { BootstrapFiles } from './turn/workspace.ts';
+import { takeTurn, type UnderWay } from './turn/take-turn.ts';
 
 const CUT_OFF_CHECK_MS = 1000;
 
@@ -21,7 +20,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     modelCalls: metrics.counter('brood_model_calls_total', 'Model calls that this executor has made.'),
   };
   const turnsTaken = metrics.counter('brood_turns_total', 'Turns that this executor has taken.');
-  const underWay = new Map<Claim, () => void>();
+  const underWay: UnderWay = new Map();
   const turns = await store.consume('run-executor', {
     slots: config.executor.slots,
     work(claim) {

@@ -24,6 +24,7 @@ import { controlled, outsideActor, runActor } from './actors.ts';
 import { Canceller, cancelRun } from './cancelling.ts';
 import { openClientSession } from './clients.ts';
 import { onceAllDispatched, onceDispatched } from './dispatch.ts';
+import { FactFinder } from './facts.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './messages.ts';
 import { type AtMostOnce, atMostOnce, type OnceOptions } from './once.ts';
 import { addProject, orderWorktree, removeProject } from './projects.ts';
@@ -73,31 +74,36 @@ export class Admission {
     }
   }
 
-  /** Commits for a run only while it is as it was read, so that nothing is admitted after its cancel. */
-  #onceForRun(command: SpawnCommand | ToolCommand, call: number): Call['once'] {
-    const { store } = this.#context;
-    const once = atMostOnce(store, { runId: command.runId, name: `answer ${command.reply} ${call}` });
-    return (decide) =>
-      once(async (change) => {
-        const actor = await runActor(store, command);
-        if (actor.run) change.relyOnRun(actor.run);
-        return decide(change, actor);
-      });
+  /** Each call of a run takes effect once, by its place in the run. */
+  #onceForCall({ runId, reply }: SpawnCommand | ToolCommand, call: number): AtMostOnce {
+    return atMostOnce(this.#context.store, { runId, name: `answer ${reply} ${call}` });
+  }
+
+  /** The change is committed only while the run is as it was read, so that nothing is admitted after its cancel. */
+  async #caller(change: Change, command: SpawnCommand | ToolCommand): Promise<Actor> {
+    const actor = await runActor(this.#context.store, command);
+    if (actor.run) change.relyOnRun(actor.run);
+    return actor;
   }
 
   async #spawns(command: SpawnCommand): Promise<object> {
+    const { store } = this.#context;
     const spawns = command.spawns.map(({ call, args }) => ({ args, order: command.reply * CALLS_PER_REPLY + call }));
-    const once = this.#onceForRun(command, command.spawns[0]?.call ?? 0);
-    return onceAllDispatched(
-      this.#context.store,
-      await once((change, actor) => spawnAs(this.#context, change, actor, spawns)),
-    );
+    const once = this.#onceForCall(command, command.spawns[0]?.call ?? 0);
+    const replies = await once(async (change) => {
+      const facts = new FactFinder(this.#context);
+      const [actor] = await Promise.all([this.#caller(change, command), facts.readAhead(command)]);
+      return spawnAs(this.#context, change, actor, spawns, facts);
+    });
+    return onceAllDispatched(store, replies);
   }
 
   async #toolCall(command: ToolCommand): Promise<object> {
     const { store } = this.#context;
     const { name, args, since, interrupted } = command;
-    const once = this.#onceForRun(command, command.call);
+    const onceForCall = this.#onceForCall(command, command.call);
+    const once: Call['once'] = (decide) =>
+      onceForCall(async (change) => decide(change, await this.#caller(change, command)));
     return callTool(
       { store, canceller: this.canceller, actor: await runActor(store, command), since, interrupted, once },
       name,

@@ -1,6 +1,7 @@
 import type { ServiceContext } from '@brood/service';
 import {
   type Budget,
+  CHILDREN_COUNTER,
   capsOn,
   childSettings,
   contextTokens,
@@ -11,6 +12,7 @@ import {
   outputSchemaProblem,
   priceOf,
   type Session,
+  type SpawnCommand,
   type SpawnRequest,
   segmentsOf,
   treeIdOf,
@@ -39,6 +41,11 @@ export class FactFinder {
 
   constructor(context: ServiceContext) {
     this.#context = context;
+  }
+
+  /** Reads the counts that nearly every spawn of a run needs, without waiting to see the run. */
+  async readAhead({ sessionKey, treeId }: SpawnCommand): Promise<void> {
+    await Promise.all([this.#readCount(sessionKey, CHILDREN_COUNTER), this.#readTreeSpawns(treeId)]);
   }
 
   readonly lookUp = async (asking: Asking): Promise<Facts> => {
@@ -88,14 +95,20 @@ export class FactFinder {
 
   async #readCounts(asking: Asking): Promise<void> {
     const { parent } = asking;
-    const { records } = this.#context.store;
     if (!parent) return;
     const unread = capsOn(asking).filter(({ counter }) => !this.#counts.has(counter));
-    const [ledger] = await Promise.all([
-      parent.run && this.#treeSpawns === undefined ? records.ledger(treeIdOf(parent.run)) : undefined,
-      ...unread.map(async ({ counter }) => this.#counts.set(counter, await records.count(parent.session.key, counter))),
+    await Promise.all([
+      parent.run && this.#treeSpawns === undefined ? this.#readTreeSpawns(treeIdOf(parent.run)) : undefined,
+      ...unread.map(({ counter }) => this.#readCount(parent.session.key, counter)),
     ]);
-    this.#treeSpawns ??= ledger?.spawns;
+  }
+
+  async #readCount(sessionKey: string, counter: string): Promise<void> {
+    this.#counts.set(counter, await this.#context.store.records.count(sessionKey, counter));
+  }
+
+  async #readTreeSpawns(treeId: string): Promise<void> {
+    this.#treeSpawns = (await this.#context.store.records.ledger(treeId)).spawns;
   }
 
   /** The session's context as it stands. Calls that have no result yet are left out when a fork reads it. */

@@ -37,10 +37,10 @@ async function admitAll(
   change: Change,
   spawner: Spawner,
   spawns: Spawn[],
+  finder = new FactFinder(context),
 ): Promise<(SpawnReceipt | Refusal)[]> {
   const barred = refuseSpawner(spawner);
   if (barred) return spawns.map(() => barred);
-  const finder = new FactFinder(context);
   const answers: (SpawnReceipt | Refusal)[] = [];
   for (const { args, order } of spawns) {
     const verdict = await judgeSpawn(spawner, args, finder.lookUp);
@@ -68,9 +68,10 @@ export async function spawnAs(
   change: Change,
   parent: Actor,
   spawns: Spawn[],
+  finder?: FactFinder,
 ): Promise<ToolResultReply[]> {
   const { config, authority, session, run } = parent;
-  const answers = await admitAll(context, change, { config, authority, parent }, spawns);
+  const answers = await admitAll(context, change, { config, authority, parent }, spawns, finder);
   const children = answers.flatMap((answer) => (isRefusal(answer) ? [] : (change.runs.get(answer.runId)?.after ?? [])));
   if (children.length > 0 && run?.state.status === 'running' && !run.state.turn.private) {
     const spawned = () => children.map(({ id, spec }) => ({ runId: id, label: spec.label ?? spec.taskName }));

@@ -23,9 +23,12 @@ function recordsOf(db: Database, read: Read) {
     return session && { ...session, deletesSeen };
   }
   return {
-    async runAndSession(id) {
-      const run = await this.run(id);
-      return { run, session: run && (await this.session(run.spec.sessionKey)) };
+    async standing(id) {
+      const [run, mailWeight] = await Promise.all([this.run(id), this.mailWeight(id)]);
+      return { run, session: run && (await this.session(run.spec.sessionKey)), mailWeight };
+    },
+    results(ids) {
+      return this.runsById(ids);
     },
     runs,
     runsById: async (ids) => new Map((await runs(ids)).map((run) => [run.id, run])),
@@ -65,8 +68,8 @@ function indexesOf(db: Database, read: Read, records) {
     hasWorkBelow: (key) => read(() => below(key).some((run) => isActive(run) || isUndelivered(run))),
     backlog: (principalId) => read(() => db.backlog(principalId)),
     // This only feeds the prompt, so its bounds and filters are left out.
-    async children(key, now) {
-      const all = await read(() => below(key));
+    childIds: (key, now) => read(() => ({ all: below(key), now })),
+    async children({ all, now }) {
       const sample = (runs: Run[]) => ({ runs, total: runs.length });
       return {
         active: sample(all.filter(isActive)),

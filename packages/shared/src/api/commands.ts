@@ -48,6 +48,7 @@ export interface CallPosition {
 
 export interface SpawnCommand extends CallPosition {
   from: 'spawns';
+  treeId: string;
   spawns: { call: number; args: unknown }[];
 }
 

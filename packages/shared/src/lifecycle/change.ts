@@ -53,7 +53,11 @@ export class Change {
   }
 
   saveRun(run: Run, fields: Partial<Run> = {}): Run {
-    return revise(this.runs, run.id, run, fields);
+    const { before, after: latest = before } = this.runs.get(run.id) ?? { before: run };
+    const { spec = latest.spec, state = latest.state, progress = latest.progress, delivery = latest.delivery } = fields;
+    const after = { id: run.id, version: before.version + 1, spec, state, progress, delivery };
+    this.runs.set(run.id, { before, after });
+    return after;
   }
 
   saveSession(session: Session, fields: Partial<Session> = {}): Session {
@@ -61,9 +65,13 @@ export class Change {
     const leavesByTimer = isLasting(session) || (session.archivedAt !== undefined && !session.remainsOf);
     if (this.session(session).version === 0 && leavesByTimer)
       this.add({ type: 'chore', kind: 'archive', id: session.key, at: this.now + retentionMs(this.config) });
-    const saved = session.deletesSeen === undefined ? fields : { ...fields, deletesSeen: undefined };
+    const { before, after: latest = before } = this.sessions.get(session.key) ?? { before: session };
+    const after = Object.assign({ ...latest }, fields);
     // A key can be used again after a delete, and its versions must not be.
-    return revise(this.sessions, session.key, session, saved, this.now * 1000);
+    after.version = before.version === 0 ? this.now * 1000 : before.version + 1;
+    if (after.deletesSeen !== undefined) after.deletesSeen = undefined;
+    this.sessions.set(session.key, { before, after });
+    return after;
   }
 
   relyOnRun(run: Run): void {
@@ -92,17 +100,4 @@ export class Change {
   add(effect: Effect): void {
     this.effects.push(effect);
   }
-}
-
-function revise<T extends { version: number }>(
-  revisions: Map<string, Revision<T>>,
-  id: string,
-  record: T,
-  fields: Partial<T>,
-  firstVersion = 1,
-): T {
-  const { before, after: latest = before } = revisions.get(id) ?? { before: record };
-  const after = { ...latest, ...fields, version: before.version === 0 ? firstVersion : before.version + 1 };
-  revisions.set(id, { before, after });
-  return after;
 }

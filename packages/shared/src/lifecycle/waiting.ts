@@ -43,11 +43,27 @@ export interface Yielding {
   acknowledgment?: string;
 }
 
-export function yieldForResults(change: Change, session: Session, run: Run, until: 'all' | 'any', how: Yielding): void {
+type ResultsWait = Extract<Wait, { for: 'results' }>;
+
+/** The wait would end as soon as it began, and no other run is waiting for the session's turn. */
+export const needNotWait = (session: Session, run: Run, awaited: ResultsWait, inbox: Mail[]): boolean =>
+  totalWeight(inbox) >= alarmOf(awaited, run.progress.owed) && session.turns.length === 1;
+
+/** With `staysOn`, the turn ends but the run keeps its executor, which starts the next one. */
+export function yieldForResults(
+  change: Change,
+  session: Session,
+  run: Run,
+  awaited: ResultsWait,
+  how: Yielding & { staysOn: boolean },
+): void {
   if (how.text) say(change, session, run, how.text, 'interim');
   acknowledge(change, session, run, how.acknowledgment);
   noteProgress(change, run, { yieldNote: how.note });
-  wait(change, session, run, { for: 'results', until, yielded: true });
+  if (how.staysOn) {
+    change.saveRun(run, { state: { status: 'queued', after: awaited } });
+    collectWork(change, session);
+  } else wait(change, session, run, awaited);
 }
 
 /** Pauses a child until someone continues it. A message already in its inbox does that, with no notice sent. */

@@ -10,10 +10,11 @@ local AHEAD = 4e15
 -- The agendas that were empty and no longer are. The caller rings their services.
 local rung = {}
 
-local function makeReady(agenda, member, score)
+-- Takes scores and members in turn, as ZADD does.
+local function makeReady(agenda, ...)
   local ready = prefix .. 'ready:' .. agenda
   if not rung[agenda] and call('EXISTS', ready) == 0 then rung[agenda] = true end
-  call('ZADD', ready, 'NX', score, member)
+  call('ZADD', ready, 'NX', ...)
 end
 
 -- Asks for a chore. One that is being done is done again afterwards, never twice at once.
@@ -21,32 +22,40 @@ function ops.enqueue(agenda, member)
   if call('HEXISTS', prefix .. 'held:' .. agenda, member) == 1 then
     call('SADD', prefix .. 'again:' .. agenda, member)
   else
-    makeReady(agenda, member, stamp())
+    makeReady(agenda, stamp(), member)
   end
 end
 
 -- Woken runs go first. The others are fair-queued: a flow's next run scores one more than its last, or than the
 -- run taken last (kept under the empty name), so a newcomer stands beside the head of a backlog and not behind it.
-local function readyTurn(run, flow, woken)
-  if woken then return makeReady(TURNS, run, stamp() - AHEAD) end
-  local flows = prefix .. 'flows'
-  local scores = call('ZMSCORE', flows, '', flow)
-  local score = math.max(tonumber(scores[1]) or 0, tonumber(scores[2]) or 0) + 1
-  call('ZADD', flows, score, flow)
-  makeReady(TURNS, run, score)
+local function readyTurns(runs, flow, woken)
+  local last
+  if not woken then
+    local flows = prefix .. 'flows'
+    local scores = call('ZMSCORE', flows, '', flow)
+    last = math.max(tonumber(scores[1]) or 0, tonumber(scores[2]) or 0)
+    call('ZADD', flows, last + #runs, flow)
+  end
+  local scored = {}
+  for i, run in ipairs(runs) do
+    scored[2 * i - 1], scored[2 * i] = woken and stamp() - AHEAD or last + i, run
+  end
+  makeReady(TURNS, unpack(scored))
 end
 
 -- A lane lets `limit` runs be ready or held at once, and keeps the rest in order.
-function ops.schedule(run, flow, woken, lane, limit)
+function ops.schedule(flow, woken, lane, limit, ...)
+  local runs = { ... }
   if lane then
     local inside = prefix .. 'lane:' .. lane
-    if call('SCARD', inside) >= limit then
-      call('ZADD', prefix .. 'line:' .. lane, stamp() - (woken and AHEAD or 0), run)
-      return
+    for i = math.max(0, limit - call('SCARD', inside)) + 1, #runs do
+      call('ZADD', prefix .. 'line:' .. lane, stamp() - (woken and AHEAD or 0), runs[i])
+      runs[i] = nil
     end
-    call('SADD', inside, run)
+    if not runs[1] then return end
+    call('SADD', inside, unpack(runs))
   end
-  readyTurn(run, flow, woken)
+  readyTurns(runs, flow, woken)
 end
 
 -- Takes a run off the agenda wherever it is. Unless `own`, its holder is told that it has lost it.
@@ -72,12 +81,22 @@ function ops.deschedule(run, flow, own, lane, limit)
   while call('EXISTS', line) == 1 and call('SCARD', inside) < limit do
     local first = call('ZPOPMIN', line)
     call('SADD', inside, first[1])
-    readyTurn(first[1], flow, tonumber(first[2]) < 0)
+    readyTurns({ first[1] }, flow, tonumber(first[2]) < 0)
   end
 end
 
--- Claims up to `most` members, and no more than one share in `sharers`.
--- Returns { token, left, members = { member, … }, lost = { [member] = when its last holder died or failed } }.
+-- What the taker of a turn or a wake would have to ask first: { the run's version, its session's key, that one's
+-- version, the weight of the run's mail }. False for other work, and for a mailbox that is no run's.
+local function glanceAt(agenda, member)
+  local id = agenda == TURNS and member or member:match('^wake (.+)')
+  local run = id and call('HMGET', prefix .. 'run:' .. id, 'v', 'session')
+  if not (run and run[2]) then return false end
+  local sessionVersion = call('HGET', prefix .. 'session:' .. run[2], 'v')
+  return { run[1], run[2], sessionVersion, call('HGET', prefix .. 'scale:' .. id, 'weight') }
+end
+
+-- Claims up to `most` members, and no more than one share in `sharers`. Returns
+-- { token, left, members = { member, … }, glances = { one for each }, lost = { [member] = when its last holder died or failed } }.
 function ops.take(agenda, most, sharers)
   local ready, lostKey = prefix .. 'ready:' .. agenda, prefix .. 'lost:' .. agenda
   local depth = call('ZCARD', ready)
@@ -85,9 +104,10 @@ function ops.take(agenda, most, sharers)
   if depth == 0 or call('HEXISTS', prefix .. 'fleet', process) == 0 then return { left = 0 } end
 
   local popped = call('ZPOPMIN', ready, math.min(most, math.ceil(depth / sharers)))
-  local token, members, holds, lost = process .. ':' .. batch, {}, {}, {}
+  local token, members, glances, holds, lost = process .. ':' .. batch, {}, {}, {}, {}
   for i = 1, #popped, 2 do
     members[#members + 1] = popped[i]
+    glances[#members] = glanceAt(agenda, popped[i])
     holds[i], holds[i + 1] = popped[i], token
   end
   call('HSET', prefix .. 'held:' .. agenda, unpack(holds))
@@ -103,7 +123,7 @@ function ops.take(agenda, most, sharers)
     call('ZADD', prefix .. 'flows', 'GT', last, '')
     call('ZREMRANGEBYSCORE', prefix .. 'flows', '-inf', last - 1)
   end
-  return { token = token, left = depth - #members, members = members, lost = lost }
+  return { token = token, left = depth - #members, members = members, glances = glances, lost = lost }
 end
 
 -- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again.
@@ -113,7 +133,7 @@ function ops.release(agenda, member, token, unfinished)
   call('HDEL', held, member)
   if unfinished then call('HSET', prefix .. 'lost:' .. agenda, member, now) end
   if call('SREM', prefix .. 'again:' .. agenda, member) == 1 or unfinished then
-    makeReady(agenda, member, stamp() - (agenda == TURNS and AHEAD or 0))
+    makeReady(agenda, stamp() - (agenda == TURNS and AHEAD or 0), member)
   end
 end
 

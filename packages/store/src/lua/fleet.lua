@@ -10,7 +10,7 @@ local function takeBackClaims(id, lastAlive)
       if holds[i + 1]:sub(1, #id + 1) == id .. ':' then
         call('HDEL', held, holds[i])
         call('HSET', prefix .. 'lost:' .. agenda, holds[i], lastAlive)
-        makeReady(agenda, holds[i], stamp() - AHEAD)
+        makeReady(agenda, stamp() - AHEAD, holds[i])
       end
     end
   end

@@ -26,11 +26,10 @@ local function stamp()
   return micros
 end
 
--- Adds to a hash's field, which exists only while it is not zero.
-function ops.add(key, field, by)
-  local sum = call('HINCRBY', key, field, by)
-  if sum == 0 then call('HDEL', key, field) end
-  return sum
+-- Adds to a hash's fields, each of which exists only while it is not zero.
+function ops.add(key, field, by, ...)
+  if call('HINCRBY', key, field, by) == 0 then call('HDEL', key, field) end
+  if ... then return ops.add(key, ...) end
 end
 
 -- Adds an event to a stream that someone is watching, and tells them.

@@ -24,6 +24,7 @@ import {
   type ToolResultReply,
   takeMail,
   toolNotAllowed,
+  treeIdOf,
 } from '@brood/shared';
 import type { Equipment } from '../turn/equipment.ts';
 import { RunFailure } from '../turn/failure.ts';
@@ -121,7 +122,8 @@ export async function spawn(reply: OpenReply, calls: Call[]): Promise<CallOutcom
   }
   if (asked.length === 0) return { results };
   const spawns = asked.map(({ call, args }) => ({ call: call.index, args }));
-  const answer = await store.admission.ask({ from: 'spawns', ...positionOf(reply), spawns }, { signal: turn.signal });
+  const command = { from: 'spawns', ...positionOf(reply), treeId: treeIdOf(turn.run), spawns } as const;
+  const answer = await store.admission.ask(command, { signal: turn.signal });
   const replies = isRefusal(answer) ? asked.map(() => ({ result: answer })) : answer;
   for (const [place, { call }] of asked.entries()) results.push(jsonResult(call, replies[place]?.result ?? {}));
   return { results, steps: [bookkeeping(turn, replies)] };

@@ -4,6 +4,7 @@ import {
   invalid,
   LIMITS,
   mayPause,
+  needNotWait,
   pause,
   refuse,
   SESSION_TOOLS,
@@ -56,11 +57,19 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
     }
     const acknowledgment = args.acknowledgment && cut(args.acknowledgment.trim(), LIMITS.announcedChars);
     const how = { text: spokenText(entry.parts), note: args.message, acknowledgment };
-    const step: Step = (change, session, run) =>
-      owed > 0
-        ? yieldForResults(change, session, run, args.until ?? 'all', how)
-        : pause(change, session, run, turn.inbox, how);
-    const result = owed > 0 ? { status: 'yielded', pending: owed } : { status: 'yielded', waitFor: 'message' };
-    return { results: [jsonResult(call, result)], steps: [step] };
+    const yielded = (result: object, step: Step) => ({
+      results: [jsonResult(call, { status: 'yielded', ...result })],
+      steps: [step],
+    });
+    if (owed === 0)
+      return yielded({ waitFor: 'message' }, (change, session, run) => pause(change, session, run, turn.inbox, how));
+
+    const awaited = { for: 'results', until: args.until ?? 'all', yielded: true } as const;
+    const inbox = await equipment.executor.store.records.inbox(turn.run.id);
+    const staysOn = needNotWait(turn.session, turn.run, awaited, inbox);
+    if (staysOn) await turn.loadMail(inbox);
+    return yielded({ pending: owed }, (change, session, run) =>
+      yieldForResults(change, session, run, awaited, { ...how, staysOn }),
+    );
   });
 }

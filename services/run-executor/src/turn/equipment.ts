@@ -3,8 +3,8 @@ import type { ServiceContext } from '@brood/service';
 import { estimateTokens, type Model, offersVisible, own, systemPrompt, usableModels } from '@brood/shared';
 import type { Additions, Catalogue } from '../tools/catalogue.ts';
 import { type Toolbox, toolboxFor } from '../tools/toolbox.ts';
+import type { BootstrapFiles } from './bootstrap-files.ts';
 import type { Turn } from './turn.ts';
-import type { BootstrapFiles } from './workspace.ts';
 
 /** What the turns of one executor share. */
 export interface Executor extends ServiceContext {

@@ -26,10 +26,10 @@ export class AgentLoop {
   #blocks: string | undefined;
   #blocksAreStale: boolean;
 
-  constructor(turn: Turn, equipment: Equipment, { mayHaveChildren }: { mayHaveChildren: boolean }) {
+  constructor(turn: Turn, equipment: Equipment) {
     this.#turn = turn;
     this.#equipment = equipment;
-    this.#blocksAreStale = mayHaveChildren;
+    this.#blocksAreStale = turn.childIds !== undefined;
   }
 
   /** Takes steps until the run ends or waits. `cutShort`: an executor was lost while it may have been making tool calls. */
@@ -108,10 +108,12 @@ export class AgentLoop {
     const { store } = this.#equipment.executor;
     const { principal } = turn.run.spec.authority;
     const inPublic = !turn.running?.turn.private;
+    const { delivering } = turn;
+    const childIds = turn.childIds ?? (await store.indexes.childIds(turn.session.key, store.now(), delivering.size));
     this.#blocks = runtimeBlocks(
-      await store.indexes.children(turn.session.key, store.now(), {
+      await store.indexes.children(childIds, {
         known: turn.subjects,
-        delivering: turn.delivering,
+        delivering,
         shows: (run: Run) => mayRead(principal, run),
         showsResult: (run: Run) => !(run.spec.private && inPublic),
       }),

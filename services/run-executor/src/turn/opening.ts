@@ -9,8 +9,7 @@ const SUSPECT_AFTER_TAKEOVERS = 2;
 const MAX_STAGGER_MS = 1000;
 
 /** A session that is about to take its first turn has no transcript or children to look for. */
-export const isNewSession = ({ spec, progress }: Run): boolean =>
-  spec.first === true && progress.startedAt === undefined;
+const isNewSession = ({ spec, progress }: Run): boolean => spec.first === true && progress.startedAt === undefined;
 
 const hasTurn = (run: Run, session: Session): boolean =>
   !isEnded(run.state) && run.state.status !== 'waiting' && session.turns[0]?.runId === run.id;
@@ -24,7 +23,7 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
     await sleep(Math.random() * MAX_STAGGER_MS);
   await store.transact(async (change) => {
     const [{ run, session }, inbox] = await Promise.all([
-      records.runAndSession(claim.member),
+      records.standing(claim.member, claim),
       records.inbox(claim.member),
     ]);
     if (run && session && hasTurn(run, session)) startTurn(change, session, run, inbox, claim.lostAt);
@@ -33,15 +32,15 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
 
 /** Reads what a claimed run needs for its turn. There is none if the run has moved on since it was scheduled. */
 export async function openTurn(store: Store, claim: Claim): Promise<Turn | undefined> {
-  const { records, transcripts } = store;
-  const [{ run, session }, inbox] = await Promise.all([
-    records.runAndSession(claim.member),
-    records.inbox(claim.member),
-  ]);
+  const { records, transcripts, indexes } = store;
+  const { run, session, mailWeight } = await records.standing(claim.member, claim);
   if (!run || !session || !hasTurn(run, session)) return undefined;
-  const [entries, subjects] = await Promise.all([
-    transcripts.read(session, session.contextFrom, isNewSession(run) ? pastLength(session) : undefined),
-    records.runsById(subjectsOf(inbox)),
+  const isNew = isNewSession(run);
+  const [entries, inbox, childIds] = await Promise.all([
+    transcripts.read(session, session.contextFrom, isNew ? pastLength(session) : undefined),
+    mailWeight > 0 ? records.inbox(run.id) : [],
+    isNew ? undefined : indexes.childIds(session.key, store.now(), run.progress.owed),
   ]);
-  return new Turn(store, claim, { run, session, entries, inbox, subjects });
+  const subjects = await records.results(subjectsOf(inbox));
+  return new Turn(store, claim, { run, session, entries, inbox, subjects, childIds });
 }

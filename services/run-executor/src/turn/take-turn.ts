@@ -1,10 +1,10 @@
 // A turn from its claim to its last commit, and every way that it can be cut short.
 import { endRun, handOver, MAX_TIMER_MS, NO_MODEL_ADVICE, REVOKED, startTurn, treeIdOf } from '@brood/shared';
-import type { Claim } from '@brood/store';
+import type { Claim, Store } from '@brood/store';
 import { Equipment, type Executor } from './equipment.ts';
 import { Draining, RunFailure } from './failure.ts';
 import { AgentLoop } from './loop.ts';
-import { countTakeover, isNewSession, openTurn } from './opening.ts';
+import { countTakeover, openTurn } from './opening.ts';
 import type { Turn } from './turn.ts';
 import { findMachine, stageAttachments } from './workspace.ts';
 
@@ -36,21 +36,21 @@ async function equip(executor: Executor, turn: Turn): Promise<Equipment> {
   return equipment;
 }
 
-/** `underWay` holds, while a turn lasts, the function that kills its processes. */
-export async function takeTurn(executor: Executor, claim: Claim, underWay: Map<Claim, () => void>): Promise<void> {
-  if (claim.lostAt !== undefined) await countTakeover(executor.store, claim);
-  const turn = await openTurn(executor.store, claim);
-  if (!turn) return;
-  const { state, spec } = turn.run;
+async function endIfRevoked({ principals }: Store, turn: Turn): Promise<boolean> {
+  const isRevoked = await principals.isRevoked(turn.run.spec.authority.principal.id);
+  if (isRevoked) turn.apply((change, session, run) => endRun(change, session, run, REVOKED, { descendants: 'stop' }));
+  return isRevoked;
+}
+
+/** For each claim whose turn is under way, the function that kills its processes. */
+export type UnderWay = Map<Claim, () => void>;
+
+/** Leaves its last steps to be flushed. */
+async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Promise<void> {
+  const { claim } = turn;
+  const { state } = turn.run;
   const cutShort = state.status === 'running' || (state.status === 'queued' && state.resumes?.cutShort === true);
-  const mayHaveChildren = !isNewSession(turn.run);
-  if (await executor.store.principals.isRevoked(spec.authority.principal.id)) {
-    turn.apply((change, session, run) => endRun(change, session, run, REVOKED, { descendants: 'stop' }));
-    return turn.flush();
-  }
-
   if (!turn.running) turn.apply((change, session, run) => startTurn(change, session, run, turn.inbox));
-
   const clock = startClock(turn);
   let equipment: Equipment | undefined;
   try {
@@ -62,7 +62,7 @@ export async function takeTurn(executor: Executor, claim: Claim, underWay: Map<C
     } else {
       equipment = await equip(executor, turn);
       underWay.set(claim, () => void equipment?.killProcesses());
-      await new AgentLoop(turn, equipment, { mayHaveChildren }).run(cutShort);
+      await new AgentLoop(turn, equipment).run(cutShort);
     }
   } catch (error) {
     const cause = claim.signal.aborted ? claim.signal.reason : error;
@@ -78,6 +78,21 @@ export async function takeTurn(executor: Executor, claim: Claim, underWay: Map<C
     clearTimeout(clock);
     underWay.delete(claim);
     await equipment?.killProcesses();
+  }
+}
+
+/** It has yielded for results that were there already. */
+const staysOn = ({ run: { state } }: Turn): boolean => state.status === 'queued' && state.after !== undefined;
+
+export async function takeTurn(executor: Executor, claim: Claim, underWay: UnderWay): Promise<void> {
+  const { store } = executor;
+  if (claim.lostAt !== undefined) await countTakeover(store, claim);
+  const turn = await openTurn(store, claim);
+  if (!turn) return;
+  while (!(await endIfRevoked(store, turn))) {
+    await runTurn(executor, turn, underWay);
+    if (!staysOn(turn)) break;
+    turn.childIds = await store.indexes.childIds(turn.session.key, store.now(), turn.run.progress.owed);
   }
   await turn.flush();
 }

@@ -10,7 +10,7 @@ import {
   type Session,
   subjectsOf,
 } from '@brood/shared';
-import { type Claim, ClaimLost, type Store } from '@brood/store';
+import { type ChildIds, type Claim, ClaimLost, type Store } from '@brood/store';
 
 /** A decision about the run. It must only write into the change, since it is made again if the commit is refused. */
 export type Step = (change: Change, session: Session, run: Run) => void;
@@ -22,6 +22,7 @@ interface Loaded {
   entries: Entry[];
   inbox: Mail[];
   subjects: Map<string, Run>;
+  childIds: ChildIds | undefined;
 }
 
 /**
@@ -36,6 +37,8 @@ export class Turn {
   inbox: Mail[];
   /** The store has mail that `inbox` lacks. */
   hasNewMail = false;
+  /** The session's children as they were read with the turn, until it has gone on. A new session has none to read. */
+  childIds: ChildIds | undefined;
   readonly #store: Store;
   #stored: { run: Run; session: Session; inbox: Mail[]; entries: number };
   /** The session's history from position `#from` on. */
@@ -44,12 +47,13 @@ export class Turn {
   #steps: Step[] = [];
   #change: Change | undefined;
 
-  constructor(store: Store, claim: Claim, { run, session, entries, inbox, subjects }: Loaded) {
+  constructor(store: Store, claim: Claim, { run, session, entries, inbox, subjects, childIds }: Loaded) {
     this.#store = store;
     this.claim = claim;
     this.#stored = { run, session, inbox, entries: entries.length };
     this.inbox = inbox;
     this.subjects = subjects;
+    this.childIds = childIds;
     this.#entries = entries;
     this.#from = session.contextFrom;
   }
@@ -116,10 +120,11 @@ export class Turn {
   async loadMail(known?: Mail[]): Promise<void> {
     const { records } = this.#store;
     const inbox = known ?? (await records.inbox(this.claim.member));
-    for (const run of await records.runs(subjectsOf(inbox).filter((id) => !this.#hasResultOf(id))))
-      this.subjects.set(run.id, run);
+    for (const [id, run] of await records.results(subjectsOf(inbox).filter((id) => !this.#hasResultOf(id))))
+      this.subjects.set(id, run);
     this.#stored.inbox = inbox;
     this.hasNewMail = false;
+    this.childIds = undefined;
     this.#decideAgain();
   }
 
@@ -129,6 +134,7 @@ export class Turn {
   }
 
   async #commit(): Promise<boolean> {
+    this.childIds = undefined;
     while (this.#change) {
       const result = await this.#store.commit(this.#change, this.claim);
       if (result.conflict === 'claim') throw new ClaimLost();

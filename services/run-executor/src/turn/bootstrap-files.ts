@@ -1,0 +1,80 @@
+import { statSync } from 'node:fs';
+import { join } from 'node:path';
+import { localMachine } from '@brood/machines';
+import { type Actor, type Agent, bootstrapFileNames, cut } from '@brood/shared';
+
+/** No character takes more. */
+const MAX_UTF8_BYTES = 4;
+
+type Files = { name: string; text: string }[];
+
+/** Changes when the file does. There is none for what cannot be reached, such as a loop of links that a child made. */
+function stampOf(path: string): string | undefined {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The workspace's instruction files, read again only when they change. */
+export class BootstrapFiles {
+  readonly #secretPaths: string[];
+  readonly #known = new Map<string, { stamp: string; text: Promise<string> }>();
+  /** Turns that start together look at the disk once. */
+  readonly #thisTick = new Map<string, Promise<Files>>();
+
+  constructor(secretPaths: string[]) {
+    this.#secretPaths = secretPaths;
+  }
+
+  of({ agent, session }: Actor): Promise<Files> {
+    const names = bootstrapFileNames(session);
+    const key = `${agent.id} ${names}`;
+    let files = this.#thisTick.get(key);
+    if (!files) {
+      if (this.#thisTick.size === 0) process.nextTick(() => this.#thisTick.clear());
+      files = this.#look(agent, names);
+      this.#thisTick.set(key, files);
+    }
+    return files;
+  }
+
+  async #look(agent: Agent, names: string[]): Promise<Files> {
+    const files = [];
+    for (const name of names) {
+      const stamp = stampOf(join(agent.workspace, name));
+      const text = stamp && (await this.#text(agent, name, stamp));
+      if (text) files.push({ name, text });
+    }
+    return files;
+  }
+
+  #text(agent: Agent, name: string, stamp: string): Promise<string> {
+    const key = `${agent.id} ${name}`;
+    const known = this.#known.get(key);
+    if (known?.stamp === stamp) return known.text;
+    // A child can write these files, so they are read as its tools would read them: a link to a secret gives nothing.
+    const text = this.#read(agent, name).catch(() => {
+      this.#known.delete(key);
+      return '';
+    });
+    this.#known.set(key, { stamp, text });
+    return text;
+  }
+
+  async #read({ workspace, bootstrapMaxChars: max }: Agent, name: string): Promise<string> {
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    for await (const chunk of localMachine({ root: workspace, hidden: this.#secretPaths, sandbox: false }).readFile(
+      name,
+    )) {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (bytes > max * MAX_UTF8_BYTES) break;
+    }
+    const text = new TextDecoder().decode(Buffer.concat(chunks)).replaceAll('\r\n', '\n').trim();
+    return text.length > max ? `${cut(text, max)}\n[Cut at ${max} characters. Read the file for the rest.]` : text;
+  }
+}
