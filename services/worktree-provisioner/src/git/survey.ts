@@ -3,11 +3,17 @@ import { join } from 'node:path';
 import { realPathOf } from './files.ts';
 import { gitDirOf } from './locate.ts';
 import { openRepository } from './repository.ts';
-import { findCommit, gitShared } from './run.ts';
+import { findCommit, git } from './run.ts';
 import { listSome, type Submodule, type Worktree } from './worktree.ts';
 
 const SUBMODULE = /(?:^|\0)160000 commit (\w+)\t([^\0]+)/g;
 const ATTRIBUTES = / blob (\w+)\t(?:[^\0]*\/)?\.gitattributes\0/g;
+
+/** Room for the bases of a busy hour, with their submodules. */
+const MAX_REMEMBERED_COMMITS = 256;
+
+/** By commit, whose content never changes. */
+const remembered = new Map<string, ReturnType<typeof readNeeds>>();
 
 /** `shortfall` says what a checkout of the commit will lack, and why. */
 export async function survey(
@@ -19,9 +25,9 @@ export async function survey(
   let usesLfs = false;
 
   async function visit({ path: folder, gitDir, commit }: Submodule): Promise<void> {
-    const listing = await gitShared({ gitDir }, ['ls-tree', '-r', '-z', commit]);
-    usesLfs ||= await namesLfs(gitDir, listing);
-    for (const [, pinned = '', name = ''] of listing.matchAll(SUBMODULE)) {
+    const needs = await needsOf(gitDir, commit);
+    usesLfs ||= needs.lfs;
+    for (const { name, pinned } of needs.submodules) {
       const path = join(folder, name);
       const lender = await lenderOf(source.origin, path, pinned);
       if (!lender) {
@@ -47,11 +53,24 @@ export async function survey(
   };
 }
 
-async function namesLfs(gitDir: string, listing: string): Promise<boolean> {
+async function needsOf(gitDir: string, commit: string) {
+  const key = `${commit} ${gitDir}`;
+  if (remembered.size >= MAX_REMEMBERED_COMMITS) remembered.clear();
+  const reading = remembered.get(key) ?? readNeeds(gitDir, commit);
+  remembered.set(key, reading);
+  return reading.catch((error) => {
+    remembered.delete(key);
+    throw error;
+  });
+}
+
+async function readNeeds(gitDir: string, commit: string) {
+  const listing = await git({ gitDir }, ['ls-tree', '-r', '-z', commit]);
   const input = [...listing.matchAll(ATTRIBUTES)].map(([, blob]) => `${blob}\n`).join('');
-  return (
-    input !== '' && /^[^#\n]*\sfilter=lfs\b/m.test(await gitShared({ gitDir }, ['cat-file', '--batch'], { input }))
-  );
+  const attributes = input && (await git({ gitDir }, ['cat-file', '--batch'], { input }));
+  const submodules = [...listing.matchAll(SUBMODULE)].map(([, pinned = '', name = '']) => ({ name, pinned }));
+  // A slice of a string keeps all of it in memory, and a clone does not.
+  return { submodules: structuredClone(submodules), lfs: /^[^#\n]*\sfilter=lfs\b/m.test(attributes) };
 }
 
 /** The git directory of the submodule that the user has at `path`, if it has the commit and leads nowhere else. */
