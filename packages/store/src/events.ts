@@ -30,9 +30,18 @@ export interface Watcher {
 const familyOf = ({ spec }: Run): string => spec.ancestors[0] ?? spec.sessionKey;
 
 function isAfter(id: string, other: string): boolean {
-  const [[ms = 0, seq = 0], [otherMs = 0, otherSeq = 0]] = [id.split('-').map(Number), other.split('-').map(Number)];
-  return ms > otherMs || (ms === otherMs && seq > otherSeq);
+  const [ms, otherMs] = [Number.parseInt(id, 10), Number.parseInt(other, 10)];
+  const sequenceOf = (text: string) => Number(text.slice(text.indexOf('-') + 1));
+  return ms > otherMs || (ms === otherMs && sequenceOf(id) > sequenceOf(other));
 }
+
+/** An entry of a stream. The one that begins it has no event. */
+interface StreamEntry {
+  id: string;
+  envelope: Envelope | undefined;
+}
+
+const entryOf = (id: string, json: string): StreamEntry => ({ id, envelope: json ? JSON.parse(json) : undefined });
 
 type Body = TreeEvent extends infer E ? (E extends TreeEvent ? Omit<E, 'runId' | 'sessionKey'> : never) : never;
 
@@ -64,6 +73,7 @@ function bodyOf(run: Run, effect: SeenEffect | undefined, at: number): Body {
 export class Events {
   readonly #link: Link;
   readonly #watched = new LRUCache<string, true>({ max: MAX_WATCHED, ttl: 3 * RENEW_MS });
+  #lastHeard: { message: string; entry: StreamEntry } | undefined;
 
   constructor(link: Link) {
     this.#link = link;
@@ -97,6 +107,15 @@ export class Events {
     this.#link.writer.write(emit(run, { type: 'delta', text, offset })).catch(ignore);
   }
 
+  /** A family's watchers hear each message in turn, and share one reading of it. */
+  #hear(message: string): StreamEntry {
+    if (this.#lastHeard?.message !== message) {
+      const space = message.indexOf(' ');
+      this.#lastHeard = { message, entry: entryOf(message.slice(0, space), message.slice(space + 1)) };
+    }
+    return this.#lastHeard.entry;
+  }
+
   /** Follows the events of a session's family, from `lastId` if they are still there, until `signal` aborts. */
   async watch(session: Session, lastId: string | undefined, watcher: Watcher, signal: AbortSignal): Promise<void> {
     const { read, writer, signals, publish, log } = this.#link;
@@ -117,10 +136,10 @@ export class Events {
     const range = (...args: (string | number)[]) => read<[string, [string, string]][]>(...args);
 
     let cursor = lastId !== undefined && /^\d{1,15}-\d{1,15}$/.test(lastId) ? lastId : undefined;
-    const deliver = (id: string, json: string) => {
+    const deliver = ({ id, envelope }: StreamEntry) => {
       if (signal.aborted || (cursor && !isAfter(id, cursor))) return;
       cursor = id;
-      if (json) watcher.onEvent(id, JSON.parse(json));
+      if (envelope) watcher.onEvent(id, envelope);
     };
     const catchUp = async () => {
       await renew();
@@ -134,7 +153,7 @@ export class Events {
       }
       for (let full = true; full && !signal.aborted; ) {
         const page = await range('XRANGE', stream, `(${cursor}`, '+', 'COUNT', PAGE);
-        for (const [id, [, json]] of page) deliver(id, json);
+        for (const [id, [, json]] of page) deliver(entryOf(id, json));
         full = page.length === PAGE;
       }
       watcher.onLive();
@@ -146,8 +165,8 @@ export class Events {
       queue = queue.then(step).catch((error) => log.warn({ err: error }, 'an event stream failed'));
     };
     const listening = signals.listen(stream, (message) => {
-      const space = message.indexOf(' ');
-      inOrder(() => deliver(message.slice(0, space), message.slice(space + 1)));
+      const entry = this.#hear(message);
+      inOrder(() => deliver(entry));
     });
     inOrder(() => listening.then(catchUp));
     const onGap = () => inOrder(catchUp);

@@ -8,7 +8,8 @@ import {
   type SnapshotEvent,
   type TreeEvent,
 } from '@brood/shared';
-import type { Envelope } from '@brood/store';
+import { coalesce, type Envelope } from '@brood/store';
+import type { Response } from 'express';
 import { z } from 'zod';
 import type { Exchange, Route } from '../route.ts';
 import { readableSession } from './lookups.ts';
@@ -46,24 +47,39 @@ async function snapshotOf({ store, principal }: Exchange, { key }: Session) {
   return { events: await Promise.all(runs.map(eventOf)), end };
 }
 
-function outlineOf(event: TreeEvent, { key }: Session): TreeEvent | undefined {
-  if (event.type !== 'run') return event.sessionKey === key ? event : undefined;
-  return { ...event, run: { ...event.run, result: undefined, partialResult: undefined, structured: undefined } };
+const frameOf = (event: { type: string }, id?: string): string =>
+  `${id ? `id: ${id}\n` : ''}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`;
+
+const outlineOf = (event: TreeEvent): TreeEvent =>
+  event.type === 'run'
+    ? { ...event, run: { ...event.run, result: undefined, partialResult: undefined, structured: undefined } }
+    : event;
+
+/** All the watchers of a tree are handed the same event, which is written out once for each level of detail. */
+const frames = { full: new WeakMap<TreeEvent, string>(), outline: new WeakMap<TreeEvent, string>() };
+
+function sharedFrameOf(event: TreeEvent, id: string | undefined, detail: keyof typeof frames): string {
+  const frame = frames[detail].get(event) ?? frameOf(detail === 'outline' ? outlineOf(event) : event, id);
+  frames[detail].set(event, frame);
+  return frame;
+}
+
+/** What is written in one turn of the event loop leaves as one chunk. */
+function writerTo(response: Response): (text: string) => void {
+  return coalesce((texts: string[]) => {
+    if (response.writableLength > MAX_UNSENT_BYTES) response.destroy();
+    else if (!response.writableEnded) response.write(texts.join(''));
+  });
 }
 
 async function streamEvents(exchange: Exchange): Promise<undefined> {
   const { store, principal, request, response, signal } = exchange;
   const { detail } = parseOrRefuse(eventsQuery, request.query);
   const session = await readableSession(exchange);
-  const write = (text: string) => {
-    if (response.writableLength > MAX_UNSENT_BYTES) response.destroy();
-    else response.write(text);
-  };
-  const send = (event: { type: string }, id?: string) =>
-    write(`${id ? `id: ${id}\n` : ''}event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+  const write = writerTo(response);
   const show = (event: TreeEvent, id?: string) => {
-    const shown = detail === 'outline' ? outlineOf(event, session) : event;
-    if (shown) send(shown, id);
+    if (detail === 'full' || event.type === 'run' || event.sessionKey === session.key)
+      write(sharedFrameOf(event, id, detail));
   };
   const onEvent = (id: string, { ancestors, principalId, event }: Envelope) => {
     const inTree = event.sessionKey === session.key || ancestors.includes(session.key);
@@ -72,7 +88,7 @@ async function streamEvents(exchange: Exchange): Promise<undefined> {
   const onReset = async (id: string) => {
     const { events, end } = await snapshotOf(exchange, session);
     for (const event of events) show(event);
-    send(end, id);
+    write(frameOf(end, id));
   };
   // The headers go out only once nothing that happens after them can be missed.
   const onLive = () => response.headersSent || response.flushHeaders();
