@@ -14,7 +14,7 @@ import type { SendReceipt } from './types.ts';
 const SPAWN_QUEUE = 'brood-spawn';
 const RECONNECT_MS = 250;
 /** Polls come a tenth of the time waited so far apart, within these bounds. One connection then serves any number of runs. */
-const POLL_MS = { min: 5, max: 1000 };
+const POLL_MS = { min: 2, max: 1000 };
 /** How long a result stays once it has been read. Under a caller's key, as long as Brood remembers keys by default. */
 const KEEP_MS = { callersKey: 7 * 24 * 3600_000, ownKey: 10 * 60_000 };
 /** A refusal is delivered too, soon after its receipt. It is awaited only so that it can be cleared away. */

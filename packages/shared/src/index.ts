@@ -1,4 +1,5 @@
 export * from './api/index.ts';
+export * from './brief-memory.ts';
 export * from './config/index.ts';
 export * from './lifecycle/index.ts';
 export * from './limits.ts';

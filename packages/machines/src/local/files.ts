@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { closeSync, constants, type Dirent, openSync, read, type Stats } from 'node:fs';
+import { closeSync, constants, type Dirent, openSync, read, readSync, type Stats } from 'node:fs';
 import { access, lstat, mkdir, open, opendir, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -83,7 +83,10 @@ async function* chunksOf(reach: Reach, path: string, maxBytes = Infinity): Async
     // Stopping at the size it had saves a last empty read, and ends the reading of a file that keeps growing.
     for (let position = 0; position < size; ) {
       const chunk = Buffer.allocUnsafe(Math.min(size - position, position ? LATER_CHUNK_BYTES : FIRST_CHUNK_BYTES));
-      const { bytesRead } = await readInto(fd, chunk, 0, chunk.length, position);
+      // The first chunk costs less to read than to hand to the thread pool.
+      const bytesRead = position
+        ? (await readInto(fd, chunk, 0, chunk.length, position)).bytesRead
+        : readSync(fd, chunk, 0, chunk.length, 0);
       if (bytesRead === 0) return;
       position += bytesRead;
       yield chunk.subarray(0, bytesRead);

@@ -1,5 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
+import { briefMemory } from '@brood/shared';
 import { destinationOf, isWithin } from './paths.ts';
 
 export interface ReachOptions {
@@ -40,6 +41,10 @@ export function zoneAt(zones: Zone[], path: string): Zone | undefined {
   );
 }
 
+const justFollowed = briefMemory<string>();
+/** Nearly every machine hides the same few paths. */
+const hiddenAt = (path: string): string => justFollowed(path, () => destinationOf(path));
+
 /** What a machine may touch, as real paths. File operations and the sandbox both go by it. */
 export class Reach {
   readonly root: string;
@@ -68,7 +73,7 @@ export class Reach {
       ...writable.flatMap((folder) => grant(folder, access)),
       { path: this.root, access },
       ...this.frozen.map((path): Zone => ({ path, access: 'read' })),
-      ...hidden.map((path): Zone => ({ path: destinationOf(resolve(root, path)), access: 'hidden' })),
+      ...hidden.map((path): Zone => ({ path: hiddenAt(resolve(root, path)), access: 'hidden' })),
     ]);
   }
 

@@ -1,4 +1,5 @@
 // MCP over streamable HTTP. Each request gets a server of its own, so any gateway can take the next.
+
 import { randomUUID } from 'node:crypto';
 import { type ClientSession, parseOrRefuse, Refused } from '@brood/shared';
 import { Server } from '@modelcontextprotocol/sdk/server/index.js';
@@ -17,6 +18,7 @@ import {
   type ServerNotification,
   type ServerRequest,
 } from '@modelcontextprotocol/sdk/types.js';
+import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
 import manifest from '../../package.json' with { type: 'json' };
 import { askAdmission } from '../admission.ts';
 import type { Exchange } from '../route.ts';
@@ -31,6 +33,9 @@ const OPENING_KEPT_MS = 60_000;
 
 /** The servers of the calls in hand. A cancellation is a request of its own, and finds its call here. */
 const calls = new Map<string, Server>();
+
+/** Each server would otherwise build one, which takes longer than the rest of its request. */
+const jsonSchemaValidator = new AjvJsonSchemaValidator();
 
 const asText = (value: object): CallToolResult => ({ content: [{ type: 'text', text: JSON.stringify(value) }] });
 
@@ -75,7 +80,7 @@ export async function serveMcp(exchange: Exchange): Promise<undefined> {
 
   const server = new Server(
     { name: 'brood', version: manifest.version },
-    { capabilities: { tools: {} }, instructions: INSTRUCTIONS },
+    { capabilities: { tools: {} }, instructions: INSTRUCTIONS, jsonSchemaValidator },
   );
   server.setRequestHandler(ListToolsRequestSchema, async () => ({ tools: toolsFor(await openSession()) }));
   server.setRequestHandler(CallToolRequestSchema, ({ params }, extra) => {

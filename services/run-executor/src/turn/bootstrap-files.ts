@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { localMachine } from '@brood/machines';
-import { type Actor, type Agent, bootstrapFileNames, cut } from '@brood/shared';
+import { type Actor, type Agent, bootstrapFileNames, briefMemory, cut } from '@brood/shared';
 
 /** No character takes more. */
 const MAX_UTF8_BYTES = 4;
@@ -22,8 +22,7 @@ function stampOf(path: string): string | undefined {
 export class BootstrapFiles {
   readonly #secretPaths: string[];
   readonly #known = new Map<string, { stamp: string; text: Promise<string> }>();
-  /** Turns that start together look at the disk once. */
-  readonly #thisTick = new Map<string, Promise<Files>>();
+  readonly #justSeen = briefMemory<Promise<Files>>();
 
   constructor(secretPaths: string[]) {
     this.#secretPaths = secretPaths;
@@ -31,14 +30,7 @@ export class BootstrapFiles {
 
   of({ agent, session }: Actor): Promise<Files> {
     const names = bootstrapFileNames(session);
-    const key = `${agent.id} ${names}`;
-    let files = this.#thisTick.get(key);
-    if (!files) {
-      if (this.#thisTick.size === 0) process.nextTick(() => this.#thisTick.clear());
-      files = this.#look(agent, names);
-      this.#thisTick.set(key, files);
-    }
-    return files;
+    return this.#justSeen(`${agent.id} ${names}`, () => this.#look(agent, names));
   }
 
   async #look(agent: Agent, names: string[]): Promise<Files> {
