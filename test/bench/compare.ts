@@ -1,4 +1,4 @@
-// Brood beside other engines, on one workload in one run: `npm run bench -- compare [SCENARIO…]`. Linux only.
+// Brood beside other engines, on one workload in one run: `npm run bench -- compare [SCENARIO or SHAPE…]`. Linux only.
 import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
@@ -28,6 +28,13 @@ const SCENARIOS = {
   wide: { seconds: (one) => one.seconds, pssMb: (one) => one.pssMb },
   crash: { recoverySeconds: (one) => one.recoverySeconds },
 };
+/** Other fan-outs, judged as `tput2` is: parents in flight, the children of each, and the tool calls of each child. */
+const SHAPES = {
+  single: { inFlight: 128, n: 1, steps: 0 },
+  twenty: { inFlight: 8, n: 20, steps: 1 },
+  hundreds: { inFlight: 2, n: 200, steps: 0 },
+  long: { inFlight: 32, n: 2, steps: 10 },
+};
 /** One never recovers, and the other takes a minute. */
 const SKIPPED = ['none crash', 'bullmq crash'];
 
@@ -41,9 +48,17 @@ if (!Object.keys(PEERS).every((name) => existsSync(join(home, 'node_modules', na
 }
 
 function measure(engine, scenario) {
-  const env = { ...process.env, BROOD_REPO: join(import.meta.dirname, '../..') };
+  const env = {
+    ...process.env,
+    BROOD_REPO: join(import.meta.dirname, '../..'),
+    SHAPE: JSON.stringify(SHAPES[scenario]),
+  };
   const figures = JSON.parse(
-    execFileSync(process.execPath, [join(home, 'compare/measure.mjs'), engine, scenario], { env }),
+    execFileSync(
+      process.execPath,
+      [join(home, 'compare/measure.mjs'), engine, scenario in SHAPES ? 'shape' : scenario],
+      { env },
+    ),
   );
   if (figures.exact === false) throw new Error(`${engine} made more or fewer model calls than ${scenario} needs`);
   return figures;

@@ -1,21 +1,12 @@
 // Does anything grow with the number of runs? Usage: npm run bench -- growth [RUNS]
 //
-// Runs `brood up` on its private Redis, with retention cut to seconds. Each round is five runs: a root session made over
-// HTTP, its three children, and a spawn from the queue whose result goes to another queue.
-import { spawn as spawnProcess } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
-import { createServer } from 'node:http';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { json } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
+// Runs `brood up` with retention cut to seconds. Each round is five runs: a root session made over HTTP, its three
+// children, and a spawn from the queue whose result goes to another queue.
+import { readdir, readFile } from 'node:fs/promises';
 import { Queue, Worker } from 'bullmq';
-import { Redis } from 'ioredis';
-import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
-import { ModelCall, spawn, yieldTurn } from '../support/model.ts';
-import { freePort } from '../support/redis.ts';
+import { spawn, yieldTurn } from '../support/model.ts';
 import { median } from './figures.ts';
+import { setUp } from './stand.ts';
 
 const RUNS = Number(process.argv[2] ?? 200_000);
 const RUNS_PER_ROUND = 5;
@@ -25,47 +16,16 @@ const SAMPLES = 200;
 const ROWS = 10;
 /** How far the last quarter may lie above the second. The first is when caches and capped lists fill. */
 const ALLOWED_GROWTH = 1.15;
-const TOKEN = 'growth-admin-token-0123456789abcdef';
 
-const model = createServer(async (request, response) => {
-  const call = new ModelCall(await json(request), request.headers, response);
-  if (call.task === 'Lead' && call.step === 0) call.reply(spawn('A'), spawn('B'), spawn('C'), yieldTurn());
-  else call.reply('An answer. '.repeat(20));
-});
-await once(model.listen(0, '127.0.0.1'), 'listening');
-
-const folder = await mkdtemp(join(tmpdir(), 'brood-growth-'));
-const [dataDir, workspace, configFile] = ['data', 'workspace', 'brood.json5'].map((name) => join(folder, name));
-const baseUrl = `http://127.0.0.1:${model.address().port}/v1`;
-const config = {
-  models: { providers: { local: { api: 'openai-completions', baseUrl, models: [{ id: 'scripted' }] } } },
-  agents: { defaults: { model: 'local/scripted', workspace, subagents: { archiveAfterMinutes: 1 / 60 } } },
-  session: { retentionDays: RETENTION_SECONDS / (24 * 3600) },
-};
-await Promise.all([mkdir(workspace), mkdir(dataDir, { mode: 0o700 }), writeFile(configFile, JSON.stringify(config))]);
-
-const server = await PrivateRedis.join(dataDir);
-const redis = new Redis(server.url('default'), { maxRetriesPerRequest: null });
-const port = await freePort();
-const bin = join(import.meta.dirname, '../../packages/cli/bin/brood.js');
-const brood = spawnProcess(
-  process.execPath,
-  [bin, 'up', '--config', configFile, '--data', dataDir, '--port', `${port}`],
-  {
-    env: { ...process.env, REDIS_URL: '', BROOD_TOKEN: TOKEN, BROOD_LOG_LEVEL: 'warn' },
-    stdio: ['ignore', 'ignore', 'inherit'],
+await using stand = await setUp(
+  (call) => {
+    if (call.task === 'Lead' && call.step === 0) call.reply(spawn('A'), spawn('B'), spawn('C'), yieldTurn());
+    else call.reply('An answer. '.repeat(20));
   },
+  { subagents: { archiveAfterMinutes: 1 / 60 }, session: { retentionDays: RETENTION_SECONDS / (24 * 3600) } },
 );
-
-async function request(path, body) {
-  const response = await fetch(`http://127.0.0.1:${port}${path}`, {
-    method: body ? 'POST' : 'GET',
-    headers: { authorization: `Bearer ${TOKEN}`, 'content-type': 'application/json' },
-    body: JSON.stringify(body),
-  });
-  if (!response.ok) throw new Error(`${path}: ${await response.text()}`);
-  return response;
-}
+const { redis } = stand;
+const brood = await stand.launch();
 
 const awaited = new Map();
 const spawns = new Queue('brood-spawn', { connection: redis });
@@ -74,11 +34,6 @@ const results = new Worker('results', async ({ data }) => awaited.get(data.idemp
   removeOnComplete: { count: 0 },
   concurrency: ROUNDS_AT_ONCE,
 });
-
-async function overHttp() {
-  const { runId } = await (await request('/v1/sessions', { message: 'Lead' })).json();
-  return (await request(`/v1/runs/${runId}?wait=50`)).json();
-}
 
 async function overTheQueue(jobId) {
   const result = new Promise((resolve) => awaited.set(jobId, resolve));
@@ -104,14 +59,13 @@ function medians(samples) {
 }
 
 async function measure() {
-  while (!(await request('/readyz').catch(() => false)) && brood.exitCode === null) await sleep(100);
   const rounds = Math.ceil(RUNS / RUNS_PER_ROUND);
   const samples = [];
   const startedAt = performance.now();
   let [started, finished] = [0, 0];
   const work = async () => {
     while (started < rounds) {
-      for (const run of await Promise.all([overHttp(), overTheQueue(`round-${started++}`)]))
+      for (const run of await Promise.all([brood.ask('Lead'), overTheQueue(`round-${started++}`)]))
         if (run.status !== 'done') throw new Error(`a run did not finish: ${JSON.stringify(run)}`);
       const runs = ++finished * RUNS_PER_ROUND;
       if (finished % Math.ceil(rounds / SAMPLES) !== 0) continue;
@@ -131,12 +85,5 @@ async function measure() {
   return grown.length === 0;
 }
 
-try {
-  process.exitCode = (await measure()) ? 0 : 1;
-} finally {
-  await Promise.all([results.close(true), spawns.close(), brood.kill('SIGKILL') && once(brood, 'exit')]);
-  redis.disconnect();
-  model.close();
-  await server.leave();
-  await rm(folder, { recursive: true });
-}
+process.exitCode = (await measure()) ? 0 : 1;
+await Promise.all([results.close(true), spawns.close()]);

@@ -21,21 +21,30 @@ const UNCAPPED = {
   subagents: { maxConcurrent: 10_000, maxChildrenPerAgent: 10_000 },
 };
 
-/** `answer` gets each model call. Use with `await using`. */
-export async function setUp(answer, { subagents = {}, ...settings } = {}) {
-  const folder = await mkdtemp(join(tmpdir(), 'brood-bench-'));
-  const model = createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
+/** A scripted model, and the settings that name it. `answer` gets each call. */
+export async function serveModel(answer) {
+  const server = createServer({ keepAliveTimeout: 120_000 }, async (request, response) => {
     const body = await json(request).catch(() => undefined);
     if (body) answer(new ModelCall(body, request.headers, response));
   });
-  await once(model.listen({ port: 0, host: '127.0.0.1', backlog: 16_384 }), 'listening');
+  await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 16_384 }), 'listening');
+  const baseUrl = `http://127.0.0.1:${server.address().port}/v1`;
+  const models = [{ id: 'scripted', contextWindow: 10_000_000, maxTokens: 4096 }];
+  return {
+    settings: { providers: { local: { api: 'openai-completions', baseUrl, models } } },
+    stop: () => server.close().closeAllConnections(),
+  };
+}
+
+/** `answer` gets each model call. Use with `await using`. */
+export async function setUp(answer, { subagents = {}, ...settings } = {}) {
+  const folder = await mkdtemp(join(tmpdir(), 'brood-bench-'));
+  const model = await serveModel(answer);
   const server = await startDurableRedis();
   const redis = new Redis(server.url, { maxRetriesPerRequest: null });
 
-  const baseUrl = `http://127.0.0.1:${model.address().port}/v1`;
-  const models = [{ id: 'scripted', contextWindow: 10_000_000, maxTokens: 4096 }];
   const config = {
-    models: { providers: { local: { api: 'openai-completions', baseUrl, models } } },
+    models: model.settings,
     agents: { defaults: { workspace: 'workspace', ...UNCAPPED, subagents: { ...UNCAPPED.subagents, ...subagents } } },
     budgets: { tree: { spawns: 100_000, tokens: 1e12 } },
     tools: { allow: ['sessions_spawn', 'sessions_yield', 'subagents', 'read'] },
@@ -94,7 +103,7 @@ export async function setUp(answer, { subagents = {}, ...settings } = {}) {
     async [Symbol.asyncDispose]() {
       await Promise.all(children.map((child) => child.kill('SIGKILL') && once(child, 'exit')));
       redis.disconnect();
-      model.close().closeAllConnections();
+      model.stop();
       await server.stop();
       await rm(folder, { recursive: true, force: true });
     },
