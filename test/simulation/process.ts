@@ -151,7 +151,7 @@ export class Process {
         },
       },
       events: { isWatched: () => false },
-      principals: { isRevoked: async () => false },
+      principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
       providers: { cooldownMs: () => 0 },
     };
   }

@@ -17,16 +17,17 @@ const valuesOf = ({ env, headers }: Entrusted, isSecret: (name: string) => boole
 const credentialsOf = (given: Entrusted): string[] => valuesOf(given, (name) => CREDENTIAL_NAME.test(name));
 
 /** Each as it is and as JSON quotes it. The longest come first, since one may hold another. */
-const spellingsOf = (secrets: Iterable<string>): string[] =>
+const spellingsOf = (secrets: Iterable<string>, minChars = MIN_SECRET_CHARS): string[] =>
   [...secrets]
-    .filter((secret) => secret.length >= MIN_SECRET_CHARS)
+    .filter((secret) => secret.length >= minChars)
     .sort((a, b) => b.length - a.length)
     .flatMap((secret) => [JSON.stringify(secret).slice(1, -1), secret]);
 
 const hide = (text: string, spellings: string[]): string =>
   spellings.reduce((hidden, secret) => hidden.replaceAll(secret, REDACTED), text);
 
-export const withoutSecrets = (text: string, secrets: Iterable<string>): string => hide(text, spellingsOf(secrets));
+export const withoutSecrets = (text: string, secrets: Iterable<string>, minChars?: number): string =>
+  hide(text, spellingsOf(secrets, minChars));
 
 /** For a program's errors, which often quote its settings: hides every value that it was given. */
 export const withoutSettings = (text: string, given: Entrusted): string =>

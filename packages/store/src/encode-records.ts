@@ -19,31 +19,25 @@ export const RUN_FIELDS = ['spec', 'state', 'progress', 'delivery'] as const;
 export const SESSION_FIELDS = ['data', 'live'] as const;
 
 /** What changes with every turn is stored apart from the rest of a session, which is then seldom written again. */
-const LIVE = new Set<string>([
-  'version',
-  'updatedAt',
-  'open',
-  'turns',
-  'lastRunId',
-  'ended',
-] satisfies (keyof Session)[]);
+const WITHOUT_LIVE = {
+  version: undefined,
+  updatedAt: undefined,
+  open: undefined,
+  turns: undefined,
+  lastRunId: undefined,
+  ended: undefined,
+} satisfies Partial<Record<keyof Session, undefined>>;
+
+function differsInData(before: Session, after: Session): boolean {
+  let name: keyof Session;
+  for (name in after) if (after[name] !== before[name] && !(name in WITHOUT_LIVE)) return true;
+  return false;
+}
 
 function sessionFields(before: Session | undefined, after: Session): string[] {
   const { version, updatedAt, open, turns, lastRunId, ended } = after;
   const fields = ['v', String(version), 'live', JSON.stringify({ updatedAt, open, turns, lastRunId, ended })];
-  let name: keyof Session;
-  for (name in after) {
-    if (LIVE.has(name) || (before && after[name] === before[name])) continue;
-    const apart = {
-      version: undefined,
-      updatedAt: undefined,
-      open: undefined,
-      turns: undefined,
-      lastRunId: undefined,
-      ended: undefined,
-    };
-    return [...fields, 'data', JSON.stringify({ ...after, ...apart })];
-  }
+  if (!before || differsInData(before, after)) fields.push('data', JSON.stringify({ ...after, ...WITHOUT_LIVE }));
   return fields;
 }
 

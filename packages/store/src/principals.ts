@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { ADMIN, invalid, KEY_REUSED, type Principal, QUEUE_PRINCIPAL_ID, refuse } from '@brood/shared';
+import { ADMIN, forbidden, invalid, KEY_REUSED, type Principal, QUEUE_PRINCIPAL_ID, refuse } from '@brood/shared';
 import { choreMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
 import type { Link } from './link.ts';
@@ -78,6 +78,11 @@ export class Principals {
       ['enqueue', 'spawn-admission', choreMember('revoke', id)],
     );
     return record;
+  }
+
+  /** For a request that may have been open for long since its token was checked. */
+  async refuseIfRevoked(id: string): Promise<void> {
+    if (await this.isRevoked(id)) refuse(forbidden('unauthorized', 'This token has been revoked.'));
   }
 
   async isRevoked(id: string): Promise<boolean> {

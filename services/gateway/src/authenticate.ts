@@ -3,12 +3,6 @@ import type { IncomingMessage } from 'node:http';
 import { bearerOf, type ServiceContext } from '@brood/service';
 import { ADMIN, forbidden, type Principal, refuse } from '@brood/shared';
 import { hashToken } from '@brood/store';
-import type { Exchange } from './route.ts';
-
-/** For a request that may have been open for long since its token was checked. The admin's costs no round trip. */
-export async function refuseIfRevoked({ store, principal }: Exchange): Promise<void> {
-  if (await store.principals.isRevoked(principal.id)) refuse(forbidden('unauthorized', 'This token has been revoked.'));
-}
 
 /** Says who a request is from, and holds each principal to its rate. */
 export class Doorkeeper {

@@ -2,7 +2,7 @@ import type { Service, ServiceContext } from '@brood/service';
 import { invalid, LIMITS, notFound, refuse, refuseOvergrownJson } from '@brood/shared';
 import express, { type RequestHandler, type Response } from 'express';
 import helmet from 'helmet';
-import { Doorkeeper, refuseIfRevoked } from './authenticate.ts';
+import { Doorkeeper } from './authenticate.ts';
 import { serveDashboard } from './dashboard.ts';
 import { answerErrors } from './errors.ts';
 import { BOARD_PATH, serveBoard } from './queue-board/access.ts';
@@ -61,7 +61,7 @@ export async function start(context: ServiceContext): Promise<Service> {
         },
       };
       // A body can take long to arrive.
-      if (request.body !== undefined) await refuseIfRevoked(exchange);
+      if (request.body !== undefined) await store.principals.refuseIfRevoked(exchange.principal.id);
       const body = await route.handle(exchange);
       if (body) response.status(route.status ?? 200).json(body);
     };

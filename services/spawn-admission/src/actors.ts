@@ -37,12 +37,11 @@ export async function controlledSession(store: Store, principal: Principal, key:
 
 /** A session as whom someone outside acts, with no more than their own authority. */
 export async function outsideActor(store: Store, principal: Principal, sessionKey: string): Promise<Actor> {
-  const [session, revoked] = await Promise.all([
+  const [session] = await Promise.all([
     controlledSession(store, principal, sessionKey),
     // A call that waits comes here again, long after its token was checked.
-    store.principals.isRevoked(principal.id),
+    store.principals.refuseIfRevoked(principal.id),
   ]);
-  if (revoked) refuse(forbidden('unauthorized', 'This token has been revoked.'));
   return {
     config: store.config,
     agent: agentOrRefuse(store.config, session.agentId),

@@ -13,7 +13,6 @@ import {
   type Session,
 } from '@brood/shared';
 import { askAdmission } from '../admission.ts';
-import { refuseIfRevoked } from '../authenticate.ts';
 import type { Exchange, Route } from '../route.ts';
 import { pageQuery, readableRun, readableSession, sessionKeyOf } from './lookups.ts';
 
@@ -56,7 +55,10 @@ async function order(exchange: Exchange, wanted: 'remove' | 'restore'): Promise<
     store.now() < deadline && !signal.aborted;
     await sleep(LOOK_AGAIN_MS)
   ) {
-    const [session] = await Promise.all([readableSession(exchange), refuseIfRevoked(exchange)]);
+    const [session] = await Promise.all([
+      readableSession(exchange),
+      exchange.store.principals.refuseIfRevoked(exchange.principal.id),
+    ]);
     const { order, error } = session.worktree && 'checkout' in session.worktree ? session.worktree : {};
     if (!order) return error ? refuse(invalid('worktree_failed', error)) : worktreeView(session);
     if (store.fleet.replicasOf('worktree-provisioner') === 0) break;

@@ -13,7 +13,6 @@ import {
 } from '@brood/shared';
 import { z } from 'zod';
 import { askAdmission, chosenKeyOf } from '../admission.ts';
-import { refuseIfRevoked } from '../authenticate.ts';
 import type { Exchange, Route } from '../route.ts';
 import { pageQuery, readableRun } from './lookups.ts';
 
@@ -30,7 +29,7 @@ const runsQuery = pageQuery.extend({
 
 async function awaitedRun(exchange: Exchange, seconds: number): Promise<Run> {
   const run = await exchange.store.awaitRun(await readableRun(exchange), seconds * 1000, exchange.signal);
-  await refuseIfRevoked(exchange);
+  await exchange.store.principals.refuseIfRevoked(exchange.principal.id);
   return run;
 }
 

@@ -1,4 +1,4 @@
-import type { Provider } from '@brood/shared';
+import { abridge, type Provider, withoutSecrets } from '@brood/shared';
 
 type ModelErrorKind = 'transient' | 'permanent' | 'context-overflow';
 
@@ -28,7 +28,7 @@ export class ModelError extends Error {
   /** Given the provider, its API key and header values are kept out of the message. */
   constructor(failure: Failure, provider?: Provider) {
     const message = provider ? redact(failure.message, provider) : failure.message;
-    super(message.length > MAX_MESSAGE_CHARS ? `${message.slice(0, MAX_MESSAGE_CHARS - 1).toWellFormed()}…` : message);
+    super(abridge(message, MAX_MESSAGE_CHARS));
     this.kind = failure.kind;
     this.mayHaveBilled = failure.mayHaveBilled;
     this.status = failure.status;
@@ -37,9 +37,6 @@ export class ModelError extends Error {
 }
 
 function redact(text: string, { apiKey = '', headers = {} }: Provider): string {
-  return [apiKey, ...Object.values(headers)]
-    .map((value) => value.trim().replace(/^(Bearer|Basic) +/i, ''))
-    .filter((secret) => secret.length >= MIN_SECRET_CHARS)
-    .sort((a, b) => b.length - a.length)
-    .reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
+  const secrets = [apiKey, ...Object.values(headers)].map((value) => value.trim().replace(/^(Bearer|Basic) +/i, ''));
+  return withoutSecrets(text, secrets, MIN_SECRET_CHARS);
 }
