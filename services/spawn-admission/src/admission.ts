@@ -10,6 +10,7 @@ import {
   isRecord,
   isSessionTool,
   notFound,
+  OneAtATime,
   type OutsideCommand,
   type Principal,
   parseOrRefuse,
@@ -56,8 +57,8 @@ const withoutNulls = (body: unknown): unknown =>
 export class Admission {
   readonly canceller: Canceller;
   readonly #context: ServiceContext;
-  /** The last message in hand for each session or conversation. */
-  readonly #lastMessage = new Map<string, Promise<object>>();
+  /** Admitted side by side, messages to one session or conversation would refuse each other's commits, and land in any order. */
+  readonly #messages = new OneAtATime();
 
   constructor(context: ServiceContext) {
     this.#context = context;
@@ -130,11 +131,11 @@ export class Admission {
       case 'createSession':
         return once((change) => createSession(store, change, principal, body, ownKey));
       case 'send':
-        return this.#inOrder(action.sessionKey, () =>
+        return this.#messages.run(action.sessionKey, () =>
           once((change) => send(store, change, principal, action.sessionKey, body, ownKey)),
         );
       case 'channelMessage':
-        return this.#inOrder(conversationIdOf(action.channel, body), () =>
+        return this.#messages.run(conversationIdOf(action.channel, body), () =>
           once((change) => channelMessage(store, change, principal, action.channel, body)),
         );
       case 'updateSession':
@@ -160,15 +161,6 @@ export class Admission {
       case 'malformed':
         return once(async () => refuse(action.refusal));
     }
-  }
-
-  /** Admitted side by side, messages to one place would refuse each other's commits, and land in any order. */
-  #inOrder(place: string, admit: () => Promise<object>): Promise<object> {
-    const admitted = (this.#lastMessage.get(place)?.then(admit, admit) ?? admit()).finally(() => {
-      if (this.#lastMessage.get(place) === admitted) this.#lastMessage.delete(place);
-    });
-    this.#lastMessage.set(place, admitted);
-    return admitted;
   }
 
   async #cancel(once: AtMostOnce, principal: Principal, runId: string): Promise<object> {
