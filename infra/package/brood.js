@@ -8,6 +8,7 @@ const source = new URL('../../packages/cli/bin/brood.js', import.meta.url);
 if (existsSync(source)) {
   await import(source);
 } else {
+  (await import('../../dist/heap.js')).restartServerWithHeapFlags();
   module.enableCompileCache?.();
   if (Number.parseInt(process.versions.node, 10) < 24) await import('../../dist/polyfills.js');
   await import('../../dist/cli.js');

@@ -33,7 +33,10 @@ if (isWhole) rmSync(DIST, { recursive: true, force: true });
 // By itself, so that it shares no chunk with the services.
 await bundle(CLIENT);
 if (isWhole) {
-  await bundle({ cli: 'packages/cli/src/main.ts', polyfills: 'infra/package/polyfills.js' }, [dashboardInDist]);
+  await bundle(
+    { cli: 'packages/cli/src/main.ts', heap: 'packages/cli/bin/heap.js', polyfills: 'infra/package/polyfills.js' },
+    [dashboardInDist],
+  );
   await bundle(CLIENT, [dts({ cwd: ROOT, tsconfig: 'tsconfig.package.json', dtsOnly: true })]);
   cpSync(join(ROOT, 'packages/store/src/lua'), join(DIST, 'lua'), { recursive: true });
   execSync('vite build --logLevel warn --outDir ../../dist/dashboard --emptyOutDir', {
