@@ -25,15 +25,18 @@ const SCENARIOS = {
   },
   tput2: { childrenPerSecond: (one) => one.childrenPerSecond, cpuMsPerChild: (one) => one.cpuMsPerChild },
   latency: { roundTripMs: (one) => one.totalMs.p50 },
+  woken: { wakeMs: (one) => one.wakeMs.p50 },
   wide: { seconds: (one) => one.seconds, pssMb: (one) => one.pssMb },
   crash: { recoverySeconds: (one) => one.recoverySeconds },
 };
-/** Other fan-outs, judged as `tput2` is: parents in flight, the children of each, and the tool calls of each child. */
+/** Other fan-outs, judged as `tput2` is unless they are above: parents in flight, the children of each, and the tool calls of each child. */
 const SHAPES = {
   single: { inFlight: 128, n: 1, steps: 0 },
   twenty: { inFlight: 8, n: 20, steps: 1 },
   hundreds: { inFlight: 2, n: 200, steps: 0 },
   long: { inFlight: 32, n: 2, steps: 10 },
+  // In `latency` the child often ends before its parent has yielded. Here the parent always has to be woken.
+  woken: { n: 1, ms: 10 },
 };
 /** One never recovers, and the other takes a minute. */
 const SKIPPED = ['none crash', 'bullmq crash'];

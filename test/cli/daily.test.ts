@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { tool } from '../support/model.ts';
@@ -30,6 +30,15 @@ test('a task is spawned, listed, steered, followed and shown, by the start of it
   expect((await brood(['logs', 'last', '-n', '3'])).stdout).toMatch(/^\S+ ← read\n {2}alpha\n/);
   expect((await brood(['show', prefix])).stdout).toMatch(/^study {2}done\n.*\nAll alpha\n$/s);
   expect((await brood(['cancel', prefix])).stdout).toContain('had already ended as done');
+});
+
+test('a server sizes its heap in the process that was started, unless its operator has', async () => {
+  const world = await prepareWorld();
+  const commandOf = async (env) =>
+    readFile(`/proc/${(await world.launch('completion-announcer', { env })).child.pid}/cmdline`, 'utf8');
+
+  expect(await commandOf({})).toContain('--max-semi-space-size=32');
+  expect(await commandOf({ NODE_OPTIONS: '--max-semi-space-size=8' })).not.toContain('semi-space');
 });
 
 test("tools explains an agent's tools without leaving a session behind", async () => {
