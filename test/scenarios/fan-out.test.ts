@@ -32,6 +32,28 @@ test('a parent fans out over files and answers from its children, over HTTP', as
   expect(model.calls('Survey')).toHaveLength(2);
 });
 
+test('a reply shares a commit with a read that is done at once, and is committed ahead of any other call', async () => {
+  const { api, model, brood } = await startWorld({ files: { ...files, 'long.txt': 'line\n'.repeat(4_000_000) } });
+  const appended = [];
+  brood.store.onCommit = ({ effects }) => {
+    const roles = effects.filter(({ type }) => type === 'append').map(({ entry }) => entry.role);
+    if (roles.length > 0) appended.push(roles.join(' '));
+  };
+  const replies = [
+    tool('read', { path: 'a.txt' }),
+    tool('read', { path: 'long.txt', offset: 4_000_000 }),
+    tool('write', { path: 'c.txt', content: 'gamma' }),
+    'Done',
+  ];
+  model.on('Work', (call) => call.reply(replies[call.step]));
+
+  await api.ended((await api.spawn('Work')).runId);
+
+  await expect
+    .poll(() => appended)
+    .toEqual(['user', 'assistant tool', 'assistant', 'tool', 'assistant', 'tool', 'assistant']);
+});
+
 test('a producer with stock BullMQ gets its receipt, and then the result on its own queue', async () => {
   const { model, producer, consumer } = await startWorld({ files });
   scriptFanOut(model);

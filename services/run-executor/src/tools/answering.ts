@@ -1,4 +1,5 @@
 // Answers the calls of the turn's last model reply: side by side where that is safe, and none a second time that could do harm.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import {
   type AssistantEntry,
   append,
@@ -30,9 +31,7 @@ const OUTCOME_UNKNOWN =
 const effectsOf = ({ name }: Call) => MACHINE_TOOLS.get(name)?.effects ?? 'none';
 const isRepeatable = (call: Call, { toolbox }: Equipment): boolean =>
   !toolbox.names.has(call.name) || (toolbox.additions.tools.get(call.name)?.repeatable ?? effectsOf(call) === 'none');
-/** A look at this host's files takes less time than a commit, so the reply that asks for it is committed with its result. */
-const isGlance = ({ name }: Call, { session }: Turn): boolean =>
-  MACHINE_TOOLS.get(name)?.effects === 'none' && !session.machineOf;
+const onlyRead = (calls: Call[]): boolean => calls.every(({ name }) => MACHINE_TOOLS.get(name)?.effects === 'none');
 const runsAlone = (call: Call): boolean => effectsOf(call) === 'files' || call.name === STRUCTURED_OUTPUT;
 
 /** Groups follow one another, with a commit between, so a crash leaves only one group's calls in doubt. */
@@ -86,6 +85,8 @@ async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
     // The first failure ends the turn; the others must not go unhandled.
     watched.catch(() => {});
   }
+  // Reads that are done at once share a commit with the reply that asked for them.
+  if (onlyRead(calls) && !(await Promise.race([Promise.all(running), nextTurn()]))) await turn.flush();
   const waits: CallWait[] = [];
   while (running.size + finished.length > 0) {
     if (finished.length === 0) await Promise.race(running);
@@ -134,7 +135,7 @@ export async function answerCalls(turn: Turn, equipment: Equipment, { cutShort =
       inDoubt = false;
     }
     while (left.length > 0) {
-      if (!left.every((call) => isGlance(call, turn))) await turn.flush();
+      if (!onlyRead(left)) await turn.flush();
       turn.signal.throwIfAborted();
       const seen = turn.inbox;
       const waits = await runGroup(reply, left);
