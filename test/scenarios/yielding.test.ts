@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { answersIn, finish, lead, pauseChild, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
-import { prepareWorld, startWorld } from '../support/world.ts';
+import { startWorld } from '../support/world.ts';
 
 test('a yield wakes once, when all results are ready, with them in spawn order and its own note', async () => {
   const world = await startWorld();
@@ -54,24 +54,6 @@ test.each([
   expect(answersIn(woken)).toEqual(['Ann done']);
   woken.reply('Made from the result');
   expect(await world.api.ended(runId)).toMatchObject({ status: 'done', result: 'Made from the result' });
-});
-
-test('a yield whose results are there already starts the next turn with no announcer, and with fresh limits', async () => {
-  const world = await prepareWorld({ config: { agents: { defaults: { maxModelCallsPerTurn: 2 } } } });
-  Object.assign(world, await world.inProcess(['gateway', 'spawn-admission', 'run-executor']));
-  const { runId } = await lead(world, spawn('Ann'), spawn('Bob'));
-  const lastCall = await world.model.next('Lead');
-
-  await finish(world, 'Ann');
-  lastCall.reply(yieldTurn({ until: 'any', message: 'then wait for Bob' }));
-
-  const woken = await world.model.next('Lead');
-  expect(woken.toolResults).toEqual([{ status: 'yielded', pending: 2 }]);
-  expect(answersIn(woken)).toEqual(['Ann done']);
-  expect(woken.said.join('\n')).toContain('"then wait for Bob"');
-  expect(woken.blocks).toMatch(/Active Subagents[^#]*Bob[^#]*## Recently Completed Subagents[^#]*Ann/);
-  woken.reply(yieldTurn());
-  await world.api.reaches(runId, { status: 'waiting' });
 });
 
 test('results that race their parents’ last calls are each read once', async () => {

@@ -1,14 +1,14 @@
 // Runs `brood` under the checkout's own Node, and stands in for it: same signals, same streams, same exit.
 import { spawn } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { HEAP_FLAGS } from './heap.js';
+import { heapFlags } from './heap.js';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 const brood = spawn(
   here('../../../node_modules/node/bin/node'),
-  [...HEAP_FLAGS, here('handed-over.js'), ...process.argv.slice(2)],
+  [...heapFlags, here('handed-over.js'), ...process.argv.slice(2)],
   {
     stdio: ['inherit', 'inherit', 'inherit', 'ipc'],
   },

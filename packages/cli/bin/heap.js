@@ -1,15 +1,18 @@
-// Left alone, Node 24 sizes its heap by the machine, and a busy Brood takes 150 MB more for some 3% less CPU.
-export const HEAP_FLAGS = ['--max-semi-space-size=32', '--heap-growing-percent=50'];
+// Left alone, Node 24 sizes its heap by the machine, and a busy Brood takes half as much memory again.
+const { argv, env, execArgv, execPath } = process;
+
+/** None if this process has them already, or an operator has made a choice. */
+export const heapFlags = `${execArgv} ${env.NODE_OPTIONS}`.includes('semi-space')
+  ? []
+  : ['--max-semi-space-size=32', '--heap-growing-percent=50'];
 
 /**
  * V8 reads its flags only as it starts, so a server starts again in the same process. Other versions of Node may not
- * know them, an operator's own choice stands, and a parent's channel would be lost.
+ * know them, and a parent's channel would be lost.
  */
 export function restartServerWithHeapFlags() {
-  const { argv, env, execArgv, execPath } = process;
   const isServer = argv[2] === 'up' || argv[2] === 'service';
-  const isSized = `${execArgv} ${env.NODE_OPTIONS}`.includes('semi-space');
   const canRestart = process.version.startsWith('v24.') && process.platform !== 'win32' && !process.channel;
-  if (isServer && !isSized && canRestart)
-    process.execve(execPath, [execPath, ...HEAP_FLAGS, ...execArgv, ...argv.slice(1)], env);
+  if (isServer && canRestart && heapFlags.length > 0)
+    process.execve(execPath, [execPath, ...heapFlags, ...execArgv, ...argv.slice(1)], env);
 }

@@ -1,5 +1,6 @@
 export * from './api/index.ts';
 export * from './brief-memory.ts';
+export * from './coalesce.ts';
 export * from './config/index.ts';
 export * from './lifecycle/index.ts';
 export * from './limits.ts';

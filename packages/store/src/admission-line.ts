@@ -1,8 +1,7 @@
 // Requests to spawn-admission go as BullMQ jobs, many to a job, and replies come back on the asker's own channel.
 // A request is not durable, and need not be: the asker repeats it until it is answered, and it takes effect once.
 
-import { type Command, invalid, type ReplyTo } from '@brood/shared';
-import { coalesce } from './coalesce.ts';
+import { type Command, coalesce, invalid, type ReplyTo } from '@brood/shared';
 import { channels } from './keys.ts';
 import type { Link } from './link.ts';
 import { REQUEST_QUEUE } from './queues.ts';

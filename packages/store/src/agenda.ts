@@ -130,10 +130,10 @@ export class Consumer {
       lost,
     } = await writer.write<Taken>(['take', this.#agenda, most, replicas]);
     for (const [place, member] of members.entries()) {
-      const claim = new Claim(this.#agenda, member, token, lost?.[member]);
       const glance = glances?.[place];
-      if (glance) claim.glance = glanceOf(glance);
-      const working = this.#work(claim);
+      const working = this.#work(
+        new Claim(this.#agenda, member, token, lost?.[member], glance ? glanceOf(glance) : undefined),
+      );
       this.#working.add(working);
       void working.then(() => this.#working.delete(working));
     }

@@ -15,17 +15,24 @@ export class Claim {
   readonly token: string;
   /** When its last holder was last known to be at it, if that one died or failed. */
   readonly lostAt: number | undefined;
-  /** Whoever uses it takes it away, so that a second attempt reads afresh. */
-  glance: Glance | undefined;
   /** A commit has given it up. */
   released = false;
   readonly #controller = new AbortController();
+  #glance: Glance | undefined;
 
-  constructor(agenda: AgendaName, member: string, token: string, lostAt: number | undefined) {
+  constructor(agenda: AgendaName, member: string, token: string, lostAt: number | undefined, glance?: Glance) {
     this.agenda = agenda;
     this.member = member;
     this.token = token;
     this.lostAt = lostAt;
+    this.#glance = glance;
+  }
+
+  /** Gives it only once, so that a second attempt reads afresh. */
+  takeGlance(): Glance | undefined {
+    const glance = this.#glance;
+    this.#glance = undefined;
+    return glance;
   }
 
   /** Aborts when the claim is lost, or when the work on it is told to stop. */

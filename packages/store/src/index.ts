@@ -1,6 +1,5 @@
 export type { Consumer } from './agenda.ts';
 export { Claim, ClaimLost } from './claim.ts';
-export { coalesce } from './coalesce.ts';
 export type { Envelope } from './events.ts';
 export type { ChildIds, Page } from './indexes.ts';
 export { hashToken, type TokenRecord } from './principals.ts';

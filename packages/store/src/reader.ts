@@ -1,6 +1,6 @@
+import { coalesce, type Pending } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
-import { coalesce, type Pending } from './coalesce.ts';
 import type { History } from './history.ts';
 import { loadScript } from './script.ts';
 

@@ -6,8 +6,8 @@ const MAX_CHARS = 4_000_000;
 const RECORD_CHARS = 1000;
 
 /**
- * The records that this process wrote last. None is trusted: a read names the version that is here, and Redis sends
- * the record only if it has another. A record that one service has written is mostly the next to be read.
+ * The records that this process wrote last, which are mostly the next to be read. One is used only when Redis has the
+ * same version, or when the commit that follows will check that.
  */
 export class Recent {
   readonly runs = new LRUCache<string, Run>({

@@ -20,7 +20,7 @@ import {
   usageOfLedger,
 } from '@brood/shared';
 import type { Archive } from './archive.ts';
-import type { Claim } from './claim.ts';
+import type { Glance } from './claim.ts';
 import { RUN_FIELDS, SESSION_FIELDS } from './encode-records.ts';
 import { deletesField, globalKeys, treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
@@ -61,10 +61,8 @@ export class Records {
       : this.#read('HMGET', key, 'v', ...fields);
   }
 
-  /** The run that a claimed turn or wake is about. What the claim's glance shows to be known is not read again. */
-  async standing(id: string, claim: Claim): Promise<Standing> {
-    const { glance } = claim;
-    claim.glance = undefined;
+  /** A run, its session and the weight of its mail. What a glance shows to be known is not read again. */
+  async standing(id: string, glance?: Glance): Promise<Standing> {
     if (!glance) {
       const [run, mailWeight] = await Promise.all([this.run(id), this.mailWeight(id)]);
       return { run, session: run && (await this.session(run.spec.sessionKey)), mailWeight };

@@ -1,6 +1,6 @@
+import type { Pending } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
-import type { Pending } from './coalesce.ts';
 import type { History } from './history.ts';
 import type { AgendaName } from './keys.ts';
 import { loadScript, type Script } from './script.ts';

@@ -17,16 +17,13 @@ export async function start(context: ServiceContext): Promise<Service> {
     bootstrapFiles: new BootstrapFiles(secretPaths),
     catalogue: new Catalogue(context),
     draining: draining.signal,
+    turns: metrics.counter('brood_turns_total', 'Turns that this executor has taken.'),
     modelCalls: metrics.counter('brood_model_calls_total', 'Model calls that this executor has made.'),
   };
-  const turnsTaken = metrics.counter('brood_turns_total', 'Turns that this executor has taken.');
   const underWay: UnderWay = new Map();
   const turns = await store.consume('run-executor', {
     slots: config.executor.slots,
-    work(claim) {
-      turnsTaken.inc();
-      return takeTurn(executor, claim, underWay);
-    },
+    work: (claim) => takeTurn(executor, claim, underWay),
   });
   metrics.gauge('brood_turns_in_flight', 'Turns that this executor has in hand.', () => turns.claims.size);
 

@@ -1,5 +1,6 @@
 import type { ServiceContext } from '@brood/service';
 import {
+  type Asking,
   type Budget,
   CHILDREN_COUNTER,
   capsOn,
@@ -19,8 +20,6 @@ import {
   wantsFork,
 } from '@brood/shared';
 import { inspectFolder } from './folders.ts';
-
-type Asking = Omit<SpawnRequest, 'facts'>;
 
 /** The first of these models that has no price, if any of these budgets caps dollars. */
 export async function unpricedModel(

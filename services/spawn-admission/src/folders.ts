@@ -1,17 +1,18 @@
 // What a spawn's `cwd` turns out to be.
+
 import { lstat, realpath, stat } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { dirname, join, relative, resolve, sep } from 'node:path';
 import type { ServiceContext } from '@brood/service';
 import {
   type Actor,
+  type Asking,
   childAuthority,
   type Folder,
   isAdmin,
   isBelow,
   mayRead,
   type Principal,
-  type SpawnRequest,
 } from '@brood/shared';
 
 const isInside = (path: string, folder: string): boolean =>
@@ -48,11 +49,7 @@ async function worktreeOfTree(
   return sameTree && reachable ? owner.place : undefined;
 }
 
-export async function inspectFolder(
-  context: ServiceContext,
-  asking: Omit<SpawnRequest, 'facts'>,
-  cwd: string,
-): Promise<Folder | string> {
+export async function inspectFolder(context: ServiceContext, asking: Asking, cwd: string): Promise<Folder | string> {
   const { parent, target, config } = asking;
   const { principal } = childAuthority(asking);
   const parentRoot = parent && (await real(parent.session.place?.root ?? parent.agent.workspace));

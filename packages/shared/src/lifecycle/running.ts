@@ -11,7 +11,7 @@ import { rescheduleTurn } from './turns.ts';
 export type Running = Extract<RunState, { status: 'running' }>;
 
 /** Enough that a run survives a bad day of unrelated crashes; few enough that one which causes them is stopped. */
-export const MAX_TAKEOVERS = 8;
+const MAX_TAKEOVERS = 8;
 
 export function runningState(change: Change, run: Run): Running {
   const { state } = change.run(run);

@@ -8,7 +8,7 @@ import { endRun } from './ending.ts';
 import { clockAt, noteProgress, runningState } from './running.ts';
 import { collectWork, leaveTurn, queueTurn, rescheduleTurn } from './turns.ts';
 
-export const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
+const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
 
 /** The weight of mail at which a wait is over. */
 function alarmOf(wait: Wait, owed: number): number {

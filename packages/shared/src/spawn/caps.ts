@@ -1,8 +1,9 @@
 // The caps on spawning. Each is checked here to explain a refusal, and again by the commit, which is what makes it hold.
+
 import type { Change } from '../lifecycle/change.ts';
 import { type Run, treeIdOf } from '../records/run.ts';
 import { barred, type Rule } from './objection.ts';
-import { CHILDREN_COUNTER, groupCounters, groupOf, type SpawnRequest } from './request.ts';
+import { type Asking, CHILDREN_COUNTER, groupCounters, groupOf, type SpawnRequest } from './request.ts';
 
 interface Cap {
   counter: string;
@@ -14,7 +15,7 @@ interface Cap {
 }
 
 /** The parent's counters that this spawn raises. The first falls again when the child ends. */
-export function capsOn(request: Omit<SpawnRequest, 'facts'>): Cap[] {
+export function capsOn(request: Asking): Cap[] {
   const { parent, config } = request;
   if (!parent) return [];
   const groupId = groupOf(request);

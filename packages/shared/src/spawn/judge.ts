@@ -5,11 +5,11 @@ import { faultyParameters, readArguments, without } from '../tools/arguments.ts'
 import { isRecord } from '../tools/forgive.ts';
 import { CAP_RULES } from './caps.ts';
 import type { Objection } from './objection.ts';
-import type { Facts, Spawner, SpawnRequest } from './request.ts';
+import type { Asking, Facts, Spawner, SpawnRequest } from './request.ts';
 import { RULES } from './rules.ts';
 import { type SpawnArgs, spawnSchema } from './schema.ts';
 
-export type LookUp = (request: Omit<SpawnRequest, 'facts'>) => Promise<Facts>;
+export type LookUp = (request: Asking) => Promise<Facts>;
 
 const ALL_RULES = [...RULES, ...CAP_RULES];
 const DELIVERY_PARAMETERS = ['target', 'channel', 'to', 'threadId', 'replyTo', 'transport'];

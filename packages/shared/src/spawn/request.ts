@@ -70,7 +70,10 @@ export function groupOf({ args, parent }: Pick<SpawnRequest, 'args' | 'parent'>)
 export const hasThreads = ({ config, session }: Actor): boolean =>
   session.conversation !== undefined && own(config.channels, session.conversation.channel)?.threads === true;
 
-export function wantsFork({ args, config, parent, target }: Omit<SpawnRequest, 'facts'>): boolean {
+export function wantsFork({ args, config, parent, target }: Asking): boolean {
   if (args.context) return args.context === 'fork';
   return args.thread === true && config.threadBindings.defaultSpawnContext === 'fork' && target === parent?.agent;
 }
+
+/** A spawn as it stands before its facts have been looked up. */
+export type Asking = Omit<SpawnRequest, 'facts'>;

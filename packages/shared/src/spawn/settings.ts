@@ -7,9 +7,7 @@ import { chosenSettings, fastModeFor, modelChain } from '../policy/actor.ts';
 import { type Authority, participantId } from '../records/authority.ts';
 import type { ModelSettings } from '../records/session.ts';
 import { own } from '../text.ts';
-import type { SpawnRequest } from './request.ts';
-
-type Asking = Omit<SpawnRequest, 'facts'>;
+import type { Asking } from './request.ts';
 
 export const participantsOf = ({ authority, parent }: Asking): Authority[] => [
   authority,

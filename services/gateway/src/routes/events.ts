@@ -1,4 +1,5 @@
 import {
+  coalesce,
   mayRead,
   mayReadWorkOf,
   parseOrRefuse,
@@ -8,7 +9,7 @@ import {
   type SnapshotEvent,
   type TreeEvent,
 } from '@brood/shared';
-import { coalesce, type Envelope } from '@brood/store';
+import type { Envelope } from '@brood/store';
 import type { Response } from 'express';
 import { z } from 'zod';
 import type { Exchange, Route } from '../route.ts';

@@ -34,7 +34,7 @@ const isRepeatable = (call: Call, { toolbox }: Equipment): boolean =>
 const onlyRead = (calls: Call[]): boolean => calls.every(({ name }) => MACHINE_TOOLS.get(name)?.effects === 'none');
 const runsAlone = (call: Call): boolean => effectsOf(call) === 'files' || call.name === STRUCTURED_OUTPUT;
 
-/** Groups follow one another, with a commit between, so a crash leaves only one group's calls in doubt. */
+/** A group that can change anything starts only after a commit, so a crash leaves only one group's calls in doubt. */
 function inGroups(calls: Call[]): Call[][] {
   const groups: Call[][] = [];
   let room = { spawns: 0, others: 0 };

@@ -65,9 +65,7 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
       return yielded({ waitFor: 'message' }, (change, session, run) => pause(change, session, run, turn.inbox, how));
 
     const awaited = { for: 'results', until: args.until ?? 'all', yielded: true } as const;
-    const inbox = await equipment.executor.store.records.inbox(turn.run.id);
-    const staysOn = needNotWait(turn.session, turn.run, awaited, inbox);
-    if (staysOn) await turn.loadMail(inbox);
+    const staysOn = await turn.loadNextIf((inbox) => needNotWait(turn.session, turn.run, awaited, inbox));
     return yielded({ pending: owed }, (change, session, run) =>
       yieldForResults(change, session, run, awaited, { ...how, staysOn }),
     );

@@ -12,6 +12,7 @@ export interface Executor extends ServiceContext {
   catalogue: Catalogue;
   /** Aborts when the executor has been asked to stop. */
   draining: AbortSignal;
+  turns: { inc(): void };
   modelCalls: { inc(): void };
 }
 

@@ -23,7 +23,7 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
     await sleep(Math.random() * MAX_STAGGER_MS);
   await store.transact(async (change) => {
     const [{ run, session }, inbox] = await Promise.all([
-      records.standing(claim.member, claim),
+      records.standing(claim.member, claim.takeGlance()),
       records.inbox(claim.member),
     ]);
     if (run && session && hasTurn(run, session)) startTurn(change, session, run, inbox, claim.lostAt);
@@ -33,7 +33,7 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
 /** Reads what a claimed run needs for its turn. There is none if the run has moved on since it was scheduled. */
 export async function openTurn(store: Store, claim: Claim): Promise<Turn | undefined> {
   const { records, transcripts, indexes } = store;
-  const { run, session, mailWeight } = await records.standing(claim.member, claim);
+  const { run, session, mailWeight } = await records.standing(claim.member, claim.takeGlance());
   if (!run || !session || !hasTurn(run, session)) return undefined;
   const isNew = isNewSession(run);
   const [entries, inbox, childIds] = await Promise.all([

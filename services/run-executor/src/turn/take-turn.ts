@@ -48,6 +48,7 @@ export type UnderWay = Map<Claim, () => void>;
 /** Leaves its last steps to be flushed. */
 async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Promise<void> {
   const { claim } = turn;
+  executor.turns.inc();
   const { state } = turn.run;
   const cutShort = state.status === 'running' || (state.status === 'queued' && state.resumes?.cutShort === true);
   if (!turn.running) turn.apply((change, session, run) => startTurn(change, session, run, turn.inbox));
@@ -82,7 +83,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
 }
 
 /** It has yielded for results that were there already. */
-const staysOn = ({ run: { state } }: Turn): boolean => state.status === 'queued' && state.after !== undefined;
+const staysOn = ({ run: { state } }: Turn): boolean => state.status === 'queued' && state.after?.for === 'results';
 
 export async function takeTurn(executor: Executor, claim: Claim, underWay: UnderWay): Promise<void> {
   const { store } = executor;

@@ -128,6 +128,17 @@ export class Turn {
     this.#decideAgain();
   }
 
+  /** Takes in the mail for a turn that follows this one at once, if `isDue` says so and the session has not changed. */
+  async loadNextIf(isDue: (inbox: Mail[]) => boolean): Promise<boolean> {
+    const { records } = this.#store;
+    const { key, version } = this.#stored.session;
+    const [inbox, session] = await Promise.all([records.inbox(this.claim.member), records.session(key)]);
+    if (session?.version !== version || !isDue(inbox)) return false;
+    this.subjects.clear();
+    await this.loadMail(inbox);
+    return true;
+  }
+
   #hasResultOf(id: string): boolean {
     const run = this.subjects.get(id);
     return run !== undefined && isFinal(run);
