@@ -205,8 +205,8 @@ describe.skipIf(noCloud)(noCloud ?? 'placement', () => {
     expect((await api.ended((await api.send(sessionKey, 'Again')).runId)).error).toContain('has been deleted');
   });
 
-  test("a submodule's files go to the machine, and the result says if changes to them stayed there", async () => {
-    const { api, work, inRepository } = await startPlacing();
+  test("a submodule's files go to the machine, and changes to them or to a nested repository outlive it", async () => {
+    const { api, work, inRepository, cloud } = await startPlacing({ idleMinutes: 0.005 });
     inRepository('git clone -q . lib; git add lib; git commit -qm lib');
     const resultOf = async (task, command) => {
       const { runId } = await api.spawn(task, PLACED);
@@ -217,11 +217,19 @@ describe.skipIf(noCloud)(noCloud ?? 'placement', () => {
 
     const [read, changed] = await Promise.all([
       resultOf('Ann', 'cat lib/a.txt; git status -s'),
-      resultOf('Bob', 'echo x > lib/a.txt'),
+      resultOf('Bob', 'echo x > lib/a.txt; git init -q own; echo y > own/b.txt'),
     ]);
 
     expect([read.result, read.worktree.error]).toEqual([expect.stringMatching(/^first\s+\[exit code 0\]$/), undefined]);
-    expect(changed.worktree.error).toMatch(/submodules.*not brought back: lib/);
+    expect(changed.worktree.error).toMatch(/only in the checkout: own\/, lib\.$/);
+    await cloud.emptied();
+    await expect(api.ok('DELETE', `${sessionPath(changed.sessionKey)}/worktree`)).rejects.toThrow('stays');
+
+    const { runId } = await api.send(changed.sessionKey, 'Again');
+    const again = await work('Bob', exec('cat lib/a.txt own/b.txt; ls -d own/.git'));
+    expect(again.toolResults[0]).toMatch(/^x\ny\nown\/.git/);
+    again.reply('Done');
+    await api.ended(runId);
   });
 
   test('commits come back after a turn that does not end the run, and only orphans of ours are swept', async () => {

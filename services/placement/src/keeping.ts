@@ -141,13 +141,9 @@ class Keeper {
 
   async #fetch({ address }: Ready): Promise<Fetch> {
     try {
-      const { leftBehind, displaced } = await fetchWork(this.#checkout, address, this.#profile);
-      const warnings = [
-        leftBehind.length > 0 &&
-          `What is in these submodules or nested repositories was not brought back: ${leftBehind.join(', ')}.`,
-        displaced && `The worktree had been changed here too; that state is in ${displaced}.`,
-      ];
-      return { outcome: 'saved', warning: warnings.filter(Boolean).join(' ') || undefined };
+      const { displaced } = await fetchWork(this.#checkout, address, this.#profile);
+      const warning = displaced && `The worktree had been changed here too; that state is in ${displaced}.`;
+      return { outcome: 'saved', warning };
     } catch (error) {
       const gone =
         error instanceof MachineLost &&

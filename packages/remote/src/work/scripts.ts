@@ -6,12 +6,14 @@
  *   files <tree>          what `git add --all` would stage
  *   ref <object> <name>   for each branch and tag
  *   stash <commit>        oldest first
+ *   folder <tree> <name>  see `folders.ts`
  *
  * A checkout's configuration can name commands, so it is read only by `refs`, plumbing that opens no file's content
  * and whose hooks are off. All else is done by `plain`, in a git directory of our own that shares only the objects.
  */
 import type { ObjectFormat } from '@brood/shared';
 import { type Script, sh } from '../link/script.ts';
+import { FOLDERS } from './folders.ts';
 
 /** Enough for `git log` to show how the project is worked on, without sending its whole past. */
 const HISTORY_COMMITS = 50;
@@ -47,6 +49,8 @@ done`;
 
 /** Also sets `state`. An `apply` that was cut short is finished first. */
 const OPEN = sh`${ENTER}
+${FOLDERS}
+
 # Leaves $tmp/index holding the working files. git add would run git inside each submodule, under its configuration.
 capture() {
   head=$(refs symbolic-ref -q HEAD || refs rev-parse --verify HEAD)
@@ -56,12 +60,14 @@ capture() {
   plain diff-files -z --name-only --ignore-submodules=all --diff-filter=D >"$tmp/names"
   [ ! -s "$tmp/names" ] || plain update-index --force-remove -z --stdin <"$tmp/names"
   plain diff-files -z --name-only --ignore-submodules=all >"$tmp/names"
-  plain ls-files -z --others --exclude-standard >>"$tmp/names"
+  plain ls-files -z --others --exclude-standard >"$tmp/untracked"
+  cat "$tmp/untracked" >>"$tmp/names"
   [ ! -s "$tmp/names" ] || plain update-index --add --remove --replace -z --stdin <"$tmp/names" 2>"$tmp/said" ||
     { cat "$tmp/said" >&2; exit 1; }
   files=$(plain write-tree)
   refs for-each-ref --format='ref %(objectname) %(refname)' refs/heads refs/tags >"$tmp/tips"
   [ ! -f .git/logs/refs/stash ] || awk '{ print "stash " $2 }' .git/logs/refs/stash >>"$tmp/tips"
+  capture_folders "$tmp/untracked" >>"$tmp/tips"
   state=$(printf 'head %s\nstaged %s\nfiles %s\n' "$head" "$staged" "$files"; cat "$tmp/tips")
 }
 
@@ -70,7 +76,9 @@ apply() {
   note incoming "$1"
   # A failure would recur, so only a cut leaves the note to be finished.
   trap 'rm -rf "$tmp" "$own/incoming"' EXIT
+  drop_folders "$state" "$1"
   plain read-tree --reset -u "$(field files "$1")"
+  fill_folders "$1"
   plain read-tree --reset -i "$(field staged "$1")"
   mv -f "$tmp/index" .git/index
   field ref "$state" >"$tmp/old"
@@ -99,18 +107,10 @@ if [ -f "$own/incoming" ]; then
   capture
 fi`;
 
-/** Prints three parts: the state, the state as last exchanged, and the nested repositories, which no tree holds. */
+/** Prints two parts: the state, and the state as last exchanged. */
 export const DESCRIBE = sh`${OPEN}
 printf '%s\n\000' "$state"
-[ ! -f "$own/agreed" ] || cat "$own/agreed"
-printf '\000'
-[ ! -f "$tmp/said" ] || sed -n 's/^Ignoring path //p' "$tmp/said"`;
-
-/** Goes on from `DESCRIBE`, on a machine: the submodules in which a file was written after they came. */
-export const listChanged = (submodules: string[]): Script => sh`
-for name in ${submodules}; do
-  [ -z "$(find "./$name" -type f -newer "$own/planted" 2>/dev/null | head -n 1)" ] || printf '%s/\n' "$name"
-done`;
+[ ! -f "$own/agreed" ] || cat "$own/agreed"`;
 
 /** Prints a pack of what `wanted` needs, for a side that has `known`. */
 export const pack = (wanted: string[], known: string[]): Script => sh`${ENTER}
@@ -130,6 +130,9 @@ else plain index-pack --stdin --strict <"$tmp/pack" >/dev/null; fi
 { printf '%s\n' ${wanted}; printf '^%s\n' ${known}; } | plain rev-list --quiet --objects --stdin
 if [ "$state" != "$(cat "$own/agreed" 2>/dev/null)" ]; then
   parents=$(refs rev-list --no-walk --ignore-missing --branches --tags HEAD $(field stash "$state") -- | sed 's/^/-p /')
+  parents="$parents $(field folder "$state" | while read -r tree folder; do
+    echo "-p $(printf "Files of $folder" | plain commit-tree $tree 2>/dev/null)"
+  done)"
   saved=$(plain commit-tree -m 'Replaced by work from a placed machine' $parents "$files")
   refs update-ref "refs/brood/displaced/$saved" "$saved"
   echo "refs/brood/displaced/$saved"
@@ -137,8 +140,8 @@ fi
 apply ${next}`;
 
 /**
- * Prints a tar of all that a new machine needs: ignored files, the files of submodules, and in `.git` the rules that ignore them, where the
- * history stops, and a pack.
+ * Prints a tar of all that a new machine needs: ignored files, those of submodules too, and in `.git` the rules that
+ * ignore them, where the history stops, and a pack.
  */
 export const seed = (wanted: string[], base: string, submodules: string[]): Script => sh`${ENTER}
 mkdir -p "$tmp/seed/.git/info"

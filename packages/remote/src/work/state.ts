@@ -9,7 +9,6 @@ export interface Description {
   state: State;
   /** The text of the state that this side last sent or received. */
   agreed: string;
-  nestedRepositories: string[];
 }
 
 /** Far more branches, tags and stashes than a child makes. */
@@ -18,14 +17,15 @@ const MAX_STATE_LINES = 10_000;
 const ID = '([0-9a-f]{40}|[0-9a-f]{64})';
 /** Git checks the rest of what makes a name valid. */
 const REF = String.raw`refs/(?:heads|tags)/[!-~\x80-\uffff]+`;
+const FOLDER = String.raw`(?:\\[0-3][0-7]{2})+`;
 const FIRST_LINES = [`head (?:${ID}|${REF})`, `staged ${ID}`, `files ${ID}`].map((line) => new RegExp(`^${line}$`));
-const LATER_LINE = new RegExp(`^(?:ref ${ID} ${REF}|stash ${ID})$`);
+const LATER_LINE = new RegExp(`^(?:ref ${ID} ${REF}|stash ${ID}|folder ${ID} ${FOLDER})$`);
 
 /** What a machine says is checked line by line, since it goes into our git commands. */
 export function parseDescription(output: Buffer): Description {
-  const [text = '', agreed = '', nested = ''] = output
+  const [text = '', agreed = ''] = output
     .toString()
-    .split('\0', 3)
+    .split('\0', 2)
     .map((part) => part.replace(/\n$/, ''));
   const lines = text.split('\n', MAX_STATE_LINES + 1);
   if (lines.length > MAX_STATE_LINES) throw new Error(`The checkout has more than ${MAX_STATE_LINES} refs.`);
@@ -34,8 +34,8 @@ export function parseDescription(output: Buffer): Description {
     const line = lines[index] ?? '';
     const match = (FIRST_LINES[index] ?? LATER_LINE).exec(line);
     if (!match) throw new Error(`The checkout's state cannot be read: ${JSON.stringify(line.slice(0, 200))}`);
-    const id = match[1] ?? match[2];
+    const id = match[1] ?? match[2] ?? match[3];
     if (id) objects.add(id);
   }
-  return { state: { text, objects: [...objects] }, agreed, nestedRepositories: nested.split('\n').filter(Boolean) };
+  return { state: { text, objects: [...objects] }, agreed };
 }

@@ -43,7 +43,7 @@ describe.skipIf(unable)(unable ?? 'moving work', () => {
 
     await there(`git add -A; git commit -qm all; git stash drop -q; git branch -qD side/分支; git branch side
       git switch -q --detach; rm src; mkdir src; for n in $(seq 120); do echo $n > src/$n; done; chmod -x run.sh`);
-    expect(await fetch()).toEqual({ changed: true, leftBehind: [] });
+    expect(await fetch()).toEqual({ changed: true });
     await expectSame();
   });
 
@@ -92,18 +92,77 @@ describe.skipIf(unable)(unable ?? 'moving work', () => {
 
     // As a kill in the middle of updating the checkout leaves it.
     local('mv .git/brood/agreed .git/brood/incoming; rm image.bin; git update-ref HEAD HEAD~; : > .git/HEAD.lock');
-    expect(await fetch()).toEqual({ changed: false, leftBehind: [] });
+    expect(await fetch()).toEqual({ changed: false });
     await expectSame();
     expect(readdirSync(join(worktree.path, '.git/brood')).sort()).toEqual(['agreed', 'lock']);
   });
 
-  test('files in conflict come back, and nested repositories are named', async () => {
+  test('files in conflict come back', async () => {
     const { local, there, send, fetch } = placed();
     await send();
     await there(`git switch -qc other; echo other > a.txt; git commit -qam other; git switch -q -
-      echo own > a.txt; git commit -qam own; git merge other || true; git init -q nested`);
-    expect(await fetch()).toEqual({ changed: true, leftBehind: ['nested/'] });
+      echo own > a.txt; git commit -qam own; git merge other || true`);
+    expect(await fetch()).toEqual({ changed: true });
     expect(local('cat a.txt')).toContain('=======');
+  });
+
+  const COMMIT = 'git -c user.name=Ada -c user.email=ada@example.com commit -q';
+
+  test('nested repositories come back with their history, follow later changes, and go when deleted', async () => {
+    const { local, there, send, fetch, expectSame } = placed();
+    await send();
+    await there(String.raw`git init -q empty; git init -q './-新 100%'; cd ./-新*; git init -q deep; echo inner > deep/file
+      echo '* text' > .gitattributes; printf 'dos\r\n' > dos; echo '*.o' > .gitignore; echo kept > kept.o; echo built > built.o
+      git add -f kept.o; ${COMMIT}m own; git config core.fsmonitor 'touch ran'`);
+    expect(await fetch()).toEqual({ changed: true });
+    expect(local('cd ./-新*; ls; git log --format=%s; cat deep/file; wc -c < dos')).toBe(
+      'deep\ndos\nkept.o\nown\ninner\n5',
+    );
+    expect(await fetch()).toEqual({ changed: false });
+
+    await there(
+      `git gc -q --prune=now; cd ./-新*; git config --unset core.fsmonitor; rm -rf built.o dos deep; ${COMMIT}m next --allow-empty`,
+    );
+    expect(await fetch()).toEqual({ changed: true });
+    await expectSame();
+    expect(local('cd ./-新*; git log --format=%s')).toBe('next\nown');
+
+    await there('rm -rf ./-新* empty');
+    expect(await fetch()).toEqual({ changed: true });
+    expect(local('ls')).toBe(await there('ls'));
+  });
+
+  test("changes to a submodule's files come back, and ours that they replace are saved", async () => {
+    const { local, there, send, fetch } = placed();
+    local(`git clone -q --shared ../repo lib; cd lib; echo one > tracked.env; git add -f .; ${COMMIT}m env
+      cd ..; git add lib 2>&1; git commit -qm lib`);
+    await send();
+    expect(await fetch()).toEqual({ changed: false });
+    await there('cd lib; echo two > tracked.env; rm b.txt; echo new > src/new; echo ignored > other.env');
+    expect(await fetch()).toEqual({ changed: true });
+    expect(local('cd lib; git status -sb --ignored | tail -n +2 | cut -c 2-')).toBe(
+      'D b.txt\nM tracked.env\n? src/new',
+    );
+
+    local('echo ours > lib/a.txt');
+    await there(`cd lib; echo theirs > a.txt; git init -q; git add .; ${COMMIT}m anew`);
+    const { displaced } = await fetch();
+    expect(local(`cat lib/a.txt; git show '${displaced}^{/Files of lib}:a.txt'; git -C lib log --format=%s`)).toBe(
+      'theirs\nours\nanew',
+    );
+    expect(await fetch()).toEqual({ changed: false });
+  });
+
+  test('a submodule that the machine fetched comes back with the commits made in it', async () => {
+    const { worktree, local, there, send, fetch } = placed();
+    await send();
+    await there(`git -c protocol.file.allow=always submodule add -q ${worktree.outside}/repo lib
+      cd lib; echo more >> a.txt; ${COMMIT}am inside; cd ..; git commit -qam lib`);
+    expect(await fetch()).toEqual({ changed: true });
+    expect(local('git status -s; git -C lib status -s; git -C lib log --format=%s')).toBe('inside\nfirst');
+    await there(`cd lib; ${COMMIT}m again --allow-empty`);
+    expect(await fetch()).toEqual({ changed: true });
+    expect(local('git -C lib log -1 --format=%s')).toBe('again');
   });
 
   test("the checkout's hooks and configured commands do not run, and its links are not written through", async () => {
@@ -143,6 +202,7 @@ test('a state that names anything but objects, branches and tags is refused', ()
     state('--help'),
     state(id, `ref ${id} refs/replace/${id}`),
     state(id, 'stash $(x)'),
+    state(id, `folder ${id} %s`),
     Buffer.from(''),
   ]) {
     expect(() => parseDescription(bad)).toThrow('cannot be read');

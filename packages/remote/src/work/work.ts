@@ -7,7 +7,7 @@ import { posix } from 'node:path';
 import type { Address, Checkout, Profile } from '@brood/shared';
 import { Link } from '../link/link.ts';
 import { sh } from '../link/script.ts';
-import { DESCRIBE, listChanged, pack, plant, receive, seed } from './scripts.ts';
+import { DESCRIBE, pack, plant, receive, seed } from './scripts.ts';
 import { type Side, withSides } from './sides.ts';
 import { type Description, parseDescription, type State } from './state.ts';
 
@@ -15,8 +15,6 @@ export interface Fetched {
   changed: boolean;
   /** The worktree had been changed on our side too. This ref in it holds what the machine's work replaced. */
   displaced?: string;
-  /** Nested repositories and changed submodules. Git cannot carry them, so they stay on the machine. */
-  leftBehind: string[];
 }
 
 /** Where a worktree is on a machine, which may hold several. */
@@ -47,15 +45,14 @@ export async function sendWork(worktree: Checkout, address: Address, profile: Pr
   return place;
 }
 
-/** Makes the worktree match the machine: refs, HEAD, stash, index, and every file that is not ignored. */
+/** Makes the worktree match the machine: refs, HEAD, stash, index, and every file that is not ignored, at any depth. */
 export function fetchWork(worktree: Checkout, address: Address, profile: Profile): Promise<Fetched> {
   return transfer(worktree, address, profile, async (here, there, ours, theirs) => {
-    if (!theirs) return { changed: false, leftBehind: [] };
-    const unchanged = { changed: false, leftBehind: theirs.nestedRepositories };
+    if (!theirs) return { changed: false };
     if (theirs.state.text === ours.state.text) await agree(here, ours);
-    if ([ours.state.text, ours.agreed].includes(theirs.state.text)) return unchanged;
+    if ([ours.state.text, ours.agreed].includes(theirs.state.text)) return { changed: false };
     const displaced = await move(there, here, theirs.state, ours.state, worktree.base);
-    return { ...unchanged, changed: true, ...(displaced && { displaced }) };
+    return { changed: true, ...(displaced && { displaced }) };
   });
 }
 
@@ -76,8 +73,7 @@ function transfer<T>(
   return withSides(worktree, far, async (here, there) => {
     const [ours, theirs] = await Promise.all([
       here.run(DESCRIBE),
-      there.run(sh`[ -f "$own/planted" ] || exit 0; ${DESCRIBE}
-${listChanged(submodulesOf(worktree))}`),
+      there.run(sh`[ -f "$own/planted" ] || exit 0; ${DESCRIBE}`),
     ]);
     return job(here, there, parseDescription(ours), theirs.length > 0 ? parseDescription(theirs) : undefined);
   });
