@@ -3,8 +3,8 @@ import { mkdir, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
 import { entryAt, readSmallFile } from './files.ts';
 import { openRepository } from './repository.ts';
-import { findCommit } from './run.ts';
-import { type Home, homeAt, keyOf, refsOf, type Worktree, worktreesFolder } from './worktree.ts';
+import { findSnapshot } from './snapshot.ts';
+import { type Home, homeAt, keyOf, type Worktree, worktreesFolder } from './worktree.ts';
 
 export async function readRecord(home: Home): Promise<Worktree | undefined> {
   const text = await readSmallFile(home.record);
@@ -19,6 +19,6 @@ export async function homeFor(id: string, dataDir: string): Promise<Home> {
 export async function alreadyMade(home: Home): Promise<Worktree | undefined> {
   const worktree = await readRecord(home);
   if (!worktree || (await entryAt(home.checkout))) return worktree;
-  const wasRemoved = await findCommit(await openRepository(worktree.gitDir), refsOf(worktree).snapshot);
+  const wasRemoved = await findSnapshot(await openRepository(worktree.gitDir), worktree);
   return wasRemoved ? worktree : undefined;
 }

@@ -9,7 +9,7 @@ import { alreadyMade, homeFor } from './record.ts';
 import { readRefs, swapRefs, untilSettled } from './refs.ts';
 import { isCheckedOut, openRepository } from './repository.ts';
 import type { GitPlace } from './run.ts';
-import { holdsWork, readSnapshot } from './snapshot.ts';
+import { findSnapshot, holdsWork } from './snapshot.ts';
 import { homeOf, refsOf, type Worktree } from './worktree.ts';
 
 /** Ends every attempt to create this worktree. Gives the worktree if one got that far, and else undoes its claim. */
@@ -40,9 +40,8 @@ export async function forgetWorktree(worktree: Worktree): Promise<void> {
   const { snapshot } = refsOf(worktree);
   if (await entryAt(worktree.gitDir)) {
     const repository = await openRepository(worktree.gitDir);
-    const saved = (await readRefs(repository, [snapshot])).has(snapshot) && (await readSnapshot(repository, worktree));
-    // By the time of a repeat, the name may be another worktree's.
-    if (saved && saved.id === worktree.id && !(await holdsWork(repository, worktree, saved.commit))) {
+    const saved = await findSnapshot(repository, worktree);
+    if (saved && !(await holdsWork(repository, worktree, saved.commit))) {
       await releaseName(repository, worktree, snapshot, saved.commit);
     }
   }

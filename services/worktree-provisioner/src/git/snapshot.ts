@@ -60,14 +60,22 @@ export async function writeSnapshot(
   return commit(work.files, parents, `${subjects.files}\n\n${JSON.stringify(work)}`);
 }
 
-export async function readSnapshot(repository: GitPlace, worktree: Worktree): Promise<Saved & { commit: string }> {
-  const ref = refsOf(worktree).snapshot;
-  const commit = await findCommit(repository, ref);
-  if (!commit) {
-    throw new WorktreeError(`${worktree.path} is gone, and ${worktree.repository} has no snapshot at ${ref}.`);
-  }
+type Snapshot = Saved & { commit: string };
+
+/** Once a snapshot is deleted, its name is free, and so the one now under it may be another worktree's. */
+export async function findSnapshot(repository: GitPlace, worktree: Worktree): Promise<Snapshot | undefined> {
+  const commit = await findCommit(repository, refsOf(worktree).snapshot);
+  if (!commit) return undefined;
   const text = (await git(repository, ['cat-file', 'commit', commit])).trimEnd();
-  return { ...(JSON.parse(text.slice(text.lastIndexOf('\n'))) as Saved), commit };
+  const saved = JSON.parse(text.slice(text.lastIndexOf('\n'))) as Saved;
+  return saved.id === worktree.id ? { ...saved, commit } : undefined;
+}
+
+export async function readSnapshot(repository: GitPlace, worktree: Worktree): Promise<Snapshot> {
+  const snapshot = await findSnapshot(repository, worktree);
+  if (snapshot) return snapshot;
+  const ref = refsOf(worktree).snapshot;
+  throw new WorktreeError(`${worktree.path} is gone, and ${worktree.repository} has no snapshot of it at ${ref}.`);
 }
 
 /** Whether a snapshot, or one before it, has any commit or file that the base lacks. */

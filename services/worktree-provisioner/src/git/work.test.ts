@@ -203,3 +203,16 @@ describe('forgetting', () => {
     expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task\nrefs/heads/brood/task');
   });
 });
+
+test("a worktree whose snapshot was deleted is not given the work of its name's next owner", async () => {
+  const { repo, create } = project();
+  const first = await create();
+  await removeWorktree(first);
+  sh(repo, 'git update-ref -d refs/brood/snapshots/task; git branch -qD brood/task');
+  const next = await create({ id: 'next' });
+  sh(next.path, COMMIT);
+  await removeWorktree(next);
+
+  await expect(restoreWorktree(first)).rejects.toThrow('no snapshot of it');
+  await expect(diffWorktree(first)).rejects.toThrow('no snapshot of it');
+});
