@@ -40,8 +40,8 @@ async function save(repository: GitPlace, worktree: Worktree, attempt: string): 
   const uncaptured = await findUncaptured();
   if (uncaptured.length > 0) {
     throw new WorktreeError(
-      `${worktree.path} stays, because a snapshot cannot hold what is in a nested repository or a changed submodule: ` +
-        `${listSome(uncaptured)}. Move or delete that first.`,
+      `A snapshot cannot hold what is in a nested repository or a changed submodule: ${listSome(uncaptured)}. ` +
+        `Move that out of ${worktree.path}, or undo it, first.`,
     );
   }
   const previous = found.get(refs.snapshot);
