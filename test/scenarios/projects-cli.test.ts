@@ -26,7 +26,8 @@ test('a repository is registered, worked on, and forgotten from the command line
   expect((await brood(['worktree', 'rm', runId.slice(0, 6)])).stdout).toContain('refs/brood/snapshots/fix');
   expect((await brood(['worktree', 'ls'])).stdout).toMatch(`${runId}\tremoved\tbrood/fix\t`);
   expect((await brood(['worktree', 'diff', 'last'])).stdout).toMatch(/-first\n\+ready\n$/);
-  expect((await brood(['worktree', 'restore', runId])).stdout).toBe(`${worktree.path}\n`);
+  expect(await brood(['worktree', 'rm', 'brood/other'])).toMatchObject(failure('no recent worktree'));
+  expect((await brood(['worktree', 'restore', 'brood/fix'])).stdout).toBe(`${worktree.path}\n`);
   expect(existsSync(worktree.path)).toBe(true);
 
   expect(await json(['project', 'rm', 'my-app'])).toMatchObject({ id: 'my-app' });

@@ -1,3 +1,4 @@
+import type { Brood } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { listOf, sessionKeyOf, sessionPath } from '../lookup.ts';
 import { duration, shortId } from '../terminal/format.ts';
@@ -14,6 +15,20 @@ interface Worktree {
   snapshot?: string;
 }
 
+/** How far back a branch is looked for. There is no index by branch, so this bounds the reading. */
+const SEARCHED_WORKTREES = 3000;
+
+/** A worktree is named by its branch, or as its run is. */
+async function ownerOf(brood: Brood, target: string): Promise<string> {
+  if (!target.startsWith('brood/')) return sessionKeyOf(brood, target);
+  const recent = await listOf<Worktree>(brood, 'worktrees', SEARCHED_WORKTREES);
+  const [found, ...namesakes] = recent.filter(({ branch }) => branch === target);
+  if (!found) throw new Error(`no recent worktree has the branch ${target}: see \`brood worktree ls\``);
+  if (namesakes.length > 0)
+    throw new Error(`several worktrees have the branch ${target}: give a run from \`brood worktree ls\``);
+  return found.sessionKey;
+}
+
 async function ask<Answer>(
   target: string,
   flags: ClientFlags,
@@ -21,7 +36,7 @@ async function ask<Answer>(
   action = '',
 ): Promise<Answer> {
   const brood = await connect(flags);
-  return brood.request(method, `${sessionPath(await sessionKeyOf(brood, target))}/worktree${action}`);
+  return brood.request(method, `${sessionPath(await ownerOf(brood, target))}/worktree${action}`);
 }
 
 export async function list(flags: ClientFlags & { limit: number }): Promise<void> {
