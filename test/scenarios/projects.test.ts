@@ -151,6 +151,16 @@ describe.skipIf(noSandbox)('set-up', () => {
     expect((await runIn(api, 'cat made.local')).result).toBe('script');
   });
 
+  test('the folder that guards the script is in the way of no git command', async () => {
+    const { api, workspace } = await startProjects();
+    const tidy = 'touch junk; git clean -fdq && touch junk && git stash -uq && echo tidied';
+
+    expect((await runIn(api, tidy, { worktree: false })).result).toBe('tidied');
+    expect(sh(workspace, 'git status -s; touch .brood/worktree-setup.sh; git status -s -uall')).toBe(
+      '?? .brood/worktree-setup.sh',
+    );
+  });
+
   const PLANT = "mkdir -p .brood; echo 'echo child > made.local' > .brood/worktree-setup.sh";
   const COMMIT = 'git init -q; git -c user.name=A -c user.email=a@example.com commit -qm first --allow-empty';
   const LINKED_SCRIPT = 'mkdir .brood; echo : > setup.sh; ln -s ../setup.sh .brood/worktree-setup.sh';

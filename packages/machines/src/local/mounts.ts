@@ -1,4 +1,4 @@
-import { existsSync, lstatSync, mkdirSync, rmSync, statSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { gitFolderOf } from './git-folder.ts';
 import { errorCode, isWithin } from './paths.ts';
@@ -56,6 +56,10 @@ export function planMounts(reach: Reach, system: System, descriptors: number[]):
 function makeMountPoint(path: string): void {
   try {
     mkdirSync(path);
+    // `git clean` and `git stash -u` would fail on an empty folder that they cannot remove.
+    writeFileSync(join(path, '.gitignore'), '# Brood made this folder to keep agents out of it.\n/.gitignore\n', {
+      flag: 'wx',
+    });
   } catch (error) {
     // If we may not make it, neither may the command, unless it owns the folder above and so can unlock that.
     const isOurs = statSync(dirname(path)).uid === process.getuid?.();
