@@ -1,4 +1,4 @@
-import type { Change, Run, Session } from '@brood/shared';
+import { type Change, isFinal, type Run, type Session } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 
 /** Some thousands of ordinary records: those in flight, which are the ones that are read again soon. */
@@ -22,8 +22,8 @@ export class Recent {
 
   noteCommitted({ runs, sessions }: Change): void {
     for (const [id, { before, after }] of runs) {
-      // One that has been delivered is of no more interest.
-      if (!after || after.delivery.status === 'delivered') this.runs.delete(id);
+      // One that is over and owes nothing is seldom read again.
+      if (!after || (isFinal(after) && after.delivery.status !== 'pending')) this.runs.delete(id);
       else if (after !== before) this.runs.set(id, after);
     }
     for (const [key, { before, after }] of sessions) {
