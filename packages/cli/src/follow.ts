@@ -3,7 +3,7 @@ import type { RunHandle, RunView } from '@brood/client';
 import { shortId } from './terminal/format.ts';
 import { showProgress } from './terminal/progress.ts';
 import { RunTree } from './terminal/run-tree.ts';
-import { jsonText, printable, printJson } from './terminal/text.ts';
+import { jsonText, oneLine, printable, printJson } from './terminal/text.ts';
 
 /** Someone who pressed Ctrl-C does not wait out an outage. */
 const CANCEL_TIMEOUT_MS = 5000;
@@ -45,5 +45,7 @@ export function report(run: RunView, { json }: { json?: boolean }): void {
   const problem = problemOf(run);
   if (json) printJson(run);
   else if (!problem) console.log(`${process.stdout.isTTY ? '\n' : ''}${answerOf(run)}`);
+  if (!json && run.worktree) console.error(`Its work is on the branch ${run.worktree.branch}.`);
+  if (!json && run.worktree?.error) console.error(oneLine(run.worktree.error));
   if (problem) throw new Error(problem);
 }

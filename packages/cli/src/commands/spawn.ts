@@ -12,6 +12,7 @@ interface Flags extends ClientFlags, TaskFlags {
   batch?: string;
   key?: string;
   worktree?: boolean;
+  project?: string;
   cwd?: string;
   timeout?: number;
   schema?: string;
@@ -36,7 +37,8 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
 async function spawnFields(flags: Flags): Promise<Omit<SpawnRequest, 'task'>> {
   return {
     ...taskFields(flags),
-    worktree: flags.worktree,
+    worktree: flags.project === undefined ? flags.worktree : true,
+    projectId: flags.project,
     cwd: flags.cwd && resolve(flags.cwd),
     runTimeoutSeconds: flags.timeout,
     tools: flags.deny && { deny: flags.deny },

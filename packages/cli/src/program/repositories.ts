@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import { asClient, examples, RUN, wholeNumber } from './options.ts';
 
+const RUN_OR_BRANCH = `${RUN}; or its branch, as brood/NAME`;
+
 export function addRepositoryCommands(program: Command): void {
   program.commandsGroup('Repositories:');
   addProjectCommands(program.command('project').description('register, list and forget repositories'));
@@ -46,19 +48,19 @@ function addWorktreeCommands(worktree: Command): void {
 
   asClient(worktree.command('diff'))
     .description("print a worktree's changes, committed or not, as of its last turn")
-    .argument('<run>', RUN)
+    .argument('<run>', RUN_OR_BRANCH)
     .addHelpText(...examples('brood worktree diff 3f2a', 'brood worktree diff last | git apply'))
     .action(async (run, flags) => (await load()).diff(run, flags));
 
   asClient(worktree.command('restore'))
     .description('bring a worktree back from its snapshot, and print its path')
-    .argument('<run>', RUN)
+    .argument('<run>', RUN_OR_BRANCH)
     .addHelpText(...examples('cd "$(brood worktree restore 3f2a)"'))
     .action(async (run, flags) => (await load()).restore(run, flags));
 
   asClient(worktree.command('rm'))
     .description('save a worktree as a snapshot, and remove it; its branch stays')
-    .argument('<run>', RUN)
+    .argument('<run>', RUN_OR_BRANCH)
     .addHelpText(...examples('brood worktree rm 3f2a'))
     .action(async (run, flags) => (await load()).remove(run, flags));
 }

@@ -46,6 +46,7 @@ export function addStartingCommands(program: Command): void {
     .option('--batch <name>', "with --from: lines are spawned once per name (default: the file's path)")
     .addOption(new Option('--key <key>', 'an idempotency key: a repeat gets the same run').conflicts('from'))
     .option('--worktree', 'give it a git worktree and branch of its own')
+    .option('--project <id>', 'the same, in this registered repository')
     .option('--cwd <dir>', 'the folder that its tools start in')
     .option('--timeout <seconds>', 'running time allowed', wholeNumber(0))
     .option('--schema <file>', 'a JSON Schema that its result must fit')

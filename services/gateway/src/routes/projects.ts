@@ -39,7 +39,7 @@ function worktreeView({ key, label, lastRunId, updatedAt, worktree, placement }:
 }
 
 async function diffOf({ dataDir }: Exchange, session: Session | undefined): Promise<object> {
-  if (!session?.worktree || !('checkout' in session.worktree)) return refuse(notFound('A worktree for it'));
+  if (!session?.worktree || !('checkout' in session.worktree)) return refuse(notFound('Its worktree'));
   const saved = await readFile(diffFile(dataDir, session.worktree.checkout.path), 'utf8').catch((error) =>
     error.code === 'ENOENT' ? undefined : Promise.reject(error),
   );
