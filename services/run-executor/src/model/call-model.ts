@@ -4,6 +4,7 @@ import { streamFailure } from './failures.ts';
 import { ModelError } from './model-error.ts';
 import { buildPrompt } from './prompt.ts';
 import { type Finish, failureAtEnd, isTruncated, ReplyCollector } from './reply.ts';
+import { together } from './together.ts';
 import type { ModelReply, ModelRequest, ToolSpec } from './types.ts';
 import { usageOf } from './usage.ts';
 
@@ -51,6 +52,7 @@ export async function callModel(request: ModelRequest): Promise<ModelReply> {
     if (error instanceof ModelError) throw error;
     throw new ModelError(streamFailure(error, collector.parts.length > 0), model.provider);
   }
+  await together();
   const { parts } = collector;
   const failure = failureAtEnd(collector.finish?.finishReason, parts);
   if (failure) throw new ModelError(failure, model.provider);

@@ -3,6 +3,7 @@ import type { Provider } from '@brood/shared';
 import { type Dispatcher, request } from 'undici';
 import { connectionFailure, refusal } from './failures.ts';
 import { ModelError } from './model-error.ts';
+import { together } from './together.ts';
 
 /** Long enough to span a tool call. A server that announces a shorter time is believed. */
 const KEEP_ALIVE_MS = 60_000;
@@ -83,6 +84,8 @@ export function createFetch(provider: Provider): typeof fetch {
     if (statusCode >= 300) throw new ModelError(refusal(statusCode, headers, await readErrorBody(body)), provider);
     // Copying headers costs time, and only this one is of use: the tier at which Google served the call.
     const tier = headers[TIER_HEADER];
-    return new Response(toWebStream(body), tier ? { headers: { [TIER_HEADER]: String(tier) } } : undefined);
+    const stream = toWebStream(body);
+    await together();
+    return new Response(stream, tier ? { headers: { [TIER_HEADER]: String(tier) } } : undefined);
   };
 }
