@@ -55,6 +55,7 @@ export class Clock {
       [globalThis, 'clearTimeout', (event) => event && Object.assign(event, { act: undefined })],
       // Intervals only watch over commands, of which there are none here, and would never let time run out.
       [globalThis, 'setInterval', () => undefined],
+      [globalThis, 'setImmediate', (act) => this.after(0, act)],
       [timers, 'setTimeout', this.#sleep.bind(this)],
       [performance, 'now', () => this.now - EPOCH],
       [Date, 'now', () => Math.floor(this.now)],
