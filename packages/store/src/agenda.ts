@@ -6,8 +6,11 @@ import type { Link } from './link.ts';
 import type { Queues } from './queues.ts';
 import { ignore, type Notice } from './signals.ts';
 
-/** Small takes keep the stages of a busy service overlapping, and its backlog in Redis instead of on the heap. */
-const MAX_TAKE = 32;
+/**
+ * Small takes keep the stages of a busy executor overlapping, and its backlog in Redis instead of on the heap.
+ * Chores must keep up with those turns, and there are several for each.
+ */
+const MAX_TAKE = { turns: 32, chores: 256 };
 /** Keeps work that fails at once from spinning. */
 const RETRY_DELAY_MS = 1000;
 
@@ -121,7 +124,7 @@ export class Consumer {
   async #take(): Promise<void> {
     const { writer, fleet, queues } = this.#link;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
-    const most = Math.min(this.#free, MAX_TAKE);
+    const most = Math.min(this.#free, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.chores);
     const {
       token = '',
       left,
