@@ -202,3 +202,21 @@ describe('a notification', () => {
     }
   });
 });
+
+test('a send that has taken effect is not refused when its sender is deleted while it waits', async () => {
+  const { api, model } = await startWorld({ config: { agents: { defaults: { sandbox: { mode: 'off' } } } } });
+  const [sender, target] = [await api.start(), await api.start()];
+  const sending = api.tool(sender.sessionKey, 'sessions_send', {
+    sessionKey: target.sessionKey,
+    message: 'Hello',
+    timeoutSeconds: 50,
+  });
+  const asked = await model.next('Hello');
+
+  await api.ok('DELETE', `/v1/sessions/${sender.sessionKey}`);
+  asked.reply('Hi');
+
+  const answer = await sending;
+  expect(answer).toMatchObject({ status: 'accepted', sessionKey: target.sessionKey });
+  expect(await api.run(answer.runId)).toMatchObject({ status: 'done', result: 'Hi' });
+});

@@ -20,6 +20,7 @@ import {
   runView,
   type SpawnCommand,
   type ToolCommand,
+  type ToolResultReply,
 } from '@brood/shared';
 import { controlled, outsideActor, runActor } from './actors.ts';
 import { Canceller, cancelRun } from './cancelling.ts';
@@ -36,6 +37,8 @@ import { callTool } from './tools/index.ts';
 
 /** More calls than any model reply holds, so that a reply's place and a call's make one order. */
 const CALLS_PER_REPLY = 1_000_000;
+
+const DELETED_SINCE = 'The call took effect. The session that made it has since been deleted.';
 
 type ToolAction = Extract<Action, { type: 'callTool' }>;
 
@@ -207,12 +210,19 @@ export class Admission {
       );
       return (await onceAllDispatched(store, replies))[0] as object;
     }
-    const actor = await outsideActor(store, principal, sessionKey).catch(async (error) => {
+    const findActor = () => outsideActor(store, principal, sessionKey);
+    const actor = await findActor().catch(async (error): Promise<Actor | ToolResultReply> => {
       // Recorded, so that a copy of the request cannot succeed after its sender was told no.
-      await once(() => Promise.reject(error));
-      // A copy got there first, so the session may be there by now.
-      return outsideActor(store, principal, sessionKey);
+      const done = await once<{ runId?: string; sessionKey?: string } | undefined>(() => Promise.reject(error));
+      // A copy has taken effect, so the session is there by now, or has been deleted since.
+      return findActor().catch((error) => {
+        if (!(error instanceof Refused && error.refusal.code === 'not_found')) throw error;
+        return {
+          result: { status: 'accepted', runId: done?.runId, sessionKey: done?.sessionKey, note: DELETED_SINCE },
+        };
+      });
     });
+    if ('result' in actor) return actor;
     return callTool(
       { store, canceller: this.canceller, actor, since, interrupted: false, once: asSession },
       name,
