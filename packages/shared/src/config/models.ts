@@ -20,6 +20,8 @@ export interface Model {
   contextWindow: number;
   /** The most that one reply may hold. */
   maxTokens: number;
+  /** The most tools that one request may offer, where the provider has a limit. */
+  maxTools?: number;
   /** From the configuration; it overrides the price table. */
   cost?: Price;
 }

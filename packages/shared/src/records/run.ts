@@ -70,6 +70,8 @@ export interface RunSpec {
   authority: Authority;
   /** Overrides for this run only. */
   settings?: ModelSettings;
+  /** As in BullMQ, lower goes first, and absent is 0. Its descendants inherit it. */
+  priority?: number;
   /** 0: none. */
   timeoutSeconds: number;
   /** The tree's account, then that of each budgeted subtree it is in. */

@@ -34,4 +34,6 @@ export interface ModelReply {
   usage: Usage;
   /** The reply was cut at `maxOutputTokens`. */
   truncated: boolean;
+  /** The model tried to call a tool, and the provider could not read the call. This is what the provider said. */
+  malformedCall?: string;
 }
