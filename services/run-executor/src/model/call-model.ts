@@ -3,10 +3,14 @@ import { clientFor } from './clients.ts';
 import { streamFailure } from './failures.ts';
 import { ModelError } from './model-error.ts';
 import { buildPrompt } from './prompt.ts';
+import { spentLimitIn } from './rate-limits.ts';
 import { type Finish, failureAtEnd, isTruncated, ReplyCollector } from './reply.ts';
 import { together } from './together.ts';
 import type { ModelReply, ModelRequest, ToolSpec } from './types.ts';
 import { usageOf } from './usage.ts';
+
+/** Events that can come before an error that refuses the call. */
+const PREAMBLE = new Set(['stream-start', 'response-metadata']);
 
 const sdkTools = new WeakMap<readonly ToolSpec[], LanguageModelV4FunctionTool[]>();
 
@@ -33,16 +37,21 @@ export async function callModel(request: ModelRequest): Promise<ModelReply> {
   const collector = new ReplyCollector(request.onText);
   let reader: ReadableStreamDefaultReader<LanguageModelV4StreamPart> | undefined;
   try {
-    const { stream } = await client.sdk.doStream({
+    const { stream, response } = await client.sdk.doStream({
       ...client.tune(request, fast),
       prompt: buildPrompt(request, client.style),
       tools: toSdkTools(request.tools),
       abortSignal: signal,
     });
     reader = stream.getReader();
+    let isAccepted = false;
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
       signal.throwIfAborted();
       if (next.value.type === 'error') throw next.value.error;
+      if (!isAccepted && !PREAMBLE.has(next.value.type)) {
+        isAccepted = true;
+        request.onAccepted?.(spentLimitIn(response?.headers));
+      }
       collector.add(next.value);
     }
   } catch (error) {

@@ -24,7 +24,9 @@ async function refusedWith(status, body, headers) {
 
 describe.each(APIS)('%s', (api) => {
   test.each([
-    [429, { kind: 'transient', retryAfterMs: 7000 }],
+    [429, { kind: 'rate-limit', retryAfterMs: 7000 }],
+    [401, { kind: 'key' }],
+    [503, { kind: 'unavailable' }],
     [500, { kind: 'transient' }],
     [400, { kind: 'permanent' }],
   ])("status %i carries the provider's message", async (status, expected) => {
@@ -43,6 +45,15 @@ describe.each(APIS)('%s', (api) => {
     const failure = await failureOf(model(api, undefined, { headers: { 'x-proxy': 'Bearer proxy-token-42' } }));
     expect(failure.message).toBe('Bad key [redacted] for [redacted]');
     expect(inspect(failure, { depth: null })).not.toContain(API_KEY);
+  });
+
+  test('a reply that has begun says that it used up a stated limit', async () => {
+    const mock = await serveMock(story);
+    const spent = { 'x-ratelimit-remaining-requests': '0', 'x-ratelimit-reset-requests': '2s' };
+    mock.server.prependListener('request', (_, response) => response.setHeaders(new Headers(spent)));
+    const seen = [];
+    await callModel(requestTo(mock.model(api), { onAccepted: (limit) => seen.push(limit) }));
+    expect(seen).toEqual([{ resetMs: 2000 }]);
   });
 
   test('a dropped connection is transient', async () => {
@@ -94,7 +105,7 @@ test('silence before the headers or between chunks times out', async () => {
 test('a server that is down cannot have billed', async () => {
   const { model, server } = await serve(() => {});
   await once(server.close(), 'close');
-  expect(await failureOf(model('anthropic-messages'))).toMatchObject({ kind: 'transient', mayHaveBilled: false });
+  expect(await failureOf(model('anthropic-messages'))).toMatchObject({ kind: 'unavailable', mayHaveBilled: false });
 });
 
 test('a key that cannot be a header is permanent, and stays out of the error', async () => {
@@ -110,10 +121,17 @@ const googleQuota = (quotaId) => ({
 });
 
 test.each([
-  [429, { message: 'You exceeded your current quota.', code: 'insufficient_quota' }, 'permanent'],
-  [429, googleQuota('GenerateRequestsPerDayPerProjectPerModel'), 'permanent'],
-  [429, googleQuota('GenerateRequestsPerMinutePerProjectPerModel'), 'transient'],
-  [429, { message: 'Over the rate limit. Please reduce the length of the messages.' }, 'transient'],
+  [429, { message: 'You exceeded your current quota.', code: 'insufficient_quota' }, 'quota'],
+  [429, googleQuota('GenerateRequestsPerDayPerProjectPerModel'), 'quota'],
+  [400, { message: 'Your credit balance is too low to access the Anthropic API.' }, 'quota'],
+  [400, { message: 'API key not valid. Please pass a valid API key.' }, 'key'],
+  [
+    429,
+    { message: 'Request too large for gpt-5 on tokens per min (TPM): Limit 30000, Requested 41000.' },
+    'context-overflow',
+  ],
+  [429, googleQuota('GenerateRequestsPerMinutePerProjectPerModel'), 'rate-limit'],
+  [429, { message: 'Over the rate limit. Please reduce the length of the messages.' }, 'rate-limit'],
   [400, { message: 'prompt is too long: 213462 tokens > 200000 maximum' }, 'context-overflow'],
   [400, { message: 'Too much.', code: 'context_length_exceeded' }, 'context-overflow'],
   [
@@ -148,22 +166,29 @@ const started = [
   { type: 'content_block_start', index: 0, content_block: { type: 'text', text: '' } },
   { type: 'content_block_delta', index: 0, delta: { type: 'text_delta', text: 'Well' } },
 ];
-const failed = (code) => ({ type: 'error', sequence_number: 0, error: { type: code, code, message: 'No.' } });
+const failed = (code, message = 'No.') => ({ type: 'error', sequence_number: 0, error: { type: code, code, message } });
+const limited = failed('rate_limit_exceeded', 'Rate limit reached. Please try again in 24.5s.');
 
 test.each([
-  ['anthropic-messages', [overloaded], { kind: 'transient', status: 529, message: 'Overloaded', mayHaveBilled: false }],
-  ['anthropic-messages', [...started, overloaded], { ...cut, status: 529, message: 'Overloaded' }],
+  [
+    'anthropic-messages',
+    [overloaded],
+    { kind: 'unavailable', status: 529, message: 'Overloaded', mayHaveBilled: false },
+  ],
+  ['anthropic-messages', [...started, overloaded], { mayHaveBilled: true, status: 529, message: 'Overloaded' }],
   ['openai-responses', [failed('context_length_exceeded')], { kind: 'context-overflow', mayHaveBilled: false }],
-  ['openai-responses', [failed('insufficient_quota')], { kind: 'permanent' }],
+  ['openai-responses', [failed('insufficient_quota')], { kind: 'quota' }],
+  ['openai-responses', [limited], { kind: 'rate-limit', retryAfterMs: 24_500, mayHaveBilled: false }],
+  ['openai-completions', [limited], { kind: 'rate-limit', retryAfterMs: 24_500, mayHaveBilled: false }],
   [
     'google-generative-ai',
     [{ error: { code: 503, status: 'UNAVAILABLE', message: 'Busy' } }],
-    { kind: 'transient', status: 503 },
+    { kind: 'unavailable', status: 503 },
   ],
   [
     'openai-completions',
     [{ error: { code: 402, message: `Pay, ${API_KEY}` } }],
-    { kind: 'permanent', message: 'Pay, [redacted]' },
+    { kind: 'quota', message: 'Pay, [redacted]' },
   ],
   ['openai-completions', [chatChunk({ content: 'Wel' }, 'abort')], cut],
   ['openai-completions', [chatChunk({ content: 'Wel' }, '')], cut],

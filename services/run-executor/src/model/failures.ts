@@ -1,8 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
 import type { Failure } from './model-error.ts';
-
-type ResponseHeaders = Record<string, string | string[] | undefined>;
+import { type ResponseHeaders, retryAfterMsOf } from './rate-limits.ts';
 
 /** No status code means "too long", so each server's wording has to be known. */
 const OVERFLOW = new RegExp(
@@ -17,10 +16,18 @@ const OVERFLOW = new RegExp(
   ].join('|'),
   'i',
 );
-/** Sent with status 429, though waiting does not help. Google words a per-minute limit as a quota too. */
+/** Sent as a rate limit, though one request is more than a minute's tokens and no wait would let it through. */
+const OVER_A_WHOLE_LIMIT = /request too large for/i;
+/** Sent with status 429, or by Anthropic with 400. Google words a per-minute limit as a quota too. */
 const QUOTA_SPENT =
-  /insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|spend(ing)?[_ ](limit|cap)|credits are depleted|"quotaId":\s*"[^"]*PerDay|limit: 0\b/i;
-const RETRYABLE_CLIENT_STATUSES = new Set([408, 409, 425, 429, 499]);
+  /insufficient[_ ](quota|balance|credits)|billing_(hard_limit|not_active)|spend(ing)?[_ ](limit|cap)|credits are depleted|credit balance is too low|API usage limits|"quotaId":\s*"[^"]*PerDay|limit: 0\b/i;
+/** Google and xAI reject a key with status 400, and an error inside a stream may have no status. */
+const KEY_REJECTED =
+  /API_KEY_INVALID|API key (not valid|expired)|(invalid|incorrect)[_ ]api[_ ]key|authentication_error/i;
+const RATE_LIMITED = /rate_limit|rate limit (reached|exceeded)|too_many_requests|throttlingException/i;
+/** These speak of the server, whatever was asked of it. 498 is Groq's, and 529 Anthropic's. */
+const UNAVAILABLE_STATUSES = new Set([498, 503, 529]);
+const RETRYABLE_CLIENT_STATUSES = new Set([408, 409, 424, 425, 499]);
 /** A gateway stopped waiting, but the model behind it may have gone on. */
 const GATEWAY_TIMEOUTS = new Set([504, 524]);
 /** Errors of a connection that was open, so the request may have arrived. */
@@ -44,21 +51,13 @@ const errorEvent = z.object({
 
 /** `evidence` is all that the provider said, codes and details included. */
 function kindOf(status: number | undefined, evidence: string): Failure['kind'] {
-  if (QUOTA_SPENT.test(evidence)) return 'permanent';
-  if (status === 413 || (status !== 429 && OVERFLOW.test(evidence))) return 'context-overflow';
-  return status === undefined || status >= 500 || RETRYABLE_CLIENT_STATUSES.has(status) ? 'transient' : 'permanent';
-}
-
-function retryAfterMsOf(evidence: string, headers: ResponseHeaders = {}): number | undefined {
-  const retryAfter = String(headers['retry-after'] || undefined);
-  const delayMs = [
-    Number(headers['retry-after-ms'] || undefined),
-    Number(retryAfter) * 1000,
-    Date.parse(retryAfter) - Date.now(),
-    // Google's RetryInfo.
-    Number(/"retryDelay":\s*"([\d.]+)s"/.exec(evidence)?.[1]) * 1000,
-  ].find(Number.isFinite);
-  return delayMs === undefined ? undefined : Math.max(0, Math.ceil(delayMs));
+  if (status === 402 || QUOTA_SPENT.test(evidence)) return 'quota';
+  if (status === 413 || (status === 429 ? OVER_A_WHOLE_LIMIT : OVERFLOW).test(evidence)) return 'context-overflow';
+  if (status === 429) return 'rate-limit';
+  if (status === 401 || status === 403 || KEY_REJECTED.test(evidence)) return 'key';
+  if (status === undefined) return 'transient';
+  if (UNAVAILABLE_STATUSES.has(status)) return 'unavailable';
+  return status >= 500 || RETRYABLE_CLIENT_STATUSES.has(status) ? 'transient' : 'permanent';
 }
 
 function messageIn(body: string): string {
@@ -83,10 +82,11 @@ export function refusal(status: number, headers: ResponseHeaders, body: string):
 
 /** No answer came. */
 export function connectionFailure({ message, code = '' }: NodeJS.ErrnoException): Failure {
+  const mayHaveArrived = LOST_CONNECTION.test(code);
   return {
     message: `No answer from the provider: ${message || code}`,
-    kind: MISCONFIGURED.test(code) ? 'permanent' : 'transient',
-    mayHaveBilled: LOST_CONNECTION.test(code),
+    kind: MISCONFIGURED.test(code) ? 'permanent' : mayHaveArrived ? 'transient' : 'unavailable',
+    mayHaveBilled: mayHaveArrived,
   };
 }
 
@@ -95,7 +95,10 @@ export function streamFailure(error: unknown, hadOutput: boolean): Failure {
   // The SDK wraps a broken connection in an error that carries the response's status, 200.
   const event = errorEvent.safeParse(error instanceof Error && error.cause instanceof Error ? error.cause : error).data;
   const { message = 'The provider sent an error with no message', statusCode, code, type, data } = event ?? {};
-  const status = [statusCode, Number(code)].find((value) => value !== undefined && value >= 400 && value < 600);
+  // OpenAI reports a rate limit inside a 200, by its code alone.
+  const status = RATE_LIMITED.test(JSON.stringify([code, type ?? message]))
+    ? 429
+    : [statusCode, Number(code)].find((value) => value !== undefined && value >= 400 && value < 600);
   const evidence = JSON.stringify([message, code, type, data]);
   return {
     message: status === undefined ? `The reply broke off: ${message}` : message,
@@ -103,6 +106,6 @@ export function streamFailure(error: unknown, hadOutput: boolean): Failure {
     status,
     retryAfterMs: retryAfterMsOf(evidence),
     // A model can think, and be billed for it, without sending anything. An overloaded one never began.
-    mayHaveBilled: hadOutput || status === undefined || (status >= 500 && status !== 503 && status !== 529),
+    mayHaveBilled: hadOutput || status === undefined || (status >= 500 && !UNAVAILABLE_STATUSES.has(status)),
   };
 }

@@ -1,6 +1,12 @@
 import { abridge, type Provider, withoutSecrets } from '@brood/shared';
 
-type ModelErrorKind = 'transient' | 'permanent' | 'context-overflow';
+/**
+ * - `rate-limit`, `quota`, `key`: the provider limits calls, wants payment, or rejects the credentials.
+ * - `unavailable`: it is down or overloaded.
+ * - `transient`: a server error or a broken reply, for which either the provider or the request may be to blame.
+ * - `permanent`, `context-overflow`: the request is wrong, or too long.
+ */
+type ModelErrorKind = 'rate-limit' | 'quota' | 'key' | 'unavailable' | 'transient' | 'permanent' | 'context-overflow';
 
 /** What went wrong, before secrets are removed from the message. */
 export interface Failure {

@@ -11,7 +11,8 @@ const KEEP_ALIVE_MS = 60_000;
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
 /** Providers' error bodies are a few hundred bytes. */
 const MAX_ERROR_BYTES = 64 * 1024;
-const TIER_HEADER = 'x-gemini-service-tier';
+/** Copying headers costs time, and only these are of use: rate limits, and the tier at which Google served the call. */
+const USEFUL_HEADER = /-ratelimit-|^x-gemini-service-tier$/;
 
 type Body = Dispatcher.ResponseData['body'];
 
@@ -82,10 +83,11 @@ export function createFetch(provider: Provider): typeof fetch {
     }
     const { statusCode, headers, body } = response;
     if (statusCode >= 300) throw new ModelError(refusal(statusCode, headers, await readErrorBody(body)), provider);
-    // Copying headers costs time, and only this one is of use: the tier at which Google served the call.
-    const tier = headers[TIER_HEADER];
     const stream = toWebStream(body);
+    const kept = Object.keys(headers)
+      .filter((name) => USEFUL_HEADER.test(name))
+      .map((name): [string, string] => [name, String(headers[name])]);
     await together();
-    return new Response(stream, tier ? { headers: { [TIER_HEADER]: String(tier) } } : undefined);
+    return new Response(stream, kept.length > 0 ? { headers: kept } : undefined);
   };
 }

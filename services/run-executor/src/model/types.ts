@@ -1,4 +1,5 @@
 import type { Model, ReplyPart, Thinking, Usage } from '@brood/shared';
+import type { SpentLimit } from './rate-limits.ts';
 
 export interface ToolSpec {
   name: string;
@@ -27,6 +28,8 @@ export interface ModelRequest {
   fast?: boolean;
   signal: AbortSignal;
   onText?: (delta: string) => void;
+  /** The reply has begun, so the provider has accepted the call. Its headers may say that it will take no more for now. */
+  onAccepted?: (spent: SpentLimit | undefined) => void;
 }
 
 export interface ModelReply {

@@ -16,7 +16,7 @@ const PATIENCE_MS = { withFallback: 60_000, alone: 10 * 60_000 };
 /** One absurd `Retry-After` must not shut a provider off for good. */
 const MAX_COOLDOWN_MS = 3600_000;
 
-export type Question = Pick<ModelRequest, 'system' | 'tools' | 'messages' | 'volatileContext' | 'maxOutputTokens'> & {
+export type Question = Omit<ModelRequest, 'model' | 'signal'> & {
   /** Its answer is Brood's own business, not the conversation's. */
   unseen?: boolean;
 };
@@ -87,7 +87,7 @@ async function askOne(turn: Turn, equipment: Equipment, model: Model, prepare: P
       if (!(error instanceof ModelError)) throw error;
       failure = `${model.ref}: ${error.message}`;
       if (error.kind === 'context-overflow') throw new ContextOverflow('context_overflow', failure);
-      if (error.kind === 'permanent') throw new RunFailure('model_error', failure);
+      if (['permanent', 'key', 'quota'].includes(error.kind)) throw new RunFailure('model_error', failure);
       backoffMs = Math.min(minDelayMs * 2 ** tries++, maxDelayMs) * (0.5 + Math.random() / 2);
       executor.log.warn(
         { runId: turn.run.id, treeId: treeIdOf(turn.run), model: model.ref, tries },
