@@ -71,7 +71,7 @@ test.each([
   ['anthropic-messages', 'claude-sonnet-4-6', 'off', { thinking: { type: 'disabled' } }],
   ['anthropic-messages', 'claude-haiku-4-5', 'high', budget(4800)],
   ['anthropic-messages', 'claude-haiku-4-5', 'minimal', budget(1024)],
-  ['anthropic-messages', 'claude-sonnet-5-5', undefined, { thinking: { block_binding: dropping.block_binding } }],
+  ['anthropic-messages', 'claude-sonnet-5-5', undefined, { thinking: dropping }],
   ['anthropic-messages', 'claude-sonnet-5-5', 'off', { thinking: dropping, output_config: { effort: 'low' } }],
   ['anthropic-messages', 'claude-opus-5-5', 'xhigh', { thinking: dropping, output_config: { effort: 'xhigh' } }],
   ['openai-responses', 'gpt-5.5', 'off', { reasoning: { effort: 'none' } }],

@@ -54,7 +54,7 @@ async function anthropicClient({ id, provider }: Model): Promise<Client> {
     if (bindsThinking) {
       // Volatile context, compaction and forks all change what came before a block.
       const blockBinding = { prefixMismatchBehavior: 'drop_block' };
-      const thinking = level ? { type: 'adaptive', display: 'summarized', blockBinding } : { blockBinding };
+      const thinking = { type: 'adaptive', display: level && 'summarized', blockBinding };
       return { maxOutputTokens, reasoning: level === 'off' ? 'low' : level, thinking } as const;
     }
     if (!support || !level) return { maxOutputTokens };
