@@ -1,13 +1,13 @@
 import type { SpawnRequest } from '@brood/client';
 
-export interface TaskFlags extends Pick<SpawnRequest, 'model' | 'thinking' | 'label'> {
+export interface TaskFlags extends Pick<SpawnRequest, 'model' | 'thinking' | 'label' | 'priority'> {
   agent?: string;
   maxTokens?: number;
   maxUsd?: number;
 }
 
 /** The fields that a message and a spawn share. */
-export function taskFields({ agent, model, thinking, label, maxTokens, maxUsd }: TaskFlags) {
+export function taskFields({ agent, model, thinking, label, priority, maxTokens, maxUsd }: TaskFlags) {
   const budget = maxTokens || maxUsd ? { tokens: maxTokens, usd: maxUsd } : undefined;
-  return { agentId: agent, model, thinking, label, budget };
+  return { agentId: agent, model, thinking, label, priority, budget };
 }

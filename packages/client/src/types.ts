@@ -26,14 +26,23 @@ interface Delivered {
   metadata?: unknown;
 }
 
-export interface SpawnRequest<Output = unknown> extends Omit<SpawnArgs, 'outputSchema'>, Delivered, Idempotent {
+interface Prioritized {
+  /** As in BullMQ: from 0, the default, to 2,097,151, and lower goes first. */
+  priority?: number;
+}
+
+export interface SpawnRequest<Output = unknown>
+  extends Omit<SpawnArgs, 'outputSchema'>,
+    Prioritized,
+    Delivered,
+    Idempotent {
   outputSchema?: TypedSchema<Output> | JsonSchema;
   requesterSessionKey?: string;
 }
 
 type RunSettings = Pick<SpawnArgs, 'model' | 'thinking' | 'fastMode' | 'budget'>;
 
-export interface SendOptions extends RunSettings, Delivered, Idempotent {
+export interface SendOptions extends RunSettings, Prioritized, Delivered, Idempotent {
   queueMode?: 'steer' | 'followup' | 'collect' | 'interrupt';
 }
 

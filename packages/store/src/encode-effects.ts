@@ -31,7 +31,8 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'schedule': {
       const { turn, lane } = effect;
       commit.readies = 'run-executor';
-      commit.extend(['schedule', turn.flow, turn.woken ?? false, lane?.id ?? false, lane?.limit ?? 0], turn.runId);
+      const { flow, woken = false, priority = 0 } = turn;
+      commit.extend(['schedule', flow, woken, priority, lane?.id ?? false, lane?.limit ?? 0], turn.runId);
       break;
     }
     case 'deschedule': {

@@ -116,7 +116,7 @@ export class Admission {
   }
 
   #fromOutside(
-    { principal, action, idempotency }: OutsideCommand,
+    { principal, action, idempotency, priority }: OutsideCommand,
     onRefusal: OnceOptions['onRefusal'],
   ): Promise<object> {
     const { store, config } = this.#context;
@@ -125,7 +125,8 @@ export class Admission {
     const stored = chosen ? sha256(`${principal.id} ${key}`) : key;
     const once = atMostOnce(store, { key: stored, keepMs }, { fingerprint, isOneOff: !chosen, onRefusal });
     const ownKey = chosen ? key : undefined;
-    const body = 'body' in action ? withoutNulls(action.body) : undefined;
+    const given = 'body' in action ? withoutNulls(action.body) : undefined;
+    const body = priority && isRecord(given) ? { priority, ...given } : given;
     switch (action.type) {
       case 'spawn':
         return once((change) => spawnFromOutside(this.#context, change, principal, body, ownKey)).then((receipt) =>

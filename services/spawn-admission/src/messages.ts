@@ -125,7 +125,8 @@ export async function createSession(
     const stray = Object.keys(first).join(', ');
     return stray ? refuse(invalid('invalid_request', `${stray}: needs a message.`)) : { sessionKey: session.key };
   }
-  const message = { task: first.message, requester, authority: { principal }, budget: first.budget };
+  const { message: task, budget, priority } = first;
+  const message = { task, requester, authority: { principal }, budget, priority };
   const { runId } = await deliver(store, change, session, message, undefined);
   return { sessionKey: session.key, runId };
 }
@@ -139,7 +140,15 @@ export async function send(
   idempotencyKey?: string,
 ) {
   requireScope(principal, 'operator.sessions.write');
-  const { message: task, queueMode, budget, deliverTo, metadata, ...settings } = parseOrRefuse(sendSchema, body);
+  const {
+    message: task,
+    queueMode,
+    budget,
+    priority,
+    deliverTo,
+    metadata,
+    ...settings
+  } = parseOrRefuse(sendSchema, body);
   const authority = { principal };
   const session = await sessionOrMain(store, change, key, authority);
   if (!session || !mayRead(principal, session)) return refuse(notFound('The session'));
@@ -153,6 +162,7 @@ export async function send(
     requester: outsideRequester(change.config, { deliverTo, metadata }, idempotencyKey),
     authority,
     budget,
+    priority,
     settings: Object.keys(settings).length > 0 ? settings : undefined,
   };
   return deliver(store, change, session, message, queueMode);
@@ -188,7 +198,7 @@ export async function channelMessage(
   const channel = own(config.channels, channelId) ?? refuse(notFound(`The channel ${JSON.stringify(channelId)}`));
   // A bridge vouches for its senders, so not every guest may be one.
   requireScope(principal, channel.bridges.includes(principal.id) ? 'operator.sessions.write' : 'operator.write');
-  const { message: task, sender, group, thread, queueMode } = parseOrRefuse(channelMessageSchema, body);
+  const { message: task, sender, group, thread, queueMode, priority } = parseOrRefuse(channelMessageSchema, body);
   const conversation = { channel: channelId, group, peer: group === undefined ? sender.id : undefined, thread };
   const bound = await boundSession(store, conversation);
   const agent = agentOrRefuse(config, bound?.agentId ?? channel.agentId ?? DEFAULT_AGENT_ID);
@@ -201,5 +211,11 @@ export async function channelMessage(
   const session =
     bound ?? (await store.records.session(key)) ?? openRoot(change, key, agent, authority, { conversation });
   const from = sender.name === undefined ? sender.id : `${sender.id} (${sender.name})`;
-  return deliver(store, change, session, { task, from, requester: { kind: 'outside' }, authority }, queueMode);
+  return deliver(
+    store,
+    change,
+    session,
+    { task, from, requester: { kind: 'outside' }, authority, priority },
+    queueMode,
+  );
 }

@@ -12,6 +12,7 @@ import {
   nestsTooDeep,
   type OutsideCommand,
   parseOrRefuse,
+  prioritySchema,
   QUEUE_PRINCIPAL_ID,
   type Refusal,
   Refused,
@@ -62,7 +63,9 @@ function commandOf(config: Config, job: Job<unknown>): OutsideCommand {
     ? { key: job.opts.jobId, chosen: true }
     : { key: `job ${job.id} ${job.timestamp}`.toWellFormed(), chosen: false, keepMs: UNKEYED_ANSWER_MS };
   try {
-    return { from: 'outside', principal, idempotency, action: actionOf(job) };
+    // BullMQ lets a negative priority through.
+    const priority = prioritySchema.safeParse(job.priority).data;
+    return { from: 'outside', principal, idempotency, priority, action: actionOf(job) };
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     return { from: 'outside', principal, idempotency, action: { type: 'malformed', refusal: error.refusal } };

@@ -96,12 +96,12 @@ export async function spawnFromOutside(
   requireScope(principal, 'operator.sessions.write');
   const envelope = parseOrRefuse(spawnEnvelopeSchema, body);
   const args = without(body as object, Object.keys(spawnEnvelopeSchema.shape));
-  const { requesterSessionKey } = envelope;
+  const { requesterSessionKey, priority } = envelope;
   const parent =
     requesterSessionKey === undefined ? undefined : await outsideActor(context.store, principal, requesterSessionKey);
   if (parent) change.relyOnSession(parent.session);
   const outside = outsideRequester(context.config, envelope, idempotencyKey);
-  const spawner = { config: context.config, authority: { principal }, parent, outside };
+  const spawner = { config: context.config, authority: { principal }, parent, outside, priority };
   const [answer] = (await admitAll(context, change, spawner, [{ args, order: change.now }])) as [
     SpawnReceipt | Refusal,
   ];

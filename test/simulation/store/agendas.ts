@@ -1,4 +1,4 @@
-import { CHORES } from '@brood/shared';
+import { CHORES, type Turn } from '@brood/shared';
 
 export const TURNS = 'run-executor';
 
@@ -12,17 +12,19 @@ class Agenda {
   readonly lost = new Map<string, number>();
 }
 
+const rankOf = ({ woken, priority = 0 }: Turn): number => (woken ? -1 : priority);
+
 export interface AgendaListener {
   onReady(agenda: string): void;
   onTimer(at: number): void;
   onRevoked(token: string, member: string): void;
 }
 
-/** Due work, claims and lanes. Which ready member goes first is left to the taker, so fairness is not modelled. */
+/** Due work, claims and lanes. Which ready member goes first is left to the taker, so only a lane's line has an order. */
 export class Agendas {
   readonly byName = new Map([TURNS, ...Object.values(CHORES)].map((name) => [name, new Agenda()]));
   readonly timers = new Map<string, { kind: string; id: string; at: number }>();
-  readonly lanes = new Map<string, { inside: Set<string>; line: { runId: string; woken?: true }[] }>();
+  readonly lanes = new Map<string, { inside: Set<string>; line: Turn[] }>();
   readonly #listener: AgendaListener;
 
   constructor(listener: AgendaListener) {
@@ -73,7 +75,7 @@ export class Agendas {
       const { inside, line } = this.lanes.get(lane.id) ?? { inside: new Set(), line: [] };
       const others = line.filter(({ runId }) => runId !== turn.runId);
       const isFull = inside.size >= lane.limit;
-      const place = turn.woken ? others.filter(({ woken }) => woken).length : others.length;
+      const place = others.filter((other) => rankOf(other) <= rankOf(turn)).length;
       this.lanes.set(lane.id, { inside, line: isFull ? others.toSpliced(place, 0, turn) : line });
       if (isFull) return;
       inside.add(turn.runId);

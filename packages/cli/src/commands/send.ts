@@ -16,8 +16,12 @@ const WHAT_HAPPENED = {
   interrupted: 'Interrupted; the message is for run',
 } satisfies Record<SendReceipt['targetDisposition'], string>;
 
-export async function send(target: string, argument: string, flags: ClientFlags & { mode?: string; wait?: boolean }) {
-  const body = { message: await messageFrom(argument), queueMode: flags.mode };
+export async function send(
+  target: string,
+  argument: string,
+  flags: ClientFlags & { mode?: string; priority?: number; wait?: boolean },
+) {
+  const body = { message: await messageFrom(argument), queueMode: flags.mode, priority: flags.priority };
   const brood = await connect(flags);
   const path = `${sessionPath(await sessionKeyOf(brood, target))}/messages` as const;
   const receipt = await brood.request<SendReceipt>('POST', path, { body });

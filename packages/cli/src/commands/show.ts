@@ -38,6 +38,7 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     Parent: run.parentRunId,
     Task: titleOf(run) === oneLine(run.task) ? undefined : run.task,
     Created: new Date(run.createdAt).toISOString(),
+    Priority: run.priority ? String(run.priority) : undefined,
     Time: elapsed(run),
     Waiting: run.waitingFor && `for ${run.waitingFor}`,
     Usage: spending(run.usage),

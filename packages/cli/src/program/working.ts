@@ -3,6 +3,8 @@ import { asClient, configOption, dollars, examples, jsonOption, list, RUN, whole
 
 const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', 'cancelled'];
 
+const priorityOption = () => new Option('--priority <n>', 'lower goes first (default: 0)').argParser(wholeNumber(0));
+
 /** For a command that starts work. */
 const starting = (command: Command) =>
   asClient(command)
@@ -10,6 +12,7 @@ const starting = (command: Command) =>
     .option('-m, --model <ref>', "provider/model (default: the agent's)")
     .option('--thinking <level>', 'off, minimal, low, medium, high or xhigh')
     .option('--label <text>', 'a short title')
+    .addOption(priorityOption())
     .option('--max-tokens <n>', 'a budget for the whole tree', wholeNumber(1))
     .option('--max-usd <amount>', 'the same, in dollars', dollars);
 
@@ -67,6 +70,7 @@ export function addStartingCommands(program: Command): void {
     .addOption(
       new Option('--mode <mode>', 'if a run is under way').choices(['steer', 'followup', 'collect', 'interrupt']),
     )
+    .addOption(priorityOption())
     .option('-w, --wait', 'wait, and print the answer; Ctrl-C cancels')
     .addHelpText(...examples('brood send 3f2a "Skip the vendored code"', 'brood send last --wait "And the tests?"'))
     .action(async (run, message, flags) => (await import('../commands/send.ts')).send(run, message, flags));

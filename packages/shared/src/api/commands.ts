@@ -37,6 +37,8 @@ export interface OutsideCommand {
   action: Action;
   /** The caller's own key, or else one that only makes our own retries safe. */
   idempotency: { key: string; chosen: boolean; keepMs?: number };
+  /** The queue job's own, for a body that states none. It is no part of what an idempotency key stands for. */
+  priority?: number;
 }
 
 /** A tool call in a model's reply. `reply` is that reply's place in the session's history. */

@@ -20,6 +20,14 @@ export const metadataSchema = z
     `must be at most ${LIMITS.metadataBytes} bytes`,
   );
 
+/** BullMQ's range. */
+export const prioritySchema = z
+  .int()
+  .min(0)
+  .max(2 ** 21 - 1)
+  .describe('As in BullMQ: lower goes first, and 0, the default, before all others.');
+const priority = prioritySchema.optional();
+
 const delivery = { deliverTo: deliverToSchema.optional(), metadata: metadataSchema.optional() };
 const modelSettings = {
   model: shortText.optional(),
@@ -28,7 +36,11 @@ const modelSettings = {
 };
 
 /** The part of an outside spawn that is not an argument of `sessions_spawn`. */
-export const spawnEnvelopeSchema = z.object({ requesterSessionKey: sessionKeySchema.optional(), ...delivery });
+export const spawnEnvelopeSchema = z.object({
+  requesterSessionKey: sessionKeySchema.optional(),
+  priority,
+  ...delivery,
+});
 
 export const createSessionSchema = z.strictObject({
   agentId: shortText.optional(),
@@ -37,6 +49,7 @@ export const createSessionSchema = z.strictObject({
   group: shortText.optional(),
   queueMode: queueMode.optional(),
   budget: budgetSchema.optional(),
+  priority,
   ...modelSettings,
   ...delivery,
 });
@@ -61,6 +74,7 @@ export const sendSchema = z.strictObject({
   message: messageText,
   queueMode: queueMode.optional(),
   budget: budgetSchema.optional(),
+  priority,
   ...modelSettings,
   ...delivery,
 });
@@ -74,6 +88,7 @@ export const channelMessageSchema = z.strictObject({
   group: shortText.optional(),
   thread: shortText.optional(),
   queueMode: queueMode.optional(),
+  priority,
 });
 
 export const callToolSchema = z.strictObject({ sessionKey: sessionKeySchema, args: z.unknown().optional() });

@@ -36,6 +36,7 @@ export interface RunSummary {
   label?: string;
   taskName?: string;
   groupId?: string;
+  priority?: number;
   /** Its beginning; the session's history has all of it. */
   task: string;
   status: RunStatus;
@@ -83,6 +84,7 @@ export function runSummary(run: Run): RunSummary {
     label: spec.label,
     taskName: spec.taskName,
     groupId: spec.groupId,
+    priority: spec.priority,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: state.status,
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,

@@ -42,7 +42,7 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
   const requester =
     addressee?.spec.requester.kind === 'outside' ? addressee.spec.requester : { kind: 'outside' as const };
 
-  function receiverFor(session: Session, authority: Authority, accounts: Account[]): Run {
+  function receiverFor(session: Session, authority: Authority, accounts: Account[], priority?: number): Run {
     const fits = ({ spec }: Run) =>
       sameAuthority(spec.authority, authority) && JSON.stringify(spec.requester) === JSON.stringify(requester);
     const found = receivers.find(fits);
@@ -52,6 +52,7 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
       task: '',
       requester,
       authority,
+      priority,
       accounts: accounts.length > 0 ? accounts : undefined,
     });
     receivers.push(opened);
@@ -66,11 +67,8 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
     if (mail.kind === 'progress') continue;
     if (mail.kind === 'tool') {
       if (!mail.detached || !session || !addressee || whyUndeliverable(letters, addressee.spec.incarnation)) continue;
-      change.add({
-        type: 'post',
-        mailbox: receiverFor(session, addressee.spec.authority, addressee.spec.accounts).id,
-        mail,
-      });
+      const { authority, accounts, priority } = addressee.spec;
+      change.add({ type: 'post', mailbox: receiverFor(session, authority, accounts, priority).id, mail });
       continue;
     }
     const child = subjects.get(mail.runId);
@@ -81,7 +79,8 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
       continue;
     }
     const accounts = child.spec.accounts.filter(({ id }) => id !== child.id);
-    const receiver = receiverFor(session, addressee?.spec.authority ?? child.spec.authority, accounts);
+    const { authority, priority } = (addressee ?? child).spec;
+    const receiver = receiverFor(session, authority, accounts, priority);
     noteProgress(change, receiver, { owed: change.run(receiver).progress.owed + (mail.kind === 'result' ? 1 : 0) });
     change.add({ type: 'post', mailbox: receiver.id, mail });
   }
@@ -94,7 +93,7 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
 function keepMessage(change: Change, session: Session, addressee: Run, mail: Extract<Mail, { kind: 'message' }>): void {
   const { text, from, authority, hops } = mail;
   if (addressee.state.status !== 'cancelled') {
-    const { accounts } = addressee.spec;
+    const { accounts, priority } = addressee.spec;
     const inTree = hops === undefined ? undefined : accounts;
     const requester = { kind: 'outside' } as const;
     openRun(change, session, {
@@ -103,6 +102,7 @@ function keepMessage(change: Change, session: Session, addressee: Run, mail: Ext
       from,
       requester,
       authority,
+      priority,
       accounts: inTree,
       progress: { hops },
     });

@@ -22,7 +22,7 @@ export function scheduleFirstTurn(change: Change, session: Session): void {
 export function queueTurn(change: Change, session: Session, run: Run, { next = false } = {}): void {
   const { turns } = change.session(session);
   const woken = run.progress.startedAt !== undefined;
-  const turn: Turn = { runId: run.id, flow: flowOf(run), ...(woken && { woken }) };
+  const turn: Turn = { runId: run.id, flow: flowOf(run), ...(woken ? { woken } : { priority: run.spec.priority }) };
   const overtaken = woken || next ? turns.findIndex((other, place) => place > 0 && (next || !other.woken)) : -1;
   change.saveSession(session, { turns: turns.toSpliced(overtaken < 0 ? turns.length : overtaken, 0, turn) });
   if (turns.length === 0) scheduleFirstTurn(change, session);

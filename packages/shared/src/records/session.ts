@@ -27,6 +27,8 @@ export interface Turn {
   flow: string;
   /** It has run before, and so goes ahead of runs that have not. */
   woken?: true;
+  /** Orders it among the runs that have not. */
+  priority?: number;
 }
 
 /** A conversation on a channel: a group or one person, and maybe a thread within it. */

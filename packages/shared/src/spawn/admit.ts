@@ -182,6 +182,7 @@ export function admitSpawn(
     cleanup,
     outputSchema: args.outputSchema,
     authority,
+    priority: request.priority ?? parent?.run?.spec.priority,
     accounts: parent?.run?.spec.accounts,
     budget: args.budget,
     quiet: args.expectsCompletionMessage === false || ((args.collect || parent?.session.passive) && !toOutside),

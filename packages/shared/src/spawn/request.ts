@@ -17,6 +17,8 @@ export interface Spawner {
   parent?: Actor;
   /** Where the result goes if not to the parent. */
   outside?: OutsideRequester;
+  /** An outside spawn's. A run's children have that run's. */
+  priority?: number;
 }
 
 /** What a `cwd` turned out to be. */

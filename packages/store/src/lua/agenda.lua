@@ -6,6 +6,21 @@
 local TURNS = 'run-executor'
 -- Puts a score ahead of every score that is not so lowered.
 local AHEAD = 4e15
+-- Each priority above 0 has a band of scores this wide, behind all other scores. The last band ends below 2^53.
+local BAND = 2 ^ 31
+
+local function bandOf(priority)
+  return priority == 0 and 0 or AHEAD + priority * BAND
+end
+
+local function priorityAt(score)
+  return score < AHEAD and 0 or math.floor((score - AHEAD) / BAND)
+end
+
+-- A flow keeps its place in each priority apart.
+local function flowAt(priority, flow)
+  return priority == 0 and flow or priority .. ' ' .. flow
+end
 
 -- The agendas that were empty and no longer are. The caller rings their services.
 local rung = {}
@@ -26,15 +41,16 @@ function ops.enqueue(agenda, member)
   end
 end
 
--- Woken runs go first. The others are fair-queued: a flow's next run scores one more than its last, or than the
--- run taken last (kept under the empty name), so a newcomer stands beside the head of a backlog and not behind it.
-local function readyTurns(runs, flow, woken)
+-- Woken runs go first. The others go by priority, and within one are fair-queued: a flow's next run scores one more
+-- than its last, or than the run taken last (kept under the empty name), so a newcomer stands beside the head of a
+-- backlog and not behind it.
+local function readyTurns(runs, flow, woken, priority)
   local last
   if not woken then
-    local flows = prefix .. 'flows'
-    local scores = call('ZMSCORE', flows, '', flow)
-    last = math.max(tonumber(scores[1]) or 0, tonumber(scores[2]) or 0)
-    call('ZADD', flows, last + #runs, flow)
+    local flows, name = prefix .. 'flows', flowAt(priority, flow)
+    local scores = call('ZMSCORE', flows, flowAt(priority, ''), name)
+    last = math.max(bandOf(priority), tonumber(scores[1]) or 0, tonumber(scores[2]) or 0)
+    call('ZADD', flows, last + #runs, name)
   end
   local scored = {}
   for i, run in ipairs(runs) do
@@ -43,19 +59,28 @@ local function readyTurns(runs, flow, woken)
   makeReady(TURNS, unpack(scored))
 end
 
+-- The score at which a run joins a lane's line: behind all of its priority.
+local function endOfLine(line, woken, priority)
+  if woken then return stamp() - AHEAD end
+  if priority == 0 then return stamp() end
+  local band = bandOf(priority)
+  local last = call('ZREVRANGEBYSCORE', line, band + BAND - 1, band, 'WITHSCORES', 'LIMIT', 0, 1)
+  return (tonumber(last[2]) or band) + 1
+end
+
 -- A lane lets `limit` runs be ready or held at once, and keeps the rest in order.
-function ops.schedule(flow, woken, lane, limit, ...)
+function ops.schedule(flow, woken, priority, lane, limit, ...)
   local runs = { ... }
   if lane then
-    local inside = prefix .. 'lane:' .. lane
+    local inside, line = prefix .. 'lane:' .. lane, prefix .. 'line:' .. lane
     for i = math.max(0, limit - call('SCARD', inside)) + 1, #runs do
-      call('ZADD', prefix .. 'line:' .. lane, stamp() - (woken and AHEAD or 0), runs[i])
+      call('ZADD', line, endOfLine(line, woken, priority), runs[i])
       runs[i] = nil
     end
     if not runs[1] then return end
     call('SADD', inside, unpack(runs))
   end
-  readyTurns(runs, flow, woken)
+  readyTurns(runs, flow, woken, priority)
 end
 
 -- Takes a run off the agenda wherever it is. Unless `own`, its holder is told that it has lost it.
@@ -81,7 +106,8 @@ function ops.deschedule(run, flow, own, lane, limit)
   while call('EXISTS', line) == 1 and call('SCARD', inside) < limit do
     local first = call('ZPOPMIN', line)
     call('SADD', inside, first[1])
-    readyTurns({ first[1] }, flow, tonumber(first[2]) < 0)
+    local score = tonumber(first[2])
+    readyTurns({ first[1] }, flow, score < 0, priorityAt(score))
   end
 end
 
@@ -120,7 +146,7 @@ function ops.take(agenda, most, sharers)
     -- With nobody left waiting, no flow is ahead of another.
     call('DEL', prefix .. 'flows')
   elseif agenda == TURNS and last > 0 then
-    call('ZADD', prefix .. 'flows', 'GT', last, '')
+    call('ZADD', prefix .. 'flows', 'GT', last, flowAt(priorityAt(last), ''))
     call('ZREMRANGEBYSCORE', prefix .. 'flows', '-inf', last - 1)
   end
   return { token = token, left = depth - #members, members = members, glances = glances, lost = lost }

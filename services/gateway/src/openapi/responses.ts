@@ -33,6 +33,7 @@ const summaryShape = {
   label: text.optional(),
   taskName: text.optional(),
   groupId: text.optional(),
+  priority: count.optional(),
   task: text.describe("Its beginning; the session's history has all of it"),
   status: z.enum(RUN_STATUSES),
   waitingFor: z.enum(['results', 'message', 'calls']).optional(),

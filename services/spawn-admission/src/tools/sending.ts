@@ -125,6 +125,7 @@ async function admit(store: Store, change: Change, actor: Actor, args: Args) {
     lineage: lineageBelow(actor),
     label: target.label,
     authority,
+    priority: run?.spec.priority,
     accounts: run?.spec.accounts,
     progress: { hops },
     quiet: takesReply(actor, args) || session.passive,
