@@ -143,7 +143,7 @@ test.each([
   const { model, received } = await serveMock(ok);
   const said = reply('a/b', { type: 'text', text: 'Hm.' });
   const messages = [user('One'), user('Two'), reply('a/b', call('a')), answers([call('a')]), user('Three'), said];
-  await callModel(requestTo(model(api, id), { messages, volatileContext: 'Now' }));
+  await callModel(requestTo(model(api, id), { messages: [...messages, user('Now')] }));
   const { body, raw } = received[0];
   expect((body.messages ?? body.contents).map(({ role }) => role).join(' ')).toBe(roles);
   expect(raw).toMatch(/One.*Two.*Three.*Now/);
@@ -158,10 +158,10 @@ describe('cache breakpoints', () => {
     answers([call('b')]),
   ];
 
-  test('Anthropic gets a stable prefix, with the volatile text after the last mark', async () => {
+  test('Anthropic gets a stable prefix, marked where each request ended', async () => {
     const { model, received } = await serveMock(ok);
     for (const length of [3, 5]) {
-      const turn = { messages: history.slice(0, length), volatileContext: `At ${length}` };
+      const turn = { messages: history.slice(0, length) };
       await callModel(requestTo(model('anthropic-messages'), turn));
     }
     const [before, after] = received.map(({ body }) => [
@@ -174,7 +174,6 @@ describe('cache breakpoints', () => {
       [1, 2, 4],
       [1, 4, 6],
     ]);
-    expect(after.slice(7)).toEqual([{ type: 'text', text: 'At 5' }]);
     const prefix = (blocks) => JSON.stringify(blocks.slice(0, 5).map(({ cache_control: _, ...block }) => block));
     expect(prefix(after)).toBe(prefix(before));
   });
@@ -184,7 +183,7 @@ describe('cache breakpoints', () => {
     ['gpt-5.5', []],
   ])('%s gets marks only if it takes them', async (id, positions) => {
     const { model, received } = await serveMock(ok);
-    await callModel(requestTo(model('openai-responses', id), { messages: history, volatileContext: 'Now' }));
+    await callModel(requestTo(model('openai-responses', id), { messages: history }));
     const items = received[0].body.input.map((item) => JSON.stringify(item));
     expect(items.flatMap((item, index) => (item.includes('prompt_cache_breakpoint') ? [index] : []))).toEqual(
       positions,

@@ -144,6 +144,5 @@ export function buildPrompt(request: ModelRequest, style: PromptStyle): Language
   }
   builder.giveTurnToModel();
   if (style.breakpoint) markBreakpoints(builder.prompt, style.breakpoint);
-  if (request.volatileContext) builder.addUser(request.volatileContext);
   return builder.prompt;
 }

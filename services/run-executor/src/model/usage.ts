@@ -21,17 +21,10 @@ function charsOfMessage(message: Message): number {
     : sum(message.results, ({ text }) => text.length);
 }
 
-function estimateInputTokens({
-  system,
-  tools,
-  messages,
-  volatileContext = '',
-}: Pick<ModelRequest, 'system' | 'tools' | 'messages' | 'volatileContext'>): number {
+function estimateInputTokens({ system, tools, messages }: Pick<ModelRequest, 'system' | 'tools' | 'messages'>): number {
   const ofTools = toolChars.get(tools) ?? JSON.stringify(tools).length;
   toolChars.set(tools, ofTools);
-  return Math.ceil(
-    (system.length + ofTools + sum(messages, charsOfMessage) + volatileContext.length) / CHARS_PER_TOKEN,
-  );
+  return Math.ceil((system.length + ofTools + sum(messages, charsOfMessage)) / CHARS_PER_TOKEN);
 }
 
 /** A provider that is short of capacity serves a fast request at its ordinary tier and price, and says so. */

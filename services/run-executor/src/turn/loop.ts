@@ -80,8 +80,7 @@ export class AgentLoop {
     return {
       system,
       tools: toolbox.specs,
-      messages: toMessages(turn.context),
-      volatileContext: this.#blocks,
+      messages: toMessages(turn.context).concat(this.#blocks ? { role: 'user', text: this.#blocks } : []),
       maxOutputTokens,
     };
   }
