@@ -67,7 +67,7 @@ describe.each(Object.keys(WAYS_IN))('over %s', (way) => {
     await call.aborted;
     expect(await api.run(runId)).toMatchObject({ status: 'cancelled', code: 'interrupted' });
     const replacement = await model.next('Begin');
-    expect(heard(replacement)).toMatch(/^Begin\s+Stop$/);
+    expect(heard(replacement)).toMatch(/^Begin\n.*A newer message replaced it."\s+Stop$/s);
     expect(heard(await step(model, replacement, 'Stopped'))).toContain('Later');
     expect(await api.run(sent.runId)).toMatchObject({ result: 'Stopped' });
   });

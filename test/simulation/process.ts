@@ -150,6 +150,8 @@ export class Process {
           return Object.fromEntries(world.db.agendas.byName.entries().map(([name, { ready }]) => [name, ready.size]));
         },
       },
+      // A reply comes whole, so none is ever half streamed.
+      streamed: { of: async () => new Map(), keep: async () => {} },
       events: { isWatched: () => false },
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
       providers: { cooldownMs: () => 0 },

@@ -1,3 +1,4 @@
+import type { StreamedText } from '@brood/shared';
 import type { AgendaName } from './keys.ts';
 
 /** How a run stood when a turn or a wake of it was taken. It saves the taker a round trip. */
@@ -17,6 +18,8 @@ export class Claim {
   readonly lostAt: number | undefined;
   /** A commit has given it up. */
   released = false;
+  /** For a turn, the text of the last reply that its model began. */
+  streamed: StreamedText | undefined;
   readonly #controller = new AbortController();
   #glance: Glance | undefined;
 

@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import type { StreamedText } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import { type AgendaName, channels } from './keys.ts';
 
@@ -6,6 +7,8 @@ import { type AgendaName, channels } from './keys.ts';
 export type Notice =
   | { type: 'revoked'; agenda: AgendaName; member: string; token: string }
   | { type: 'replies'; replies: [id: string, reply: unknown][] }
+  | { type: 'askText'; id: number; from: string; held: { runId: string; token: string }[] }
+  | { type: 'text'; id: number; from: string; texts: [runId: string, streamed: StreamedText][] }
   | { type: 'watching'; family: string }
   | { type: 'cooldown'; provider: string; until: number };
 

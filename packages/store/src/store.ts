@@ -35,6 +35,7 @@ import { Recent } from './recent.ts';
 import { Records } from './records.ts';
 import { checkServer, FORMAT_VERSION, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
+import { StreamedTexts } from './streamed-text.ts';
 import { encodeTrail } from './trail.ts';
 import { Transcripts } from './transcripts.ts';
 import { Writer } from './writer.ts';
@@ -77,6 +78,7 @@ export class Store {
   readonly archive: Archive;
   readonly transcripts: Transcripts;
   readonly events: Events;
+  readonly streamed: StreamedTexts;
   readonly admission: AdmissionLine;
   readonly principals: Principals;
   readonly providers: ProviderGates;
@@ -145,6 +147,7 @@ export class Store {
     this.indexes = new Indexes(link.read, this.records);
     this.transcripts = new Transcripts(link, this.archive);
     this.events = new Events(link);
+    this.streamed = new StreamedTexts(link);
     this.admission = new AdmissionLine(link);
     this.principals = new Principals(link);
     this.providers = new ProviderGates(link);
@@ -224,6 +227,7 @@ export class Store {
   /** Joins the fleet as a replica of this service, and works through its agenda. */
   async consume(agenda: AgendaName, options: ConsumerOptions): Promise<Consumer> {
     const consumer = new Consumer(this.#link, agenda, options);
+    if (agenda === 'run-executor') this.streamed.serve(consumer.claims);
     await this.fleet.serve(agenda, () => consumer.claims.size);
     return consumer;
   }

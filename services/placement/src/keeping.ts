@@ -177,7 +177,9 @@ class Keeper {
           change.add({ type: 'chore', kind: 'save', id });
         this.#save(change, session, { unfetched: undefined });
         const [inTurn] = await records.runs(session.turns.slice(0, 1).map(({ runId }) => runId));
-        if (inTurn) endRun(change, session, inTurn, failed('machine_lost', 'Its machine is gone.'));
+        if (!inTurn) return;
+        await this.#context.store.streamed.keep(change, [inTurn]);
+        endRun(change, session, inTurn, failed('machine_lost', 'Its machine is gone.'));
       } else {
         const soonestMs = outcome === 'failed' ? RETRY_MS : isDiscarded(session) ? BUSY_RETRY_MS : this.#idleMs / 4;
         this.#lookAgain(change, Math.max(outcome === 'failed' ? 0 : dueAt, change.now + soonestMs));

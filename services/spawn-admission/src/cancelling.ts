@@ -1,4 +1,15 @@
-import { type Change, cancelled, type Ending, endRun, isEnded, type Outcome, REVOKED, type Run } from '@brood/shared';
+import {
+  type Change,
+  cancelled,
+  type Ending,
+  endRun,
+  isEnded,
+  keepStreamedText,
+  type Outcome,
+  REVOKED,
+  type Run,
+  type StreamedText,
+} from '@brood/shared';
 import type { Store } from '@brood/store';
 
 /** Enough to fill a batch of commits, without holding a whole tree's records twice. */
@@ -6,7 +17,10 @@ const CANCELS_AT_ONCE = 500;
 
 /** Cancels a run, if it has not ended, and has its descendants cancelled even if it has. */
 export async function cancelRun(store: Store, change: Change, run: Run, outcome: Outcome): Promise<void> {
-  const session = isEnded(run.state) ? undefined : await store.records.session(run.spec.sessionKey);
+  const [session] = await Promise.all([
+    isEnded(run.state) ? undefined : store.records.session(run.spec.sessionKey),
+    store.streamed.keep(change, [run]),
+  ]);
   if (session) endRun(change, session, run, outcome, { descendants: 'stop' });
   else change.add({ type: 'chore', kind: 'stop', id: run.id });
 }
@@ -31,14 +45,20 @@ async function cancelEach(
 ): Promise<void> {
   const newestFirst = runs.toSorted((a, b) => b.spec.createdAt - a.spec.createdAt || b.spec.order - a.spec.order);
   const bySession = [...Map.groupBy(newestFirst, ({ spec }) => spec.sessionKey)];
-  const cancelIn = ([key, own]: [string, Run[]]) =>
+  const cancelIn = ([key, own]: [string, Run[]], streamed: Map<string, StreamedText>) =>
     store.transact(async (change) => {
       const ids = own.map(({ id }) => id);
       const [session, current] = await Promise.all([store.records.session(key), store.records.runs(ids)]);
-      if (session) for (const run of current) endRun(change, session, run, outcome, endingOf(run));
+      if (!session) return;
+      for (const run of current) {
+        keepStreamedText(change, run, streamed.get(run.id));
+        endRun(change, session, run, outcome, endingOf(run));
+      }
     });
   for (let from = 0; from < bySession.length; from += CANCELS_AT_ONCE) {
-    await Promise.all(bySession.slice(from, from + CANCELS_AT_ONCE).map(cancelIn));
+    const batch = bySession.slice(from, from + CANCELS_AT_ONCE);
+    const streamed = await store.streamed.of(batch.flatMap(([, own]) => own));
+    await Promise.all(batch.map((one) => cancelIn(one, streamed)));
   }
 }
 

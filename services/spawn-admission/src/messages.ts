@@ -102,7 +102,9 @@ async function deliver(store: Store, change: Change, session: Session, message: 
     store.indexes.backlog(principalId),
     checkRunnable(change, session, message),
   ]);
-  const { run, disposition } = sendMessage(change, addressee, message, asked ?? session.queueMode ?? 'steer');
+  const mode = asked ?? session.queueMode ?? 'steer';
+  if (mode === 'interrupt') addressee.streamed = await store.streamed.of(addressee.open.map(({ run }) => run));
+  const { run, disposition } = sendMessage(change, addressee, message, mode);
   // A message that joins a run adds nothing to the backlog, and may be what lets that run end.
   if (!session.open.includes(run.id)) {
     const max = change.config.principals.maxBacklog;

@@ -107,6 +107,7 @@ export async function reset(store: Store, change: Change, principal: Principal, 
   const session = await controlledSession(store, principal, key);
   // The runs are read first: a step that lengthens the transcript after that also refuses this commit.
   const open = await store.records.runs(session.open);
+  await store.streamed.keep(change, open);
   resetSession(change, session, open, await store.transcripts.ownLength(session));
   return sessionView(change.session(session));
 }
@@ -114,7 +115,9 @@ export async function reset(store: Store, change: Change, principal: Principal, 
 /** Stops the session's runs and hides it at once. Its worktree and its files go as chores. */
 export async function remove(store: Store, change: Change, principal: Principal, key: string) {
   const session = await controlledSession(store, principal, key);
-  deleteSession(change, session, await store.records.runs(session.open));
+  const open = await store.records.runs(session.open);
+  await store.streamed.keep(change, open);
+  deleteSession(change, session, open);
   // Its key is free at once, so its file cannot wait for the purge.
   if (isLasting(session)) await store.archive.burySession(key, session.updatedAt);
   return { sessionKey: key, deleted: true };

@@ -69,11 +69,13 @@ export class Checker {
   /** Returns the tool calls that the entry answers. */
   #onEntry({ entry, transcriptId }) {
     const { runId } = entry;
-    const { spec } = this.runs.get(runId);
+    const { spec, state } = this.runs.get(runId);
     const session = this.#world.db.sessions.get(spec.sessionKey);
     (session?.incarnation === spec.incarnation && session.transcriptId === transcriptId) ||
       broken(`one turn: ${runId} wrote to a transcript that is no longer its session's`);
     const open = this.#unanswered.get(runId) ?? new Map();
+    // A stop may leave calls unanswered, and then nothing of the run follows its mark.
+    if (entry.kind === 'stop' && isEnded(state)) return [];
     if (entry.role !== 'tool') {
       open.size === 0 || broken(`steps: ${runId} went on with a call unanswered`);
       if (entry.role === 'user') this.#receipts.onRead(entry);

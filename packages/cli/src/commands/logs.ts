@@ -80,7 +80,8 @@ function render(message: Message, { full }: Flags): string {
   }
   if (message.role === 'assistant') {
     const calls = message.toolCalls.map((call) => `→ ${call.name} ${brief(call.arguments)}`);
-    return block(paint('cyan', oneLine(message.model)), [message.text, ...calls].filter(Boolean).join('\n'));
+    const heading = `${oneLine(message.model)}${message.cutShort ? ' (cut short)' : ''}`;
+    return block(paint('cyan', heading), [message.text, ...calls].filter(Boolean).join('\n'));
   }
   const results = message.results.map(({ name, text, isError }) =>
     block(paint(isError ? 'red' : 'dim', `← ${oneLine(name)}${isError ? ' failed' : ''}`), brief(text)),

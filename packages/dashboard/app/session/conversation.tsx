@@ -14,6 +14,8 @@ function Tail({ live }: { live: LiveSession }) {
   const runs = live.runs.value;
   const own = live.ownRuns;
   const draft = live.transcript.draft.value;
+  const last = live.transcript.entries.value?.at(-1);
+  const marked = last?.role === 'user' && last.kind === 'stop' ? last.runId : undefined;
   const noted = own.filter((run) => !run.endedAt || (run === own.at(-1) && run.status !== 'done'));
   return (
     <>
@@ -24,7 +26,7 @@ function Tail({ live }: { live: LiveSession }) {
       )}
       {noted.map((run) => (
         <p key={run.runId} class="run-note">
-          <Status run={run} /> {run.error}
+          <Status run={run} /> {run.runId !== marked && run.error}
         </p>
       ))}
       {live.transcript.unread.value.map(({ runId, text }) => (

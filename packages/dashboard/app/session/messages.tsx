@@ -85,12 +85,14 @@ function ToolCall({ call, result }: { call: Omit<Call, 'id'>; result: Result | u
   return <Fold summary={summary} content={content} />;
 }
 
-function Reply({ entry: { text, toolCalls }, results }: { entry: EntryOf<'assistant'>; results: Result[] }) {
+function Reply({ entry, results }: { entry: EntryOf<'assistant'>; results: Result[] }) {
+  const { text, toolCalls, cutShort } = entry;
   const byCall = new Map(results.map((result) => [result.call, result]));
   const calls = () => toolCalls.map((call, place) => <ToolCall call={call} result={byCall.get(place)} />);
   return (
     <article class="reply">
       {text && <Markdown text={text} />}
+      {cutShort && <p class="byline">Cut short</p>}
       {toolCalls.length > 0 && (
         <div class="folds">
           {toolCalls.length > LISTED_CALLS ? (
@@ -124,6 +126,7 @@ function Reports({ text }: { text: string }) {
 }
 
 function Said({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
+  if (kind === 'stop') return <p class="run-note">{text}</p>;
   if (kind === 'message' || kind === 'task') {
     return (
       <article class="said">

@@ -167,6 +167,8 @@ export type EntryView = { runId: string; at: number } & (
       toolCalls: { id: string; name: string; arguments: string }[];
       model: string;
       usage: Usage;
+      /** The reply was stopped or failed, and this is the text that had streamed. */
+      cutShort?: true;
     }
   | { role: 'tool'; results: { call: number; name: string; text: string; isError?: true }[] }
 );
@@ -177,7 +179,8 @@ export function entryView(entry: Entry): EntryView {
   if (entry.role === 'tool') return entry;
   if (entry.role === 'user') return { role: 'user', kind: entry.kind, text: entry.text, from: entry.from, runId, at };
   const toolCalls = toolCallsOf(entry.parts).map(({ id, name, arguments: args }) => ({ id, name, arguments: args }));
-  return { role: 'assistant', text: textOf(entry.parts), toolCalls, model: entry.model, usage: entry.usage, runId, at };
+  const { model, usage, cutShort } = entry;
+  return { role: 'assistant', text: textOf(entry.parts), toolCalls, model, usage, cutShort, runId, at };
 }
 
 /** A status that a run had before its outcome, and when that began. */

@@ -3,6 +3,7 @@ import type { Session } from '../records/session.ts';
 import { announceResult, sendToChannel } from './announcing.ts';
 import { forfeit } from './budget.ts';
 import type { Change } from './change.ts';
+import { markStop } from './stopping.ts';
 import { collectWork, leaveTurn } from './turns.ts';
 
 export interface Ending {
@@ -13,6 +14,8 @@ export interface Ending {
   descendants?: 'stop' | 'handOn' | 'abandon';
   /** Its requester is being stopped too, and is owed nothing. */
   unannounced?: boolean;
+  /** Its session's history ends here, so nobody would read a mark. */
+  unmarked?: boolean;
 }
 
 /** Gives a run its one outcome, together with the debt to its requester. Does nothing to a run that has one. */
@@ -26,6 +29,8 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   const { open, ended = [], archiveAfterMs, worktree } = change.session(session);
 
   forfeit(change, run);
+  const hasStarted = before.progress.startedAt !== undefined;
+  if (outcome.status !== 'done' && hasStarted && !ending.unmarked) markStop(change, session, before, outcome);
   const state: Ended = { ...outcome, endedAt: change.now };
   if (outcome.status !== 'done' && descendants === 'handOn') state.handsOn = true;
   if (worktree?.status === 'ready') state.saving = true;
@@ -44,8 +49,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   if (outcome.status !== 'done') {
     // Mail may be waiting, or on its way from children.
     change.add({ type: 'arm', mailbox: run.id, weight: 1 });
-    const mayHaveDescendants = before.progress.startedAt !== undefined;
-    if (descendants === 'stop' && mayHaveDescendants) change.add({ type: 'chore', kind: 'stop', id: run.id });
+    if (descendants === 'stop' && hasStarted) change.add({ type: 'chore', kind: 'stop', id: run.id });
     sendToChannel(change, session, 'progress', { runId: run.id, ...outcome });
   }
   for (const id of before.progress.toolJobs ?? []) change.add({ type: 'chore', kind: 'toolJob', id });

@@ -9,6 +9,7 @@ export * from './opening.ts';
 export * from './receiving.ts';
 export * from './retiring.ts';
 export * from './running.ts';
+export * from './stopping.ts';
 export * from './tool-jobs.ts';
 export * from './turns.ts';
 export * from './waiting.ts';

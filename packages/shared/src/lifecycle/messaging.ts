@@ -8,6 +8,7 @@ import type { Change } from './change.ts';
 import { cancelled, endRun } from './ending.ts';
 import { openRun, type RunDraft } from './opening.ts';
 import { handOver } from './running.ts';
+import { appendCutReply, keepStreamedText, type StreamedText } from './stopping.ts';
 import { wake } from './waiting.ts';
 
 /** `steer` does what fits; `steerOnly` and `resumeOnly` refuse a target that they do not fit. */
@@ -20,6 +21,8 @@ export interface Addressee {
   session: Session;
   /** Its unfinished runs, oldest first, with how many messages each has not read. */
   open: { run: Run; unread: number }[];
+  /** By run id, the text that an interruption would cut short. */
+  streamed?: ReadonlyMap<string, StreamedText>;
 }
 
 export interface Sent {
@@ -54,7 +57,7 @@ function refuseDeaf({ collector, passive }: Session): void {
   if (collector) refuse(invalid('one_shot', 'A collector runs once and takes no messages.'));
 }
 
-function join(change: Change, { session, open }: Addressee, run: Run, message: Message): void {
+function join(change: Change, { session, open }: Addressee, run: Run, message: Message, interrupts?: true): void {
   if ((open.find((one) => one.run === run)?.unread ?? 0) >= LIMITS.unreadMessages) {
     refuse(
       forbidden('queue_full', `That run has ${LIMITS.unreadMessages} unread messages. Wait until it has read them.`),
@@ -62,7 +65,8 @@ function join(change: Change, { session, open }: Addressee, run: Run, message: M
   }
   const { task: text, from, authority, progress } = message;
   change.relyOnRun(run);
-  change.add({ type: 'post', mailbox: run.id, mail: { kind: 'message', text, from, authority, hops: progress?.hops } });
+  const mail = { kind: 'message', text, from, authority, hops: progress?.hops, interrupts } as const;
+  change.add({ type: 'post', mailbox: run.id, mail });
   wake(change, session, run);
 }
 
@@ -78,9 +82,15 @@ function start(change: Change, session: Session, message: Message): Sent {
 
 /** A root run is replaced by the message's own. A child keeps its task and requester, and drops only what it was doing. */
 function interrupt(change: Change, to: Addressee, active: Run, message: Message): Sent {
+  keepStreamedText(change, active, to.streamed?.get(active.id));
   if (active.spec.kind === 'child') {
-    join(change, to, active, message);
-    if (active.state.status === 'running') handOver(change, to.session, active, { cutShort: true });
+    const isRunning = active.state.status === 'running';
+    // The mark goes with the message, since tool calls may have to be answered first.
+    join(change, to, active, message, isRunning || undefined);
+    if (isRunning) {
+      appendCutReply(change, to.session, active);
+      handOver(change, to.session, active, { cutShort: true });
+    }
     return { run: active, disposition: 'interrupted' };
   }
   const { run } = start(change, to.session, { ...message, next: true });

@@ -16,6 +16,7 @@ import { BYTES_PER_TOKEN } from '../text.ts';
 import { settleDelivery } from './announcing.ts';
 import type { Change } from './change.ts';
 import { append, noteProgress, runningState } from './running.ts';
+import { INTERRUPTION_MARK } from './stopping.ts';
 
 /** The most of its context window that a requester is handed at once. */
 const WAKE_SHARE = 0.4;
@@ -96,6 +97,7 @@ export function receiveMail(change: Change, session: Session, run: Run, { inbox,
   const delivered = new Set(results.map(({ id }) => id));
 
   const entries: Omit<UserEntry, 'role'>[] = [];
+  if (due.some((mail) => mail.kind === 'message' && mail.interrupts)) entries.push(INTERRUPTION_MARK);
   if (lines.length > 0) {
     entries.push({ kind: 'results', text: resultsText(lines, owed - lines.length), runIds: [...delivered] });
   }

@@ -9,7 +9,9 @@ import { cancelled, failOpenRuns } from './ending.ts';
 /** Ends a session's own runs. A root's children go on, but their results will find it gone. */
 function endOpenRuns(change: Change, session: Session, open: Run[], why: 'reset' | 'deleted'): void {
   const outcome = cancelled(`session_${why}`, `Its session was ${why}.`);
+  change.saveSession(session, { pendingMarks: undefined });
   failOpenRuns(change, session, open, outcome, ({ spec }) => ({
+    unmarked: true,
     descendants: spec.kind === 'child' ? 'stop' : 'abandon',
   }));
 }

@@ -6,6 +6,7 @@ import type { EntryBody } from '../records/transcript.ts';
 import { forfeit } from './budget.ts';
 import type { Change } from './change.ts';
 import { endRun, failed } from './ending.ts';
+import { appendPendingMarks } from './stopping.ts';
 import { rescheduleTurn } from './turns.ts';
 
 export type Running = Extract<RunState, { status: 'running' }>;
@@ -39,6 +40,8 @@ export function finishStep(change: Change, run: Run, { modelCalls = 0 } = {}): v
   const state = runningState(change, run);
   const turn = { ...state.turn, modelCalls: state.turn.modelCalls + modelCalls };
   change.saveRun(run, { state: { ...state, turn, takeovers: 0 } });
+  // A whole reply has taken the place of one that broke off.
+  if (modelCalls > 0 && change.run(run).progress.draftModel) noteProgress(change, run, { draftModel: undefined });
 }
 
 /**
@@ -71,6 +74,7 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
   const privateTurn = unasked && inbox.length > 0 && inbox.every(isPrivate);
   const asked = state.after?.for === 'results' && state.after.yielded;
   start({ spentMs: 0, modelCalls: 0, ...(asked && { asked }), ...(privateTurn && { private: true }) });
+  appendPendingMarks(change, session, run);
   if (session.notes && !privateTurn) {
     for (const { text, from } of session.notes)
       append(change, session, run, { role: 'user', kind: 'notice', text, from });

@@ -2,6 +2,7 @@
 import { type Run, treeIdOf } from '../records/run.ts';
 import type { Session, Turn } from '../records/session.ts';
 import type { Change } from './change.ts';
+import { appendPendingMarks } from './stopping.ts';
 
 /** Outside spawns of one principal are one backlog; anything else is its tree's. */
 export function flowOf(run: Run): string {
@@ -32,6 +33,7 @@ export function leaveTurn(change: Change, session: Session, run: Run): void {
   const { turns, lane } = change.session(session);
   change.saveSession(session, { turns: turns.filter(({ runId }) => runId !== run.id), updatedAt: change.now });
   if (turns[0]?.runId !== run.id) return;
+  appendPendingMarks(change, session, run);
   change.add({ type: 'deschedule', run, lane });
   scheduleFirstTurn(change, session);
 }

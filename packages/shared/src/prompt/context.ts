@@ -37,7 +37,8 @@ export function contextTokens(entries: readonly Entry[], fixedTokens = 0): numbe
     estimated += entryTokens(entry);
     // Counts from before a summary include what it replaced.
     if (isSummary(entry)) counted = 0;
-    else counted = entry.role === 'assistant' ? entry.usage.totalTokens : counted + entryTokens(entry);
+    else if (entry.role === 'assistant' && !entry.cutShort) counted = entry.usage.totalTokens;
+    else counted += entryTokens(entry);
   }
   return Math.max(estimated, counted);
 }

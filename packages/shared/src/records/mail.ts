@@ -6,7 +6,7 @@ export type Mail =
   | { kind: 'pause'; runId: string; acknowledgment?: string; private?: true }
   | { kind: 'progress'; runId: string; text: string }
   | { kind: 'tool'; callId: string; tool: string; text: string; isError: boolean; detached: boolean }
-  | { kind: 'message'; text: string; from?: string; authority: Authority; hops?: number };
+  | { kind: 'message'; text: string; from?: string; authority: Authority; hops?: number; interrupts?: true };
 
 /** More than any number of results, so that one such piece sets off any alarm. */
 export const URGENT = 1_000_000;

@@ -163,6 +163,8 @@ export interface Progress {
   answer?: string;
   /** What it has said since. */
   draft?: string;
+  /** The draft is the start of a reply by this model, and is not in the transcript. */
+  draftModel?: string;
   /** Handed back at its next wake. */
   yieldNote?: string;
   /** Its conversation has been told that it is waiting. */

@@ -1,6 +1,6 @@
 import type { FastMode, Thinking } from '../config/schema.ts';
 import type { ToolLayer } from './authority.ts';
-import type { Segment } from './transcript.ts';
+import type { Entry, Segment } from './transcript.ts';
 import type { ManagedWorktree, Place, Placement } from './workplace.ts';
 
 export const QUEUE_MODES = ['steer', 'followup', 'collect', 'interrupt'] as const;
@@ -126,6 +126,8 @@ export interface Session {
   ended?: string[];
   /** Context for its next turn. */
   notes?: Note[];
+  /** The marks of runs that were stopped while another had the turn. */
+  pendingMarks?: Entry[];
 }
 
 /** It is there to be talked to again, and not just for one task. */

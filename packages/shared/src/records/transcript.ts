@@ -27,8 +27,8 @@ export interface ToolResult {
 
 export interface UserEntry {
   role: 'user';
-  /** `message` and `task` are what someone asked; the rest is written by Brood. */
-  kind: 'message' | 'task' | 'results' | 'notice' | 'summary';
+  /** `message` and `task` are what someone asked; the rest is written by Brood. `stop` marks work that was cut off. */
+  kind: 'message' | 'task' | 'results' | 'notice' | 'summary' | 'stop';
   text: string;
   /** Shown to the model before the text, and to nobody else. */
   context?: string;
@@ -43,6 +43,8 @@ export interface AssistantEntry {
   model: string;
   parts: ReplyPart[];
   usage: Usage;
+  /** It is the text that had streamed when the reply was stopped or failed. Its usage is unknown. */
+  cutShort?: true;
 }
 
 export interface ToolEntry {

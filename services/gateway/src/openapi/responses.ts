@@ -107,6 +107,7 @@ const message = named(
       toolCalls: z.array(z.object({ id: text, name: text, arguments: text })),
       model: text,
       usage,
+      cutShort: z.literal(true).optional(),
     }),
     entry.extend({
       role: z.literal('tool'),

@@ -11,6 +11,13 @@ import type { Message } from '../model/types.ts';
 
 const NEVER_ANSWERED = 'The run was stopped before this call had a result. It may or may not have taken effect.';
 
+/** Stands between a request that got no reply and its mark, since providers join consecutive user messages into one. */
+const NO_REPLY_YET: Message = {
+  role: 'assistant',
+  model: '',
+  parts: [{ type: 'text', text: '[Stopped before replying.]' }],
+};
+
 /** A summary is appended like any entry, but stands for what came before those that were kept. */
 export function inReadingOrder(context: readonly Entry[]): readonly Entry[] {
   const summary = context.findLast(isSummary);
@@ -57,5 +64,11 @@ export function toMessages(context: readonly Entry[]): Message[] {
       steps.push(entry);
     }
   }
-  return steps.flatMap((step) => ('reply' in step ? exchangeMessages(step) : { role: 'user', text: userText(step) }));
+  return steps.flatMap((step, place): Message[] => {
+    if ('reply' in step) return exchangeMessages(step);
+    const said: Message = { role: 'user', text: userText(step) };
+    const before = steps[place - 1];
+    const followsRequest = before && 'kind' in before && before.kind !== 'stop';
+    return step.kind === 'stop' && followsRequest ? [NO_REPLY_YET, said] : [said];
+  });
 }

@@ -9,6 +9,7 @@ import {
   finishStep,
   type Harness,
   harnessSessionKey,
+  keepStreamedText,
   messageOf,
   NO_USAGE,
   noteProgress,
@@ -28,6 +29,8 @@ const FIRST_RELAY_MS = 2500;
 const RELAYED_CHARS = 500;
 const MAX_ACTIVITY_LINES = 200;
 
+const modelOf = ({ id }: Harness): string => `acp/${id}`;
+
 const resumeAdvice = (id: string | undefined): string =>
   id ? ` To go on from where it was, spawn it again with resumeSessionId ${JSON.stringify(id)}.` : '';
 
@@ -37,9 +40,10 @@ const cutOff = ({ run }: Turn): RunFailure =>
     `Its executor stopped, and the harness with it.${resumeAdvice(run.progress.harnessSessionId)}`,
   );
 
-/** What this run has been told from this place in its context on. */
+/** What this run has been told from this place in its context on. A harness knows itself when it was stopped. */
 function promptOf({ context, run }: Turn, from: number): string {
-  const told = (entry: Entry) => (entry.role === 'user' && entry.runId === run.id ? [userText(entry)] : []);
+  const told = (entry: Entry) =>
+    entry.role === 'user' && entry.kind !== 'stop' && entry.runId === run.id ? [userText(entry)] : [];
   return context.slice(from).flatMap(told).join('\n\n');
 }
 
@@ -75,7 +79,7 @@ async function prompt(
   const { store } = executor;
   const { session, run, signal } = turn;
   const cwd = session.place?.cwd ?? turn.actor.agent.workspace;
-  const deltas = new Deltas(store, run);
+  const deltas = new Deltas(store, run, turn.claim, modelOf(harness));
   const onUpdate = (update: HarnessUpdate) => {
     if (update.type === 'tool' && activity.length < MAX_ACTIVITY_LINES) activity.push(update.line);
     deltas.add(update.type === 'text' ? update.delta : `\n\n${update.line}\n\n`);
@@ -112,8 +116,7 @@ async function prompt(
       onUpdate,
     });
   } catch (error) {
-    const draft = deltas.text.trim();
-    if (draft) turn.apply((change, _, run) => noteProgress(change, run, { draft }));
+    turn.apply((change, _, run) => keepStreamedText(change, run, turn.claim.streamed));
     // The next executor could not tell this from an interruption by a message, after which a run goes on.
     if (signal.reason instanceof Draining && turn.run.progress.harnessSessionId)
       turn.apply((change, session, run) => endRun(change, session, run, cutOff(turn).outcome));
@@ -151,7 +154,7 @@ export async function runHarnessLoop(turn: Turn, executor: Executor, cutShort: b
         append(change, session, run, { role: 'user', kind: 'notice', text: activity.join('\n'), from: harness.id });
       append(change, session, run, {
         role: 'assistant',
-        model: `acp/${harness.id}`,
+        model: modelOf(harness),
         usage,
         parts: [{ type: 'text', text: answer }],
       });

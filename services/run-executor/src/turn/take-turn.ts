@@ -1,5 +1,14 @@
 // A turn from its claim to its last commit, and every way that it can be cut short.
-import { endRun, handOver, MAX_TIMER_MS, NO_MODEL_ADVICE, REVOKED, startTurn, treeIdOf } from '@brood/shared';
+import {
+  endRun,
+  handOver,
+  keepStreamedText,
+  MAX_TIMER_MS,
+  NO_MODEL_ADVICE,
+  REVOKED,
+  startTurn,
+  treeIdOf,
+} from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 import { Equipment, type Executor } from './equipment.ts';
 import { Draining, RunFailure } from './failure.ts';
@@ -72,6 +81,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
       executor.log.info({ runId: turn.run.id, treeId: treeIdOf(turn.run), ...cause.outcome }, 'a run did not finish');
     }
     turn.apply((change, session, run) => {
+      keepStreamedText(change, run, claim.streamed);
       if (cause instanceof RunFailure) endRun(change, session, run, cause.outcome);
       else if (run.state.status === 'running') handOver(change, session, run, { cutShort: claim.signal.aborted });
     });

@@ -49,7 +49,7 @@ function brief(entry: EntryView, includeTools: boolean): object | undefined {
     return includeTools ? { role: 'tool', text: short(entry.results.map(({ text }) => text).join('\n')) } : undefined;
   const calls = includeTools ? entry.toolCalls.map((call) => `${call.name}(${call.arguments})`).join('\n') : '';
   return entry.text || calls
-    ? { role: 'assistant', text: short(entry.text), toolCalls: short(calls) || undefined }
+    ? { role: 'assistant', text: short(entry.text), toolCalls: short(calls) || undefined, cutShort: entry.cutShort }
     : undefined;
 }
 

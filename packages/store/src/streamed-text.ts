@@ -1,0 +1,87 @@
+// A reply is durable only once it is whole. Whoever is about to stop a run asks its executor for the text so far.
+import { type Change, keepStreamedText, type Run, type StreamedText } from '@brood/shared';
+import type { Claim } from './claim.ts';
+import { channels, globalKeys } from './keys.ts';
+import type { Link } from './link.ts';
+import type { Notice } from './signals.ts';
+
+/** The longest that a dead or frozen executor holds a stop up. */
+const PATIENCE_MS = 750;
+/** Keeps an answer well below the size at which Redis drops a subscriber, 32 MB by default. */
+const RUNS_PER_QUESTION = 100;
+
+type Question = Extract<Notice, { type: 'askText' }>;
+type Texts = Extract<Notice, { type: 'text' }>['texts'];
+
+export class StreamedTexts {
+  readonly #link: Link;
+  readonly #asked = new Map<number, (texts: Texts) => void>();
+  /** Executors that have left a question unanswered. They are not waited for until they answer one. */
+  readonly #silent = new Set<string>();
+  #questions = 0;
+
+  constructor(link: Link) {
+    this.#link = link;
+    link.signals.on('text', ({ id, from, texts }) => {
+      this.#silent.delete(from);
+      this.#asked.get(id)?.(texts);
+    });
+  }
+
+  /** Answers for the turns that this process has in hand, which are keyed by `token member`. */
+  serve(claims: ReadonlyMap<string, Claim>): void {
+    const { signals, processId: from } = this.#link;
+    signals.on('askText', ({ id, from: asker, held }) => {
+      const texts = held.flatMap(({ runId, token }): Texts => {
+        const streamed = claims.get(`${token} ${runId}`)?.streamed;
+        return streamed ? [[runId, streamed]] : [];
+      });
+      this.#tell(asker, { type: 'text', id, from, texts });
+    });
+  }
+
+  /** By run id, what the models of these runs have streamed, as far as their executors say in time. */
+  async of(runs: Run[]): Promise<Map<string, StreamedText>> {
+    const found = new Map<string, StreamedText>();
+    const ids = runs.filter(({ state }) => state.status === 'running').map(({ id }) => id);
+    if (ids.length === 0) return found;
+    const tokens = await this.#link.read<(string | null)[]>('HMGET', globalKeys.held('run-executor'), ...ids);
+    const held = ids.flatMap((runId, place) => (tokens[place] ? { runId, token: tokens[place] } : []));
+    const byExecutor = Map.groupBy(held, ({ token }) => token.slice(0, token.indexOf(':')));
+    await Promise.all(
+      byExecutor.entries().map(async ([executor, own]) => {
+        for (let from = 0; from < own.length; from += RUNS_PER_QUESTION) {
+          const texts = await this.#ask(executor, own.slice(from, from + RUNS_PER_QUESTION));
+          for (const [runId, streamed] of texts) found.set(runId, streamed);
+        }
+      }),
+    );
+    return found;
+  }
+
+  /** Makes that text the draft of each of these runs, which the change is about to end. */
+  async keep(change: Change, runs: Run[]): Promise<void> {
+    const streamed = await this.of(runs);
+    for (const run of runs) keepStreamedText(change, run, streamed.get(run.id));
+  }
+
+  async #ask(executor: string, held: Question['held']): Promise<Texts> {
+    const id = ++this.#questions;
+    this.#tell(executor, { type: 'askText', id, from: this.#link.processId, held });
+    if (this.#silent.has(executor)) return [];
+    const { promise, resolve } = Promise.withResolvers<Texts>();
+    const timer = setTimeout(() => {
+      this.#silent.add(executor);
+      resolve([]);
+    }, PATIENCE_MS);
+    this.#asked.set(id, resolve);
+    const texts = await promise;
+    clearTimeout(timer);
+    this.#asked.delete(id);
+    return texts;
+  }
+
+  #tell(processId: string, notice: Notice): void {
+    this.#link.publish(channels.process(processId), JSON.stringify(notice));
+  }
+}
