@@ -48,7 +48,7 @@ describe('prompt caches', () => {
     expect(heads).toEqual(Array(4).fill(heads[0]));
   });
 
-  test('each request is a prefix of the next, but for its trailing runtime blocks', async () => {
+  test('each request is a prefix of the next', async () => {
     const world = await startWorld();
     const { api, model } = world;
     const parent = await startParent(world);
@@ -66,15 +66,7 @@ describe('prompt caches', () => {
     await parent.calls(tool('ls'));
 
     const requests = model.calls(parent.name);
-    const stable = requests.map(({ body, blocks }) => {
-      const text = [
-        JSON.stringify(body.tools),
-        ...body.messages.map(({ role, content, tool_calls }) => `${role} ${JSON.stringify(tool_calls)} ${content}`),
-      ].join('\n');
-      if (!blocks) return text;
-      expect(text.endsWith(blocks)).toBe(true);
-      return text.slice(0, -blocks.length).replace(/\n(\n|user undefined )$/, '');
-    });
+    const stable = requests.map(({ body }) => JSON.stringify([body.tools, body.messages]).slice(0, -']]'.length));
     expect(requests.filter(({ blocks }) => blocks).length).toBeGreaterThan(1);
     for (const [n, text] of stable.slice(0, -1).entries()) expect(stable[n + 1].slice(0, text.length)).toBe(text);
   });

@@ -218,6 +218,7 @@ test('the runtime blocks show active, recent and undelivered children, and ackno
   await finish(world, 'Slow');
   const woken = await model.next('Lead');
   expect(woken.results).toHaveLength(11);
+  expect(woken.blocks).toMatch(/No sub-agent is active now.*no longer waiting/s);
   expect(blockOf(woken, 'Child results awaiting delivery')).toBeUndefined();
   expect(blockOf(woken, 'Active Subagents')).toBeUndefined();
 });

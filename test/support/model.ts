@@ -5,10 +5,11 @@ import { json } from 'node:stream/consumers';
 
 const TASK_MARK = 'Your task follows.';
 const STATUS_MARK = 'Runtime status,';
+const STATUS_END = '\nEnd of runtime status.';
 const RESULTS_MARK = 'Sub-agent results,';
 
 /** Consecutive user messages reach this kind of server as one. */
-const BEFORE_MARK = new RegExp(`\n\n(?=${[TASK_MARK, STATUS_MARK, RESULTS_MARK].join('|')})`);
+const BEFORE_MARK = new RegExp(`\n\n(?=${[TASK_MARK, STATUS_MARK, RESULTS_MARK].join('|')})|(?<=${STATUS_END})\n\n`);
 
 let ids = 0;
 
@@ -64,9 +65,9 @@ export class ModelCall {
     return this.#userTexts.filter((text) => !text.startsWith(STATUS_MARK));
   }
 
-  /** The runtime blocks, if there are any. */
+  /** The runtime blocks that were added last, if there are any. */
   get blocks() {
-    return this.#userTexts.find((text) => text.startsWith(STATUS_MARK));
+    return this.#userTexts.findLast((text) => text.startsWith(STATUS_MARK));
   }
 
   /** A child's task, or a root session's first message. */

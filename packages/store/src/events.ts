@@ -1,5 +1,14 @@
 // Events of a root session and everything below it. They are written only while someone watches.
-import { type Change, type Effect, entryView, type Run, runView, type Session, type TreeEvent } from '@brood/shared';
+import {
+  type Change,
+  type Effect,
+  entryView,
+  isShown,
+  type Run,
+  runView,
+  type Session,
+  type TreeEvent,
+} from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { Commit } from './commit.ts';
 import { channels, treeKeys } from './keys.ts';
@@ -59,7 +68,8 @@ function emit(run: Run, body: Body): [string, string, string] {
 
 /** Visits what watchers are told of a change: an effect that they see, or else the run's new state. */
 function eachEvent({ effects, runs }: Change, visit: (run: Run, effect?: SeenEffect) => void): void {
-  for (const effect of effects) if (effect.type === 'append' || effect.type === 'reply') visit(effect.run, effect);
+  for (const effect of effects)
+    if (effect.type === 'reply' || (effect.type === 'append' && isShown(effect.entry))) visit(effect.run, effect);
   for (const { before, after } of runs.values()) if (after && after !== before) visit(after);
 }
 

@@ -75,6 +75,8 @@ export const globalKeys = {
   backlog: under('backlog'),
   /** The answer to a request that was made with an idempotency key. */
   answer: under('answer'),
+  /** A text that many transcripts refer to by its hash. It expires once none uses it. */
+  sharedText: under('shared-text'),
   outbound: under('outbound'),
   /** List of the ids of a line's outbounds, of which only the first is being sent. */
   outboundLine: under('outbound-line'),

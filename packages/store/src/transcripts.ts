@@ -1,13 +1,16 @@
-import { type Entry, pastLength, type Segment, type Session, segmentsOf } from '@brood/shared';
+import { DAY_MS, type Entry, isShown, pastLength, type Segment, type Session, segmentsOf } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { Archive } from './archive.ts';
-import { treeKeys } from './keys.ts';
+import { globalKeys, treeKeys } from './keys.ts';
 import type { Link } from './link.ts';
 
 const CACHE_CHARS = 32_000_000;
 const CACHE_TTL_MS = 10 * 60_000;
 /** Anything shorter is cheaper to read again than to keep. */
 const MIN_CACHED_CHARS = 16_000;
+/** How long a shared text outlasts its last use, and how often a process that uses it says so. */
+const SHARED_TEXT_TTL_MS = 7 * DAY_MS;
+const SHARED_TEXT_RENEW_MS = 3600_000;
 
 /** Consecutive entries of one transcript. */
 interface Stretch {
@@ -25,12 +28,16 @@ export class Transcripts {
     ttl: CACHE_TTL_MS,
     sizeCalculation: ({ chars }) => chars,
   });
+  readonly #renewed = new LRUCache<string, Promise<unknown>>({ max: 1000, ttl: SHARED_TEXT_RENEW_MS });
 
   constructor(link: Link, archive: Archive) {
     this.#link = link;
     this.#archive = archive;
     // A failover can take back the last writes.
-    link.signals.on('gap', () => this.#cache.clear());
+    link.signals.on('gap', () => {
+      this.#cache.clear();
+      this.#renewed.clear();
+    });
   }
 
   /** The length of a session's own transcript. */
@@ -47,7 +54,10 @@ export class Transcripts {
     return (await Promise.all(segmentsOf(session, from, to).map((segment) => this.#readSegment(segment)))).flat();
   }
 
-  /** The last `limit` entries before a position, or before the end, of the session's current incarnation. */
+  /**
+   * The entries before a position, or before the end, of the session's current incarnation: as many as it takes for
+   * `limit` of them to be ones that people are shown.
+   */
   async page(
     session: Session,
     { before, limit }: { before?: number; limit: number },
@@ -55,8 +65,33 @@ export class Transcripts {
     // The transcript may have moved to the archive since the session was read.
     const own = (await this.ownLength(session)) || (await this.#archive.transcript(session.transcriptId))?.length || 0;
     const to = Math.min(before ?? Number.POSITIVE_INFINITY, pastLength(session) + own);
-    const from = Math.min(to, Math.max(session.historyFrom, to - limit));
-    return { entries: await this.read(session, from, to), from };
+    let [from, missing] = [to, limit];
+    let entries: Entry[] = [];
+    while (missing > 0 && from > session.historyFrom) {
+      const start = Math.max(session.historyFrom, from - missing);
+      const more = await this.read(session, start, from);
+      entries = more.concat(entries);
+      missing -= more.filter(isShown).length;
+      from = start;
+    }
+    return { entries, from };
+  }
+
+  /** Stores a text under its hash, or puts off its expiry. */
+  async keepSharedText(id: string, text: string): Promise<void> {
+    let written = this.#renewed.get(id);
+    if (!written) {
+      written = this.#link.writer.write(['SET', globalKeys.sharedText(id), text, 'PX', String(SHARED_TEXT_TTL_MS)]);
+      written.catch(() => this.#renewed.delete(id));
+      this.#renewed.set(id, written);
+    }
+    await written;
+  }
+
+  async sharedText(id: string): Promise<string | undefined> {
+    const text = await this.#link.read<string | null>('GET', globalKeys.sharedText(id));
+    if (text !== null) await this.keepSharedText(id, text);
+    return text ?? undefined;
   }
 
   /** Copies a session's own transcript to the archive, and returns its length. */

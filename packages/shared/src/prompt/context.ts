@@ -1,5 +1,5 @@
 // What part of a history a model is given, and how large that is.
-import { type Entry, toolCallsOf } from '../records/transcript.ts';
+import { type Entry, isShown, toolCallsOf, type UserEntry } from '../records/transcript.ts';
 import { estimateTokens } from '../text.ts';
 
 /** What providers add around each message. */
@@ -26,6 +26,22 @@ export function entryTokens(entry: Entry): number {
 
 export const isSummary = (entry: Entry): boolean => entry.role === 'user' && entry.kind === 'summary';
 
+/** A summary begins a context anew, and so does a child's task after what its fork inherited. */
+const restartOf = (context: readonly Entry[]): number =>
+  context.findLastIndex((entry) => entry.role === 'user' && (entry.kind === 'summary' || entry.kind === 'task')) + 1;
+
+export const sinceRestart = (context: readonly Entry[]): readonly Entry[] => context.slice(restartOf(context));
+
+/** The runtime entries that still hold. Earlier ones are out of date, or about another session's children. */
+export const runtimeEntries = (context: readonly Entry[]): UserEntry[] =>
+  sinceRestart(context).filter((entry): entry is Entry & UserEntry => !isShown(entry));
+
+/** Says whether the model is given the entry at a place in this context. */
+export function isSentIn(context: readonly Entry[]): (entry: Entry, place: number) => boolean {
+  const restart = restartOf(context);
+  return (entry, place) => isShown(entry) || (place >= restart && plainText(entry) !== '');
+}
+
 /**
  * The size of a context: what the provider counted at its last reply and an estimate of what came after, or an
  * estimate of the whole if that is more, since some servers leave cached input out of their count.
@@ -33,7 +49,7 @@ export const isSummary = (entry: Entry): boolean => entry.role === 'user' && ent
  */
 export function contextTokens(entries: readonly Entry[], fixedTokens = 0): number {
   let [estimated, counted] = [fixedTokens, 0];
-  for (const entry of entries) {
+  for (const entry of entries.filter(isSentIn(entries))) {
     estimated += entryTokens(entry);
     // Counts from before a summary include what it replaced.
     if (isSummary(entry)) counted = 0;

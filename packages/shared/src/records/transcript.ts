@@ -28,13 +28,15 @@ export interface ToolResult {
 export interface UserEntry {
   role: 'user';
   /** `message` and `task` are what someone asked; the rest is written by Brood. `stop` marks work that was cut off. */
-  kind: 'message' | 'task' | 'results' | 'notice' | 'summary' | 'stop';
+  kind: 'message' | 'task' | 'results' | 'notice' | 'summary' | 'runtime' | 'stop';
   text: string;
   /** Shown to the model before the text, and to nobody else. */
   context?: string;
   from?: string;
   /** For `results`: the runs whose results these are. */
   runIds?: string[];
+  /** For `runtime`: the version of the workspace files that the model has from here on. */
+  filesId?: string;
 }
 
 export interface AssistantEntry {
@@ -61,6 +63,9 @@ export interface Segment {
   from: number;
   to: number;
 }
+
+/** A `runtime` entry is for the model alone, or with no text for Brood alone. People are shown all others. */
+export const isShown = (entry: Entry): boolean => entry.role !== 'user' || entry.kind !== 'runtime';
 
 export const toolCallsOf = (parts: ReplyPart[]): ToolCall[] => parts.filter((part) => part.type === 'tool-call');
 

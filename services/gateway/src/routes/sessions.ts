@@ -5,6 +5,7 @@ import {
   effectiveTools,
   entryView,
   hasScope,
+  isShown,
   mayRead,
   parseOrRefuse,
   type Session,
@@ -122,7 +123,9 @@ export const sessionRoutes: Route[] = [
       const query = parseOrRefuse(historyQuery, exchange.request.query);
       const session = await readableSession(exchange);
       const { entries, from } = await exchange.store.transcripts.page(session, query);
-      const messages = entries.map((entry, place) => ({ position: from + place, ...entryView(entry) }));
+      const messages = entries.flatMap((entry, place) =>
+        isShown(entry) ? { position: from + place, ...entryView(entry) } : [],
+      );
       return { messages, nextBefore: from > session.historyFrom ? from : undefined };
     },
   },

@@ -19,8 +19,6 @@ export interface ModelRequest {
   system: string;
   tools: readonly ToolSpec[];
   messages: Message[];
-  /** Text that changes from turn to turn. It goes last, after every cache breakpoint. */
-  volatileContext?: string;
   maxOutputTokens: number;
   /** Absent: the model's own default. */
   thinking?: Thinking;

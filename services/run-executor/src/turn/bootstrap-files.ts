@@ -6,7 +6,7 @@ import { type Actor, type Agent, bootstrapFileNames, briefMemory, cut } from '@b
 /** No character takes more. */
 const MAX_UTF8_BYTES = 4;
 
-type Files = { name: string; text: string }[];
+export type Files = { name: string; text: string }[];
 
 /** Changes when the file does. There is none for what cannot be reached, such as a loop of links that a child made. */
 function stampOf(path: string): string | undefined {

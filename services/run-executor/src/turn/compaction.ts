@@ -10,6 +10,7 @@ import {
   entryTokens,
   estimateTokens,
   finishStep,
+  isShown,
   isSummary,
   type Model,
   plainText,
@@ -63,7 +64,7 @@ export async function compact(turn: Turn, equipment: Equipment, model: Model): P
   const { context } = turn;
   const keep = keptFrom(context, model);
   const kept = new Set(context.slice(keep));
-  const older = inReadingOrder(context).filter((entry) => isSummary(entry) || !kept.has(entry));
+  const older = inReadingOrder(context).filter((entry) => isSummary(entry) || (isShown(entry) && !kept.has(entry)));
   if (!older.some(({ role }) => role === 'assistant')) return false;
 
   const { parts } = await ask(turn, equipment, async (summariser, fast) => {

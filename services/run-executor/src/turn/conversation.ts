@@ -1,9 +1,11 @@
 import {
   type AssistantEntry,
   type Entry,
+  isSentIn,
   isSummary,
   type ReplyPart,
   type ToolResult,
+  textOf,
   toolCallsOf,
   type UserEntry,
 } from '@brood/shared';
@@ -18,10 +20,14 @@ const NO_REPLY_YET: Message = {
   parts: [{ type: 'text', text: '[Stopped before replying.]' }],
 };
 
+/** APIs refuse a reply with no text or call. Left out, it would let the next message be joined to the last request's. */
+const EMPTY_REPLY: ReplyPart[] = [{ type: 'text', text: '[No reply.]' }];
+
 /** A summary is appended like any entry, but stands for what came before those that were kept. */
 export function inReadingOrder(context: readonly Entry[]): readonly Entry[] {
   const summary = context.findLast(isSummary);
-  return summary ? [summary, ...context.filter((entry) => !isSummary(entry))] : context;
+  const sent = context.filter(isSentIn(context));
+  return summary ? [summary, ...sent.filter((entry) => !isSummary(entry))] : sent;
 }
 
 export function userText({ text, context, from }: UserEntry): string {
@@ -44,7 +50,8 @@ function exchangeMessages({ reply, results, forked }: Exchange): Message[] {
     const { text, isError = false } = results.get(index) ?? { text: NEVER_ANSWERED, isError: true };
     return dropped.has(call) ? [] : { callId: call.id, name: call.name, text, isError };
   });
-  const said: Message = { role: 'assistant', model: reply.model, parts };
+  const isEmpty = calls.length === 0 && textOf(parts).trim() === '';
+  const said: Message = { role: 'assistant', model: reply.model, parts: isEmpty ? EMPTY_REPLY : parts };
   return answers.length > 0 ? [said, { role: 'tool', results: answers }] : [said];
 }
 

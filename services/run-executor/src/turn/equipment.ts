@@ -3,7 +3,8 @@ import type { ServiceContext } from '@brood/service';
 import { estimateTokens, type Model, offersVisible, own, systemPrompt, usableModels } from '@brood/shared';
 import type { Additions, Catalogue } from '../tools/catalogue.ts';
 import { type Toolbox, toolboxFor } from '../tools/toolbox.ts';
-import type { BootstrapFiles } from './bootstrap-files.ts';
+import type { BootstrapFiles, Files } from './bootstrap-files.ts';
+import { pinFiles } from './pinned-files.ts';
 import type { Turn } from './turn.ts';
 
 /** What the turns of one executor share. */
@@ -24,6 +25,7 @@ export class Equipment {
   toolbox: Toolbox;
   system = '';
   readonly #turn: Turn;
+  #files: Files = [];
   #machine: Machine | undefined;
 
   readonly #openMachine: () => Machine;
@@ -37,10 +39,15 @@ export class Equipment {
   }
 
   async loadPrompt(): Promise<void> {
+    this.#files = await this.executor.bootstrapFiles.of(this.#turn.actor);
+  }
+
+  /** Makes the system prompt. It may add to the transcript, so the last reply's calls must have their results. */
+  async pinPrompt(): Promise<void> {
     const { actor } = this.#turn;
     const { config, agent, session } = actor;
     const toolOnly = own(config.channels, session.conversation?.channel ?? '')?.replies === 'message_tool';
-    const files = await this.executor.bootstrapFiles.of(actor);
+    const files = await pinFiles(this.#turn, this.executor.store.transcripts, this.#files);
     this.system = systemPrompt({
       agent,
       session,

@@ -1,14 +1,5 @@
 // The agent loop.
-import {
-  contextTokens,
-  estimateTokens,
-  type Model,
-  mayRead,
-  type Run,
-  receiveMail,
-  roomForResults,
-  runtimeBlocks,
-} from '@brood/shared';
+import { append, contextTokens, type Model, receiveMail, roomForResults } from '@brood/shared';
 import { answerCalls } from '../tools/answering.ts';
 import { toolboxFor } from '../tools/toolbox.ts';
 import { type Answer, ask, ContextOverflow, type Question } from './asking.ts';
@@ -18,18 +9,19 @@ import type { Equipment } from './equipment.ts';
 import { Draining, RunFailure } from './failure.ts';
 import { recordReply } from './replies.ts';
 import { reserveCall } from './reserving.ts';
+import { statusTexts, updateStatus } from './status.ts';
 import type { Turn } from './turn.ts';
 
 export class AgentLoop {
   readonly #turn: Turn;
   readonly #equipment: Equipment;
-  #blocks: string | undefined;
-  #blocksAreStale: boolean;
+  #promptIsStale = true;
+  #statusIsStale: boolean;
 
   constructor(turn: Turn, equipment: Equipment) {
     this.#turn = turn;
     this.#equipment = equipment;
-    this.#blocksAreStale = turn.childIds !== undefined;
+    this.#statusIsStale = turn.childIds !== undefined;
   }
 
   /** Takes steps until the run ends or waits. `cutShort`: an executor was lost while it may have been making tool calls. */
@@ -59,7 +51,7 @@ export class AgentLoop {
     } catch (error) {
       // The provider knows its window better than our estimate does.
       const [model] = equipment.models;
-      if (error instanceof ContextOverflow && model && (await compact(turn, equipment, model))) return askOnce();
+      if (error instanceof ContextOverflow && model && (await this.#compact(model))) return askOnce();
       throw error;
     }
   }
@@ -69,9 +61,9 @@ export class AgentLoop {
     const [turn, equipment] = [this.#turn, this.#equipment];
     const round = async () => {
       await this.#receiveMail(model);
-      if (isNearlyFull(turn, equipment, model)) await compact(turn, equipment, model);
-      await this.#refreshBlocks();
-      const inputTokens = contextTokens(turn.context, equipment.fixedTokens) + estimateTokens(this.#blocks ?? '');
+      await this.#addRuntimeEntries();
+      if (isNearlyFull(turn, equipment, model)) await this.#compact(model);
+      const inputTokens = contextTokens(turn.context, equipment.fixedTokens);
       return reserveCall(turn, equipment, { model, fast, inputTokens, maxOutputTokens: model.maxTokens });
     };
     let maxOutputTokens = await round();
@@ -80,9 +72,28 @@ export class AgentLoop {
     return {
       system,
       tools: toolbox.specs,
-      messages: toMessages(turn.context).concat(this.#blocks ? { role: 'user', text: this.#blocks } : []),
+      messages: toMessages(turn.context),
       maxOutputTokens,
     };
+  }
+
+  async #compact(model: Model): Promise<boolean> {
+    if (!(await compact(this.#turn, this.#equipment, model))) return false;
+    this.#promptIsStale = this.#statusIsStale = true;
+    await this.#addRuntimeEntries();
+    return true;
+  }
+
+  /** All that a request holds goes into the transcript first, so that the next request can begin with it. */
+  async #addRuntimeEntries(): Promise<void> {
+    const [turn, equipment] = [this.#turn, this.#equipment];
+    if (this.#promptIsStale) await equipment.pinPrompt();
+    if (this.#statusIsStale) await updateStatus(turn, equipment.executor.store);
+    this.#promptIsStale = this.#statusIsStale = false;
+    if (turn.context.findLast((entry) => entry.role !== 'user' || entry.text)?.role !== 'assistant') return;
+    turn.apply((change, session, run) =>
+      append(change, session, run, { role: 'user', kind: 'runtime', text: 'Continue.' }),
+    );
   }
 
   async #receiveMail({ contextWindow }: Model): Promise<void> {
@@ -95,27 +106,8 @@ export class AgentLoop {
       turn.inbox = receiveMail(change, session, run, { inbox: turn.inbox, subjects: turn.subjects, maxBytes });
     });
     // A block must not call a child active once its result is in the conversation.
-    if (this.#blocks && turn.run.progress.owed !== owed) this.#blocksAreStale = true;
+    if (turn.run.progress.owed !== owed && statusTexts(turn).length > 0) this.#statusIsStale = true;
     if (turn.run.progress.participants !== participants)
       this.#equipment.toolbox = toolboxFor(turn.actor, this.#equipment.toolbox.additions);
-  }
-
-  async #refreshBlocks(): Promise<void> {
-    if (!this.#blocksAreStale) return;
-    this.#blocksAreStale = false;
-    const turn = this.#turn;
-    const { store } = this.#equipment.executor;
-    const { principal } = turn.run.spec.authority;
-    const inPublic = !turn.running?.turn.private;
-    const { delivering } = turn;
-    const childIds = turn.childIds ?? (await store.indexes.childIds(turn.session.key, store.now(), delivering.size));
-    this.#blocks = runtimeBlocks(
-      await store.indexes.children(childIds, {
-        known: turn.subjects,
-        delivering,
-        shows: (run: Run) => mayRead(principal, run),
-        showsResult: (run: Run) => !(run.spec.private && inPublic),
-      }),
-    );
   }
 }

@@ -6,6 +6,7 @@ import {
   isEnded,
   isPaused,
   isRestricted,
+  isShown,
   mayRead,
   offersHarnesses,
   type Run,
@@ -62,7 +63,7 @@ export const sessionsHistory: SessionTool<'sessions_history'> = async (
   const messages: object[] = [];
   let [next, chars] = [from + entries.length, 0];
   for (const entry of entries.toReversed()) {
-    const message = brief(entryView(entry), includeTools);
+    const message = isShown(entry) ? brief(entryView(entry), includeTools) : undefined;
     chars += JSON.stringify(message)?.length ?? 0;
     if (message && (messages.length === limit || (chars > MAX_PAGE_CHARS && messages.length > 0))) break;
     if (message) messages.unshift(message);
