@@ -7,6 +7,7 @@ import type { World } from './world.ts';
 
 const nothing = () => {};
 const METRICS = { counter: () => ({ inc: nothing }), gauge: nothing };
+const CALLS = { modelCall: nothing, toolCall: nothing };
 /** It does not exist, and nothing is written there. */
 export const NOWHERE = '/nonexistent/brood-simulation';
 
@@ -163,6 +164,15 @@ export class Process {
     const { config, fail } = this.world;
     const log = { debug: nothing, info: nothing, warn: nothing, error: (fields) => fail(fields.err ?? fields) };
     const store = this.#store();
-    return { config, store, log, metrics: METRICS, dataDir: NOWHERE, secretPaths: [], gatewayUrl: 'http://gateway' };
+    return {
+      config,
+      store,
+      log,
+      metrics: METRICS,
+      calls: CALLS,
+      dataDir: NOWHERE,
+      secretPaths: [],
+      gatewayUrl: 'http://gateway',
+    };
   }
 }
