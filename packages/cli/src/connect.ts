@@ -4,6 +4,9 @@ import { findGateway } from './gateway-record.ts';
 
 const PROBE_TIMEOUT_MS = 5000;
 
+/** Requests under way at once: enough to share Redis's disk syncs. It does not limit how many tasks run. */
+export const REQUESTS_AT_ONCE = 32;
+
 export interface ClientFlags {
   url?: string;
   data?: string;

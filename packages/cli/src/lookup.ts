@@ -44,7 +44,10 @@ export async function runIdOf(brood: Brood, target: string): Promise<string> {
   }
   const prefix = target.toLowerCase();
   if (prefix.length === FULL_ID_CHARS) return prefix;
-  if (prefix === 'last') return (await listRuns(brood, 1))[0]?.treeId ?? fail('there are no runs yet');
+  if (prefix === 'last') {
+    const [newest] = await listRuns(brood, 1);
+    return (await latestAttempt(brood, newest?.treeId ?? fail('there are no runs yet'))).runId;
+  }
   if (prefix.length < MIN_PREFIX_CHARS) fail(`give at least ${MIN_PREFIX_CHARS} characters of the run's id`);
 
   const recent = await listRuns(brood, SEARCHED_RUNS);
@@ -56,6 +59,12 @@ export async function runIdOf(brood: Brood, target: string): Promise<string> {
 
 export async function runOf(brood: Brood, target: string): Promise<RunView> {
   return brood.request('GET', `/v1/runs/${encodeURIComponent(await runIdOf(brood, target))}`);
+}
+
+/** The run, or if it has been retried, its latest retry. */
+export async function latestAttempt(brood: Brood, runId: string): Promise<RunView> {
+  const run = await runOf(brood, runId);
+  return run.retriedBy ? latestAttempt(brood, run.retriedBy) : run;
 }
 
 export async function sessionKeyOf(brood: Brood, target: string): Promise<string> {

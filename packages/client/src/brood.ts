@@ -1,11 +1,11 @@
 import type { RunView } from '@brood/shared';
 import pMap from 'p-map';
 import { BroodError, MapError } from './errors.ts';
-import { jsonSchemaOf, RunHandle, type Spawned } from './handle.ts';
+import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
 import { Http, type Method, type RequestOptions } from './http.ts';
 import { httpTracker, httpTransport, runPath } from './http-transport.ts';
 import type { Transport } from './transport.ts';
-import type { Abortable, Done, SpawnRequest, StartOptions } from './types.ts';
+import type { Abortable, Done, RetryOptions, SpawnRequest, StartOptions } from './types.ts';
 
 const DEFAULT_URL = 'http://127.0.0.1:7600';
 /** Outlasts a restart, drain included. */
@@ -112,6 +112,11 @@ export class Brood {
     return outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
   }
 
+  /** Goes on with a run that failed, timed out or was cancelled, in a new run. A repeat gets the same new run. */
+  async retry(runId: string, options: RetryOptions = {}): Promise<Retry> {
+    return retryRun(await this.#transport, runId, options);
+  }
+
   /** Opens a root session, a lasting conversation, with its first message. HTTP only. */
   async start(message: string, { idempotencyKey, ...options }: StartOptions = {}): Promise<RunHandle> {
     const body = { message, ...options };
@@ -139,6 +144,9 @@ export class Brood {
 
   #overHttp(): Http {
     if (this.#http) return this.#http;
-    throw new BroodError('unsupported', 'A producer can only spawn, send and cancel. Use new Brood({ url, token }).');
+    throw new BroodError(
+      'unsupported',
+      'A producer can only spawn, send, cancel and retry. Use new Brood({ url, token }).',
+    );
   }
 }

@@ -1,7 +1,7 @@
-import type { RunView, SpawnReceipt, TreeEvent } from '@brood/shared';
+import type { RetryReceipt, RunView, SpawnReceipt, TreeEvent } from '@brood/shared';
 import { BroodError, RunError } from './errors.ts';
 import type { Tracker, Transport } from './transport.ts';
-import type { Abortable, Done, SendOptions, SendReceipt, SpawnRequest, TypedSchema } from './types.ts';
+import type { Abortable, Done, RetryOptions, SendOptions, SendReceipt, SpawnRequest, TypedSchema } from './types.ts';
 
 type OutputSchema<Output> = SpawnRequest<Output>['outputSchema'];
 
@@ -80,6 +80,23 @@ export class RunHandle<Output = unknown> {
   cancel(): Promise<RunView> {
     return this.#transport.cancel(this.runId);
   }
+
+  /** Goes on with a run that failed, timed out or was cancelled, in a new run. A repeat gets the same new run. */
+  retry(options: RetryOptions = {}): Promise<Retry<Output>> {
+    return retryRun(this.#transport, this.runId, options, this.#schema);
+  }
 }
+
+export async function retryRun<Output>(
+  transport: Transport,
+  runId: string,
+  options: RetryOptions,
+  schema?: OutputSchema<Output>,
+): Promise<Retry<Output>> {
+  const { receipt, tracker } = await transport.retry(runId, options);
+  return Object.assign(new RunHandle(transport, tracker, schema), { receipt });
+}
+
+export type Retry<Output = unknown> = RunHandle<Output> & { readonly receipt: RetryReceipt };
 
 export type Spawned<Output = unknown> = RunHandle<Output> & { readonly receipt: SpawnReceipt };

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunView, SpawnReceipt, TreeEvent } from '@brood/shared';
+import type { RetryReceipt, RunView, SpawnReceipt, TreeEvent } from '@brood/shared';
 import type { Http } from './http.ts';
 import { hasEnded, runEvent, type Tracker, type Transport } from './transport.ts';
 
@@ -18,6 +18,10 @@ export const httpTransport = (http: Http): Transport => ({
   },
   send: (key, body, idempotencyKey) => http.request('POST', `${sessionPath(key)}/messages`, { body, idempotencyKey }),
   cancel: (runId) => http.request('POST', `${runPath(runId)}/cancel`),
+  async retry(runId, body) {
+    const receipt = await http.request<RetryReceipt>('POST', `${runPath(runId)}/retry`, { body });
+    return { receipt, tracker: httpTracker(http, receipt.runId, receipt.sessionKey) };
+  },
   close: () => http.close(),
 });
 

@@ -1,5 +1,5 @@
-export type { RunSummary, RunView, SpawnReceipt, TreeEvent, Usage } from '@brood/shared';
+export type { RetryReceipt, RunSummary, RunView, SpawnReceipt, TreeEvent, Usage } from '@brood/shared';
 export { Brood, type BroodOptions, type MapOptions, type MapProgress } from './brood.ts';
 export { BroodError, MapError, RefusedError, RunError } from './errors.ts';
-export type { RunHandle, Spawned } from './handle.ts';
-export type { Done, SendOptions, SendReceipt, SpawnRequest, StartOptions, TypedSchema } from './types.ts';
+export type { Retry, RunHandle, Spawned } from './handle.ts';
+export type { Done, RetryOptions, SendOptions, SendReceipt, SpawnRequest, StartOptions, TypedSchema } from './types.ts';

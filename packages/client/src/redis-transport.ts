@@ -3,15 +3,16 @@
 // request, in whatever process, finds the same result.
 import { createHash, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { Refusal, RunView, SpawnReceipt } from '@brood/shared';
+import type { Refusal, RetryReceipt, RunView, SpawnReceipt } from '@brood/shared';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { BroodError, RefusedError } from './errors.ts';
 import { either, pause } from './retry.ts';
-import { runEvent, type Transport } from './transport.ts';
+import { runEvent, type Tracker, type Transport } from './transport.ts';
 import type { SendReceipt } from './types.ts';
 
 const SPAWN_QUEUE = 'brood-spawn';
+const RESULT_QUEUE_PREFIX = 'brood-result-';
 const RECONNECT_MS = 250;
 /** Polls come a tenth of the time waited so far apart, within these bounds. One connection then serves any number of runs. */
 const POLL_MS = { min: 2, max: 1000 };
@@ -38,7 +39,7 @@ export class RedisTransport implements Transport {
 
   async spawn(body: Record<string, unknown>, callersKey?: string) {
     const key = callersKey || randomUUID();
-    const queue = `brood-result-${createHash('sha256').update(key).digest('hex').slice(0, 32)}`;
+    const queue = `${RESULT_QUEUE_PREFIX}${createHash('sha256').update(key).digest('hex').slice(0, 32)}`;
     const comesToUs = !body.deliverTo && body.expectsCompletionMessage !== false;
     const keepMs = callersKey ? KEEP_MS.callersKey : KEEP_MS.ownKey;
 
@@ -56,8 +57,20 @@ export class RedisTransport implements Transport {
     });
 
     const { runId, childSessionKey: sessionKey } = receipt;
+    return { receipt, tracker: this.#tracker(runId, sessionKey, comesToUs ? queue : undefined, keepMs) };
+  }
+
+  /** Its result comes on the queue of its first attempt. */
+  async retry(retryOf: string, body: object) {
+    const receipt = await this.#ask<RetryReceipt>('retry', { ...body, runId: retryOf }, randomUUID());
+    const { runId, sessionKey, deliverTo: to } = receipt;
+    const queue = to && 'queue' in to && to.queue.startsWith(RESULT_QUEUE_PREFIX) ? to.queue : undefined;
+    return { receipt, tracker: this.#tracker(runId, sessionKey, queue, KEEP_MS.callersKey) };
+  }
+
+  #tracker(runId: string, sessionKey: string, queue: string | undefined, keepMs: number): Tracker {
     const deliveries = (signal?: AbortSignal) => {
-      if (comesToUs) return this.#deliveries(queue, runId, keepMs, signal);
+      if (queue) return this.#deliveries(queue, runId, keepMs, signal);
       throw new BroodError(
         'unsupported',
         'Over Redis, a run cannot be followed if its result goes elsewhere or nowhere.',
@@ -71,7 +84,7 @@ export class RedisTransport implements Transport {
     async function* events(signal?: AbortSignal) {
       for await (const run of deliveries(signal)) yield runEvent(run);
     }
-    return { receipt, tracker: { runId, sessionKey, ended, events } };
+    return { runId, sessionKey, ended, events };
   }
 
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt> {

@@ -1,4 +1,4 @@
-import type { RunView, SpawnReceipt, TreeEvent } from '@brood/shared';
+import type { RetryReceipt, RunView, SpawnReceipt, TreeEvent } from '@brood/shared';
 import type { SendReceipt } from './types.ts';
 
 /** One run, as a transport can follow it. */
@@ -17,6 +17,7 @@ export interface Transport {
   spawn(body: Record<string, unknown>, key?: string): Promise<{ receipt: SpawnReceipt; tracker: Tracker }>;
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt>;
   cancel(runId: string): Promise<RunView>;
+  retry(runId: string, body: object): Promise<{ receipt: RetryReceipt; tracker: Tracker }>;
   close(): void;
 }
 

@@ -48,6 +48,9 @@ export interface SendOptions extends RunSettings, Prioritized, Delivered, Idempo
 
 export interface StartOptions extends SendOptions, Pick<SpawnArgs, 'agentId' | 'label' | 'group'> {}
 
+/** A `budget` takes the place of the run's own, and counts what its earlier attempts have spent. */
+export interface RetryOptions extends Pick<SpawnArgs, 'budget'>, Prioritized {}
+
 export interface SendReceipt {
   sessionKey: string;
   /** The run that will read the message: one under way, or a new one. */

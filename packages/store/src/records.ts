@@ -10,6 +10,7 @@ import {
   type Once,
   type Outbound,
   own,
+  ownAccount,
   type Project,
   type Run,
   type RunView,
@@ -103,7 +104,7 @@ export class Records {
     return new Map((await this.runs(ids)).map((run) => [run.id, run]));
   }
 
-  /** Like `runsById`, but a final run is taken as this process last wrote it. Only its delivery can have changed since. */
+  /** Like `runsById`, but a final run is taken as this process last wrote it. Its result cannot have changed since. */
   async results(ids: readonly string[]): Promise<Map<string, Run>> {
     const remembered = ids.map((id) => this.#recent.runs.peek(id));
     if (!remembered.every((run): run is Run => run !== undefined && isFinal(run))) return this.runsById(ids);
@@ -113,8 +114,9 @@ export class Records {
   /** A run as the outside sees it, with what its tree has used if it is at the top of one, and its worktree so far. */
   async view(run: Run): Promise<RunView> {
     const view = runView(run);
+    const account = ownAccount(run);
     const [ledger, session] = await Promise.all([
-      run.spec.accounts.at(-1)?.id === run.id ? this.ledger(run.id) : undefined,
+      account && this.ledger(account.id),
       run.spec.origin === 'spawn' && !view.worktree ? this.session(run.spec.sessionKey) : undefined,
     ]);
     const checkout = session?.worktree && 'checkout' in session.worktree ? session.worktree.checkout : undefined;

@@ -30,6 +30,7 @@ import { FactFinder } from './facts.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './messages.ts';
 import { type AtMostOnce, atMostOnce, type OnceOptions } from './once.ts';
 import { addProject, orderWorktree, removeProject } from './projects.ts';
+import { retry } from './retrying.ts';
 import { remove, reset, updateSession } from './sessions.ts';
 import { spawnAs, spawnFromOutside } from './spawning.ts';
 import type { Call } from './tools/call.ts';
@@ -158,6 +159,8 @@ export class Admission {
         return openClientSession(this.#context, once, principal, action.project);
       case 'cancel':
         return this.#cancel(once, principal, action.runId);
+      case 'retry':
+        return once((change) => retry(store, this.canceller, change, principal, action.runId, body));
       case 'callTool':
         return chosen
           ? this.#keyedToolCall(once, { key: stored, keepMs }, principal, action)

@@ -64,10 +64,10 @@ export async function sessionOrMain(
 }
 
 /** Refuses now what could only fail once it had been queued. */
-async function checkRunnable(
+export async function checkRunnable(
   change: Change,
   session: Session,
-  { authority, settings, budget }: Message,
+  { authority, settings, budget }: Pick<Message, 'authority' | 'settings' | 'budget'>,
 ): Promise<void> {
   const { config } = change;
   const { principal } = authority;
@@ -95,6 +95,12 @@ async function checkRunnable(
   if (unpriced) refuse(unpricedRefusal(unpriced));
 }
 
+export function occupyBacklog(change: Change, principalId: string, backlog: number): void {
+  const max = change.config.principals.maxBacklog;
+  if (backlog >= max) refuse(backlogObjection(max));
+  change.add({ type: 'expectBacklog', principalId, max });
+}
+
 async function deliver(store: Store, change: Change, session: Session, message: Message, asked: QueueMode | undefined) {
   const principalId = message.authority.principal.id;
   const [addressee, backlog] = await Promise.all([
@@ -106,11 +112,7 @@ async function deliver(store: Store, change: Change, session: Session, message: 
   if (mode === 'interrupt') addressee.streamed = await store.streamed.of(addressee.open.map(({ run }) => run));
   const { run, disposition } = sendMessage(change, addressee, message, mode);
   // A message that joins a run adds nothing to the backlog, and may be what lets that run end.
-  if (!session.open.includes(run.id)) {
-    const max = change.config.principals.maxBacklog;
-    if (backlog >= max) refuse(backlogObjection(max));
-    change.add({ type: 'expectBacklog', principalId, max });
-  }
+  if (!session.open.includes(run.id)) occupyBacklog(change, principalId, backlog);
   return { status: 'accepted', sessionKey: session.key, runId: run.id, targetDisposition: disposition };
 }
 

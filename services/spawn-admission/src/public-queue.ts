@@ -45,9 +45,12 @@ function actionOf({ name, data }: Job<unknown>): Action {
   if (Buffer.byteLength(text) > LIMITS.requestBytes)
     refuse(invalid('too_large', `data: is over ${LIMITS.requestBytes} bytes.`));
   if (name === 'spawn') return { type: 'spawn', body: data };
-  if (name === 'cancel') return { type: 'cancel', runId: parseOrRefuse(z.object({ runId: runIdSchema }), data).runId };
+  if (name === 'cancel' || name === 'retry') {
+    const { runId } = parseOrRefuse(z.object({ runId: runIdSchema }), data);
+    return name === 'cancel' ? { type: name, runId } : { type: name, runId, body: without(data, ['runId']) };
+  }
   if (name !== 'send')
-    return refuse(invalid('invalid_request', 'name: a job must be named "spawn", "send" or "cancel".'));
+    return refuse(invalid('invalid_request', 'name: a job must be named "spawn", "send", "cancel" or "retry".'));
   if ('channel' in data) {
     const { channel } = parseOrRefuse(z.object({ channel: shortText }), data);
     return { type: 'channelMessage', channel, body: without(data, ['channel']) };

@@ -2,28 +2,32 @@ import { resolve } from 'node:path';
 import { type Brood, RefusedError, type RunView, type Spawned } from '@brood/client';
 import { messageOf } from '@brood/shared';
 import pMap from 'p-map';
-import { type ClientFlags, connect } from '../connect.ts';
+import { type ClientFlags, connect, REQUESTS_AT_ONCE } from '../connect.ts';
 import { answerOf, problemOf } from '../follow.ts';
+import { latestAttempt, runOf } from '../lookup.ts';
 import { nameOf, readInput } from '../read-input.ts';
+import { retryRuns, runsIn } from '../retry-runs.ts';
 import { counted } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 import { type Entry, parseBatch } from './parse-batch.ts';
 
-/** Requests under way at once: enough to share Redis's disk syncs. It does not limit how many tasks run. */
-const REQUESTS_AT_ONCE = 32;
+const STOPPED = ['failed', 'timeout', 'cancelled'];
 
 interface Row {
   line: number;
   handle?: Spawned;
   refusal?: RefusedError;
+  /** The latest attempt, if the line's first run did not finish or has been waited for. */
   run?: RunView;
+  /** Why it could not be retried. */
+  notRetried?: string;
 }
 
 export async function spawnBatch(
   file: string,
   defaults: object,
-  flags: ClientFlags & { batch?: string; wait?: boolean },
+  flags: ClientFlags & { batch?: string; wait?: boolean; retry?: boolean },
 ) {
   const text = await readInput(file);
   let entries: Entry[];
@@ -39,13 +43,19 @@ export async function spawnBatch(
   console.error(
     `${counted(accepted.length, 'task')} accepted. A line that was spawned before keeps its run; --batch NAME starts afresh.`,
   );
-  if (flags.wait) await pMap(accepted, awaitRow(accepted.length), { concurrency: REQUESTS_AT_ONCE });
+  await findStopped(brood, accepted);
+  if (flags.retry) await retryStopped(brood, accepted);
+  if (flags.wait) await pMap(accepted, awaitRow(brood, accepted.length), { concurrency: REQUESTS_AT_ONCE });
 
   if (flags.json) printJson(rows.map(jsonOf));
   else printTable(['LINE', 'RUN', 'STATUS', 'DETAIL'], rows.map(cellsOf));
 
   if (accepted.length < rows.length) {
     console.error('A refusal stands for its line as written. To ask again, change it or give it an "idempotencyKey".');
+  }
+  const retryable = rows.filter((row) => isStopped(row) && !row.notRetried).length;
+  if (retryable > 0) {
+    console.error(`${counted(retryable, 'task')} did not finish. Add --retry to go on from where each stopped.`);
   }
   const failed = rows.filter(troubleOf);
   const [first] = failed;
@@ -61,15 +71,44 @@ async function spawnEntry(brood: Brood, { line, request }: Entry): Promise<Row> 
   }
 }
 
-function awaitRow(total: number): (row: Row) => Promise<void> {
+const isStopped = ({ run }: Row): boolean => STOPPED.includes(run?.status ?? '');
+
+/** A line's key always gives its first run. Listing the few that stopped is quicker than reading every one. */
+async function findStopped(brood: Brood, rows: Row[]): Promise<void> {
+  const stopped = new Map((await runsIn(brood, STOPPED)).map((run) => [run.runId, run]));
+  const find = async (row: Row) => {
+    const first = stopped.get(row.handle?.runId ?? '');
+    if (first) row.run = await latestAttempt(brood, first.retriedBy ?? first.runId);
+  };
+  await pMap(rows, find, { concurrency: REQUESTS_AT_ONCE });
+}
+
+async function retryStopped(brood: Brood, rows: Row[]): Promise<void> {
+  const stopped = rows.filter(isStopped);
+  const answers = await retryRuns(
+    brood,
+    stopped.flatMap(({ run }) => run ?? []),
+  );
+  const byRun = new Map(answers.map((answer) => [answer.retryOf, answer]));
+  const update = async (row: Row) => {
+    const answer = byRun.get(row.run?.runId ?? '');
+    if (answer?.status === 'accepted') row.run = await runOf(brood, answer.runId);
+    else row.notRetried = `run ${answer?.retryOf} cannot be retried: ${answer?.error}`;
+  };
+  await pMap(stopped, update, { concurrency: REQUESTS_AT_ONCE });
+  console.error(`${counted(stopped.filter(({ notRetried }) => !notRetried).length, 'task')} retried.`);
+}
+
+function awaitRow(brood: Brood, total: number): (row: Row) => Promise<void> {
   let ended = 0;
   return async (row) => {
-    row.run = await row.handle?.wait();
+    if (!row.run?.endedAt) row.run = await (row.run ? await brood.attach(row.run.runId) : row.handle)?.wait();
     console.error(`${++ended}/${total} line ${row.line} ${row.run?.status}`);
   };
 }
 
-const troubleOf = ({ refusal, run }: Row): string | undefined => refusal?.message ?? (run && problemOf(run));
+const troubleOf = ({ refusal, notRetried, run }: Row): string | undefined =>
+  refusal?.message ?? notRetried ?? (run?.endedAt === undefined ? undefined : problemOf(run));
 
 const jsonOf = ({ line, handle, refusal, run }: Row): object => ({
   line,
@@ -79,5 +118,10 @@ const jsonOf = ({ line, handle, refusal, run }: Row): object => ({
 function cellsOf(row: Row): string[] {
   const { line, handle, run } = row;
   const detail = troubleOf(row) ?? (run ? answerOf(run) : handle?.receipt.warning);
-  return [String(line), handle?.runId ?? '', run?.status ?? (handle ? 'accepted' : 'refused'), oneLine(detail ?? '')];
+  return [
+    String(line),
+    (run ?? handle)?.runId ?? '',
+    run?.status ?? (handle ? 'accepted' : 'refused'),
+    oneLine(detail ?? ''),
+  ];
 }

@@ -36,6 +36,8 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     Run: run.runId,
     Session: run.sessionKey,
     Parent: run.parentRunId,
+    'Retry of': run.retryOf,
+    Retry: run.retriedBy,
     Task: titleOf(run) === oneLine(run.task) ? undefined : run.task,
     Created: new Date(run.createdAt).toISOString(),
     Priority: run.priority ? String(run.priority) : undefined,

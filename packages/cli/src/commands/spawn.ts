@@ -18,6 +18,7 @@ interface Flags extends ClientFlags, TaskFlags {
   schema?: string;
   deny?: string[];
   wait?: boolean;
+  retry?: boolean;
 }
 
 export async function spawn(task: string | undefined, flags: Flags): Promise<void> {
@@ -25,6 +26,7 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
   const fields = await spawnFields(flags);
   if (task === undefined) return (await import('../batch/spawn-batch.ts')).spawnBatch(flags.from ?? '', fields, flags);
   if (flags.batch) throw new Error('--batch goes with --from; for one task, use --key');
+  if (flags.retry) throw new Error('--retry goes with --from; for one task, use `brood retry RUN`');
 
   const request = { ...fields, task: await messageFrom(task), idempotencyKey: flags.key };
   const handle = await (await connect(flags)).spawn(request);

@@ -3,7 +3,8 @@ import { asClient, configOption, dollars, examples, jsonOption, list, RUN, whole
 
 const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', 'cancelled'];
 
-const priorityOption = () => new Option('--priority <n>', 'lower goes first (default: 0)').argParser(wholeNumber(0));
+const priorityOption = (byDefault = '0') =>
+  new Option('--priority <n>', `lower goes first (default: ${byDefault})`).argParser(wholeNumber(0));
 
 /** For a command that starts work. */
 const starting = (command: Command) =>
@@ -47,6 +48,7 @@ export function addStartingCommands(program: Command): void {
     .argument('[task]', 'what to do; "-" reads standard input')
     .option('--from <file>', 'a batch: one JSON spawn a line, with these options as defaults')
     .option('--batch <name>', "with --from: lines are spawned once per name (default: the file's path)")
+    .option('--retry', 'with --from: retry the lines that did not finish')
     .addOption(new Option('--key <key>', 'an idempotency key: a repeat gets the same run').conflicts('from'))
     .option('--worktree', 'give it a git worktree and branch of its own')
     .option('--project <id>', 'the same, in this registered repository')
@@ -80,6 +82,20 @@ export function addStartingCommands(program: Command): void {
     .argument('<run...>', RUN)
     .addHelpText(...examples('brood cancel 3f2a', 'brood cancel $(brood ls --status queued | cut -f1)'))
     .action(async (runs, flags) => (await import('../commands/cancel.ts')).cancel(runs, flags));
+
+  asClient(program.command('retry'))
+    .description('go on with runs that did not finish, from their last finished step')
+    .argument('[run...]', RUN)
+    .option('--all', 'every run that failed or timed out, and has not been retried')
+    .addOption(new Option('-s, --status <status>', 'all of these instead').choices(['failed', 'timeout', 'cancelled']))
+    .option('-a, --agent <id>', "all of this agent's")
+    .option('--tree <run>', "all in this run's tree")
+    .addOption(priorityOption("the run's own"))
+    .option('--max-tokens <n>', 'a new budget, which counts what has been spent', wholeNumber(1))
+    .option('--max-usd <amount>', 'the same, in dollars', dollars)
+    .option('-w, --wait', 'with one run: wait, and print the result; Ctrl-C cancels')
+    .addHelpText(...examples('brood retry last --wait', 'brood retry --status failed --agent reviewer'))
+    .action(async (runs, flags) => (await import('../commands/retry.ts')).retry(runs, flags));
 }
 
 export function addReadingCommands(program: Command): void {

@@ -14,6 +14,7 @@ export type Action =
   | { type: 'send'; sessionKey: string; body: unknown }
   | { type: 'channelMessage'; channel: string; body: unknown }
   | { type: 'cancel'; runId: string }
+  | { type: 'retry'; runId: string; body: unknown }
   | { type: 'addProject'; body: unknown }
   | { type: 'removeProject'; id: string }
   | { type: 'orderWorktree'; sessionKey: string; order: 'remove' | 'restore' }

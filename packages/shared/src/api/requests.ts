@@ -79,6 +79,8 @@ export const sendSchema = z.strictObject({
   ...delivery,
 });
 
+export const retrySchema = z.strictObject({ budget: budgetSchema.optional(), priority }).prefault({});
+
 export const channelMessageSchema = z.strictObject({
   message: messageText,
   sender: z.preprocess(

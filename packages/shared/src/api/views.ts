@@ -1,11 +1,20 @@
 // Records as the outside sees them.
 import type { Budget } from '../config/schema.ts';
 import type { Scope } from '../records/authority.ts';
-import { isEnded, type Run, type RunStatus, treeIdOf, type Wait, type WorktreeReport } from '../records/run.ts';
+import {
+  isEnded,
+  ownAccount,
+  type Run,
+  type RunStatus,
+  treeIdOf,
+  type Wait,
+  type WorktreeReport,
+} from '../records/run.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
 import { type Entry, textOf, toolCallsOf } from '../records/transcript.ts';
 import type { Usage } from '../records/usage.ts';
 import { abridge } from '../text.ts';
+import type { DeliverTo } from './deliver-to.ts';
 
 const TASK_PREVIEW_CHARS = 200;
 
@@ -37,6 +46,8 @@ export interface RunSummary {
   taskName?: string;
   groupId?: string;
   priority?: number;
+  retryOf?: string;
+  retriedBy?: string;
   /** Its beginning; the session's history has all of it. */
   task: string;
   status: RunStatus;
@@ -73,7 +84,7 @@ const waitView = (wait: Wait, owed: number): WaitView =>
 export function runSummary(run: Run): RunSummary {
   const { spec, state, progress, delivery } = run;
   const parent = spec.requester.kind === 'session' ? spec.requester : undefined;
-  const account = spec.accounts.at(-1);
+  const account = ownAccount(run);
   return {
     runId: run.id,
     sessionKey: spec.sessionKey,
@@ -85,13 +96,15 @@ export function runSummary(run: Run): RunSummary {
     taskName: spec.taskName,
     groupId: spec.groupId,
     priority: spec.priority,
+    retryOf: spec.retryOf,
+    retriedBy: progress.retriedBy,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: state.status,
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
     wait: state.status === 'waiting' ? waitView(state.wait, progress.owed) : undefined,
     ...('error' in state && { code: state.code, error: state.error }),
     usage: progress.usage,
-    budget: account?.id === run.id ? { tokens: account.tokens, usd: account.usd } : undefined,
+    budget: account && { tokens: account.tokens, usd: account.usd },
     deliveryStatus: delivery.status,
     deliveryError: delivery.error,
     createdAt: spec.createdAt,
@@ -111,6 +124,17 @@ export function runResult({ state, progress: { answer, draft, structured, harnes
 }
 
 export const runView = (run: Run): RunView => ({ ...runSummary(run), ...runResult(run) });
+
+export interface RetryReceipt {
+  status: 'accepted';
+  runId: string;
+  sessionKey: string;
+  retryOf: string;
+  deliverTo?: DeliverTo;
+  /** The run had been retried before, and this is that retry. */
+  repeated?: true;
+  note?: string;
+}
 
 export interface SessionView {
   sessionKey: string;

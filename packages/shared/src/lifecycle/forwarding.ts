@@ -3,7 +3,7 @@
 import { LIMITS } from '../limits.ts';
 import { type Authority, sameAuthority } from '../records/authority.ts';
 import type { Mail } from '../records/mail.ts';
-import { type Account, isEnded, type Run } from '../records/run.ts';
+import { type Account, isEnded, ownAccount, type Run } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
 import { cut } from '../text.ts';
 import { settleDelivery } from './announcing.ts';
@@ -78,7 +78,7 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
       if (mail.kind === 'result') settleDelivery(change, child, { status: 'failed', error });
       continue;
     }
-    const accounts = child.spec.accounts.filter(({ id }) => id !== child.id);
+    const accounts = child.spec.accounts.filter((account) => account !== ownAccount(child));
     const { authority, priority } = (addressee ?? child).spec;
     const receiver = receiverFor(session, authority, accounts, priority);
     noteProgress(change, receiver, { owed: change.run(receiver).progress.owed + (mail.kind === 'result' ? 1 : 0) });

@@ -8,6 +8,7 @@ export * from './messaging.ts';
 export * from './opening.ts';
 export * from './receiving.ts';
 export * from './retiring.ts';
+export * from './retrying.ts';
 export * from './running.ts';
 export * from './stopping.ts';
 export * from './tool-jobs.ts';

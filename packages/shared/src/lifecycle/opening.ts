@@ -1,5 +1,6 @@
 // How sessions and runs come to be.
 import { cappedTimeout } from '../config/agents.ts';
+import type { Config } from '../config/config.ts';
 import type { Budget } from '../config/schema.ts';
 import type { Account, Progress, Run, RunSpec } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
@@ -42,6 +43,12 @@ export type RunDraft = Pick<RunSpec, 'origin' | 'task' | 'requester' | 'authorit
     next?: boolean;
   };
 
+/** The caps that were asked for, within the operator's. */
+export function treeAccount({ budgets: { tree } }: Config, id: string, budget: Budget | undefined): Account {
+  const lower = (a?: number, b?: number) => (a === undefined || b === undefined ? (a ?? b) : Math.min(a, b));
+  return { id, tokens: lower(tree.tokens, budget?.tokens), usd: lower(tree.usd, budget?.usd) };
+}
+
 function accountsFor(
   change: Change,
   id: string,
@@ -49,9 +56,7 @@ function accountsFor(
   budget: Budget | undefined,
 ): Account[] {
   if (inherited) return budget ? [...inherited, { id, ...budget }] : inherited;
-  const { tokens, usd } = change.config.budgets.tree;
-  const lower = (a?: number, b?: number) => (a === undefined || b === undefined ? (a ?? b) : Math.min(a, b));
-  return [{ id, tokens: lower(tokens, budget?.tokens), usd: lower(usd, budget?.usd) }];
+  return [treeAccount(change.config, id, budget)];
 }
 
 /** Admits a run and queues its first turn. */

@@ -1,4 +1,5 @@
 // The course of a turn on an executor: start, steps, and leaving it unfinished.
+import { retryNotice } from '../prompt/retry.ts';
 import { isPrivate, type Mail } from '../records/mail.ts';
 import type { Progress, Run, RunState, TurnClock } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
@@ -71,7 +72,8 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
   }
 
   const unasked = state.after ? state.after.for === 'results' && !state.after.yielded : spec.origin === 'results';
-  const privateTurn = unasked && inbox.length > 0 && inbox.every(isPrivate);
+  const continues = progress.startedAt === undefined ? spec.continues : undefined;
+  const privateTurn = continues ? continues === 'private' : unasked && inbox.length > 0 && inbox.every(isPrivate);
   const asked = state.after?.for === 'results' && state.after.yielded;
   start({ spentMs: 0, modelCalls: 0, ...(asked && { asked }), ...(privateTurn && { private: true }) });
   appendPendingMarks(change, session, run);
@@ -82,7 +84,8 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
   }
   if (progress.startedAt !== undefined) return;
   noteProgress(change, run, { startedAt: change.now });
-  if (spec.origin === 'results') return;
+  if (continues) append(change, session, run, retryNotice(session, run));
+  if (continues || spec.origin === 'results') return;
   const kind = spec.origin === 'spawn' ? 'task' : 'message';
   append(change, session, run, { role: 'user', kind, text: spec.task, context: spec.briefing, from: spec.from });
 }

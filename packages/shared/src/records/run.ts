@@ -72,6 +72,13 @@ export interface RunSpec {
   settings?: ModelSettings;
   /** As in BullMQ, lower goes first, and absent is 0. Its descendants inherit it. */
   priority?: number;
+  /** Its spawn had files attached. */
+  hasAttachments?: true;
+  retryOf?: string;
+  /** The run that a retry, and any retries before it, go back to. */
+  firstAttempt?: { id: string; createdAt: number };
+  /** A retry whose request is in the transcript already, and the kind of turn that it goes on with. */
+  continues?: 'public' | 'private';
   /** 0: none. */
   timeoutSeconds: number;
   /** The tree's account, then that of each budgeted subtree it is in. */
@@ -118,6 +125,8 @@ export type Ended = Outcome & {
   endedAt: number;
   /** Results and messages that still come for it start a new run in its session. */
   handsOn?: true;
+  /** It was stopped in a private turn. */
+  private?: true;
   /** Its worktree is being saved, and its result follows that. */
   saving?: true;
   worktree?: WorktreeReport;
@@ -174,6 +183,7 @@ export interface Progress {
   /** The others who have steered it. */
   participants?: Authority[];
   structured?: { value: unknown } | { error: string; attempts: number };
+  retriedBy?: string;
 }
 
 export interface Delivery {
@@ -203,6 +213,12 @@ export const isPaused = ({ state }: Run): boolean => state.status === 'waiting' 
 export function controllersOf({ spec: { ancestors, requester } }: Run): string[] {
   const outsideTree = requester.kind === 'session' && !ancestors.includes(requester.sessionKey);
   return outsideTree ? [...ancestors, requester.sessionKey] : ancestors;
+}
+
+/** The account that begins at this run, if one does. A retry has that of its first attempt. */
+export function ownAccount({ id, spec: { accounts, firstAttempt } }: Run): Account | undefined {
+  const account = accounts.at(-1);
+  return account?.id === (firstAttempt?.id ?? id) ? account : undefined;
 }
 
 export const treeIdOf = (run: Run): string => run.spec.accounts[0]?.id ?? run.id;

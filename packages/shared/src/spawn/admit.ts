@@ -180,6 +180,7 @@ export function admitSpawn(
     groupId: groupOf(request),
     slot: slot?.counter,
     cleanup,
+    hasAttachments: attachments && true,
     outputSchema: args.outputSchema,
     authority,
     priority: request.priority ?? parent?.run?.spec.priority,

@@ -1,5 +1,7 @@
 // The caps on spawning. Each is checked here to explain a refusal, and again by the commit, which is what makes it hold.
 
+import type { Agent } from '../config/agents.ts';
+import type { Config } from '../config/config.ts';
 import type { Change } from '../lifecycle/change.ts';
 import { type Run, treeIdOf } from '../records/run.ts';
 import { barred, type Rule } from './objection.ts';
@@ -14,38 +16,40 @@ interface Cap {
   advice: string;
 }
 
+/** The cap on a session's unfinished children, or with a group, on that group's. */
+export function capOfSlot({ tools }: Config, spawner: Agent, groupId: string | undefined): Cap {
+  if (groupId === undefined) {
+    return {
+      counter: CHILDREN_COUNTER,
+      max: spawner.subagents.maxChildrenPerAgent,
+      setting: 'subagents.maxChildrenPerAgent',
+      code: 'max_children',
+      counts: 'unfinished children of this session',
+      advice: 'Wait for one to finish, or cancel one.',
+    };
+  }
+  return {
+    counter: groupCounters(groupId).open,
+    max: tools.swarm.maxChildrenPerGroup,
+    setting: 'tools.swarm.maxChildrenPerGroup',
+    code: 'max_group_children',
+    counts: 'unfinished collectors in this group',
+    advice: 'Wait for some with agents_wait.',
+  };
+}
+
 /** The parent's counters that this spawn raises. The first falls again when the child ends. */
 export function capsOn(request: Asking): Cap[] {
   const { parent, config } = request;
   if (!parent) return [];
   const groupId = groupOf(request);
-  if (groupId === undefined) {
-    const max = parent.agent.subagents.maxChildrenPerAgent;
-    return [
-      {
-        counter: CHILDREN_COUNTER,
-        max,
-        setting: 'subagents.maxChildrenPerAgent',
-        code: 'max_children',
-        counts: 'unfinished children of this session',
-        advice: 'Wait for one to finish, or cancel one.',
-      },
-    ];
-  }
-  const { open, total } = groupCounters(groupId);
-  const { maxChildrenPerGroup, maxTotalPerGroup } = config.tools.swarm;
+  const slot = capOfSlot(config, parent.agent, groupId);
+  if (groupId === undefined) return [slot];
   return [
+    slot,
     {
-      counter: open,
-      max: maxChildrenPerGroup,
-      setting: 'tools.swarm.maxChildrenPerGroup',
-      code: 'max_group_children',
-      counts: 'unfinished collectors in this group',
-      advice: 'Wait for some with agents_wait.',
-    },
-    {
-      counter: total,
-      max: maxTotalPerGroup,
+      counter: groupCounters(groupId).total,
+      max: config.tools.swarm.maxTotalPerGroup,
       setting: 'tools.swarm.maxTotalPerGroup',
       code: 'max_group_total',
       counts: 'collectors in this group in all',
@@ -53,6 +57,9 @@ export function capsOn(request: Asking): Cap[] {
     },
   ];
 }
+
+export const capReached = ({ code, max, counts, setting, advice }: Cap) =>
+  barred(code, `There are ${max} ${counts}, the limit of ${setting}. ${advice}`);
 
 export const treeSpawnsObjection = (max: number) =>
   barred(
@@ -66,9 +73,7 @@ export const backlogObjection = (max: number) =>
 export const CAP_RULES: Rule[] = [
   (request) => {
     const full = capsOn(request).find(({ counter, max }) => request.facts.count(counter) >= max);
-    return (
-      full && barred(full.code, `There are ${full.max} ${full.counts}, the limit of ${full.setting}. ${full.advice}`)
-    );
+    return full && capReached(full);
   },
   ({ parent, facts, config: { budgets } }) =>
     parent?.run && facts.treeSpawns >= budgets.tree.spawns && treeSpawnsObjection(budgets.tree.spawns),

@@ -51,7 +51,10 @@ function operationOf(route: Route): object {
         .replace(/\W+(\w)/g, (gap, letter) => (gap.includes(':') ? 'By' : '') + letter.toUpperCase()),
     summary,
     parameters: parametersOf(route),
-    requestBody: body && { required: true, content: json(embedded(z.toJSONSchema(body, OPTIONS))) },
+    requestBody: body && {
+      required: !body.safeParse(undefined).success,
+      content: json(embedded(z.toJSONSchema(body, OPTIONS))),
+    },
     responses: {
       [status]: { description: 'Success', content },
       default: { description: 'A refusal', content: json({ $ref: uri('Refusal') }) },

@@ -1,5 +1,13 @@
 // What the routes answer, as schemas. They only describe: nothing is validated against them at run time.
-import { RUN_STATUSES, type RunResult, type RunSummary, SCOPES, type SessionView } from '@brood/shared';
+import {
+  deliverToSchema,
+  type RetryReceipt,
+  RUN_STATUSES,
+  type RunResult,
+  type RunSummary,
+  SCOPES,
+  type SessionView,
+} from '@brood/shared';
 import { z } from 'zod';
 
 /** Names a schema, so that it is described once. */
@@ -34,6 +42,8 @@ const summaryShape = {
   taskName: text.optional(),
   groupId: text.optional(),
   priority: count.optional(),
+  retryOf: text.optional(),
+  retriedBy: text.optional(),
   task: text.describe("Its beginning; the session's history has all of it"),
   status: z.enum(RUN_STATUSES),
   waitingFor: z.enum(['results', 'message', 'calls']).optional(),
@@ -132,6 +142,15 @@ const receipt = accepted.extend({
   sessionUrl: text.optional(),
 });
 
+const retryShape = {
+  ...accepted.shape,
+  sessionKey: text,
+  retryOf: text,
+  deliverTo: deliverToSchema.optional(),
+  repeated: z.literal(true).optional().describe('The run had been retried before, and this is that retry'),
+  note: text.optional(),
+} satisfies ShapeOf<RetryReceipt>;
+
 const principal = z.object({ id: text, scopes: z.array(z.enum(SCOPES)) });
 const token = named(
   'Token',
@@ -196,6 +215,7 @@ export const RESPONSES: Record<string, z.ZodType> = {
   'get /v1/runs': named('RunPage', z.object({ runs: z.array(summary), nextCursor })),
   'get /v1/runs/:id': run,
   'post /v1/runs/:id/cancel': run,
+  'post /v1/runs/:id/retry': named('RetryReceipt', z.object(retryShape)),
   'post /v1/runs/:id/delivery/retry': named('Accepted', accepted),
   'post /v1/sessions': named('CreatedSession', z.object({ sessionKey: text, runId: text.optional() })),
   'get /v1/sessions': named('SessionPage', z.object({ sessions: z.array(session), nextCursor })),

@@ -7,6 +7,7 @@ import {
   type Run,
   refuse,
   retentionMs,
+  retrySchema,
   runSummary,
   spawnEnvelopeSchema,
   spawnSchema,
@@ -86,6 +87,17 @@ export const runRoutes: Route[] = [
     path: '/v1/runs/:id/cancel',
     summary: 'Cancel a run and its descendants',
     handle: (exchange) => askAdmission(exchange, { type: 'cancel', runId: exchange.request.params.id ?? '' }),
+  },
+  {
+    method: 'post',
+    path: '/v1/runs/:id/retry',
+    summary: 'Go on with a run that did not finish, in a new run',
+    body: retrySchema,
+    status: 202,
+    handle(exchange) {
+      const { params, body } = exchange.request;
+      return askAdmission(exchange, { type: 'retry', runId: params.id ?? '', body });
+    },
   },
   {
     method: 'post',

@@ -37,6 +37,8 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
   return orRefusal(call, async () => {
     const args = argumentsOrRefuse(SESSION_TOOLS.sessions_yield.parameters, argumentsOf(call));
     if (!others.every(isReceipt)) return { results: [jsonResult(call, DEFERRED)] };
+    // A child that was retried meanwhile is owed again, which only a commit can show.
+    if (turn.run.progress.owed === 0) await turn.flush();
     const { owed } = turn.run.progress;
     if (equipment.hasLiveProcesses) {
       refuse(

@@ -66,9 +66,11 @@ export class Targets {
     if (handle === 'last') return (ownChildren.length > 0 ? ownChildren : listed).slice(-1);
     const ofSession = listed.filter(({ spec }) => spec.sessionKey === handle);
     if (ofSession.length > 0) return [ofSession.find(({ state }) => !isEnded(state)) ?? (ofSession.at(-1) as Run)];
-    const exact = listed.filter(({ spec }) => spec.taskName === handle);
+    // A name goes with a task to its retry.
+    const latest = listed.filter(({ progress }) => !progress.retriedBy);
+    const exact = latest.filter(({ spec }) => spec.taskName === handle);
     const named = this.#preferRecent(
-      exact.length > 0 ? exact : listed.filter(({ spec }) => spec.taskName?.startsWith(handle)),
+      exact.length > 0 ? exact : latest.filter(({ spec }) => spec.taskName?.startsWith(handle)),
     );
     return named.length > 1 ? refuseAmbiguous(handle, named, listed) : named;
   }
