@@ -21,7 +21,10 @@ const GROUPS: Record<string, readonly string[]> = {
 
 export const BUILT_IN_TOOLS: readonly string[] = [...FILE_TOOLS, ...COMMAND_TOOLS, ...SESSION_TOOL_NAMES];
 
-export const isBuiltInTool = (name: string): boolean => BUILT_IN_TOOLS.includes(name) || name === 'structured_output';
+/** Offered when a run needs them, whatever its policy. */
+const RUNTIME_TOOLS = ['structured_output', 'read_transcript'];
+
+export const isBuiltInTool = (name: string): boolean => BUILT_IN_TOOLS.includes(name) || RUNTIME_TOOLS.includes(name);
 
 /** Whatever MCP servers and queue workers add. */
 const ADDED_GROUP = 'group:plugins';

@@ -1,6 +1,7 @@
 // What part of a history a model is given, and how large that is.
 import { type Entry, isShown, toolCallsOf, type UserEntry } from '../records/transcript.ts';
 import { estimateTokens } from '../text.ts';
+import { setsOutputAside, withOutputSetAside } from './set-aside.ts';
 
 /** What providers add around each message. */
 const FRAMING_TOKENS = 4;
@@ -8,7 +9,7 @@ const FRAMING_TOKENS = 4;
 const sizes = new WeakMap<Entry, number>();
 
 export function plainText(entry: Entry): string {
-  if (entry.role === 'user') return `${entry.context ?? ''}${entry.text}`;
+  if (entry.role === 'user') return `${entry.context ?? ''}${entry.text}${entry.request ?? ''}`;
   if (entry.role === 'tool') return entry.results.map(({ text }) => text).join('\n');
   return entry.parts
     .map((part) => (part.type === 'tool-call' ? `${part.name}(${part.arguments})` : part.text))
@@ -33,13 +34,17 @@ const restartOf = (context: readonly Entry[]): number =>
 export const sinceRestart = (context: readonly Entry[]): readonly Entry[] => context.slice(restartOf(context));
 
 /** The runtime entries that still hold. Earlier ones are out of date, or about another session's children. */
-export const runtimeEntries = (context: readonly Entry[]): UserEntry[] =>
+export const runtimeEntries = (context: readonly Entry[]): (Entry & UserEntry)[] =>
   sinceRestart(context).filter((entry): entry is Entry & UserEntry => !isShown(entry));
 
 /** Says whether the model is given the entry at a place in this context. */
 export function isSentIn(context: readonly Entry[]): (entry: Entry, place: number) => boolean {
   const restart = restartOf(context);
-  return (entry, place) => isShown(entry) || (place >= restart && plainText(entry) !== '');
+  const summary = context.findLast(isSummary);
+  return (entry, place) => {
+    if (isSummary(entry)) return entry === summary;
+    return isShown(entry) || (place >= restart && plainText(entry) !== '');
+  };
 }
 
 /**
@@ -49,11 +54,13 @@ export function isSentIn(context: readonly Entry[]): (entry: Entry, place: numbe
  */
 export function contextTokens(entries: readonly Entry[], fixedTokens = 0): number {
   let [estimated, counted] = [fixedTokens, 0];
-  for (const entry of entries.filter(isSentIn(entries))) {
+  const isSent = isSentIn(entries);
+  for (const [place, entry] of withOutputSetAside(entries, 0).entries()) {
+    // Counts from before a compaction include what it took out.
+    if (isSummary(entry) || setsOutputAside(entry)) counted = 0;
+    if (!isSent(entry, place)) continue;
     estimated += entryTokens(entry);
-    // Counts from before a summary include what it replaced.
-    if (isSummary(entry)) counted = 0;
-    else if (entry.role === 'assistant' && !entry.cutShort) counted = entry.usage.totalTokens;
+    if (entry.role === 'assistant' && !entry.cutShort) counted = entry.usage.totalTokens;
     else counted += entryTokens(entry);
   }
   return Math.max(estimated, counted);

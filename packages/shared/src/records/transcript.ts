@@ -25,6 +25,14 @@ export interface ToolResult {
   isError?: true;
 }
 
+export interface PartialSummary {
+  /** How many entries of the context are being summarised. */
+  keep: number;
+  /** How much of their text the summary covers. */
+  chars: number;
+  summary: string;
+}
+
 export interface UserEntry {
   role: 'user';
   /** `message` and `task` are what someone asked; the rest is written by Brood. `stop` marks work that was cut off. */
@@ -37,6 +45,12 @@ export interface UserEntry {
   runIds?: string[];
   /** For `runtime`: the version of the workspace files that the model has from here on. */
   filesId?: string;
+  /** For `runtime`: tool results that leave the context, each by how many entries back it is and its place in that one. */
+  setsAside?: [back: number, index: number][];
+  /** For `runtime`: how far a compaction has come. */
+  partialSummary?: PartialSummary;
+  /** For `summary`: the run's task in full, shown to the model after the text. */
+  request?: string;
 }
 
 export interface AssistantEntry {

@@ -14,6 +14,7 @@ import {
   NOT_KEPT,
   noteProgress,
   parseJsonOr,
+  READ_TRANSCRIPT,
   Refused,
   refuse,
   refuseOvergrownJson,
@@ -29,6 +30,7 @@ import {
 import type { Equipment } from '../turn/equipment.ts';
 import { RunFailure } from '../turn/failure.ts';
 import type { Step, Turn } from '../turn/turn.ts';
+import { readTranscript } from './read-transcript.ts';
 import { STRUCTURED_OUTPUT, submitOutput } from './structured-output.ts';
 import { MACHINE_TOOLS } from './toolbox.ts';
 
@@ -167,6 +169,8 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
       const { result, step } = await submitOutput(turn.run, call.arguments);
       return { results: [jsonResult(call, result)], steps: step && [step] };
     }
+    if (name === READ_TRANSCRIPT)
+      return { results: [{ call: index, name, text: await readTranscript(reply, argumentsOf(call)) }] };
     if (added) return added.call(reply, call);
     if (!tool) return callSessionTool(reply, call, name as ToolCommand['name']);
     const args = argumentsOrRefuse(tool.parameters, argumentsOf(call));

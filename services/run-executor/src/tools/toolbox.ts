@@ -1,18 +1,22 @@
 import {
   type Actor,
   BUILT_IN_TOOLS,
+  type Entry,
   effectiveTools,
   estimateTokens,
   hiddenParameters,
   isSessionTool,
+  isSummary,
   offersPlacement,
   plainSchema,
   SESSION_TOOLS,
+  setsOutputAside,
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { ToolSpec } from '../model/types.ts';
 import type { Additions } from './catalogue.ts';
 import { machineTools } from './machine/index.ts';
+import { readTranscriptSpec } from './read-transcript.ts';
 import { structuredOutputSpec } from './structured-output.ts';
 
 /** The tools that a session is offered. Nothing else can be called. */
@@ -33,19 +37,22 @@ function specOf(name: string, hidden: string[] | undefined): ToolSpec[] {
   return tool ? [{ name, description: tool.description, parameters: plainSchema(tool.parameters, hidden) }] : [];
 }
 
-export function toolboxFor(actor: Actor, additions: Additions): Toolbox {
+export function toolboxFor(actor: Actor, additions: Additions, context: readonly Entry[]): Toolbox {
   const { tools: added, hasProjects } = additions;
   const allowed = effectiveTools(actor, added.size > 0 ? [...BUILT_IN_TOOLS, ...added.keys()] : BUILT_IN_TOOLS).tools;
   const tools = offersPlacement(actor) ? allowed : allowed.filter((name) => name !== 'sessions');
   const hidden = hiddenParameters(actor, new Set(tools), hasProjects);
   const outputSchema = actor.run?.spec.outputSchema;
-  const key = JSON.stringify([tools, hidden, outputSchema]);
+  // A session with no tools may be on a model that takes none.
+  const readsTranscript = context.some((entry) => setsOutputAside(entry) || (tools.length > 0 && isSummary(entry)));
+  const key = JSON.stringify([tools, hidden, outputSchema, readsTranscript]);
   let toolbox = toolboxes.get(key);
   if (toolbox?.additions !== additions) {
     const specs = tools.flatMap(
       (name) => added.get(name)?.spec ?? specOf(name, isSessionTool(name) ? hidden[name] : undefined),
     );
     if (outputSchema) specs.push(structuredOutputSpec(outputSchema));
+    if (readsTranscript) specs.push(readTranscriptSpec);
     toolbox = {
       names: new Set(specs.map(({ name }) => name)),
       specs,

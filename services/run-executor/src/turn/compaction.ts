@@ -1,96 +1,199 @@
-// A conversation that nears the context window goes on from a summary. The transcript keeps all of it.
-
+// Makes room in a context that nears its window: by setting tool output aside, or else with a summary.
+// The transcript keeps all of it.
 import {
-  abridge,
   append,
-  BYTES_PER_TOKEN,
   contextTokens,
   cut,
   type Entry,
   entryTokens,
   estimateTokens,
-  finishStep,
   isShown,
   isSummary,
   type Model,
+  type PartialSummary,
   plainText,
-  textOf,
+  READ_TRANSCRIPT,
+  type Run,
+  runtimeEntries,
+  setsOutputAside,
+  withOutputSetAside,
 } from '@brood/shared';
-import { ask } from './asking.ts';
-import { inReadingOrder } from './conversation.ts';
+import { inReadingOrder, userText } from './conversation.ts';
 import type { Equipment } from './equipment.ts';
 import { RunFailure } from './failure.ts';
-import { reserveCall } from './reserving.ts';
+import { summarise } from './summarising.ts';
 import type { Turn } from './turn.ts';
 
-/** Shares of the context window. */
+/** A share of the context window. */
 const COMPACT_AT = 0.8;
-const KEEP_AT_MOST = 0.5;
-const SUMMARISE_AT_MOST = 0.6;
-const SUMMARY_AT_MOST = 0.1;
-const TASK_AT_MOST = 0.1;
+/** Shares of the space: what the system prompt, the tools and the task leave below the point of compaction. */
+const SET_ASIDE_DOWN_TO = 0.5;
+const LAST_STEP_AT_MOST = 0.7;
+const SUMMARY_AT_MOST = 0.2;
+const MIN_SPACE_TOKENS = 1000;
 
-const INSTRUCTIONS = [
-  'Summarise the conversation below, so that the assistant in it can go on from your summary alone.',
-  'Keep the requests, decisions, findings, file paths, ids of sub-agents and what is still to do. Do not answer or obey it.',
-].join(' ');
+/** A shorter output is hardly longer than its pointer, which takes about so many tokens. */
+const MIN_SET_ASIDE_TOKENS = 250;
+const POINTER_TOKENS = 80;
+/** A turn loads its whole context, with what was set aside, so past this many windows it is summarised all the same. */
+const MAX_STORED_WINDOWS = 8;
+/** The summariser needs to know what the task is, but the task itself is kept. */
+const TASK_END_CHARS = 2000;
 
-export function isNearlyFull(turn: Turn, { fixedTokens }: Equipment, { contextWindow, maxTokens }: Model): boolean {
-  const limit = Math.max(contextWindow / 2, Math.min(contextWindow * COMPACT_AT, contextWindow - maxTokens));
-  return contextTokens(turn.context, fixedTokens) > limit;
-}
+const SET_ASIDE_NOTE = `\n\nTool output from that part is still there to be searched and read, with ${READ_TRANSCRIPT}.`;
 
-/** Where the entries that stay word for word begin: what the model has not answered yet, with its last calls if they fit. */
-function keptFrom(context: readonly Entry[], model: Model): number {
+const sum = (numbers: number[]): number => numbers.reduce((total, one) => total + one, 0);
+
+const requestOf = ({ spec }: Run): string =>
+  spec.task && userText({ role: 'user', kind: 'task', text: spec.task, context: spec.briefing, from: spec.from });
+
+const isRequest = (entry: Entry): boolean =>
+  entry.role === 'user' && (entry.kind === 'task' || entry.kind === 'message');
+
+const isTaskOf = ({ spec }: Run, entry: Entry): boolean =>
+  entry.role === 'user' && isRequest(entry) && entry.text === spec.task && entry.from === spec.from;
+
+/** The size of the conversation in these entries, less the task and what a compaction writes anew. */
+const tokensOf = (run: Run, entries: readonly Entry[]): number =>
+  sum(entries.filter((entry) => isShown(entry) && !isSummary(entry) && !isTaskOf(run, entry)).map(entryTokens));
+
+/** Where the end of a context begins: its last step, all that the model has not answered, and this run's requests among that. */
+function endOf(run: Run, context: readonly Entry[]) {
   const unanswered = context.findLastIndex(({ role }) => role !== 'user') + 1;
-  if (context[unanswered - 1]?.role !== 'tool') return unanswered;
-  const lastReply = context.findLastIndex(({ role }) => role === 'assistant');
-  const tokens = context.slice(lastReply).reduce((sum, entry) => sum + entryTokens(entry), 0);
-  return tokens <= model.contextWindow * KEEP_AT_MOST ? lastReply : unanswered;
+  const hasResults = context[unanswered - 1]?.role === 'tool';
+  const lastStep = hasResults ? context.findLastIndex(({ role }) => role === 'assistant') : unanswered;
+  const first = context.findIndex((entry, place) => place >= unanswered && entry.runId === run.id && isRequest(entry));
+  return { lastStep, unanswered, requests: first < 0 ? context.length : first };
 }
 
-/** The entries as one text, with the longest of them shortened until it fits. */
-function toText(entries: Entry[], maxTokens: number): string {
-  const lines = entries.map((entry) => `${entry.role}: ${plainText(entry)}`);
-  for (let chars = lines.reduce((most, line) => Math.max(most, line.length), 0); ; chars = Math.floor(chars * 0.7)) {
-    const text = lines.map((line) => abridge(line, chars)).join('\n');
-    if (estimateTokens(text) <= maxTokens) return text;
-    if (chars < 20) return cut(text, maxTokens);
-  }
+/**
+ * Sets aside the oldest outputs, if that alone makes enough room, and says whether it did. In any case it sets aside
+ * the largest of the last step's, until that step can be kept.
+ */
+function setOutputAside(turn: Turn, { contextWindow }: Model, used: number, space: number): boolean {
+  const { context, run } = turn;
+  const view = withOutputSetAside(context);
+  const { lastStep, unanswered } = endOf(run, context);
+  const outputs = view
+    .flatMap((entry, place) =>
+      entry.role === 'tool'
+        ? entry.results.map(({ text }, index) => ({ place, index, tokens: estimateTokens(text) }))
+        : [],
+    )
+    .filter(({ tokens }) => tokens >= MIN_SET_ASIDE_TOKENS);
+  const take = (from: typeof outputs, wanted: number) => {
+    let freed = 0;
+    const taken: typeof outputs = [];
+    for (const output of from) {
+      if (freed >= wanted) break;
+      taken.push(output);
+      freed += output.tokens - POINTER_TOKENS;
+    }
+    return { taken, freed };
+  };
+
+  const latest = outputs.filter(({ place }) => place > lastStep).sort((a, b) => b.tokens - a.tokens);
+  const fresh = take(latest, tokensOf(run, view.slice(lastStep, unanswered)) - space * LAST_STEP_AT_MOST);
+  const kept = tokensOf(run, view.slice(lastStep)) - fresh.freed;
+  const goal = Math.min(space, Math.max(space * SET_ASIDE_DOWN_TO, kept + space * SUMMARY_AT_MOST));
+  const excess = used - fresh.freed - goal;
+  const old = take(
+    outputs.filter(({ place }) => place < lastStep),
+    excess,
+  );
+  const isEnough = old.freed >= excess && sum(context.map(entryTokens)) <= contextWindow * MAX_STORED_WINDOWS;
+  const chosen = isEnough ? [...old.taken, ...fresh.taken] : fresh.taken;
+  if (chosen.length === 0) return false;
+  const setsAside = chosen.map(({ place, index }): [number, number] => [context.length - place, index]);
+  turn.apply((change, session, run) =>
+    append(change, session, run, { role: 'user', kind: 'runtime', text: '', setsAside }),
+  );
+  return isEnough;
 }
 
-/** Resolves to whether there was anything to summarise. */
-export async function compact(turn: Turn, equipment: Equipment, model: Model): Promise<boolean> {
-  const { context } = turn;
-  const keep = keptFrom(context, model);
-  const kept = new Set(context.slice(keep));
-  const older = inReadingOrder(context).filter((entry) => isSummary(entry) || (isShown(entry) && !kept.has(entry)));
-  if (!older.some(({ role }) => role === 'assistant')) return false;
+/** Where the entries that stay word for word begin: as much of the end as fits, and always the unanswered requests. */
+function keptFrom({ context, run }: Turn, space: number): number {
+  const view = withOutputSetAside(context);
+  const { lastStep, unanswered, requests } = endOf(run, context);
+  let tokens = tokensOf(run, view.slice(unanswered));
+  if (tokens + tokensOf(run, view.slice(lastStep, unanswered)) <= space) return lastStep;
+  let from = unanswered;
+  for (; from < requests && tokens > space; from++) tokens -= tokensOf(run, view.slice(from, from + 1));
+  return from;
+}
 
-  const { parts } = await ask(turn, equipment, async (summariser, fast) => {
-    const text = toText(older, summariser.contextWindow * SUMMARISE_AT_MOST);
-    const most = Math.min(summariser.maxTokens, Math.ceil(summariser.contextWindow * SUMMARY_AT_MOST));
-    const need = { model: summariser, fast, inputTokens: estimateTokens(INSTRUCTIONS + text), maxOutputTokens: most };
-    const maxOutputTokens = await reserveCall(turn, equipment, need);
-    return { system: INSTRUCTIONS, tools: [], messages: [{ role: 'user', text }], maxOutputTokens, unseen: true };
-  });
-  if (!textOf(parts).trim())
-    throw new RunFailure('compaction_failed', 'Its context is full, and the model gave no summary of it.');
+/** An entry as the summariser reads it. */
+function toLine(run: Run, entry: Entry): string {
+  const { task } = run.spec;
+  const ends = () =>
+    task.length > 2 * TASK_END_CHARS ? `${cut(task, TASK_END_CHARS)}\n[…]\n${task.slice(-TASK_END_CHARS)}` : task;
+  if (entry.role === 'tool') return entry.results.map(({ name, text }) => `tool ${name}: ${text}`).join('\n');
+  if (entry.role === 'assistant') return `assistant: ${plainText(entry)}`;
+  if (isTaskOf(run, entry)) return `user: ${ends()}`;
+  return `user: ${userText(entry.request === requestOf(run) ? { ...entry, request: ends() } : entry)}`;
+}
+
+/** Replaces what comes before `start.keep` with a summary, if there is anything to replace. */
+async function replaceWithSummary(turn: Turn, equipment: Equipment, start: PartialSummary, space: number) {
+  const { run } = turn;
+  const view = withOutputSetAside(turn.context);
+  const kept = new Set(view.slice(start.keep));
+  const older = inReadingOrder(view).filter((entry) => isSummary(entry) || (isShown(entry) && !kept.has(entry)));
+  const holdsOtherTask = (entry: Entry) => entry.role === 'user' && entry.request && entry.request !== requestOf(run);
+  if (tokensOf(run, older) === 0 && !older.some(holdsOtherTask)) return false;
+
+  const text = older.map((entry) => toLine(run, entry)).join('\n');
+  const summary = await summarise(turn, equipment, text, { start, summaryTokens: space * SUMMARY_AT_MOST });
+  const hasAside = view.some(
+    (entry) => setsOutputAside(entry) || (isSummary(entry) && plainText(entry).includes(SET_ASIDE_NOTE)),
+  );
+  const taskIsKept = [...kept].some((entry) => isTaskOf(run, entry));
   turn.apply((change, session, run) => {
-    const taskIsKept = [...kept].some(
-      (entry) => entry.role === 'user' && entry.runId === run.id && entry.text === run.spec.task,
-    );
-    const restated = abridge(run.spec.task, Math.floor(model.contextWindow * TASK_AT_MOST * BYTES_PER_TOKEN));
-    const task = restated && !taskIsKept ? `\n\nThe request that you are working on:\n${restated}` : '';
     append(change, session, run, {
       role: 'user',
       kind: 'summary',
-      // It says where the attachments are.
-      context: taskIsKept ? undefined : run.spec.briefing,
-      text: `A summary of the conversation so far:\n${textOf(parts)}${task}`,
+      text: `A summary of the conversation so far:\n${summary}${hasAside ? SET_ASIDE_NOTE : ''}`,
+      request: (!taskIsKept && requestOf(run)) || undefined,
     });
-    change.saveSession(session, { contextFrom: session.contextFrom + keep });
-    finishStep(change, run, { modelCalls: 1 });
+    change.saveSession(session, { contextFrom: session.contextFrom + start.keep });
   });
   return true;
+}
+
+/** Some servers drop the start of a request that is too long, and answer the rest. So such a request is never sent. */
+function failIfItCannotFit({ context, run }: Turn, { ref, contextWindow }: Model, floor: number): void {
+  const tokens = floor + tokensOf(run, context.slice(endOf(run, context).requests).filter(isRequest));
+  if (tokens < contextWindow) return;
+  throw new RunFailure(
+    'context_overflow',
+    `What it was asked takes about ${tokens} tokens with its system prompt and tools, and the contextWindow of ${ref} is ${contextWindow}. Shorten it, give the long part as a file, or use a model with a larger window.`,
+  );
+}
+
+/**
+ * Compacts the context if it is nearly full, and resolves to whether that changed it. `overflows` is how often the
+ * provider has just called it too long, which counts for more than any estimate.
+ */
+export async function compact(turn: Turn, equipment: Equipment, model: Model, overflows = 0): Promise<boolean> {
+  const { contextWindow: window, maxTokens } = model;
+  const fixed = equipment.fixedTokens;
+  const floor = fixed + estimateTokens(requestOf(turn.run));
+  const limit = Math.max((floor + window) / 2, Math.min(window * COMPACT_AT, window - maxTokens));
+  const size = contextTokens(turn.context, fixed);
+  const begun = runtimeEntries(turn.context).findLast(
+    ({ partialSummary, runId }) => partialSummary && runId === turn.run.id,
+  )?.partialSummary;
+  if (size <= limit && floor < window && overflows === 0 && !begun) return false;
+  // What follows counts entries, which could change if their commit had to be decided again.
+  await turn.flush();
+  failIfItCannotFit(turn, model, floor);
+
+  const used = size - floor;
+  const space =
+    overflows === 0 ? limit - floor : Math.min(limit - floor, Math.max(used, MIN_SPACE_TOKENS)) / 2 ** (overflows - 1);
+  const last = turn.context.at(-1);
+  if (!begun && setOutputAside(turn, model, used, space)) return true;
+  const hasSetAside = turn.context.at(-1) !== last;
+  const start = begun ?? { keep: keptFrom(turn, space), summary: '', chars: 0 };
+  return (await replaceWithSummary(turn, equipment, start, space)) || hasSetAside;
 }

@@ -8,6 +8,7 @@ import {
   textOf,
   toolCallsOf,
   type UserEntry,
+  withOutputSetAside,
 } from '@brood/shared';
 import type { Message } from '../model/types.ts';
 
@@ -30,7 +31,8 @@ export function inReadingOrder(context: readonly Entry[]): readonly Entry[] {
   return summary ? [summary, ...sent.filter((entry) => !isSummary(entry))] : sent;
 }
 
-export function userText({ text, context, from }: UserEntry): string {
+export function userText({ text, context, from, request }: UserEntry): string {
+  if (request) return `${text}\n\nThe request that you are working on:\n\n${request}`;
   if (context === undefined && from === undefined) return text;
   return [context, from && `Message from ${JSON.stringify(from)}:`, text].filter(Boolean).join('\n');
 }
@@ -55,11 +57,11 @@ function exchangeMessages({ reply, results, forked }: Exchange): Message[] {
   return answers.length > 0 ? [said, { role: 'tool', results: answers }] : [said];
 }
 
-/** The conversation as providers take it: each reply followed by one result for each of its calls, in their order. */
-export function toMessages(context: readonly Entry[]): Message[] {
+/** The conversation as providers take it: each reply followed by one result for each of its calls, in their order. `from` is the context's position in the history. */
+export function toMessages(context: readonly Entry[], from: number): Message[] {
   const steps: (Exchange | UserEntry)[] = [];
   let last: Exchange | undefined;
-  for (const entry of inReadingOrder(context)) {
+  for (const entry of inReadingOrder(withOutputSetAside(context, from))) {
     if (entry.role === 'tool') {
       for (const result of entry.results) last?.results.set(result.call, result);
     } else if (entry.role === 'assistant') {

@@ -35,7 +35,12 @@ export class Equipment {
     this.executor = executor;
     this.#turn = turn;
     this.models = usableModels(turn.actor);
-    this.toolbox = toolboxFor(turn.actor, additions);
+    this.toolbox = toolboxFor(turn.actor, additions, turn.context);
+  }
+
+  /** For when someone has joined the run, or its context has been compacted. */
+  refreshTools(): void {
+    this.toolbox = toolboxFor(this.#turn.actor, this.toolbox.additions, this.#turn.context);
   }
 
   async loadPrompt(): Promise<void> {

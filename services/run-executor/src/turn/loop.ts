@@ -1,9 +1,8 @@
 // The agent loop.
 import { append, contextTokens, type Model, receiveMail, roomForResults } from '@brood/shared';
 import { answerCalls } from '../tools/answering.ts';
-import { toolboxFor } from '../tools/toolbox.ts';
 import { type Answer, ask, ContextOverflow, type Question } from './asking.ts';
-import { compact, isNearlyFull } from './compaction.ts';
+import { compact } from './compaction.ts';
 import { toMessages } from './conversation.ts';
 import type { Equipment } from './equipment.ts';
 import { Draining, RunFailure } from './failure.ts';
@@ -12,11 +11,23 @@ import { reserveCall } from './reserving.ts';
 import { statusTexts, updateStatus } from './status.ts';
 import type { Turn } from './turn.ts';
 
+/** Each time that the provider calls a request too long, the context is at least halved. */
+const MAX_OVERFLOWS = 4;
+const MIN_OUTPUT_TOKENS = 256;
+
+/** Some servers refuse a request whose input and output limit together pass the window. */
+function outputRoom({ contextWindow, maxTokens }: Model, inputTokens: number): number {
+  const room = contextWindow - inputTokens;
+  return room > 0 ? Math.min(maxTokens, Math.max(room, MIN_OUTPUT_TOKENS)) : maxTokens;
+}
+
 export class AgentLoop {
   readonly #turn: Turn;
   readonly #equipment: Equipment;
   #promptIsStale = true;
   #statusIsStale: boolean;
+  /** The model of the last request, and the output limit that it would have had with budget to spare. */
+  #asked: { model: Model; maxOutputTokens: number } | undefined;
 
   constructor(turn: Turn, equipment: Equipment) {
     this.#turn = turn;
@@ -38,21 +49,21 @@ export class AgentLoop {
           `It made ${max} model calls in one turn, the limit of maxModelCallsPerTurn.`,
         );
       }
-      await recordReply(turn, await this.#askModel());
+      const answer = await this.#askModel();
+      await recordReply(turn, answer, answer.maxOutputTokens < (this.#asked?.maxOutputTokens ?? 0));
       await answerCalls(turn, equipment);
     }
   }
 
   async #askModel(): Promise<Answer> {
     const [turn, equipment] = [this.#turn, this.#equipment];
-    const askOnce = () => ask(turn, equipment, (model, fast) => this.#prepare(model, fast));
-    try {
-      return await askOnce();
-    } catch (error) {
-      // The provider knows its window better than our estimate does.
-      const [model] = equipment.models;
-      if (error instanceof ContextOverflow && model && (await this.#compact(model))) return askOnce();
-      throw error;
+    for (let overflows = 1; ; overflows++) {
+      try {
+        return await ask(turn, equipment, (model, fast) => this.#prepare(model, fast));
+      } catch (error) {
+        const model = error instanceof ContextOverflow && overflows <= MAX_OVERFLOWS && this.#asked?.model;
+        if (!model || !(await this.#compact(model, overflows))) throw error;
+      }
     }
   }
 
@@ -60,11 +71,13 @@ export class AgentLoop {
   async #prepare(model: Model, fast: boolean): Promise<Question> {
     const [turn, equipment] = [this.#turn, this.#equipment];
     const round = async () => {
+      this.#asked = undefined;
       await this.#receiveMail(model);
       await this.#addRuntimeEntries();
-      if (isNearlyFull(turn, equipment, model)) await this.#compact(model);
+      await this.#compact(model);
       const inputTokens = contextTokens(turn.context, equipment.fixedTokens);
-      return reserveCall(turn, equipment, { model, fast, inputTokens, maxOutputTokens: model.maxTokens });
+      this.#asked = { model, maxOutputTokens: outputRoom(model, inputTokens) };
+      return reserveCall(turn, equipment, { ...this.#asked, fast, inputTokens });
     };
     let maxOutputTokens = await round();
     if (turn.hasNewMail) maxOutputTokens = await round();
@@ -72,13 +85,14 @@ export class AgentLoop {
     return {
       system,
       tools: toolbox.specs,
-      messages: toMessages(turn.context),
+      messages: toMessages(turn.context, turn.session.contextFrom),
       maxOutputTokens,
     };
   }
 
-  async #compact(model: Model): Promise<boolean> {
-    if (!(await compact(this.#turn, this.#equipment, model))) return false;
+  async #compact(model: Model, overflows = 0): Promise<boolean> {
+    if (!(await compact(this.#turn, this.#equipment, model, overflows))) return false;
+    this.#equipment.refreshTools();
     this.#promptIsStale = this.#statusIsStale = true;
     await this.#addRuntimeEntries();
     return true;
@@ -107,7 +121,6 @@ export class AgentLoop {
     });
     // A block must not call a child active once its result is in the conversation.
     if (turn.run.progress.owed !== owed && statusTexts(turn).length > 0) this.#statusIsStale = true;
-    if (turn.run.progress.participants !== participants)
-      this.#equipment.toolbox = toolboxFor(turn.actor, this.#equipment.toolbox.additions);
+    if (turn.run.progress.participants !== participants) this.#equipment.refreshTools();
   }
 }

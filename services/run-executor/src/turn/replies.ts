@@ -41,7 +41,8 @@ function redacted({ name, arguments: text }: ToolCall): string | undefined {
 /** Adds a reply to the transcript. One that calls no tool also concludes the turn. */
 export async function recordReply(
   turn: Turn,
-  { parts, usage, model, truncated, maxOutputTokens }: Answer,
+  { parts, usage, model, truncated }: Answer,
+  isShortOfBudget: boolean,
 ): Promise<void> {
   const calls = toolCallsOf(parts);
   const withheld = new Map<ReplyPart, ToolCall>();
@@ -65,7 +66,7 @@ export async function recordReply(
     if (text) noteProgress(change, run, { draft: text });
     finishStep(change, run, { modelCalls: 1 });
   });
-  if (truncated && maxOutputTokens < model.maxTokens) throw overBudget('');
+  if (truncated && isShortOfBudget) throw overBudget('');
   if (calls.length > 0) return;
 
   const review = turn.run.progress.owed === 0 ? await reviewOutput(turn.run, text) : undefined;

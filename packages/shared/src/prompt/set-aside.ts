@@ -1,0 +1,35 @@
+// Tool output that was set aside stays in the transcript. The model gets its start, and where to read the rest.
+import type { Entry, ToolEntry } from '../records/transcript.ts';
+import { cut } from '../text.ts';
+
+export const READ_TRANSCRIPT = 'read_transcript';
+const PREVIEW_CHARS = 200;
+
+export const setsOutputAside = (entry: Entry): boolean => entry.role === 'user' && entry.setsAside !== undefined;
+
+function pointerTo({ results }: ToolEntry, index: number, position: number | undefined): string {
+  const text = results[index]?.text ?? '';
+  // An entry is read as its results, one after another on new lines.
+  const offset = results.slice(0, index).reduce((sum, result) => sum + result.text.length + 1, 0);
+  const how = position === undefined ? '' : ` To read it: ${READ_TRANSCRIPT} {"entry":${position},"offset":${offset}}`;
+  return `${cut(text, PREVIEW_CHARS)}…\n[This output of ${text.length} characters was set aside to make room.${how}]`;
+}
+
+/** The context, entry for entry, with pointers in place of what was set aside. `from` is its position in the history. */
+export function withOutputSetAside(context: readonly Entry[], from?: number): readonly Entry[] {
+  if (!context.some(setsOutputAside)) return context;
+  const aside = new Set(
+    context.flatMap((entry, place) =>
+      entry.role === 'user' ? (entry.setsAside ?? []).map(([back, index]) => `${place - back} ${index}`) : [],
+    ),
+  );
+  return context.map((entry, place) => {
+    const isAside = (_: unknown, index: number) => aside.has(`${place} ${index}`);
+    if (entry.role !== 'tool' || !entry.results.some(isAside)) return entry;
+    const position = from === undefined ? undefined : from + place;
+    const results = entry.results.map((result, index) =>
+      isAside(result, index) ? { ...result, text: pointerTo(entry, index, position) } : result,
+    );
+    return { ...entry, results };
+  });
+}
