@@ -38,7 +38,9 @@ test('an error gives the file, the place and the cause', async () => {
 
 test("finds the secrets of a configuration, and every workspace's .env", async () => {
   const loaded = await load(`{ agents: { defaults: { workspace: 'a' }, entries: { other: { workspace: 'b' } } } }`);
-  expect(secretValues(loaded)).toContain(env.ANTHROPIC_API_KEY);
+  const cloud = { AWS_SESSION_TOKEN: 'session-token', GOOGLE_APPLICATION_CREDENTIALS: '/key.json', HOME: '/home/a' };
+  expect(secretValues(loaded, cloud)).toEqual(expect.arrayContaining([env.ANTHROPIC_API_KEY, 'session-token']));
+  expect(secretPaths(loaded, '/data', cloud)).toEqual(expect.arrayContaining(['/key.json', '/home/a/.aws']));
   expect(secretPaths(loaded, '/data', {})).toEqual(
     expect.arrayContaining([
       '/data',

@@ -3,6 +3,23 @@ import type { LoadedConfig } from './config-file.ts';
 
 /** Where Docker and Kubernetes mount secrets. */
 const SECRET_MOUNT = '/run/secrets';
+/** What the clouds' libraries read by themselves. */
+const CLOUD_FOLDERS = ['.aws', '.azure', '.config/gcloud'];
+const CLOUD_PATH_VARIABLES = [
+  'AWS_SHARED_CREDENTIALS_FILE',
+  'AWS_WEB_IDENTITY_TOKEN_FILE',
+  'AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE',
+  'GOOGLE_APPLICATION_CREDENTIALS',
+  'AZURE_CLIENT_CERTIFICATE_PATH',
+  'AZURE_FEDERATED_TOKEN_FILE',
+];
+const CLOUD_SECRET_VARIABLES = [
+  'AWS_SECRET_ACCESS_KEY',
+  'AWS_SESSION_TOKEN',
+  'AWS_CONTAINER_AUTHORIZATION_TOKEN',
+  'AZURE_CLIENT_SECRET',
+  'AZURE_CLIENT_CERTIFICATE_PASSWORD',
+];
 
 export function secretPaths({ config, file }: LoadedConfig, dataDir: string, env: NodeJS.ProcessEnv): string[] {
   const workspaces = stringsUnder(config, ['workspace']);
@@ -14,12 +31,15 @@ export function secretPaths({ config, file }: LoadedConfig, dataDir: string, env
     ...dotEnvs,
     SECRET_MOUNT,
     env.REDIS_URL_FILE,
+    ...CLOUD_PATH_VARIABLES.map((name) => env[name]),
+    ...CLOUD_FOLDERS.map((folder) => env.HOME && join(env.HOME, folder)),
   ];
   return [...new Set(paths.flatMap((path) => (path ? resolve(path) : [])))];
 }
 
-export function secretValues({ config }: LoadedConfig): string[] {
-  return stringsUnder(config, ['apiKey', 'secret', 'headers', 'token', 'passphrase']);
+export function secretValues({ config }: LoadedConfig, env = process.env): string[] {
+  const configured = stringsUnder(config, ['apiKey', 'secret', 'headers', 'token', 'passphrase']);
+  return [...configured, ...CLOUD_SECRET_VARIABLES.flatMap((name) => env[name] || [])];
 }
 
 /** Every string at or below one of the keys, at any depth, so that a new section is covered as soon as it exists. */

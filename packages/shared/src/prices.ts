@@ -1,6 +1,8 @@
 import type { ModelPrice, PriceCalculation, Usage as TableUsage } from '@pydantic/genai-prices';
-import { isKnownProvider, type Model, type Provider } from './config/models.ts';
+import type { Model, Provider } from './config/models.ts';
 import type { Price } from './config/schema.ts';
+import { VENDORS, vendorOf } from './config/vendors.ts';
+import { own } from './text.ts';
 
 export interface BilledTokens {
   /** Everything the model read, cache reads and writes included. */
@@ -18,12 +20,6 @@ const FAST_PREMIUM = 2;
 /** Some listed prices change with the date or the time of day. */
 const PRICE_CACHE_MS = 60_000;
 const PRIORITY_TIER = { service_tier: 'priority' };
-const DEFAULT_VENDORS = {
-  'anthropic-messages': 'anthropic',
-  'openai-completions': 'openai',
-  'openai-responses': 'openai',
-  'google-generative-ai': 'google',
-};
 
 /** Only a public name served over HTTPS can be in the table, so no other server is a reason to load it. */
 function mayBeListed(baseUrl: string): boolean {
@@ -31,13 +27,21 @@ function mayBeListed(baseUrl: string): boolean {
   return protocol === 'https:' && /\.(?!(local|localhost|internal|lan)$)[a-z]+$/.test(hostname);
 }
 
-async function openTable({ id, api, baseUrl }: Provider): Promise<Lookup | undefined> {
-  if (baseUrl && !isKnownProvider(id) && !mayBeListed(baseUrl)) return undefined;
+/** The prices of the vendor that a provider is, or is named after. */
+function vendorPrices(provider: Provider): string | undefined {
+  const vendor = own(VENDORS, vendorOf(provider) ?? provider.id);
+  return vendor?.hasOpenModels && provider.baseUrl ? undefined : vendor?.priceList;
+}
+
+async function openTable(provider: Provider): Promise<Lookup | undefined> {
+  const { baseUrl } = provider;
+  const ofVendor = vendorPrices(provider);
+  if (!ofVendor && !(baseUrl && mayBeListed(baseUrl))) return undefined;
   const { calcPrice, findProvider } = await import('@pydantic/genai-prices');
-  const vendor = baseUrl ? findProvider({ providerApiUrl: baseUrl })?.id : DEFAULT_VENDORS[api];
-  if (!vendor && !isKnownProvider(id)) return undefined;
+  const providerId = (baseUrl && findProvider({ providerApiUrl: baseUrl })?.id) || ofVendor;
+  if (!providerId) return undefined;
   return (modelId, usage, fast) =>
-    calcPrice(usage, modelId, { providerId: vendor ?? id, priceContext: fast ? PRIORITY_TIER : undefined });
+    calcPrice(usage, modelId, { providerId, priceContext: fast ? PRIORITY_TIER : undefined });
 }
 
 interface PriceList {

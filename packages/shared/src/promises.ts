@@ -15,3 +15,13 @@ export class OneAtATime {
     return mine.finally(() => this.#last.get(key) === mine && this.#last.delete(key));
   }
 }
+
+/** Stops waiting, with the signal's reason, for work that cannot itself be aborted. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}

@@ -1,27 +1,11 @@
+import { keyCheckOf } from '@brood/run-executor/key-check';
 import { outboundDispatcher } from '@brood/service/outbound';
-import { type Config, NO_MODEL_ADVICE, type Provider, type ProviderApi } from '@brood/shared';
+import { type Config, NO_MODEL_ADVICE, type Provider, unlessAborted, vendorOf } from '@brood/shared';
 import { type Dispatcher, request } from 'undici';
 import { CHECK_TIMEOUT_MS, type Finding, findingsOf } from './finding.ts';
 
-interface Access {
-  baseUrl: string;
-  headers(key: string): Record<string, string>;
-}
-
-const OPENAI: Access = { baseUrl: 'https://api.openai.com/v1', headers: (key) => ({ authorization: `Bearer ${key}` }) };
-
-const ACCESS: Record<ProviderApi, Access> = {
-  'openai-completions': OPENAI,
-  'openai-responses': OPENAI,
-  'anthropic-messages': {
-    baseUrl: 'https://api.anthropic.com/v1',
-    headers: (key) => ({ 'x-api-key': key, 'anthropic-version': '2023-06-01' }),
-  },
-  'google-generative-ai': {
-    baseUrl: 'https://generativelanguage.googleapis.com/v1beta',
-    headers: (key) => ({ 'x-goog-api-key': key }),
-  },
-};
+/** A cloud's library tries several sources in turn, some of them programs. */
+const SIGN_IN_TIMEOUT_MS = 4 * CHECK_TIMEOUT_MS;
 
 export async function checkProviders({ providers }: Config): Promise<Finding[]> {
   if (providers.size === 0) return [findingsOf('providers').fail('there are none', NO_MODEL_ADVICE)];
@@ -30,17 +14,18 @@ export async function checkProviders({ providers }: Config): Promise<Finding[]> 
   return Promise.all(checks).finally(() => dispatcher.destroy());
 }
 
-/** Asks for the list of models, which costs nothing and needs the key. */
-async function checkProvider(
-  { id, api, baseUrl, apiKey, headers }: Provider,
-  dispatcher: Dispatcher,
-): Promise<Finding> {
+async function checkProvider(provider: Provider, dispatcher: Dispatcher): Promise<Finding> {
+  const { id, api, apiKey } = provider;
   const { ok, warn, fail } = findingsOf(`provider ${id}`);
-  const url = new URL(baseUrl ?? ACCESS[api].baseUrl);
-  url.pathname = `${url.pathname.replace(/\/$/, '')}/models`;
+  const check = await unlessAborted(keyCheckOf(provider), AbortSignal.timeout(SIGN_IN_TIMEOUT_MS)).catch(
+    (error: Error) => error,
+  );
+  if (check instanceof Error) return fail(check.message, `Sign in to its cloud, or set models.providers.${id}.apiKey.`);
+  if (!check) return ok(`has ${apiKey ? 'a key' : 'credentials'}, which only a model call can check`);
+  const { url, headers } = check;
   const status = await request(url, {
     dispatcher,
-    headers: { ...(apiKey && ACCESS[api].headers(apiKey)), ...headers },
+    headers,
     signal: AbortSignal.timeout(CHECK_TIMEOUT_MS),
   }).then(
     ({ statusCode, body }) => body.dump().then(() => statusCode),
@@ -52,8 +37,8 @@ async function checkProvider(
     return fail(`cannot reach ${url.host} (${status})`, `Check the network, and models.providers.${id}.baseUrl.`);
   }
   if (status < 300) return ok(`${url.host} answers`);
-  // Google answers a wrong key with 400.
-  if (status === 401 || (status === 400 && api === 'google-generative-ai')) {
+  // Google and xAI answer a wrong key with 400.
+  if (status === 401 || (status === 400 && (api === 'google-generative-ai' || vendorOf(provider) === 'xai'))) {
     return fail(
       `${url.host} refuses the key`,
       `Set its key variable, or models.providers.${id}.apiKey, to a valid key.`,

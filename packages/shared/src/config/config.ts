@@ -8,11 +8,12 @@ import {
   defaultModelOf,
   type Environment,
   findModel,
-  isKnownProvider,
+  missingSetting,
   type Provider,
   resolveProviders,
 } from './models.ts';
 import { type AgentEntry, configSchema, type Settings } from './schema.ts';
+import { isKnownProvider } from './vendors.ts';
 
 export interface Config extends Omit<Settings, 'agents'> {
   agents: ReadonlyMap<string, Agent>;
@@ -53,9 +54,9 @@ function* strayProviderPolicies(config: Config, place: string, byProvider = {}):
 
 function* brokenReferences(config: Config, settings: Settings): Generator<string> {
   yield* strayProviderPolicies(config, 'tools', config.tools.byProvider);
-  for (const { id, api, baseUrl } of config.providers.values()) {
-    if (!api) yield `models.providers.${id}.api: is required`;
-    if (api === 'openai-completions' && !baseUrl) yield `models.providers.${id}.baseUrl: is required`;
+  for (const provider of config.providers.values()) {
+    const missing = missingSetting(provider);
+    if (missing) yield `models.providers.${provider.id}.${missing}: is required`;
   }
   for (const agent of config.agents.values()) {
     const entry = own(settings.agents.entries, agent.id);

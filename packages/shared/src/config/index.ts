@@ -7,3 +7,4 @@ export * from './placement.ts';
 export * from './projects.ts';
 export * from './queue-tools.ts';
 export * from './schema.ts';
+export * from './vendors.ts';

@@ -1,10 +1,11 @@
 import { own } from '../text.ts';
 import type { Agent } from './agents.ts';
 import type { Config } from './config.ts';
-import { type Price, type ProviderSettings, providerSchema } from './schema.ts';
+import { familyOf } from './model-limits.ts';
+import { type ModelInput, type Price, type ProviderSettings, providerSchema } from './schema.ts';
+import { isKnownProvider, type ProviderApi, VENDOR_IDS, VENDORS, type Vendor, vendorOf } from './vendors.ts';
 
 export type Environment = Record<string, string | undefined>;
-export type ProviderApi = NonNullable<ProviderSettings['api']>;
 
 export interface Provider extends ProviderSettings {
   id: string;
@@ -22,78 +23,98 @@ export interface Model {
   maxTokens: number;
   /** The most tools that one request may offer, where the provider has a limit. */
   maxTools?: number;
+  /** What it can be shown. */
+  input: ModelInput[];
   /** From the configuration; it overrides the price table. */
   cost?: Price;
 }
 
-interface KnownProvider {
-  api: ProviderApi;
-  keyVariables: string[];
-  defaultModel: string;
-  contextWindow: number;
-}
-
-/** Providers that need only their key variable. */
-const KNOWN_PROVIDERS: Record<string, KnownProvider> = {
-  anthropic: {
-    api: 'anthropic-messages',
-    keyVariables: ['ANTHROPIC_API_KEY'],
-    defaultModel: 'claude-sonnet-5-5',
-    contextWindow: 200_000,
-  },
-  openai: {
-    api: 'openai-responses',
-    keyVariables: ['OPENAI_API_KEY'],
-    defaultModel: 'gpt-6.1-sol',
-    contextWindow: 272_000,
-  },
-  google: {
-    api: 'google-generative-ai',
-    keyVariables: ['GEMINI_API_KEY', 'GOOGLE_GENERATIVE_AI_API_KEY'],
-    defaultModel: 'gemini-3.8-flash',
-    contextWindow: 1_000_000,
-  },
-};
-
-export const isKnownProvider = (id: string): boolean => Object.hasOwn(KNOWN_PROVIDERS, id);
-
 const DEFAULT_CONTEXT_WINDOW = 128_000;
-const DEFAULT_MAX_TOKENS = 16_384;
+/** OpenAI's limit, which Azure, Groq, DeepSeek and others share, and so may any server that stands in front of them. */
+const DEFAULT_MAX_TOOLS = 128;
 
 export const NO_MODEL_ADVICE =
-  'No model is configured. Set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, or add a provider under models.providers.';
+  "No model is configured. Set ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or another vendor's key, or add a provider under models.providers.";
+
+function withEnvironment(provider: Provider, env: Environment): Provider {
+  const vendor = vendorOf(provider);
+  if (!vendor) return provider;
+  const { variables, origin } = VENDORS[vendor];
+  const read = (setting: keyof Vendor['variables']) =>
+    provider[setting] ?? variables[setting]?.map((name) => env[name]).find(Boolean);
+  // The key in the environment is for the vendor's own servers, and goes nowhere else unasked.
+  const takesKey = vendor === provider.id && (!provider.baseUrl || origin.test(new URL(provider.baseUrl).origin));
+  const apiKey = takesKey ? read('apiKey') : provider.apiKey;
+  return { ...provider, apiKey, baseUrl: read('baseUrl'), region: read('region'), project: read('project') };
+}
+
+/** The setting without which a provider cannot be called, if it lacks one. */
+export function missingSetting(provider: Provider): string | undefined {
+  const { id, api, baseUrl, apiKey, region, project } = provider;
+  if (!api) return 'api';
+  if (api === 'bedrock-converse-stream' && !region) return 'region';
+  if (api === 'google-vertex' && !project && !apiKey) return 'project';
+  if (api === 'azure-openai-responses' && !URL.canParse(baseUrl ?? '')) return 'baseUrl';
+  return api === 'openai-completions' && !baseUrl && vendorOf(provider) !== id ? 'baseUrl' : undefined;
+}
 
 export function resolveProviders(
   configured: Record<string, ProviderSettings>,
   env: Environment,
 ): Map<string, Provider> {
-  const providers = new Map(Object.entries(configured).map(([id, settings]) => [id, { ...settings, id } as Provider]));
+  const providers = new Map<string, Provider>();
+  const resolve = (id: string, settings: ProviderSettings) => {
+    const api = settings.api ?? own(VENDORS, id)?.apis[0];
+    return withEnvironment({ ...settings, id, api } as Provider, env);
+  };
+  for (const [id, settings] of Object.entries(configured)) providers.set(id, resolve(id, settings));
   const blank = providerSchema.parse({});
-  for (const [id, { api, keyVariables }] of Object.entries(KNOWN_PROVIDERS)) {
-    const settings = own(configured, id);
-    // The key in the environment is for the provider's own servers, and goes nowhere else unasked.
-    const apiKey = settings?.baseUrl ? undefined : keyVariables.map((name) => env[name]).find(Boolean);
-    if (settings || apiKey) providers.set(id, { ...blank, api, apiKey, ...settings, id });
+  for (const id of VENDOR_IDS.filter((vendor) => !providers.has(vendor))) {
+    const provider = resolve(id, blank);
+    const isWanted = provider.apiKey || VENDORS[id].enabledBy?.some((name) => env[name]);
+    // Variables that were set for another program must not stop this one.
+    if (isWanted && !missingSetting(provider)) providers.set(id, provider);
   }
   return providers;
 }
 
 export function defaultModelOf(providers: ReadonlyMap<string, Provider>): string | undefined {
   for (const { id, models } of providers.values()) {
-    const model = models?.[0]?.id ?? own(KNOWN_PROVIDERS, id)?.defaultModel;
+    const model = models?.[0]?.id ?? own(VENDORS, id)?.defaultModel;
     if (model) return `${id}/${model}`;
   }
   return undefined;
 }
 
+function defaultWindow(provider: Provider, modelId: string): number {
+  const vendor = vendorOf(provider);
+  if (vendor === 'ollama') return VENDORS.ollama.contextWindow ?? DEFAULT_CONTEXT_WINDOW;
+  // Another server may give a model less than its vendor does.
+  if (!vendor || provider.baseUrl) return DEFAULT_CONTEXT_WINDOW;
+  return familyOf(modelId).contextWindow ?? VENDORS[vendor].contextWindow ?? DEFAULT_CONTEXT_WINDOW;
+}
+
+/** Claude has no limit, unless it is reached through OpenAI's API. */
+const defaultMaxTools = ({ api }: Provider, modelId: string) =>
+  modelId.includes('claude') && !api.includes('openai') ? undefined : DEFAULT_MAX_TOOLS;
+
 function modelOn(provider: Provider | undefined, id: string): Model | undefined {
   if (!provider || !id) return undefined;
-  const known = provider.baseUrl ? undefined : own(KNOWN_PROVIDERS, provider.id);
   const listed = provider.models?.find((model) => model.id === id);
-  if (!listed && provider.models && !known) return undefined;
-  const contextWindow = listed?.contextWindow ?? known?.contextWindow ?? DEFAULT_CONTEXT_WINDOW;
-  const maxTokens = listed?.maxTokens ?? Math.min(DEFAULT_MAX_TOKENS, Math.ceil(contextWindow / 4));
-  return { ref: `${provider.id}/${id}`, id, provider, contextWindow, maxTokens, cost: listed?.cost };
+  if (!listed && provider.models && (provider.baseUrl || !isKnownProvider(provider.id))) return undefined;
+  const family = familyOf(id);
+  const contextWindow = listed?.contextWindow ?? defaultWindow(provider, id);
+  return {
+    ref: `${provider.id}/${id}`,
+    id,
+    provider,
+    contextWindow,
+    // Many servers refuse a request whose input and limit together pass the window.
+    maxTokens: listed?.maxTokens ?? Math.min(family.maxTokens, Math.ceil(contextWindow / 4)),
+    maxTools: listed?.maxTools ?? provider.maxTools ?? defaultMaxTools(provider, id),
+    input: listed?.input ?? (family.readsImages ? ['text', 'image'] : ['text']),
+    cost: listed?.cost,
+  };
 }
 
 /** What an alias stands for; any other name as it is. */

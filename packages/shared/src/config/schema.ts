@@ -30,11 +30,31 @@ const priceSchema = z.strictObject({
 });
 export type Price = z.infer<typeof priceSchema>;
 
+const modelInputSchema = z.enum(['text', 'image']);
+export type ModelInput = z.infer<typeof modelInputSchema>;
+
+/** It becomes part of an address. */
+const cloudName = z.string().regex(/^[a-z0-9][a-z0-9.:-]*$/, 'must be lower-case letters, digits and "-"');
+
 export const providerSchema = z.strictObject({
-  api: z.enum(['openai-completions', 'openai-responses', 'anthropic-messages', 'google-generative-ai']).optional(),
+  api: z
+    .enum([
+      'openai-completions',
+      'openai-responses',
+      'anthropic-messages',
+      'google-generative-ai',
+      'bedrock-converse-stream',
+      'google-vertex',
+      'azure-openai-responses',
+      'ollama',
+    ])
+    .optional(),
   baseUrl: httpUrl.optional(),
   apiKey: z.string().optional(),
   headers: z.record(z.string(), z.string()).optional(),
+  region: cloudName.optional(),
+  project: cloudName.optional(),
+  maxTools: count.optional(),
   maxConcurrent: count.optional(),
   idleTimeoutSeconds: count.default(300),
   models: z
@@ -44,6 +64,8 @@ export const providerSchema = z.strictObject({
         name: z.string().optional(),
         contextWindow: count.optional(),
         maxTokens: count.optional(),
+        maxTools: count.optional(),
+        input: z.array(modelInputSchema).min(1).optional(),
         cost: priceSchema.optional(),
       }),
     )

@@ -1,10 +1,13 @@
 import type { LanguageModelV4FunctionTool, LanguageModelV4StreamPart } from '@ai-sdk/provider';
-import { clientFor } from './clients.ts';
-import { streamFailure } from './failures.ts';
+import { unlessAborted } from '@brood/shared';
+import type { CallSettings, Client } from './apis/client.ts';
+import { clientFor, forgetClient, type KeptClient } from './clients.ts';
+import { corrected } from './corrections.ts';
+import { isMalformedCall, streamFailure } from './failures.ts';
 import { ModelError } from './model-error.ts';
 import { buildPrompt } from './prompt.ts';
 import { spentLimitIn } from './rate-limits.ts';
-import { type Finish, failureAtEnd, isTruncated, ReplyCollector } from './reply.ts';
+import { failureAtEnd, isTruncated, malformedCallAtEnd, ReplyCollector } from './reply.ts';
 import { together } from './together.ts';
 import type { ModelReply, ModelRequest, ToolSpec } from './types.ts';
 import { usageOf } from './usage.ts';
@@ -31,15 +34,60 @@ function toSdkTools(tools: readonly ToolSpec[]): LanguageModelV4FunctionTool[] {
 /** One streamed attempt. It rejects with a `ModelError`, or with the signal's reason once that is aborted. */
 export async function callModel(request: ModelRequest): Promise<ModelReply> {
   const { model, signal } = request;
-  const client = await clientFor(model);
-  signal.throwIfAborted();
-  const fast = request.fast === true && client.hasFastTier;
+  try {
+    const client = await unlessAborted(clientFor(model), signal);
+    if (client.signIn) await unlessAborted(client.signIn(), signal);
+    const fast = request.fast === true && client.hasFastTier;
+    const { maxOutputTokens, thinking } = request;
+    return await askCorrecting(client, request, client.corrections.apply({ maxOutputTokens, thinking, fast }));
+  } catch (error) {
+    if (error instanceof ModelError && error.kind === 'key') forgetClient(model);
+    throw error;
+  }
+}
+
+async function askCorrecting(client: KeptClient, request: ModelRequest, settings: CallSettings): Promise<ModelReply> {
+  try {
+    return await ask(client, request, settings);
+  } catch (error) {
+    const next = error instanceof ModelError && corrected(settings, error);
+    if (!next) throw error;
+    const reply = await askCorrecting(client, request, next);
+    // An overflow is this request's alone.
+    if (error.kind === 'permanent') client.corrections.remember(settings, next);
+    return reply;
+  }
+}
+
+async function ask(client: Client, request: ModelRequest, settings: CallSettings): Promise<ModelReply> {
   const collector = new ReplyCollector(request.onText);
+  const malformedCall = await readReply(client, request, settings, collector).then(
+    () => malformedCallAtEnd(collector.finish),
+    (error) => {
+      if (error instanceof ModelError && isMalformedCall(error)) return error.message;
+      throw error;
+    },
+  );
+  await together();
+  const { finish } = collector;
+  // The model is asked to make its calls again, so none of this reply's is run.
+  const parts = malformedCall ? collector.parts.filter(({ type }) => type !== 'tool-call') : collector.parts;
+  const failure = !malformedCall && failureAtEnd(finish?.finishReason, parts);
+  if (failure) throw new ModelError(failure, request.model.provider);
+  if (finish) client.annotate?.(parts, finish);
+  const usage = await usageOf(request, parts, finish, settings.fast);
+  return { parts, usage, truncated: finish !== undefined && isTruncated(finish.finishReason), malformedCall };
+}
+
+async function readReply(client: Client, request: ModelRequest, settings: CallSettings, collector: ReplyCollector) {
+  const { model, signal } = request;
   let reader: ReadableStreamDefaultReader<LanguageModelV4StreamPart> | undefined;
   try {
+    const prompt = buildPrompt(request, client.style);
+    client.adaptPrompt?.(prompt);
     const { stream, response } = await client.sdk.doStream({
-      ...client.tune(request, fast),
-      prompt: buildPrompt(request, client.style),
+      ...client.tune(settings),
+      prompt,
       tools: toSdkTools(request.tools),
       abortSignal: signal,
     });
@@ -61,10 +109,4 @@ export async function callModel(request: ModelRequest): Promise<ModelReply> {
     if (error instanceof ModelError) throw error;
     throw new ModelError(streamFailure(error, collector.parts.length > 0), model.provider);
   }
-  await together();
-  const { parts } = collector;
-  const failure = failureAtEnd(collector.finish?.finishReason, parts);
-  if (failure) throw new ModelError(failure, model.provider);
-  const finish = collector.finish as Finish;
-  return { parts, usage: await usageOf(request, parts, finish, fast), truncated: isTruncated(finish.finishReason) };
 }

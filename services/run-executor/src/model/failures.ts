@@ -8,7 +8,7 @@ const OVERFLOW = new RegExp(
   [
     'context[_ ]length[_ ]exceeded', // OpenAI's code, which many servers copy
     '(prompt|input) is too long', // Anthropic, Bedrock
-    'exceeds? (the )?(available |model.s )?context (window|size|limit)', // OpenAI, llama.cpp, Anthropic
+    'exceeds? (the )?(available |model.s )?context (window|size|limit|length)', // OpenAI, llama.cpp, Anthropic, Ollama
     'maximum (context|prompt|model) length', // vLLM, OpenRouter, DeepSeek, Mistral, xAI
     'input token count.{0,40}exceeds', // Google
     '(greater|longer) than the (model.s )?context length', // LM Studio, SGLang
@@ -25,6 +25,16 @@ const QUOTA_SPENT =
 const KEY_REJECTED =
   /API_KEY_INVALID|API key (not valid|expired)|(invalid|incorrect)[_ ]api[_ ]key|authentication_error/i;
 const RATE_LIMITED = /rate_limit|rate limit (reached|exceeded)|too_many_requests|throttlingException/i;
+/** The server could not read a tool call that the model wrote. Groq's SDK passes on its messages but not their code. */
+const MALFORMED_CALL = new RegExp(
+  [
+    'tool_use_failed|tool call validation failed|failed to call a function|model called a tool', // Groq
+    'output that could not be parsed', // Groq
+    '(failed to parse|error parsing) tool call', // Groq, llama.cpp, Ollama
+    'invalid sequence as part of ToolUse', // Bedrock
+  ].join('|'),
+  'i',
+);
 /** These speak of the server, whatever was asked of it. 498 is Groq's, and 529 Anthropic's. */
 const UNAVAILABLE_STATUSES = new Set([498, 503, 529]);
 const RETRYABLE_CLIENT_STATUSES = new Set([408, 409, 424, 425, 499]);
@@ -59,6 +69,8 @@ function kindOf(status: number | undefined, evidence: string): Failure['kind'] {
   if (UNAVAILABLE_STATUSES.has(status)) return 'unavailable';
   return status >= 500 || RETRYABLE_CLIENT_STATUSES.has(status) ? 'transient' : 'permanent';
 }
+
+export const isMalformedCall = ({ message }: { message: string }): boolean => MALFORMED_CALL.test(message);
 
 function messageIn(body: string): string {
   try {

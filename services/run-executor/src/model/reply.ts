@@ -3,7 +3,7 @@ import type {
   LanguageModelV4StreamPart,
   SharedV4ProviderMetadata,
 } from '@ai-sdk/provider';
-import { type ReplyPart, textOf } from '@brood/shared';
+import { abridge, type ReplyPart, textOf } from '@brood/shared';
 import type { Failure } from './model-error.ts';
 
 export type Finish = Extract<LanguageModelV4StreamPart, { type: 'finish' }>;
@@ -11,7 +11,12 @@ type Block = Exclude<ReplyPart, { type: 'tool-call' }>;
 
 /** Finish reasons that compatible servers use and the SDK does not know. */
 const OTHER_STOP = /^(eos|end|stop|complete|tool|function)/i;
-const OTHER_LENGTH = /length|max_tokens/i;
+const OTHER_LENGTH = /length|max_tokens|context_window/i;
+/** Gemini's and Bedrock's finish reasons for a tool call that they could not read. */
+const MALFORMED_CALL = /malformed_(function_call|tool_use|model_output)|unexpected_tool_call/i;
+
+/** Gemini's explanation quotes the whole call. */
+const MAX_EXPLANATION_CHARS = 1000;
 
 function keepMetadata(part: ReplyPart, metadata: SharedV4ProviderMetadata | undefined): void {
   for (const name in metadata) {
@@ -85,10 +90,21 @@ export class ReplyCollector {
 export const isTruncated = ({ unified, raw = '' }: LanguageModelV4FinishReason): boolean =>
   unified === 'length' || (unified === 'other' && OTHER_LENGTH.test(raw));
 
+/** What the provider said, if it ended the reply at a tool call that it could not read. */
+export function malformedCallAtEnd(finish: Finish | undefined): string | undefined {
+  const raw = finish?.finishReason.raw ?? '';
+  if (!MALFORMED_CALL.test(raw)) return undefined;
+  const explanation =
+    finish?.providerMetadata?.google?.finishMessage ?? finish?.providerMetadata?.vertex?.finishMessage;
+  return typeof explanation === 'string' ? abridge(explanation, MAX_EXPLANATION_CHARS) : raw;
+}
+
 /** Why a stream that ended without an error is still no answer, if it is none. */
 export function failureAtEnd(reason: LanguageModelV4FinishReason | undefined, parts: ReplyPart[]): Failure | undefined {
   const { unified, raw = '' } = reason ?? {};
-  if (unified === 'stop' || unified === 'tool-calls' || (reason && isTruncated(reason))) return undefined;
+  // OpenRouter's SDK calls any reply with a tool call complete, even one that its server ended with an error.
+  const isWhole = unified === 'stop' || (unified === 'tool-calls' && raw !== 'error');
+  if (isWhole || (reason && isTruncated(reason))) return undefined;
   if (unified === 'other' && OTHER_STOP.test(raw)) return undefined;
   if (unified === 'content-filter') {
     const message = `The provider declined to answer (${raw || 'refusal'}). ${textOf(parts)}`.trim();

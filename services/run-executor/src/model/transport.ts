@@ -1,6 +1,7 @@
 import { outboundDispatcher } from '@brood/service/outbound';
 import type { Provider } from '@brood/shared';
 import { type Dispatcher, request } from 'undici';
+import { ChatStreamEnding } from './chat-stream.ts';
 import { connectionFailure, refusal } from './failures.ts';
 import { ModelError } from './model-error.ts';
 import { together } from './together.ts';
@@ -13,6 +14,11 @@ const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
 const MAX_ERROR_BYTES = 64 * 1024;
 /** Copying headers costs time, and only these are of use: rate limits, and the tier at which Google served the call. */
 const USEFUL_HEADER = /-ratelimit-|^x-gemini-service-tier$/;
+/** Bedrock's SDK goes by this content type. */
+const AWS_EVENT_STREAM = 'application/vnd.amazon.eventstream';
+/** What the SDKs send when they are given no key. */
+const EMPTY_KEY = /^(Bearer ?)?$/;
+const CREDENTIAL_NAME = /key|token|secret|^sig|^code$|authorization/i;
 
 type Body = Dispatcher.ResponseData['body'];
 
@@ -33,13 +39,21 @@ async function readErrorBody(body: Body): Promise<string> {
   return Buffer.concat(chunks).toString();
 }
 
-function toWebStream(body: Body): ReadableStream<Uint8Array> {
+function toWebStream(body: Body, ending?: ChatStreamEnding): ReadableStream<Uint8Array> {
   let cancelled = false;
   return new ReadableStream({
     start(controller) {
       body
-        .on('data', (chunk) => cancelled || controller.enqueue(chunk))
-        .on('end', () => cancelled || controller.close())
+        .on('data', (chunk) => {
+          ending?.add(chunk);
+          if (!cancelled) controller.enqueue(chunk);
+        })
+        .on('end', () => {
+          if (cancelled) return;
+          const last = ending?.missingEvent;
+          if (last) controller.enqueue(last);
+          controller.close();
+        })
         .on('error', (error) => controller.error(error));
     },
     cancel() {
@@ -58,6 +72,14 @@ function checkHeaders({ id, apiKey = '', headers }: Provider): void {
   }
 }
 
+/** The provider, with all that this request held in secret: AWS quotes a session token when it refuses a signature. */
+function withSecretsOf(provider: Provider, url: string, sent: Record<string, string>): Provider {
+  const secrets = [...new URL(url).searchParams, ...Object.entries(sent)].filter(([name]) =>
+    CREDENTIAL_NAME.test(name),
+  );
+  return { ...provider, headers: { ...provider.headers, ...Object.fromEntries(secrets) } };
+}
+
 /**
  * The `fetch` that the SDK calls a provider with. It is cheaper than the global one, follows no redirect (which
  * would carry the key elsewhere), and throws a `ModelError` for every answer that is not a success.
@@ -65,13 +87,20 @@ function checkHeaders({ id, apiKey = '', headers }: Provider): void {
 export function createFetch(provider: Provider): typeof fetch {
   checkHeaders(provider);
   const idleMs = provider.idleTimeoutSeconds * 1000;
-  return async (url, init) => {
+  const query = provider.baseUrl && new URL(provider.baseUrl).search.slice(1);
+  return async (address, init) => {
+    const path = String(address);
+    const url = query ? `${path}${path.includes('?') ? '&' : '?'}${query}` : path;
+    const given = init?.headers as Record<string, string>;
+    const sent = provider.apiKey
+      ? given
+      : Object.fromEntries(Object.entries(given).filter(([, value]) => !EMPTY_KEY.test(value)));
     let response: Dispatcher.ResponseData;
     try {
-      response = await request(url as string, {
+      response = await request(url, {
         dispatcher,
         method: 'POST',
-        headers: init?.headers as Record<string, string>,
+        headers: sent,
         body: init?.body as string,
         signal: init?.signal,
         headersTimeout: idleMs,
@@ -82,10 +111,11 @@ export function createFetch(provider: Provider): typeof fetch {
       throw new ModelError(connectionFailure(error as Error), provider);
     }
     const { statusCode, headers, body } = response;
-    if (statusCode >= 300) throw new ModelError(refusal(statusCode, headers, await readErrorBody(body)), provider);
-    const stream = toWebStream(body);
+    if (statusCode >= 300)
+      throw new ModelError(refusal(statusCode, headers, await readErrorBody(body)), withSecretsOf(provider, url, sent));
+    const stream = toWebStream(body, path.endsWith('/chat/completions') ? new ChatStreamEnding() : undefined);
     const kept = Object.keys(headers)
-      .filter((name) => USEFUL_HEADER.test(name))
+      .filter((name) => USEFUL_HEADER.test(name) || headers[name] === AWS_EVENT_STREAM)
       .map((name): [string, string] => [name, String(headers[name])]);
     await together();
     return new Response(stream, kept.length > 0 ? { headers: kept } : undefined);

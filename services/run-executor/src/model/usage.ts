@@ -29,8 +29,14 @@ function estimateInputTokens({ system, tools, messages }: Pick<ModelRequest, 'sy
 
 /** A provider that is short of capacity serves a fast request at its ordinary tier and price, and says so. */
 function wasDowngraded({ usage, providerMetadata }: Finish): boolean {
-  const tier = usage.raw?.speed ?? providerMetadata?.openai?.serviceTier ?? providerMetadata?.google?.serviceTier;
-  return tier === 'standard' || tier === 'default';
+  const tiers = [usage.raw?.speed, ...Object.values(providerMetadata ?? {}).map(({ serviceTier }) => serviceTier)];
+  return tiers.some((tier) => tier === 'standard' || tier === 'default');
+}
+
+/** OpenRouter says what it charged, which depends on the host that it chose. With a key of one's own, that is its fee alone. */
+function chargedFor({ usage: { raw }, providerMetadata }: Finish): number | undefined {
+  const cost = providerMetadata?.openrouter && !raw?.is_byok ? raw?.cost : undefined;
+  return typeof cost === 'number' && cost > 0 ? cost : undefined;
 }
 
 /** Redis adds up only whole numbers, and a negative count would refill a budget. */
@@ -40,14 +46,16 @@ const believed = (count = 0) => (count > 0 && count <= MAX_REPORTED_TOKENS ? Mat
 export async function usageOf(
   request: ModelRequest,
   parts: ReplyPart[],
-  finish: Finish,
+  finish: Finish | undefined,
   fast: boolean,
 ): Promise<Usage> {
-  const { inputTokens, outputTokens } = finish.usage;
-  const input = believed(inputTokens.total) || estimateInputTokens(request);
-  const cacheRead = Math.min(believed(inputTokens.cacheRead), input);
-  const cacheWrite = Math.min(believed(inputTokens.cacheWrite), input - cacheRead);
-  const output = believed(outputTokens.total) || Math.ceil(sum(parts, charsOfPart) / CHARS_PER_TOKEN);
-  const usd = await costOf(request.model, { input, output, cacheRead, cacheWrite }, fast && !wasDowngraded(finish));
+  const { inputTokens, outputTokens } = finish?.usage ?? {};
+  const input = believed(inputTokens?.total) || estimateInputTokens(request);
+  const cacheRead = Math.min(believed(inputTokens?.cacheRead), input);
+  const cacheWrite = Math.min(believed(inputTokens?.cacheWrite), input - cacheRead);
+  const output = believed(outputTokens?.total) || Math.ceil(sum(parts, charsOfPart) / CHARS_PER_TOKEN);
+  const charged = finish && !request.model.cost ? chargedFor(finish) : undefined;
+  const wasFast = fast && !(finish && wasDowngraded(finish));
+  const usd = charged ?? (await costOf(request.model, { input, output, cacheRead, cacheWrite }, wasFast));
   return { inputTokens: input, outputTokens: output, cachedInputTokens: cacheRead, totalTokens: input + output, usd };
 }

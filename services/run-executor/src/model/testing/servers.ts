@@ -10,7 +10,7 @@ import type { ModelRequest } from '../types.ts';
 
 export const API_KEY = 'sk-test-0123456789';
 
-const MODEL_IDS: Record<ProviderApi, string> = {
+const MODEL_IDS: Partial<Record<ProviderApi, string>> = {
   'openai-completions': 'qwen3',
   'openai-responses': 'gpt-5.5',
   'anthropic-messages': 'claude-sonnet-4-6',
@@ -39,10 +39,10 @@ export async function serve(answer: (response: ServerResponse, received: Receive
     server.close().closeAllConnections();
   });
   const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
-  const model = (api: ProviderApi, id = MODEL_IDS[api], settings: Partial<Provider> = {}): Model => {
+  const model = (api: ProviderApi, id = MODEL_IDS[api] ?? 'model', settings: Partial<Provider> = {}): Model => {
     const baseUrl = `${origin}/${api === 'google-generative-ai' ? 'v1beta' : 'v1'}`;
     const provider = { id: 'test', api, baseUrl, apiKey: API_KEY, idleTimeoutSeconds: 30, ...settings };
-    return { ref: `${provider.id}/${id}`, id, provider, contextWindow: 200_000, maxTokens: 8000 };
+    return { ref: `${provider.id}/${id}`, id, provider, contextWindow: 200_000, maxTokens: 8000, input: ['text'] };
   };
   return { server, received, model };
 }
