@@ -26,7 +26,7 @@ test('completions say how each child ended, whatever its words were, and never g
   const read = tool('read', { path: 'a.txt' });
   model.on('Ann', (call) => call.reply('I failed utterly', { usage: [1000, 100] }));
   model.on('Bob', (call) => (call.step === 0 ? call.reply('All done!', read) : call.fail(400, 'no such model')));
-  model.on('Cy', (call) => (call.step === 0 ? call.reply(read) : call.reply()));
+  model.on('Cy', (call) => (call.step === 0 ? call.reply(read) : call.reply('NO_REPLY')));
   model.on('Di', (call) => call.stream('Half a thought'));
   const named = spawn('Ann', { label: 'First', taskName: 'ann' });
   await lead(world, named, spawn('Bob'), spawn('Cy'), spawn('Di', { runTimeoutSeconds: 2 }), spawn('Ed'), yieldTurn());

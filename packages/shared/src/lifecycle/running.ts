@@ -31,6 +31,11 @@ export function noteProgress(change: Change, run: Run, fields: Partial<Progress>
   change.saveRun(run, { progress: { ...change.run(run).progress, ...fields } });
 }
 
+export function noteTurn(change: Change, run: Run, fields: Partial<TurnClock>): void {
+  const state = runningState(change, run);
+  change.saveRun(run, { state: { ...state, turn: { ...state.turn, ...fields } } });
+}
+
 export function append(change: Change, session: Session, run: Run, body: EntryBody): void {
   const entry = { ...body, runId: run.id, at: change.now };
   change.add({ type: 'append', run, transcriptId: session.transcriptId, entry });

@@ -22,7 +22,7 @@ const GROUPS: Record<string, readonly string[]> = {
 export const BUILT_IN_TOOLS: readonly string[] = [...FILE_TOOLS, ...COMMAND_TOOLS, ...SESSION_TOOL_NAMES];
 
 /** Offered when a run needs them, whatever its policy. */
-const RUNTIME_TOOLS = ['structured_output', 'read_transcript'];
+const RUNTIME_TOOLS = ['structured_output', 'read_transcript', 'find_tools', 'call_tool'];
 
 export const isBuiltInTool = (name: string): boolean => BUILT_IN_TOOLS.includes(name) || RUNTIME_TOOLS.includes(name);
 

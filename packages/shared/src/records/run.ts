@@ -102,6 +102,10 @@ export interface TurnClock {
   private?: true;
   /** It has already said something to its conversation. */
   replied?: true;
+  /** Its last replies were no use: how many in a row, and the text of an answer that the output limit cut off. */
+  faults?: { count: number; unfinished?: string };
+  /** Kept from a failed call on: fingerprints of the `recent` steps, up to the reply at `position`, and how many in a row were not new. */
+  repeats?: { position: number; recent: string[]; count: number; sinceFailure: number };
 }
 
 export interface Reservation {

@@ -32,6 +32,7 @@ import { RunFailure } from '../turn/failure.ts';
 import type { Step, Turn } from '../turn/turn.ts';
 import { readTranscript } from './read-transcript.ts';
 import { STRUCTURED_OUTPUT, submitOutput } from './structured-output.ts';
+import { CALL_TOOL, FIND_TOOLS, findTools, isOverLimit, refuseBadWrapper } from './tool-limit.ts';
 import { MACHINE_TOOLS } from './toolbox.ts';
 
 /** A model reply whose calls are being answered. */
@@ -159,6 +160,11 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
     const tool = MACHINE_TOOLS.get(name);
     const added = equipment.toolbox.additions.tools.get(name);
     if (!equipment.toolbox.names.has(name)) {
+      if (equipment.models.some((model) => isOverLimit(equipment.toolbox, model))) {
+        if (name === CALL_TOOL) refuseBadWrapper();
+        if (name === FIND_TOOLS)
+          return { results: [jsonResult(call, findTools(equipment.toolbox, argumentsOf(call)))] };
+      }
       const layer = (tool || added || isSessionTool(name)) && removedBy(turn.actor, name);
       const offered = [...equipment.toolbox.names].join(', ') || 'none';
       refuse(

@@ -11,7 +11,7 @@ import {
   type ToolResult,
   yieldForResults,
 } from '@brood/shared';
-import { spokenText } from '../turn/replies.ts';
+import { spokenText } from '../turn/reply-text.ts';
 import type { Step } from '../turn/turn.ts';
 import {
   argumentsOf,

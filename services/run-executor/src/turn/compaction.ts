@@ -176,7 +176,7 @@ function failIfItCannotFit({ context, run }: Turn, { ref, contextWindow }: Model
  */
 export async function compact(turn: Turn, equipment: Equipment, model: Model, overflows = 0): Promise<boolean> {
   const { contextWindow: window, maxTokens } = model;
-  const fixed = equipment.fixedTokens;
+  const fixed = equipment.fixedTokens(model);
   const floor = fixed + estimateTokens(requestOf(turn.run));
   const limit = Math.max((floor + window) / 2, Math.min(window * COMPACT_AT, window - maxTokens));
   const size = contextTokens(turn.context, fixed);

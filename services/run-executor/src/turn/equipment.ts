@@ -2,6 +2,7 @@ import type { Machine } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
 import { estimateTokens, type Model, offersVisible, own, systemPrompt, usableModels } from '@brood/shared';
 import type { Additions, Catalogue } from '../tools/catalogue.ts';
+import { offerTo } from '../tools/tool-limit.ts';
 import { type Toolbox, toolboxFor } from '../tools/toolbox.ts';
 import type { BootstrapFiles, Files } from './bootstrap-files.ts';
 import { pinFiles } from './pinned-files.ts';
@@ -64,8 +65,8 @@ export class Equipment {
   }
 
   /** The size of the system prompt and the tools. */
-  get fixedTokens(): number {
-    return estimateTokens(this.system) + this.toolbox.tokens;
+  fixedTokens(model: Model): number {
+    return estimateTokens(this.system) + offerTo(model, this.toolbox).tokens;
   }
 
   get machine(): Machine {

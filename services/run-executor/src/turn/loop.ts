@@ -1,11 +1,13 @@
 // The agent loop.
 import { append, contextTokens, type Model, receiveMail, roomForResults } from '@brood/shared';
 import { answerCalls } from '../tools/answering.ts';
+import { offerTo } from '../tools/tool-limit.ts';
 import { type Answer, ask, ContextOverflow, type Question } from './asking.ts';
 import { compact } from './compaction.ts';
 import { toMessages } from './conversation.ts';
 import type { Equipment } from './equipment.ts';
 import { Draining, RunFailure } from './failure.ts';
+import { checkForRepeats } from './repeated-calls.ts';
 import { recordReply } from './replies.ts';
 import { reserveCall } from './reserving.ts';
 import { statusTexts, updateStatus } from './status.ts';
@@ -49,8 +51,14 @@ export class AgentLoop {
           `It made ${max} model calls in one turn, the limit of maxModelCallsPerTurn.`,
         );
       }
+      checkForRepeats(turn);
       const answer = await this.#askModel();
-      await recordReply(turn, answer, answer.maxOutputTokens < (this.#asked?.maxOutputTokens ?? 0));
+      await recordReply(
+        turn,
+        equipment.toolbox.names,
+        answer,
+        answer.maxOutputTokens < (this.#asked?.maxOutputTokens ?? 0),
+      );
       await answerCalls(turn, equipment);
     }
   }
@@ -75,7 +83,7 @@ export class AgentLoop {
       await this.#receiveMail(model);
       await this.#addRuntimeEntries();
       await this.#compact(model);
-      const inputTokens = contextTokens(turn.context, equipment.fixedTokens);
+      const inputTokens = contextTokens(turn.context, equipment.fixedTokens(model));
       this.#asked = { model, maxOutputTokens: outputRoom(model, inputTokens) };
       return reserveCall(turn, equipment, { ...this.#asked, fast, inputTokens });
     };
@@ -84,7 +92,7 @@ export class AgentLoop {
     const { system, toolbox } = equipment;
     return {
       system,
-      tools: toolbox.specs,
+      tools: offerTo(model, toolbox).specs,
       messages: toMessages(turn.context, turn.session.contextFrom),
       maxOutputTokens,
     };

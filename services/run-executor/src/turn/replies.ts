@@ -7,6 +7,7 @@ import {
   NOT_KEPT,
   nestsTooDeep,
   noteProgress,
+  noteTurn,
   parseJsonOr,
   type ReplyPart,
   SILENT_REPLY,
@@ -16,18 +17,16 @@ import {
   toolCallsOf,
   withoutAttachmentContent,
 } from '@brood/shared';
-import { stashName } from '../tools/calls.ts';
+import { errorResult, stashName } from '../tools/calls.ts';
 import { reviewOutput } from '../tools/structured-output.ts';
 import type { Answer } from './asking.ts';
+import { atOutputLimit, CUT_OFF_CALL, correct, cutOffCallOf, faultOf } from './reply-faults.ts';
+import { withoutThinking } from './reply-text.ts';
 import { overBudget } from './reserving.ts';
 import type { Turn } from './turn.ts';
 
-const CUT_OFF = "\n[Cut off at the model's output limit.]";
-
-export function spokenText(parts: ReplyPart[]): string {
-  const text = textOf(parts).trim();
-  return text === SILENT_REPLY ? '' : text;
-}
+/** A continuation that begins with this much of the answer has started it again. */
+const RESTART_CHARS = 100;
 
 /** A spawn's arguments without the content of its attachments, if it has any. */
 function redacted({ name, arguments: text }: ToolCall): string | undefined {
@@ -38,19 +37,13 @@ function redacted({ name, arguments: text }: ToolCall): string | undefined {
   return JSON.stringify(withoutAttachmentContent(forgive(spawnSchema, args)));
 }
 
-/** Adds a reply to the transcript. One that calls no tool also concludes the turn. */
-export async function recordReply(
-  turn: Turn,
-  { parts, usage, model, truncated }: Answer,
-  isShortOfBudget: boolean,
-): Promise<void> {
+function appendReply(turn: Turn, { parts, usage, model }: Answer, draft: string): void {
   const calls = toolCallsOf(parts);
   const withheld = new Map<ReplyPart, ToolCall>();
   for (const call of calls) {
     const text = redacted(call);
     if (text !== undefined) withheld.set(call, { ...call, arguments: text });
   }
-  const text = spokenText(parts);
   const position = turn.session.contextFrom + turn.context.length;
   turn.apply((change, session, run) => {
     append(change, session, run, {
@@ -63,17 +56,57 @@ export async function recordReply(
       if (withheld.has(call))
         change.add({ type: 'stash', runId: run.id, name: stashName(position, index), value: call.arguments });
     }
-    if (text) noteProgress(change, run, { draft: text });
+    if (draft) noteProgress(change, run, { draft });
     finishStep(change, run, { modelCalls: 1 });
   });
-  if (truncated && isShortOfBudget) throw overBudget('');
-  if (calls.length > 0) return;
+}
 
-  const review = turn.run.progress.owed === 0 ? await reviewOutput(turn.run, text) : undefined;
+/** The answer that `text` goes on from, with it. */
+function continued(unfinished: string | undefined, text: string): string {
+  const rest = text.trim() === SILENT_REPLY ? '' : text;
+  if (unfinished === undefined) return rest;
+  return rest.trimStart().startsWith(unfinished.trim().slice(0, RESTART_CHARS)) ? rest : unfinished + rest;
+}
+
+function clearFaults(turn: Turn): void {
+  if (turn.running?.turn.faults) turn.apply((change, _, run) => noteTurn(change, run, { faults: undefined }));
+}
+
+function recordCalls(turn: Turn, answer: Answer, calls: ToolCall[]): void {
+  const cutOff = cutOffCallOf(answer);
+  if (cutOff) {
+    const results = [errorResult({ ...cutOff, index: calls.length - 1 }, CUT_OFF_CALL)];
+    turn.apply((change, session, run) => append(change, session, run, { role: 'tool', results }));
+  }
+  if (cutOff && calls.length === 1) correct(turn, atOutputLimit(answer));
+  else clearFaults(turn);
+}
+
+/**
+ * Adds a reply to the transcript. An answer also concludes the turn, and a reply that is neither an answer nor a call
+ * is corrected. `isShortOfBudget`: the budget, not the model, set its output limit.
+ */
+export async function recordReply(
+  turn: Turn,
+  tools: ReadonlySet<string>,
+  answer: Answer,
+  isShortOfBudget: boolean,
+): Promise<void> {
+  const calls = toolCallsOf(answer.parts);
+  const text = withoutThinking(textOf(answer.parts));
+  const whole = continued(calls.length > 0 ? undefined : turn.running?.turn.faults?.unfinished, text);
+  const fault = calls.length > 0 ? undefined : faultOf(turn, tools, answer, { text, whole });
+  const said = fault?.code === 'malformed_tool_call' ? '' : whole.trim();
+  appendReply(turn, answer, said);
+  if (answer.truncated && isShortOfBudget) throw overBudget('');
+  if (calls.length > 0) return recordCalls(turn, answer, calls);
+  if (fault) return correct(turn, fault);
+  clearFaults(turn);
+
+  const review = turn.run.progress.owed === 0 ? await reviewOutput(turn.run, said) : undefined;
   if (review) turn.apply(review.step);
   if (review?.again) return;
-  const answer = truncated ? `${text}${CUT_OFF}`.trim() : text;
-  turn.apply((change, session, run) => concludeTurn(change, session, run, turn.inbox, answer));
+  turn.apply((change, session, run) => concludeTurn(change, session, run, turn.inbox, said));
   // Only the commit can tell whether a message came meanwhile, in which case the turn goes on.
   await turn.flush();
 }

@@ -7,11 +7,11 @@ import {
   finishStep,
   type Model,
   type PartialSummary,
-  textOf,
 } from '@brood/shared';
 import { ask, ContextOverflow } from './asking.ts';
 import type { Equipment } from './equipment.ts';
 import { RunFailure } from './failure.ts';
+import { spokenText } from './reply-text.ts';
 import { overBudget, reserveCall } from './reserving.ts';
 import type { Turn } from './turn.ts';
 
@@ -68,7 +68,7 @@ async function summarisePart(turn: Turn, equipment: Equipment, soFar: string, re
     try {
       const { parts, truncated, model, maxOutputTokens } = await ask(turn, equipment, prepare);
       turn.apply((change, _, run) => finishStep(change, run, { modelCalls: 1 }));
-      const summary = textOf(parts).trim();
+      const summary = spokenText(parts);
       if (summary && !truncated) return { summary, chars: part.length };
       if (truncated && maxOutputTokens < outputLimitOf(model)) throw overBudget('');
       attempts++;
