@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Registry } from 'prom-client';
+import type { PrometheusContentType, Registry } from 'prom-client';
 
 /** A gauge that asks a Redis that is down must not hold up the scrape, which is then needed most. */
 const GAUGE_TIMEOUT_MS = 2000;
@@ -11,12 +11,48 @@ type Labels = Record<string, string>;
 export interface Metrics {
   counter(name: string, help: string, labels?: Labels): { inc(by?: number): void };
   gauge(name: string, help: string, read: Read, labels?: Labels): void;
+  /** `buckets` are upper bounds, in rising order. */
+  histogram(name: string, help: string, buckets: number[], labels?: Labels): { observe(value: number): void };
 }
 
 interface Series {
   name: string;
   help: string;
   labels: Labels;
+}
+
+class Histogram {
+  readonly #series: Series;
+  readonly #bounds: number[];
+  /** For each bound, the values above the one before it. */
+  readonly #counts: number[];
+  #sum = 0;
+
+  constructor(series: Series, buckets: number[]) {
+    this.#series = series;
+    this.#bounds = [...buckets, Number.POSITIVE_INFINITY];
+    this.#counts = this.#bounds.map(() => 0);
+  }
+
+  observe(value: number): void {
+    const place = this.#bounds.findIndex((bound) => value <= bound);
+    this.#counts[place] = (this.#counts[place] ?? 0) + 1;
+    this.#sum += value;
+  }
+
+  /** As prom-client's `getMetricsAsJSON` would give it. Its own histograms take only single values. */
+  toJSON() {
+    const { name, help, labels } = this.#series;
+    let count = 0;
+    const buckets = this.#bounds.map((bound, place) => {
+      count += this.#counts[place] ?? 0;
+      const le = Number.isFinite(bound) ? bound : '+Inf';
+      return { metricName: `${name}_bucket`, labels: { ...labels, le }, value: count };
+    });
+    const sum = { metricName: `${name}_sum`, labels, value: this.#sum };
+    const values = [...buckets, sum, { metricName: `${name}_count`, labels, value: count }];
+    return { name, help, type: 'histogram', aggregator: 'sum', values };
+  }
 }
 
 type MetricOptions = { name: string; help: string; labelNames: string[]; registers: Registry[] };
@@ -27,6 +63,7 @@ const keyOf = (name: string, labels: Labels): string => name + JSON.stringify(la
 export class ProcessMetrics implements Metrics {
   readonly #counters = new Map<string, Series & { total: number }>();
   readonly #gauges = new Map<string, Series & { read: Read }>();
+  readonly #histograms = new Map<string, Histogram>();
   #registry?: Registry;
 
   counter(name: string, help: string, labels: Labels = {}) {
@@ -43,8 +80,15 @@ export class ProcessMetrics implements Metrics {
     this.#gauges.set(keyOf(name, labels), { name, help, labels, read });
   }
 
+  histogram(name: string, help: string, buckets: number[], labels: Labels = {}): Histogram {
+    const key = keyOf(name, labels);
+    const histogram = this.#histograms.get(key) ?? new Histogram({ name, help, labels }, buckets);
+    this.#histograms.set(key, histogram);
+    return histogram;
+  }
+
   async scrape(): Promise<{ contentType: string; text: string }> {
-    const { Counter, Gauge, Registry, collectDefaultMetrics } = await import('prom-client');
+    const { AggregatorRegistry, Counter, Gauge, Registry, collectDefaultMetrics } = await import('prom-client');
     if (!this.#registry) {
       this.#registry = new Registry();
       collectDefaultMetrics({ register: this.#registry });
@@ -62,7 +106,10 @@ export class ProcessMetrics implements Metrics {
         if (value !== undefined) metric(Gauge, series).set(series.labels, value);
       }),
     );
-    return { contentType: ours.contentType, text: await Registry.merge([this.#registry, ours]).metrics() };
+    const histograms = AggregatorRegistry.aggregate<PrometheusContentType>([
+      [...this.#histograms.values()].map((one) => one.toJSON()),
+    ]);
+    return { contentType: ours.contentType, text: await Registry.merge([this.#registry, ours, histograms]).metrics() };
   }
 }
 

@@ -94,7 +94,8 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
   const stop = () => (stopping ??= shutDown());
 
   try {
-    running.set('observer', await observe({ store, log, metrics: shared.metrics, name, env }));
+    const observer = await observe({ store, log, metrics: shared.metrics, name, env });
+    running.set('observer', observer);
     const modules = await loading;
     // A known port opens last, so that whoever waits for it finds Brood working. Port 0 has to open first to
     // give the services their URL, and nobody can be waiting for it.
@@ -102,6 +103,7 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
     const gatewayUrl = 'gateway' in options.services ? url : `http://127.0.0.1:${env.BROOD_PORT || 7600}`;
     const context = {
       ...shared,
+      calls: observer.calls,
       config,
       store,
       dataDir,

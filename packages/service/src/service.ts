@@ -3,6 +3,7 @@ import type { Config } from '@brood/shared';
 import type { Store } from '@brood/store';
 import type { Logger } from './logger.ts';
 import type { Metrics } from './metrics.ts';
+import type { CallObserver } from './observe/calls.ts';
 
 /** What the process gives to each service in it. */
 export interface ServiceContext {
@@ -21,6 +22,7 @@ export interface ServiceContext {
   /** Where the gateway is likely to listen, for links, when the configuration does not say. */
   gatewayUrl: string;
   metrics: Metrics;
+  calls: CallObserver;
 }
 
 export interface Service {

@@ -5,6 +5,8 @@ import type { Store } from '@brood/store';
 import type { Logger } from '../logger.ts';
 import type { Metrics } from '../metrics.ts';
 import type { Service } from '../service.ts';
+import { measureCalls } from './call-measures.ts';
+import type { CallObserver } from './calls.ts';
 import { countRuns, measureStore } from './measures.ts';
 import { logRuns } from './run-log.ts';
 
@@ -16,7 +18,13 @@ interface Observed {
   env: NodeJS.ProcessEnv;
 }
 
-export async function observe({ store, log, metrics, name, env }: Observed): Promise<Service> {
+export async function observe({
+  store,
+  log,
+  metrics,
+  name,
+  env,
+}: Observed): Promise<Service & { calls: CallObserver }> {
   const wantsTraces = env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT;
   const traces = wantsTraces ? new (await import('./traces.ts')).Traces(name, log) : undefined;
   const listeners: ((before: Run, after: Run) => void)[] = [countRuns(metrics), logRuns(log)];
@@ -33,5 +41,5 @@ export async function observe({ store, log, metrics, name, env }: Observed): Pro
       log.error({ err }, 'could not observe a commit');
     }
   };
-  return { stopsLast: true, stop: async () => traces?.stop() };
+  return { calls: measureCalls(metrics, store.config), stopsLast: true, stop: async () => traces?.stop() };
 }

@@ -3,7 +3,10 @@ import type { Store } from '@brood/store';
 import type { Metrics } from '../metrics.ts';
 import { endingOf, isAdmitted, isTakenOver } from './moves.ts';
 
-/** Every series exists from the start, so that `rate` sees its first event. */
+/** In seconds, from an idle fleet's start to a run that waits for a day. */
+const RUN_BUCKETS = [0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600];
+
+/** Every counter exists from the start, so that `rate` sees its first event. */
 export function countRuns(metrics: Metrics): (before: Run, after: Run) => void {
   const endedAs = (status: string) => metrics.counter('brood_runs_ended_total', 'Runs that have ended.', { status });
   const tokens = (type: string) =>
@@ -21,17 +24,25 @@ export function countRuns(metrics: Metrics): (before: Run, after: Run) => void {
   const started = metrics.counter('brood_runs_started_total', 'Runs that have begun their first turn.');
   const delay = metrics.counter('brood_run_start_delay_seconds_total', 'Time from admission to the first turn.');
   const takeovers = metrics.counter('brood_takeovers_total', 'Turns taken over from an executor that was lost.');
+  const time = (name: string, help: string, labels: Record<string, string>, ms: number) =>
+    metrics.histogram(name, help, RUN_BUCKETS, labels).observe(Math.max(0, ms) / 1000);
 
   return (before, after) => {
+    const { agentId: agent, createdAt } = after.spec;
     if (isAdmitted(before)) admitted.inc();
     if (isTakenOver(before, after)) takeovers.inc();
     const ending = endingOf(before, after);
-    if (ending) ended[ending.status].inc();
+    if (ending) {
+      const { status, endedAt } = ending;
+      ended[status].inc();
+      time('brood_run_duration_seconds', "Time from admission to a run's end.", { agent, status }, endedAt - createdAt);
+    }
 
     const { startedAt, usage } = after.progress;
     if (startedAt !== undefined && before.progress.startedAt === undefined) {
       started.inc();
-      delay.inc(Math.max(0, startedAt - after.spec.createdAt) / 1000);
+      delay.inc(Math.max(0, startedAt - createdAt) / 1000);
+      time('brood_start_delay_seconds', 'Time from admission to the first turn.', { agent }, startedAt - createdAt);
     }
     const earlier = before.progress.usage;
     if (usage === earlier) return;

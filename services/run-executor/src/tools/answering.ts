@@ -65,14 +65,28 @@ async function record(turn: Turn, outcomes: CallOutcome[]): Promise<CallWait[]> 
   return outcomes.flatMap((outcome) => ('wait' in outcome ? outcome.wait : []));
 }
 
+/** Reports the calls that get a result, for metrics and traces. */
+async function timed({ turn, equipment }: OpenReply, act: () => Promise<CallOutcome>): Promise<CallOutcome> {
+  const startedAt = performance.now();
+  const outcome = await act();
+  const durationMs = performance.now() - startedAt;
+  for (const { name, isError = false } of 'results' in outcome ? outcome.results : []) {
+    const tool = equipment.toolbox.names.has(name) ? name : 'unknown';
+    equipment.executor.calls.toolCall({ run: turn.run, tool, durationMs, isError });
+  }
+  return outcome;
+}
+
 /** Commits each result while others are still running. The last ones are left for the next commit to carry. */
 async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
   const { turn, equipment } = reply;
   const spawns = equipment.toolbox.names.has('sessions_spawn')
     ? calls.filter(({ name }) => name === 'sessions_spawn')
     : [];
-  const started = calls.filter((call) => !spawns.includes(call)).map((call) => makeCall(reply, call));
-  if (spawns.length > 0) started.push(spawn(reply, spawns));
+  const started = calls
+    .filter((call) => !spawns.includes(call))
+    .map((call) => timed(reply, () => makeCall(reply, call)));
+  if (spawns.length > 0) started.push(timed(reply, () => spawn(reply, spawns)));
 
   const finished: CallOutcome[] = [];
   const running = new Set<Promise<void>>();
@@ -149,7 +163,7 @@ export async function answerCalls(turn: Turn, equipment: Equipment, { cutShort =
 
   const [first, ...repeats] = calls.filter((call) => isYield(call) && !answered.has(call.index));
   if (!first) return;
-  const outcome = await decideYield(reply, first, resultsSoFar());
+  const outcome = await timed(reply, () => decideYield(reply, first, resultsSoFar()));
   const [result] = 'results' in outcome ? outcome.results : [];
   await record(turn, [outcome, { results: result ? repeats.map(({ index }) => ({ ...result, call: index })) : [] }]);
 }
