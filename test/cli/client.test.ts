@@ -51,6 +51,22 @@ describe.each(Object.keys(WAYS))('over %s', (way) => {
     expect(model.calls()).toHaveLength(1);
   });
 
+  test('a failed run is retried through its handle, which keeps its schema, or by its id', async () => {
+    const { model, options } = await WAYS[way]();
+    const brood = client(options);
+    const outputSchema = z.object({ n: z.number(), unit: z.string().default('files') });
+    const handle = await brood.spawn({ task: 'Count', outputSchema });
+    (await model.next('Count')).fail(400);
+    await handle.wait();
+    model.on('Count', (call) => call.reply('{"n": 3}'));
+
+    const retry = await handle.retry();
+
+    expect(await retry.result()).toMatchObject({ retryOf: handle.runId, structured: { n: 3, unit: 'files' } });
+    expect(await (await brood.retry(handle.runId)).wait()).toMatchObject({ runId: retry.runId, status: 'done' });
+    await expect(retry.retry()).rejects.toMatchObject({ code: 'not_retryable' });
+  });
+
   test('a handle sees a pause, resumes the run and cancels it', async () => {
     const { model, options } = await WAYS[way]();
     const handle = await client(options).spawn('Ask me');

@@ -1,4 +1,4 @@
-import type { RunView } from '@brood/shared';
+import type { RetryReceipt, RunView } from '@brood/shared';
 import { useState } from 'preact/hooks';
 import { write } from '../data/api.ts';
 import { amount, dollars, fullTime, plural, runTitle, whole } from '../data/format.ts';
@@ -47,7 +47,15 @@ function Awaited({ run, forest, onSelect }: RunDetailsProps) {
   );
 }
 
-function Facts({ run: { usage, budget, ...run }, view }: { run: TimedRun; view: RunView | undefined }) {
+const Attempt = ({ name, sessionKey, runId }: { name: string; sessionKey: string; runId: string }) => (
+  <Stat name={name}>
+    <a href={sessionLink(sessionKey, runId)}>
+      <code>{runId}</code>
+    </a>
+  </Stat>
+);
+
+function Facts({ run: { usage, budget, ...run }, view, sessionKey }: RunDetailsProps & { view: RunView | undefined }) {
   const { worktree, treeUsage } = view ?? {};
   const caps = [
     budget?.tokens && `${amount(treeUsage?.totalTokens ?? 0)} of ${amount(budget.tokens)} tokens`,
@@ -70,6 +78,7 @@ function Facts({ run: { usage, budget, ...run }, view }: { run: TimedRun; view: 
       <Stat name="Admitted">
         {fullTime(run.createdAt)} · agent {run.agentId}
       </Stat>
+      {run.retryOf && <Attempt name="Retry of" sessionKey={sessionKey} runId={run.retryOf} />}
       <Stat name="Run id">
         <code>{run.runId}</code>
       </Stat>
@@ -105,6 +114,11 @@ export function RunDetails(props: RunDetailsProps) {
   const { data: view } = useResource<RunView>(`/runs/${runId}`, { version: `${status} ${deliveryStatus}`, everyMs });
   const unfinished = forest.rows({ id: runId, tops: [run] }).filter((row) => !row.run.endedAt).length;
   const below = unfinished - (endedAt ? 0 : 1);
+  const retriedBy = view?.retriedBy ?? run.retriedBy;
+  const retryRun = async () => {
+    const receipt = await write<RetryReceipt>('POST', `/runs/${runId}/retry`);
+    location.replace(sessionLink(sessionKey, receipt.runId));
+  };
   const close = () => setDialog(undefined);
 
   return (
@@ -119,6 +133,11 @@ export function RunDetails(props: RunDetailsProps) {
         {view?.worktree && (
           <button type="button" onClick={() => setDialog('diff')}>
             Diff
+          </button>
+        )}
+        {endedAt && status !== 'done' && !retriedBy && (
+          <button type="button" aria-busy={retry.busy} onClick={() => retry.run(retryRun)}>
+            Retry
           </button>
         )}
         {isStuck(run) && (
@@ -143,6 +162,7 @@ export function RunDetails(props: RunDetailsProps) {
           <Stat name="Status">
             <Status run={run} /> {run.error}
           </Stat>
+          {retriedBy && <Attempt name="Retried as" sessionKey={sessionKey} runId={retriedBy} />}
           {status === 'waiting' && <Awaited {...props} />}
           {endedAt && deliveryStatus !== 'not_required' && (
             <Stat name="Delivery">
@@ -151,7 +171,7 @@ export function RunDetails(props: RunDetailsProps) {
           )}
           {run.task && run.task !== runTitle(run) && <Stat name="Task">{run.task}</Stat>}
           {view && <Outcome view={view} />}
-          <Facts run={run} view={view} />
+          <Facts {...props} view={view} />
         </dl>
       </div>
       {dialog === 'diff' && <DiffDialog runId={runId} branch={view?.worktree?.branch ?? ''} onClose={close} />}
