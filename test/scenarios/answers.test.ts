@@ -41,6 +41,17 @@ describe.each([
   });
 });
 
+test('a call that the provider cannot read is asked for again, and fails the run if it keeps coming', async () => {
+  const { api, model } = await startWorld();
+  model.on(/./, (call) => call.fail(400, 'Failed to call a function. Please adjust your prompt.'));
+
+  const run = await api.ended((await api.spawn('Work')).runId);
+
+  expect(run).toMatchObject({ code: 'malformed_tool_call', error: expect.stringContaining('Failed to call') });
+  expect(model.calls()).toHaveLength(4);
+  expect(lastMessage(model.calls()[1])).toMatch(/could not read your call.*Failed to call/);
+});
+
 test('an answer that quotes a tool call is the result', async () => {
   const answer = `The server leaves \`${MARKUP}\` in the text.`;
   expect((await runWith([[answer]])).run).toMatchObject({ status: 'done', result: answer });

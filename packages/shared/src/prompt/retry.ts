@@ -13,6 +13,6 @@ export function retryNotice({ harness }: Session, { spec: { task, briefing } }: 
     kind: 'notice',
     // A harness keeps its own history, which may never have had the task or may have lost it.
     context: harness && [briefing, task].filter(Boolean).join('\n'),
-    text: `${request} is being retried. Go on with it from where it stopped, and do not repeat what is done.`,
+    text: `${request} is being retried. If your answer was cut off, give the whole of it again. Otherwise go on from where it stopped, and do not repeat what is done.`,
   };
 }

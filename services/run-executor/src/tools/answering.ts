@@ -15,6 +15,7 @@ import type { Equipment } from '../turn/equipment.ts';
 import type { Turn } from '../turn/turn.ts';
 import { type Call, type CallOutcome, errorResult, makeCall, type OpenReply, spawn } from './calls.ts';
 import { STRUCTURED_OUTPUT } from './structured-output.ts';
+import { unwrapped } from './tool-limit.ts';
 import { MACHINE_TOOLS } from './toolbox.ts';
 import { decideYield } from './yielding.ts';
 
@@ -134,7 +135,7 @@ export async function answerCalls(turn: Turn, equipment: Equipment, { cutShort =
   const reply = { turn, equipment, entry, position: turn.session.contextFrom + open.index };
   const resultsSoFar = () =>
     turn.context.slice(open.index + 1).flatMap((later) => (later.role === 'tool' ? later.results : []));
-  const calls = toolCallsOf(entry.parts).map((call, index) => ({ ...call, index }));
+  const calls = toolCallsOf(entry.parts).map((call, index) => ({ ...unwrapped(call), index }));
   const isYield = ({ name }: Call) => name === 'sessions_yield' && equipment.toolbox.names.has(name);
   const { answered } = open;
 

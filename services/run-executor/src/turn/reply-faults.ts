@@ -35,9 +35,10 @@ export const cutOffCallOf = ({ truncated, parts }: Answer) =>
     ? toolCallsOf(parts).at(-1)
     : undefined;
 
-/** Its answer is still to come, or has been given another way. */
+/** Its answer is still to come, has been given another way, or would reach nobody. */
 function mayStaySilent({ run, running }: Turn, tools: ReadonlySet<string>): boolean {
   const { owed, toolJobs, structured, answer } = run.progress;
+  if (running?.turn.private && run.spec.kind === 'root') return true;
   const hasSubmitted = structured !== undefined && ('value' in structured || Boolean(answer));
   return (
     owed > 0 || Boolean(toolJobs?.length) || hasSubmitted || (tools.has('message') && running?.turn.replied === true)
@@ -68,7 +69,7 @@ export function faultOf(
   const unfinished = whole.trim() ? whole : undefined;
   if (truncated) {
     const notice = unfinished
-      ? 'Your reply was cut off at the output limit. Go on from exactly where it stopped, and repeat nothing.'
+      ? 'Your reply was cut off at the output limit. Go on from exactly where it stopped, and repeat nothing. If you call a tool first, give the whole answer afterwards.'
       : 'You reached the output limit before you answered. Think less, and answer or call a tool now.';
     return { ...atOutputLimit(answer), notice, unfinished };
   }

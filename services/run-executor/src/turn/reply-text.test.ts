@@ -36,6 +36,7 @@ test.each([
 test.each([
   `Qwen writes \`${HERMES}\``,
   `Qwen writes ${HERMES} when it calls a tool.`,
+  `Qwen writes ${HERMES} (see its template)`,
   `The format is:\n\`\`\`xml\n${HERMES}\n\`\`\``,
   `The format is:\n\n    ${HERMES}\n\nThe server parses it.`,
   `The log has:\n> ${HERMES}\nSo the parser is off.`,

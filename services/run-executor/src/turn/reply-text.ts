@@ -28,7 +28,7 @@ const OPENERS = new RegExp(
 );
 /** What follows an opener in a call, and not in a sentence about one. */
 const START_OF_CALL = /^\s*(?:[{[<"`]|[\w.:-]+(?:\s*[<>{[]|\(|$)|$)/;
-const END_OF_CALL = /[>}\])]$/;
+const END_OF_CALL = /[>}\]]$/;
 /** A call names its tool within so many characters of its opener. */
 const NAME_WITHIN_CHARS = 200;
 
@@ -83,6 +83,6 @@ export function isCallInText(text: string, tools: ReadonlySet<string>): boolean 
     // Any two of these make a call. One alone is common in an answer about tool calls.
     if (Number(startsLine) + Number(endsInCall) + Number(namesTool(call)) >= 2) return true;
   }
-  const names = [PYTHON_CALL.exec(text), ...prose.matchAll(JSON_CALL)].map((match) => match?.[1]);
-  return endsInCall && names.some((name) => name !== undefined && tools.has(name));
+  const bare = [/\)\]?$/.test(text) ? PYTHON_CALL.exec(text) : null, ...(endsInCall ? prose.matchAll(JSON_CALL) : [])];
+  return bare.some((match) => tools.has(match?.[1] ?? ''));
 }
