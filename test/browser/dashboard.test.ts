@@ -103,6 +103,25 @@ test("a harness's progress is told apart from a child's pause", async () => {
   await shows(log(page), 'paused\n\nWhich coast?');
 });
 
+test('a failed child is retried, and each attempt leads to the other', async () => {
+  const world = await startWorld();
+  const { sessionKey, north } = await fanOut(world);
+  north.fail(400);
+  const page = await openDashboard(world.api, sessionKey);
+  await row(page, /failed North/).click();
+
+  await click(details(page), 'Retry');
+
+  await row(page, /running North/)
+    .and(page.locator('[aria-selected=true]'))
+    .waitFor();
+  await details(page)
+    .getByRole('link', { name: /^[\da-f-]{36}$/ })
+    .click();
+  await shows(details(page), 'Retried as');
+  expect(await details(page).getByRole('button').allInnerTexts()).toEqual([]);
+});
+
 test('cancelling a run stops its children, and a session can be reassigned', async () => {
   const world = await startWorld();
   const { sessionKey, north, south } = await fanOut(world);

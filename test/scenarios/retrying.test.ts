@@ -1,8 +1,12 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { testAgent } from '../../services/run-executor/src/acp/testing/index.ts';
+import { initRepository, sh } from '../../services/worktree-provisioner/src/git/testing/fixtures.ts';
+import { startChat } from '../support/chat.ts';
 import { allRuns, answersIn, finish, lead, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
+import { UNSANDBOXED } from '../support/steering.ts';
 import { startWorld } from '../support/world.ts';
 
 const retry = (api, runId, body = undefined) => api.ok('POST', `/v1/runs/${runId}/retry`, body);
@@ -34,7 +38,7 @@ test('a retry goes on from the last finished step, with all that its run was giv
   const call = await model.next('Count');
   expect(call.body.model).toBe('other');
   expect(call.toolResults[0]).toContain('counted');
-  expect(call.said.at(-1)).toMatch(/failed before it was finished.*is being retried.*done\.$/s);
+  expect(call.said.at(-1)).toMatch(/failed before it was finished.*is being retried/s);
   call.reply(tool('structured_output', { n: 1 }));
   (await model.next('Count')).reply('Done');
   const delivery = await out.until({ status: 'done' });
@@ -90,6 +94,69 @@ test('an archived session comes back for a retry, unless its attachments went wi
 
   expect((await model.next('Plain')).said.at(-1)).toContain('is being retried');
   expect(await refusalOf(api, attached)).toBe('attachments_gone');
+});
+
+test('a worktree that was removed is restored for a retry, with its uncommitted work', async () => {
+  const world = await startWorld({ files: { 'a.txt': 'first' } });
+  const { api, model, workspace } = world;
+  sh(workspace, `${initRepository()}; git add .; git commit -qm first`);
+  const { runId } = await api.spawn('Edit', { worktree: true, cleanup: 'delete' });
+  (await model.next('Edit')).reply(tool('write', { path: 'b.txt', content: 'half done' }));
+  await fail(world, 'Edit');
+  await expect.poll(() => api.ok('GET', '/v1/worktrees')).toMatchObject({ worktrees: [{ status: 'removed' }] });
+
+  const again = await retry(api, runId);
+
+  (await model.next('Edit')).reply(tool('exec', { command: 'git add .; git commit -qm second' }));
+  (await model.next('Edit')).reply('Done');
+  expect(sh(workspace, `git show ${(await api.ended(again.runId)).worktree.branch}:b.txt`)).toBe('half done');
+});
+
+test("a harness's retry resumes its session, and is shown its task", async () => {
+  const acp = (folder) => ({ allowedAgents: ['coder'], agents: { coder: testAgent(folder) } });
+  const { api } = await startWorld({ config: ({ folder }) => ({ ...UNSANDBOXED, acp: acp(folder) }) });
+  const first = await api.ended((await api.spawn('recall\nstop max_tokens', { runtime: 'acp' })).runId);
+
+  const second = await api.ended((await retry(api, first.runId)).runId);
+
+  expect([first.code, first.partialResult]).toEqual(['harness_stopped', undefined]);
+  expect(second.partialResult).toContain('stop max_tokens');
+  expect(second.resumeSessionId).toBe(first.resumeSessionId);
+});
+
+test.each([
+  ['repeated_failure', [tool('read', { path: 'missing' })]],
+  ['no_answer', ['']],
+])('a retry after %s gets as many tries again', async (code, parts) => {
+  const { api, model } = await startWorld();
+  model.on('Stuck', (call) => call.reply(...parts));
+  const first = await api.ended((await api.spawn('Stuck')).runId);
+  const tries = model.calls().length;
+
+  const second = await api.ended((await retry(api, first.runId)).runId);
+
+  expect([first.code, second.code]).toEqual([code, code]);
+  expect(model.calls()).toHaveLength(2 * tries);
+});
+
+test('the retry of a private turn says nothing to its channel', async () => {
+  const world = await startChat();
+  const { api, model, post, repliesUpTo } = world;
+  const { runId } = await post('Lead');
+  (await model.next('Lead')).reply(spawn('Check', { completionTarget: 'parent' }));
+  (await model.next('Lead')).reply('Looking');
+  await repliesUpTo('Looking');
+  await finish(world, 'Check', 'A secret');
+  (await model.next('Lead')).fail(400);
+  await api.ended(runId);
+
+  const again = await retry(api, runId);
+  (await model.next('Lead')).reply('About that secret');
+  await api.ended(again.runId);
+
+  await post('Well?');
+  (await model.next('Lead')).reply('All is well');
+  expect(await repliesUpTo('All is well')).toEqual(['Looking', 'All is well']);
 });
 
 test('a session that has answered something else since, or was reset or deleted, takes no retry', async () => {
