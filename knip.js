@@ -1,7 +1,7 @@
 import { workspaceDependencies } from './infra/package/dependencies.js';
 
 export default {
-  ignoreBinaries: ['bwrap', 'flock', 'redis-server', 'vite'],
+  ignoreBinaries: ['bwrap', 'flock', 'llama-server', 'redis-server', 'vite'],
   workspaces: {
     '.': {
       entry: [
