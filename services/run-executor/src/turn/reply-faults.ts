@@ -63,7 +63,7 @@ export function faultOf(
     return {
       code: 'malformed_tool_call',
       error: 'It kept writing tool calls as text. Check that its server parses the tool calls of this model.',
-      notice: `Your reply has a tool call written as text, so nothing was run. ${advice}${truncated ? ' Send less at once, since you also reached the output limit.' : ''} If you meant to quote it, answer again with a sentence that says so and the quotation in a code block.`,
+      notice: `Your reply has a tool's call or output written as text, so nothing was run. ${advice}${truncated ? ' Send less at once, since you also reached the output limit.' : ''} If you meant to quote it, answer again with a sentence that says so and the quotation in a code block.`,
     };
   }
   const unfinished = whole.trim() ? whole : undefined;

@@ -15,6 +15,8 @@ const OPENERS = new RegExp(
     /<\|?(?:\w{1,16}:)?tool_?calls?(?:_start|_begin|_section_begin)?\|?>/,
     // Qwen3-Coder, Llama, Claude and FunctionGemma
     /<function=|<function_calls?>|<invoke name=|<tool_use>|<\|python_tag\|>|<start_function_call>/,
+    // Improvised by a model that was not trained on its template
+    /<tool_call(?= \w{1,16}=)/,
     // DeepSeek
     /<[|｜](?:tool▁calls?▁begin[|｜]>|DSML[|｜])/,
     // Mistral and Phi
@@ -27,7 +29,7 @@ const OPENERS = new RegExp(
   'gi',
 );
 /** What follows an opener in a call, and not in a sentence about one. */
-const START_OF_CALL = /^\s*(?:[{[<"`]|[\w.:-]+(?:\s*[<>{[]|\(|$)|$)/;
+const START_OF_CALL = /^\s*(?:[{[<"`]|[\w.:-]+(?:\s*[<>{[]|[(=]|$)|$)/;
 const END_OF_CALL = /[>}\]]$/;
 /** A call names its tool within so many characters of its opener. */
 const NAME_WITHIN_CHARS = 200;
@@ -36,6 +38,8 @@ const JSON_CALL =
   /^\[?\s{0,20}\{\s*(?:"type": ?"function",\s*)?(?:"function": ?\{\s*)?"(?:name|tool)": ?"([\w.-]+)",\s*"(?:arguments|parameters|args|input)":/gm;
 const PYTHON_CALL = /^\[?(?:print\()?(?:default_api\.)?([\w-]+)\((?:\w+=|\))/;
 const GEMINI_CALL = /^```tool_(?:code|call)\n/m;
+/** How templates wrap a tool's output. A model that writes this is playing the tool's part. */
+const TOOL_OUTPUT = /^<(?:tool_response|tool_result|function_results)>(?! )/m;
 const ONE_BLOCK = /^```(?:json|xml)?\n(.*)\n```$/s;
 
 /** The text with blanks in place of its code blocks and spans, where markup is only quoted. */
@@ -66,7 +70,7 @@ export function spokenText(parts: ReplyPart[]): string {
   return text === SILENT_REPLY ? '' : text;
 }
 
-/** Whether a trimmed text is an attempt to call a tool, as opposed to an answer that may quote one. */
+/** Whether a trimmed text is an attempt to call a tool or to give its output, as opposed to an answer that may quote one. */
 export function isCallInText(text: string, tools: ReadonlySet<string>): boolean {
   const namesTool = (part: string) => part.split(/[^\w-]+/).some((word) => tools.has(word));
   const block = ONE_BLOCK.exec(text)?.[1]?.trim();
@@ -76,6 +80,7 @@ export function isCallInText(text: string, tools: ReadonlySet<string>): boolean 
 
   const endsInCall = END_OF_CALL.test(text);
   const prose = withoutCode(text);
+  if (TOOL_OUTPUT.test(prose)) return true;
   for (const { 0: opener, index } of prose.matchAll(OPENERS)) {
     const call = text.slice(index + opener.length, index + opener.length + NAME_WITHIN_CHARS);
     if (!START_OF_CALL.test(call)) continue;
