@@ -42,3 +42,15 @@ export function argumentsOrRefuse<T>(schema: z.ZodType<T>, raw: unknown): T {
     onlyUnknown && isRecord(meant) && !hasTarget(schema) ? without(meant, faultyParameters(parsed.issues)) : undefined;
   return refuse({ ...badArguments(parsed.error), correctedCall });
 }
+
+/**
+ * The same for a tool that acts on files or runs commands. Its refusal names the parameters, and offers no call without
+ * the unknown ones: `exec` without the `cwd` that was meant for `workdir` would run in the wrong folder.
+ */
+export function exactArgumentsOrRefuse<T>(schema: z.ZodType<T>, raw: unknown): T {
+  const { parsed } = readArguments(schema, raw);
+  if (parsed.ok) return parsed.value;
+  const { properties = {}, required = [] } = jsonSchemaOf(schema);
+  const names = Object.keys(properties).map((name) => (required.includes(name) ? `${name} (required)` : name));
+  return refuse(badArguments(`${parsed.error}. Nothing was done. The parameters are: ${names.join(', ')}.`));
+}

@@ -2,9 +2,9 @@
 
 import {
   type AssistantEntry,
-  argumentsOrRefuse,
   badArguments,
   type CallWait,
+  exactArgumentsOrRefuse,
   invalid,
   isRefusal,
   isSessionTool,
@@ -179,7 +179,7 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
       return { results: [{ call: index, name, text: await readTranscript(reply, argumentsOf(call)) }] };
     if (added) return added.call(reply, call);
     if (!tool) return callSessionTool(reply, call, name as ToolCommand['name']);
-    const args = argumentsOrRefuse(tool.parameters, argumentsOf(call));
+    const args = exactArgumentsOrRefuse(tool.parameters, argumentsOf(call));
     try {
       return {
         results: [

@@ -5,10 +5,10 @@ import { occurrences } from './occurrences.ts';
 /** Each edit searches the whole file, on the event loop. */
 const MAX_EDITS = 100;
 
-const parameters = z.object({
+const parameters = z.strictObject({
   path: z.string(),
   edits: z
-    .array(z.object({ oldText: z.string(), newText: z.string() }))
+    .array(z.strictObject({ oldText: z.string(), newText: z.string() }))
     .refine((edits) => edits.length >= 1 && edits.length <= MAX_EDITS, `give 1 to ${MAX_EDITS} edits`),
 });
 

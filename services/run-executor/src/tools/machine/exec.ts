@@ -6,7 +6,7 @@ import { report } from './report.ts';
 /** Long enough for most builds and test suites, short enough that a command which hangs does not cost the run. */
 const DEFAULT_TIMEOUT_SECONDS = 300;
 
-const parameters = z.object({
+const parameters = z.strictObject({
   command: z.string().refine((command) => command.trim() !== '', 'must not be empty'),
   workdir: z.string().optional().describe('Default: the working folder'),
   background: z.boolean().optional().describe('Return at once, with a sessionId for the process tool'),

@@ -6,7 +6,7 @@ import type { MachineTool } from '../tool.ts';
 const MAX_ENTRIES = 2000;
 const SUFFIXES: Record<FolderEntry['kind'], string> = { file: '', folder: '/', link: '@', other: '' };
 
-const parameters = z.object({ path: z.string().optional().describe('Default: the working folder') });
+const parameters = z.strictObject({ path: z.string().optional().describe('Default: the working folder') });
 
 export const lsTool: MachineTool<z.infer<typeof parameters>> = {
   name: 'ls',

@@ -11,7 +11,7 @@ const MAX_WAIT_SECONDS = 300;
 /** Enough to tell commands apart in a list. */
 const MAX_LISTED_COMMAND_CHARS = 200;
 
-const parameters = z.object({
+const parameters = z.strictObject({
   action: z.enum(['list', 'poll', 'write', 'kill']),
   sessionId: z.string().optional().describe('From exec; needed except for list'),
   data: z.string().meta({ verbatim: true }).optional().describe('write: text for stdin; no newline is added'),

@@ -7,12 +7,14 @@ const MAX_PAGE_BYTES = MAX_OUTPUT_CHARS;
 const NEWLINE = 0x0a;
 
 // A refinement stays out of the JSON Schema, where `.int()` would put bounds that some providers refuse.
-const lineCount = z.number().refine((n) => Number.isInteger(n) && n >= 1, 'must be a whole number, 1 or more');
+const atLeast = (least: number) =>
+  z.number().refine((n) => Number.isInteger(n) && n >= least, `must be a whole number, ${least} or more`);
 
-const parameters = z.object({
+const parameters = z.strictObject({
   path: z.string(),
-  offset: lineCount.optional().describe('First line, from 1'),
-  limit: lineCount.optional().describe('Most lines to return'),
+  // Models often count from 0, which can only mean the start.
+  offset: atLeast(0).optional().describe('First line, from 1'),
+  limit: atLeast(1).optional().describe('Most lines to return'),
 });
 
 const decoder = new TextDecoder();
@@ -22,7 +24,8 @@ export const readTool: MachineTool<z.infer<typeof parameters>> = {
   description: 'Read a text file. Paths are relative to the working folder. Long files come in pages.',
   parameters,
   effects: 'none',
-  async run({ path, offset = 1, limit = Infinity }, { machine, signal }) {
+  async run({ path, offset: asked, limit = Infinity }, { machine, signal }) {
+    const offset = asked || 1;
     const { bytes, linesBefore } = await readFromLine(machine.readFile(path), offset, signal);
     if (bytes.length === 0) {
       if (offset === 1) return '[empty file]';

@@ -50,7 +50,8 @@ describe('read', () => {
     expect(await call('read', { path: 'f', offset: 2, limit: 1 })).toBe('два\n[Lines 2-2. Read on with offset=3.]');
     expect(await call('read', { path: 'f', offset: 3, limit: 1 })).toBe('three');
     await expect(call('read', { path: 'f', offset: 4 })).rejects.toThrow('the file has 3 line(s)');
-    await expect(call('read', { path: 'f', offset: 0 })).rejects.toThrow('1 or more');
+    expect(await call('read', { path: 'f', offset: 0, limit: 1 })).toBe('one\n[Lines 1-1. Read on with offset=2.]');
+    await expect(call('read', { path: 'f', offset: -1 })).rejects.toThrow('0 or more');
   });
 
   test('gives the whole of a long file to one who follows its hints', async () => {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
 
-const parameters = z.object({ path: z.string(), content: z.string() });
+const parameters = z.strictObject({ path: z.string(), content: z.string() });
 
 export const writeTool: MachineTool<z.infer<typeof parameters>> = {
   name: 'write',
