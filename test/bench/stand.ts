@@ -52,7 +52,12 @@ export async function setUp(answer, { subagents = {}, ...settings } = {}) {
   };
   await mkdir(join(folder, 'workspace'));
   await writeFile(join(folder, 'workspace/note.txt'), 'A small note.');
-  await writeFile(join(folder, 'brood.json5'), JSON.stringify(config));
+  /** Changes the configuration for the processes that are launched from now on. */
+  function configure(change) {
+    change(config);
+    return writeFile(join(folder, 'brood.json5'), JSON.stringify(config));
+  }
+  await configure(() => {});
   const env = {
     ...process.env,
     BROOD_CONFIG: join(folder, 'brood.json5'),
@@ -83,6 +88,7 @@ export async function setUp(answer, { subagents = {}, ...settings } = {}) {
       return run;
     }
     return {
+      child,
       pid: child.pid,
       url,
       request,
@@ -95,6 +101,7 @@ export async function setUp(answer, { subagents = {}, ...settings } = {}) {
     env,
     redis,
     redisUrl: server.url,
+    configure,
     launch,
     /** Every service but the executor, each in its own process. Resolves to the gateway. */
     async launchWithoutExecutors() {

@@ -15,7 +15,7 @@ const REPLICAS = 2;
 const BROOD_BIN = join(import.meta.dirname, '../../packages/cli/bin/brood.js');
 const SKEWED_CLOCK = join(import.meta.dirname, 'skewed-clock.ts');
 
-/** The defaults, but for shorter waits, and enough attempts that no outage of the provider may fail a run. */
+/** The defaults, but for a shorter lease, drain and wait for a silent provider. */
 const settingsFor = ({ workspace, providerUrl, webhookUrl, noNamespace }) => ({
   models: {
     providers: {
@@ -26,7 +26,6 @@ const settingsFor = ({ workspace, providerUrl, webhookUrl, noNamespace }) => ({
         models: [{ id: 'scripted', contextWindow: 200_000, maxTokens: 4096 }],
       },
     },
-    retry: { attempts: 50, minDelayMs: 100, maxDelayMs: 1000 },
   },
   agents: {
     defaults: {

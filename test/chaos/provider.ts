@@ -1,7 +1,7 @@
 // The model's server, which shows the judge every request, and misbehaves when told to.
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ModelCall } from '../support/model.ts';
+import { isHealthCheck, ModelCall } from '../support/model.ts';
 import { nextCalls, readConversation } from './agent.ts';
 import { listen } from './network.ts';
 import { randomOf } from './random.ts';
@@ -28,10 +28,12 @@ export async function startProvider({ seed, tasks, judge }) {
   let replies = 0;
 
   async function answer(call) {
+    const trouble = random.chance(0.7) && TROUBLES[provider.trouble];
+    if (isHealthCheck(call)) return trouble ? trouble(call, random) : call.reply('OK');
     const conversation = readConversation(call);
     const task = tasks.get(conversation.name);
     judge.sawRequest(task, conversation);
-    if (provider.trouble && random.chance(0.7)) return TROUBLES[provider.trouble](call, random);
+    if (trouble) return trouble(call, random);
     const wasRefused = call.toolResults.some((result) => result.code);
     await sleep(wasRefused ? AFTER_REFUSAL_MS : random.between(0, MAX_THINKING_MS));
     const calls = nextCalls(task, conversation);

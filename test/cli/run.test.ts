@@ -115,7 +115,7 @@ test('with a model the tour uses it, with tools that only read, and Brood stays 
   const config = join(world.folder, 'tour.json5');
   await writeFile(config, JSON.stringify(world.settings));
   world.model.on('tour', (call) =>
-    call.step === 0 ? call.reply(spawn('Look'), yieldTurn()) : call.fail(401, 'expired'),
+    call.step === 0 ? call.reply(spawn('Look'), yieldTurn()) : call.fail(400, 'no such model'),
   );
   world.model.on('Look', (call) => call.reply('Seen'));
 
@@ -123,8 +123,29 @@ test('with a model the tour uses it, with tools that only read, and Brood stays 
 
   expect(world.model.calls('tour')[0].toolNames.sort()).toEqual(['ls', 'read', 'sessions_spawn', 'sessions_yield']);
   expect(world.model.calls('Look')[0].toolNames).not.toContain('sessions_spawn');
-  expect(up.output.stderr).toMatch(/The tour failed: .*expired/);
+  expect(up.output.stderr).toMatch(/The tour failed: .*no such model/);
   expect((await api.ok('GET', '/v1/runs')).runs).toHaveLength(2);
+});
+
+test('with a key that is rejected, the tour and run say so and stop, and doctor names the runs that wait', async () => {
+  const world = await prepareWorld();
+  const { brood, configFile } = await cliIn(world, { REDIS_URL: world.redisUrl, BROOD_TOKEN: ADMIN_TOKEN });
+  world.model.on(/./, (call) => call.fail(401, 'Incorrect API key provided.'));
+  const reason = 'local/scripted: the provider rejects the key: Incorrect API key provided.';
+  const stopped = { code: 1, stderr: expect.stringContaining(`brood: ${reason} Set a valid key`) };
+
+  expect(await brood(['up', '--tour', '--port', '0', '--config', configFile])).toMatchObject(stopped);
+
+  const { api } = await world.launch();
+  expect(await brood(['run', 'Work'])).toMatchObject(stopped);
+  const { runId } = await api.spawn('Work');
+  await api.reaches(runId, { waitingFor: 'provider' });
+  expect((await api.ok('GET', '/v1/runs?status=cancelled')).runs).toHaveLength(2);
+  const { code, stdout } = await brood(['doctor', '--config', configFile]);
+  expect({ code, stdout }).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/✗ local\/scripted .*rejects the key/),
+  });
 });
 
 test('Ctrl-C during the tour cancels it, so that the next start does not take it up', async () => {

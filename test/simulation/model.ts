@@ -1,5 +1,6 @@
 // The agents' half of a random program: each model call is answered with whatever a model might do next.
 import { controllersOf, isEnded, isPaused, type Run } from '@brood/shared';
+import { HEALTH_CHECK_PROMPT } from '../../services/run-executor/src/model/health-checks.ts';
 import { ModelError } from '../../services/run-executor/src/model/model-error.ts';
 import type { World } from './world.ts';
 
@@ -44,8 +45,9 @@ export class ScriptedModel {
   }
 
   /** Stands in for a provider's SDK. The signal tells whose call it is. */
-  doStream({ abortSignal: signal, maxOutputTokens }) {
+  doStream({ abortSignal: signal, maxOutputTokens, prompt }) {
     const { db, fleet, random, checker, trace } = this.#world;
+    if (prompt[0].content[0]?.text === HEALTH_CHECK_PROMPT) return this.#checkHealth();
     const claims = fleet.consumers.flatMap(({ claims }) => (claims.size > 0 ? [...claims.values()] : []));
     const claim = claims.find((one) => one.agenda === 'run-executor' && one.signal === signal);
     const run = claim && db.runs.get(claim.member);
@@ -71,6 +73,11 @@ export class ScriptedModel {
     });
   }
 
+  async #checkHealth() {
+    if (this.#world.random.chance(0.5)) return streamOf([], 1);
+    throw new ModelError({ message: 'an outage', kind: 'unavailable', mayHaveBilled: false });
+  }
+
   #moveFor(run: Run): string {
     if (this.#poisonous.has(run.id)) return 'poison';
     const isFirst = run.progress.usage.totalTokens === 0;
@@ -94,8 +101,13 @@ export class ScriptedModel {
 
   #failure(): ModelError {
     const { random } = this.#world;
-    const kind = random.pick(['permanent', 'transient'] as const);
-    return new ModelError({ message: `a ${kind} error`, kind, mayHaveBilled: random.chance(0.5) });
+    const kind = random.pick(['permanent', 'transient', 'unavailable', 'rate-limit'] as const);
+    return new ModelError({
+      message: `a ${kind} error`,
+      kind,
+      status: kind === 'rate-limit' ? 429 : 500,
+      mayHaveBilled: random.chance(0.5),
+    });
   }
 
   #below({ spec }: Run): Run[] {

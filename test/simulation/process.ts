@@ -94,6 +94,16 @@ export class Process {
     return result;
   }
 
+  /** A refusal stops all calls for a while. The rate at which they then go is not modelled. */
+  #providers() {
+    const { db, clock, random } = this.world;
+    const noteRefused = () =>
+      this.send(() => db.providers.holdUp((release) => clock.after(random.spread(1, 3000), release)));
+    const throttles = { of: nothing, reported: nothing, noteSent: nothing, noteAccepted: nothing, noteRefused };
+    const acquire = async () => (db.providers.isHeldUp ? this.roundTrip(nothing) : { delayMs: 0, release: nothing });
+    return { throttles, acquire, adoptSettings: nothing };
+  }
+
   #store() {
     const { world } = this;
     const { config, clock } = world;
@@ -144,7 +154,7 @@ export class Process {
           },
         }),
       },
-      // Redis has room, nobody watches, no token is revoked, and the provider sets no limits.
+      // Redis has room, nobody watches, and no token is revoked.
       fleet: {
         memory: { isFull: false },
         get depths() {
@@ -155,7 +165,7 @@ export class Process {
       streamed: { of: async () => new Map(), keep: async () => {} },
       events: { isWatched: () => false },
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
-      providers: { cooldownMs: () => 0 },
+      providers: this.#providers(),
     };
   }
 

@@ -14,7 +14,7 @@ function settingsFrom(random: Random) {
   return {
     models: {
       providers: { simulated: { api: 'openai-completions', baseUrl: 'http://model.invalid', models: [model] } },
-      retry: { attempts: 2, minDelayMs: 10, maxDelayMs: 100 },
+      retry: { attempts: 2, minDelayMs: 10, maxDelayMs: 100, maxWaitSeconds: random.pick([1, 86_400]) },
     },
     agents: {
       defaults: {

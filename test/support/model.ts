@@ -21,6 +21,9 @@ export const yieldTurn = (args = {}) => tool('sessions_yield', args);
 /** Matches the call that compacts a conversation. */
 export const isSummarising = (call) => call.system.startsWith('Summarise');
 
+/** Matches the call by which Brood asks whether the provider is up. */
+export const isHealthCheck = (call) => call.body.messages.length === 1 && call.said[0] === 'Reply with OK.';
+
 const textsOf = ({ content }) => (typeof content === 'string' ? [content] : (content ?? []).map(({ text }) => text));
 
 function parsed(text) {
@@ -103,6 +106,11 @@ export class ModelCall {
     this.#response.write(`data: ${JSON.stringify({ id: 'chat', object: 'chat.completion.chunk', ...fields })}\n\n`);
   }
 
+  withHeaders(headers) {
+    this.#response.setHeaders(new Headers(headers));
+    return this;
+  }
+
   /** Streams some text, and leaves the reply open. */
   stream(content) {
     this.#chunk({ choices: [{ index: 0, delta: { role: 'assistant', content } }] });
@@ -150,8 +158,9 @@ export async function startModel() {
     const body = await json(request).catch(() => undefined);
     if (!body) return;
     const call = new ModelCall(body, request.headers, response);
-    calls.push(call);
     const rule = rules.findLast(({ matches }) => matches(call));
+    if (isHealthCheck(call)) return rule ? rule.answer(call) : call.reply('OK');
+    calls.push(call);
     if (rule) await rule.answer(call);
     else arrivals.emit('call', unclaimed.push(call));
   });
@@ -159,7 +168,7 @@ export async function startModel() {
 
   return {
     url: `http://127.0.0.1:${server.address().port}/v1`,
-    /** Every request so far, or those that match. */
+    /** Every request so far but health checks, or those that match. */
     calls: (which = () => true) => calls.filter(matcherOf(which)),
     /** The oldest matching request that nothing has claimed, once there is one. It waits until it is answered. */
     async next(which = () => true): Promise<ModelCall> {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunHandle, RunView } from '@brood/client';
+import { CannotStart, throwIfCannotStart } from './provider-waits.ts';
 import { shortId } from './terminal/format.ts';
 import { showProgress } from './terminal/progress.ts';
 import { RunTree } from './terminal/run-tree.ts';
@@ -8,24 +9,37 @@ import { jsonText, oneLine, printable, printJson } from './terminal/text.ts';
 /** Someone who pressed Ctrl-C does not wait out an outage. */
 const CANCEL_TIMEOUT_MS = 5000;
 
-/** Shows a run's tree until the run ends. If `interrupted` aborts, it cancels the run and throws the reason. */
-export async function follow(handle: RunHandle, interrupted: AbortSignal): Promise<RunView> {
+/**
+ * Shows a run's tree until the run ends. If `interrupted` aborts, it cancels the run and throws the reason.
+ * With `needsProvider`, so it does if the provider will not take the run's first call until someone acts.
+ */
+export async function follow(
+  handle: RunHandle,
+  interrupted: AbortSignal,
+  { needsProvider = false } = {},
+): Promise<RunView> {
   const tree = new RunTree(handle.runId);
   const progress = await showProgress(tree);
+  let objection: unknown;
   const watch = async (signal: AbortSignal) => {
-    for await (const event of handle.events({ signal })) tree.apply(event).forEach(progress.changed);
+    for await (const event of handle.events({ signal })) {
+      tree.apply(event).forEach(progress.changed);
+      if (needsProvider && !objection && event.type === 'run' && event.runId === handle.runId)
+        throwIfCannotStart(event.run);
+    }
   };
   try {
     await watch(interrupted);
     return await handle.wait({ signal: interrupted });
   } catch (error) {
-    if (!interrupted.aborted) throw error;
+    if (!interrupted.aborted && !(error instanceof CannotStart)) throw error;
+    objection = interrupted.reason ?? error;
     const cancelling = handle.cancel().catch(() => undefined);
     if (!(await Promise.race([cancelling, sleep(CANCEL_TIMEOUT_MS, undefined, { ref: false })]))) {
       throw new Error(`Brood did not confirm the cancel. Later, run \`brood cancel ${shortId(handle.runId)}\``);
     }
     await watch(AbortSignal.timeout(CANCEL_TIMEOUT_MS));
-    throw interrupted.reason;
+    throw objection;
   } finally {
     progress.finish();
   }

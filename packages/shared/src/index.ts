@@ -1,4 +1,5 @@
 export * from './api/index.ts';
+export * from './backoff.ts';
 export * from './brief-memory.ts';
 export * from './coalesce.ts';
 export * from './config/index.ts';
@@ -8,6 +9,7 @@ export * from './policy/index.ts';
 export * from './prices.ts';
 export * from './promises.ts';
 export * from './prompt/index.ts';
+export * from './providers/index.ts';
 export * from './records/index.ts';
 export * from './redaction.ts';
 export * from './spawn/index.ts';

@@ -70,6 +70,14 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'awaitRuns':
       commit.write('await', effect.runId, change.newId(), effect.runIds, effect.count);
       break;
+    case 'joinProviderQueue':
+    case 'leaveProviderQueue': {
+      const { id, spec } = effect.run;
+      const { provider, model, limit = 0 } = effect.queue;
+      const flow = `${spec.priority ?? 0} ${spec.authority.principal.id} ${model}`;
+      commit.write(effect.type, provider, model, flow, id, spec.createdAt, limit);
+      break;
+    }
     case 'count':
       commit.sum(treeKeys.counters(effect.sessionKey), effect.counter, effect.by, effect.max);
       break;

@@ -3,5 +3,6 @@ export { Claim, ClaimLost } from './claim.ts';
 export type { Envelope } from './events.ts';
 export type { ChildIds, Page } from './indexes.ts';
 export { hashToken, type TokenRecord } from './principals.ts';
+export type { Permit } from './providers.ts';
 export type { Job } from './queues.ts';
 export { Store } from './store.ts';

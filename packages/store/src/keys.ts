@@ -90,8 +90,14 @@ export const globalKeys = {
   timers: under('timers'),
   /** Hash: permit to the process that holds it. */
   permits: under('permits'),
-  /** Sorted set of providers, by the time until which they asked to be left alone. */
-  cooldowns: `${PREFIX}cooldowns`,
+  /** These are described in providers.lua. (lua) */
+  throttles: `${PREFIX}throttles`,
+  callTimes: `${PREFIX}call-times`,
+  awaitedProviders: `${PREFIX}awaited`,
+  awaitedModels: under('awaited'),
+  providerQueued: under('provider-queued'),
+  /** A hash of the model settings that the last executor started with. */
+  modelSettings: `${PREFIX}model-settings`,
   /** BullMQ's prefix for the queues between services. */
   internalQueues: `${PREFIX}bull`,
 };
@@ -101,8 +107,6 @@ export const channels = {
   process: under('process'),
   /** A run has become final, or has paused. */
   run: under('settled'),
-  /** A permit of this provider has been given back. */
-  permits: under('permits'),
   broadcast: `${PREFIX}broadcast`,
 };
 

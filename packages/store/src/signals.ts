@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import type { StreamedText } from '@brood/shared';
+import type { StreamedText, Throttle } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import { type AgendaName, channels } from './keys.ts';
 
@@ -10,7 +10,7 @@ export type Notice =
   | { type: 'askText'; id: number; from: string; held: { runId: string; token: string }[] }
   | { type: 'text'; id: number; from: string; texts: [runId: string, streamed: StreamedText][] }
   | { type: 'watching'; family: string }
-  | { type: 'cooldown'; provider: string; until: number };
+  | { type: 'throttle'; model: string; throttle?: Throttle };
 
 type Notices = { [N in Notice as N['type']]: [N] } & {
   /** The connection was down, or Redis has taken back writes, so anything may have been missed. */

@@ -28,7 +28,7 @@ import { Indexes } from './indexes.ts';
 import { type AgendaName, channels, globalKeys, publicQueuesPrefix, treeKeys } from './keys.ts';
 import type { Link } from './link.ts';
 import { Principals } from './principals.ts';
-import { ProviderGates } from './provider-gates.ts';
+import { Providers } from './providers.ts';
 import { Queues } from './queues.ts';
 import { createReader } from './reader.ts';
 import { Recent } from './recent.ts';
@@ -81,7 +81,7 @@ export class Store {
   readonly streamed: StreamedTexts;
   readonly admission: AdmissionLine;
   readonly principals: Principals;
-  readonly providers: ProviderGates;
+  readonly providers: Providers;
   onCommit?: (change: Change) => void;
   readonly #link: Link;
   readonly #recent = new Recent();
@@ -99,7 +99,7 @@ export class Store {
       const store = new Store(options, address, ...connections);
       await store.#link.signals.start(store.#link.processId);
       const marked = store.#link.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION), 'NX']);
-      await Promise.all([marked, store.fleet.start(), store.providers.load()]);
+      await Promise.all([marked, store.fleet.start(), store.providers.throttles.load()]);
       return store;
     } catch (error) {
       for (const connection of connections) connection.disconnect();
@@ -150,7 +150,7 @@ export class Store {
     this.streamed = new StreamedTexts(link);
     this.admission = new AdmissionLine(link);
     this.principals = new Principals(link);
-    this.providers = new ProviderGates(link);
+    this.providers = new Providers(link);
   }
 
   isReady(): boolean {

@@ -43,7 +43,7 @@ export class Writer {
 
   /** `onReady` is told of each agenda that a batch has taken from empty to not. */
   constructor(redis: Redis, log: Logger, processId: string, history: History, onReady: (agenda: AgendaName) => void) {
-    this.#script = loadScript(redis, log, ['prelude', 'history', 'agenda', 'mail', 'fleet', 'batch']);
+    this.#script = loadScript(redis, log, ['prelude', 'history', 'agenda', 'mail', 'providers', 'fleet', 'batch']);
     this.#processId = processId;
     this.#history = history;
     this.#onReady = onReady;

@@ -1,5 +1,8 @@
+import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import type { Service, ServiceContext } from '@brood/service';
+import type { Config } from '@brood/shared';
+import { HealthChecks } from './model/health-checks.ts';
 import { Catalogue } from './tools/catalogue.ts';
 import { BootstrapFiles } from './turn/bootstrap-files.ts';
 import type { Executor } from './turn/equipment.ts';
@@ -7,6 +10,14 @@ import { Draining } from './turn/failure.ts';
 import { takeTurn, type UnderWay } from './turn/take-turn.ts';
 
 const CUT_OFF_CHECK_MS = 1000;
+
+/** Changes with whatever decides which models a run may call, and how. */
+function modelSettingsOf({ providers, agents }: Config): string {
+  const choices = [...agents.values()].map(({ model, subagents }) => [model, subagents.model]);
+  return createHash('sha256')
+    .update(JSON.stringify([[...providers.values()], choices]))
+    .digest('hex');
+}
 
 export async function start(context: ServiceContext): Promise<Service> {
   const { store, config, metrics, secretPaths } = context;
@@ -16,10 +27,12 @@ export async function start(context: ServiceContext): Promise<Service> {
     ...context,
     bootstrapFiles: new BootstrapFiles(secretPaths),
     catalogue: new Catalogue(context),
+    healthChecks: new HealthChecks(),
     draining: draining.signal,
     turns: metrics.counter('brood_turns_total', 'Turns that this executor has taken.'),
     modelCalls: metrics.counter('brood_model_calls_total', 'Model calls that this executor has made.'),
   };
+  await store.providers.adoptSettings(modelSettingsOf(config));
   const underWay: UnderWay = new Map();
   const turns = await store.consume('run-executor', {
     slots: config.executor.slots,

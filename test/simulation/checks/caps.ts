@@ -19,9 +19,7 @@ export function checkCaps({ db, config, checker }: World, run: Run, isNew: boole
 
   if (run.state.status === 'running') {
     // A turn lasts while its calls wait, and while it changes executor.
-    const inTurn = live.filter(
-      ({ state }) => state.status === 'running' || state.resumes || state.wait?.for === 'calls',
-    );
+    const inTurn = live.filter(({ state }) => state.status === 'running' || state.resumes || state.wait?.turn);
     const here = inTurn.filter(({ spec }) => spec.sessionKey === sessionKey);
     here.length === 1 || broken(`one turn: ${here.map(({ id }) => id)} have turns in one session`);
     if (origin === 'spawn') {

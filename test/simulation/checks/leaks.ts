@@ -16,6 +16,7 @@ export function checkNothingLeft(db: Database): void {
     alarms,
     latches,
     lanes: agendas.lanes,
+    providerQueue: db.providers.waiting,
   };
   for (const [name, table] of Object.entries(tables))
     table.size === 0 || broken(`leaks: ${name} still has ${[...table.keys()]}`);

@@ -45,9 +45,10 @@ export class Waits {
     const { db, checker } = this.#world;
     if (status === 'running') return false;
     if (status === 'queued')
-      return db
-        .unfinished()
-        .some((other) => other.spec.sessionKey === spec.sessionKey && other.state.wait?.for === 'calls');
+      return db.unfinished().some((other) => other.spec.sessionKey === spec.sessionKey && other.state.wait?.turn);
+    // It waits in a queue that is held up, or for a delay of its own to pass.
+    if (wait.for === 'provider')
+      return db.providers.isQueued(id) || db.agendas.timers.get(`wake ${id}`)?.at < wait.deadline;
     const inbox = db.mail.inboxes.of(id);
     if (inbox.some(({ kind }) => kind !== 'result')) return false;
     if (wait.for === 'message') return true;

@@ -13,6 +13,7 @@ import {
 } from '@brood/shared';
 import { type AgendaListener, Agendas, TURNS } from './agendas.ts';
 import { Mailboxes } from './mailboxes.ts';
+import { ProviderQueue } from './provider-queue.ts';
 import { Hashes, Lists, Sums } from './tables.ts';
 
 /** A change as it stood when it was sent. */
@@ -40,6 +41,7 @@ export class Database {
   readonly outbounds = new Map<string, Outbound>();
   readonly outboundLines = new Lists<string>();
   readonly mail = new Mailboxes((mailbox) => this.agendas.chore('wake', mailbox));
+  readonly providers = new ProviderQueue((runId) => this.agendas.chore('wake', runId));
   readonly agendas: Agendas;
   deletes = 0;
   /** The files in the data folder. */
@@ -185,6 +187,10 @@ export class Database {
         const open = effect.runIds.filter((id) => this.runs.has(id) && !isFinal(this.runs.get(id)));
         return mail.latch(effect.runId, open, effect.count - (effect.runIds.length - open.length));
       }
+      case 'joinProviderQueue':
+        return this.providers.join(effect.run.id);
+      case 'leaveProviderQueue':
+        return this.providers.leave(effect.run.id);
       case 'leaveAccount':
         this.accounts.add(effect.accountId, 'runs', -1);
         return this.accounts.of(effect.accountId, 'runs') <= 0 && this.accounts.delete(effect.accountId);

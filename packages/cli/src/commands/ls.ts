@@ -1,6 +1,6 @@
 import { type ClientFlags, connect } from '../connect.ts';
 import { listRuns, runOf } from '../lookup.ts';
-import { compact, duration, elapsed, paint, STATUS_STYLES, shortId, titleOf } from '../terminal/format.ts';
+import { compact, duration, elapsed, paint, STATUS_STYLES, shortId, titleOf, waitOf } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { printJson } from '../terminal/text.ts';
 
@@ -19,7 +19,9 @@ export async function ls(flags: ClientFlags & { status?: string; agent?: string;
     forPeople ? `${duration(Date.now() - run.createdAt)} ago` : new Date(run.createdAt).toISOString(),
     elapsed(run),
     forPeople ? compact(run.usage.totalTokens) : String(run.usage.totalTokens),
-    (forPeople && run.parentRunId ? paint('dim', '↳ ') : '') + titleOf(run),
+    (forPeople && run.parentRunId ? paint('dim', '↳ ') : '') +
+      titleOf(run) +
+      (forPeople && run.wait?.reason ? paint('dim', ` (${waitOf(run)})`) : ''),
   ]);
   printTable(['RUN', 'STATUS', 'AGENT', 'CREATED', 'TIME', 'TOKENS', 'TASK'], rows);
 }

@@ -16,7 +16,7 @@ export async function run(argument: string, flags: RunFlags): Promise<void> {
   const interrupted = interruption();
   const ask = async (brood: Brood) => {
     interrupted.throwIfAborted();
-    return follow(await brood.start(message, taskFields(flags)), interrupted);
+    return follow(await brood.start(message, taskFields(flags)), interrupted, { needsProvider: true });
   };
   report(await (running ? ask(running) : askOwnBrood(flags, ask)), flags);
 }

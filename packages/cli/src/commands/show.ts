@@ -3,7 +3,7 @@ import { type ClientFlags, connect } from '../connect.ts';
 import { answerOf } from '../follow.ts';
 import { runOf } from '../lookup.ts';
 import { drawTree } from '../terminal/draw-tree.ts';
-import { counted, elapsed, paint, STATUS_STYLES, spending, titleOf } from '../terminal/format.ts';
+import { counted, elapsed, paint, STATUS_STYLES, spending, titleOf, waitOf } from '../terminal/format.ts';
 import { RunTree } from '../terminal/run-tree.ts';
 import { oneLine, printable, printJson } from '../terminal/text.ts';
 
@@ -42,7 +42,7 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     Created: new Date(run.createdAt).toISOString(),
     Priority: run.priority ? String(run.priority) : undefined,
     Time: elapsed(run),
-    Waiting: run.waitingFor && `for ${run.waitingFor}`,
+    Waiting: waitOf(run),
     Usage: spending(run.usage),
     'Its tree': treeUsage && treeUsage.totalTokens > run.usage.totalTokens ? spending(treeUsage) : undefined,
     Delivery: [run.deliveryStatus.replace('_', ' '), run.deliveryError].filter(Boolean).join(': '),

@@ -2,6 +2,7 @@ import { Brood as Client } from '@brood/client';
 import { loadConfig } from '@brood/service';
 import { agentOf, DEFAULT_AGENT_ID, messageOf } from '@brood/shared';
 import { report } from '../follow.ts';
+import { CannotStart } from '../provider-waits.ts';
 import { type ServeFlags, serve } from '../start-brood.ts';
 import { dashboardLink } from '../terminal/links.ts';
 import { oneLine } from '../terminal/text.ts';
@@ -24,8 +25,15 @@ export async function up(flags: ServeFlags & { tour?: boolean }): Promise<void> 
   touring = tour
     .take(new Client({ url: brood.url, token }), stopping.signal)
     .then((run) => report(run, {}))
-    .catch((error) => stopping.signal.aborted || console.error(`\nThe tour failed: ${oneLine(messageOf(error))}`));
-  await touring;
+    .catch((error) => {
+      if (error instanceof CannotStart) return error;
+      if (!stopping.signal.aborted) console.error(`\nThe tour failed: ${oneLine(messageOf(error))}`);
+    });
+  const refusal = await touring;
+  if (refusal) {
+    await brood.stop();
+    throw refusal;
+  }
   const hasModel = agentOf(loaded.config, DEFAULT_AGENT_ID).model !== undefined;
   if (!stopping.signal.aborted) console.log(nextSteps(link, hasModel));
 }

@@ -1,6 +1,7 @@
-import type { FleetView } from '@brood/shared';
+import { type FleetView, needsAPerson, type ProviderStatus } from '@brood/shared';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { SERVICES } from '../services.ts';
+import { counted } from '../terminal/format.ts';
 import { CHECK_TIMEOUT_MS, type Finding, findingsOf } from './finding.ts';
 
 const { ok, warn, fail } = findingsOf('services');
@@ -13,12 +14,28 @@ export async function checkServices(flags: ClientFlags, hasCloudProfiles: Promis
   if (signal.aborted) return [fail('the gateway cannot take work', 'Its /readyz says why; Redis may be down.')];
   if (fleet instanceof Error) return [fail(fleet.message, 'Set BROOD_TOKEN to the admin token.')];
 
+  return [...checkReplicas(fleet, await hasCloudProfiles), ...fleet.providers.map(checkModel)];
+}
+
+function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus): Finding {
+  const findings = findingsOf(model);
+  const rate = callsPerSecond && `held to ${Number(callsPerSecond.toPrecision(2))} calls a second`;
+  const detail = [`${counted(waiting, 'run')} waiting`, rate, reason].filter(Boolean).join('; ');
+  if (cause === 'busy') return findings.ok(detail);
+  if (!needsAPerson(cause))
+    return findings.warn(detail, 'Runs go on by themselves. A fallback model spares them the wait.');
+  const fix =
+    cause === 'key' ? 'Set a valid key, and restart the executors.' : 'See the plan and billing at the provider.';
+  return findings.fail(detail, `${fix} The runs that wait then go on.`);
+}
+
+function checkReplicas(fleet: FleetView, hasCloudProfiles: boolean): Finding[] {
   // The gateway has just answered. The others are known by the work that they take.
   const services = Object.keys(SERVICES)
     .filter((name) => name !== 'gateway')
     .map((name) => ({ name, replicas: fleet.members.filter((member) => name in member.services).length }));
   // Only cloud profiles give placement anything to do.
-  const needsPlacement = (await hasCloudProfiles) || Boolean(fleet.depths.placement);
+  const needsPlacement = hasCloudProfiles || Boolean(fleet.depths.placement);
   const missing = services.filter(({ name, replicas }) => replicas === 0 && (name !== 'placement' || needsPlacement));
   if (missing.length === 0)
     return [ok(['gateway', ...services.map(({ name, replicas }) => `${replicas} ${name}`)].join(', '))];

@@ -1,6 +1,6 @@
 import truncate from 'cli-truncate';
 import stringWidth from 'string-width';
-import { compact, elapsed, paint, STATUS_STYLES, titleOf } from './format.ts';
+import { compact, elapsed, paint, STATUS_STYLES, titleOf, waitOf } from './format.ts';
 import type { Branch, RunTree } from './run-tree.ts';
 import { oneLine } from './text.ts';
 
@@ -52,11 +52,11 @@ export function drawTree(tree: RunTree, stream: NodeJS.WriteStream, columns: num
   const lines = named.map(({ run, activity, name }) => {
     const title = truncate(name, width);
     const tokens = run.usage.totalTokens > 0 ? compact(run.usage.totalTokens) : '';
-    const note = run.status === 'waiting' ? `for ${run.waitingFor}` : oneLine(run.error ?? activity);
+    const note = waitOf(run) ?? oneLine(run.error ?? activity);
     const status = paint(STATUS_STYLES[run.status], run.status.padEnd(9), stream);
     const figures = `${status} ${elapsed(run, now).padStart(6)} ${tokens.padStart(7)}`;
     const room = columns - width - FIGURES_COLUMNS - 1;
-    const fitted = room > 3 ? truncate(note, room, { position: run.error ? 'end' : 'start' }) : '';
+    const fitted = room > 3 ? truncate(note, room, { position: run.error || run.wait ? 'end' : 'start' }) : '';
     return `${title}${' '.repeat(Math.max(0, width - stringWidth(title)))}  ${figures}  ${dim(fitted)}`.trimEnd();
   });
   if (chosen.size < branches.length) lines.push(dim(`… ${branches.length - chosen.size} more`));

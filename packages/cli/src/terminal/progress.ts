@@ -19,8 +19,10 @@ function plain(tree: RunTree): Progress {
   return {
     changed({ run }) {
       const figures = run.endedAt && ` (${[elapsed(run), spending(run.usage)].filter(Boolean).join(', ')})`;
-      const reason = run.error && `: ${oneLine(run.error)}`;
-      console.error(`${shortId(run.runId)} ${run.status.padEnd(9)} ${titleOf(run)}${figures ?? ''}${reason ?? ''}`);
+      const reason = run.error ?? run.wait?.reason;
+      console.error(
+        `${shortId(run.runId)} ${run.status.padEnd(9)} ${titleOf(run)}${figures ?? ''}${reason ? `: ${oneLine(reason)}` : ''}`,
+      );
     },
     finish: () => tree.root && console.error(tree.summary()),
   };

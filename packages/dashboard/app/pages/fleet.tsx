@@ -1,7 +1,7 @@
-import type { ActivityBucket, ActivityView, FleetView } from '@brood/shared';
+import type { ActivityBucket, ActivityView, FleetView, ProviderStatus } from '@brood/shared';
 import { useState } from 'preact/hooks';
 import { write } from '../data/api.ts';
-import { amount, duration, whole } from '../data/format.ts';
+import { amount, duration, plural, whole } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
 import { Chart } from '../parts/chart.tsx';
 import { Choice, PageHeader, Stat } from '../parts/page.tsx';
@@ -108,6 +108,12 @@ const Processes = ({ fleet: { members, now } }: { fleet: FleetView }) => (
   </table>
 );
 
+function ModelNotice({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus) {
+  const rate = callsPerSecond ? `, at ${amount(callsPerSecond)} calls a second` : '';
+  const text = `${plural(waiting, 'run')} waiting for ${model}${rate}: ${reason}`;
+  return cause === 'busy' || cause === 'rate_limit' ? <p class="muted">{text}</p> : <Problem error={text} />;
+}
+
 export function FleetPage() {
   const [minutes, setMinutes] = useState(15);
   const { data: fleet, error } = useResource<FleetView>('/fleet', { everyMs: FLEET_REFRESH_MS });
@@ -131,6 +137,9 @@ export function FleetPage() {
         // biome-ignore lint/a11y/noNoninteractiveTabindex: nothing in it takes the focus, and the keyboard must scroll it
         <section class="scroll padded stack" aria-label="Fleet" tabIndex={0}>
           <Problem error={board.error} />
+          {fleet.providers.map((status) => (
+            <ModelNotice key={status.model} {...status} />
+          ))}
           <dl class="card stats large">
             <Stat name="Executors">{loadsOf(fleet, EXECUTOR).length}</Stat>
             <Stat name="Turns running">{whole(sum(loadsOf(fleet, EXECUTOR)))}</Stat>

@@ -26,7 +26,7 @@ function Tail({ live }: { live: LiveSession }) {
       )}
       {noted.map((run) => (
         <p key={run.runId} class="run-note">
-          <Status run={run} /> {run.runId !== marked && run.error}
+          <Status run={run} /> {run.wait?.reason ?? (run.runId !== marked && run.error)}
         </p>
       ))}
       {live.transcript.unread.value.map(({ runId, text }) => (

@@ -26,7 +26,7 @@ interface RunDetailsProps {
 }
 
 function Awaited({ run, forest, onSelect }: RunDetailsProps) {
-  const awaited = run.waitingFor === 'message' ? [] : forest.awaitedBy(run);
+  const awaited = run.waitingFor === 'message' || run.waitingFor === 'provider' ? [] : forest.awaitedBy(run);
   return (
     <>
       {awaited.length > 0 && (
@@ -42,6 +42,7 @@ function Awaited({ run, forest, onSelect }: RunDetailsProps) {
           </span>
         </Stat>
       )}
+      {run.wait?.reason && <Stat name="Waiting for">{run.wait.reason}</Stat>}
       {run.wait?.deadline && <Stat name="Waits until">{fullTime(run.wait.deadline)}</Stat>}
     </>
   );

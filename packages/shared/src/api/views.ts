@@ -1,5 +1,6 @@
 // Records as the outside sees them.
 import type { Budget } from '../config/schema.ts';
+import type { ProviderStatus, ProviderTrouble } from '../providers/status.ts';
 import type { Scope } from '../records/authority.ts';
 import {
   isEnded,
@@ -28,8 +29,8 @@ export const RUN_STATUSES = [
   'cancelled',
 ] as const satisfies RunStatus[];
 
-/** What ends a wait: `all` or `any` of so many `results`, or else the `deadline` at the latest. */
-export interface WaitView {
+/** What ends a wait: `all` or `any` of so many `results`, or else the `deadline` at the latest. One for a provider says why. */
+export interface WaitView extends Partial<ProviderTrouble> {
   until?: 'all' | 'any';
   results?: number;
   deadline?: number;
@@ -78,8 +79,10 @@ export interface RunResult {
 
 export type RunView = RunSummary & RunResult & { treeUsage?: Usage };
 
-const waitView = (wait: Wait, owed: number): WaitView =>
-  wait.for === 'results' ? { until: wait.until, results: owed } : { deadline: wait.deadline };
+function waitView(wait: Wait, owed: number): WaitView {
+  if (wait.for === 'results') return { until: wait.until, results: owed };
+  return { deadline: wait.deadline, ...(wait.for === 'provider' && { cause: wait.cause, reason: wait.reason }) };
+}
 
 export function runSummary(run: Run): RunSummary {
   const { spec, state, progress, delivery } = run;
@@ -244,6 +247,8 @@ export interface FleetView {
   members: { id: string; name: string; host: string; services: Partial<Record<string, number>>; heardAt: number }[];
   /** How many items are ready for each service. */
   depths: Partial<Record<string, number>>;
+  /** The models that are throttled, or that runs wait for. */
+  providers: ProviderStatus[];
 }
 
 export interface Quantiles {

@@ -189,7 +189,12 @@ export const configSchema = z.strictObject({
     .strictObject({
       providers: z.record(idSchema, providerSchema).default({}),
       retry: z
-        .strictObject({ attempts: count.default(6), minDelayMs: count.default(500), maxDelayMs: count.default(30_000) })
+        .strictObject({
+          attempts: count.default(6),
+          minDelayMs: count.default(500),
+          maxDelayMs: count.default(30_000),
+          maxWaitSeconds: seconds.default(86_400),
+        })
         .prefault({}),
     })
     .prefault({}),

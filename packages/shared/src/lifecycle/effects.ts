@@ -1,7 +1,7 @@
 import type { Project } from '../config/projects.ts';
 import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
-import type { Run } from '../records/run.ts';
+import type { ProviderQueue, Run } from '../records/run.ts';
 import type { Lane, Turn } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import type { Entry } from '../records/transcript.ts';
@@ -83,6 +83,9 @@ export type Effect =
   | { type: 'disarm'; mailbox: string }
   /** Asks for a `wake` chore when `count` of these runs are final, or one of them pauses. */
   | { type: 'awaitRuns'; runId: string; runIds: string[]; count: number }
+  /** Asks for a `wake` chore when the model has a permit for the run. */
+  | { type: 'joinProviderQueue'; run: Run; queue: ProviderQueue }
+  | { type: 'leaveProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'count'; sessionKey: string; counter: string; by: number; max?: number }
   | { type: 'book'; accountId: string; add: Partial<Ledger>; max?: Partial<Ledger> }
   /** An account goes with the last record that names it. */

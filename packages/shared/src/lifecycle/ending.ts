@@ -3,6 +3,7 @@ import type { Session } from '../records/session.ts';
 import { announceResult, sendToChannel } from './announcing.ts';
 import { forfeit } from './budget.ts';
 import type { Change } from './change.ts';
+import { noteStalledCall } from './provider-queues.ts';
 import { markStop } from './stopping.ts';
 import { collectWork, leaveTurn } from './turns.ts';
 
@@ -29,6 +30,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   const { open, ended = [], archiveAfterMs, worktree } = change.session(session);
 
   forfeit(change, run);
+  noteStalledCall(change, run, undefined);
   const hasStarted = before.progress.startedAt !== undefined;
   if (outcome.status !== 'done' && hasStarted && !ending.unmarked) markStop(change, session, before, outcome);
   const state: Ended = { ...outcome, endedAt: change.now };

@@ -6,6 +6,7 @@ export * from './ending.ts';
 export * from './forwarding.ts';
 export * from './messaging.ts';
 export * from './opening.ts';
+export * from './provider-queues.ts';
 export * from './receiving.ts';
 export * from './retiring.ts';
 export * from './retrying.ts';

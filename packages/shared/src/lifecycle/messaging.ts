@@ -37,7 +37,7 @@ const sameTools = ({ spec }: Run, { authority }: Message): boolean =>
 function turnUnderWay({ state }: Run): TurnClock | undefined {
   if (state.status === 'running') return state.turn;
   if (state.status === 'queued') return state.resumes;
-  return state.status === 'waiting' && state.wait.for === 'calls' ? state.wait.turn : undefined;
+  return state.status === 'waiting' && 'turn' in state.wait ? state.wait.turn : undefined;
 }
 
 /** A message joins no run that has tools or scopes its sender lacks, nor a private turn, whose reply nobody would see. */

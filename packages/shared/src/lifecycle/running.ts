@@ -27,6 +27,12 @@ export const clockAt = ({ turn, since }: Running, until: number): TurnClock => (
   spentMs: turn.spentMs + Math.max(0, until - since),
 });
 
+/** Leaves a wait that is about to begin out of the turn's time. */
+export function discountTime(change: Change, run: Run, ms: number): void {
+  const state = runningState(change, run);
+  change.saveRun(run, { state: { ...state, turn: { ...state.turn, spentMs: state.turn.spentMs - Math.ceil(ms) } } });
+}
+
 export function noteProgress(change: Change, run: Run, fields: Partial<Progress>): void {
   change.saveRun(run, { progress: { ...change.run(run).progress, ...fields } });
 }

@@ -1,6 +1,6 @@
 // How a turn ends in a wait, and how a wait ends.
 import { isAnswerToCall, type Mail, totalWeight, URGENT } from '../records/mail.ts';
-import type { Run, Wait } from '../records/run.ts';
+import type { MidTurnWait, ParkReason, Run, Wait } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
 import { announcePause, say } from './announcing.ts';
 import type { Change } from './change.ts';
@@ -16,14 +16,21 @@ function alarmOf(wait: Wait, owed: number): number {
   return wait.until === 'all' ? owed : 1;
 }
 
-function wait(change: Change, session: Session, run: Run, wait: Wait, alarm?: number): void {
+/** Ends the turn, so that the session's other runs can take theirs. */
+function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, MidTurnWait>): void {
   const { progress } = change.saveRun(run, { state: { status: 'waiting', wait } });
-  change.add({ type: 'arm', mailbox: run.id, weight: alarm ?? alarmOf(wait, progress.owed) });
-  if (wait.for !== 'results') change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });
-  // Unanswered calls end the transcript, so no other run of the session can take a turn meanwhile.
-  if (wait.for === 'calls') change.add({ type: 'deschedule', run, lane: session.lane });
-  else leaveTurn(change, session, run);
-  if (wait.for !== 'calls') collectWork(change, session);
+  change.add({ type: 'arm', mailbox: run.id, weight: alarmOf(wait, progress.owed) });
+  if (wait.for === 'message') change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });
+  leaveTurn(change, session, run);
+  collectWork(change, session);
+}
+
+/** Frees the run's slot in the middle of its turn. It keeps its session's turn, and is woken by `wakeAt` at the latest. */
+export function park(change: Change, session: Session, run: Run, reason: ParkReason, wakeAt = reason.deadline): void {
+  const turn = clockAt(runningState(change, run), change.now);
+  change.saveRun(run, { state: { status: 'waiting', wait: { ...reason, turn } } });
+  change.add({ type: 'chore', kind: 'wake', id: run.id, at: wakeAt });
+  change.add({ type: 'deschedule', run, lane: session.lane });
 }
 
 /** A root run does not fall silent on the people who are waiting for it. */
@@ -88,13 +95,8 @@ export interface CallWait {
 export function waitForCalls(change: Change, session: Session, run: Run, waits: CallWait[], seen: Mail[]): void {
   const passedOver = seen.filter((mail) => mail.kind !== 'result' && !isAnswerToCall(mail));
   const deadline = Math.min(...waits.map((one) => one.deadline));
-  wait(
-    change,
-    session,
-    run,
-    { for: 'calls', deadline, turn: clockAt(runningState(change, run), change.now) },
-    totalWeight(passedOver) + URGENT,
-  );
+  park(change, session, run, { for: 'calls', deadline });
+  change.add({ type: 'arm', mailbox: run.id, weight: totalWeight(passedOver) + URGENT });
   for (const { runIds, count } of waits) change.add({ type: 'awaitRuns', runId: run.id, runIds, count });
 }
 
@@ -120,7 +122,7 @@ export function wake(change: Change, session: Session, run: Run): void {
   if (state.status !== 'waiting') return;
   change.add({ type: 'disarm', mailbox: run.id });
   if (state.wait.for !== 'results') change.add({ type: 'dropTimer', kind: 'wake', id: run.id });
-  if (state.wait.for === 'calls') {
+  if ('turn' in state.wait) {
     change.saveRun(run, { state: { status: 'queued', resumes: state.wait.turn } });
     rescheduleTurn(change, session, run);
   } else {
@@ -132,8 +134,8 @@ export function wake(change: Change, session: Session, run: Run): void {
 export function reviewWait(change: Change, session: Session, run: Run, weight: number): void {
   if (run.state.status !== 'waiting') return;
   const { wait } = run.state;
-  // Waiting calls judge for themselves, and wait again if it is too early.
-  if (wait.for === 'calls' || weight >= alarmOf(wait, run.progress.owed)) {
+  // A parked run judges for itself, and parks again if it is too early.
+  if ('turn' in wait || weight >= alarmOf(wait, run.progress.owed)) {
     wake(change, session, run);
   } else if (wait.for === 'message' && change.now < wait.deadline) {
     change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });

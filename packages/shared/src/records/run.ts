@@ -1,5 +1,6 @@
 import type { DeliverTo } from '../api/deliver-to.ts';
 import type { Budget } from '../config/schema.ts';
+import type { ProviderTrouble } from '../providers/status.ts';
 import type { Authority } from './authority.ts';
 import type { ModelSettings } from './session.ts';
 import type { Usage } from './usage.ts';
@@ -87,10 +88,36 @@ export interface RunSpec {
 
 export type Wait =
   /** `yielded` is false when the run ended its turn with results still owed. */
-  | { for: 'results'; until: 'all' | 'any'; yielded: boolean }
-  | { for: 'message'; deadline: number }
-  /** In the middle of a turn, on tool calls that wait for other runs. */
-  | { for: 'calls'; deadline: number; turn: TurnClock };
+  { for: 'results'; until: 'all' | 'any'; yielded: boolean } | { for: 'message'; deadline: number } | MidTurnWait;
+
+/** What a run waits for in the middle of a turn: tool calls that wait for other runs, or a model that can be called. */
+export type ParkReason = ({ for: 'calls' } | ({ for: 'provider' } & ProviderTrouble)) & { deadline: number };
+export type MidTurnWait = ParkReason & { turn: TurnClock };
+
+/** The runs that wait for a permit to call one model. `limit` is its provider's on calls in flight. */
+export interface ProviderQueue {
+  provider: string;
+  model: string;
+  limit?: number;
+}
+
+/** How often in a row one request has failed on one model. */
+export interface CallFailures {
+  /** For the provider's own reasons. */
+  refusals?: number;
+  /** While the provider answered other requests. */
+  errors?: number;
+  /** The last error, once the model has been given up on. */
+  final?: string;
+}
+
+/** A model call that has not gone through yet. */
+export interface StalledCall {
+  since: number;
+  /** By model. */
+  failures?: Record<string, CallFailures | undefined>;
+  queues?: ProviderQueue[];
+}
 
 /** What a turn has used up, which survives a change of executor. */
 export interface TurnClock {
@@ -164,6 +191,7 @@ export interface Progress {
   usage: Usage;
   /** Results that it has not read yet. */
   owed: number;
+  stalled?: StalledCall;
   /** It has read some of its mail. */
   hasRead?: true;
   /** Calls of queue tools whose answers it has not read yet. */

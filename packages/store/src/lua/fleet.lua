@@ -46,6 +46,7 @@ function ops.tick(member, server, patient, graceMs)
     if dead and not patient and id ~= process then evict(id, other.at) else members[id] = other end
   end
 
+  wakeForProviders()
   local depths = {}
   for _, agenda in ipairs(AGENDAS) do
     local timers = prefix .. 'timers:' .. agenda
@@ -60,19 +61,4 @@ end
 
 function ops.leave()
   evict(process, now)
-end
-
--- Takes one of `limit` permits, reclaiming those of dead processes, and those of earlier epochs, whose return may have
--- been taken back. Returns whether it got one.
-function ops.acquire(key, permit, limit)
-  if call('HLEN', key) >= limit then
-    local permits = call('HGETALL', key)
-    for i = 1, #permits, 2 do
-      local holder, since = permits[i + 1]:match('^(%S+) (%S+)$')
-      if since ~= epoch or call('HEXISTS', prefix .. 'fleet', holder) == 0 then call('HDEL', key, permits[i]) end
-    end
-    if call('HLEN', key) >= limit then return false end
-  end
-  call('HSET', key, permit, process .. ' ' .. epoch)
-  return true
 end

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- The one script that writes. Its parts follow in this order: prelude, history, agenda, mail, fleet, batch.
+-- The one script that writes. Its parts follow in this order: prelude, history, agenda, mail, providers, fleet, batch.
 -- It may run on a full Redis, so that accepted work can finish; admission is what refuses new work.
 --
 -- AGENDAS    the agendas' names, which the loader puts in

@@ -1,6 +1,7 @@
 // What the routes answer, as schemas. They only describe: nothing is validated against them at run time.
 import {
   deliverToSchema,
+  PROVIDER_WAIT_CAUSES,
   type RetryReceipt,
   RUN_STATUSES,
   type RunResult,
@@ -46,9 +47,15 @@ const summaryShape = {
   retriedBy: text.optional(),
   task: text.describe("Its beginning; the session's history has all of it"),
   status: z.enum(RUN_STATUSES),
-  waitingFor: z.enum(['results', 'message', 'calls']).optional(),
+  waitingFor: z.enum(['results', 'message', 'calls', 'provider']).optional(),
   wait: z
-    .object({ until: z.enum(['all', 'any']).optional(), results: count.optional(), deadline: time.optional() })
+    .object({
+      until: z.enum(['all', 'any']).optional(),
+      results: count.optional(),
+      deadline: time.optional(),
+      cause: z.enum(PROVIDER_WAIT_CAUSES).optional(),
+      reason: text.optional(),
+    })
     .optional(),
   code: text.optional(),
   error: text.optional(),
@@ -252,6 +259,16 @@ export const RESPONSES: Record<string, z.ZodType> = {
       now: time,
       members: z.array(z.object({ id: text, name: text, host: text, services: counts, heardAt: time })),
       depths: counts,
+      providers: z.array(
+        z.object({
+          model: text,
+          cause: z.enum(PROVIDER_WAIT_CAUSES),
+          reason: text,
+          since: time.optional(),
+          callsPerSecond: z.number().optional(),
+          waiting: count,
+        }),
+      ),
     }),
   ),
   'get /v1/fleet/activity': named('Activity', z.object({ bucketMs: count, buckets: z.array(bucket) })),

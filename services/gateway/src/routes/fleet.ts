@@ -23,8 +23,8 @@ export const fleetRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/fleet',
-    summary: 'List the live processes, and how much work is ready for each service',
-    async handle({ store: { fleet }, principal }): Promise<FleetView> {
+    summary: 'List the live processes, how much work is ready for each service, and the models that are held back',
+    async handle({ store: { fleet, providers }, principal }): Promise<FleetView> {
       requireScope(principal, 'operator.admin');
       const members = Object.entries(fleet.members).map(([id, { name, host, services, at }]) => ({
         id,
@@ -33,7 +33,7 @@ export const fleetRoutes: Route[] = [
         services,
         heardAt: at,
       }));
-      return { now: fleet.now(), members, depths: fleet.depths };
+      return { now: fleet.now(), members, depths: fleet.depths, providers: await providers.statuses() };
     },
   },
   {

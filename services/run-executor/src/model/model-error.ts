@@ -40,6 +40,10 @@ export class ModelError extends Error {
     this.status = failure.status;
     this.retryAfterMs = failure.retryAfterMs;
   }
+
+  get blamesRequest(): boolean {
+    return this.kind === 'permanent' || this.kind === 'context-overflow';
+  }
 }
 
 function redact(text: string, { apiKey = '', headers = {} }: Provider): string {

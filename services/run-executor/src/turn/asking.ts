@@ -1,20 +1,29 @@
-// One answer from a model, through retries and fallbacks.
-import { charge, fastModeFor, forfeit, type Model, NO_USAGE, noteProgress, thinkingFor, treeIdOf } from '@brood/shared';
+// One answer from a model, through retries, fallbacks and waits.
+import {
+  charge,
+  fastModeFor,
+  forfeit,
+  type Model,
+  NO_USAGE,
+  noteStalledCall,
+  thinkingFor,
+  troubleOf,
+} from '@brood/shared';
 import { callModel } from '../model/call-model.ts';
 import { ModelError } from '../model/model-error.ts';
+import type { SpentLimit } from '../model/rate-limits.ts';
 import type { ModelReply, ModelRequest } from '../model/types.ts';
+import { handleFailure, isUp } from './call-failures.ts';
 import { Deltas } from './deltas.ts';
-import type { Equipment } from './equipment.ts';
+import type { Equipment, Executor } from './equipment.ts';
 import { RunFailure } from './failure.ts';
-import { pause } from './pause.ts';
-import { releasePermit } from './reserving.ts';
+import { isPermitValid, NoPermit, permittedModel, releasePermit, takePermit } from './permits.ts';
+import { type Obstacle, waitForProvider } from './provider-wait.ts';
 import type { Turn } from './turn.ts';
 
+export { ContextOverflow } from './call-failures.ts';
+
 const FAST_AUTO_MS = 60_000;
-/** How long a run waits for a provider that has asked to be left alone, when it has another to try and when not. */
-const PATIENCE_MS = { withFallback: 60_000, alone: 10 * 60_000 };
-/** One absurd `Retry-After` must not shut a provider off for good. */
-const MAX_COOLDOWN_MS = 3600_000;
 
 export type Question = Omit<ModelRequest, 'model' | 'signal'> & {
   /** Its answer is Brood's own business, not the conversation's. */
@@ -31,82 +40,77 @@ function isFast(turn: Turn, model: Model, now: number): boolean {
   return mode === 'auto' ? now - (turn.run.progress.startedAt ?? now) < FAST_AUTO_MS : mode === true;
 }
 
-/** Calls the model, unless its provider has asked to be left alone since the attempt began. */
-async function attempt(turn: Turn, { executor }: Equipment, model: Model, prepare: Prepare) {
-  const { store, modelCalls } = executor;
-  const fast = isFast(turn, model, store.now());
-  const { unseen, ...question } = await prepare(model, fast);
-  if (store.providers.cooldownMs(model.provider) > 0)
-    return turn.apply((change, _, run) => charge(change, run, NO_USAGE));
-  const deltas = unseen ? undefined : new Deltas(store, turn.run);
+async function send(turn: Turn, executor: Executor, model: Model, fast: boolean, asked: Question): Promise<Answer> {
+  const { store, modelCalls, healthChecks } = executor;
+  const { throttles } = store.providers;
+  const { unseen, ...question } = asked;
+  const deltas = unseen ? undefined : new Deltas(store, turn.run, turn.claim, model.ref);
   const thinking = unseen ? undefined : thinkingFor(turn.actor, model);
+  const sentAt = store.now();
+  const onAccepted = (spent: SpentLimit | undefined) => throttles.noteAccepted(model.ref, sentAt, spent);
   try {
     modelCalls.inc();
-    const reply = await callModel({ ...question, model, fast, thinking, signal: turn.signal, onText: deltas?.add });
-    turn.apply((change, _, run) => charge(change, run, reply.usage));
+    throttles.noteSent(model.ref);
+    const { signal } = turn;
+    const reply = await callModel({ ...question, model, fast, thinking, signal, onText: deltas?.add, onAccepted });
+    healthChecks.noteReply(model);
+    turn.apply((change, _, run) => {
+      charge(change, run, reply.usage);
+      noteStalledCall(change, run, undefined);
+    });
     return { ...reply, model, maxOutputTokens: question.maxOutputTokens };
   } catch (error) {
-    const { mayHaveBilled = true, retryAfterMs = 0 } = error instanceof ModelError ? error : {};
-    turn.apply((change, _, run) => {
-      if (mayHaveBilled) forfeit(change, run);
-      else charge(change, run, NO_USAGE);
-      if (deltas?.text) noteProgress(change, run, { draft: deltas.text });
-    });
-    // Before the permit goes back, or the next in line would call at once.
-    if (retryAfterMs > 0) await store.providers.coolDown(model.provider, Math.min(retryAfterMs, MAX_COOLDOWN_MS));
+    const mayHaveBilled = !(error instanceof ModelError) || error.mayHaveBilled;
+    turn.apply((change, _, run) => (mayHaveBilled ? forfeit(change, run) : charge(change, run, NO_USAGE)));
     throw error;
   } finally {
     deltas?.flush();
   }
 }
 
-/** The conversation no longer fits the model. */
-export class ContextOverflow extends RunFailure {}
-
-/** The model's answer, or once its attempts are spent, why it gave none. */
-async function askOne(turn: Turn, equipment: Equipment, model: Model, prepare: Prepare): Promise<Answer | string> {
-  const { executor, models } = equipment;
-  const { attempts, minDelayMs, maxDelayMs } = executor.config.models.retry;
-  const hasFallback = models.slice(models.indexOf(model)).some(({ provider }) => provider !== model.provider);
-  let [tries, backoffMs, failure] = [0, 0, ''];
-  while (tries < attempts) {
-    const cooldownMs = executor.store.providers.cooldownMs(model.provider);
-    if (cooldownMs > (hasFallback ? PATIENCE_MS.withFallback : PATIENCE_MS.alone)) {
-      return `${failure || model.ref} (its provider asks not to be called for ${Math.ceil(cooldownMs / 1000)} s)`;
-    }
-    if (cooldownMs > 0 || backoffMs > 0) {
-      await turn.flush();
-      await pause(turn, executor, Math.max(cooldownMs, backoffMs));
-      backoffMs = 0;
-      continue;
-    }
-    try {
-      const answer = await attempt(turn, equipment, model, prepare).finally(() => releasePermit(turn));
-      if (answer) return answer;
-    } catch (error) {
-      if (!(error instanceof ModelError)) throw error;
-      failure = `${model.ref}: ${error.message}`;
-      if (error.kind === 'context-overflow') throw new ContextOverflow('context_overflow', failure);
-      if (['permanent', 'key', 'quota'].includes(error.kind)) throw new RunFailure('model_error', failure);
-      backoffMs = Math.min(minDelayMs * 2 ** tries++, maxDelayMs) * (0.5 + Math.random() / 2);
-      executor.log.warn(
-        { runId: turn.run.id, treeId: treeIdOf(turn.run), model: model.ref, tries },
-        `a model call failed: ${error.message}`,
-      );
-    }
+/** With neither an answer nor an obstacle, the model is to be tried again at once. */
+async function attempt(turn: Turn, executor: Executor, model: Model, prepare: Prepare) {
+  const { store } = executor;
+  const { throttles } = store.providers;
+  let sentAt = 0;
+  try {
+    await takePermit(turn, executor, model);
+    // A real request could be charged for failing, and could fail for reasons of its own.
+    const { phase, cause } = throttles.of(model.ref) ?? {};
+    if (phase === 'probing' && cause === 'outage' && !(await isUp(turn, executor, model))) return undefined;
+    const fast = isFast(turn, model, store.now());
+    const question = await prepare(model, fast);
+    if (!(await isPermitValid(turn, executor)))
+      return void turn.apply((change, _, run) => charge(change, run, NO_USAGE));
+    sentAt = store.now();
+    return await send(turn, executor, model, fast, question);
+  } catch (error) {
+    if (error instanceof ModelError) return await handleFailure(turn, executor, model, error, sentAt);
+    if (!(error instanceof NoPermit)) throw error;
+    const trouble = troubleOf(throttles.of(model.ref));
+    return { model, ...trouble, fallsBack: trouble.cause !== 'busy' };
+  } finally {
+    releasePermit(turn);
   }
-  return failure;
 }
 
-/** Retries what may pass, then tries each fallback in the same way. Any other error fails the run at once. */
+/** Tries the run's model and then its fallbacks, and waits while none can be called. A wrong request fails at once. */
 export async function ask(turn: Turn, equipment: Equipment, prepare: Prepare): Promise<Answer> {
-  // A summary can be asked for in the middle of an attempt, whose permit may be another provider's.
-  releasePermit(turn);
-  const failures: string[] = [];
-  for (const model of equipment.models) {
-    const answer = await askOne(turn, equipment, model, prepare);
-    if (typeof answer !== 'string') return answer;
-    failures.push(answer);
+  const finalError = ({ ref }: Model) => turn.run.progress.stalled?.failures?.[ref]?.final;
+  // A summary can be asked for in the middle of an attempt, and then uses that attempt's permit.
+  const permitted = permittedModel(turn);
+  const models = permitted ? [...new Set([permitted, ...equipment.models])] : equipment.models;
+  for (;;) {
+    const obstacles: Obstacle[] = [];
+    for (const model of models) {
+      let outcome: Answer | Obstacle | undefined;
+      while (!outcome && !finalError(model)) outcome = await attempt(turn, equipment.executor, model, prepare);
+      if (!outcome) continue;
+      if ('parts' in outcome) return outcome;
+      obstacles.push(outcome);
+      if (!outcome.fallsBack) break;
+    }
+    if (obstacles.length === 0) throw new RunFailure('model_unavailable', models.map(finalError).join('; '));
+    await waitForProvider(turn, equipment, obstacles);
   }
-  throw new RunFailure('model_unavailable', failures.join('; '));
 }

@@ -1,6 +1,7 @@
 import type { Machine } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
 import { estimateTokens, type Model, offersVisible, own, systemPrompt, usableModels } from '@brood/shared';
+import type { HealthChecks } from '../model/health-checks.ts';
 import type { Additions, Catalogue } from '../tools/catalogue.ts';
 import { offerTo } from '../tools/tool-limit.ts';
 import { type Toolbox, toolboxFor } from '../tools/toolbox.ts';
@@ -12,6 +13,7 @@ import type { Turn } from './turn.ts';
 export interface Executor extends ServiceContext {
   bootstrapFiles: BootstrapFiles;
   catalogue: Catalogue;
+  healthChecks: HealthChecks;
   /** Aborts when the executor has been asked to stop. */
   draining: AbortSignal;
   turns: { inc(): void };

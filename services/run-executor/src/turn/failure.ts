@@ -1,4 +1,5 @@
 import type { Outcome } from '@brood/shared';
+import type { Step } from './turn.ts';
 
 /** Ends the turn, and gives its run this outcome. */
 export class RunFailure extends Error {
@@ -12,3 +13,13 @@ export class RunFailure extends Error {
 
 /** Ends the turn, and leaves its run to another executor. */
 export class Draining extends Error {}
+
+/** Takes the run off its executor to wait, by this step. It goes on with the same turn when it is woken. */
+export class Parked extends Error {
+  readonly step: Step;
+
+  constructor(step: Step) {
+    super();
+    this.step = step;
+  }
+}

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { discountTime } from '@brood/shared';
 import type { Executor } from './equipment.ts';
 import { Draining } from './failure.ts';
 import type { Turn } from './turn.ts';
@@ -15,5 +16,8 @@ export function betweenSteps<T>(
   });
 }
 
-export const pause = (turn: Turn, executor: Executor, ms: number): Promise<void> =>
-  betweenSteps(turn, executor, (signal) => sleep(ms, undefined, { signal }));
+/** Waits without spending the run's time limit. */
+export function pause(turn: Turn, executor: Executor, ms: number): Promise<void> {
+  turn.apply((change, _, run) => discountTime(change, run, ms));
+  return betweenSteps(turn, executor, (signal) => sleep(ms, undefined, { signal }));
+}

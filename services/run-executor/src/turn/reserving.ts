@@ -1,8 +1,9 @@
 // Before each model call, a turn takes a permit from the provider and sets aside the most that the call can use.
 import { charge, headroom, type Model, NO_USAGE, priceOf, reserve } from '@brood/shared';
-import type { Equipment, Executor } from './equipment.ts';
+import type { Equipment } from './equipment.ts';
 import { Draining, RunFailure } from './failure.ts';
-import { betweenSteps, pause } from './pause.ts';
+import { pause } from './pause.ts';
+import { releasePermit, takePermit } from './permits.ts';
 import type { Turn } from './turn.ts';
 
 /** Estimates run low on code and on some scripts, and a budget must hold all the same. */
@@ -33,21 +34,6 @@ async function ratesFor(turn: Turn, { model, fast }: Need): Promise<{ input: num
 export const overBudget = (what: string): RunFailure =>
   new RunFailure('budget_exceeded', `Its budget ${what}is used up.`);
 
-/** For each turn that holds a provider's permit, how to give it back. */
-const permits = new WeakMap<Turn, () => void>();
-
-export function releasePermit(turn: Turn): void {
-  permits.get(turn)?.();
-  permits.delete(turn);
-}
-
-/** The permit comes before the reservation, so that a run which is stopped while it waits is charged nothing. */
-async function takePermit(turn: Turn, executor: Executor, { provider }: Model): Promise<void> {
-  if (provider.maxConcurrent === undefined || permits.has(turn)) return;
-  await turn.flush();
-  permits.set(turn, await betweenSteps(turn, executor, (signal) => executor.store.providers.acquire(provider, signal)));
-}
-
 /**
  * Commits the turn's steps together with a reservation, and returns how many tokens the reply may have: fewer than
  * asked when the budget is nearly spent. While only others' reservations are in the way, it waits for them.
@@ -62,6 +48,7 @@ export async function reserveCall(turn: Turn, equipment: Equipment, need: Need):
   let waitedMs = 0;
   for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(2 * waitMs, MAX_WAIT_MS)) {
     const reservation = { tokens: input + output, usd: input * rates.input + output * rates.output };
+    // The permit comes first, so that a run which is stopped while it waits is charged nothing.
     await takePermit(turn, executor, need.model);
     if (await turn.flushWith((change, _, run) => reserve(change, run, reservation))) return output;
     releasePermit(turn);

@@ -1,5 +1,6 @@
 // A turn from its claim to its last commit, and every way that it can be cut short.
 import {
+  clockAt,
   endRun,
   handOver,
   keepStreamedText,
@@ -11,19 +12,28 @@ import {
 } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 import { Equipment, type Executor } from './equipment.ts';
-import { Draining, RunFailure } from './failure.ts';
+import { Draining, Parked, RunFailure } from './failure.ts';
 import { AgentLoop } from './loop.ts';
 import { countTakeover, openTurn } from './opening.ts';
 import type { Turn } from './turn.ts';
 import { findMachine, stageAttachments } from './workspace.ts';
 
-function startClock({ run, running, claim }: Turn): NodeJS.Timeout | undefined {
-  const { timeoutSeconds } = run.spec;
-  const leftMs = timeoutSeconds * 1000 - (running?.turn.spentMs ?? 0);
-  if (timeoutSeconds === 0 || leftMs > MAX_TIMER_MS) return undefined;
-  const timeOut = () =>
-    claim.abort(new RunFailure('timeout', `It ran for ${timeoutSeconds} s, which is its time limit.`, 'timeout'));
-  return setTimeout(timeOut, leftMs);
+/** Returns the function that stops the clock. */
+function startClock(turn: Turn, store: Store): () => void {
+  const { timeoutSeconds } = turn.run.spec;
+  let timer: NodeJS.Timeout | undefined;
+  const leftMs = () => (turn.running ? timeoutSeconds * 1000 - clockAt(turn.running, store.now()).spentMs : 0);
+  const wind = () => {
+    timer = setTimeout(check, Math.min(leftMs(), MAX_TIMER_MS));
+  };
+  // Waits may have put the limit off.
+  const check = () => {
+    if (leftMs() > 0) return wind();
+    const error = `It ran for ${timeoutSeconds} s, which is its time limit.`;
+    turn.claim.abort(new RunFailure('timeout', error, 'timeout'));
+  };
+  if (timeoutSeconds > 0) wind();
+  return () => clearTimeout(timer);
 }
 
 async function equip(executor: Executor, turn: Turn): Promise<Equipment> {
@@ -61,7 +71,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
   const { state } = turn.run;
   const cutShort = state.status === 'running' || (state.status === 'queued' && state.resumes?.cutShort === true);
   if (!turn.running) turn.apply((change, session, run) => startTurn(change, session, run, turn.inbox));
-  const clock = startClock(turn);
+  const stopClock = startClock(turn, executor.store);
   let equipment: Equipment | undefined;
   try {
     const { attachmentsId, harness } = turn.session;
@@ -76,17 +86,18 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
     }
   } catch (error) {
     const cause = claim.signal.aborted ? claim.signal.reason : error;
-    if (!(cause instanceof RunFailure || cause instanceof Draining)) throw cause;
+    if (!(cause instanceof RunFailure || cause instanceof Draining || cause instanceof Parked)) throw cause;
     if (cause instanceof RunFailure) {
       executor.log.info({ runId: turn.run.id, treeId: treeIdOf(turn.run), ...cause.outcome }, 'a run did not finish');
     }
     turn.apply((change, session, run) => {
       keepStreamedText(change, run, claim.streamed);
       if (cause instanceof RunFailure) endRun(change, session, run, cause.outcome);
+      else if (cause instanceof Parked) cause.step(change, session, run);
       else if (run.state.status === 'running') handOver(change, session, run, { cutShort: claim.signal.aborted });
     });
   } finally {
-    clearTimeout(clock);
+    stopClock();
     underWay.delete(claim);
     await equipment?.killProcesses();
   }

@@ -34,6 +34,8 @@ function snapshot(run: Run) {
     task: abridge(spec.task, TASK_CHARS),
     status: state.status,
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
+    waitReason:
+      state.status === 'waiting' && 'reason' in state.wait ? abridge(state.wait.reason, ERROR_CHARS) : undefined,
     outcome: isEnded(state)
       ? { status: state.status, error: 'error' in state ? abridge(state.error, ERROR_CHARS) : undefined }
       : undefined,

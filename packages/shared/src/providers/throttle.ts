@@ -1,0 +1,140 @@
+// How fast the fleet may call one model, learned from how its provider answers. A model with no throttle has no limit.
+
+export const PROVIDER_TROUBLES = ['outage', 'rate_limit', 'quota', 'key'] as const;
+export type TroubleCause = (typeof PROVIDER_TROUBLES)[number];
+
+/** A provider has refused a call for a reason of its own, or has said that it will refuse the next. */
+export interface Trouble {
+  cause: TroubleCause;
+  reason: string;
+  /** When that call was sent. */
+  sentAt: number;
+  /** What the provider stated, if anything. */
+  pauseMs?: number;
+  perSecond?: number;
+}
+
+/** One process's calls to a model since its last report. */
+export interface CallReport {
+  from: number;
+  sent: number;
+  refused: number;
+  /** When the latest call that was accepted was sent. */
+  acceptedSentAt?: number;
+  trouble?: Trouble;
+}
+
+/** Running totals of the fleet's calls. */
+type Sample = [at: number, sent: number, refused: number];
+
+type Phase =
+  /** It accepts nothing, and gets one call now and then. */
+  | { phase: 'probing' }
+  /** It has accepted one again, and the rate doubles until it refuses one. */
+  | { phase: 'recovering' }
+  /** The rate stays near what it was seen to accept for `holdMs`, and then rises ever faster, in case the limit has. */
+  | { phase: 'limited'; perSecond: number; holdMs: number };
+
+export type Throttle = Phase & {
+  cause: TroubleCause;
+  reason: string;
+  /** When the phase began. Calls sent before that say nothing new. */
+  since: number;
+  /** No call goes before this time, nor sooner than `intervalMs` after the last. */
+  resumeAt: number;
+  intervalMs: number;
+  updatedAt: number;
+  samples: Sample[];
+};
+
+/** Probes are this share of the trouble's age apart, so its end is noticed within that share of its length. */
+const PROBE = { share: 0.25, minMs: 1000, maxMs: 10_000 };
+const RECOVERY = { perSecond: 10, doublesInMs: 500 };
+/** The share of the accepted rate that is then used, and is given back over `holdMs`. */
+const MARGIN = 0.03;
+/** Finding the limit again costs a pause, so the rate holds for many times the last one. */
+const HOLD = { pauses: 20, minMs: 3000, maxMs: 60_000 };
+/** Lets the refusals of the calls in flight come in. */
+const MIN_PAUSE_MS = 100;
+/** One absurd `Retry-After` must not shut a model off for good. */
+const MAX_PAUSE_MS = 3600_000;
+/** Some providers refuse a few calls at any rate, and slowing down would not end that. */
+const TOLERATED_SHARE = 0.08;
+/** The rate is measured over a second, the shortest time that limits count in, or over a dozen calls if that is longer. */
+const SAMPLES = { count: 12, apartMs: 100, minSpanMs: 1000 };
+/** A throttle that allows this many calls a second holds nothing back. */
+const UNLIMITED_PER_SECOND = 2000;
+/** One that no call has confirmed for this long is out of date. */
+const STALE_MS = 10 * 60_000;
+
+const clamp = (value: number, { minMs, maxMs }: typeof HOLD | typeof PROBE) => Math.min(Math.max(value, minMs), maxMs);
+
+export const isStale = ({ updatedAt, resumeAt }: Throttle, now: number): boolean =>
+  now > Math.max(updatedAt, resumeAt) + STALE_MS;
+
+function intervalAt(phase: Phase, ageMs: number): number {
+  if (phase.phase === 'probing') return clamp(ageMs * PROBE.share, PROBE);
+  if (phase.phase === 'recovering') return 1000 / (RECOVERY.perSecond * 2 ** (ageMs / RECOVERY.doublesInMs));
+  return 1000 / (phase.perSecond * (1 - MARGIN + MARGIN * (ageMs / phase.holdMs) ** 3));
+}
+
+function withReport(samples: Sample[], { from, sent, refused }: CallReport, now: number): Sample[] {
+  const earlier = samples.length > 0 ? samples : [[from, 0, 0] satisfies Sample];
+  const [, allSent = 0, allRefused = 0] = earlier.at(-1) ?? [];
+  // The last sample is the present, and is kept once it is far enough from the one before.
+  const isSpaced = (earlier.at(-1)?.[0] ?? 0) - (earlier.at(-2)?.[0] ?? 0) >= SAMPLES.apartMs;
+  return [...earlier.slice(0, isSpaced ? undefined : -1), [now, allSent + sent, allRefused + refused] as Sample].slice(
+    -SAMPLES.count,
+  );
+}
+
+function measure(samples: Sample[]): { perSecond: number; refusedShare: number } {
+  const [[from = 0, sentBefore = 0, refusedBefore = 0] = [], [to = 0, sentNow = 0, refusedNow = 0] = []] = [
+    samples[0],
+    samples.at(-1),
+  ];
+  const [sent, refused] = [sentNow - sentBefore, refusedNow - refusedBefore];
+  return {
+    perSecond: (1000 * (sent - refused)) / Math.max(to - from, SAMPLES.minSpanMs),
+    // One refusal alone says little.
+    refusedShare: (refused - 1) / sent,
+  };
+}
+
+type Course = Omit<Throttle, 'intervalMs' | 'updatedAt' | 'samples'> & Phase;
+
+function afterTrouble(before: Throttle | undefined, trouble: Trouble, samples: Sample[], now: number): Course {
+  const { cause, reason, sentAt, pauseMs: statedMs = 0 } = trouble;
+  const { perSecond: measured, refusedShare } = measure(samples);
+  const isNews = !before || sentAt > before.since;
+  const isTolerated = cause === 'rate_limit' && statedMs === 0 && refusedShare < TOLERATED_SHARE;
+  if (before && (isNews ? isTolerated : before.phase === 'recovering')) return before;
+
+  const pauseMs = Math.min(Math.max(statedMs, isNews ? MIN_PAUSE_MS : 0), MAX_PAUSE_MS);
+  const resumeAt = Math.max(before?.resumeAt ?? 0, now + pauseMs);
+  const perSecond = trouble.perSecond ?? measured;
+  if (cause === 'rate_limit' && perSecond > 0) {
+    const since = isNews ? now : before.since;
+    const holdMs = clamp(HOLD.pauses * (resumeAt - since), HOLD);
+    return { phase: 'limited', perSecond, holdMs, cause, reason, since, resumeAt };
+  }
+  const since = before?.phase === 'probing' ? before.since : now;
+  const firstProbeAt = statedMs > 0 ? resumeAt : since + PROBE.minMs;
+  return { phase: 'probing', cause, reason, since, resumeAt: Math.max(resumeAt, firstProbeAt) };
+}
+
+/** A model's throttle after a report. There is none while its provider takes all that is asked of it. */
+export function adjustThrottle(before: Throttle | undefined, report: CallReport, now: number): Throttle | undefined {
+  const { trouble, acceptedSentAt = 0 } = report;
+  const samples = withReport(before?.samples ?? [], report, now);
+  let course: Course | undefined = before;
+  if (trouble) course = afterTrouble(before, trouble, samples, now);
+  else if (before?.phase === 'probing' && acceptedSentAt > before.since)
+    course = { ...before, phase: 'recovering', since: now };
+  if (!course) return undefined;
+
+  const from = course.phase === 'probing' ? course.since : Math.max(course.since, course.resumeAt);
+  const intervalMs = intervalAt(course, Math.max(0, now - from));
+  const isLifted = !trouble && 1000 / intervalMs > UNLIMITED_PER_SECOND;
+  return isLifted ? undefined : { ...course, intervalMs, updatedAt: now, samples };
+}

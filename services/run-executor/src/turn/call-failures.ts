@@ -1,0 +1,102 @@
+// What a failed model call means: trouble at the provider, which the whole fleet should know of, or a fault of the request.
+import {
+  backoffMs,
+  type CallFailures,
+  describeTrouble,
+  type Model,
+  noteStalledCall,
+  type TroubleCause,
+  treeIdOf,
+} from '@brood/shared';
+import type { ModelError } from '../model/model-error.ts';
+import type { Executor } from './equipment.ts';
+import { RunFailure } from './failure.ts';
+import { betweenSteps } from './pause.ts';
+import type { Obstacle } from './provider-wait.ts';
+import type { Turn } from './turn.ts';
+
+/** Another status may have been given to this request alone, or be an error that only quotes these words. */
+const CONCLUSIVE_STATUSES = new Set([401, 402, 429]);
+/** After so many refusals in a row a run stands back, in case its request is the only one that is refused. */
+const REFUSALS_AT_THE_FRONT = 2;
+
+/** The conversation no longer fits the model. */
+export class ContextOverflow extends RunFailure {}
+
+function causeOf({ kind }: ModelError): TroubleCause {
+  if (kind === 'key' || kind === 'quota') return kind;
+  return kind === 'rate-limit' ? 'rate_limit' : 'outage';
+}
+
+function report({ store }: Executor, model: Model, error: ModelError, sentAt: number): void {
+  const trouble = { cause: causeOf(error), reason: error.message, sentAt, pauseMs: error.retryAfterMs };
+  store.providers.throttles.noteRefused(model.ref, trouble);
+}
+
+/** Sends the smallest of requests, and tells the fleet how that went. */
+export async function isUp(turn: Turn, executor: Executor, model: Model): Promise<boolean> {
+  const { store, healthChecks } = executor;
+  const sentAt = store.now();
+  store.providers.throttles.noteSent(model.ref);
+  const error = await betweenSteps(turn, executor, (signal) => untilAborted(healthChecks.check(model), signal));
+  if (error) report(executor, model, error, sentAt);
+  else store.providers.throttles.noteAccepted(model.ref, sentAt);
+  return !error;
+}
+
+function untilAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    signal.addEventListener('abort', reject);
+    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', reject));
+  });
+}
+
+function record(turn: Turn, { ref }: Model, failures: CallFailures | undefined): void {
+  turn.apply((change, _, run) => {
+    const { since = change.now, failures: others } = run.progress.stalled ?? {};
+    noteStalledCall(change, run, { since, failures: { ...others, [ref]: failures } });
+  });
+}
+
+/** Throws if the request is wrong. Otherwise says how long the run should keep from this model, if it should. */
+export async function handleFailure(
+  turn: Turn,
+  executor: Executor,
+  model: Model,
+  error: ModelError,
+  sentAt: number,
+): Promise<Obstacle | undefined> {
+  const { config, healthChecks, log } = executor;
+  const { retry } = config.models;
+  const { id: runId, progress } = turn.run;
+  const message = `${model.ref}: ${error.message}`;
+  if (error.kind === 'context-overflow') throw new ContextOverflow('context_overflow', message);
+  if (error.kind === 'permanent') throw new RunFailure('model_error', message);
+
+  const { refusals = 0, errors = 0 } = progress.stalled?.failures?.[model.ref] ?? {};
+  const cause = causeOf(error);
+  // Only the first word of a provider's trouble is worth a warning.
+  const level = executor.store.providers.throttles.of(model.ref) ? 'debug' : 'warn';
+  log[level]({ runId, treeId: treeIdOf(turn.run), model: model.ref }, `a model call failed: ${error.message}`);
+
+  if (cause !== 'outage' || (error.kind === 'unavailable' && error.retryAfterMs)) {
+    if (cause === 'outage' || CONCLUSIVE_STATUSES.has(error.status ?? 0)) report(executor, model, error, sentAt);
+    else if (await isUp(turn, executor, model)) throw new RunFailure('model_error', message);
+    record(turn, model, { refusals: refusals + 1 });
+    if (refusals < REFUSALS_AT_THE_FRONT) return undefined;
+    const delayMs = backoffMs(refusals, retry);
+    return { model, ...describeTrouble(cause, error.message), delayMs, fallsBack: true };
+  }
+
+  const { isAlone, isWidespread } = healthChecks.noteFailure(model, runId);
+  const isSpent = errors + 1 >= retry.attempts;
+  const mayBeOutage = errors > 0 || !isAlone || isSpent;
+  if (mayBeOutage && !(await isUp(turn, executor, model))) return void record(turn, model, undefined);
+  // A provider that says it is overloaded does not blame the request, however often it says so.
+  const isFinal = isSpent && error.kind === 'transient' && !isWidespread;
+  record(turn, model, { errors: errors + 1, final: isFinal ? message : undefined });
+  if (isFinal) return undefined;
+  const delayMs = Math.max(backoffMs(errors, retry), Math.min(error.retryAfterMs ?? 0, retry.maxDelayMs));
+  return { model, ...describeTrouble('error', error.message), delayMs, fallsBack: isSpent };
+}
