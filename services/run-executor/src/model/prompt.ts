@@ -17,6 +17,8 @@ export interface PromptStyle {
   repliesAfterTools?: boolean;
   /** Gemini may put a thought signature on a text part with no text. */
   signsEmptyText?: boolean;
+  /** Thinking holds only after what it first followed. Sending it after anything else voids all later thinking too. */
+  bindsThinking?: boolean;
 }
 
 type MessageOf<Role> = Extract<Message, { role: Role }>;
@@ -66,12 +68,13 @@ class PromptBuilder {
     this.prompt.push({ role: 'user', content: [{ type: 'text', text: sendable(text) }] });
   }
 
-  addAssistant({ model, parts }: MessageOf<'assistant'>): void {
+  addAssistant({ model, parts, prefixChanged }: MessageOf<'assistant'>): void {
     // A reply, or the end of one, that holds only thinking is refused.
     if (!parts.some((part) => part.type === 'tool-call' || (part.type === 'text' && !isBlank(part.text)))) return;
     this.#unanswered.clear();
     const content: AssistantContent = [];
-    for (const part of parts) this.#addPart(content, part, model === this.#modelRef);
+    const isOwn = model === this.#modelRef && !(prefixChanged && this.#style.bindsThinking);
+    for (const part of parts) this.#addPart(content, part, isOwn);
     while (content.at(-1)?.type === 'reasoning') content.pop();
     this.giveTurnToModel();
     this.prompt.push({ role: 'assistant', content });

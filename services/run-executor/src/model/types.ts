@@ -11,7 +11,8 @@ export interface ToolSpec {
 /** A conversation in which every tool call is followed by its result. */
 export type Message =
   | { role: 'user'; text: string }
-  | { role: 'assistant'; model: string; parts: ReplyPart[] }
+  /** `prefixChanged`: what comes before this reply is no longer what its model was sent. */
+  | { role: 'assistant'; model: string; parts: ReplyPart[]; prefixChanged?: true }
   | { role: 'tool'; results: { callId: string; name: string; text: string; isError: boolean }[] };
 
 export interface ModelRequest {

@@ -1,6 +1,7 @@
 import {
   type AssistantEntry,
   type Entry,
+  type EntryBody,
   isSentIn,
   isSummary,
   type ReplyPart,
@@ -44,7 +45,21 @@ interface Exchange {
   forked?: true;
 }
 
-function exchangeMessages({ reply, results, forked }: Exchange): Message[] {
+/** The entries whose prefix a later one has changed: a summary, a fork's task, or output set aside. */
+function entriesWithChangedPrefix(context: readonly Entry[]): Set<EntryBody> {
+  const changed = new Set<EntryBody>();
+  let from = context.length;
+  for (let place = context.length - 1; place >= 0; place--) {
+    const entry = context[place] as Entry;
+    if (place >= from) changed.add(entry);
+    if (entry.role !== 'user') continue;
+    if (isSummary(entry) || entry.kind === 'task') from = 0;
+    for (const [back] of entry.setsAside ?? []) from = Math.min(from, place - back);
+  }
+  return changed;
+}
+
+function exchangeMessages({ reply, results, forked }: Exchange, prefixChanged?: true): Message[] {
   const calls = toolCallsOf(reply.parts);
   const dropped = new Set<ReplyPart>(forked && calls.filter((_, index) => !results.has(index)));
   const parts = forked ? reply.parts.filter((part) => !dropped.has(part)) : reply.parts;
@@ -53,7 +68,7 @@ function exchangeMessages({ reply, results, forked }: Exchange): Message[] {
     return dropped.has(call) ? [] : { callId: call.id, name: call.name, text, isError };
   });
   const isEmpty = calls.length === 0 && textOf(parts).trim() === '';
-  const said: Message = { role: 'assistant', model: reply.model, parts: isEmpty ? EMPTY_REPLY : parts };
+  const said: Message = { role: 'assistant', model: reply.model, parts: isEmpty ? EMPTY_REPLY : parts, prefixChanged };
   return answers.length > 0 ? [said, { role: 'tool', results: answers }] : [said];
 }
 
@@ -73,8 +88,9 @@ export function toMessages(context: readonly Entry[], from: number): Message[] {
       steps.push(entry);
     }
   }
+  const changed = entriesWithChangedPrefix(context);
   return steps.flatMap((step, place): Message[] => {
-    if ('reply' in step) return exchangeMessages(step);
+    if ('reply' in step) return exchangeMessages(step, changed.has(step.reply) || undefined);
     const said: Message = { role: 'user', text: userText(step) };
     const before = steps[place - 1];
     const followsRequest = before && 'kind' in before && before.kind !== 'stop';

@@ -1,23 +1,27 @@
 import type { Model } from '@brood/shared';
+import type { PromptStyle } from '../prompt.ts';
 import { type CallSettings, type Client, connectionTo, reasoningOf } from './client.ts';
 
 /** Anthropic refuses a smaller budget. */
 const MIN_THINKING_TOKENS = 1024;
 const THINKING_SHARES = { minimal: 0, low: 0.1, medium: 0.3, high: 0.6, xhigh: 0.8 };
 /** From version 5.1 on, Claude refuses a thinking block if anything before it has changed, unless told to drop it. */
-const BINDS_THINKING = /claude-[a-z]+-(5-[1-9]\b|[6-9])/;
+const BINDS_THINKING = /claude-[a-z]+-(5[-.][1-9]\b|[6-9])/;
 
-export const CLAUDE_BREAKPOINT = { anthropic: { cacheControl: { type: 'ephemeral' } } };
+export const claudeStyle = (modelId: string): PromptStyle => ({
+  breakpoint: { anthropic: { cacheControl: { type: 'ephemeral' } } },
+  bindsThinking: BINDS_THINKING.test(modelId),
+});
 
 /** Claude through the Messages API, which Bedrock and Vertex serve too. They have no fast mode. */
 export async function claudeClient(id: string, sdk: Client['sdk']): Promise<Client> {
   const { getAnthropicLanguageModelEntry } = await import('@ai-sdk/anthropic/internal');
   const { support, adaptive } = getAnthropicLanguageModelEntry(id).capabilities.language.reasoning;
-  const bindsThinking = BINDS_THINKING.test(id);
+  const style = claudeStyle(id);
 
   function think({ thinking: level, maxOutputTokens, omitsBinding }: CallSettings) {
-    if (bindsThinking) {
-      // Compaction, forks and a change of tools all change what came before a block.
+    if (style.bindsThinking) {
+      // For changes that the transcript does not show, such as one of tools.
       const blockBinding = omitsBinding ? undefined : { prefixMismatchBehavior: 'drop_block' };
       // Adaptive is these models' default, but Sonnet 5.5 refuses `thinking` with no type.
       const thinking = { type: 'adaptive', display: level && 'summarized', blockBinding };
@@ -33,7 +37,7 @@ export async function claudeClient(id: string, sdk: Client['sdk']): Promise<Clie
 
   return {
     sdk,
-    style: { breakpoint: CLAUDE_BREAKPOINT },
+    style,
     hasFastTier: false,
     tune(settings) {
       const { maxOutputTokens, reasoning, thinking } = think(settings);

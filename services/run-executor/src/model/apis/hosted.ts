@@ -1,6 +1,6 @@
 // Vendors whose API is OpenAI's with changes of their own, which their SDKs know.
 import type { Model } from '@brood/shared';
-import { CLAUDE_BREAKPOINT } from './anthropic.ts';
+import { claudeStyle } from './anthropic.ts';
 import { alwaysThinks, type CallSettings, type Client, connectionTo, reasoningOf } from './client.ts';
 import { fillInThinking } from './compatible.ts';
 
@@ -54,7 +54,7 @@ export async function openRouterClient({ id, provider }: Model): Promise<Client>
   return {
     sdk: createOpenRouter({ ...connectionTo(provider, 'openrouter'), compatibility: 'strict' }).chat(id),
     style: id.includes('anthropic/')
-      ? { breakpoint: CLAUDE_BREAKPOINT }
+      ? claudeStyle(id)
       : { joinsUserMessages: true, repliesAfterTools: /stral|mixtral/i.test(id) },
     hasFastTier: true,
     // OpenRouter takes an effort to the nearest that the model has.
