@@ -4,6 +4,7 @@ import { lead } from '../support/delegation.ts';
 import { flakyWebhook } from '../support/flaky-webhook.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { UNSANDBOXED } from '../support/steering.ts';
+import { streamTo } from '../support/streaming.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
 import { accessibilityFaults, openDashboard, openPage, shows } from './page.ts';
 
@@ -137,6 +138,20 @@ test('cancelling a run stops its children, and a session can be reassigned', asy
   await page.getByLabel('Owner').fill('ada');
   await click(page, 'Save');
   await shows(page.getByRole('navigation', { name: 'Sessions' }).getByRole('link'), 'ada');
+});
+
+test('a stopped reply stays on the page with its mark, also after a reload', async () => {
+  const { api, brood, model } = await startWorld();
+  const { runId, sessionKey } = await api.start('Tell a story');
+  const page = await openDashboard(api, sessionKey);
+  await streamTo(brood, runId, await model.next(), 'Once upon a');
+  const shown = 'Once upon a\n\nCut short\n\nThis request was cancelled before it was finished: "Cancelled by admin."';
+
+  await api.cancel(runId);
+
+  await shows(log(page), shown);
+  await page.reload();
+  await shows(log(page), shown);
 });
 
 test('after the gateway restarts the page catches up, and shows nothing twice', async () => {

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { tool } from '../support/model.ts';
 import { freePort, startDurableRedis } from '../support/redis.ts';
+import { streamTo } from '../support/streaming.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
 import { cliIn, failure } from './processes.ts';
 
@@ -30,6 +31,18 @@ test('a task is spawned, listed, steered, followed and shown, by the start of it
   expect((await brood(['logs', 'last', '-n', '3'])).stdout).toMatch(/^\S+ ← read\n {2}alpha\n/);
   expect((await brood(['show', prefix])).stdout).toMatch(/^study {2}done\n.*\nAll alpha\n$/s);
   expect((await brood(['cancel', prefix])).stdout).toContain('had already ended as done');
+});
+
+test('the log of a cancelled task has its unfinished reply and the mark', async () => {
+  const world = await startWorld();
+  const { brood } = await cliIn(world);
+  const { runId } = await world.api.spawn('Tell a story');
+  await streamTo(world.brood, runId, await world.model.next(), 'Once upon a');
+  await world.api.cancel(runId);
+
+  expect((await brood(['logs', runId])).stdout).toMatch(
+    /local\/scripted \(cut short\)\n {2}Once upon a\n\S+ stop\n {2}This request was cancelled/,
+  );
 });
 
 test('a server sizes its heap in the process that was started, unless its operator has', async () => {

@@ -18,8 +18,8 @@ export class Claim {
   readonly lostAt: number | undefined;
   /** A commit has given it up. */
   released = false;
-  /** For a turn, the text of the last reply that its model began. */
-  streamed: StreamedText | undefined;
+  /** For a turn, gives the text of the last reply that its model began. */
+  streamed: (() => StreamedText) | undefined;
   readonly #controller = new AbortController();
   #glance: Glance | undefined;
 

@@ -33,7 +33,7 @@ export class StreamedTexts {
     const { signals, processId: from } = this.#link;
     signals.on('askText', ({ id, from: asker, held }) => {
       const texts = held.flatMap(({ runId, token }): Texts => {
-        const streamed = claims.get(`${token} ${runId}`)?.streamed;
+        const streamed = claims.get(`${token} ${runId}`)?.streamed?.();
         return streamed ? [[runId, streamed]] : [];
       });
       this.#tell(asker, { type: 'text', id, from, texts });

@@ -53,7 +53,7 @@ export function finishStep(change: Change, run: Run, { modelCalls = 0 } = {}): v
   const turn = { ...state.turn, modelCalls: state.turn.modelCalls + modelCalls };
   change.saveRun(run, { state: { ...state, turn, takeovers: 0 } });
   // A whole reply has taken the place of one that broke off.
-  if (modelCalls > 0 && change.run(run).progress.draftModel) noteProgress(change, run, { draftModel: undefined });
+  if (modelCalls > 0 && change.run(run).progress.cutReply) noteProgress(change, run, { cutReply: undefined });
 }
 
 /**

@@ -19,6 +19,8 @@ export interface StreamedText {
   replyId: string | undefined;
   model: string;
   text: string;
+  /** The whole answer so far, if this reply continues one that the output limit cut off. */
+  answer?: string;
 }
 
 /** Names the reply that a running turn gets next. It changes when a reply is committed, or the executor does. */
@@ -29,21 +31,22 @@ export const replyIdOf = (state: RunState): string | undefined =>
 export function keepStreamedText(change: Change, run: Run, streamed: StreamedText | undefined): void {
   const { state, progress } = change.run(run);
   if (streamed?.replyId === undefined || streamed.replyId !== replyIdOf(state)) return;
-  const draft = streamed.text.trim().toWellFormed();
-  if (draft && draft !== SILENT_REPLY)
-    change.saveRun(run, { progress: { ...progress, draft, draftModel: streamed.model } });
+  const text = streamed.text.trim().toWellFormed();
+  if (!text || text === SILENT_REPLY) return;
+  const draft = streamed.answer?.trim().toWellFormed() ?? text;
+  change.saveRun(run, { progress: { ...progress, draft, cutReply: { model: streamed.model, text } } });
 }
 
 function write(change: Change, { transcriptId }: Session, writer: Run, entry: Entry): void {
   change.add({ type: 'append', run: writer, transcriptId, entry });
 }
 
-/** Moves a draft that was kept from a stream into the transcript. The run must have its session's turn. */
+/** Moves the text that was kept from a stream into the transcript. The run must have its session's turn. */
 export function appendCutReply(change: Change, session: Session, run: Run): void {
   const { progress } = change.run(run);
-  const { draft: text, draftModel: model } = progress;
-  if (!text || !model) return;
-  change.saveRun(run, { progress: { ...progress, draftModel: undefined } });
+  if (!progress.cutReply) return;
+  const { model, text } = progress.cutReply;
+  change.saveRun(run, { progress: { ...progress, cutReply: undefined } });
   write(change, session, run, {
     role: 'assistant',
     model,

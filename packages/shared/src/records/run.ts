@@ -90,8 +90,11 @@ export type Wait =
   /** `yielded` is false when the run ended its turn with results still owed. */
   { for: 'results'; until: 'all' | 'any'; yielded: boolean } | { for: 'message'; deadline: number } | MidTurnWait;
 
+/** `model` is the one whose trouble is the `cause`, and `parkedAt` when the run last left its executor. */
+type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & ProviderTrouble;
+
 /** What a run waits for in the middle of a turn: tool calls that wait for other runs, or a model that can be called. */
-export type ParkReason = ({ for: 'calls' } | ({ for: 'provider' } & ProviderTrouble)) & { deadline: number };
+export type ParkReason = ({ for: 'calls' } | ProviderWait) & { deadline: number };
 export type MidTurnWait = ParkReason & { turn: TurnClock };
 
 /** The runs that wait for a permit to call one model. `limit` is its provider's on calls in flight. */
@@ -204,8 +207,8 @@ export interface Progress {
   answer?: string;
   /** What it has said since. */
   draft?: string;
-  /** The draft is the start of a reply by this model, and is not in the transcript. */
-  draftModel?: string;
+  /** The start of a reply that broke off. It goes into the transcript if the run stops before a whole one comes. */
+  cutReply?: { model: string; text: string };
   /** Handed back at its next wake. */
   yieldNote?: string;
   /** Its conversation has been told that it is waiting. */

@@ -1,5 +1,6 @@
 import { type Run, replyIdOf, type StreamedText } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
+import { continued, withoutThinking } from './reply-text.ts';
 
 /** Often enough to look live. */
 const FLUSH_MS = 40;
@@ -9,28 +10,33 @@ const FLUSH_MS = 40;
  * It is also left on the turn's claim, for whoever ends the turn before the reply is committed.
  */
 export class Deltas {
+  text = '';
   readonly #store: Store;
   readonly #run: Run;
-  readonly #claim: Claim | undefined;
-  readonly #streamed: StreamedText;
+  readonly #claim: Claim;
+  readonly #model: string;
   #sent = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(store: Store, run: Run, claim?: Claim, model = '') {
+  constructor(store: Store, run: Run, claim: Claim, model: string) {
     this.#store = store;
     this.#run = run;
     this.#claim = claim;
-    this.#streamed = { replyId: replyIdOf(run.state), model, text: '' };
+    this.#model = model;
   }
 
-  get text(): string {
-    return this.#streamed.text;
-  }
+  readonly #streamed = (): StreamedText => {
+    const { state } = this.#run;
+    const text = withoutThinking(this.text);
+    const unfinished = state.status === 'running' ? state.turn.faults?.unfinished : undefined;
+    const answer = unfinished === undefined ? undefined : continued(unfinished, text);
+    return { replyId: replyIdOf(state), model: this.#model, text, answer };
+  };
 
   readonly add = (delta: string): void => {
-    this.#streamed.text += delta;
+    this.text += delta;
     // Until now, the text of an earlier attempt has stood.
-    if (this.#claim) this.#claim.streamed = this.#streamed;
+    this.#claim.streamed = this.#streamed;
     if (!this.#timer && this.#store.events.isWatched(this.#run)) this.#timer = setTimeout(() => this.flush(), FLUSH_MS);
   };
 

@@ -116,7 +116,7 @@ async function prompt(
       onUpdate,
     });
   } catch (error) {
-    turn.apply((change, _, run) => keepStreamedText(change, run, turn.claim.streamed));
+    turn.apply((change, _, run) => keepStreamedText(change, run, turn.claim.streamed?.()));
     // The next executor could not tell this from an interruption by a message, after which a run goes on.
     if (signal.reason instanceof Draining && turn.run.progress.harnessSessionId)
       turn.apply((change, session, run) => endRun(change, session, run, cutOff(turn).outcome));

@@ -10,7 +10,6 @@ import {
   noteTurn,
   parseJsonOr,
   type ReplyPart,
-  SILENT_REPLY,
   spawnSchema,
   type ToolCall,
   textOf,
@@ -21,12 +20,9 @@ import { errorResult, stashName } from '../tools/calls.ts';
 import { reviewOutput } from '../tools/structured-output.ts';
 import type { Answer } from './asking.ts';
 import { atOutputLimit, CUT_OFF_CALL, correct, cutOffCallOf, faultOf } from './reply-faults.ts';
-import { withoutThinking } from './reply-text.ts';
+import { continued, withoutThinking } from './reply-text.ts';
 import { overBudget } from './reserving.ts';
 import type { Turn } from './turn.ts';
-
-/** A continuation that begins with this much of the answer has started it again. */
-const RESTART_CHARS = 100;
 
 /** A spawn's arguments without the content of its attachments, if it has any. */
 function redacted({ name, arguments: text }: ToolCall): string | undefined {
@@ -59,13 +55,6 @@ function appendReply(turn: Turn, { parts, usage, model }: Answer, draft: string)
     if (draft) noteProgress(change, run, { draft });
     finishStep(change, run, { modelCalls: 1 });
   });
-}
-
-/** The answer that `text` goes on from, with it. */
-function continued(unfinished: string | undefined, text: string): string {
-  const rest = text.trim() === SILENT_REPLY ? '' : text;
-  if (unfinished === undefined) return rest;
-  return rest.trimStart().startsWith(unfinished.trim().slice(0, RESTART_CHARS)) ? rest : unfinished + rest;
 }
 
 function clearFaults(turn: Turn): void {

@@ -42,6 +42,9 @@ const GEMINI_CALL = /^```tool_(?:code|call)\n/m;
 const TOOL_OUTPUT = /^<(?:tool_response|tool_result|function_results)>(?! )/m;
 const ONE_BLOCK = /^```(?:json|xml)?\n(.*)\n```$/s;
 
+/** A continuation that begins with this much of the answer has started it again. */
+const RESTART_CHARS = 100;
+
 /** The text with blanks in place of its code blocks and spans, where markup is only quoted. */
 function withoutCode(text: string): string {
   const blank = (code: string) => ' '.repeat(code.length);
@@ -62,6 +65,13 @@ export function withoutThinking(text: string): string {
   const end = rest === text && text.includes('</think>') && END_OF_THINKING.exec(withoutCode(text));
   const said = end ? text.slice(end.index + '</think>'.length) : rest;
   return said.replace(FINAL_CHANNEL, '').replace(END_TOKEN, '');
+}
+
+/** The answer that `text` goes on from, with it. */
+export function continued(unfinished: string | undefined, text: string): string {
+  const rest = text.trim() === SILENT_REPLY ? '' : text;
+  if (unfinished === undefined) return rest;
+  return rest.trimStart().startsWith(unfinished.trim().slice(0, RESTART_CHARS)) ? rest : unfinished + rest;
 }
 
 /** What a reply says to people: nothing, if the model chose silence. */

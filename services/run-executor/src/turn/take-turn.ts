@@ -91,7 +91,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
       executor.log.info({ runId: turn.run.id, treeId: treeIdOf(turn.run), ...cause.outcome }, 'a run did not finish');
     }
     turn.apply((change, session, run) => {
-      keepStreamedText(change, run, claim.streamed);
+      keepStreamedText(change, run, claim.streamed?.());
       if (cause instanceof RunFailure) endRun(change, session, run, cause.outcome);
       else if (cause instanceof Parked) cause.step(change, session, run);
       else if (run.state.status === 'running') handOver(change, session, run, { cutShort: claim.signal.aborted });
