@@ -4,13 +4,15 @@ import { createLogger } from '@brood/service';
 import { expect, test } from 'vitest';
 import { ProcessMetrics } from '../../packages/service/src/metrics.ts';
 import { observe } from '../../packages/service/src/observe/index.ts';
-import { spawn, tool, yieldTurn } from '../support/model.ts';
+import { isSummarising, spawn, tool, yieldTurn } from '../support/model.ts';
 import { listening } from '../support/outside.ts';
 import { freePort } from '../support/redis.ts';
 import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 
 /** In every text that a user, a model or a tool writes here. */
 const PRIVATE = 'confidential';
+/** As OTLP numbers it. */
+const CLIENT_KIND = 3;
 const files = { [`${PRIVATE}.txt`]: PRIVATE };
 
 /** One child reads a file, and the other fails. */
@@ -51,6 +53,67 @@ test('metrics count runs and tokens', async () => {
     brood_takeovers_total: 0,
     brood_redis_up: 1,
     process_resident_memory_bytes: expect.any(Number),
+  });
+});
+
+test('metrics time calls and runs, and count provider errors by kind', async () => {
+  const { api, model } = await startWorld({ files });
+  await runTree(api, model);
+  const { runId } = await api.start('Guess');
+  (await model.next('Guess')).reply(tool(PRIVATE));
+  (await model.next('Guess')).reply('No such tool');
+  await api.ended(runId);
+
+  const metrics = await api.metrics();
+  const labels = 'provider="local",model="scripted",agent="main"';
+  expect(metrics).toMatchObject({
+    [`brood_provider_errors_total{${labels},kind="permanent"}`]: 1,
+    [`brood_model_call_duration_seconds_count{${labels}}`]: 6,
+    [`brood_model_call_duration_seconds_bucket{${labels},le="640"}`]: 6,
+    [`brood_model_first_output_seconds_bucket{${labels},le="+Inf"}`]: 6,
+    'brood_tool_call_duration_seconds_count{tool="sessions_spawn",agent="main",status="ok"}': 2,
+    'brood_tool_call_duration_seconds_count{tool="unknown",agent="main",status="error"}': 1,
+    'brood_run_duration_seconds_count{agent="main",status="done"}': 3,
+    'brood_start_delay_seconds_count{agent="main"}': 4,
+  });
+  const sumOf = (name) => metrics[`brood_model_${name}_seconds_sum{${labels}}`];
+  expect(sumOf('first_output')).toBeLessThan(sumOf('call_duration'));
+  expect(Object.keys(metrics).join()).not.toContain(PRIVATE);
+});
+
+test('metrics show runs that wait for a provider, and then how long they waited', async () => {
+  const { api, model } = await startWorld();
+  model.on('Work', (call) => call.fail(401, 'Incorrect API key provided'));
+  const { runId } = await api.start('Work');
+  const labels = 'provider="local",model="scripted"';
+
+  await api.reaches(runId, { waitingFor: 'provider' });
+  expect(await api.metrics()).toMatchObject({
+    [`brood_provider_waiting_runs{${labels},cause="key"}`]: 1,
+    [`brood_provider_errors_total{${labels},agent="main",kind="key"}`]: expect.any(Number),
+  });
+
+  await api.cancel(runId);
+  const metrics = await api.metrics();
+  expect(metrics[`brood_provider_waiting_runs{${labels},cause="key"}`]).toBe(0);
+  expect(metrics[`brood_provider_wait_seconds_sum{${labels},agent="main",cause="key"}`]).toBeGreaterThan(0);
+});
+
+test('model ids that callers choose make a bounded number of series', async () => {
+  const config = ({ model }) => ({ models: { providers: { any: { api: 'openai-completions', baseUrl: model.url } } } });
+  const { api, model } = await startWorld({ config });
+  model.on('Work', (call) => (call.body.model === 'typo' ? call.fail(400) : call.reply('Done')));
+  const run = async (id) => api.ended((await api.start('Work', { model: id })).runId);
+  await run('any/typo');
+  await Promise.all(Array.from({ length: 55 }, (_, n) => run(`any/m${n}`)));
+  await run('local/other');
+
+  const metrics = await api.metrics();
+  expect(Object.keys(metrics).filter((name) => /call_duration_seconds_count.*model="m\d/.test(name))).toHaveLength(50);
+  expect(metrics).toMatchObject({
+    'brood_model_call_duration_seconds_count{provider="any",model="(other)",agent="main"}': 5,
+    'brood_model_call_duration_seconds_count{provider="local",model="other",agent="main"}': 1,
+    'brood_provider_errors_total{provider="any",model="(other)",agent="main",kind="permanent"}': 1,
   });
 });
 
@@ -109,6 +172,13 @@ test('a tree is one trace across processes, with no text in it', async () => {
   await world.model.next('Hang');
   await api.cancel(other.runId);
   await expect.poll(async () => (await api.ok('GET', '/v1/runs?status=cancelled')).runs).toHaveLength(2);
+  const full = await api.start('Fill');
+  (await world.model.next('Fill')).reply('Full', { usage: [199_000, 10] });
+  await api.ended(full.runId);
+  const compacted = await api.send(full.sessionKey, 'More');
+  (await world.model.next(isSummarising)).reply('The gist');
+  (await world.model.next()).reply('Done');
+  await api.ended(compacted.runId);
   await Promise.all(processes.map(({ kill }) => kill('SIGTERM')));
 
   const traceOf = (id) => spans.filter(({ traceId }) => traceId === id.replaceAll('-', ''));
@@ -120,18 +190,35 @@ test('a tree is one trace across processes, with no text in it', async () => {
       )
       .sort()
       .join(', ');
-  const [chat, spawning] = ['chat local/scripted', 'execute_tool sessions_spawn'];
+  const [chat, spawning] = ['chat scripted', 'execute_tool sessions_spawn'];
   expect(outline(traceOf(treeId))).toBe(
     `invoke_agent main(${chat}, ${chat}, ${spawning}, ${spawning}, execute_tool sessions_yield, ` +
-      `invoke_agent main!, invoke_agent main(${chat}, ${chat}, execute_tool read))`,
+      `invoke_agent main!(${chat}!), invoke_agent main(${chat}, ${chat}, execute_tool read))`,
   );
   expect(outline(traceOf(other.runId))).toBe(
-    `invoke_agent main(${chat}, ${spawning}, execute_tool sessions_yield, invoke_agent main)`,
+    `invoke_agent main(${chat}, ${spawning}, execute_tool sessions_yield, invoke_agent main(${chat}!))`,
   );
   expect(new Set(traceOf(other.runId).map(({ service }) => service))).toEqual(new Set(traced));
   const calls = traceOf(treeId).filter(({ name }) => name === chat);
   const inOrder = calls.map((span) => [BigInt(span.startTimeUnixNano), BigInt(span.endTimeUnixNano)]);
   expect(inOrder.some(([from, to]) => from < to)).toBe(true);
+  const valuesOf = ({ kind, attributes }) => ({
+    kind,
+    ...Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]])),
+  });
+  expect(valuesOf(calls.find(({ status }) => status.code))).toMatchObject({
+    kind: CLIENT_KIND,
+    'gen_ai.operation.name': 'chat',
+    'gen_ai.provider.name': 'local',
+    'gen_ai.request.model': 'scripted',
+    'server.address': '127.0.0.1',
+    'error.type': 'permanent',
+  });
+  expect(traceOf(compacted.runId).map(valuesOf)).toMatchObject([
+    { 'brood.compaction': true, 'gen_ai.usage.input_tokens': 100 },
+    { 'gen_ai.operation.name': 'chat' },
+    { 'gen_ai.agent.name': 'main', 'gen_ai.provider.name': 'local' },
+  ]);
   expect(JSON.stringify(spans)).not.toContain(PRIVATE);
 });
 

@@ -6,11 +6,14 @@ const GAUGE_TIMEOUT_MS = 2000;
 
 type Read = () => number | Promise<number>;
 type Labels = Record<string, string>;
+type ReadAll = () => Promise<[Labels, number][]>;
 
 /** Each call names one series. Those of one name have the same label names. */
 export interface Metrics {
   counter(name: string, help: string, labels?: Labels): { inc(by?: number): void };
   gauge(name: string, help: string, read: Read, labels?: Labels): void;
+  /** A gauge whose series are known only when it is read. Values with the same labels are added up. */
+  gauges(name: string, help: string, read: ReadAll): void;
   /** `buckets` are upper bounds, in rising order. */
   histogram(name: string, help: string, buckets: number[], labels?: Labels): { observe(value: number): void };
 }
@@ -62,7 +65,7 @@ const keyOf = (name: string, labels: Labels): string => name + JSON.stringify(la
 /** Keeps plain numbers, so that prom-client is loaded at the first scrape and not at start-up. */
 export class ProcessMetrics implements Metrics {
   readonly #counters = new Map<string, Series & { total: number }>();
-  readonly #gauges = new Map<string, Series & { read: Read }>();
+  readonly #gauges = new Map<string, { name: string; help: string; read: ReadAll }>();
   readonly #histograms = new Map<string, Histogram>();
   #registry?: Registry;
 
@@ -77,7 +80,11 @@ export class ProcessMetrics implements Metrics {
   }
 
   gauge(name: string, help: string, read: Read, labels: Labels = {}): void {
-    this.#gauges.set(keyOf(name, labels), { name, help, labels, read });
+    this.#gauges.set(keyOf(name, labels), { name, help, read: async () => [[labels, await read()]] });
+  }
+
+  gauges(name: string, help: string, read: ReadAll): void {
+    this.#gauges.set(name, { name, help, read });
   }
 
   histogram(name: string, help: string, buckets: number[], labels: Labels = {}): Histogram {
@@ -101,9 +108,8 @@ export class ProcessMetrics implements Metrics {
     };
     for (const series of this.#counters.values()) metric(Counter, series).inc(series.labels, series.total);
     await Promise.all(
-      this.#gauges.values().map(async (series) => {
-        const value = await readInTime(series.read);
-        if (value !== undefined) metric(Gauge, series).set(series.labels, value);
+      this.#gauges.values().map(async ({ name, help, read }) => {
+        for (const [labels, value] of await readInTime(read)) metric(Gauge, { name, help, labels }).inc(labels, value);
       }),
     );
     const histograms = AggregatorRegistry.aggregate<PrometheusContentType>([
@@ -114,10 +120,10 @@ export class ProcessMetrics implements Metrics {
 }
 
 /** A gauge that cannot be read is left out, which Prometheus shows as a gap. */
-async function readInTime(read: Read): Promise<number | undefined> {
+async function readInTime(read: ReadAll): ReturnType<ReadAll> {
   try {
-    return await Promise.race([read(), sleep(GAUGE_TIMEOUT_MS, undefined, { ref: false })]);
+    return await Promise.race([read(), sleep(GAUGE_TIMEOUT_MS, [], { ref: false })]);
   } catch {
-    return undefined;
+    return [];
   }
 }

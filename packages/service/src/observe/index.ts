@@ -1,6 +1,5 @@
-// Metrics, logs and traces of runs, all worked out from what this process commits. Each change is committed by one
-// process, so nothing is counted twice, and the services need not know of any of it.
-import type { Run } from '@brood/shared';
+// Metrics, logs and traces of runs, worked out from what this process commits and the calls that it makes. Each change
+// is committed by one process, so nothing is counted twice.
 import type { Store } from '@brood/store';
 import type { Logger } from '../logger.ts';
 import type { Metrics } from '../metrics.ts';
@@ -8,6 +7,8 @@ import type { Service } from '../service.ts';
 import { measureCalls } from './call-measures.ts';
 import type { CallObserver } from './calls.ts';
 import { countRuns, measureStore } from './measures.ts';
+import { modelLabeller } from './model-labels.ts';
+import { measureProviderWaits } from './provider-waits.ts';
 import { logRuns } from './run-log.ts';
 
 interface Observed {
@@ -26,8 +27,9 @@ export async function observe({
   env,
 }: Observed): Promise<Service & { calls: CallObserver }> {
   const wantsTraces = env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT;
-  const traces = wantsTraces ? new (await import('./traces.ts')).Traces(name, log) : undefined;
-  const listeners: ((before: Run, after: Run) => void)[] = [countRuns(metrics), logRuns(log)];
+  const traces = wantsTraces ? new (await import('./traces.ts')).Traces(name, log, () => store.now()) : undefined;
+  const labelsOf = modelLabeller(store.config);
+  const listeners = [countRuns(metrics), measureProviderWaits(metrics, store, labelsOf), logRuns(log)];
   measureStore(metrics, store);
 
   store.onCommit = (change) => {
@@ -35,11 +37,22 @@ export async function observe({
       for (const { before, after } of change.runs.values()) {
         if (after && after !== before) for (const listener of listeners) listener(before, after);
       }
-      traces?.record(change, store.now());
+      traces?.commit(change);
     } catch (err) {
       // The commit has happened, and whoever made it must not be told otherwise.
       log.error({ err }, 'could not observe a commit');
     }
   };
-  return { calls: measureCalls(metrics, store.config), stopsLast: true, stop: async () => traces?.stop() };
+  const measures = measureCalls(metrics, labelsOf);
+  const calls: CallObserver = {
+    modelCall(report) {
+      measures.modelCall(report);
+      traces?.modelCall(report);
+    },
+    toolCall(report) {
+      measures.toolCall(report);
+      traces?.toolCall(report);
+    },
+  };
+  return { calls, stopsLast: true, stop: async () => traces?.stop() };
 }

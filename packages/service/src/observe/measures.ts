@@ -4,7 +4,7 @@ import type { Metrics } from '../metrics.ts';
 import { endingOf, isAdmitted, isTakenOver } from './moves.ts';
 
 /** In seconds, from an idle fleet's start to a run that waits for a day. */
-const RUN_BUCKETS = [0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600];
+export const RUN_BUCKETS = [0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600];
 
 /** Every counter exists from the start, so that `rate` sees its first event. */
 export function countRuns(metrics: Metrics): (before: Run, after: Run) => void {

@@ -1,42 +1,101 @@
-// The spans that a commit completes. A trace is named after its tree and a run's span after the run, so any process
-// can place a span without being handed a context.
-import { type Change, type Ended, type Entry, type Run, type RunSpec, treeIdOf, type Usage } from '@brood/shared';
-import { endingOf } from './moves.ts';
+// Spans, as OpenTelemetry's conventions for generative AI describe them. A trace is named after its tree and a run's
+// span after the run, so any process can place a span without being handed a context.
+import {
+  type Change,
+  type Ended,
+  type Model,
+  type Provider,
+  type Run,
+  treeIdOf,
+  type Usage,
+  usableModels,
+  type VendorId,
+  vendorOf,
+} from '@brood/shared';
+import type { ModelCallReport, ToolCallReport } from './calls.ts';
 
-/** A model may call a tool by any name, and only what looks like a name is let out. */
-const TOOL_NAME = /^[\w.-]{1,128}$/;
+/** Where the conventions call a vendor by another name than Brood does. */
+const VENDOR_NAMES: Partial<Record<VendorId, string>> = {
+  google: 'gcp.gemini',
+  'google-vertex': 'gcp.vertex_ai',
+  'amazon-bedrock': 'aws.bedrock',
+  azure: 'azure.ai.openai',
+  mistral: 'mistral_ai',
+  xai: 'x_ai',
+};
+
+type Attributes = Record<string, string | number | boolean | undefined>;
 
 export interface FinishedSpan {
   name: string;
+  /** It is a request to another server. */
+  isClient?: boolean;
   traceId: string;
   /** Random if absent. */
   spanId?: string;
   parentId?: string;
   from: number;
   to: number;
-  attributes: Record<string, string | number | undefined>;
+  attributes: Attributes;
   errorType?: string;
 }
 
 const traceIdOf = (run: Run): string => treeIdOf(run).replaceAll('-', '');
 const spanIdOf = (runId: string): string => runId.replaceAll('-', '').slice(-16);
 
-const tokensOf = (usage: Usage) => ({
+const usageAttributes = (usage: Usage): Attributes => ({
   'gen_ai.usage.input_tokens': usage.inputTokens,
   'gen_ai.usage.output_tokens': usage.outputTokens,
+  'gen_ai.usage.cache_read.input_tokens': usage.cachedInputTokens,
   'brood.usage.usd': usage.usd,
 });
 
-/** Named as OpenTelemetry's conventions for generative AI ask. */
-function operation(run: Run, name: string, subject: string, attributes: FinishedSpan['attributes']) {
+function providerNameOf(provider: Provider): string {
+  const vendor = vendorOf(provider);
+  return vendor ? (VENDOR_NAMES[vendor] ?? vendor) : provider.id;
+}
+
+const modelAttributes = ({ id, provider }: Model): Attributes => ({
+  'gen_ai.provider.name': providerNameOf(provider),
+  'gen_ai.request.model': id,
+  'brood.provider.id': provider.id,
+});
+
+/** Only the host and port, since the rest of an address may hold a key. */
+function serverAttributes({ provider }: Model): Attributes {
+  const url = URL.parse(provider.baseUrl ?? '');
+  if (!url) return {};
+  const { hostname, port, protocol } = url;
+  return { 'server.address': hostname, 'server.port': Number(port) || (protocol === 'http:' ? 80 : 443) };
+}
+
+function operation(run: Run, name: string, subject: string, attributes: Attributes) {
   return {
     name: `${name} ${subject}`,
     traceId: traceIdOf(run),
-    attributes: { 'gen_ai.operation.name': name, 'brood.run.id': run.id, ...attributes },
+    attributes: {
+      'gen_ai.operation.name': name,
+      'gen_ai.agent.name': run.spec.agentId,
+      // A session's key can hold a person's id on a channel.
+      'gen_ai.conversation.id': run.spec.incarnation,
+      'brood.run.id': run.id,
+      ...attributes,
+    },
   };
 }
 
-function runSpan(run: Run, ending: Ended): FinishedSpan {
+/** The model that the run asks first. The change that ends a run also saves its session. */
+function firstChoiceOf(change: Change, run: Run): Attributes {
+  const { sessionKey, agentId, authority } = run.spec;
+  const session = change.sessions.get(sessionKey)?.before;
+  if (session?.harness) return { 'gen_ai.provider.name': agentId };
+  const [model] = session
+    ? usableModels({ config: change.config, agent: change.agent(agentId), session, run, authority })
+    : [];
+  return model ? modelAttributes(model) : {};
+}
+
+export function runSpan(change: Change, run: Run, ending: Ended): FinishedSpan {
   const { agentId, createdAt, lineage } = run.spec;
   const { startedAt, usage } = run.progress;
   const treeId = treeIdOf(run);
@@ -46,7 +105,8 @@ function runSpan(run: Run, ending: Ended): FinishedSpan {
       'brood.tree.id': treeId,
       'brood.run.status': ending.status,
       'brood.run.start_delay_ms': startedAt && startedAt - createdAt,
-      ...tokensOf(usage),
+      ...firstChoiceOf(change, run),
+      ...usageAttributes(usage),
     }),
     spanId: spanIdOf(run.id),
     parentId: run.id === treeId ? undefined : spanIdOf(lineage.at(-1) ?? treeId),
@@ -56,43 +116,32 @@ function runSpan(run: Run, ending: Ended): FinishedSpan {
   };
 }
 
-export class Spans {
-  /** By a run's spec, which is one object for as long as a turn holds the run. So nothing has to be removed. */
-  readonly #marks = new WeakMap<RunSpec, { committedAt?: number; repliedAt?: number }>();
+export function modelCallSpan(report: ModelCallReport, now: number): FinishedSpan {
+  const { run, model, maxOutputTokens, isCompaction, durationMs, firstOutputMs, usage, errorKind } = report;
+  return {
+    ...operation(run, 'chat', model.id, {
+      ...modelAttributes(model),
+      ...serverAttributes(model),
+      'gen_ai.request.max_tokens': maxOutputTokens,
+      'gen_ai.request.stream': true,
+      'gen_ai.response.time_to_first_chunk': firstOutputMs && firstOutputMs / 1000,
+      'brood.compaction': isCompaction || undefined,
+      ...(usage && usageAttributes(usage)),
+    }),
+    isClient: true,
+    parentId: spanIdOf(run.id),
+    from: now - durationMs,
+    to: now,
+    errorType: usage ? undefined : (errorKind ?? 'aborted'),
+  };
+}
 
-  *of(change: Change, now: number): Generator<FinishedSpan> {
-    for (const effect of change.effects)
-      if (effect.type === 'append') yield* this.#calls(effect.run, effect.entry, now);
-    for (const { before, after } of change.runs.values()) {
-      if (!after) continue;
-      if (after.state.status === 'running') this.#marksOf(after).committedAt = now;
-      const ending = endingOf(before, after);
-      if (ending) yield runSpan(after, ending);
-    }
-  }
-
-  #marksOf({ spec }: Run) {
-    const marks = this.#marks.get(spec) ?? {};
-    this.#marks.set(spec, marks);
-    return marks;
-  }
-
-  /** A model is called straight after a commit, and tools straight after its reply. */
-  *#calls(run: Run, entry: Entry, now: number): Generator<FinishedSpan> {
-    const marks = this.#marksOf(run);
-    const turnBegan = run.state.status === 'running' ? run.state.since : entry.at;
-    const parentId = spanIdOf(run.id);
-    if (entry.role === 'assistant') {
-      marks.repliedAt = entry.at;
-      const attributes = { 'gen_ai.request.model': entry.model, ...tokensOf(entry.usage) };
-      const from = Math.min(marks.committedAt ?? turnBegan, entry.at);
-      yield { ...operation(run, 'chat', entry.model, attributes), parentId, from, to: entry.at };
-    } else if (entry.role === 'tool') {
-      for (const { name, isError } of entry.results) {
-        const tool = TOOL_NAME.test(name) ? name : 'unknown';
-        const span = operation(run, 'execute_tool', tool, { 'gen_ai.tool.name': tool });
-        yield { ...span, parentId, from: marks.repliedAt ?? turnBegan, to: now, errorType: isError && 'tool_error' };
-      }
-    }
-  }
+export function toolCallSpan({ run, tool, durationMs, isError }: ToolCallReport, now: number): FinishedSpan {
+  return {
+    ...operation(run, 'execute_tool', tool, { 'gen_ai.tool.name': tool, 'gen_ai.tool.type': 'function' }),
+    parentId: spanIdOf(run.id),
+    from: now - durationMs,
+    to: now,
+    errorType: isError ? 'tool_error' : undefined,
+  };
 }

@@ -9,7 +9,6 @@ import {
   thinkingFor,
   troubleOf,
 } from '@brood/shared';
-import { callModel } from '../model/call-model.ts';
 import { ModelError } from '../model/model-error.ts';
 import type { SpentLimit } from '../model/rate-limits.ts';
 import type { ModelReply, ModelRequest } from '../model/types.ts';
@@ -17,6 +16,7 @@ import { handleFailure, isUp } from './call-failures.ts';
 import { Deltas } from './deltas.ts';
 import type { Equipment, Executor } from './equipment.ts';
 import { RunFailure } from './failure.ts';
+import { observedModelCall } from './observed-calls.ts';
 import { isPermitValid, NoPermit, permittedModel, releasePermit, takePermit } from './permits.ts';
 import { type Obstacle, waitForProvider } from './provider-wait.ts';
 import type { Turn } from './turn.ts';
@@ -52,7 +52,8 @@ async function send(turn: Turn, executor: Executor, model: Model, fast: boolean,
     modelCalls.inc();
     throttles.noteSent(model.ref);
     const { signal } = turn;
-    const reply = await callModel({ ...question, model, fast, thinking, signal, onText: deltas?.add, onAccepted });
+    const request = { ...question, model, fast, thinking, signal, onText: deltas?.add, onAccepted };
+    const reply = await observedModelCall(executor.calls, { run: turn.run, isCompaction: unseen === true }, request);
     healthChecks.noteReply(model);
     turn.apply((change, _, run) => {
       charge(change, run, reply.usage);

@@ -34,7 +34,7 @@ export async function waitForProvider(turn: Turn, equipment: Equipment, obstacle
   const now = executor.store.now();
   const reason = abridge(obstacles.map(({ model, reason }) => `${model.ref}: ${reason}`).join('; '), MAX_REASON_CHARS);
   // The cause that may pass soonest stands for them all.
-  const { cause } = obstacles.find(({ cause }) => !needsAPerson(cause)) ?? (obstacles[0] as Obstacle);
+  const { cause, model } = obstacles.find(({ cause }) => !needsAPerson(cause)) ?? (obstacles[0] as Obstacle);
   const isQueueing = obstacles.some(({ cause }) => cause === 'busy');
   const before = turn.run.progress.stalled;
   // A queue that moves is no trouble, however long it is.
@@ -56,7 +56,13 @@ export async function waitForProvider(turn: Turn, equipment: Equipment, obstacle
     return pause(turn, executor, queues.length > 0 ? Math.min(delayMs, ASK_AGAIN_MS) : delayMs);
   }
   throw new Parked((change, session, run) => {
-    park(change, session, run, { for: 'provider', cause, reason, deadline }, now + delayMs);
+    park(
+      change,
+      session,
+      run,
+      { for: 'provider', model: model.ref, parkedAt: now, cause, reason, deadline },
+      now + delayMs,
+    );
     join(change, session, run);
   });
 }

@@ -1,0 +1,25 @@
+import type { Run } from '@brood/shared';
+import type { Store } from '@brood/store';
+import type { Metrics } from '../metrics.ts';
+import { RUN_BUCKETS } from './measures.ts';
+import type { ModelLabeller } from './model-labels.ts';
+
+/** Who waits now is read from the store at each scrape. A wait is timed by the process that ends it. */
+export function measureProviderWaits(
+  metrics: Metrics,
+  store: Store,
+  labelsOf: ModelLabeller,
+): (before: Run, after: Run) => void {
+  metrics.gauges('brood_provider_waiting_runs', 'Runs that are queued for a model.', async () =>
+    (await store.providers.statuses()).map(({ model, cause, waiting }) => [{ ...labelsOf(model), cause }, waiting]),
+  );
+
+  return ({ state, spec }, after) => {
+    if (state.status !== 'waiting' || state.wait.for !== 'provider' || after.state.status === 'waiting') return;
+    const { model, cause, parkedAt } = state.wait;
+    const labels = { ...labelsOf(model), agent: spec.agentId, cause };
+    metrics
+      .histogram('brood_provider_wait_seconds', 'Time that runs were parked for a provider.', RUN_BUCKETS, labels)
+      .observe(Math.max(0, store.now() - parkedAt) / 1000);
+  };
+}
