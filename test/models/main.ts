@@ -19,10 +19,11 @@ Tries each server given here, and the default model of each provider whose key i
   --trials N        trials of each job (5)
   --files N         files in each trial (3)
   --only JOB        only this job: ${Object.keys(JOBS).join(' or ')}
+  --tools A,B       only these tools (Brood's default: all)
   --timeout N       seconds for one trial (600)
   --max-tokens N    the longest reply of a llama.cpp or Ollama model (Brood's default)`;
 
-const NAMES = 'llama llama-model gguf ollama ollama-model folder trials files only timeout max-tokens'.split(' ');
+const NAMES = 'llama llama-model gguf ollama ollama-model folder trials files only tools timeout max-tokens'.split(' ');
 
 async function readOptions() {
   const { values } = parseArgs({ options: Object.fromEntries(NAMES.map((name) => [name, { type: 'string' }])) });
@@ -47,7 +48,13 @@ async function readOptions() {
       'no model to try: name a server or a file, or set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY',
     );
   }
-  return { targets, draws, timeoutSeconds, jobs: (values.only ? [values.only] : Object.keys(JOBS)) as Job[] };
+  const jobs = (values.only ? [values.only] : Object.keys(JOBS)) as Job[];
+  return {
+    targets: targets.map((target) => ({ ...target, tools: values.tools?.split(',') })),
+    draws,
+    timeoutSeconds,
+    jobs,
+  };
 }
 
 const { targets, draws, timeoutSeconds, jobs } = await readOptions().catch((error) => {

@@ -11,6 +11,8 @@ export interface Target {
   model: string;
   /** What a user would put under `models.providers` for it. */
   providers: Record<string, object>;
+  /** The only tools that it is offered. */
+  tools?: string[];
 }
 
 const LOAD_POLL_MS = 250;

@@ -56,6 +56,7 @@ export async function runTrial(target: Target, job: Job, samples: Sample[], sign
     }
     const settings = {
       models: { providers: target.providers },
+      tools: { allow: target.tools },
       agents: { defaults: { model: target.model, workspace } },
     };
     const config = resolveConfig(settings, { env: process.env, baseDir: workspace });
