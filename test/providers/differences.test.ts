@@ -176,7 +176,7 @@ describe('Ollama', () => {
     const server = await ollama(capabilities, (response) => response.end(done));
     const reply = await callModel(requestTo(server.model('ollama', id), { thinking }));
     const { body } = server.received[1];
-    expect([body.think, body.options]).toEqual([think, { num_ctx: 200_000, num_predict: 8000 }]);
+    expect([body.think, body.options]).toEqual([think, { num_ctx: 32_768, num_predict: 8000 }]);
     expect([textOf(reply.parts), reply.truncated]).toEqual(['Grüße', true]);
   });
 
@@ -188,8 +188,21 @@ describe('Ollama', () => {
     await expect(callModel(requestTo((await ollama([], answer)).model('ollama')))).rejects.toMatchObject({ kind });
   });
 
+  test('is known by its reply at any address, and asked again with nothing of that reply shown', async () => {
+    const cut = events({ ...chatChunk({ content: 'Cut' }, 'stop'), system_fingerprint: 'fp_ollama' });
+    const answers = { '/v1/chat/completions': cut, '/api/show': '{"capabilities":[]}', '/api/chat': done };
+    const { model, received } = await serve((to, { url }) => to.end(answers[url]));
+    const shown = [];
+    const listed = model('openai-completions', 'qwen3', { models: [{ id: 'qwen3', contextWindow: 50_000 }] });
+    for (const _ of [1, 2]) await callModel(requestTo(listed, { onText: (text) => shown.push(text) }));
+    expect(shown).toEqual(['Grüße', 'Grüße']);
+    expect(received.map(({ url }) => url)).toEqual([...Object.keys(answers), '/api/chat']);
+    expect(received[2].body.options.num_ctx).toBe(50_000);
+  });
+
   test('is still called where a proxy passes on only /v1', async () => {
-    const server = await serve((to, { url }) => (url.startsWith('/v1') ? to.end(fine) : to.writeHead(404).end()));
-    expect(textOf((await callModel(requestTo(chatModel(server, 'ollama')))).parts)).toBe('Fine.');
+    const stream = events({ ...chatChunk({ content: 'Fine.' }, 'stop'), system_fingerprint: 'fp_ollama' });
+    const server = await serve((to, { url }) => (url.startsWith('/v1') ? to.end(stream) : to.writeHead(404).end()));
+    expect(textOf((await callModel(requestTo(chatModel(server)))).parts)).toBe('Fine.');
   });
 });

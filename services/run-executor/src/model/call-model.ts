@@ -1,7 +1,8 @@
 import type { LanguageModelV4FunctionTool, LanguageModelV4StreamPart } from '@ai-sdk/provider';
 import { unlessAborted } from '@brood/shared';
 import type { CallSettings, Client } from './apis/client.ts';
-import { clientFor, forgetClient, type KeptClient } from './clients.ts';
+import { OllamaFound } from './apis/compatible.ts';
+import { clientFor, forgetClient, type KeptClient, treatAsOllama } from './clients.ts';
 import { corrected } from './corrections.ts';
 import { isMalformedCall, streamFailure } from './failures.ts';
 import { ModelError } from './model-error.ts';
@@ -41,6 +42,10 @@ export async function callModel(request: ModelRequest): Promise<ModelReply> {
     const { maxOutputTokens, thinking } = request;
     return await askCorrecting(client, request, client.corrections.apply({ maxOutputTokens, thinking, fast }));
   } catch (error) {
+    if (error instanceof OllamaFound) {
+      treatAsOllama(model);
+      return callModel(request);
+    }
     if (error instanceof ModelError && error.kind === 'key') forgetClient(model);
     throw error;
   }
@@ -106,7 +111,7 @@ async function readReply(client: Client, request: ModelRequest, settings: CallSe
     // This closes the connection, which stops the model. It rejects when the stream has failed already.
     reader?.cancel().catch(() => {});
     signal.throwIfAborted();
-    if (error instanceof ModelError) throw error;
+    if (error instanceof ModelError || error instanceof OllamaFound) throw error;
     throw new ModelError(streamFailure(error, collector.parts.length > 0), model.provider);
   }
 }

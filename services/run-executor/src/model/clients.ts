@@ -15,12 +15,12 @@ export type KeptClient = Client & { corrections: Corrections };
 /** OpenAI's own models want `max_completion_tokens`, which most compatible servers ignore. */
 const AZURE_OPENAI_HOST = /\.openai\.azure\.com$/;
 
-function clientByApi(model: Model): Promise<Client> {
+function clientByApi(model: Model, watchesForOllama: boolean): Promise<Client> {
   const { api, baseUrl = '' } = model.provider;
   if (api === 'anthropic-messages') return anthropicClient(model);
   if (api === 'google-generative-ai') return googleClient(model);
   const isOpenAi = api === 'openai-responses' || AZURE_OPENAI_HOST.test(URL.parse(baseUrl)?.hostname ?? '');
-  return isOpenAi ? openAiClient(model) : compatibleClient(model);
+  return isOpenAi ? openAiClient(model) : compatibleClient(model, watchesForOllama);
 }
 
 const BY_VENDOR: Record<VendorId, (model: Model) => Promise<Client | undefined>> = {
@@ -38,9 +38,17 @@ const BY_VENDOR: Record<VendorId, (model: Model) => Promise<Client | undefined>>
   ollama: ollamaClient,
 };
 
+/** Providers whose replies showed them to be Ollama, though their configuration did not. */
+const foundToBeOllama = new WeakSet<Provider>();
+
+export function treatAsOllama(model: Model): void {
+  foundToBeOllama.add(model.provider);
+  forgetClient(model);
+}
+
 async function createClient(model: Model): Promise<KeptClient> {
-  const vendor = vendorOf(model.provider);
-  const client = (vendor && (await BY_VENDOR[vendor](model))) ?? (await clientByApi(model));
+  const vendor = foundToBeOllama.has(model.provider) ? 'ollama' : vendorOf(model.provider);
+  const client = (vendor && (await BY_VENDOR[vendor](model))) ?? (await clientByApi(model, vendor !== 'ollama'));
   return { ...client, corrections: new Corrections() };
 }
 

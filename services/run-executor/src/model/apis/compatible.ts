@@ -30,15 +30,22 @@ export function fillInThinking(prompt: LanguageModelV4Prompt): void {
   }
 }
 
-type Chunk = { choices?: { delta?: { reasoning?: unknown; reasoning_content?: unknown } }[] } | null;
+/** The server's first chunk shows that it is Ollama, which may have cut the conversation. */
+export class OllamaFound extends Error {}
+
+type Chunk = {
+  system_fingerprint?: unknown;
+  choices?: { delta?: { reasoning?: unknown; reasoning_content?: unknown } }[];
+} | null;
 
 /** Servers differ in where they put thinking, and a strict one refuses the others' field. */
-const thinkingField: MetadataExtractor = {
+const chunkReader = (watchesForOllama: boolean): MetadataExtractor => ({
   extractMetadata: async () => undefined,
   createStreamExtractor() {
     let field = 'none';
     return {
       processChunk(chunk) {
+        if (watchesForOllama && (chunk as Chunk)?.system_fingerprint === 'fp_ollama') throw new OllamaFound();
         const delta = (chunk as Chunk)?.choices?.[0]?.delta;
         if (delta?.reasoning_content) field = 'reasoning_content';
         else if (delta?.reasoning) field = 'reasoning';
@@ -46,7 +53,7 @@ const thinkingField: MetadataExtractor = {
       buildMetadata: () => ({ thinking: { field } }),
     };
   },
-};
+});
 
 /** The SDK sends all thinking back as `reasoning_content`. */
 function returnThinkingAsItCame(prompt: LanguageModelV4Prompt): void {
@@ -61,10 +68,10 @@ function returnThinkingAsItCame(prompt: LanguageModelV4Prompt): void {
   }
 }
 
-export async function compatibleClient({ id, provider }: Model): Promise<Client> {
+export async function compatibleClient({ id, provider }: Model, watchesForOllama: boolean): Promise<Client> {
   const { createOpenAICompatible } = await import('@ai-sdk/openai-compatible');
   // Under this name the SDK both stores and replays the thought signatures of Gemini's compatible endpoint.
-  const settings = { name: 'google', includeUsage: true, metadataExtractor: thinkingField };
+  const settings = { name: 'google', includeUsage: true, metadataExtractor: chunkReader(watchesForOllama) };
   return {
     sdk: createOpenAICompatible({ ...connectionTo(provider, 'openai'), ...settings })(id),
     style: { joinsUserMessages: true, repliesAfterTools: /stral|mixtral/i.test(id) },

@@ -1,6 +1,6 @@
 // Ollama's own API. No other lets a caller set the context's size, or forbid cutting the conversation to fit it.
 import type { LanguageModelV4CallOptions, LanguageModelV4Message } from '@ai-sdk/provider';
-import type { Model } from '@brood/shared';
+import { type Model, VENDORS } from '@brood/shared';
 import { z } from 'zod';
 import { ModelError } from '../model-error.ts';
 import { alwaysThinks, type Client, connectionTo } from './client.ts';
@@ -35,7 +35,10 @@ function toOllama({ role, content }: LanguageModelV4Message): object[] {
   return [{ role, content: textIn(content, 'text'), thinking, tool_calls: calls.length > 0 ? calls : undefined }];
 }
 
-function chatRequest({ id, contextWindow }: Model, call: LanguageModelV4CallOptions) {
+function chatRequest({ id, provider }: Model, call: LanguageModelV4CallOptions) {
+  // A server that only its reply showed to be Ollama has the general default, whose memory it may not have.
+  const contextWindow =
+    provider.models?.find((listed) => listed.id === id)?.contextWindow ?? VENDORS.ollama.contextWindow;
   return {
     model: id,
     messages: call.prompt.flatMap(toOllama),
@@ -57,7 +60,9 @@ export const ollamaRootOf = (root: string): string => root.replace(/\/(v1|api)$/
 
 /** A proxy that passes on only `/v1` answers so. */
 const hidesOwnApi = (error: unknown) =>
-  error instanceof ModelError && (error.status ?? 500) <= 405 && !/model .*not found/.test(error.message);
+  error instanceof ModelError &&
+  (error.kind === 'key' || (error.kind === 'permanent' && error.status)) &&
+  !/model .*not found/.test(error.message);
 
 /** Nothing, where Ollama was configured under another API and its own is out of reach. */
 export async function ollamaClient(model: Model): Promise<Client | undefined> {
