@@ -43,7 +43,7 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
   );
   loading.catch(() => {}); // Reported below, once there is a store to close.
 
-  const secrets = new Set(secretValues(options));
+  const secrets = new Set(secretValues(options, env));
   const log = createLogger({ name, secrets, level: options.logLevel });
   const dataDir = await prepareDataDir(options.dataDir);
   await checkConfigTrust(options, dataDir);

@@ -37,7 +37,7 @@ export function secretPaths({ config, file }: LoadedConfig, dataDir: string, env
   return [...new Set(paths.flatMap((path) => (path ? resolve(path) : [])))];
 }
 
-export function secretValues({ config }: LoadedConfig, env = process.env): string[] {
+export function secretValues({ config }: LoadedConfig, env: NodeJS.ProcessEnv): string[] {
   const configured = stringsUnder(config, ['apiKey', 'secret', 'headers', 'token', 'passphrase']);
   return [...configured, ...CLOUD_SECRET_VARIABLES.flatMap((name) => env[name] || [])];
 }

@@ -8,7 +8,13 @@ const STARTER = `// Brood's configuration, in JSON5. Every key is optional, and 
 {
   models: {
     providers: {
-      // ANTHROPIC_API_KEY, OPENAI_API_KEY and GEMINI_API_KEY need no entry. Any other server does:
+      // Anthropic, OpenAI, Gemini, OpenRouter, xAI, DeepSeek, Mistral and Groq need only a key, as in GROQ_API_KEY.
+      // A cloud finds its usual credentials by itself:
+      // "amazon-bedrock": { region: "us-east-1" },
+      // "google-vertex": { project: "my-project" },
+      // azure: { baseUrl: "https://my-resource.openai.azure.com", models: [{ id: "my-deployment" }] },
+      // Servers of your own:
+      // ollama: { models: [{ id: "qwen3", contextWindow: 32768 }] },
       // local: {
       //   api: "openai-completions", // or anthropic-messages, openai-responses, google-generative-ai
       //   baseUrl: "http://127.0.0.1:8080/v1",
