@@ -65,10 +65,12 @@ async function refuseIfMovedOn({ indexes }: Store, session: Session, old: Run, e
 }
 
 /** The run that asked for this one, or its latest retry. */
-async function parentOf({ records }: Store, { spec: { requester } }: Run): Promise<Run | undefined> {
+async function parentOf({ records }: Store, { spec: { requester }, state }: Run): Promise<Run | undefined> {
   let parent = requester.kind === 'session' && requester.runId ? await records.run(requester.runId) : undefined;
   while (parent?.progress.retriedBy) parent = await records.run(parent.progress.retriedBy);
-  if (parent && isStopped(parent) && !handsOn(parent))
+  // A parent that left its children to go on can still have been cancelled afterwards.
+  const wasStoppedWithIt = 'code' in state && state.code === 'ancestor_ended';
+  if (parent && isStopped(parent) && (wasStoppedWithIt || !handsOn(parent)))
     cannot('parent_stopped', `The run ${parent.id}, which it worked for, did not finish. Retry that one first.`);
   return parent;
 }

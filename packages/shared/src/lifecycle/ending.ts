@@ -5,7 +5,7 @@ import { forfeit } from './budget.ts';
 import type { Change } from './change.ts';
 import { noteStalledCall } from './provider-queues.ts';
 import { markStop } from './stopping.ts';
-import { collectWork, leaveTurn } from './turns.ts';
+import { collectWork, leaveTurn, turnUnderWay } from './turns.ts';
 
 export interface Ending {
   /**
@@ -35,7 +35,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   if (outcome.status !== 'done' && hasStarted && !ending.unmarked) markStop(change, session, before, outcome);
   const state: Ended = { ...outcome, endedAt: change.now };
   if (outcome.status !== 'done' && descendants === 'handOn') state.handsOn = true;
-  if (outcome.status !== 'done' && before.state.status === 'running' && before.state.turn.private) state.private = true;
+  if (outcome.status !== 'done' && turnUnderWay(before)?.private) state.private = true;
   if (worktree?.status === 'ready') state.saving = true;
   change.saveRun(run, { state, ...(unannounced && { delivery: { status: 'not_required' } }) });
   if (before.state.status === 'waiting') change.add({ type: 'dropTimer', kind: 'wake', id: run.id });

@@ -2,13 +2,14 @@
 import { forbidden, invalid, refuse } from '../api/refusal.ts';
 import { LIMITS } from '../limits.ts';
 import { isGuest } from '../policy/access.ts';
-import { isPaused, type Run, type TurnClock } from '../records/run.ts';
+import { isPaused, type Run } from '../records/run.ts';
 import type { QueueMode, Session } from '../records/session.ts';
 import type { Change } from './change.ts';
 import { cancelled, endRun } from './ending.ts';
 import { openRun, type RunDraft } from './opening.ts';
 import { handOver } from './running.ts';
 import { appendCutReply, keepStreamedText, type StreamedText } from './stopping.ts';
+import { turnUnderWay } from './turns.ts';
 import { wake } from './waiting.ts';
 
 /** `steer` does what fits; `steerOnly` and `resumeOnly` refuse a target that they do not fit. */
@@ -32,13 +33,6 @@ export interface Sent {
 
 const sameTools = ({ spec }: Run, { authority }: Message): boolean =>
   JSON.stringify(spec.authority.restrictions) === JSON.stringify(authority.restrictions);
-
-/** A turn lasts while its tool calls wait, and while it changes executor. */
-function turnUnderWay({ state }: Run): TurnClock | undefined {
-  if (state.status === 'running') return state.turn;
-  if (state.status === 'queued') return state.resumes;
-  return state.status === 'waiting' && 'turn' in state.wait ? state.wait.turn : undefined;
-}
 
 /** A message joins no run that has tools or scopes its sender lacks, nor a private turn, whose reply nobody would see. */
 function mayJoin(run: Run, message: Message): boolean {

@@ -1,5 +1,5 @@
 // A session's queue of turns: the first in it is scheduled, and the others follow as it leaves.
-import { type Run, treeIdOf } from '../records/run.ts';
+import { type Run, type TurnClock, treeIdOf } from '../records/run.ts';
 import type { Session, Turn } from '../records/session.ts';
 import type { Change } from './change.ts';
 import { appendPendingMarks } from './stopping.ts';
@@ -8,6 +8,13 @@ import { appendPendingMarks } from './stopping.ts';
 export function flowOf(run: Run): string {
   const { requester, origin, authority } = run.spec;
   return requester.kind === 'outside' && origin === 'spawn' ? authority.principal.id : treeIdOf(run);
+}
+
+/** A turn lasts while its tool calls wait, and while it changes executor. */
+export function turnUnderWay({ state }: Run): TurnClock | undefined {
+  if (state.status === 'running') return state.turn;
+  if (state.status === 'queued') return state.resumes;
+  return state.status === 'waiting' && 'turn' in state.wait ? state.wait.turn : undefined;
 }
 
 /** Hands the first turn to the executors, or if there is nowhere to run it yet, to whoever makes that place. */
