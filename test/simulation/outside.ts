@@ -8,6 +8,7 @@ const OPENINGS = { spawn: 2, converse: 2, main: 2, chat: 0.5 };
 const MOVES = {
   send: 5,
   cancel: 2,
+  retry: 1,
   reset: 0.8,
   delete: 0.5,
   update: 0.4,
@@ -23,12 +24,14 @@ export class Outside {
   readonly #gateway: Process;
   readonly #moves: Record<string, number>;
   #ambushes: number;
+  #retries: number;
 
   constructor(world: World) {
     this.#world = world;
     this.#gateway = new Process(world, 'gateway');
     this.#moves = { ...world.random.skew(MOVES), chat: 0.2 };
     this.#ambushes = world.random.pick([0, 0, 1, 2]);
+    this.#retries = world.random.pick([0, 1, 2, 4]);
   }
 
   start(): void {
@@ -49,6 +52,15 @@ export class Outside {
     this.#ambushes--;
     const target = checker.runs.get(id) ?? checker.runs.values().find(({ spec }) => spec.sessionKey === id);
     clock.after(this.#world.latencyMs(), () => this.#make(random.weighted(this.#moves), target));
+  }
+
+  /** A run has ended without finishing. A retry races what follows from that, and sometimes a second retry. */
+  onStopped(run: Run): void {
+    const { clock, random } = this.#world;
+    while (this.#retries > 0 && random.chance(0.4)) {
+      this.#retries--;
+      clock.after(random.spread(0.1, random.pick([5, 500, 20_000])), () => this.#make('retry', run));
+    }
   }
 
   /** Returns whether the queue took the delivery. */
@@ -111,6 +123,8 @@ export class Outside {
         return { type: 'updateSession', sessionKey, body: { queueMode: queueMode ?? null } };
       case 'cancel':
         return { type: 'cancel', runId: runId ?? 'none' };
+      case 'retry':
+        return { type: 'retry', runId: runId ?? 'none', body: {} };
       default:
         return { type: `${move}Session`, sessionKey };
     }

@@ -34,7 +34,7 @@ export function checkCaps({ db, config, checker }: World, run: Run, isNew: boole
 
   if (lineage.length > 0) {
     const tree = [...checker.runs.values()].filter((other) => treeIdOf(other) === treeIdOf(run));
-    const agentMade = tree.filter(({ spec }) => spec.lineage.length > 0);
+    const agentMade = tree.filter(({ spec }) => spec.lineage.length > 0 && !spec.retryOf);
     atMost(config.budgets.tree.spawns, agentMade, 'spawns in one tree');
   } else if (origin === 'spawn') atMost(config.principals.maxBacklog, live, 'in a backlog');
   if (!spawnerOf(run)) return;

@@ -43,6 +43,7 @@ export class Checker {
       this.runs.set(after.id, after);
       this.#checkOutcome(before, after);
       if (!before) this.#receipts.onRun(after);
+      if (!before && after.spec.retryOf) this.#waits.onRetry(after);
       if (before?.state.status !== after.state.status) checkCaps(this.#world, after, !before);
     }
     for (const { before, after } of commit.sessions) {
@@ -62,8 +63,10 @@ export class Checker {
     if (!before) tally(`run at depth ${this.#world.db.sessions.get(spec.sessionKey)?.depth}`);
     if (before && isEnded(before.state)) {
       before.state === state || broken(`one outcome: ${id} was ${before.state.status}, and is now ${state.status}`);
-    } else if (isEnded(state)) tally(`outcome: ${state.code ?? state.status}`);
-    else if (state.status === 'waiting' && before?.state.status !== 'waiting') tally(`wait for ${state.wait.for}`);
+    } else if (isEnded(state)) {
+      tally(`outcome: ${state.code ?? state.status}`);
+      if (state.status !== 'done') this.#world.outside.onStopped(this.runs.get(id));
+    } else if (state.status === 'waiting' && before?.state.status !== 'waiting') tally(`wait for ${state.wait.for}`);
   }
 
   /** Returns the tool calls that the entry answers. */
@@ -101,6 +104,7 @@ export class Checker {
   /** An answer to a request from outside. */
   onAnswer(action, reply): void {
     this.#onReply(action.body?.args ?? action.body ?? {}, reply.result ?? reply);
+    if (action.type === 'retry' && !isRefusal(reply)) this.#receipts.onRetried(action.runId, reply);
     if (action.type === 'cancel' && !isRefusal(reply)) this.#waits.onCancelled(action.runId);
   }
 

@@ -1,5 +1,5 @@
 // Receipts are true: a task or a message that was accepted is read once, and one that was refused never.
-import { isRefusal, type Run, type Session } from '@brood/shared';
+import { isEnded, isRefusal, type Run, type Session } from '@brood/shared';
 import type { World } from '../world.ts';
 import { broken } from './violation.ts';
 
@@ -10,6 +10,8 @@ export class Receipts {
   readonly #carriers = new Map<string, string>();
   /** The incarnation for which a note was left. */
   readonly #notedIn = new Map<string, string>();
+  /** Run to its retry. */
+  readonly #retries = new Map<string, string>();
   readonly #read = new Set<string>();
 
   constructor(world: World) {
@@ -20,10 +22,22 @@ export class Receipts {
     if (text) this.#receipts.set(text, receipt);
   }
 
-  onRun({ id, spec: { task } }: Run): void {
+  onRun({ id, spec: { task, retryOf } }: Run): void {
+    if (retryOf) {
+      const { state } = this.#world.checker.runs.get(retryOf);
+      (isEnded(state) && state.status !== 'done') || broken(`retry: ${retryOf} was retried while ${state.status}`);
+      !this.#retries.has(retryOf) || broken(`retry: ${retryOf} was retried twice`);
+      this.#retries.set(retryOf, id);
+      this.#world.tally('retry');
+    }
     if (!task) return;
-    !this.#carriers.has(task) || broken(`receipts: ${task} started both ${this.#carriers.get(task)} and ${id}`);
+    this.#carriers.get(task) === retryOf ||
+      broken(`receipts: ${task} started both ${this.#carriers.get(task)} and ${id}`);
     this.#carriers.set(task, id);
+  }
+
+  onRetried(runId: string, receipt): void {
+    this.#retries.get(runId) === receipt.runId || broken(`retry: ${receipt.runId} is not that of ${runId}`);
   }
 
   onSession({ notes = [], incarnation }: Session): void {

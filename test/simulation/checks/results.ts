@@ -55,6 +55,12 @@ export class Results {
 
   #checkSettlement(before: Run, { id, spec: { requester }, delivery }: Run): void {
     const { checker, tally } = this.#world;
+    if (requester.runId !== before.spec.requester.runId) {
+      tally('result owed anew to a retry');
+      const isOwedAnew = checker.runs.get(requester.runId).spec.retryOf && before.delivery.status !== 'delivered';
+      (isOwedAnew && delivery.status === 'pending') || broken(`results: that of ${id} changed hands`);
+      return;
+    }
     tally(`delivery ${delivery.status}`);
     before.delivery.status === 'pending' ||
       broken(`results: the delivery of ${id} was ${before.delivery.status}, and is now ${delivery.status}`);

@@ -9,6 +9,8 @@ export class Waits {
   /** What each run's calls last waited for. */
   readonly #awaited = new Map<string, { runIds: string[]; count: number }[]>();
   readonly #cancelled = new Set<string>();
+  /** For each retry, the runs above it that had ended before it. */
+  readonly #endedBefore = new Map<string, string[]>();
 
   constructor(world: World) {
     this.#world = world;
@@ -26,6 +28,12 @@ export class Waits {
     this.#cancelled.add(id);
   }
 
+  /** A stop need not reach a retry that is asked for after it. A cancel may have taken effect and not been answered yet. */
+  onRetry({ id, spec: { lineage } }: Run): void {
+    const hasEnded = (above: string) => isEnded(this.#world.checker.runs.get(above).state);
+    this.#endedBefore.set(id, lineage.filter(hasEnded));
+  }
+
   atRest(): void {
     const { db, checker } = this.#world;
     const stopsDescendants = (id: string) => {
@@ -33,7 +41,8 @@ export class Waits {
       return this.#cancelled.has(id) || (spec.kind === 'child' && isEnded(state) && state.status !== 'done');
     };
     for (const run of db.unfinished()) {
-      const stopped = run.spec.lineage.find(stopsDescendants);
+      const spared = [...run.spec.lineage, run.id].flatMap((id) => this.#endedBefore.get(id) ?? []);
+      const stopped = run.spec.lineage.find((id) => stopsDescendants(id) && !spared.includes(id));
       !stopped || broken(`cancel: ${run.id} lives on below ${stopped}, which was stopped`);
       const { status, wait } = run.state;
       this.#mayWait(run) ||
