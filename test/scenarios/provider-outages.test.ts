@@ -77,6 +77,19 @@ test('a parent and its child wait out a server that has gone, through a restart'
   expect(await api.ended(runId)).toMatchObject({ status: 'done', result: 'From the child' });
 });
 
+test('a fallback that rejects the request does not fail a run whose own model is only down', async () => {
+  const { api, model } = await startWorld({ config: withFallback });
+  model.on(to('scripted'), (call) => call.fail(503));
+  model.on(to('spare'), (call) => call.fail(404, 'No such model'));
+  const receipt = await api.spawn('Work');
+  await api.reaches(receipt.runId, { waitingFor: 'provider', wait: { cause: 'outage' } });
+
+  model.on(to('scripted'), (call) => call.reply('Done'));
+
+  await allDone(api, [receipt]);
+  expect(model.calls(to('spare'))).toHaveLength(1);
+});
+
 test('a run fails with the reason once it has waited for maxWaitSeconds', async () => {
   const { api, model } = await startWorld({ config: { models: { retry: { maxWaitSeconds: 1 } } } });
   model.on(always, (call) => call.fail(401, 'Expired'));

@@ -53,9 +53,11 @@ const RECOVERY = { perSecond: 10, doublesInMs: 500 };
 /** The share of the accepted rate that is then used, and is given back over `holdMs`. */
 const MARGIN = 0.03;
 /** Finding the limit again costs a pause, so the rate holds for many times the last one. */
-const HOLD = { pauses: 20, minMs: 3000, maxMs: 60_000 };
+const HOLD = { pauses: 30, minMs: 3000, maxMs: 60_000 };
+/** A first measure, or one with many refusals in it, can be far too low, so the limit is soon looked for again. */
+const ROUGH = { refusedShare: 0.2, holdMs: 700 };
 /** Lets the refusals of the calls in flight come in. */
-const MIN_PAUSE_MS = 100;
+const MIN_PAUSE_MS = 50;
 /** One absurd `Retry-After` must not shut a model off for good. */
 const MAX_PAUSE_MS = 3600_000;
 /** Some providers refuse a few calls at any rate, and slowing down would not end that. */
@@ -76,6 +78,13 @@ function intervalAt(phase: Phase, ageMs: number): number {
   if (phase.phase === 'probing') return clamp(ageMs * PROBE.share, PROBE);
   if (phase.phase === 'recovering') return 1000 / (RECOVERY.perSecond * 2 ** (ageMs / RECOVERY.doublesInMs));
   return 1000 / (phase.perSecond * (1 - MARGIN + MARGIN * (ageMs / phase.holdMs) ** 3));
+}
+
+/** A long pause says nothing about the rate, so measuring starts again at its end. */
+function samplesSincePause({ samples, since, resumeAt }: Throttle, now: number): Sample[] {
+  const [lastAt = 0] = samples.at(-1) ?? [];
+  const hasJustEnded = lastAt < resumeAt && now >= resumeAt && resumeAt - since >= SAMPLES.minSpanMs;
+  return hasJustEnded ? [[resumeAt, 0, 0]] : samples;
 }
 
 function withReport(samples: Sample[], { from, sent, refused }: CallReport, now: number): Sample[] {
@@ -115,7 +124,9 @@ function afterTrouble(before: Throttle | undefined, trouble: Trouble, samples: S
   const perSecond = trouble.perSecond ?? measured;
   if (cause === 'rate_limit' && perSecond > 0) {
     const since = isNews ? now : before.since;
-    const holdMs = clamp(HOLD.pauses * (resumeAt - since), HOLD);
+    const isRough =
+      before?.phase !== 'limited' || refusedShare > ROUGH.refusedShare || (!isNews && before.holdMs === ROUGH.holdMs);
+    const holdMs = isRough ? ROUGH.holdMs : clamp(HOLD.pauses * (resumeAt - since), HOLD);
     return { phase: 'limited', perSecond, holdMs, cause, reason, since, resumeAt };
   }
   const since = before?.phase === 'probing' ? before.since : now;
@@ -126,7 +137,7 @@ function afterTrouble(before: Throttle | undefined, trouble: Trouble, samples: S
 /** A model's throttle after a report. There is none while its provider takes all that is asked of it. */
 export function adjustThrottle(before: Throttle | undefined, report: CallReport, now: number): Throttle | undefined {
   const { trouble, acceptedSentAt = 0 } = report;
-  const samples = withReport(before?.samples ?? [], report, now);
+  const samples = withReport(before ? samplesSincePause(before, now) : [], report, now);
   let course: Course | undefined = before;
   if (trouble) course = afterTrouble(before, trouble, samples, now);
   else if (before?.phase === 'probing' && acceptedSentAt > before.since)

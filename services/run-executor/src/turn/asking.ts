@@ -12,7 +12,7 @@ import {
 import { ModelError } from '../model/model-error.ts';
 import type { SpentLimit } from '../model/rate-limits.ts';
 import type { ModelReply, ModelRequest } from '../model/types.ts';
-import { handleFailure, isUp } from './call-failures.ts';
+import { handleFailure, isRejection, isUp, noteFailures } from './call-failures.ts';
 import { Deltas } from './deltas.ts';
 import type { Equipment, Executor } from './equipment.ts';
 import { RunFailure } from './failure.ts';
@@ -105,7 +105,13 @@ export async function ask(turn: Turn, equipment: Equipment, prepare: Prepare): P
     const obstacles: Obstacle[] = [];
     for (const model of models) {
       let outcome: Answer | Obstacle | undefined;
-      while (!outcome && !finalError(model)) outcome = await attempt(turn, equipment.executor, model, prepare);
+      try {
+        while (!outcome && !finalError(model)) outcome = await attempt(turn, equipment.executor, model, prepare);
+      } catch (error) {
+        // A fallback that cannot take the request must not fail a run whose own model will be back.
+        if (obstacles.length === 0 || !isRejection(error)) throw error;
+        noteFailures(turn, model, { final: error.message });
+      }
       if (!outcome) continue;
       if ('parts' in outcome) return outcome;
       obstacles.push(outcome);

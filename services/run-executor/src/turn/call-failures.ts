@@ -17,11 +17,16 @@ import type { Turn } from './turn.ts';
 
 /** Another status may have been given to this request alone, or be an error that only quotes these words. */
 const CONCLUSIVE_STATUSES = new Set([401, 402, 429]);
+const REJECTIONS = new Set(['model_error', 'context_overflow']);
 /** After so many refusals in a row a run stands back, in case its request is the only one that is refused. */
 const REFUSALS_AT_THE_FRONT = 2;
 
 /** The conversation no longer fits the model. */
 export class ContextOverflow extends RunFailure {}
+
+/** One model will not take the request, which another might. */
+export const isRejection = (error: unknown): error is RunFailure =>
+  error instanceof RunFailure && 'code' in error.outcome && REJECTIONS.has(error.outcome.code);
 
 function causeOf({ kind }: ModelError): TroubleCause {
   if (kind === 'key' || kind === 'quota') return kind;
@@ -52,7 +57,7 @@ function untilAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
   });
 }
 
-function record(turn: Turn, { ref }: Model, failures: CallFailures | undefined): void {
+export function noteFailures(turn: Turn, { ref }: Model, failures: CallFailures | undefined): void {
   turn.apply((change, _, run) => {
     const { since = change.now, failures: others } = run.progress.stalled ?? {};
     noteStalledCall(change, run, { since, failures: { ...others, [ref]: failures } });
@@ -83,7 +88,7 @@ export async function handleFailure(
   if (cause !== 'outage' || (error.kind === 'unavailable' && error.retryAfterMs)) {
     if (cause === 'outage' || CONCLUSIVE_STATUSES.has(error.status ?? 0)) report(executor, model, error, sentAt);
     else if (await isUp(turn, executor, model)) throw new RunFailure('model_error', message);
-    record(turn, model, { refusals: refusals + 1 });
+    noteFailures(turn, model, { refusals: refusals + 1 });
     if (refusals < REFUSALS_AT_THE_FRONT) return undefined;
     const delayMs = backoffMs(refusals, retry);
     return { model, ...describeTrouble(cause, error.message), delayMs, fallsBack: true };
@@ -92,10 +97,10 @@ export async function handleFailure(
   const { isAlone, isWidespread } = healthChecks.noteFailure(model, runId);
   const isSpent = errors + 1 >= retry.attempts;
   const mayBeOutage = errors > 0 || !isAlone || isSpent;
-  if (mayBeOutage && !(await isUp(turn, executor, model))) return void record(turn, model, undefined);
+  if (mayBeOutage && !(await isUp(turn, executor, model))) return void noteFailures(turn, model, undefined);
   // A provider that says it is overloaded does not blame the request, however often it says so.
   const isFinal = isSpent && error.kind === 'transient' && !isWidespread;
-  record(turn, model, { errors: errors + 1, final: isFinal ? message : undefined });
+  noteFailures(turn, model, { errors: errors + 1, final: isFinal ? message : undefined });
   if (isFinal) return undefined;
   const delayMs = Math.max(backoffMs(errors, retry), Math.min(error.retryAfterMs ?? 0, retry.maxDelayMs));
   return { model, ...describeTrouble('error', error.message), delayMs, fallsBack: isSpent };
