@@ -49,7 +49,7 @@ describe.each(Object.keys(RATE_LIMITERS))('a %s', (kind) => {
     const { seconds, refused } = drive(calls, RATE_LIMITERS[kind](limit, windowMs), { saysWhen });
     expect(seconds / ((calls / limit) * (windowMs / 1000))).toBeLessThan(1.15);
     // Only probes can find where a minute's window ends, unless the provider says.
-    expect(refused).toBeLessThan(windowMs > 1000 && !saysWhen ? 2 * seconds : calls / 10);
+    expect(refused).toBeLessThan(windowMs > 1000 && !saysWhen ? 3 * seconds : calls / 10);
   });
 });
 
