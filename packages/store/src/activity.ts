@@ -28,7 +28,7 @@ export async function readBucket(read: Read, records: Records, from: number, to:
   const size = Math.min(admitted, SAMPLE_SIZE);
   const ranks = Array.from({ length: size }, (_, place) => earlier + Math.floor(((place + 0.5) * admitted) / size));
   const entries = await Promise.all(ranks.map((rank) => read<string[]>('ZRANGE', globalKeys.runs('all'), rank, rank)));
-  const started = (await records.runs(entries.flat().map(idOfIndexEntry))).flatMap(({ spec, state, progress }) =>
+  const started = (await records.summaries(entries.flat().map(idOfIndexEntry))).flatMap(({ spec, state, progress }) =>
     progress.startedAt === undefined ? [] : { createdAt: spec.createdAt, startedAt: progress.startedAt, state },
   );
   return {

@@ -1,6 +1,7 @@
 // Saving a record, and keeping the indexes that follow from it.
 import {
   ADMIN,
+  changedRunFields,
   controllersOf,
   DEFAULT_AGENT_ID,
   hasScope,
@@ -15,7 +16,6 @@ import {
 import type { Commit } from './commit.ts';
 import { deletesField, globalKeys, indexEntry, treeKeys } from './keys.ts';
 
-export const RUN_FIELDS = ['spec', 'state', 'progress', 'delivery'] as const;
 export const SESSION_FIELDS = ['data', 'live'] as const;
 
 /** What changes with every turn is stored apart from the rest of a session, which is then seldom written again. */
@@ -98,9 +98,7 @@ export function encodeRun(commit: Commit, { before, after }: Revision<Run>): voi
     return;
   }
 
-  const fields = ['v', String(after.version)];
-  for (const field of RUN_FIELDS)
-    if (after[field] !== stored?.[field]) fields.push(field, JSON.stringify(after[field]));
+  const fields = changedRunFields(stored, after);
   if (!stored) fields.push('session', after.spec.sessionKey);
   const becameFinal = isFinal(after) && !(stored && isFinal(stored));
   if (becameFinal) fields.push('final', '1');

@@ -1,4 +1,5 @@
 // Finding records. Every list is read from an index that the commits keep; nothing scans the keyspace.
+// Runs come as summaries, but for the few `children` that a turn is told of.
 import {
   type ActivityBucket,
   BLOCK_LIMITS,
@@ -84,7 +85,10 @@ export class Indexes {
       (treeId ?? treeIdOf(run)) === treeIdOf(run) &&
       (sessionKey ?? run.spec.sessionKey) === run.spec.sessionKey &&
       (query.matches?.(run) ?? true);
-    return this.#page(await this.#narrowest(principal, query), (id) => this.#records.run(id), { ...query, matches });
+    return this.#page(await this.#narrowest(principal, query), (id) => this.#records.summary(id), {
+      ...query,
+      matches,
+    });
   }
 
   /** A cursor names a run, so a principal is never paged through the index of work that it may not read. */
@@ -93,7 +97,7 @@ export class Indexes {
     const readable = (work: Run | Session | undefined) => work !== undefined && mayRead(principal, work);
     if (sessionKey !== undefined && (readsAll || readable(await this.#records.session(sessionKey))))
       return { index: treeKeys.runsOfSession(sessionKey) };
-    if (treeId !== undefined && (readsAll || readable(await this.#records.run(treeId))))
+    if (treeId !== undefined && (readsAll || readable(await this.#records.summary(treeId))))
       return { index: treeKeys.runsOfTree(treeId), oldest: indexEntry(0, treeId) };
     if (!readsAll) return { index: globalKeys.runs(`of:${principal.id}`) };
     if (status === 'queued' || status === 'running' || status === 'waiting')
@@ -156,7 +160,7 @@ export class Indexes {
 
   /** The unfinished runs that a session controls. */
   async activeRuns(sessionKey: string): Promise<Run[]> {
-    return this.#records.runs(await this.#read('ZRANGE', treeKeys.active(sessionKey), 0, -1));
+    return this.#records.summaries(await this.#read('ZRANGE', treeKeys.active(sessionKey), 0, -1));
   }
 
   /** The runs that a session controls and that are unfinished or ended after `since`, in the order of their spawns. */
@@ -165,7 +169,7 @@ export class Indexes {
       this.#read<string[]>('ZRANGE', treeKeys.active(sessionKey), 0, -1),
       this.#read<string[]>('ZRANGE', treeKeys.ended(sessionKey), since, '+inf', 'BYSCORE'),
     ]);
-    const runs = await this.#records.runs([...new Set(ids.flat())]);
+    const runs = await this.#records.summaries([...new Set(ids.flat())]);
     return runs.sort(inSpawnOrder);
   }
 
@@ -178,7 +182,7 @@ export class Indexes {
       this.#read<string[]>('ZRANGE', treeKeys.active(sessionKey), 0, most.active),
       this.#read<string[]>('ZRANGE', treeKeys.ended(sessionKey), 0, most.ended, 'REV'),
     ]);
-    const runs = await this.#records.runs([...active.slice(0, most.active), ...ended.slice(0, most.ended)]);
+    const runs = await this.#records.summaries([...active.slice(0, most.active), ...ended.slice(0, most.ended)]);
     return { runs: runs.sort(inSpawnOrder), truncated: active.length > most.active || ended.length > most.ended };
   }
 
@@ -196,7 +200,7 @@ export class Indexes {
 
   /** The ended runs that a session controls and whose results have not been delivered. */
   async undeliveredRuns(sessionKey: string): Promise<Run[]> {
-    return this.#records.runs(await this.#read('ZRANGE', treeKeys.undelivered(sessionKey), 0, -1));
+    return this.#records.summaries(await this.#read('ZRANGE', treeKeys.undelivered(sessionKey), 0, -1));
   }
 
   /** Whether any run that a session controls is unfinished or undelivered. */
@@ -241,7 +245,7 @@ export class Indexes {
 
   /** Up to `most` of a principal's unfinished runs. */
   async someOfBacklog(principalId: string, most: number): Promise<Run[]> {
-    return this.#records.runs(await this.#read('SRANDMEMBER', globalKeys.backlog(principalId), most));
+    return this.#records.summaries(await this.#read('SRANDMEMBER', globalKeys.backlog(principalId), most));
   }
 
   async groups(): Promise<string[]> {

@@ -19,7 +19,7 @@ const under = (space: string) => (id: string) => `${PREFIX}${space}:${id}`;
 
 /** What belongs to one tree, and could move to a shard with it. The scripts build the keys marked "lua" too. */
 export const treeKeys = {
-  /** Hash: `v`, `spec`, `state`, `progress`, `delivery`, its `session`'s key, `final` once it is, and its trail. (lua) */
+  /** Hash: `RUN_FIELDS`, a long `task`, its `session`'s key, `final` once it is, and its trail. (lua) */
   run: under('run'),
   /** Sorted by creation, as `indexEntry` members: a session's own runs, and those of a tree below its top. */
   runsOfSession: under('own'),

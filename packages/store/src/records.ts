@@ -12,17 +12,20 @@ import {
   own,
   ownAccount,
   type Project,
+  parseRun,
+  RUN_FIELDS,
   type Run,
   type RunView,
   remainsKey,
   runView,
   type Session,
+  SUMMARY_FIELDS,
   type ToolJob,
   usageOfLedger,
 } from '@brood/shared';
 import type { Archive } from './archive.ts';
 import type { Glance } from './claim.ts';
-import { RUN_FIELDS, SESSION_FIELDS } from './encode-records.ts';
+import { SESSION_FIELDS } from './encode-records.ts';
 import { deletesField, globalKeys, treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
 import type { Recent } from './recent.ts';
@@ -57,9 +60,7 @@ export class Records {
     key: string,
     fields: readonly string[],
   ): Promise<Fields | null> {
-    return known
-      ? this.#read('UNLESS', known.version, 'HMGET', key, 'v', ...fields)
-      : this.#read('HMGET', key, 'v', ...fields);
+    return known ? this.#read('UNLESS', known.version, 'HMGET', key, ...fields) : this.#read('HMGET', key, ...fields);
   }
 
   /** A run, its session and the weight of its mail. What a glance shows to be known is not read again. */
@@ -77,22 +78,22 @@ export class Records {
 
   async run(id: string): Promise<Run | undefined> {
     const known = this.#recent.runs.peek(id);
-    const fields = await this.#readUnless<[string | null, string, string, string, string]>(
-      known,
-      treeKeys.run(id),
-      RUN_FIELDS,
-    );
-    if (!fields) return known;
-    const [v, spec, state, progress, delivery] = fields;
-    if (v === null) return undefined;
-    return {
-      id,
-      version: Number(v),
-      spec: JSON.parse(spec),
-      state: JSON.parse(state),
-      progress: JSON.parse(progress),
-      delivery: JSON.parse(delivery),
-    };
+    const fields = await this.#readUnless<(string | null)[]>(known, treeKeys.run(id), RUN_FIELDS);
+    return fields ? parseRun(id, fields) : known;
+  }
+
+  async withWholeTask(run: Run): Promise<Run> {
+    const task = run.spec.taskIsCut && (await this.#json<string>('HGET', treeKeys.run(run.id), 'task'));
+    return task ? { ...run, spec: { ...run.spec, task, taskIsCut: undefined } } : run;
+  }
+
+  /** A run for a list, which may lack its result. It cannot be saved. */
+  async summary(id: string): Promise<Run | undefined> {
+    return parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...SUMMARY_FIELDS));
+  }
+
+  async summaries(ids: readonly string[]): Promise<Run[]> {
+    return (await Promise.all(ids.map((id) => this.summary(id)))).filter((run) => run !== undefined);
   }
 
   /** Those of these runs that exist, in order. */
@@ -127,11 +128,10 @@ export class Records {
 
   async session(key: string): Promise<Session | undefined> {
     const known = this.#recent.sessions.peek(key);
-    const fields = await this.#readUnless<[string | null, string, string]>(
-      known,
-      treeKeys.session(key),
-      SESSION_FIELDS,
-    );
+    const fields = await this.#readUnless<[string | null, string, string]>(known, treeKeys.session(key), [
+      'v',
+      ...SESSION_FIELDS,
+    ]);
     if (!fields) return known;
     const [v, data, live] = fields;
     if (v !== null) return { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) };

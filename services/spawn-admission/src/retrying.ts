@@ -117,10 +117,10 @@ async function occupySlot({ records }: Store, change: Change, { spec }: Run): Pr
 }
 
 /** The runs that its session controls, once none of its own children is still at work. */
-async function controlledRuns({ indexes }: Store, canceller: Canceller, old: Run): Promise<Run[]> {
+async function controlledRuns({ indexes, records }: Store, canceller: Canceller, old: Run): Promise<Run[]> {
   const { sessionKey, origin, createdAt, firstAttempt } = old.spec;
-  const read = () =>
-    indexes.controlledRuns(sessionKey, origin === 'results' ? 0 : (firstAttempt?.createdAt ?? createdAt));
+  const since = origin === 'results' ? 0 : (firstAttempt?.createdAt ?? createdAt);
+  const read = async () => records.runs((await indexes.controlledRuns(sessionKey, since)).map(({ id }) => id));
   const runs = await read();
   const working = runs.filter(({ spec, state }) => spec.lineage.at(-1) === old.id && !isEnded(state));
   if (working.length === 0) return runs;
@@ -178,6 +178,14 @@ export async function retry(
   const isOwedToRun = spec.requester.kind === 'session' && spec.requester.runId !== undefined;
   const hasNoReader = isOwedToRun && (!parent || parent.state.status === 'done');
   const quiet = hasNoReader || delivery.status === 'not_required';
-  const run = openRetry(change, session, old, { authority, accounts, priority, parent, quiet, inbox, unread });
+  const run = openRetry(change, session, await store.records.withWholeTask(old), {
+    authority,
+    accounts,
+    priority,
+    parent,
+    quiet,
+    inbox,
+    unread,
+  });
   return { ...receiptOf(run.id, old), note: hasNoReader ? UNDELIVERED : undefined };
 }

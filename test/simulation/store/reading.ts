@@ -31,6 +31,8 @@ function recordsOf(db: Database, read: Read) {
       return this.runsById(ids);
     },
     runs,
+    summaries: runs,
+    withWholeTask: async (run) => run,
     runsById: async (ids) => new Map((await runs(ids)).map((run) => [run.id, run])),
     view: (run) => read(() => runView(run)),
     run: (id) => read(() => db.runs.get(id)),

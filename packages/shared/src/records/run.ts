@@ -44,6 +44,8 @@ export interface RunSpec {
   /** It was admitted in the commit that made its session. */
   first?: true;
   task: string;
+  /** `task` is only its beginning, as a long one is read from the store unless all of it is asked for. */
+  taskIsCut?: true;
   /** Who sent the task, when it is a message from another session or a channel. */
   from?: string;
   /** Facts for the model only, shown ahead of the task. */

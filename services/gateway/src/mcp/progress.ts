@@ -8,7 +8,7 @@ const REPORT_EVERY_MS = 5000;
 export function reportProgress(store: Store, runIds: string[], report: (message: string) => unknown): () => void {
   let ended = false;
   async function tell() {
-    const open = (await store.records.runs(runIds)).filter((run) => !isFinal(run));
+    const open = (await store.records.summaries(runIds)).filter((run) => !isFinal(run));
     const counts = [...Map.groupBy(open, ({ state }) => state.status)].map(
       ([status, { length }]) => `${length} ${status}`,
     );

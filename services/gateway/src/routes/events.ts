@@ -1,5 +1,6 @@
 import {
   coalesce,
+  isAbridged,
   mayRead,
   mayReadWorkOf,
   parseOrRefuse,
@@ -40,7 +41,8 @@ async function snapshotOf({ store, principal }: Exchange, { key }: Session) {
   ]);
   const open = await records.runs(session?.open.filter((id) => !latest.items.some((run) => run.id === id)) ?? []);
   const runs = [...open, ...latest.items.reverse(), ...below.runs].filter((run) => mayRead(principal, run));
-  const eventOf = async (run: Run): Promise<TreeEvent> => {
+  const eventOf = async (summary: Run): Promise<TreeEvent> => {
+    const run = (isAbridged(summary) && (await records.run(summary.id))) || summary;
     const phases = await indexes.phases(run);
     return { type: 'run', sessionKey: run.spec.sessionKey, runId: run.id, run: runView(run), phases };
   };

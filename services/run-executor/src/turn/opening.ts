@@ -26,7 +26,8 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
       records.standing(claim.member, claim.takeGlance()),
       records.inbox(claim.member),
     ]);
-    if (run && session && hasTurn(run, session)) startTurn(change, session, run, inbox, claim.lostAt);
+    if (run && session && hasTurn(run, session))
+      startTurn(change, session, await records.withWholeTask(run), inbox, claim.lostAt);
   }, claim);
 }
 
@@ -36,11 +37,12 @@ export async function openTurn(store: Store, claim: Claim): Promise<Turn | undef
   const { run, session, mailWeight } = await records.standing(claim.member, claim.takeGlance());
   if (!run || !session || !hasTurn(run, session)) return undefined;
   const isNew = isNewSession(run);
-  const [entries, inbox, childIds] = await Promise.all([
+  const [whole, entries, inbox, childIds] = await Promise.all([
+    records.withWholeTask(run),
     transcripts.read(session, session.contextFrom, isNew ? pastLength(session) : undefined),
     mailWeight > 0 ? records.inbox(run.id) : [],
     isNew ? undefined : indexes.childIds(session.key, store.now(), run.progress.owed),
   ]);
   const subjects = await records.results(subjectsOf(inbox));
-  return new Turn(store, claim, { run, session, entries, inbox, subjects, childIds });
+  return new Turn(store, claim, { run: whole, session, entries, inbox, subjects, childIds });
 }

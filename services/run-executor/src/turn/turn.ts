@@ -173,7 +173,7 @@ export class Turn {
     // Whoever else ends or requeues a run also takes its claim.
     if (!run || !session || (run.version !== version && run.state.status !== this.#stored.run.state.status))
       throw new ClaimLost();
-    this.#stored = { ...this.#stored, run, session };
+    this.#stored = { ...this.#stored, run: await records.withWholeTask(run), session };
     this.subjects.clear();
     await this.loadMail(inbox);
   }

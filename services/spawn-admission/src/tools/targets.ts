@@ -3,6 +3,7 @@ import {
   type Actor,
   controllersOf,
   invalid,
+  isAbridged,
   isEnded,
   mayRead,
   RECENT_MS,
@@ -57,7 +58,11 @@ export class Targets {
       const run = await this.#store.records.run(handle);
       return run && controls(this.#actor, run) ? [run] : [];
     }
-    const listed = await this.listed();
+    const named = this.#named(handle, await this.listed());
+    return named.some(isAbridged) ? this.#store.records.runs(named.map(({ id }) => id)) : named;
+  }
+
+  #named(handle: string, listed: Run[]): Run[] {
     if (handle === 'all') return this.#preferRecent(listed);
     if (/^\d+$/.test(handle)) return listed.filter((_, index) => index + 1 === Number(handle));
     const ownChildren = listed.filter(
