@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
 import { readInfo } from './connection.ts';
-import type { AgendaName } from './keys.ts';
+import { type AgendaName, PREFIX } from './keys.ts';
 import { Memory } from './memory.ts';
 import type { Signals } from './signals.ts';
 import type { Writer } from './writer.ts';
@@ -25,7 +25,6 @@ export interface Member {
 interface Tick {
   now: number;
   rejoined: boolean;
-  members: Record<string, Member>;
   depths: Record<AgendaName, number>;
 }
 
@@ -118,11 +117,12 @@ export class Fleet extends EventEmitter<{
     // Redis read its clock between these two moments. Moving no further than that keeps this one steady.
     this.#clockOffsetMs = Math.min(Math.max(this.#clockOffsetMs, tick.now - heardAt), tick.now + 1 - sentAt);
     this.#heardAt = heardAt;
-    const before = this.members;
-    this.members = tick.members;
-    this.depths = tick.depths;
-    for (const [id, member] of Object.entries(before)) if (!(id in tick.members)) this.emit('departed', member);
     if (tick.rejoined) this.emit('rejoined');
+    // Read apart, since a write's reply may be stored, and so would put the whole fleet in Redis's log at each beat.
+    const all = await redis.hgetall(`${PREFIX}fleet`);
+    for (const [id, member] of Object.entries(this.members)) if (!(id in all)) this.emit('departed', member);
+    this.members = Object.fromEntries(Object.entries(all).map(([id, json]) => [id, JSON.parse(json)]));
+    this.depths = tick.depths;
     this.emit('tick');
   }
 

@@ -44,6 +44,10 @@ for i = 4, #ARGV do
   local ok, outcome = pcall(apply, ARGV[i])
   outcomes[i - 3] = ok and outcome or { error = type(outcome) == 'table' and outcome.err or tostring(outcome) }
 end
+-- A heartbeat alone is safe to repeat or lose, so only enough are recorded to keep `head` from expiring.
+if hasTicked and #outcomes == 1 and not rolledBack and batch % 100 ~= 0 then
+  return cjson.encode({ head = head, rolledBack = false, rung = rung, outcomes = outcomes })
+end
 head = epoch .. ' ' .. process .. ' ' .. batch
 call('SET', prefix .. 'head', head, 'EX', REPLAY_SECONDS)
 local reply = cjson.encode({ head = head, rolledBack = rolledBack, rung = rung, outcomes = outcomes })

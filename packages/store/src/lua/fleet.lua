@@ -1,6 +1,7 @@
 -- Who is alive. `fleet` is a hash of process id to { at, leaseMs, name, services }.
 
 local MAX_TIMERS_PER_TICK = 2000
+local hasTicked = false
 
 local function takeBackClaims(id, lastAlive)
   for _, agenda in ipairs(AGENDAS) do
@@ -21,10 +22,16 @@ local function evict(id, lastAlive)
   call('HDEL', prefix .. 'fleet', id)
 end
 
+local function popDue(name)
+  local due = call('ZRANGE', prefix .. name, '-inf', now, 'BYSCORE', 'LIMIT', 0, MAX_TIMERS_PER_TICK)
+  if due[1] then call('ZREM', prefix .. name, unpack(due)) end
+  return due
+end
+
 -- The heartbeat and the reconciler: says that this process lives, takes back the claims of those that do not, and makes
 -- due timers ready. A process is dead when its connection has closed, or when it has been silent for its lease.
 -- Nobody is judged while `patient`, nor for `graceMs` after `server` (Redis's run id) has changed.
--- Returns { now, rejoined, members = { [id] = member }, depths = { [agenda] = ready members } }.
+-- Returns { now, rejoined, depths = { [agenda] = ready members } }.
 function ops.tick(member, server, patient, graceMs)
   local fleet, grace = prefix .. 'fleet', prefix .. 'grace'
   local previous = call('GET', prefix .. 'server')
@@ -37,26 +44,25 @@ function ops.tick(member, server, patient, graceMs)
   local own = call('HGET', fleet, process)
   patient = patient or (own and now - cjson.decode(own).at > member.leaseMs / 2)
 
-  member.at = now
+  member.at, hasTicked = now, true
   local rejoined = call('HSET', fleet, process, cjson.encode(member)) == 1
-  local members, all = {}, call('HGETALL', fleet)
+  local all = call('HGETALL', fleet)
   for i = 1, #all, 2 do
     local id, other = all[i], cjson.decode(all[i + 1])
     local dead = now - other.at > other.leaseMs or call('PUBSUB', 'NUMSUB', prefix .. 'process:' .. id)[2] == 0
-    if dead and not patient and id ~= process then evict(id, other.at) else members[id] = other end
+    if dead and not patient and id ~= process then evict(id, other.at) end
   end
 
   wakeForProviders()
   local depths = {}
   for _, agenda in ipairs(AGENDAS) do
-    local timers = prefix .. 'timers:' .. agenda
-    for _, due in ipairs(call('ZRANGE', timers, '-inf', now, 'BYSCORE', 'LIMIT', 0, MAX_TIMERS_PER_TICK)) do
-      call('ZREM', timers, due)
-      ops.enqueue(agenda, due)
-    end
+    for _, due in ipairs(popDue('timers:' .. agenda)) do ops.enqueue(agenda, due) end
+    -- A chore that has failed goes behind all that have not.
+    local shift = agenda == TURNS and -AHEAD or AHEAD
+    for _, due in ipairs(popDue('retries:' .. agenda)) do makeReady(agenda, stamp() + shift, due) end
     depths[agenda] = call('ZCARD', prefix .. 'ready:' .. agenda)
   end
-  return { now = now, rejoined = rejoined, members = members, depths = depths }
+  return { now = now, rejoined = rejoined, depths = depths }
 end
 
 function ops.leave()
