@@ -26,9 +26,9 @@ export default {
       { path: 'node_modules/ioredis/' },
     ),
     rule(
-      'the-client-takes-only-types-from-brood',
+      'the-client-takes-only-types-and-backoff-from-brood',
       { path: '^packages/client/', pathNot: TESTS },
-      { path: '^packages/(?!client/)', dependencyTypesNot: ['type-only'] },
+      { path: '^packages/(?!client/|shared/src/backoff)', dependencyTypesNot: ['type-only'] },
     ),
     // An import that cannot be followed would slip past every rule above.
     rule('every-import-resolves', {}, { couldNotResolve: true }),

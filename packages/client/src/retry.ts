@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs } from '@brood/shared/backoff';
 
-const FIRST_DELAY_MS = 50;
-/** A restart of Brood takes about this long. */
-const MAX_DELAY_MS = 1000;
+/** A restart of Brood takes about as long as the longest delay. */
+const RETRY = { minDelayMs: 50, maxDelayMs: 1000 };
 
 /** A run of failures in a row, which is waited out for a limited time. */
 export class Outage {
@@ -18,8 +18,7 @@ export class Outage {
   async endure(error: Error, signal: AbortSignal): Promise<void> {
     this.#since ??= performance.now();
     if (performance.now() - this.#since >= this.#limitMs) throw error;
-    const delayMs = Math.min(FIRST_DELAY_MS * 2 ** this.#failures++, MAX_DELAY_MS);
-    await pause(delayMs * (0.5 + Math.random() / 2), signal);
+    await pause(backoffMs(this.#failures++, RETRY), signal);
   }
 
   end(): void {

@@ -1,10 +1,10 @@
+import { backoffMs } from '@brood/shared/backoff';
 import { createParser } from 'eventsource-parser';
 import { ApiError, open } from './api.ts';
 
 /** The gateway writes something every five seconds. */
 const SILENCE_MS = 16_000;
-const FIRST_RETRY_MS = 250;
-const MAX_RETRY_MS = 4000;
+const RETRY = { minDelayMs: 250, maxDelayMs: 4000 };
 
 export type Connection = 'connecting' | 'live' | 'lost';
 
@@ -22,7 +22,7 @@ const shownOrHidden = (signal: AbortSignal) =>
  */
 export async function follow<Event>(path: string, follower: Follower<Event>, signal: AbortSignal): Promise<void> {
   let lastId: string | undefined;
-  let retryMs = FIRST_RETRY_MS;
+  let failures = 0;
 
   async function listen(connection: AbortController): Promise<void> {
     const parser = createParser({
@@ -36,7 +36,7 @@ export async function follow<Event>(path: string, follower: Follower<Event>, sig
     const headers: HeadersInit = lastId ? { 'last-event-id': lastId } : {};
     const { body } = await open(path, { headers, signal: AbortSignal.any([signal, connection.signal]) });
     follower.onConnection('live');
-    retryMs = FIRST_RETRY_MS;
+    failures = 0;
     const write = (text: string) => {
       clearTimeout(silence);
       silence = giveUpLater();
@@ -53,7 +53,6 @@ export async function follow<Event>(path: string, follower: Follower<Event>, sig
     connection.abort();
     if (error instanceof ApiError && error.refused) return;
     follower.onConnection(document.hidden ? 'connecting' : 'lost');
-    await new Promise((resolve) => setTimeout(resolve, retryMs));
-    retryMs = Math.min(retryMs * 2, MAX_RETRY_MS);
+    await new Promise((resolve) => setTimeout(resolve, backoffMs(failures++, RETRY)));
   }
 }
