@@ -2,18 +2,26 @@ import { ADMIN } from '@brood/shared';
 import { expect, onTestFinished, test } from 'vitest';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { startDurableRedis } from '../support/redis.ts';
-import { startWorld } from '../support/world.ts';
+import { prepareWorld } from '../support/world.ts';
 
-async function smallWorld(config = {}) {
+/** The services named in `apart` get a store of their own, as in another process. */
+async function smallWorld(config = {}, apart = []) {
   const server = await startDurableRedis('--maxmemory', '8mb');
   onTestFinished(server.stop);
-  const world = await startWorld({ redisUrl: server.url, config });
-  const isFull = (expected) => expect.poll(() => world.brood.store.fleet.memory.isFull).toBe(expected);
-  return { ...world, isFull };
+  const world = await prepareWorld({ redisUrl: server.url, config });
+  const services = ['gateway', 'spawn-admission', 'run-executor', 'completion-announcer'];
+  const others = await Promise.all(apart.map((name) => world.inProcess([name])));
+  const brood = await world.inProcess(services.filter((name) => !apart.includes(name)));
+  const isFull = (expected) =>
+    expect.poll(() => [brood, ...others].every(({ store }) => store.fleet.memory.isFull === expected)).toBe(true);
+  return { ...world, brood, api: brood.api, isFull };
 }
 
-test('a full Redis refuses new work, finishes what it has accepted, and recovers', async () => {
-  const { api, model, redis, producer, consumer, isFull } = await smallWorld();
+test.each([
+  ['in one process', []],
+  ['apart', ['spawn-admission', 'run-executor']],
+])('a full Redis refuses new work, finishes what it has accepted, and recovers: services %s', async (_, apart) => {
+  const { api, model, redis, producer, consumer, isFull } = await smallWorld({}, apart);
   const { add, queue } = await producer();
   const lead = await api.spawn('Lead', { deliverTo: { queue: 'out' } });
   const [doomed, doomedByJob] = [await api.spawn('Doomed'), await add('spawn', { task: 'Doomed' })];
@@ -28,7 +36,7 @@ test('a full Redis refuses new work, finishes what it has accepted, and recovers
   const waiting = await queue.add('spawn', { task: 'Later' });
   expect(await add('cancel', { runId: doomedByJob.runId })).toMatchObject({ status: 'cancelled' });
 
-  // Past the limit: Redis itself refuses every other client's writes.
+  // Past the limit: Redis itself refuses every job.
   await redis.config('SET', 'maxmemory', '50mb');
   await expect(queue.add('spawn', { task: 'Never' })).rejects.toThrow('OOM');
   const refused = await post('key');
@@ -43,7 +51,8 @@ test('a full Redis refuses new work, finishes what it has accepted, and recovers
   (await model.next('Ann')).reply('Ann done');
   const woken = await model.next('Lead');
   woken.reply(woken.results[0].result);
-  await api.reaches(lead.runId, { status: 'done', deliveryStatus: 'delivered' });
+  // No worker could take the result's job now, and it is added when there is room.
+  await api.reaches(lead.runId, { status: 'done', deliveryError: expect.stringContaining('OOM') });
   expect(await waiting.isCompleted()).toBe(false);
 
   await redis.del('ballast');

@@ -1,11 +1,12 @@
 // Requests to spawn-admission go as BullMQ jobs, many to a job, and replies come back on the asker's own channel.
+// A process that runs spawn-admission itself skips the queue (docs/performance.md has what that is worth).
 // A request is not durable, and need not be: the asker repeats it until it is answered, and it takes effect once.
 
 import { type Command, coalesce, invalid, type ReplyTo } from '@brood/shared';
 import { channels } from './keys.ts';
 import type { Link } from './link.ts';
 import { REQUEST_QUEUE } from './queues.ts';
-import { ignore } from './signals.ts';
+import { type AdmissionRequest, ignore, type Notice, type RequestJob } from './signals.ts';
 
 /** For losses that nothing announces, such as a replica that came and went between two heartbeats. */
 const RESEND_MS = 5000;
@@ -14,20 +15,6 @@ const MAX_REQUESTS_PER_JOB = 64;
 const JOBS_AT_ONCE = 32;
 /** A request that takes longer, such as a spawn that waits for its machine, stops counting against that. */
 const SLOW_REQUEST_MS = 1000;
-
-interface Request {
-  id: string;
-  command: Command;
-  /** After this its asker has given up, so it must not take effect. */
-  deadline?: number;
-  /** What a turn had seen of Redis's history when it asked. If that is taken back, so is the call. */
-  seen?: string;
-}
-
-interface RequestJob {
-  replyTo: string;
-  requests: Request[];
-}
 
 export interface AskOptions {
   signal?: AbortSignal;
@@ -38,17 +25,17 @@ const INTERNAL_ERROR = invalid('internal_error', 'The request failed inside Broo
 
 export class AdmissionLine {
   readonly #link: Link;
-  readonly #asked = new Map<string, { request: Request; sentAt: number; resolve(reply: never): void }>();
-  readonly #send: (request: Request) => void;
+  readonly #asked = new Map<string, { request: AdmissionRequest; sentAt: number; resolve(reply: never): void }>();
+  readonly #send: (request: AdmissionRequest) => void;
   #requests = 0;
+  #isServing = false;
 
   constructor(link: Link) {
-    const { queues, signals, fleet, processId } = link;
+    const { signals, fleet, processId } = link;
     this.#link = link;
-    this.#send = coalesce<Request>((all) => {
+    this.#send = coalesce<AdmissionRequest>((all) => {
       for (let from = 0; from < all.length; from += MAX_REQUESTS_PER_JOB) {
-        const job: RequestJob = { replyTo: processId, requests: all.slice(from, from + MAX_REQUESTS_PER_JOB) };
-        queues.internal(REQUEST_QUEUE).add('requests', job).catch(ignore);
+        this.#deliver({ replyTo: processId, requests: all.slice(from, from + MAX_REQUESTS_PER_JOB) }).catch(ignore);
       }
     });
     signals.on('replies', ({ replies }) => {
@@ -80,6 +67,29 @@ export class AdmissionLine {
     });
   }
 
+  async #deliver(job: RequestJob): Promise<void> {
+    const { queues, fleet, read, processId } = this.#link;
+    if (this.#isServing) {
+      // Like a job, it waits out an outage before its deadline is looked at.
+      if (job.requests.some(({ deadline }) => deadline)) await read('PING');
+      if (this.#isServing) return this.#tell(processId, { type: 'requests', job });
+    }
+    try {
+      await queues.internal(REQUEST_QUEUE).add('requests', job);
+    } catch {
+      // A full Redis refuses jobs, but accepted runs must go on, and it still passes messages.
+      const replicas = Object.entries(fleet.members).filter(([, { services }]) => 'spawn-admission' in services);
+      const [replica] = replicas[this.#requests % replicas.length] ?? [];
+      if (replica) this.#tell(replica, { type: 'requests', job });
+    }
+  }
+
+  #tell(to: string, notice: Notice): void {
+    const { signals, publish, processId } = this.#link;
+    if (to === processId) signals.receive(JSON.stringify(notice));
+    else publish(channels.process(to), JSON.stringify(notice));
+  }
+
   #resend(olderThanMs: number): void {
     const now = performance.now();
     for (const asked of this.#asked.values()) {
@@ -91,17 +101,14 @@ export class AdmissionLine {
 
   /** Answers requests until the returned function is called. */
   serve(answer: (command: Command) => Promise<unknown>): () => Promise<void> {
-    const { queues, fleet, history, writer, publish, log } = this.#link;
+    const { queues, fleet, history, writer, signals, log } = this.#link;
     const inHand = new Set<string>();
     const reply = coalesce<{ to: string; id: string; value: unknown }>((all) => {
       for (const [to, some] of Map.groupBy(all, ({ to }) => to)) {
-        publish(
-          channels.process(to),
-          JSON.stringify({ type: 'replies', replies: some.map(({ id, value }) => [id, value]) }),
-        );
+        this.#tell(to, { type: 'replies', replies: some.map(({ id, value }) => [id, value]) });
       }
     });
-    const handle = async (to: string, { id, command, seen }: Request) => {
+    const handle = async (to: string, { id, command, seen }: AdmissionRequest) => {
       if (seen && !history.vouchesFor(seen) && !(await writer.write(['survived', seen])))
         return void inHand.delete(`${to} ${id}`);
       const value = await answer(command).catch((error) => {
@@ -111,20 +118,27 @@ export class AdmissionLine {
       inHand.delete(`${to} ${id}`);
       reply({ to, id, value });
     };
-    const worker = queues.workInternal<RequestJob>(
-      REQUEST_QUEUE,
-      async ({ data: { replyTo, requests } }) => {
-        const due = requests.filter(
-          ({ id, deadline = Infinity }) => deadline > fleet.now() && !inHand.has(`${replyTo} ${id}`),
-        );
-        for (const { id } of due) inHand.add(`${replyTo} ${id}`);
-        const { promise: slow, resolve } = Promise.withResolvers<void>();
-        const timer = setTimeout(resolve, SLOW_REQUEST_MS);
-        await Promise.race([Promise.all(due.map((request) => handle(replyTo, request))), slow]);
-        clearTimeout(timer);
-      },
-      { concurrency: JOBS_AT_ONCE },
-    );
-    return () => worker.close();
+    const working = new Set<Promise<unknown>>();
+    const work = async ({ job: { replyTo, requests } }: { job: RequestJob }) => {
+      const due = requests.filter(
+        ({ id, deadline = Infinity }) => deadline > fleet.now() && !inHand.has(`${replyTo} ${id}`),
+      );
+      for (const { id } of due) inHand.add(`${replyTo} ${id}`);
+      const { promise, resolve } = Promise.withResolvers();
+      const timer = setTimeout(resolve, SLOW_REQUEST_MS);
+      Promise.allSettled(due.map((request) => handle(replyTo, request))).then(resolve);
+      working.add(promise);
+      await promise;
+      working.delete(promise);
+      clearTimeout(timer);
+    };
+    const worker = queues.workInternal<RequestJob>(REQUEST_QUEUE, ({ data }) => work({ job: data }), JOBS_AT_ONCE);
+    signals.on('requests', work);
+    this.#isServing = true;
+    return async () => {
+      this.#isServing = false;
+      signals.off('requests', work);
+      await Promise.all([worker.close(), ...working]);
+    };
   }
 }

@@ -38,7 +38,7 @@ export interface ConsumerOptions {
   work(claim: Claim): Promise<void>;
 }
 
-/** Tells a service that its agenda has work. A lost or doubled ring does no harm, since every heartbeat looks too. */
+/** Tells a service that its agenda has work. A ring may be doubled, lost or refused, since every heartbeat looks too. */
 export function ring(queues: Queues, agenda: AgendaName): void {
   queues.internal(agenda).add('look', {}).catch(ignore);
 }
@@ -55,8 +55,6 @@ export class Consumer {
   #taking: Promise<void> | undefined;
   /** The agenda may have ready members. */
   #wanted = false;
-  /** It has looked on account of the ring that is being fetched. */
-  #lookedAhead = false;
   #stopping = false;
   #vacancy = Promise.withResolvers<void>();
 
@@ -64,7 +62,7 @@ export class Consumer {
     this.#link = link;
     this.#agenda = agenda;
     this.#options = options;
-    this.#bell = link.queues.workInternal(agenda, () => this.#answerBell(), { concurrency: 1, onWoken: this.#onWoken });
+    this.#bell = link.queues.workInternal(agenda, () => this.#answerBell(), 1);
     link.fleet.on('tick', this.#onTick).on('rejoined', this.#verifyClaims);
     link.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims);
   }
@@ -85,16 +83,14 @@ export class Consumer {
     return this.#options.slots - this.claims.size;
   }
 
-  /** A ring says nothing but "look", so the look need not wait for it, and shares its round trip. */
-  readonly #onWoken = (): void => {
-    this.#lookedAhead = true;
+  /** Takes from the agenda, if it has room to. */
+  offer(): boolean {
     this.#look();
-  };
+    return this.#free > 0 && !this.#stopping;
+  }
 
   async #answerBell(): Promise<void> {
-    if (!this.#lookedAhead) this.#look();
-    this.#lookedAhead = false;
-    if (this.#free > 0 && !this.#stopping) return;
+    if (this.offer()) return;
     // Pass the ring on, and hear no other until there is room.
     ring(this.#link.queues, this.#agenda);
     this.#vacancy = Promise.withResolvers();

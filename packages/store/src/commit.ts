@@ -1,4 +1,3 @@
-import type { AgendaName } from './keys.ts';
 import type { Guard, Write } from './writer.ts';
 
 /**
@@ -24,8 +23,6 @@ export class Commit {
   readonly guards: Guard[] = [];
   readonly conflicts: Conflict[] = [];
   readonly writes: Write[] = [];
-  /** An agenda that it gives work to. */
-  readies: AgendaName | undefined;
   readonly #merged = new Map<string, Write>();
   readonly #sums = new Map<string, Sum[]>();
 

@@ -1,9 +1,7 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Redis, type RedisOptions } from 'ioredis';
 import type { Logger } from 'pino';
 import { type Address, tlsFor } from './address.ts';
 import { clusterConnector, LOOKUP_RETRY_MS, LOOKUP_TIMEOUT_MS } from './cluster.ts';
-import { shareNextPacket, untilTaken } from './script.ts';
 
 const MAX_RECONNECT_DELAY_MS = 500;
 /** Longer than any blocking read, so only a link that has died in silence reaches it. */
@@ -13,8 +11,6 @@ const HANG_UP_MS = 500;
 
 /** What no waiting will cure: wrong credentials, a certificate that either side refuses, or the wrong kind of server. */
 const LASTING = /NOAUTH|WRONGPASS|NOPERM|certificate|cluster support disabled|unknown command|No such master/;
-
-type Command = (this: unknown, ...args: unknown[]) => Promise<unknown>;
 
 function routeTo(address: Address): RedisOptions {
   const { topology, endpoints, tls, sentinel } = address;
@@ -33,24 +29,6 @@ function routeTo(address: Address): RedisOptions {
   };
 }
 
-/** BullMQ's scripts carry accepted work, so like ours they run on a full Redis, and wait out a refusal that passes. */
-function adoptScriptsOfBullMq(redis: Redis, log: Logger | undefined): void {
-  const define = redis.defineCommand.bind(redis);
-  const commands = redis as unknown as Record<string, Command>;
-  redis.defineCommand = (name, definition) => {
-    define(name, { ...definition, lua: `#!lua flags=allow-oom\n${definition.lua}` });
-    const run = commands[name] as Command;
-    commands[name] = function (...args) {
-      // A pipeline or a transaction borrows the method to queue the script on itself.
-      if (this !== redis) return run.apply(this, args);
-      shareNextPacket(redis);
-      // A worker gets jobs from two scripts, by paths of unequal length. With a turn each, replies that arrive together
-      // still hand their jobs over in order.
-      return untilTaken(() => run.apply(redis, args), log).then((reply) => nextTurn(reply));
-    };
-  };
-}
-
 /** A connection to whichever server is the primary. */
 export function openConnection(address: Address, log?: Logger): Redis {
   const { username, password, db, family } = address;
@@ -66,7 +44,6 @@ export function openConnection(address: Address, log?: Logger): Redis {
     disconnectTimeout: HANG_UP_MS,
     protocol: 2,
   });
-  adoptScriptsOfBullMq(redis, log);
   let reported = false;
   // Not 0: BullMQ adds to this number, which would make it a limit.
   redis.setMaxListeners(Number.POSITIVE_INFINITY);
@@ -94,10 +71,10 @@ export function whenReady(redis: Redis): Promise<void> {
  * A process counts as alive while it is subscribed on the primary. A subscriber writes nothing, so by itself it would
  * stay on a demoted server for ever.
  */
-export function keepTogether(redis: Redis, subscriber: Redis): void {
-  const serverOf = ({ stream }: Redis) => `${stream.remoteAddress} ${stream.remotePort}`;
-  redis.on('ready', () => {
-    if (subscriber.status === 'ready' && serverOf(subscriber) !== serverOf(redis)) subscriber.disconnect(true);
+export function keepSubscriberOnPrimary(redis: Redis, subscriber: Redis, ownChannel: string): void {
+  redis.on('ready', async () => {
+    const [, listeners] = await redis.pubsub('NUMSUB', ownChannel).catch(() => []);
+    if (listeners === 0 && subscriber.status === 'ready') subscriber.disconnect(true);
   });
 }
 

@@ -30,7 +30,6 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       break;
     case 'schedule': {
       const { turn, lane } = effect;
-      commit.readies = 'run-executor';
       const { flow, woken = false, priority = 0 } = turn;
       commit.extend(['schedule', flow, woken, priority, lane?.id ?? false, lane?.limit ?? 0], turn.runId);
       break;

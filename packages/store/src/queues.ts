@@ -7,8 +7,7 @@ import type { Redis } from 'ioredis';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import { AGENDAS, globalKeys } from './keys.ts';
-import { promptBackend } from './prompt-backend.ts';
-import { WaryWorker } from './wary-worker.ts';
+import { workerBackend } from './queue-backend.ts';
 
 export type { Job };
 
@@ -87,13 +86,8 @@ export class Queues {
     return [this.#openPublic(SPAWN_QUEUE), ...[REQUEST_QUEUE, ...AGENDAS].map((name) => this.internal(name))];
   }
 
-  workInternal<Data>(
-    name: string,
-    processor: Processor<Data>,
-    { concurrency, onWoken }: { concurrency: number; onWoken?: () => void },
-  ): Worker<Data> {
-    const options = { ...this.#workerOptions, prefix: globalKeys.internalQueues, concurrency };
-    return this.#quiet(new Worker(name, processor, options, promptBackend(onWoken)));
+  workInternal<Data>(name: string, processor: Processor<Data>, concurrency: number): Worker<Data> {
+    return this.#work(name, processor, { prefix: globalKeys.internalQueues, concurrency });
   }
 
   /**
@@ -118,16 +112,19 @@ export class Queues {
       // Left unanswered, the job stalls and goes to another replica.
       return new Promise(() => {});
     };
-    const settings = { ...this.#workerOptions, ...RETAKEN, prefix: this.#publicPrefix, ...options };
-    const worker = this.#quiet(new WaryWorker(name, persist, settings));
+    const worker = this.#work(name, persist, { ...RETAKEN, prefix: this.#publicPrefix, ...options });
     return () => {
       stopped = true;
       return worker.close(true);
     };
   }
 
-  get #workerOptions(): WorkerOptions {
-    return { connection: this.#redis, skipVersionCheck: true, runRetryDelay: RETRY_DELAY_MS };
+  #work<Data>(name: string, processor: Processor<Data>, options: Partial<WorkerOptions>): Worker<Data> {
+    const isPublic = options.prefix === this.#publicPrefix;
+    const backend = workerBackend(this.#log, () => worker.closing !== undefined, { isPublic });
+    const settings = { connection: this.#redis, skipVersionCheck: true, runRetryDelay: RETRY_DELAY_MS, ...options };
+    const worker: Worker<Data> = new Worker(name, processor, settings, backend);
+    return this.#quiet(worker);
   }
 
   async close(): Promise<void> {

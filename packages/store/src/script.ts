@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '@brood/shared';
@@ -8,7 +7,7 @@ import { AGENDAS, PREFIX } from './keys.ts';
 
 /**
  * Refusals that come before a script has run, and that pass. The last two last while a cluster moves our slot.
- * ioredis answers NOSCRIPT itself, but only once, and a flush can overtake that; BullMQ would then fail a finished job.
+ * ioredis answers NOSCRIPT itself, but only once, and a flush can overtake that.
  */
 const PASSING = /^(NOSCRIPT|LOADING|BUSY|MISCONF|OOM|READONLY|NOREPLICAS|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|ASK )/;
 const RETRY_DELAY_MS = 250;
@@ -28,27 +27,14 @@ export async function untilTaken<Reply>(send: () => Promise<Reply>, log?: Logger
   }
 }
 
-/** Holds what is sent now until the end of this turn of the event loop, or one of our scripts. Redis syncs once a packet. */
-export function shareNextPacket({ stream }: Redis): void {
-  if (!stream || stream.writableCorked) return;
-  stream.cork();
-  setImmediate(() => stream.uncork());
-}
-
 /** A script made of these files, which is run until Redis takes it. */
 export function loadScript(redis: Redis, log: Logger, parts: string[]): Script {
-  const source = parts
+  const lua = parts
     .map((part) => readFileSync(new URL(`lua/${part}.lua`, import.meta.url), 'utf8'))
     .join('\n')
     .replace('$AGENDAS', `{ '${AGENDAS.join("', '")}' }`);
-  const sha = createHash('sha1').update(source).digest('hex');
-  const send = (args: (string | number)[]) => {
-    const reply = redis.call('evalsha', [sha, 1, PREFIX, ...args]).catch((error) => {
-      if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
-      return redis.call('eval', [source, 1, PREFIX, ...args]);
-    });
-    redis.stream.uncork();
-    return reply;
-  };
-  return (args) => untilTaken(() => send(args), log);
+  const name = `brood-${parts.join('-')}`;
+  redis.defineCommand(name, { numberOfKeys: 1, lua });
+  const send = (Reflect.get(redis, name) as (key: string, args: unknown[]) => Promise<unknown>).bind(redis);
+  return (args) => untilTaken(() => send(PREFIX, args), log);
 }

@@ -1,11 +1,26 @@
 import { EventEmitter } from 'node:events';
-import type { StreamedText, Throttle } from '@brood/shared';
+import type { Command, StreamedText, Throttle } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import { type AgendaName, channels } from './keys.ts';
+
+export interface AdmissionRequest {
+  id: string;
+  command: Command;
+  /** After this its asker has given up, so it must not take effect. */
+  deadline?: number;
+  /** What a turn had seen of Redis's history when it asked. If that is taken back, so is the call. */
+  seen?: string;
+}
+
+export interface RequestJob {
+  replyTo: string;
+  requests: AdmissionRequest[];
+}
 
 /** What a process is told on its own channel, or along with all the others. */
 export type Notice =
   | { type: 'revoked'; agenda: AgendaName; member: string; token: string }
+  | { type: 'requests'; job: RequestJob }
   | { type: 'replies'; replies: [id: string, reply: unknown][] }
   | { type: 'askText'; id: number; from: string; held: { runId: string; token: string }[] }
   | { type: 'text'; id: number; from: string; texts: [runId: string, streamed: StreamedText][] }
@@ -34,12 +49,13 @@ export class Signals extends EventEmitter<Notices> {
     });
   }
 
+  readonly receive = (message: string): void => {
+    const notice: Notice = JSON.parse(message);
+    (this as EventEmitter).emit(notice.type, notice);
+  };
+
   async start(processId: string): Promise<void> {
-    const dispatch = (message: string) => {
-      const notice: Notice = JSON.parse(message);
-      (this as EventEmitter).emit(notice.type, notice);
-    };
-    await Promise.all([this.listen(channels.process(processId), dispatch), this.listen(channels.broadcast, dispatch)]);
+    await Promise.all([channels.process(processId), channels.broadcast].map((name) => this.listen(name, this.receive)));
     // The ping is answered after the subscriptions have been made again.
     this.#subscriber.on('ready', () => this.#subscriber.ping().then(() => this.emit('gap'), ignore));
   }

@@ -18,7 +18,7 @@ import { Consumer, type ConsumerOptions, ring } from './agenda.ts';
 import { Archive } from './archive.ts';
 import { type Claim, ClaimLost } from './claim.ts';
 import { Commit, type Conflict } from './commit.ts';
-import { keepTogether, openConnection, whenReady } from './connection.ts';
+import { keepSubscriberOnPrimary, openConnection, whenReady } from './connection.ts';
 import { encodeEffect } from './encode-effects.ts';
 import { encodeRun, encodeSession } from './encode-records.ts';
 import { Events } from './events.ts';
@@ -86,6 +86,7 @@ export class Store {
   readonly #link: Link;
   readonly #recent = new Recent();
   readonly #connections: Redis[];
+  readonly #consumers = new Map<AgendaName, Consumer>();
 
   static readonly inspect = inspectServer;
 
@@ -95,7 +96,6 @@ export class Store {
     try {
       await Promise.all(connections.map(whenReady));
       await checkServer(connections[0], address);
-      keepTogether(...connections);
       const store = new Store(options, address, ...connections);
       await store.#link.signals.start(store.#link.processId);
       const marked = store.#link.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION), 'NX']);
@@ -120,7 +120,10 @@ export class Store {
       log.warn('Redis has lost its latest writes, as in a failover; work goes on from what it still has');
       signals.emit('gap');
     });
-    const writer = new Writer(redis, log, processId, history, (agenda) => ring(queues, agenda));
+    const writer = new Writer(redis, log, processId, history, (agenda) => {
+      // A service in this process needs no job to tell it (docs/performance.md has what that is worth).
+      if (!this.#consumers.get(agenda)?.offer()) ring(queues, agenda);
+    });
     const fleet = new Fleet({ redis, writer, signals, log, name, leaseMs: config.executor.leaseSeconds * 1000 });
     const publish = (channel: string, message: string) => void redis.publish(channel, message).catch(ignore);
     const link = {
@@ -136,6 +139,7 @@ export class Store {
     };
 
     this.#link = link;
+    keepSubscriberOnPrimary(redis, subscriber, channels.process(processId));
     // After lost writes, a version can be reached again with other content.
     signals.on('gap', () => this.#recent.clear());
     this.#connections = [redis, subscriber];
@@ -182,7 +186,7 @@ export class Store {
       change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
     if (claim?.agenda === 'run-executor' && !releases) commit.write('LLEN', treeKeys.inbox(claim.member));
 
-    const outcome = await this.#link.writer.commit<number>(commit.guards, commit.writes, commit.readies);
+    const outcome = await this.#link.writer.commit<number>(commit.guards, commit.writes);
     if (outcome.failed === undefined) {
       this.#recent.noteCommitted(change);
       if (claim && releases) claim.released = true;
@@ -227,6 +231,7 @@ export class Store {
   /** Joins the fleet as a replica of this service, and works through its agenda. */
   async consume(agenda: AgendaName, options: ConsumerOptions): Promise<Consumer> {
     const consumer = new Consumer(this.#link, agenda, options);
+    this.#consumers.set(agenda, consumer);
     if (agenda === 'run-executor') this.streamed.serve(consumer.claims);
     await this.fleet.serve(agenda, () => consumer.claims.size);
     return consumer;

@@ -23,8 +23,6 @@ interface BatchReply {
 const MAX_BATCH_CHARS = 2_000_000;
 /** With this many commits waiting, half go at once, so that Redis works on one part while this process works on another. */
 const PLENTY = 32;
-/** Redis reads 16 KB at a time. A ring ahead of more than that could be answered before its commit is applied. */
-const ONE_READ_CHARS = 14_000;
 
 /**
  * Group commit. A process has one batch of commits in flight, and those that come meanwhile form the next, so
@@ -38,8 +36,6 @@ export class Writer {
   readonly #waiting: (Pending<WriteOutcome<never>> & { json: string; isGuarded: boolean })[] = [];
   #batches = 0;
   #busy = false;
-  /** The agenda that has been rung ahead of the next batch. */
-  #rungAhead: AgendaName | undefined;
 
   /** `onReady` is told of each agenda that a batch has taken from empty to not. */
   constructor(redis: Redis, log: Logger, processId: string, history: History, onReady: (agenda: AgendaName) => void) {
@@ -49,16 +45,9 @@ export class Writer {
     this.#onReady = onReady;
   }
 
-  /**
-   * Applies all the writes if all the guards hold. The value is the last write's reply.
-   * When nothing else is going on, the agenda that it `readies` is rung in the same packet, which saves a disk sync.
-   */
-  commit<Value>(guards: Guard[], writes: Write[], readies?: AgendaName): Promise<WriteOutcome<Value>> {
+  /** Applies all the writes if all the guards hold. The value is the last write's reply. */
+  commit<Value>(guards: Guard[], writes: Write[]): Promise<WriteOutcome<Value>> {
     const json = JSON.stringify([guards, writes]);
-    if (readies && !this.#busy && json.length < ONE_READ_CHARS) {
-      this.#rungAhead = readies;
-      this.#onReady(readies);
-    }
     return new Promise((resolve, reject) => {
       this.#waiting.push({ json, isGuarded: guards.length > 0, resolve, reject });
       this.#sendSoon();
@@ -84,8 +73,6 @@ export class Writer {
   }
 
   async #send(): Promise<void> {
-    const rungAhead = this.#rungAhead;
-    this.#rungAhead = undefined;
     const most = Math.max(PLENTY, this.#waiting.length / 2);
     let chars = 0;
     const overflow = this.#waiting.findIndex(({ json }, index) => {
@@ -100,7 +87,7 @@ export class Writer {
       const { head, rolledBack, rung, outcomes }: BatchReply = JSON.parse(reply as string);
       if (rolledBack) this.#refuseWaiting();
       noteReply(head, rolledBack);
-      for (const agenda of Object.keys(rung)) if (agenda !== rungAhead) this.#onReady(agenda as AgendaName);
+      for (const agenda of Object.keys(rung)) this.#onReady(agenda as AgendaName);
       for (const [index, outcome] of outcomes.entries()) {
         if (outcome.error) batch[index]?.reject(new Error(`a commit failed in Redis: ${outcome.error}`));
         else batch[index]?.resolve(outcome);

@@ -26,7 +26,10 @@ function close(store: Store, id: string, { text, isError }: Answer): Promise<voi
 async function answerTo({ queues }: Store, awaiting: Job): Promise<Answer | undefined> {
   const [values, failures] = await Promise.all([
     // As text, since what a worker in another language calls JSON may not be: Python writes NaN.
-    queues.public(TOOL_RESULT_QUEUE).backend.getProcessedChildrenValues(awaiting.id ?? ''),
+    queues
+      .public(TOOL_RESULT_QUEUE)
+      .getBackend()
+      .getProcessedChildrenValues(awaiting.id ?? ''),
     awaiting.getIgnoredChildrenFailures(),
   ]);
   const [[value], [failure]] = [Object.values(values), Object.values(failures)];
