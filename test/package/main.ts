@@ -15,12 +15,20 @@ import { freePort } from '../support/redis.ts';
 const TOKEN = 'package-check-token-0123456789abcdef';
 /** Catches a hang. */
 const COMMAND_TIMEOUT_MS = 600_000;
-/** Each protocol, with where the mock serves it. */
-const APIS = {
-  'anthropic-messages': '/v1',
-  'openai-responses': '/v1',
-  'openai-completions': '/v1',
-  'google-generative-ai': '/v1beta',
+/** A provider for each SDK, with where the mock serves it. xAI's wants a field that the mock leaves out. */
+const PROVIDERS = {
+  anthropic: { path: '/v1' },
+  openai: { path: '/v1' },
+  google: { path: '/v1beta' },
+  local: { path: '/v1', api: 'openai-completions' },
+  openrouter: { path: '/v1' },
+  deepseek: { path: '/v1' },
+  mistral: { path: '/v1' },
+  groq: { path: '/v1' },
+  'amazon-bedrock': { path: '', region: 'us-east-1' },
+  'google-vertex': { path: '/v1/projects/mock/locations/global' },
+  azure: { path: '/v1' },
+  ollama: { path: '' },
 };
 
 const { git } = parseArgs({ options: { git: { type: 'boolean' } } }).values;
@@ -82,9 +90,12 @@ async function checkUp(node: string, modelUrl: string) {
   const home = await mkdtemp(join(folder, 'up-'));
   const models = [{ id: 'mock', contextWindow: 200_000, maxTokens: 4096 }];
   const providers = Object.fromEntries(
-    Object.entries(APIS).map(([api, path]) => [api, { api, baseUrl: modelUrl + path, apiKey: 'none', models }]),
+    Object.entries(PROVIDERS).map(([id, { path, ...settings }]) => [
+      id,
+      { ...settings, baseUrl: modelUrl + path, apiKey: 'none', models },
+    ]),
   );
-  const refs = Object.keys(APIS).map((api) => `${api}/mock`);
+  const refs = Object.keys(PROVIDERS).map((id) => `${id}/mock`);
   const config = join(home, 'brood.json5');
   await writeFile(
     config,
@@ -109,7 +120,7 @@ async function checkUp(node: string, modelUrl: string) {
     await Promise.all([get(script), get('/openapi.json')]);
     const answers = await run(node, ['consumer.js', url, TOKEN, ...refs]);
     assert.equal(answers, refs.map((ref) => `${ref}: Hello\n`).join(''));
-    assert.match(await get('/metrics'), /^brood_runs_ended_total\{status="done"\} 4$/m);
+    assert.match(await get('/metrics'), new RegExp(`^brood_runs_ended_total\\{status="done"\\} ${refs.length}$`, 'm'));
   } finally {
     up.kill();
     await exited;
