@@ -191,7 +191,7 @@ test('when everything has been archived or deleted, and forgotten, only the flee
   for (const call of lateCalls) call.reply('Too late');
 
   await expect.poll(() => allRuns(api)).toEqual([]);
-  const lasting = /^\{brood\}:(bull:.*|deletes|format|fleet|server|principals|tokens)$/;
+  const lasting = /^\{brood\}:(bull:.*|deletes|format|fleet|server|principals|tokens|model-settings)$/;
   const leftOver = async () => {
     const keys = (await redis.keys('{brood}:*')).filter((key) => !lasting.test(key));
     const lives = await Promise.all(keys.map((key) => redis.pttl(key)));

@@ -1,9 +1,9 @@
 // What has left Redis's memory, as files in the data folder.
 import { createHash, randomUUID } from 'node:crypto';
 import { constants } from 'node:fs';
-import { mkdir, open, readFile, rename, rm } from 'node:fs/promises';
+import { mkdir, open, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { Session } from '@brood/shared';
+import { ignoring, type Session } from '@brood/shared';
 
 async function syncFolder(path: string): Promise<void> {
   const folder = await open(path, 'r');
@@ -26,8 +26,14 @@ async function writeDurably(path: string, content: string | Buffer): Promise<voi
   }
 }
 
-const readIfThere = (path: string): Promise<string | undefined> =>
-  readFile(path, 'utf8').catch((error) => (error.code === 'ENOENT' ? undefined : Promise.reject(error)));
+const readIfThere = (path: string): Promise<string | undefined> => readFile(path, 'utf8').catch(ignoring('ENOENT'));
+
+/** A session's files, newest first. The last, beside the folder, is where format 1 put its only one. */
+async function versionsIn(folder: string): Promise<string[]> {
+  const names = (await readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+  const versions = names.filter((name) => name.endsWith('.json')).map((name) => Number.parseInt(name, 10));
+  return [...versions.sort((a, b) => b - a).map((version) => join(folder, `${version}.json`)), `${folder}.json`];
+}
 
 async function replaceDurably(path: string, text: string): Promise<void> {
   const draft = `${path}.${randomUUID()}`;
@@ -49,7 +55,7 @@ export class Archive {
 
   #sessionPath(key: string): string {
     const name = createHash('sha256').update(key).digest('hex');
-    return join(this.#folder, 'sessions', name.slice(0, 2), `${name}.json`);
+    return join(this.#folder, 'sessions', name.slice(0, 2), name);
   }
 
   /** A transcript only grows, so a late write of an earlier state repeats bytes that are there, and harms nothing. */
@@ -65,23 +71,27 @@ export class Archive {
     return rm(this.#transcriptPath(id), { force: true });
   }
 
-  putSession({ version: _, ...data }: Session): Promise<void> {
-    return replaceDurably(this.#sessionPath(data.key), JSON.stringify(data));
+  /** Each version has its own file, so a late write of an earlier one cannot take the place of a later. */
+  async putSession({ version, ...data }: Session): Promise<void> {
+    const folder = this.#sessionPath(data.key);
+    await replaceDurably(join(folder, `${version}.json`), JSON.stringify(data));
+    for (const path of (await versionsIn(folder)).slice(1)) await rm(path, { force: true });
   }
 
   /** At version 0, so that saving it puts it back in Redis. */
   async session(key: string): Promise<Session | undefined> {
-    const path = this.#sessionPath(key);
-    const json = await readIfThere(path);
-    if (json === undefined) return undefined;
+    const folder = this.#sessionPath(key);
+    const [latest = ''] = await versionsIn(folder);
+    const json = await readIfThere(latest);
+    if (json === undefined) return latest === `${folder}.json` ? undefined : this.session(key);
     const session: Session = { ...JSON.parse(json), version: 0 };
-    return session.updatedAt <= Number(await readIfThere(`${path}.deleted`)) ? undefined : session;
+    return session.updatedAt <= Number(await readIfThere(`${folder}.json.deleted`)) ? undefined : session;
   }
 
   /** Leaves a marker, so that no write still on its way can bring the session back as it was at `upTo` or before. */
   async burySession(key: string, upTo: number): Promise<void> {
-    const path = this.#sessionPath(key);
-    await replaceDurably(`${path}.deleted`, String(upTo));
-    await rm(path, { force: true });
+    const folder = this.#sessionPath(key);
+    await replaceDurably(`${folder}.json.deleted`, String(upTo));
+    for (const path of await versionsIn(folder)) await rm(path, { force: true });
   }
 }

@@ -20,7 +20,7 @@ function recordsOf(db: Database, read: Read) {
   async function archived(key) {
     const [deletesSeen, isDeleted] = await read(() => [db.deletes, db.sessions.has(remainsKey(key))]);
     const session = isDeleted ? undefined : await read(() => db.archive.sessions.get(key));
-    return session && { ...session, deletesSeen };
+    return session && { ...session, version: 0, deletesSeen };
   }
   return {
     async standing(id) {
@@ -107,7 +107,10 @@ export function readersOf(db: Database, read: Read) {
   const { sessions: files, buried } = db.archive;
   const archive = {
     putSession: (session) =>
-      read(() => session.updatedAt <= buried.get(session.key) || files.set(session.key, { ...session, version: 0 })),
+      read(() => {
+        if (session.updatedAt <= buried.get(session.key) || files.get(session.key)?.version > session.version) return;
+        files.set(session.key, session);
+      }),
     burySession: (key, upTo) => read(() => buried.set(key, upTo) && files.delete(key)),
     removeTranscript: (id) => read(() => db.archive.transcripts.delete(id)),
   };
