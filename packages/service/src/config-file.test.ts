@@ -32,9 +32,22 @@ test('reads a file with a byte order mark, CRLF and comments like a clean one', 
 });
 
 test('an error gives the file, the place and the cause', async () => {
-  await expect(load('{\r\n  a: 1\r\n  b: 2 }')).rejects.toThrow(`${file}:3:3: invalid character 'b'`);
+  await expect(load('{\r\n  a: 1\r\n  b: 2 }')).rejects.toThrow(`${file}:3:3: not valid JSON5: unexpected "b"`);
   await expect(load('{ executor: { slotz: 7 } }')).rejects.toThrow(/brood\.json5: .*slotz/s);
 });
+
+test.for([
+  ['{\n tools: { deny: ["exec"] },\n tools: {} }', '3:2: the key "tools" is given twice, first on line 2'],
+  ['{ tools: { deny: ["exec"], "d\\u0065ny": [] } }', '1:28: the key "deny" is given twice;'],
+])('a key that is given twice is refused: %j', ([text, message]) =>
+  expect(load(text)).rejects.toThrow(`${file}:${message}`),
+);
+
+test.for(['latin1', 'utf16le'])('a file in %s is refused by name', (encoding) =>
+  expect(load(Buffer.from(`${encoding === 'latin1' ? '' : '\uFEFF'}{} // café`, encoding))).rejects.toThrow(
+    `${file}: cannot read the configuration file: it is not UTF-8`,
+  ),
+);
 
 test("finds the secrets of a configuration, and every workspace's .env", async () => {
   const loaded = await load(`{ agents: { defaults: { workspace: 'a' }, entries: { other: { workspace: 'b' } } } }`);

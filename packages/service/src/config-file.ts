@@ -1,8 +1,8 @@
-import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { createReadStream, existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { type Config, ConfigError, resolveConfig } from '@brood/shared';
-import JSON5 from 'json5';
+import { type Config, ConfigError, messageOf, resolveConfig } from '@brood/shared';
+import { readText } from './read-text.ts';
+import { JsonError, parseStrictJson } from './strict-json.ts';
 
 const DEFAULT_FILE = 'brood.json5';
 
@@ -22,7 +22,7 @@ export async function loadConfig(
   const file = resolve(cwd, asked || DEFAULT_FILE);
   if (!asked && !existsSync(file)) return { config: resolveConfig({}, { env, baseDir: cwd }) };
 
-  const raw = parse(file, await read(file));
+  const raw = await read(file);
   try {
     return { config: resolveConfig(raw, { env, baseDir: dirname(file) }), file, found: !asked };
   } catch (error) {
@@ -31,21 +31,11 @@ export async function loadConfig(
   }
 }
 
-async function read(file: string): Promise<string> {
+async function read(file: string): Promise<unknown> {
   try {
-    return await readFile(file, 'utf8');
+    return parseStrictJson(await readText(createReadStream(file)), 'json5');
   } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    throw new Error(`${file}: cannot read the configuration file: ${code === 'ENOENT' ? 'no such file' : message}`);
-  }
-}
-
-/** JSON5 itself takes a byte order mark and CRLF as white space. */
-function parse(file: string, text: string): unknown {
-  try {
-    return JSON5.parse(text);
-  } catch (error) {
-    const { message, lineNumber, columnNumber } = error as SyntaxError & { lineNumber: number; columnNumber: number };
-    throw new Error(`${file}:${lineNumber}:${columnNumber}: ${message.replace(/^JSON5: | at \d+:\d+$/g, '')}`);
+    if (error instanceof JsonError) throw new Error(error.in(file));
+    throw new Error(`${file}: cannot read the configuration file: ${messageOf(error)}`);
   }
 }

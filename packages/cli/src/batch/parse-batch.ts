@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { SpawnRequest } from '@brood/client';
+import { JsonError, parseStrictJson } from '@brood/service/strict-json';
 import {
   isRecord,
   LIMITS,
@@ -54,7 +55,8 @@ export function parseBatch(text: string, batch: string, defaults: object): Entry
         request: { ...request, idempotencyKey: request.idempotencyKey ?? keyFor(request) },
       });
     } catch (error) {
-      problems.push(`line ${index + 1}: ${error instanceof SyntaxError ? 'not valid JSON: ' : ''}${messageOf(error)}`);
+      const column = error instanceof JsonError ? ` (column ${error.column})` : '';
+      problems.push(`line ${index + 1}: ${messageOf(error)}${column}`);
     }
   }
   if (problems.length > 0) throw new Error(problems.join('; '));
@@ -65,7 +67,7 @@ export function parseBatch(text: string, batch: string, defaults: object): Entry
 function parseLine(content: string, defaults: object): SpawnRequest {
   if (Buffer.byteLength(content) > LIMITS.requestBytes) throw new Error(`it is over ${LIMITS.requestBytes} bytes`);
   refuseOvergrownJson(content, 'it');
-  const fields: unknown = JSON.parse(content);
+  const fields = parseStrictJson(content);
   if (!isRecord(fields)) throw new Error('it must be an object, such as {"task": "…"}');
   const given = Object.entries(fields).filter(([, value]) => value !== null);
   const { parsed } = readArguments(lineSchema, { ...defaults, ...Object.fromEntries(given) });

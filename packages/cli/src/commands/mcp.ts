@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
+import { StdioServerTransport } from '@modelcontextprotocol/server/stdio';
 import { type ClientFlags, findBrood, locateBrood } from '../connect.ts';
 import { startInBackground } from '../mcp/background.ts';
 import { relay } from '../mcp/relay.ts';

@@ -50,9 +50,10 @@ async function spawnFields(flags: Flags): Promise<Omit<SpawnRequest, 'task'>> {
 
 async function readSchema(file: string): Promise<Record<string, unknown>> {
   const text = await readInput(file);
+  const { JsonError, parseStrictJson } = await import('@brood/service/strict-json');
   try {
-    return JSON.parse(text);
+    return parseStrictJson(text) as Record<string, unknown>;
   } catch (error) {
-    throw new Error(`${nameOf(file)} is not valid JSON: ${(error as Error).message}`);
+    throw error instanceof JsonError ? new Error(error.in(nameOf(file))) : error;
   }
 }

@@ -1,15 +1,17 @@
 // Passes a client's requests to the gateway's /mcp, and repeats one that a restart of Brood cut short.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
 import {
-  CancelledNotificationSchema,
-  ErrorCode,
+  isJSONRPCErrorResponse,
   isJSONRPCRequest,
+  isSpecType,
   type JSONRPCMessage,
   type JSONRPCRequest,
+  PROTOCOL_VERSION_META_KEY,
+  ProtocolErrorCode,
   type RequestId,
-} from '@modelcontextprotocol/sdk/types.js';
+  type Transport,
+} from '@modelcontextprotocol/server';
 import { EventSourceParserStream } from 'eventsource-parser/stream';
 import type { Address } from '../connect.ts';
 
@@ -29,6 +31,20 @@ interface Upstream {
 /** A failure that asking again may mend. */
 class Outage extends Error {}
 
+/** From 2026-07-28 on, a request names its revision, and over HTTP repeats parts of itself in headers. */
+function revisionHeaders({ method, params }: JSONRPCRequest): Record<string, string> {
+  const revision = params?._meta?.[PROTOCOL_VERSION_META_KEY];
+  if (typeof revision !== 'string') return {};
+  const name = params?.name ?? params?.uri;
+  const encoded = (text: string) =>
+    /^[\w.-]+$/.test(text) ? text : `=?base64?${Buffer.from(text).toString('base64')}?=`;
+  return {
+    'mcp-protocol-version': encodeURI(revision),
+    'mcp-method': encodeURI(method),
+    ...(typeof name === 'string' && { 'mcp-name': encoded(name) }),
+  };
+}
+
 async function* post(
   { url, token }: Address,
   project: string | undefined,
@@ -42,14 +58,18 @@ async function* post(
     authorization: `Bearer ${token}`,
     accept: 'application/json, text/event-stream',
     'content-type': 'application/json',
+    ...revisionHeaders(request),
     ...(key && { 'idempotency-key': key }),
   };
   const init = { method: 'POST', headers, body: JSON.stringify(request), signal };
   const response = await fetch(`${url.replace(/\/+$/, '')}/mcp${query}`, init).catch(() =>
     Promise.reject(unreachable()),
   );
-  if (!response.ok || !response.body) {
-    const message = `Brood answered ${response.status}: ${await response.text().catch(() => '')}`;
+  if (!response.body || !response.headers.get('content-type')?.startsWith('text/event-stream')) {
+    const body: unknown = await response.json().catch(() => undefined);
+    // Such as the list of revisions that Brood speaks, from which the client chooses another.
+    if (isJSONRPCErrorResponse(body) && body.id === request.id) return yield body;
+    const message = `Brood answered ${response.status}: ${JSON.stringify(body) ?? response.statusText}`;
     throw PASSING_STATUSES.includes(response.status) ? new Outage(message) : new Error(message);
   }
   const events = response.body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
@@ -71,7 +91,8 @@ async function answer(client: Transport, upstream: Upstream, request: JSONRPCReq
         if (!('method' in message)) return await client.send(message);
         downSince = undefined;
         // Progress must only grow, and each attempt counts from one.
-        await client.send({ ...message, params: { ...message.params, progress: ++progress } });
+        const counted = message.method === 'notifications/progress' && { progress: ++progress };
+        await client.send({ ...message, params: { ...message.params, ...counted } });
       }
       throw new Outage('Brood stopped before it answered');
     } catch (error) {
@@ -86,8 +107,7 @@ export function relay(client: Transport, upstream: Upstream): Promise<void> {
   client.onerror = ({ message }) => console.error(`brood: unreadable message from the client: ${message}`);
   client.onmessage = async (message) => {
     // The gateway keeps no state, so no other notification is of use to it.
-    const cancelled = CancelledNotificationSchema.safeParse(message).data;
-    if (cancelled) inHand.get(cancelled.params.requestId)?.abort();
+    if (isSpecType.CancelledNotification(message)) inHand.get(message.params.requestId)?.abort();
     if (!isJSONRPCRequest(message)) return;
     const { id, method } = message;
     if (method === 'ping') return client.send({ jsonrpc: '2.0', id, result: {} });
@@ -97,7 +117,7 @@ export function relay(client: Transport, upstream: Upstream): Promise<void> {
     try {
       await answer(client, upstream, message, call.signal);
     } catch (cause) {
-      const error = { code: ErrorCode.InternalError, message: (cause as Error).message };
+      const error = { code: ProtocolErrorCode.InternalError, message: (cause as Error).message };
       if (!call.signal.aborted) await client.send({ jsonrpc: '2.0', id, error });
     } finally {
       inHand.delete(id);

@@ -1,6 +1,6 @@
 // The session tools, worded for a client that cannot be woken and so has to ask for results.
 import { type ClientSession, plainSchema, SESSION_TOOLS, type SessionToolName } from '@brood/shared';
-import type { Tool } from '@modelcontextprotocol/sdk/types.js';
+import type { Tool } from '@modelcontextprotocol/server';
 
 export const INSTRUCTIONS = `Brood runs sub-agents in parallel. They are durable: they go on if you disconnect.
 Start each with sessions_spawn, giving the whole task, as it sees nothing of this conversation. Start all that are independent before you wait.
@@ -59,7 +59,7 @@ export function toolsFor({ tools, hidden }: ClientSession): Tool[] {
     const { description = tool.description, parameters = {}, useless = [], readOnly }: Wording = OFFERED[name];
     const inputSchema = plainSchema(tool.parameters, [...(hidden[name] ?? []), ...useless]) as Tool['inputSchema'];
     for (const [parameter, schema] of Object.entries(inputSchema.properties ?? {})) {
-      if (parameter in parameters) Object.assign(schema, { description: parameters[parameter] });
+      if (parameter in parameters) Object.assign(schema as object, { description: parameters[parameter] });
     }
     return { name, description, inputSchema, annotations: { readOnlyHint: readOnly ?? false } };
   });

@@ -1,24 +1,21 @@
-// MCP over streamable HTTP. Each request gets a server of its own, so any gateway can take the next.
+// MCP over streamable HTTP, in the 2026-07-28 revision and those before it. Each request gets a server of its own, so
+// any gateway can take the next.
 
 import { randomUUID } from 'node:crypto';
 import { type ClientSession, parseOrRefuse, Refused } from '@brood/shared';
-import { Server } from '@modelcontextprotocol/sdk/server/index.js';
-import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
-import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
+import { toNodeHandler } from '@modelcontextprotocol/node';
 import {
   type CallToolRequest,
-  CallToolRequestSchema,
   type CallToolResult,
-  CancelledNotificationSchema,
-  ErrorCode,
+  createMcpHandler,
   isInitializeRequest,
-  ListToolsRequestSchema,
-  McpError,
+  ProtocolError,
+  ProtocolErrorCode,
   type RequestId,
-  type ServerNotification,
-  type ServerRequest,
-} from '@modelcontextprotocol/sdk/types.js';
-import { AjvJsonSchemaValidator } from '@modelcontextprotocol/sdk/validation/ajv';
+  Server,
+  type ServerContext,
+} from '@modelcontextprotocol/server';
+import { AjvJsonSchemaValidator } from '@modelcontextprotocol/server/validators/ajv';
 import manifest from '../../package.json' with { type: 'json' };
 import { askAdmission } from '../admission.ts';
 import type { Exchange } from '../route.ts';
@@ -31,7 +28,7 @@ const SESSION_HEADER = 'mcp-session-id';
 /** Longer than the gateway goes on asking admission. */
 const OPENING_KEPT_MS = 60_000;
 
-/** The servers of the calls in hand. A cancellation is a request of its own, and finds its call here. */
+/** The servers of the calls in hand. Before 2026-07-28 a cancellation is a request of its own, and finds its call here. */
 const calls = new Map<string, Server>();
 
 /** Each server would otherwise build one, which takes longer than the rest of its request. */
@@ -43,15 +40,16 @@ async function callTool(
   exchange: Exchange,
   openSession: () => Promise<ClientSession>,
   { name, arguments: args = {}, _meta: { progressToken } = {} }: CallToolRequest['params'],
-  { sendNotification }: RequestHandlerExtra<ServerRequest, ServerNotification>,
+  { mcpReq }: ServerContext,
 ): Promise<CallToolResult> {
-  if (!isOffered(name)) throw new McpError(ErrorCode.InvalidParams, `There is no tool ${JSON.stringify(name)}.`);
+  if (!isOffered(name))
+    throw new ProtocolError(ProtocolErrorCode.InvalidParams, `There is no tool ${JSON.stringify(name)}.`);
   let progress = 0;
   let stopReporting: (() => void) | undefined;
   function onWait(runIds: string[]) {
     if (progressToken === undefined) return;
     stopReporting ??= reportProgress(exchange.store, runIds, (message) =>
-      sendNotification({ method: 'notifications/progress', params: { progressToken, progress: ++progress, message } }),
+      mcpReq.notify({ method: 'notifications/progress', params: { progressToken, progress: ++progress, message } }),
     );
   }
   try {
@@ -60,7 +58,7 @@ async function callTool(
   } catch (error) {
     if (error instanceof Refused) return { ...asText(error.refusal), isError: true };
     exchange.log.error({ err: error }, 'an MCP call failed');
-    throw new McpError(ErrorCode.InternalError, "The call failed inside Brood. See the gateway's log.");
+    throw new ProtocolError(ProtocolErrorCode.InternalError, "The call failed inside Brood. See the gateway's log.");
   } finally {
     stopReporting?.();
   }
@@ -82,19 +80,19 @@ export async function serveMcp(exchange: Exchange): Promise<undefined> {
     { name: 'brood', version: manifest.version },
     { capabilities: { tools: {} }, instructions: INSTRUCTIONS, jsonSchemaValidator },
   );
-  server.setRequestHandler(ListToolsRequestSchema, async () => ({ tools: toolsFor(await openSession()) }));
-  server.setRequestHandler(CallToolRequestSchema, ({ params }, extra) => {
-    const name = nameOf(extra.requestId);
+  server.setRequestHandler('tools/list', async () => ({ tools: toolsFor(await openSession()) }));
+  server.setRequestHandler('tools/call', ({ params }, context) => {
+    const name = nameOf(context.mcpReq.id);
     calls.set(name, server);
-    const signal = AbortSignal.any([exchange.signal, extra.signal]);
-    return callTool({ ...exchange, signal }, openSession, params, extra).finally(() => calls.delete(name));
+    const signal = AbortSignal.any([exchange.signal, context.mcpReq.signal]);
+    return callTool({ ...exchange, signal }, openSession, params, context).finally(() => calls.delete(name));
   });
-  server.setNotificationHandler(CancelledNotificationSchema, ({ params }) =>
+  server.setNotificationHandler('notifications/cancelled', ({ params }) =>
     calls.get(nameOf(params.requestId))?.close(),
   );
   response.on('close', () => server.close());
 
-  const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
-  await server.connect(transport);
-  await transport.handleRequest(request, response, request.body ?? null);
+  // Always a stream, whose keep-alive comments hold a long wait open through proxies.
+  const handler = createMcpHandler(() => server, { responseMode: 'sse' });
+  await toNodeHandler(handler)(request, response, request.body ?? null);
 }

@@ -1,13 +1,13 @@
 import { abridge, type McpServerSettings, messageOf, withoutSettings } from '@brood/shared';
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StreamableHTTPError } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import {
   type CallToolResult,
-  CallToolResultSchema,
-  ErrorCode,
-  McpError,
-  ToolListChangedNotificationSchema,
-} from '@modelcontextprotocol/sdk/types.js';
+  Client,
+  ProtocolError,
+  SdkError,
+  SdkErrorCode,
+  SdkHttpError,
+  type Tool,
+} from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import manifest from '../../package.json' with { type: 'json' };
 import { type Link, linkTo } from './links.ts';
@@ -26,30 +26,49 @@ const pageSchema = z.object({ tools: z.array(z.unknown()), nextCursor: z.string(
 /** The server has forgotten our session, as after a restart, and did not act on the request. */
 export class SessionExpired extends Error {}
 
-const hasCode = (error: unknown, code: ErrorCode) => error instanceof McpError && error.code === code;
+const isTimeout = (error: unknown) => error instanceof SdkError && error.code === SdkErrorCode.RequestTimeout;
+
+/** `legacy` is the `initialize` handshake. `auto` asks for 2026-07-28 with `server/discover`, and falls back to that. */
+type Greeting = 'legacy' | 'auto';
 
 /** One session with a server, from its greeting until it is lost. Errors are worded to follow the server's name. */
 export class Connection {
   readonly #settings: McpServerSettings;
-  readonly #client = new Client({ name: 'brood', version: manifest.version });
-  readonly #link: Link;
+  readonly #baseDir: string;
+  readonly #onToolsChanged: () => void;
   readonly #ready: Promise<void>;
+  #client!: Client;
+  #link!: Link;
   #greeted = false;
+  #subscribed = false;
   #loss: { reason: string; ended: Promise<void> } | undefined;
   #checking: Promise<void> | undefined;
 
   constructor(settings: McpServerSettings, baseDir: string, onToolsChanged: () => void) {
     this.#settings = settings;
-    this.#link = linkTo(settings, baseDir, (reason) => this.#lose(reason));
-    this.#client.setNotificationHandler(ToolListChangedNotificationSchema, onToolsChanged);
+    this.#baseDir = baseDir;
+    this.#onToolsChanged = onToolsChanged;
+    // Some older commands exit or fall silent at any request before `initialize`, so a command gets that one first.
+    const [first, second]: [Greeting, Greeting] = settings.url === undefined ? ['legacy', 'auto'] : ['auto', 'legacy'];
+    this.#ready = this.#greet(first)
+      .catch((error) => (this.lost || isTimeout(error) ? Promise.reject(error) : this.#greet(second)))
+      .catch((error) => this.#lose(reasonOf(error, START_TIMEOUT_MS)));
+  }
+
+  async #greet(mode: Greeting): Promise<void> {
+    void this.#link?.transport.close();
+    const link = linkTo(this.#settings, this.#baseDir, (reason) => link === this.#link && this.#lose(reason));
+    this.#link = link;
+    this.#client = new Client({ name: 'brood', version: manifest.version }, { versionNegotiation: { mode } });
+    this.#client.setNotificationHandler('notifications/tools/list_changed', this.#onToolsChanged);
     // A broken HTTP stream fails no request by itself: the call would wait out its time.
     this.#client.onerror = () => void this.#check();
-    this.#ready = this.#client.connect(this.#link.transport, { timeout: START_TIMEOUT_MS }).then(
-      () => {
-        this.#greeted = true;
-      },
-      (error) => this.#lose(reasonOf(error, START_TIMEOUT_MS)),
-    );
+    await this.#client.connect(link.transport, { timeout: START_TIMEOUT_MS });
+    this.#greeted = true;
+  }
+
+  get #isModern(): boolean {
+    return this.#client.getProtocolEra() === 'modern';
   }
 
   get lost(): boolean {
@@ -59,6 +78,7 @@ export class Connection {
   async listTools(): Promise<unknown[]> {
     await this.#ready;
     if (!this.lost && !this.#client.getServerCapabilities()?.tools) return [];
+    await this.#subscribe();
     const tools: unknown[] = [];
     let cursor: string | undefined;
     for (let pages = 0; pages < MAX_TOOLS; pages++) {
@@ -73,14 +93,28 @@ export class Connection {
     throw new Error(`lists more than ${MAX_TOOLS} tools, or pages of them.`);
   }
 
-  callTool(name: string, args: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
-    const request = { method: 'tools/call', params: { name, arguments: args } };
-    return this.#ask((options) => this.#client.request(request, CallToolResultSchema, options), signal);
+  /** From 2026-07-28 on, the tool's schema may name arguments that must be repeated in HTTP headers. */
+  callTool(toolDefinition: Tool, args: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
+    const params = { name: toolDefinition.name, arguments: args };
+    return this.#ask((options) => this.#client.callTool(params, { ...options, toolDefinition }), signal);
   }
 
   async close(): Promise<void> {
     this.#lose('is closed');
     await this.#loss?.ended;
+  }
+
+  /** From 2026-07-28 on, a server announces changes only to those who ask. Failing that, the list is read again later. */
+  async #subscribe(): Promise<void> {
+    if (this.#subscribed || !this.#isModern || !this.#client.getServerCapabilities()?.tools?.listChanged) return;
+    const subscription = await this.#client
+      .listen({ toolsListChanged: true }, { timeout: PING_TIMEOUT_MS })
+      .catch(() => undefined);
+    this.#subscribed = subscription !== undefined;
+    void subscription?.closed.then(() => {
+      this.#subscribed = false;
+      if (!this.lost) this.#onToolsChanged();
+    });
   }
 
   async #ask<T>(send: (options: { timeout: number; signal: AbortSignal }) => Promise<T>, signal?: AbortSignal) {
@@ -99,12 +133,12 @@ export class Connection {
     } catch (error) {
       signal?.throwIfAborted();
       const reason = this.#loss?.reason ?? reasonOf(error, timeout);
-      if (!(error instanceof McpError) || hasCode(error, ErrorCode.RequestTimeout)) await this.#check();
+      if (!(error instanceof ProtocolError)) await this.#check();
       await this.#loss?.ended;
       const redact = (text: string) => withoutSettings(text, this.#settings);
       const message = `${abridge(redact(reason), MAX_REASON_CHARS)}.${this.lost ? this.#link.lastWords(redact) : ''}`;
       // The protocol says 404. Servers that follow the SDK's examples say 400.
-      const turnedAway = error instanceof StreamableHTTPError && (error.code === 404 || error.code === 400);
+      const turnedAway = error instanceof SdkHttpError && (error.status === 404 || error.status === 400);
       throw turnedAway && this.lost ? new SessionExpired(message) : new Error(message);
     } finally {
       signal?.removeEventListener('abort', abort);
@@ -114,11 +148,10 @@ export class Connection {
   /** Gives the connection up unless the server still answers. Other turns' calls share it, so one slow tool must not. */
   async #check(): Promise<void> {
     if (!this.#greeted || this.lost) return;
-    this.#checking ??= this.#client
-      .ping({ timeout: PING_TIMEOUT_MS })
+    // 2026-07-28 has no ping.
+    this.#checking ??= this.#client[this.#isModern ? 'discover' : 'ping']({ timeout: PING_TIMEOUT_MS })
       .catch((error) => {
-        const answered = error instanceof McpError && !hasCode(error, ErrorCode.RequestTimeout);
-        if (!answered) this.#lose(reasonOf(error, PING_TIMEOUT_MS));
+        if (!(error instanceof ProtocolError)) this.#lose(reasonOf(error, PING_TIMEOUT_MS));
       })
       .then(() => {
         this.#checking = undefined;
@@ -132,10 +165,11 @@ export class Connection {
 }
 
 function reasonOf(error: unknown, timeoutMs: number): string {
-  if (hasCode(error, ErrorCode.RequestTimeout)) return `did not answer within ${timeoutMs / 1000} seconds`;
-  if (error instanceof McpError) return `reported an error: ${error.message}`;
-  if (error instanceof StreamableHTTPError) return `answered with HTTP status ${error.code}: ${error.message}`;
-  if (error instanceof z.core.$ZodError) return `sent an answer that is not MCP: ${z.prettifyError(error)}`;
+  if (isTimeout(error)) return `did not answer within ${timeoutMs / 1000} seconds`;
+  if (error instanceof ProtocolError) return `reported an error: ${error.message}`;
+  if (error instanceof SdkHttpError) return `answered with HTTP status ${error.status}: ${error.message}`;
+  if (error instanceof SdkError && error.code === SdkErrorCode.InvalidResult)
+    return `sent an answer that is not MCP: ${error.message}`;
   // All that fetch says itself is "fetch failed".
   if (error instanceof TypeError && error.cause) return `cannot be reached: ${messageOf(error.cause)}`;
   return `failed: ${messageOf(error)}`;

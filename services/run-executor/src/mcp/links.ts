@@ -3,9 +3,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { RpcProcess } from '@brood/machines';
 import { outboundDispatcher } from '@brood/service/outbound';
 import { type McpServerSettings, messageOf } from '@brood/shared';
-import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
-import type { FetchLike, Transport } from '@modelcontextprotocol/sdk/shared/transport.js';
-import type { JSONRPCMessage } from '@modelcontextprotocol/sdk/types.js';
+import {
+  type FetchLike,
+  type JSONRPCMessage,
+  StreamableHTTPClientTransport,
+  type Transport,
+} from '@modelcontextprotocol/client';
 import { fetch, type RequestInit } from 'undici';
 
 /** As much as one message from a command may hold. */

@@ -1,12 +1,13 @@
 import { MAX_OUTPUT_CHARS } from '@brood/machines';
 import { cut } from '@brood/shared';
-import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/sdk/types.js';
+import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
 
 /** What the model reads of a result. It is cut after `redact`, so that no secret is halved. */
 export function textOf({ content, structuredContent }: CallToolResult, redact: (text: string) => string): string {
   const parts = content.map(describe);
   // A server is meant to repeat structured content as text, but need not.
-  if (structuredContent && !content.some(({ type }) => type === 'text')) parts.push(JSON.stringify(structuredContent));
+  if (structuredContent !== undefined && !content.some(({ type }) => type === 'text'))
+    parts.push(JSON.stringify(structuredContent));
   const text = redact(parts.join('\n')).toWellFormed() || '(no output)';
   const kept = cut(text, MAX_OUTPUT_CHARS);
   return kept === text ? text : `${kept}\n[${text.length - kept.length} characters cut. Ask for less at a time.]`;

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type McpServerSettings, messageOf, withoutCredentials } from '@brood/shared';
+import type { Tool } from '@modelcontextprotocol/client';
 import { Connection, SessionExpired } from './connection.ts';
 import { textOf } from './result.ts';
 import { type McpResult, type McpTool, toolsOf } from './tool.ts';
@@ -79,9 +80,9 @@ export class Server {
     }
   }
 
-  async #call(name: string, args: Record<string, unknown>, signal: AbortSignal): Promise<McpResult> {
+  async #call(tool: Tool, args: Record<string, unknown>, signal: AbortSignal): Promise<McpResult> {
     signal.throwIfAborted();
-    const attempt = () => this.#connect().callTool(name, args, signal);
+    const attempt = () => this.#connect().callTool(tool, args, signal);
     try {
       // Only a call that the server turned away is sent again: any other may have had its effect.
       const result = await attempt().catch((error) =>

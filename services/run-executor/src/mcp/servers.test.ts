@@ -5,10 +5,13 @@ import { createServer } from 'node:http';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { mcpServersSchema } from '@brood/shared';
+import { toNodeHandler } from '@modelcontextprotocol/node';
 import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
+import { createMcpHandler } from '@modelcontextprotocol/server';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { processesWith } from '../acp/testing/index.ts';
 import { McpServers } from './index.ts';
+import { currentServer, newState } from './testing/current-server.ts';
 import { testServer } from './testing/server.ts';
 
 const SECRET = 'a-key-that-the-test-made-up';
@@ -184,6 +187,58 @@ describe('an HTTP server', () => {
     expect(await state()).toMatchObject({ calls: 1 });
     await servers.close();
     expect(sessions.size).toBe(0);
+  });
+});
+
+describe('the 2026-07-28 revision', () => {
+  async function currentHttp(legacy = 'reject') {
+    const state = newState();
+    const handler = createMcpHandler(() => currentServer(state, () => handler.notify.toolsChanged()), { legacy });
+    const server = createServer(toNodeHandler(handler));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => server.close().closeAllConnections());
+    return { server, settings: { url: `http://127.0.0.1:${server.address().port}/mcp` } };
+  }
+  const add = (call, name, properties = {}) =>
+    call('s__add', { tools: [{ name, inputSchema: { type: 'object', properties } }] });
+
+  test.for([
+    ['a command', () => stdio({ args: [join(import.meta.dirname, 'testing/current-server.ts')] })],
+    ['an HTTP server', async () => (await currentHttp()).settings],
+    ['an HTTP server that also speaks the older ones', async () => (await currentHttp('stateless')).settings],
+  ])('is spoken to %s, with changes and cancellation', async ([, settingsFor]) => {
+    const { call, state, find, problems } = open({ s: await settingsFor() });
+    expect(await state()).toMatchObject({ revision: '2026-07-28' });
+
+    await add(call, 'new');
+    await expect.poll(() => find('s__new')).toBeDefined();
+
+    const controller = new AbortController();
+    const waiting = call('s__wait', {}, controller.signal);
+    await expect.poll(state).toMatchObject({ waiting: 1 });
+    controller.abort();
+    await expect(waiting).rejects.toBe(controller.signal.reason);
+    await expect.poll(state).toMatchObject({ cancelled: 1 });
+    expect(problems).toEqual([]);
+  });
+
+  test('repeats an argument in the header that its schema names', async () => {
+    const { call, find } = open({ s: (await currentHttp()).settings });
+    await add(call, 'query', { region: { type: 'string', 'x-mcp-header': 'Region' } });
+    await expect.poll(() => find('s__query')).toBeDefined();
+    expect(await call('s__query', { region: 'north' })).toEqual({ text: '"north"', isError: false });
+  });
+
+  test('fails a call whose stream breaks, and goes on hearing of changes', async () => {
+    const { server, settings } = await currentHttp();
+    const { call, state, find } = open({ s: { ...settings, timeoutSeconds: 600 } });
+    const waiting = call('s__wait');
+    await expect.poll(state).toMatchObject({ waiting: 1 });
+    server.closeAllConnections();
+    expect(await waiting).toMatchObject({ isError: true });
+    await expect.poll(state).toMatchObject({ cancelled: 1 });
+    await add(call, 'new');
+    await expect.poll(() => find('s__new')).toBeDefined();
   });
 });
 

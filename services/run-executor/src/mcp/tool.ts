@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { abridge, isRecord, messageOf, own } from '@brood/shared';
+import type { Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Schema } from '../tools/flatten.ts';
 import { portableSchema } from './parameters.ts';
@@ -36,7 +37,7 @@ const listingSchema = z.object({
   execution: z.object({ taskSupport: z.string().nullish() }).nullish(),
 });
 
-type Call = (name: string, args: Record<string, unknown>, signal: AbortSignal) => Promise<McpResult>;
+type Call = (tool: Tool, args: Record<string, unknown>, signal: AbortSignal) => Promise<McpResult>;
 
 /** Leaves out a tool that a provider would refuse, since it would refuse every request that offered it. */
 export function toolsOf(server: string, listed: unknown[], call: Call): { tools: McpTool[]; problems: string[] } {
@@ -69,7 +70,7 @@ function toolOf(server: string, listing: unknown, call: Call): McpTool {
     async call(args, signal) {
       if (!isRecord(args)) return { text: 'The arguments must be a JSON object.', isError: true };
       const entries = Object.entries(args).map(([key, value]) => [own(originalNames, key) ?? key, value]);
-      return call(name, Object.fromEntries(entries), signal);
+      return call({ name, inputSchema: { ...inputSchema, type: 'object' } }, Object.fromEntries(entries), signal);
     },
   };
 }
