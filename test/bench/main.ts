@@ -1,5 +1,16 @@
 // `npm run bench [-- NAME ARGUMENTS…]`. Each benchmark prints its figures as JSON lines; docs/performance.md reads them.
-const BENCHMARKS = ['compare', 'scale', 'breadth', 'contract', 'lists', 'worktrees', 'remote', 'growth', 'providers'];
+const BENCHMARKS = [
+  'compare',
+  'scale',
+  'breadth',
+  'contract',
+  'lists',
+  'worktrees',
+  'remote',
+  'growth',
+  'memory',
+  'providers',
+];
 
 const [name = 'compare'] = process.argv.splice(2, 1);
 if (BENCHMARKS.includes(name)) {

@@ -1,7 +1,11 @@
 // Memory is bounded in bytes. `npm run bench -- memory` has the same cases at full size.
+import { request } from 'node:http';
 import { expect, test } from 'vitest';
+import { apiAt } from '../support/api.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
-import { startWorld } from '../support/world.ts';
+import { prepareWorld, startWorld } from '../support/world.ts';
+
+const SMALL_HEAP = { env: { NODE_OPTIONS: '--max-old-space-size=512' } };
 
 const long = (name, chars = 300_000) => `${name} ${'x'.repeat(chars)} end of ${name}`;
 
@@ -51,4 +55,45 @@ test('the retry of a run that never started has its whole long task', async () =
   first.reply('Done.');
 
   expect((await model.next()).said.at(-1).endsWith(message)).toBe(true);
+});
+
+test('a stream that is not read holds about one event and misses none, and a history comes in pages of bytes', async () => {
+  const { api, model } = await startWorld();
+  model.on('', (call) => call.reply('Done.'));
+  const { sessionKey } = await api.ok('POST', '/v1/sessions', {});
+  const stalled = await api.events(sessionKey);
+  const messages = Array.from({ length: 8 }, (_, place) => long(`Message ${place}`, 1_500_000));
+  // Too long for the model, so each run fails as soon as its message is in the transcript.
+  for (const message of messages) await api.ended((await api.send(sessionKey, message)).runId);
+
+  expect((await api.metrics()).brood_http_unsent_bytes).toBeLessThan(2_000_000);
+  await stalled.until(({ message }) => message?.text === messages.at(-1));
+  const textsOf = (list) => list.filter((message) => message?.kind === 'message').map(({ text }) => text.slice(-9));
+  const expected = messages.map((text) => text.slice(-9));
+  expect(textsOf(stalled.seen.map(({ message }) => message))).toEqual(expected);
+  stalled.close();
+
+  const history = (query = '') => api.ok('GET', `/v1/sessions/${sessionKey}/history${query}`);
+  const last = await history();
+  expect(textsOf(last.messages)).toEqual(expected.slice(-3));
+  expect(textsOf((await history(`?before=${last.nextBefore}`)).messages)).toEqual(expected.slice(-6, -3));
+});
+
+test('large bodies that are slow to arrive hold up only the large bodies of their own principal', async () => {
+  const world = await prepareWorld();
+  world.model.on('', (call) => call.reply('Done.'));
+  const { api } = await world.launch(undefined, SMALL_HEAP);
+  const { token } = await api.ok('POST', '/v1/tokens', { name: 'guest' });
+  const guest = apiAt(api.url, token);
+  const headers = { authorization: `Bearer ${token}`, 'content-length': 12_000_000 };
+  const slow = request(`${api.url}/v1/spawns`, { method: 'POST', headers }).on('error', () => {});
+  await new Promise((written) => slow.write(' '.repeat(11_000_000), written));
+
+  const waiting = guest.spawn(long('Waiting'));
+  await api.ended((await api.spawn(long('Other'))).runId);
+  await guest.ended((await guest.spawn('Small')).runId);
+  expect(world.model.calls('Waiting')).toEqual([]);
+
+  slow.destroy();
+  expect(await guest.ended((await waiting).runId)).toMatchObject({ status: 'done' });
 });

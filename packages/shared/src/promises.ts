@@ -25,3 +25,46 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise
     work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
   });
 }
+
+/** Shares out a capacity, such as bytes, in the order in which it is asked for. Whoever asks for more than all of it gets all of it. */
+export class Semaphore {
+  readonly #capacity: number;
+  readonly #waiting = new Set<{ amount: number; grant(): void }>();
+  #used = 0;
+
+  constructor(capacity: number) {
+    this.#capacity = Math.floor(capacity);
+  }
+
+  get isIdle(): boolean {
+    return this.#used === 0;
+  }
+
+  /** Resolves to the function that gives the amount back. Calling that again does nothing. */
+  async acquire(wanted = 1): Promise<() => void> {
+    let amount = Math.min(wanted, this.#capacity);
+    await new Promise<void>((grant) => {
+      this.#waiting.add({ amount, grant });
+      this.#grant();
+    });
+    return () => {
+      this.#used -= amount;
+      amount = 0;
+      this.#grant();
+    };
+  }
+
+  async run<T>(job: () => Promise<T>): Promise<T> {
+    const release = await this.acquire();
+    return job().finally(release);
+  }
+
+  #grant(): void {
+    for (const waiter of this.#waiting) {
+      if (this.#used + waiter.amount > this.#capacity) return;
+      this.#used += waiter.amount;
+      this.#waiting.delete(waiter);
+      waiter.grant();
+    }
+  }
+}

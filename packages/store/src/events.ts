@@ -6,6 +6,7 @@ import {
   isShown,
   type Run,
   runView,
+  Semaphore,
   type Session,
   type TreeEvent,
 } from '@brood/shared';
@@ -19,7 +20,7 @@ import { ignore } from './signals.ts';
 const RESUMABLE_MS = 5 * 60_000;
 const RENEW_MS = 10_000;
 const MAX_WATCHED = 10_000;
-const PAGE = 500;
+const PAGE_BYTES = 256 * 1024;
 
 /** An event, with what decides who may see it. */
 export interface Envelope {
@@ -32,8 +33,10 @@ export interface Watcher {
   /** Events before this point are not available, so the watcher needs the present state. */
   onReset(id: string): Promise<void>;
   onEvent(id: string, envelope: Envelope): void;
-  /** It has caught up, and from now on misses nothing. */
+  /** From now on it misses nothing. */
   onLive(): void;
+  /** While this is behind, events stay in Redis. */
+  reader: { isBehind: boolean; ready(): Promise<void> };
 }
 
 const familyOf = ({ spec }: Run): string => spec.ancestors[0] ?? spec.sessionKey;
@@ -83,6 +86,8 @@ function bodyOf(run: Run, effect: SeenEffect | undefined, at: number): Body {
 export class Events {
   readonly #link: Link;
   readonly #watched = new LRUCache<string, true>({ max: MAX_WATCHED, ttl: 3 * RENEW_MS });
+  /** One event can be megabytes, so watchers that catch up together take turns. */
+  readonly #pages = new Semaphore(4);
   #lastHeard: { message: string; entry: StreamEntry } | undefined;
 
   constructor(link: Link) {
@@ -128,7 +133,7 @@ export class Events {
 
   /** Follows the events of a session's family, from `lastId` if they are still there, until `signal` aborts. */
   async watch(session: Session, lastId: string | undefined, watcher: Watcher, signal: AbortSignal): Promise<void> {
-    const { read, writer, signals, publish, log } = this.#link;
+    const { read, writer, signals, publish } = this.#link;
     const family = session.ancestors[0] ?? session.key;
     const stream = treeKeys.events(family);
     const renew = async () => {
@@ -143,48 +148,47 @@ export class Events {
       await writer.write(['PEXPIRE', stream, RESUMABLE_MS]);
       publish(channels.broadcast, JSON.stringify({ type: 'watching', family }));
     };
-    const range = (...args: (string | number)[]) => read<[string, [string, string]][]>(...args);
 
-    let cursor = lastId !== undefined && /^\d{1,15}-\d{1,15}$/.test(lastId) ? lastId : undefined;
+    let cursor = lastId !== undefined && /^\d{1,15}-\d{1,15}$/.test(lastId) ? lastId : '0-0';
     const deliver = ({ id, envelope }: StreamEntry) => {
-      if (signal.aborted || (cursor && !isAfter(id, cursor))) return;
+      if (signal.aborted || !isAfter(id, cursor)) return;
       cursor = id;
       if (envelope) watcher.onEvent(id, envelope);
     };
-    const catchUp = async () => {
-      await renew();
-      const [[first], [last]] = await Promise.all([
-        range('XRANGE', stream, '-', '+', 'COUNT', 1),
-        range('XREVRANGE', stream, '+', '-', 'COUNT', 1),
-      ]);
-      if (first && last && (!cursor || isAfter(first[0], cursor) || isAfter(cursor, last[0]))) {
-        cursor = last[0];
-        await watcher.onReset(cursor);
-      }
-      for (let full = true; full && !signal.aborted; ) {
-        const page = await range('XRANGE', stream, `(${cursor}`, '+', 'COUNT', PAGE);
-        for (const [id, [, json]] of page) deliver(entryOf(id, json));
-        full = page.length === PAGE;
-      }
-      watcher.onLive();
+    // Events are passed on as they are heard only while nothing before them is left to be read.
+    let [isLive, hasMissed, behind] = [false, false, Promise.withResolvers<void>()];
+    const catchUp = () => {
+      [isLive, hasMissed] = [false, true];
+      behind.resolve();
+    };
+    const onGap = () => renew().then(catchUp, ignore);
+    const readPage = async () => {
+      [hasMissed, behind] = [false, Promise.withResolvers()];
+      const page = await read<string | [string, string][]>('eventsAfter', stream, cursor, PAGE_BYTES);
+      if (typeof page === 'string') return page;
+      for (const [id, json] of page) deliver(entryOf(id, json));
+      isLive = page.length === 0 && !hasMissed;
+      return undefined;
     };
 
-    // Live events wait their turn behind any catching up.
-    let queue = Promise.resolve();
-    const inOrder = (step: () => void | Promise<void>) => {
-      queue = queue.then(step).catch((error) => log.warn({ err: error }, 'an event stream failed'));
-    };
-    const listening = signals.listen(stream, (message) => {
-      const entry = this.#hear(message);
-      inOrder(() => deliver(entry));
-    });
-    inOrder(() => listening.then(catchUp));
-    const onGap = () => inOrder(catchUp);
-    signals.on('gap', onGap);
+    const stopListening = await signals.listen(stream, (message) =>
+      isLive && !watcher.reader.isBehind ? deliver(this.#hear(message)) : catchUp(),
+    );
+    signals.on('gap', catchUp).on('gap', onGap);
+    signal.addEventListener('abort', catchUp);
     const timer = setInterval(() => renew().catch(ignore), RENEW_MS);
-    if (!signal.aborted) await new Promise((resolve) => signal.addEventListener('abort', resolve));
-    clearInterval(timer);
-    signals.off('gap', onGap);
-    (await listening)();
+    try {
+      for (await renew(); !signal.aborted; await watcher.reader.ready()) {
+        const resetTo = await this.#pages.run(readPage);
+        cursor = resetTo ?? cursor;
+        if (resetTo) await watcher.onReset(resetTo);
+        watcher.onLive();
+        if (isLive && !signal.aborted) await behind.promise;
+      }
+    } finally {
+      clearInterval(timer);
+      signals.off('gap', catchUp).off('gap', onGap);
+      stopListening();
+    }
   }
 }

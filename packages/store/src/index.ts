@@ -2,6 +2,7 @@ export type { Consumer } from './agenda.ts';
 export { Claim, ClaimLost } from './claim.ts';
 export type { Envelope } from './events.ts';
 export type { ChildIds, Page } from './indexes.ts';
+export { heapShare } from './memory.ts';
 export { hashToken, type TokenRecord } from './principals.ts';
 export type { Permit } from './providers.ts';
 export type { Job } from './queues.ts';

@@ -1,5 +1,9 @@
+import { getHeapStatistics } from 'node:v8';
 import type { Logger } from 'pino';
 import type { Info } from './connection.ts';
+
+/** Bounds on this process's memory are shares of its heap's limit, so they fit a small container and a large host. */
+export const heapShare = (share: number): number => Math.floor(getHeapStatistics().heap_size_limit * share);
 
 /** Shares of `maxmemory`. The last tenth is left to work that has been accepted; the gap keeps the state from flapping. */
 const FULL_ABOVE = 0.9;

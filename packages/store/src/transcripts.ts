@@ -1,10 +1,22 @@
-import { DAY_MS, type Entry, isShown, pastLength, type Segment, type Session, segmentsOf } from '@brood/shared';
+import {
+  DAY_MS,
+  type Entry,
+  isShown,
+  pastLength,
+  type Segment,
+  Semaphore,
+  type Session,
+  segmentsOf,
+} from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { Archive } from './archive.ts';
 import { globalKeys, treeKeys } from './keys.ts';
 import type { Link } from './link.ts';
+import { heapShare } from './memory.ts';
 
-const CACHE_CHARS = 32_000_000;
+const CACHE_CHARS = heapShare(1 / 128);
+/** A page of history ends with the entry that passes this. */
+const PAGE_BYTES = 4 * 1024 * 1024;
 const CACHE_TTL_MS = 10 * 60_000;
 /** Anything shorter is cheaper to read again than to keep. */
 const MIN_CACHED_CHARS = 16_000;
@@ -29,6 +41,7 @@ export class Transcripts {
     sizeCalculation: ({ chars }) => chars,
   });
   readonly #renewed = new LRUCache<string, Promise<unknown>>({ max: 1000, ttl: SHARED_TEXT_RENEW_MS });
+  readonly #pages = new Semaphore(2);
 
   constructor(link: Link, archive: Archive) {
     this.#link = link;
@@ -56,7 +69,7 @@ export class Transcripts {
 
   /**
    * The entries before a position, or before the end, of the session's current incarnation: as many as it takes for
-   * `limit` of them to be ones that people are shown.
+   * `limit` of them to be ones that people are shown, or to fill a page.
    */
   async page(
     session: Session,
@@ -65,15 +78,19 @@ export class Transcripts {
     // The transcript may have moved to the archive since the session was read.
     const own = (await this.ownLength(session)) || (await this.#archive.transcript(session.transcriptId))?.length || 0;
     const to = Math.min(before ?? Number.POSITIVE_INFINITY, pastLength(session) + own);
-    let [from, missing] = [to, limit];
+    let [from, missing, bytes] = [to, limit, PAGE_BYTES];
     let entries: Entry[] = [];
-    while (missing > 0 && from > session.historyFrom) {
-      const start = Math.max(session.historyFrom, from - missing);
-      const more = await this.read(session, start, from);
-      entries = more.concat(entries);
-      missing -= more.filter(isShown).length;
-      from = start;
-    }
+    await this.#pages.run(async () => {
+      while (missing > 0 && bytes > 0) {
+        const last = segmentsOf(session, Math.max(session.historyFrom, from - missing), from).at(-1);
+        if (!last) return;
+        const key = treeKeys.transcript(last.transcriptId);
+        const [count, left] = await this.#link.read<[number, number]>('countBack', key, last.from, last.to, bytes);
+        const more = await this.#readSegment({ ...last, from: last.to - count });
+        entries = more.concat(entries);
+        [from, missing, bytes] = [from - count, missing - more.filter(isShown).length, left];
+      }
+    });
     return { entries, from };
   }
 

@@ -2,12 +2,14 @@ import type { ServiceContext } from '@brood/service';
 import type { Principal } from '@brood/shared';
 import type { Request, Response } from 'express';
 import type { z } from 'zod';
+import type { Unsent } from './unsent.ts';
 
 /** One authenticated request. */
 export interface Exchange extends ServiceContext {
   principal: Principal;
   request: Request<Record<string, string>>;
   response: Response;
+  unsent: Unsent;
   /** Aborts when the caller has gone, or the gateway is stopping. */
   readonly signal: AbortSignal;
 }
