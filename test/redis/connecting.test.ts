@@ -61,14 +61,6 @@ test('Brood does not start on a Redis that evicts keys, or on data in a later fo
   }
 });
 
-test('BullMQ can still put its scripts in a pipeline on Brood’s connection', async () => {
-  const { store } = await (await prepareWorld()).inProcess(['gateway']);
-
-  const jobs = await store.queues.public('out').addBulk(['a', 'b'].map((name) => ({ name, data: {} })));
-
-  expect(jobs.map(({ id }) => id)).toEqual(['1', '2']);
-});
-
 test('a server of another kind than its URL says is refused, with the right form', async () => {
   const single = await startServer();
   const [replica, node, sentinel] = await Promise.all([

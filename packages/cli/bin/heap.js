@@ -1,4 +1,5 @@
-// Left alone, Node 24 sizes its heap by the machine, and a busy Brood takes half as much memory again.
+// Left alone, Node 24 sizes its heap by the machine, and a busy Brood takes half as much memory again
+// (docs/performance.md). Setting these flags with `v8.setFlagsFromString` comes too late to save most of that.
 const { argv, env, execArgv, execPath } = process;
 
 /** None if this process has them already, or an operator has made a choice. */

@@ -9,7 +9,7 @@ import { ModelError } from './model-error.ts';
 import { buildPrompt } from './prompt.ts';
 import { spentLimitIn } from './rate-limits.ts';
 import { failureAtEnd, isTruncated, malformedCallAtEnd, ReplyCollector } from './reply.ts';
-import { together } from './together.ts';
+import { joinReplyBatch } from './reply-batch.ts';
 import type { ModelReply, ModelRequest, ToolSpec } from './types.ts';
 import { usageOf } from './usage.ts';
 
@@ -73,7 +73,7 @@ async function ask(client: Client, request: ModelRequest, settings: CallSettings
       throw error;
     },
   );
-  await together();
+  await joinReplyBatch();
   const { finish } = collector;
   // The model is asked to make its calls again, so none of this reply's is run.
   const parts = malformedCall ? collector.parts.filter(({ type }) => type !== 'tool-call') : collector.parts;

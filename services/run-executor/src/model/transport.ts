@@ -4,7 +4,7 @@ import { type Dispatcher, request } from 'undici';
 import { ChatStreamEnding } from './chat-stream.ts';
 import { connectionFailure, refusal } from './failures.ts';
 import { ModelError } from './model-error.ts';
-import { together } from './together.ts';
+import { joinReplyBatch } from './reply-batch.ts';
 
 /** Long enough to span a tool call. A server that announces a shorter time is believed. */
 const KEEP_ALIVE_MS = 60_000;
@@ -117,7 +117,7 @@ export function createFetch(provider: Provider): typeof fetch {
     const kept = Object.keys(headers)
       .filter((name) => USEFUL_HEADER.test(name) || headers[name] === AWS_EVENT_STREAM)
       .map((name): [string, string] => [name, String(headers[name])]);
-    await together();
+    await joinReplyBatch();
     return new Response(stream, kept.length > 0 ? { headers: kept } : undefined);
   };
 }
