@@ -234,5 +234,8 @@ test('a run that no executor can open, as its archive is gone, fails instead of 
 
   const { runId } = await api.send(childSessionKey, 'Again');
 
-  expect(await api.ended(runId)).toMatchObject({ status: 'failed', code: 'crash_loop' });
+  const skipBackoff = () => world.redis.zadd('{brood}:retries:run-executor', 'XX', 0, runId);
+  await expect
+    .poll(() => skipBackoff().then(() => api.run(runId)))
+    .toMatchObject({ status: 'failed', code: 'crash_loop' });
 });

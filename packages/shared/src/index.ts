@@ -5,6 +5,7 @@ export * from './coalesce.ts';
 export * from './config/index.ts';
 export * from './lifecycle/index.ts';
 export * from './limits.ts';
+export * from './log-limiter.ts';
 export * from './policy/index.ts';
 export * from './prices.ts';
 export * from './promises.ts';

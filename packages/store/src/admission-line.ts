@@ -1,6 +1,6 @@
 // Requests to spawn-admission go as BullMQ jobs, many to a job, and replies come back on the asker's own channel.
 // A process that runs spawn-admission itself skips the queue (docs/performance.md has what that is worth).
-// A request is not durable, and need not be: the asker repeats it until it is answered, and it takes effect once.
+// A request is not durable, and need not be: the asker repeats one that may be lost, and it takes effect once.
 
 import { type Command, coalesce, invalid, type ReplyTo } from '@brood/shared';
 import { channels } from './keys.ts';
@@ -8,8 +8,8 @@ import type { Link } from './link.ts';
 import { REQUEST_QUEUE } from './queues.ts';
 import { type AdmissionRequest, ignore, type Notice, type RequestJob } from './signals.ts';
 
-/** For losses that nothing announces, such as a replica that came and went between two heartbeats. */
-const RESEND_MS = 5000;
+/** A request is lost once it has for so long been neither on the queue nor, by a replica's word, in hand. */
+const LOST_AFTER_MS = 5000;
 /** Keeps jobs small enough that replicas share a burst. */
 const MAX_REQUESTS_PER_JOB = 64;
 const JOBS_AT_ONCE = 32;
@@ -21,29 +21,44 @@ export interface AskOptions {
   deadline?: number;
 }
 
+interface Asked {
+  request: AdmissionRequest;
+  /** When it was last known not to be lost. */
+  seenAt: number;
+  /** The job that carries it. Ids count up, and jobs are taken in their order. */
+  jobId: number;
+  resolve(reply: never): void;
+}
+
 const INTERNAL_ERROR = invalid('internal_error', 'The request failed inside Brood. See the log of spawn-admission.');
 
 export class AdmissionLine {
   readonly #link: Link;
-  readonly #asked = new Map<string, { request: AdmissionRequest; sentAt: number; resolve(reply: never): void }>();
-  readonly #send: (request: AdmissionRequest) => void;
+  readonly #asked = new Map<string, Asked>();
+  readonly #send: (asked: Asked) => void;
   #requests = 0;
   #isServing = false;
 
   constructor(link: Link) {
     const { signals, fleet, processId } = link;
     this.#link = link;
-    this.#send = coalesce<AdmissionRequest>((all) => {
+    this.#send = coalesce<Asked>((all) => {
       for (let from = 0; from < all.length; from += MAX_REQUESTS_PER_JOB) {
-        this.#deliver({ replyTo: processId, requests: all.slice(from, from + MAX_REQUESTS_PER_JOB) }).catch(ignore);
+        const some = all.slice(from, from + MAX_REQUESTS_PER_JOB);
+        const note = (jobId: number) => some.map((asked) => Object.assign(asked, { jobId, seenAt: performance.now() }));
+        note(Infinity);
+        this.#deliver({ replyTo: processId, requests: some.map(({ request }) => request) }).then(note, () => note(0));
       }
     });
     signals.on('replies', ({ replies }) => {
       for (const [id, reply] of replies) this.#asked.get(id)?.resolve(reply as never);
     });
-    signals.on('gap', () => this.#resend(0));
-    fleet.on('departed', ({ services }) => 'spawn-admission' in services && this.#resend(0));
-    fleet.on('tick', () => fleet.replicasOf('spawn-admission') > 0 && this.#resend(RESEND_MS));
+    signals.on('inHand', ({ ids }) => {
+      for (const id of ids) Object.assign(this.#asked.get(id) ?? {}, { seenAt: performance.now() });
+    });
+    signals.on('gap', () => this.#asked.forEach(this.#send));
+    fleet.on('departed', ({ services }) => 'spawn-admission' in services && this.#resendLost(0).catch(ignore));
+    fleet.on('tick', () => this.#resendLost(LOST_AFTER_MS).catch(ignore));
   }
 
   /** Waits for the reply for as long as it takes, or until `signal` aborts. */
@@ -62,26 +77,27 @@ export class AdmissionLine {
         resolve(reply);
       };
       signal?.addEventListener('abort', onAbort, { once: true });
-      this.#asked.set(request.id, { request, sentAt: performance.now(), resolve: onReply });
-      this.#send(request);
+      const asked = { request, seenAt: performance.now(), jobId: Infinity, resolve: onReply };
+      this.#asked.set(request.id, asked);
+      this.#send(asked);
     });
   }
 
-  async #deliver(job: RequestJob): Promise<void> {
+  /** Resolves to the id of its job, or 0 if it went without one. */
+  async #deliver(job: RequestJob): Promise<number> {
     const { queues, fleet, read, processId } = this.#link;
-    if (this.#isServing) {
-      // Like a job, it waits out an outage before its deadline is looked at.
-      if (job.requests.some(({ deadline }) => deadline)) await read('PING');
-      if (this.#isServing) return this.#tell(processId, { type: 'requests', job });
-    }
+    // Like a job, it waits out an outage before its deadline is looked at.
+    if (this.#isServing && job.requests.some(({ deadline }) => deadline)) await read('PING');
     try {
-      await queues.internal(REQUEST_QUEUE).add('requests', job);
+      if (!this.#isServing) return Number((await queues.internal(REQUEST_QUEUE).add('requests', job)).id);
+      this.#tell(processId, { type: 'requests', job });
     } catch {
       // A full Redis refuses jobs, but accepted runs must go on, and it still passes messages.
       const replicas = Object.entries(fleet.members).filter(([, { services }]) => 'spawn-admission' in services);
       const [replica] = replicas[this.#requests % replicas.length] ?? [];
       if (replica) this.#tell(replica, { type: 'requests', job });
     }
+    return 0;
   }
 
   #tell(to: string, notice: Notice): void {
@@ -90,19 +106,26 @@ export class AdmissionLine {
     else publish(channels.process(to), JSON.stringify(notice));
   }
 
-  #resend(olderThanMs: number): void {
+  async #resendLost(unseenMs: number): Promise<void> {
     const now = performance.now();
+    if (!this.#asked.values().some(({ seenAt }) => now - seenAt >= unseenMs / 5)) return;
+    const [next = Infinity] = await this.#link.queues.internal(REQUEST_QUEUE).getRanges(['wait'], 0, 0, true);
     for (const asked of this.#asked.values()) {
-      if (now - asked.sentAt < olderThanMs) continue;
-      asked.sentAt = now;
-      this.#send(asked.request);
+      const isQueued = asked.jobId >= Number(next);
+      if (!isQueued && now - asked.seenAt < unseenMs) continue;
+      asked.seenAt = performance.now();
+      if (!isQueued) this.#send(asked);
     }
   }
 
   /** Answers requests until the returned function is called. */
   serve(answer: (command: Command) => Promise<unknown>): () => Promise<void> {
     const { queues, fleet, history, writer, signals, log } = this.#link;
-    const inHand = new Set<string>();
+    const inHand = new Map<string, { to: string; id: string }>();
+    const reassure = () => {
+      for (const [to, some] of Map.groupBy(inHand.values(), ({ to }) => to))
+        this.#tell(to, { type: 'inHand', ids: some.map(({ id }) => id) });
+    };
     const reply = coalesce<{ to: string; id: string; value: unknown }>((all) => {
       for (const [to, some] of Map.groupBy(all, ({ to }) => to)) {
         this.#tell(to, { type: 'replies', replies: some.map(({ id, value }) => [id, value]) });
@@ -123,7 +146,7 @@ export class AdmissionLine {
       const due = requests.filter(
         ({ id, deadline = Infinity }) => deadline > fleet.now() && !inHand.has(`${replyTo} ${id}`),
       );
-      for (const { id } of due) inHand.add(`${replyTo} ${id}`);
+      for (const { id } of due) inHand.set(`${replyTo} ${id}`, { to: replyTo, id });
       const { promise, resolve } = Promise.withResolvers();
       const timer = setTimeout(resolve, SLOW_REQUEST_MS);
       Promise.allSettled(due.map((request) => handle(replyTo, request))).then(resolve);
@@ -134,10 +157,12 @@ export class AdmissionLine {
     };
     const worker = queues.workInternal<RequestJob>(REQUEST_QUEUE, ({ data }) => work({ job: data }), JOBS_AT_ONCE);
     signals.on('requests', work);
+    fleet.on('tick', reassure);
     this.#isServing = true;
     return async () => {
       this.#isServing = false;
       signals.off('requests', work);
+      fleet.off('tick', reassure);
       await Promise.all([worker.close(), ...working]);
     };
   }

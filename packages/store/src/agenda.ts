@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { backoffMs, logLimiter } from '@brood/shared';
 import type { Worker } from 'bullmq';
 import { Claim, ClaimLost, type Glance } from './claim.ts';
 import { type AgendaName, globalKeys } from './keys.ts';
@@ -11,8 +11,7 @@ import { ignore, type Notice } from './signals.ts';
  * Chores must keep up with those turns, and there are several for each.
  */
 const MAX_TAKE = { turns: 32, chores: 256 };
-/** Keeps work that fails at once from spinning. */
-const RETRY_DELAY_MS = 1000;
+const RETRY = { minDelayMs: 1000, maxDelayMs: 30_000 };
 
 type RawGlance = [runVersion: string, sessionKey: string, sessionVersion: string | false, mailWeight: string | false];
 
@@ -21,7 +20,7 @@ interface Taken {
   left: number;
   members?: string[];
   glances?: (RawGlance | false)[];
-  lost?: Record<string, number>;
+  lost?: Record<string, [at: number, failures?: number]>;
 }
 
 const glanceOf = ([runVersion, sessionKey, sessionVersion, mailWeight]: RawGlance): Glance => ({
@@ -34,7 +33,7 @@ const glanceOf = ([runVersion, sessionKey, sessionVersion, mailWeight]: RawGlanc
 export interface ConsumerOptions {
   /** How many members it works on at once. */
   slots: number;
-  /** If this throws, the member is made ready again. */
+  /** If this throws, the member is tried again, later each time. */
   work(claim: Claim): Promise<void>;
 }
 
@@ -50,6 +49,7 @@ export class Consumer {
   readonly #link: Link;
   readonly #agenda: AgendaName;
   readonly #options: ConsumerOptions;
+  readonly #mayLog = logLimiter();
   readonly #working = new Set<Promise<void>>();
   readonly #bell: Worker;
   #taking: Promise<void> | undefined;
@@ -121,18 +121,13 @@ export class Consumer {
     const { writer, fleet, queues } = this.#link;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
     const most = Math.min(this.#free, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.chores);
-    const {
-      token = '',
-      left,
-      members = [],
-      glances,
-      lost,
-    } = await writer.write<Taken>(['take', this.#agenda, most, replicas]);
+    const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas]);
+    const { token = '', left, members = [], glances, lost } = taken;
     for (const [place, member] of members.entries()) {
       const glance = glances?.[place];
-      const working = this.#work(
-        new Claim(this.#agenda, member, token, lost?.[member], glance ? glanceOf(glance) : undefined),
-      );
+      const [lostAt, failures = 0] = lost?.[member] ?? [];
+      const claim = new Claim(this.#agenda, member, token, lostAt, glance ? glanceOf(glance) : undefined);
+      const working = this.#work(claim, failures);
       this.#working.add(working);
       void working.then(() => this.#working.delete(working));
     }
@@ -142,22 +137,22 @@ export class Consumer {
     if (replicas === 1 || members.length === most) this.#wanted = true;
   }
 
-  async #work(claim: Claim): Promise<void> {
-    const { writer, log } = this.#link;
+  async #work(claim: Claim, failures: number): Promise<void> {
+    const { writer, log, fleet } = this.#link;
     const { agenda, member, token } = claim;
-    let unfinished = false;
+    let ending: [unfinished: boolean, failures?: number, delayMs?: number] = [false];
     this.claims.set(`${token} ${member}`, claim);
     try {
       await this.#options.work(claim);
     } catch (error) {
-      unfinished = true;
-      if (!(error instanceof ClaimLost)) {
-        log.error({ err: error, agenda, member }, 'work failed, and will be tried again');
-        await sleep(RETRY_DELAY_MS);
-      }
+      ending = error instanceof ClaimLost ? [true] : [true, failures + 1, Math.ceil(backoffMs(failures, RETRY))];
+      // Each kind of chore is a topic, and so are turns.
+      const counts = ending[1] && this.#mayLog(member.slice(0, member.indexOf(' ') + 1), fleet.now());
+      if (counts)
+        log.error({ err: error, agenda, member, failures, ...counts }, 'work failed, and will be tried again');
     }
     this.claims.delete(`${token} ${member}`);
-    if (!claim.released) writer.write(['release', agenda, member, token, unfinished]).catch(ignore);
+    if (!claim.released) writer.write(['release', agenda, member, token, ...ending]).catch(ignore);
     this.#vacancy.resolve();
     this.#takeIfWanted();
   }

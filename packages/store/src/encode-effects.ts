@@ -2,6 +2,7 @@ import {
   CHORES,
   type Change,
   type ChoreKind,
+  destinationOf,
   type Effect,
   flowOf,
   type Ledger,
@@ -99,11 +100,16 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'expectBacklog':
       commit.guard('cap', ['max', effect.max - 1, 'SCARD', globalKeys.backlog(effect.principalId)]);
       break;
-    case 'send':
-      commit.write('SET', globalKeys.outbound(effect.outbound.id), JSON.stringify(effect.outbound));
-      if (effect.outbound.line && effect.outbound.attempts === 0) {
-        commit.write('joinLine', globalKeys.outboundLine(effect.outbound.line), effect.outbound.id);
-      } else askForChore(commit, 'deliver', effect.outbound.id, effect.at);
+    case 'send': {
+      const { id, line, attempts } = effect.outbound;
+      commit.write('SET', globalKeys.outbound(id), JSON.stringify(effect.outbound));
+      if (effect.parked) commit.write('park', destinationOf(effect.outbound), id, attempts, Math.ceil(effect.at ?? 0));
+      else if (line && attempts === 0) commit.write('joinLine', globalKeys.outboundLine(line), id);
+      else askForChore(commit, 'deliver', id, effect.at);
+      break;
+    }
+    case 'unpark':
+      commit.write('unpark', effect.destination, effect.count, Math.ceil(effect.probeAt));
       break;
     case 'sent':
       commit.write('DEL', globalKeys.outbound(effect.outboundId));

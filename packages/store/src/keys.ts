@@ -77,6 +77,7 @@ export const globalKeys = {
   answer: under('answer'),
   /** A text that many transcripts refer to by its hash. It expires once none uses it. */
   sharedText: under('shared-text'),
+  /** Those that wait for their destination are listed in `parked:DESTINATION`: see agenda.lua. */
   outbound: under('outbound'),
   /** List of the ids of a line's outbounds, of which only the first is being sent. */
   outboundLine: under('outbound-line'),

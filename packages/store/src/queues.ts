@@ -1,7 +1,7 @@
 // BullMQ queues: those between the services, and the public ones.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { SPAWN_QUEUE } from '@brood/shared';
+import { backoffMs, logLimiter, SPAWN_QUEUE } from '@brood/shared';
 import { FlowProducer, type Job, type Processor, Queue, Worker, type WorkerOptions } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { LRUCache } from 'lru-cache';
@@ -14,7 +14,7 @@ export type { Job };
 /** Producers choose their result queues' names, so only the recent ones are kept open. */
 const MAX_OPEN_PUBLIC_QUEUES = 256;
 const RETRY_DELAY_MS = 250;
-const MAX_JOB_RETRY_DELAY_MS = 5000;
+const JOB_RETRY = { minDelayMs: 100, maxDelayMs: 5000 };
 export const REQUEST_QUEUE = 'spawn-admission-requests';
 
 /** A job of ours is only a signal, so it leaves nothing behind. */
@@ -26,6 +26,7 @@ const RETAKEN = { lockDuration: 3000, stalledInterval: 1000, maxStalledCount: Nu
 export class Queues {
   readonly #redis: Redis;
   readonly #log: Logger;
+  readonly #mayLog = logLimiter();
   readonly #publicPrefix: string;
   readonly #internal = new Map<string, Queue>();
   readonly #public = new LRUCache<string, Queue>({
@@ -104,9 +105,11 @@ export class Queues {
       for (let attempt = 0; !stopped; attempt++) {
         try {
           return await answer(job);
-        } catch (error) {
-          this.#log.error({ err: error, queue: name, jobId: job.id }, 'a job failed, and will be tried again');
-          await sleep(Math.min(100 * 2 ** attempt, MAX_JOB_RETRY_DELAY_MS));
+        } catch (err) {
+          const counts = this.#mayLog(name, performance.now());
+          if (counts)
+            this.#log.error({ err, queue: name, jobId: job.id, ...counts }, 'a job failed, and will be tried again');
+          await sleep(backoffMs(attempt, JOB_RETRY));
         }
       }
       // Left unanswered, the job stalls and goes to another replica.

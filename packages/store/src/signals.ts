@@ -21,6 +21,7 @@ export interface RequestJob {
 export type Notice =
   | { type: 'revoked'; agenda: AgendaName; member: string; token: string }
   | { type: 'requests'; job: RequestJob }
+  | { type: 'inHand'; ids: string[] }
   | { type: 'replies'; replies: [id: string, reply: unknown][] }
   | { type: 'askText'; id: number; from: string; held: { runId: string; token: string }[] }
   | { type: 'text'; id: number; from: string; texts: [runId: string, streamed: StreamedText][] }

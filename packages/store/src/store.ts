@@ -1,6 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
+  backoffMs,
   type CHORES,
   Change,
   type ChoreKind,
@@ -42,7 +43,7 @@ import { Writer } from './writer.ts';
 
 /** How long closing waits for a Redis that may be down. */
 const GOODBYE_MS = 1000;
-const MAX_BACKOFF_MS = 50;
+const CONFLICT_RETRY = { minDelayMs: 1, maxDelayMs: 50 };
 
 export interface StoreOptions {
   url: string;
@@ -211,7 +212,7 @@ export class Store {
       const { conflict } = await this.commit(change, claim, options);
       if (!conflict) return value;
       if (conflict === 'claim') throw new ClaimLost();
-      if (attempt > 1) await sleep(Math.random() * Math.min(2 ** attempt, MAX_BACKOFF_MS));
+      if (attempt > 1) await sleep(backoffMs(attempt, CONFLICT_RETRY));
     }
   }
 

@@ -17,7 +17,7 @@ export function encodeTrail(commit: Commit, change: Change): void {
     commit.add('HSET', treeKeys.run(after.id), PHASE + after.version, `${after.state.status} ${change.now}`);
   }
   for (const effect of change.effects) {
-    if (effect.type !== 'send' || effect.outbound.attempts === 0) continue;
+    if (effect.type !== 'send' || (effect.outbound.attempts === 0 && !effect.parked)) continue;
     const { id, runId = '' } = effect.outbound;
     if (change.runs.get(runId)?.after) commit.add('HSET', treeKeys.run(runId), 'stuck', id);
   }

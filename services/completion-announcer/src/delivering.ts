@@ -1,18 +1,30 @@
 import type { ServiceContext } from '@brood/service';
-import { type Change, messageOf, type Outbound, own, settleDelivery } from '@brood/shared';
+import {
+  backoffMs,
+  type Change,
+  destinationOf,
+  logLimiter,
+  messageOf,
+  type Outbound,
+  own,
+  settleDelivery,
+} from '@brood/shared';
 import type { Claim } from '@brood/store';
+import { Destinations } from './destinations.ts';
 import type { WebhookSender } from './webhooks.ts';
 
-const FIRST_RETRY_MS = 500;
-const MAX_RETRY_MS = 5 * 60_000;
-/** One webhook that hangs must not take every slot, and so hold up wakes. */
-const MAX_IN_FLIGHT_PER_WEBHOOK = 128;
+/** For one delivery that fails while its destination is up. */
+const RETRY = { minDelayMs: 500, maxDelayMs: 5 * 60_000 };
 
-/** Sends what is owed to queues and webhooks: at least once, under one id, for as long as it takes. */
+/**
+ * Sends what is owed to queues and webhooks: at least once, under one id, for as long as it takes. What a destination
+ * cannot take now, being down or busy, is parked in Redis at no further cost. Each delivery that it takes unparks more.
+ */
 export class Courier {
   readonly #context: ServiceContext;
   readonly #delivered: { inc(): void };
-  readonly #inFlight = new Map<string, number>();
+  readonly #destinations = new Destinations();
+  readonly #mayLog = logLimiter();
   #webhooks: Promise<WebhookSender> | undefined;
 
   constructor(context: ServiceContext) {
@@ -24,23 +36,25 @@ export class Courier {
   }
 
   async deliver(id: string, claim: Claim): Promise<void> {
-    const { store, log } = this.#context;
+    const { store } = this.#context;
     const outbound = await store.records.outbound(id);
     if (!outbound) return;
-    if ('webhook' in outbound.to && (this.#inFlight.get(outbound.to.webhook) ?? 0) >= MAX_IN_FLIGHT_PER_WEBHOOK) {
-      return store.transact(
-        async (change) => change.add({ type: 'chore', kind: 'deliver', id, at: change.now + FIRST_RETRY_MS }),
-        claim,
-      );
-    }
-    const error = await this.#send(outbound).then(() => undefined, messageOf);
-    if (error === undefined) this.#delivered.inc();
-    else
-      log.warn(
-        { deliveryId: id, runId: outbound.runId, to: outbound.to, attempts: outbound.attempts + 1 },
-        `a delivery failed: ${error}`,
-      );
-    await store.transact((change) => this.#record(change, outbound, error), claim);
+    const destination = destinationOf(outbound);
+    const isAdmitted = this.#destinations.admits(destination, store.now());
+    const error = isAdmitted ? await this.#attempt(outbound) : this.#destinations.whyDown(destination);
+    await store.transact(async (change) => {
+      const run = outbound.runId === undefined ? undefined : await store.records.run(outbound.runId);
+      if (run && error !== undefined) settleDelivery(change, run, { status: 'pending', error });
+      if (!isAdmitted) return this.#park(change, outbound);
+      if (error !== undefined) return this.#tryLater(change, outbound);
+      if (run) settleDelivery(change, run, { status: 'delivered' });
+      change.add({ type: 'sent', outboundId: id, line: outbound.line });
+      this.#unpark(change, destination, this.#destinations.followers(destination));
+    }, claim);
+  }
+
+  probe(destination: string, claim: Claim): Promise<void> {
+    return this.#context.store.transact(async (change) => this.#unpark(change, destination, 1), claim);
   }
 
   async close(): Promise<void> {
@@ -64,28 +78,38 @@ export class Courier {
     }
     const webhook = own(config.webhooks, to.webhook);
     if (!webhook) throw new Error(`the webhook "${to.webhook}" is no longer configured`);
-    const count = (by: number) => this.#inFlight.set(to.webhook, (this.#inFlight.get(to.webhook) ?? 0) + by);
-    count(1);
-    try {
-      this.#webhooks ??= import('./webhooks.ts').then(({ WebhookSender }) => new WebhookSender());
-      await (await this.#webhooks).send(webhook, id, await this.#payloadOf(outbound));
-    } finally {
-      count(-1);
-    }
+    this.#webhooks ??= import('./webhooks.ts').then(({ WebhookSender }) => new WebhookSender());
+    await (await this.#webhooks).send(webhook, id, await this.#payloadOf(outbound));
   }
 
-  async #record(change: Change, outbound: Outbound, error: string | undefined): Promise<void> {
-    const run = outbound.runId === undefined ? undefined : await this.#context.store.records.run(outbound.runId);
-    if (run) settleDelivery(change, run, error === undefined ? { status: 'delivered' } : { status: 'pending', error });
-    if (error === undefined) {
-      change.add({ type: 'sent', outboundId: outbound.id, line: outbound.line });
-    } else {
-      const delayMs = Math.min(FIRST_RETRY_MS * 2 ** outbound.attempts, MAX_RETRY_MS) * (0.5 + Math.random() / 2);
-      change.add({
-        type: 'send',
-        outbound: { ...outbound, attempts: outbound.attempts + 1 },
-        at: change.now + delayMs,
-      });
-    }
+  /** Resolves to the error, if there was one. */
+  async #attempt(outbound: Outbound): Promise<string | undefined> {
+    const { store, log } = this.#context;
+    const { id, runId, to, attempts } = outbound;
+    const destination = destinationOf(outbound);
+    const end = this.#destinations.begin(destination);
+    const error = await this.#send(outbound).then(() => undefined, messageOf);
+    end(error, store.now());
+    if (error === undefined) this.#delivered.inc();
+    const counts = error !== undefined && this.#mayLog(destination, store.now());
+    if (counts)
+      log.warn({ deliveryId: id, runId, to, attempts: attempts + 1, ...counts }, `a delivery failed: ${error}`);
+    return error;
+  }
+
+  #tryLater(change: Change, failed: Outbound): void {
+    const outbound = { ...failed, attempts: failed.attempts + 1 };
+    if (this.#destinations.whyDown(destinationOf(outbound)) !== undefined) this.#park(change, outbound);
+    else change.add({ type: 'send', outbound, at: change.now + backoffMs(failed.attempts, RETRY) });
+  }
+
+  #park(change: Change, outbound: Outbound): void {
+    const at = change.now + this.#destinations.probeDelayMs(destinationOf(outbound));
+    change.add({ type: 'send', outbound, parked: true, at });
+  }
+
+  #unpark(change: Change, destination: string, count: number): void {
+    const probeAt = change.now + this.#destinations.probeDelayMs(destination);
+    change.add({ type: 'unpark', destination, count, probeAt });
   }
 }

@@ -14,6 +14,7 @@ export async function start(context: ServiceContext): Promise<Service> {
   const chores = await store.doChores('completion-announcer', CHORES_AT_ONCE, {
     wake: (mailbox, claim) => wake(store, mailbox, claim),
     deliver: (outboundId, claim) => courier.deliver(outboundId, claim),
+    probe: (destination, claim) => courier.probe(destination, claim),
     archive: (sessionKey, claim) => archive(context, sessionKey, claim),
     purge: (sessionKey, claim) => purge(context, sessionKey, claim),
     toolJob: (callId, claim) => tendToolJob(store, callId, claim),

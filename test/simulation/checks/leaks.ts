@@ -11,6 +11,7 @@ export function checkNothingLeft(db: Database): void {
     stashes,
     outbounds,
     outboundLines,
+    parked: db.parked,
     inboxes,
     weights,
     alarms,

@@ -1,6 +1,7 @@
 // A model of what packages/store does with a `Change`. conformance.test.ts holds it to the real thing.
 import {
   type Change,
+  destinationOf,
   type Effect,
   type Entry,
   isEnded,
@@ -40,6 +41,8 @@ export class Database {
   readonly answers = new Map<string, unknown>();
   readonly outbounds = new Map<string, Outbound>();
   readonly outboundLines = new Lists<string>();
+  /** By destination. */
+  readonly parked = new Lists<Outbound>();
   readonly mail = new Mailboxes((mailbox) => this.agendas.chore('wake', mailbox));
   readonly providers = new ProviderQueue((runId) => this.agendas.chore('wake', runId));
   readonly agendas: Agendas;
@@ -199,7 +202,9 @@ export class Database {
           ? this.counters.drop(effect.sessionKey, effect.only)
           : this.counters.delete(effect.sessionKey);
       case 'send':
-        return this.#send(effect.outbound, effect.at);
+        return effect.parked ? this.#park(effect.outbound, effect.at) : this.#send(effect.outbound, effect.at);
+      case 'unpark':
+        return this.#unpark(effect.destination, effect.count, effect.probeAt);
       case 'sent':
         return this.#sent(effect.outboundId, effect.line);
       case 'stash':
@@ -228,6 +233,21 @@ export class Database {
       if (this.outboundLines.of(line).length > 1) return;
     }
     this.agendas.chore('deliver', id, at);
+  }
+
+  #park(outbound: Outbound, probeAt: number): void {
+    const destination = destinationOf(outbound);
+    this.outbounds.set(outbound.id, outbound);
+    this.parked.put(destination, [...this.parked.of(destination).filter(({ id }) => id !== outbound.id), outbound]);
+    this.#unpark(destination, 0, probeAt);
+  }
+
+  #unpark(destination: string, count: number, probeAt: number): void {
+    const parked = this.parked.of(destination).toSorted((a, b) => a.attempts - b.attempts);
+    for (const { id } of parked.splice(0, count)) this.agendas.chore('deliver', id);
+    this.parked.put(destination, parked);
+    if (parked.length > 0 && !this.agendas.timers.has(`probe ${destination}`))
+      this.agendas.chore('probe', destination, probeAt);
   }
 
   #sent(id: string, line: string | undefined): void {

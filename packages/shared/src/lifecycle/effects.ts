@@ -12,6 +12,8 @@ export const CHORES = {
   wake: 'completion-announcer',
   /** Send an outbound delivery. */
   deliver: 'completion-announcer',
+  /** Try one of the deliveries that are parked for a destination. */
+  probe: 'completion-announcer',
   /** Archive an idle session. */
   archive: 'completion-announcer',
   /** Remove what a deleted session left. */
@@ -93,7 +95,10 @@ export type Effect =
   | { type: 'dropCounters'; sessionKey: string; only?: string }
   | { type: 'expectNoSession'; sessionKey: string }
   | { type: 'expectBacklog'; principalId: string; max: number }
-  | { type: 'send'; outbound: Outbound; at?: number }
+  /** A `parked` one has no timer of its own, and waits to be unparked. `at` is then when its destination is probed. */
+  | { type: 'send'; outbound: Outbound; at?: number; parked?: true }
+  /** Sends so many of a destination's parked outbounds, the least tried first. If any are left, it is probed at `probeAt`. */
+  | { type: 'unpark'; destination: string; count: number; probeAt: number }
   | { type: 'sent'; outboundId: string; line?: string }
   /** A reply as the people in the conversation see it. */
   | { type: 'reply'; run: Run; text: string }

@@ -12,3 +12,6 @@ export interface Outbound {
   line?: string;
   attempts: number;
 }
+
+export const destinationOf = ({ to }: Outbound): string =>
+  'queue' in to ? `queue:${to.queue}` : `webhook:${to.webhook}`;

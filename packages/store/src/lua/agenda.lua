@@ -1,5 +1,6 @@
 -- An agenda is one service's due work. A member is in one of these, or has been done:
 --   timers:NAME  sorted set, by when it is due
+--   retries:NAME sorted set of those that failed, by when they are tried again; failures:NAME says how often in a row
 --   ready:NAME   sorted set, by when it should be taken
 --   held:NAME    hash, to the token of the claim on it; again:NAME is the set of those asked for once more
 
@@ -83,6 +84,12 @@ function ops.schedule(flow, woken, priority, lane, limit, ...)
   readyTurns(runs, flow, woken, priority)
 end
 
+local function forgetLosses(agenda, ...)
+  if call('HDEL', prefix .. 'lost:' .. agenda, ...) == 0 then return end
+  call('HDEL', prefix .. 'failures:' .. agenda, ...)
+  call('ZREM', prefix .. 'retries:' .. agenda, ...)
+end
+
 -- Takes a run off the agenda wherever it is. Unless `own`, its holder is told that it has lost it.
 function ops.deschedule(run, flow, own, lane, limit)
   local held = prefix .. 'held:' .. TURNS
@@ -93,7 +100,7 @@ function ops.deschedule(run, flow, own, lane, limit)
       call('PUBLISH', prefix .. 'process:' .. token:match('^[^:]+'), revoked)
     end
     call('ZREM', prefix .. 'ready:' .. TURNS, run)
-    call('HDEL', prefix .. 'lost:' .. TURNS, run)
+    forgetLosses(TURNS, run)
   end
   call('HDEL', held, run)
   if not lane then return end
@@ -122,7 +129,8 @@ local function glanceAt(agenda, member)
 end
 
 -- Claims up to `most` members, and no more than one share in `sharers`. Returns
--- { token, left, members = { member, … }, glances = { one for each }, lost = { [member] = when its last holder died or failed } }.
+-- { token, left, members = { member, … }, glances = { one for each }, lost = { [member] = { when its last holder died or
+-- failed, failures in a row } } }.
 function ops.take(agenda, most, sharers)
   local ready, lostKey = prefix .. 'ready:' .. agenda, prefix .. 'lost:' .. agenda
   local depth = call('ZCARD', ready)
@@ -138,8 +146,10 @@ function ops.take(agenda, most, sharers)
   end
   call('HSET', prefix .. 'held:' .. agenda, unpack(holds))
   if call('EXISTS', lostKey) == 1 then
-    for i, at in ipairs(call('HMGET', lostKey, unpack(members))) do lost[members[i]] = tonumber(at) end
-    call('HDEL', lostKey, unpack(members))
+    for i, at in ipairs(call('HMGET', lostKey, unpack(members))) do
+      if at then lost[members[i]] = { tonumber(at), tonumber(call('HGET', prefix .. 'failures:' .. agenda, members[i])) } end
+    end
+    forgetLosses(agenda, unpack(members))
   end
   local last = tonumber(popped[#popped])
   if agenda == TURNS and depth == #members then
@@ -152,13 +162,18 @@ function ops.take(agenda, most, sharers)
   return { token = token, left = depth - #members, members = members, glances = glances, lost = lost }
 end
 
--- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again.
-function ops.release(agenda, member, token, unfinished)
+-- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again:
+-- at once, or if it has `failures`, after `delayMs`.
+function ops.release(agenda, member, token, unfinished, failures, delayMs)
   local held = prefix .. 'held:' .. agenda
   if call('HGET', held, member) ~= token then return end
   call('HDEL', held, member)
   if unfinished then call('HSET', prefix .. 'lost:' .. agenda, member, now) end
-  if call('SREM', prefix .. 'again:' .. agenda, member) == 1 or unfinished then
+  local again = call('SREM', prefix .. 'again:' .. agenda, member) == 1
+  if failures then
+    call('HSET', prefix .. 'failures:' .. agenda, member, failures)
+    call('ZADD', prefix .. 'retries:' .. agenda, now + delayMs, member)
+  elseif again or unfinished then
     makeReady(agenda, stamp() - (agenda == TURNS and AHEAD or 0), member)
   end
 end
@@ -172,4 +187,18 @@ function ops.leaveLine(line, id)
   call('LREM', line, 1, id)
   local first = call('LINDEX', line, 0)
   if first then ops.enqueue('completion-announcer', 'deliver ' .. first) end
+end
+
+-- `parked:DESTINATION` is a sorted set of the outbounds that wait for it. While it has any, a probe is on its way.
+function ops.unpark(destination, count, probeAt)
+  local parked = prefix .. 'parked:' .. destination
+  local popped = call('ZPOPMIN', parked, count)
+  for i = 1, #popped, 2 do ops.enqueue('completion-announcer', 'deliver ' .. popped[i]) end
+  if call('EXISTS', parked) == 1 then call('ZADD', prefix .. 'timers:completion-announcer', 'NX', probeAt, 'probe ' .. destination) end
+end
+
+-- The least tried come first, so that results which are always refused do not use up the probes.
+function ops.park(destination, id, attempts, probeAt)
+  call('ZADD', prefix .. 'parked:' .. destination, math.min(attempts, 500) * 1e13 + now, id)
+  ops.unpark(destination, 0, probeAt)
 end
