@@ -169,6 +169,15 @@ describe('workspace files', () => {
     expect((await world.model.next(task)).toolResults).toEqual(['In cwd']);
   });
 
+  test('a file that is not UTF-8 is named and left out, and the others are loaded', async () => {
+    const world = await startWorld({ files: { ...files, 'AGENTS.md': Buffer.from('Say café', 'latin1') } });
+    const { call } = await startParent(world);
+
+    expect(call.system).toContain('[AGENTS.md is not UTF-8');
+    expect(call.system).not.toContain('Say caf');
+    expect(loaded(call)).toEqual(NAMES.slice(1));
+  });
+
   test('a long file is cut, a changed one is read again, and a loop of links is passed over', async () => {
     const world = await startWorld({ files: { 'MEMORY.md': '文'.repeat(100_000) } });
     await symlink('AGENTS.md', join(world.workspace, 'AGENTS.md'));

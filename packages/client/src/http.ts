@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventSourceParserStream } from 'eventsource-parser/stream';
 import { BroodError, RefusedError } from './errors.ts';
+import { requestJson } from './json.ts';
 import { either, Outage } from './retry.ts';
 import type { Abortable, Idempotent } from './types.ts';
 
@@ -42,7 +43,7 @@ export class Http {
     const signal = either(this.#closing.signal, options.signal);
     const given = Object.entries(options.query ?? {}).filter(([, value]) => value !== undefined);
     const query = new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]));
-    const body = JSON.stringify(options.body);
+    const body = requestJson(options.body);
     // A header holds only ASCII.
     const key = (options.idempotencyKey || randomUUID()).replace(/[^\x21-\x7e]+/g, encodeURIComponent);
     const headers = { 'content-type': 'application/json', ...(method !== 'GET' && { 'idempotency-key': key }) };

@@ -7,6 +7,7 @@ import type { Refusal, RetryReceipt, RunView, SpawnReceipt } from '@brood/shared
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { BroodError, RefusedError } from './errors.ts';
+import { requestJson } from './json.ts';
 import { either, pause } from './retry.ts';
 import { runEvent, type Tracker, type Transport } from './transport.ts';
 import type { SendReceipt } from './types.ts';
@@ -104,7 +105,7 @@ export class RedisTransport implements Transport {
   async #ask<Answer>(name: string, body: object, key: string): Promise<Answer> {
     // BullMQ takes no integer or colon in an id, and one such as "meta" would land on a key of the queue's own.
     const jobId = `key-${encodeURIComponent(key)}`;
-    const data = JSON.parse(JSON.stringify(body));
+    const data = JSON.parse(requestJson(body));
     const queue = this.#open(SPAWN_QUEUE);
     try {
       for await (const waitedMs of this.#polls()) {

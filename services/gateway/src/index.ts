@@ -1,6 +1,7 @@
+import { isUtf8 } from 'node:buffer';
 import { promisify } from 'node:util';
 import type { Service, ServiceContext } from '@brood/service';
-import { invalid, LIMITS, notFound, refuse, refuseOvergrownJson } from '@brood/shared';
+import { invalid, LIMITS, notFound, refuse, refuseInexactMetadata, refuseOvergrownJson } from '@brood/shared';
 import { heapShare } from '@brood/store';
 import express, { type RequestHandler, type Response } from 'express';
 import helmet from 'helmet';
@@ -12,6 +13,9 @@ import { BOARD_PATH, serveBoard } from './queue-board/access.ts';
 import type { Exchange, Route } from './route.ts';
 import { ROUTES } from './routes/index.ts';
 import { Unsent } from './unsent.ts';
+
+/** As it reads in Latin-1. The parser passes over it. */
+const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 
 const UNREACHABLE = invalid('unavailable', 'Redis is not reachable. Nothing was done.');
 
@@ -26,7 +30,10 @@ const readBody = promisify(
     type: () => true,
     verify(_request, _response, body, charset) {
       if (charset !== 'utf-8') refuse(invalid('invalid_request', `The body must be UTF-8, not ${charset}.`));
-      refuseOvergrownJson(body.toString('latin1'), 'The body');
+      if (!isUtf8(body)) refuse(invalid('invalid_request', 'The body must be UTF-8.'));
+      const json = body.toString('latin1');
+      refuseOvergrownJson(json, 'The body');
+      refuseInexactMetadata(json.replace(BYTE_ORDER_MARK, ''));
     },
   }),
 );

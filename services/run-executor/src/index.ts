@@ -25,7 +25,7 @@ export async function start(context: ServiceContext): Promise<Service> {
   setMaxListeners(0, draining.signal);
   const executor: Executor = {
     ...context,
-    bootstrapFiles: new BootstrapFiles(secretPaths),
+    bootstrapFiles: new BootstrapFiles(secretPaths, context.log),
     catalogue: new Catalogue(context),
     healthChecks: new HealthChecks(),
     draining: draining.signal,

@@ -5,6 +5,7 @@ import {
   type Change,
   type Config,
   deliverToSchema,
+  inexactMetadataIn,
   invalid,
   isRecord,
   LIMITS,
@@ -17,6 +18,7 @@ import {
   type Refusal,
   Refused,
   refuse,
+  refuseInexactMetadata,
   refuseOvergrownJson,
   runIdSchema,
   SPAWN_QUEUE,
@@ -37,7 +39,10 @@ const KEPT_JOBS = { age: 24 * 3600, count: 10_000 };
 const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: KEPT_JOBS };
 
 function actionOf({ name, data }: Job<unknown>): Action {
-  if (typeof data === 'string') refuseOvergrownJson(data, 'data:');
+  if (typeof data === 'string') {
+    refuseOvergrownJson(data, 'data:');
+    refuseInexactMetadata(data);
+  }
   if (!isRecord(data)) return refuse(invalid('invalid_request', 'data: must be an object, in valid JSON.'));
   if (nestsTooDeep(data)) refuse(invalid('too_large', `data: is nested more than ${LIMITS.nestingDepth} levels deep.`));
   const text = JSON.stringify(data);
@@ -77,7 +82,9 @@ function commandOf(config: Config, job: Job<unknown>): OutsideCommand {
 
 /** A producer that only listens to its result queue still learns of a refusal, if its job says where that is. */
 function deliverRefusal(change: Change, { data, opts }: Job<unknown>, refusal: Refusal): void {
-  const { deliverTo: to, metadata } = isRecord(data) ? data : {};
+  // Metadata that was refused for its numbers would go back changed, so it is left out.
+  const fields = typeof data === 'string' && inexactMetadataIn(data) ? without(JSON.parse(data), ['metadata']) : data;
+  const { deliverTo: to, metadata } = isRecord(fields) ? fields : {};
   const deliverTo = deliverToSchema.safeParse(to).data;
   if (!deliverTo || !isReachable(change.config, deliverTo)) return;
   const readable = nestsTooDeep(metadata) ? undefined : metadataSchema.safeParse(metadata).data;

@@ -3,6 +3,7 @@ import { parseBatch } from './parse-batch.ts';
 
 test.for([
   ['{"task":"a","tools":{"deny":["exec"]},"tools":{}}', 'line 2: the key "tools" is given twice'],
+  ['{"task":"a","metadata":{"id":1234567890123456789}}', 'line 2: metadata.id: this number is too large'],
   ['{"task":"a",}', 'line 2: not valid JSON: unexpected "}" (column 13)'],
 ])('%s is refused with its line', ([line, message]) => {
   expect(() => parseBatch(`{"task":"a"}\n${line}`, 'b', {})).toThrow(message);

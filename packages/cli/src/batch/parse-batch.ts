@@ -6,6 +6,7 @@ import {
   LIMITS,
   messageOf,
   readArguments,
+  refuseInexactMetadata,
   refuseOvergrownJson,
   spawnEnvelopeSchema,
   spawnSchema,
@@ -68,6 +69,7 @@ function parseLine(content: string, defaults: object): SpawnRequest {
   if (Buffer.byteLength(content) > LIMITS.requestBytes) throw new Error(`it is over ${LIMITS.requestBytes} bytes`);
   refuseOvergrownJson(content, 'it');
   const fields = parseStrictJson(content);
+  refuseInexactMetadata(content);
   if (!isRecord(fields)) throw new Error('it must be an object, such as {"task": "…"}');
   const given = Object.entries(fields).filter(([, value]) => value !== null);
   const { parsed } = readArguments(lineSchema, { ...defaults, ...Object.fromEntries(given) });

@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { localMachine } from '@brood/machines';
+import type { Logger } from '@brood/service';
 import { type Actor, type Agent, bootstrapFileNames, briefMemory, cut } from '@brood/shared';
 
 /** No character takes more. */
@@ -21,10 +22,12 @@ function stampOf(path: string): string | undefined {
 /** The workspace's instruction files, read again only when they change. */
 export class BootstrapFiles {
   readonly #secretPaths: string[];
+  readonly #log: Logger;
   readonly #known = new Map<string, { stamp: string; text: Promise<string> }>();
   readonly #justSeen = briefMemory<Promise<Files>>();
 
-  constructor(secretPaths: string[]) {
+  constructor(secretPaths: string[], log: Logger) {
+    this.#log = log;
     this.#secretPaths = secretPaths;
   }
 
@@ -66,7 +69,17 @@ export class BootstrapFiles {
       bytes += chunk.length;
       if (bytes > max * MAX_UTF8_BYTES) break;
     }
-    const text = new TextDecoder().decode(Buffer.concat(chunks)).replaceAll('\r\n', '\n').trim();
+    let text: string;
+    try {
+      // Reading may have stopped inside a character.
+      const stream = bytes > max * MAX_UTF8_BYTES;
+      text = new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks), { stream });
+    } catch {
+      // Failing the run would let one stray byte, which any child can write, stop every run of the agent.
+      this.#log.warn({ file: join(workspace, name) }, 'an instruction file is left out: save it as UTF-8');
+      return `[${name} is not UTF-8, so its instructions were not loaded. Say in your reply that it must be saved as UTF-8.]`;
+    }
+    text = text.replaceAll('\r\n', '\n').trim();
     return text.length > max ? `${cut(text, max)}\n[Cut at ${max} characters. Read the file for the rest.]` : text;
   }
 }

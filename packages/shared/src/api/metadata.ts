@@ -1,0 +1,50 @@
+// A caller's metadata must come back as it was sent, but JSON.parse rounds every number to a double.
+import { z } from 'zod';
+import { overgrowthOf } from '../limits.ts';
+import { abridge } from '../text.ts';
+import { parseJsonOr } from '../tools/forgive.ts';
+import { invalid, refuse } from './refusal.ts';
+
+/** A double keeps any 15 digits. So only text with a longer number, or one with an exponent, needs a closer look. */
+const LONG_NUMBER = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+[eE][-+]?\d+\s*[,\]}])/;
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|\d[\d.eE+-]*/g;
+
+const significantDigits = (number: string) => /^[^eE]*?([1-9](?:\d*[1-9])?)/.exec(number.replace('.', ''))?.[1];
+
+/** Some larger integers survive, but an id should not work or fail by chance. */
+const survives = (number: string) =>
+  Number(number) <= Number.MAX_SAFE_INTEGER && significantDigits(number) === significantDigits(String(Number(number)));
+
+/** Turns each number that would not survive into one that parses as infinite. */
+function markInexact(json: string): string {
+  let inString = false;
+  return json.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
+    if (token === '"') inString = !inString;
+    return inString || token === '"' || survives(token) ? token : '1e999';
+  });
+}
+
+function pathToInfinite(value: unknown): PropertyKey[] | undefined {
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : [];
+  if (typeof value !== 'object' || value === null) return undefined;
+  for (const [key, inner] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    const path = pathToInfinite(inner);
+    if (path) return [key, ...path];
+  }
+  return undefined;
+}
+
+/** Names a number in a request's `metadata` that parsing would change. Overgrown text is not parsed. */
+export function inexactMetadataIn(json: string): string | undefined {
+  if (!LONG_NUMBER.test(json) || overgrowthOf(json)) return undefined;
+  const path = pathToInfinite((parseJsonOr(markInexact(json), undefined) as { metadata?: unknown } | null)?.metadata);
+  // Marking could mend text that is not JSON.
+  if (!path || parseJsonOr(json, undefined) === undefined) return undefined;
+  const place = abridge(z.core.toDotPath(['metadata', ...path]), 200);
+  return `${place}: this number is too large or too precise to come back unchanged. Send it as a string.`;
+}
+
+export function refuseInexactMetadata(json: string): void {
+  const problem = inexactMetadataIn(json);
+  if (problem) refuse(invalid('invalid_request', problem));
+}
