@@ -6,6 +6,7 @@ export default {
     '.': {
       entry: [
         'examples/*.ts',
+        'infra/check-programs.js',
         'infra/package/{brood,polyfills}.js',
         'test/bench/*.ts',
         'test/bench/compare/**/*.mjs',

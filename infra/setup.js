@@ -1,7 +1,7 @@
 // Gets a checkout ready: its dependencies, Node 24, the dashboard, the client, and the programs that Brood runs.
 // With --browser also Chromium, for the dashboard's tests, and with --ssh OpenSSH, for those of placement.
 // It runs before every `npm start` and `npm test`, on Node 20 with nothing installed, so it only looks at files
-// unless something is missing.
+// and versions unless something is missing.
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
@@ -114,3 +114,8 @@ buildIfStale({
   command: 'node_modules/.bin/node infra/package/build.js --client',
 });
 installPrograms();
+const checked = spawnSync(join(root, 'node_modules/.bin/node'), ['infra/check-programs.js'], {
+  cwd: root,
+  stdio: ['ignore', 2, 2],
+});
+if (checked.status !== 0) process.exit(1);

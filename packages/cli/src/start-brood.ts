@@ -1,5 +1,6 @@
 import module from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { sandboxProblem } from '@brood/machines';
 import { type LoadedConfig, prepareDataDir, type RunningServices, runServices, stopOnSignal } from '@brood/service';
 import { recordGateway } from './gateway-record.ts';
 import { chooseRedis } from './redis/choose-redis.ts';
@@ -56,6 +57,9 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
     undo.push(running.stop);
     if (server) undo.push(reviveWhenDown(server, running));
 
+    if ('run-executor' in services)
+      void warnIfNoSandbox(config, only ? (text) => running.log.warn(text) : console.error);
+
     const dashboardUrl = config.gateway.publicUrl ?? running.url;
     if (options.findable && 'gateway' in services) {
       undo.push(await recordGateway(dataDir, { url: running.url, dashboardUrl, producerRedisUrl: producerUrl }));
@@ -65,6 +69,13 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
     await stop();
     throw error;
   }
+}
+
+/** Otherwise the first to learn of it would be a model, when its command is refused. */
+async function warnIfNoSandbox({ agents }: LoadedConfig['config'], warn: (text: string) => void): Promise<void> {
+  if ([...agents.values()].every(({ sandbox }) => sandbox.mode === 'off')) return;
+  const problem = await sandboxProblem();
+  if (problem) warn(problem);
 }
 
 /** Nothing else would restart a private Redis that crashed. Returns the function that ends the watch. */

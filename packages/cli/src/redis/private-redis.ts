@@ -15,6 +15,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { replaceWhole } from '@brood/service/data-folder';
 import { tryLock, waitForLock } from '../file-lock.ts';
 import { isFree } from '../free-port.ts';
+import { installedRedisProblem } from './installed-redis.ts';
 import { keptPasswords, type Passwords, redisSettings, redisUrl } from './settings.ts';
 
 const HOST = '127.0.0.1';
@@ -97,6 +98,8 @@ export class PrivateRedis {
     if (lock === undefined) return undefined;
     const log = openSync(this.#file('redis.log'), 'w', 0o600);
     try {
+      const problem = await installedRedisProblem();
+      if (problem) throw new Error(problem);
       // Once we are connected the port cannot change, since our clients would not follow.
       const port = this.#port || (await freePort(await this.#recordedPort()));
       await Promise.all([
@@ -111,9 +114,7 @@ export class PrivateRedis {
         stdio: ['ignore', log, log, lock],
       });
       server.unref();
-      await once(server, 'spawn').catch(({ code }) => {
-        throw new Error(`cannot run redis-server (${code}): install Redis 7 or later, or name your own with --redis`);
-      });
+      await once(server, 'spawn');
       return server;
     } finally {
       closeSync(lock);

@@ -1,5 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import {
+  isRestrictedByAppArmor,
+  launchObstacle,
+  NOT_INSTALLED,
+  type Obstacle,
+  versionObstacle,
+} from './bubblewrap-advice.ts';
 import { findProgram } from './system.ts';
 
 /** A launch takes milliseconds. This is for one that hangs. */
@@ -36,24 +43,24 @@ export async function sandboxProblem(): Promise<string | undefined> {
   return (await probeSandbox()).problem;
 }
 
+function unavailable({ why, commands }: Obstacle): Probe {
+  const toRun = commands ? ` To get the sandbox on Debian or Ubuntu, run: ${commands.join(' && ')}` : '';
+  return { problem: `Commands are unavailable: ${why} ${OR_GO_WITHOUT}${toRun}` };
+}
+
 export function probeSandbox(): Promise<Probe> {
   sandbox ??= (async () => {
-    const unavailable = (why: string) => ({ problem: `Commands are unavailable: ${why} ${OR_GO_WITHOUT}` });
-    if (process.platform !== 'linux') return unavailable('the sandbox needs Linux. Run Brood with docker compose.');
+    if (process.platform !== 'linux')
+      return unavailable({ why: 'the sandbox needs Linux. Run Brood with docker compose.' });
     const program = findProgram('bwrap');
-    if (!program)
-      return unavailable('the sandbox needs bubblewrap. Install it (apt install bubblewrap) and restart Brood.');
-    const help = await run(program, ['--help']).catch(() => undefined);
-    if (help && !['--bind-fd', '--disable-userns'].every((option) => help.stdout.includes(option))) {
-      return unavailable('this bubblewrap is too old. Install 0.10 or later and restart Brood.');
-    }
+    if (!program) return unavailable(NOT_INSTALLED);
+    const isRestricted = isRestrictedByAppArmor();
+    const printed = await run(program, ['--version']).catch(() => undefined);
+    if (!printed) return unavailable(NOT_INSTALLED);
+    const tooOld = versionObstacle(printed.stdout, isRestricted);
+    if (tooOld) return unavailable(tooOld);
     const failure = await failureOf(program, [...ISOLATION, '--unshare-net', ...WHOLE_HOST]);
-    if (failure === undefined) return { program };
-    return unavailable(
-      `bubblewrap cannot make a sandbox here (${failure}). Allow it user namespaces and restart Brood: in a container, ` +
-        'set security_opt to seccomp=unconfined, systempaths=unconfined and apparmor=unconfined; on Ubuntu, give ' +
-        'bwrap an AppArmor profile that allows userns.',
-    );
+    return failure === undefined ? { program } : unavailable(launchObstacle(program, failure, isRestricted));
   })();
   return sandbox;
 }
