@@ -81,6 +81,8 @@ services:
     healthcheck: { disable: true }
     user: ${BROOD_WORKSPACE:+root}
     cap_add: [SETUID, SETGID, CHOWN, DAC_OVERRIDE]
+    environment:
+      BROOD_REDIS_MAXMEMORY:
     entrypoint: [sh, /app/infra/prepare-volumes.sh]
     command: ["redis:6379", "127.0.0.1:${BROOD_REDIS_PORT:-7679}"]
     volumes:

@@ -1,10 +1,11 @@
 import { mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import { tmpdir, totalmem } from 'node:os';
 import { join } from 'node:path';
 import { Queue, QueueEvents, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { PrivateRedis } from './private-redis.ts';
+import { redisSettings } from './settings.ts';
 
 const PRIVATE = '{brood}:run:1';
 let dir: string;
@@ -41,6 +42,18 @@ test('the server is durable and never evicts', async () => {
     'noeviction',
     '127.0.0.1',
   ]);
+});
+
+test('the server has a memory limit, which an operator can choose', async () => {
+  const limit = Number((await brood.config('GET', 'maxmemory'))[1]);
+  expect(limit).toBeGreaterThan(0);
+  expect(limit).toBeLessThanOrEqual(totalmem() / 4);
+
+  onTestFinished(() => vi.unstubAllEnvs());
+  const settingsWith = (size) =>
+    vi.stubEnv('BROOD_REDIS_MAXMEMORY', size) && redisSettings({ default: 'a', producer: 'b' });
+  expect(settingsWith('8GB')).toContain('\nmaxmemory 8GB\n');
+  expect(() => settingsWith('1gb\nappendonly no')).toThrow('BROOD_REDIS_MAXMEMORY must be a size');
 });
 
 test('a client without a password gets nothing', async () => {

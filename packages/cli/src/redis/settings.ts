@@ -1,5 +1,6 @@
 // The Redis that Brood ships, for `brood up` and for compose alike.
 import { createHash } from 'node:crypto';
+import { totalmem } from 'node:os';
 import { join } from 'node:path';
 import { keptSecret } from '@brood/service/data-folder';
 
@@ -33,6 +34,16 @@ export async function keptPasswords(dir: string): Promise<Passwords> {
   return { default: own, producer };
 }
 
+/** A quarter of the machine: rewriting its log can double what Redis takes, and Brood and its tools need the rest. */
+function maxmemory(): string {
+  const chosen = process.env.BROOD_REDIS_MAXMEMORY;
+  if (!chosen) return String(Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 4));
+  if (/^\d+([kmg]b)?$/i.test(chosen)) return chosen;
+  throw new Error(
+    `BROOD_REDIS_MAXMEMORY must be a size such as 512mb or 8gb, or 0 for no limit; it is ${JSON.stringify(chosen)}`,
+  );
+}
+
 /** The text of redis.conf. It holds only hashes of the passwords. */
 export function redisSettings(passwords: Passwords): string {
   const hash = (password: string) => createHash('sha256').update(password).digest('hex');
@@ -40,6 +51,7 @@ export function redisSettings(passwords: Passwords): string {
     'appendonly yes',
     'appendfsync always',
     'save ""',
+    `maxmemory ${maxmemory()}`,
     'maxmemory-policy noeviction',
     `user default on #${hash(passwords.default)} ~* &* +@all`,
     `user producer on #${hash(passwords.producer)} ${PRODUCER_RULES}`,
