@@ -30,6 +30,21 @@ export function nestsTooDeep(value: unknown, levelsLeft: number = LIMITS.nesting
   return levelsLeft === 0 || Object.values(value).some((inner) => nestsTooDeep(inner, levelsLeft - 1));
 }
 
+/** About how many bytes a parsed JSON value takes, however deep it is. */
+export function sizeOf(value: unknown): number {
+  let bytes = 0;
+  for (const unseen = [value]; unseen.length > 0; ) {
+    const next = unseen.pop();
+    bytes += 16 + (typeof next === 'string' ? next.length : 0);
+    if (typeof next !== 'object' || next === null) continue;
+    for (const [key, inner] of Object.entries(next)) {
+      bytes += key.length;
+      unseen.push(inner);
+    }
+  }
+  return bytes;
+}
+
 /** How JSON text is too deep or has too many values, if it is. This costs no memory, as parsing it would. */
 export function overgrowthOf(text: string): string | undefined {
   let [depth, values, inString] = [0, 0, false];

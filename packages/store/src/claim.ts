@@ -16,6 +16,8 @@ export class Claim {
   readonly token: string;
   /** When its last holder was last known to be at it, if that one died or failed. */
   readonly lostAt: number | undefined;
+  /** For a turn, about how many bytes its task and context have. */
+  bytes = 0;
   /** A commit has given it up. */
   released = false;
   /** For a turn, gives the text of the last reply that its model began. */

@@ -1,5 +1,6 @@
+import { Readable } from 'node:stream';
 import { outboundDispatcher } from '@brood/service/outbound';
-import type { Provider } from '@brood/shared';
+import { cut, type Provider } from '@brood/shared';
 import { type Dispatcher, request } from 'undici';
 import { ChatStreamEnding } from './chat-stream.ts';
 import { connectionFailure, refusal } from './failures.ts';
@@ -20,9 +21,26 @@ const AWS_EVENT_STREAM = 'application/vnd.amazon.eventstream';
 const EMPTY_KEY = /^(Bearer ?)?$/;
 const CREDENTIAL_NAME = /key|token|secret|^sig|^code$|authorization/i;
 
+const SLICE_CHARS = 64 * 1024;
+
 type Body = Dispatcher.ResponseData['body'];
 
 const dispatcher = outboundDispatcher({ keepAliveTimeout: KEEP_ALIVE_MS, maxResponseSize: MAX_RESPONSE_BYTES });
+
+function* slicesOf(text: string): Generator<string> {
+  for (let rest = text; rest !== ''; ) {
+    const slice = cut(rest, SLICE_CHARS);
+    yield slice;
+    rest = rest.slice(slice.length);
+  }
+}
+
+/** Given a long text whole, undici would keep an encoded copy of it until the reply has ended. */
+function contentOf(text: string, headers: Record<string, string>) {
+  if (text.length <= SLICE_CHARS) return { headers, body: text };
+  const body = Readable.from(slicesOf(text), { highWaterMark: 1 });
+  return { headers: { ...headers, 'content-length': String(Buffer.byteLength(text)) }, body };
+}
 
 async function readErrorBody(body: Body): Promise<string> {
   const chunks: Buffer[] = [];
@@ -100,8 +118,7 @@ export function createFetch(provider: Provider): typeof fetch {
       response = await request(url, {
         dispatcher,
         method: 'POST',
-        headers: sent,
-        body: init?.body as string,
+        ...contentOf(init?.body as string, sent),
         signal: init?.signal,
         headersTimeout: idleMs,
         bodyTimeout: idleMs,
