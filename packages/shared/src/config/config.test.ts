@@ -25,6 +25,8 @@ test.each([
     'agents.defaults.model: unknown key "fallback" (did you mean "fallbacks"?)',
   ],
   [defaults({ model: { primry: 'a/b' } }), 'agents.defaults.model: unknown key "primry" (did you mean "primary"?)'],
+  [{ tools: { deny: ['read', 'exec, write'] } }, 'tools.deny[1]: must be one tool or group'],
+  [{ tools: { deny: ['ｅｘｅｃ'] } }, 'tools.deny[0]: must be one tool or group'],
   [{ tools: { zzzzzz: 1 } }, /^tools: unknown key "zzzzzz"$/],
   [defaults({ sandbox: { mode: 'on' } }), /^agents.defaults.sandbox.mode: .*"all"\|"non-main"\|"off"/],
   [{ agents: { entries: { 'a:b': {} } } }, 'agents.entries["a:b"]: must be 1 to 64 letters'],
@@ -123,4 +125,8 @@ test('the reference names every key', () => {
 
   expect(keys.size).toBeGreaterThan(100);
   expect([...keys.difference(named)]).toEqual([]);
+});
+
+test('spaces around the name of a tool do not keep it from being denied', () => {
+  expect(resolveConfig({ tools: { deny: [' exec '] } }, { env: {}, baseDir: '/' }).tools.deny).toEqual(['exec']);
 });

@@ -73,7 +73,14 @@ export const providerSchema = z.strictObject({
 });
 export type ProviderSettings = z.infer<typeof providerSchema>;
 
-const toolNames = z.array(z.string().min(1).max(128)).max(256);
+/** A name that no tool can have would match nothing, and so deny nothing. */
+const toolName = z
+  .string()
+  .trim()
+  .min(1)
+  .max(128)
+  .refine((name) => /^[\w*:-]*$/.test(name), 'must be one tool or group, in letters, digits, "_", "-" and "*"');
+const toolNames = z.array(toolName).max(256);
 const filterFields = { allow: toolNames.optional(), deny: toolNames.optional() };
 export const toolFilterSchema = z.strictObject(filterFields);
 export type ToolFilter = z.infer<typeof toolFilterSchema>;

@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { MAX_OUTPUT_CHARS } from '@brood/machines';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
@@ -17,6 +18,8 @@ const parameters = z.strictObject({
   limit: atLeast(1).optional().describe('Most lines to return'),
 });
 
+const NOT_UTF8 = 'is not UTF-8: \uFFFD stands for bytes that cannot be shown. edit keeps them; write would lose them.';
+
 const decoder = new TextDecoder();
 
 export const readTool: MachineTool<z.infer<typeof parameters>> = {
@@ -34,7 +37,9 @@ export const readTool: MachineTool<z.infer<typeof parameters>> = {
     const { end, lines } = wholeLines(bytes, limit);
     const page = bytes.subarray(0, end || MAX_PAGE_BYTES);
     if (page.includes(0)) throw new Error(`${path}: binary or UTF-16, not UTF-8 text; inspect it with a command`);
-    const text = decoder.decode(page).replaceAll('\r\n', '\n');
+    // A line that is cut may end inside a character.
+    const notice = end > 0 && !isUtf8(page) ? `[${path} ${NOT_UTF8}]\n` : '';
+    const text = notice + decoder.decode(page).replaceAll('\r\n', '\n');
     if (end === bytes.length) return text;
     if (end > 0) return `${text}[Lines ${offset}-${offset + lines - 1}. Read on with offset=${offset + lines}.]`;
     return `${text}\n[Line ${offset} is cut at ${MAX_PAGE_BYTES} bytes; a command such as cut -b shows the rest. The next line is offset=${offset + 1}.]`;

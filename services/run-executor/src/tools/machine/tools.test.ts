@@ -193,3 +193,8 @@ describe('process', () => {
     await expect(poll).rejects.toThrow('aborted');
   });
 });
+
+test('read says when a file is not UTF-8', async () => {
+  const { call } = setUp(Buffer.from('café\n', 'latin1'));
+  expect(await call('read', { path: 'f' })).toMatch(/^\[f is not UTF-8: .*\]\ncaf\uFFFD\n$/);
+});
