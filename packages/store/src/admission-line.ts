@@ -1,12 +1,11 @@
 // Requests to spawn-admission go as BullMQ jobs, many to a job, and replies come back on the asker's own channel.
-// A process that runs spawn-admission itself skips the queue (docs/performance.md has what that is worth).
+// A process that runs spawn-admission itself skips the queue, as it does for rings (see `Store`).
 // A request is not durable, and need not be: the asker repeats one that may be lost, and it takes effect once.
 
 import { type Command, coalesce, invalid, type ReplyTo } from '@brood/shared';
-import { channels } from './keys.ts';
 import type { Link } from './link.ts';
 import { REQUEST_QUEUE } from './queues.ts';
-import { type AdmissionRequest, ignore, type Notice, type RequestJob } from './signals.ts';
+import { type AdmissionRequest, ignore, type RequestJob } from './signals.ts';
 
 /** A request is lost once it has for so long been neither on the queue nor, by a replica's word, in hand. */
 const LOST_AFTER_MS = 5000;
@@ -85,25 +84,19 @@ export class AdmissionLine {
 
   /** Resolves to the id of its job, or 0 if it went without one. */
   async #deliver(job: RequestJob): Promise<number> {
-    const { queues, fleet, read, processId } = this.#link;
+    const { queues, fleet, read, signals, processId } = this.#link;
     // Like a job, it waits out an outage before its deadline is looked at.
     if (this.#isServing && job.requests.some(({ deadline }) => deadline)) await read('PING');
     try {
       if (!this.#isServing) return Number((await queues.internal(REQUEST_QUEUE).add('requests', job)).id);
-      this.#tell(processId, { type: 'requests', job });
+      signals.tell(processId, { type: 'requests', job });
     } catch {
       // A full Redis refuses jobs, but accepted runs must go on, and it still passes messages.
       const replicas = Object.entries(fleet.members).filter(([, { services }]) => 'spawn-admission' in services);
       const [replica] = replicas[this.#requests % replicas.length] ?? [];
-      if (replica) this.#tell(replica, { type: 'requests', job });
+      if (replica) signals.tell(replica, { type: 'requests', job });
     }
     return 0;
-  }
-
-  #tell(to: string, notice: Notice): void {
-    const { signals, publish, processId } = this.#link;
-    if (to === processId) signals.receive(JSON.stringify(notice));
-    else publish(channels.process(to), JSON.stringify(notice));
   }
 
   async #resendLost(unseenMs: number): Promise<void> {
@@ -124,11 +117,11 @@ export class AdmissionLine {
     const inHand = new Map<string, { to: string; id: string }>();
     const reassure = () => {
       for (const [to, some] of Map.groupBy(inHand.values(), ({ to }) => to))
-        this.#tell(to, { type: 'inHand', ids: some.map(({ id }) => id) });
+        signals.tell(to, { type: 'inHand', ids: some.map(({ id }) => id) });
     };
     const reply = coalesce<{ to: string; id: string; value: unknown }>((all) => {
       for (const [to, some] of Map.groupBy(all, ({ to }) => to)) {
-        this.#tell(to, { type: 'replies', replies: some.map(({ id, value }) => [id, value]) });
+        signals.tell(to, { type: 'replies', replies: some.map(({ id, value }) => [id, value]) });
       }
     });
     const handle = async (to: string, { id, command, seen }: AdmissionRequest) => {

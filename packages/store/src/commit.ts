@@ -1,3 +1,4 @@
+import type { AgendaName } from './keys.ts';
 import type { Guard, Write } from './writer.ts';
 
 /**
@@ -23,6 +24,8 @@ export class Commit {
   readonly guards: Guard[] = [];
   readonly conflicts: Conflict[] = [];
   readonly writes: Write[] = [];
+  /** An agenda that it may give work to. */
+  readies: AgendaName | undefined;
   readonly #merged = new Map<string, Write>();
   readonly #sums = new Map<string, Sum[]>();
 

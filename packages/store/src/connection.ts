@@ -68,17 +68,6 @@ export function whenReady(redis: Redis): Promise<void> {
   });
 }
 
-/**
- * A process counts as alive while it is subscribed on the primary. A subscriber writes nothing, so by itself it would
- * stay on a demoted server for ever.
- */
-export function keepSubscriberOnPrimary(redis: Redis, subscriber: Redis, ownChannel: string): void {
-  redis.on('ready', async () => {
-    const [, listeners] = await redis.pubsub('NUMSUB', ownChannel).catch(() => []);
-    if (listeners === 0 && subscriber.status === 'ready') subscriber.disconnect(true);
-  });
-}
-
 export type Info = Record<string, string | undefined>;
 
 export async function readInfo(redis: Redis, section: string): Promise<Info> {

@@ -31,6 +31,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       break;
     case 'schedule': {
       const { turn, lane } = effect;
+      commit.readies = 'run-executor';
       const { flow, woken = false, priority = 0 } = turn;
       commit.extend(['schedule', flow, woken, priority, lane?.id ?? false, lane?.limit ?? 0], turn.runId);
       break;
@@ -47,6 +48,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       commit.write('ZREM', globalKeys.timers(CHORES[effect.kind]), choreMember(effect.kind, effect.id));
       break;
     case 'post':
+      commit.readies ??= CHORES.wake;
       commit.write('post', effect.mailbox, JSON.stringify(effect.mail), weightOf(effect.mail));
       break;
     case 'consume': {
@@ -61,6 +63,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       commit.guard('mail', ['is', String(effect.count), 'LLEN', treeKeys.inbox(effect.mailbox)]);
       break;
     case 'arm':
+      commit.readies ??= CHORES.wake;
       commit.write('arm', effect.mailbox, effect.weight);
       break;
     case 'disarm':

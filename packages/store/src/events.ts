@@ -12,7 +12,7 @@ import {
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { Commit } from './commit.ts';
-import { channels, treeKeys } from './keys.ts';
+import { treeKeys } from './keys.ts';
 import type { Link } from './link.ts';
 import { ignore } from './signals.ts';
 
@@ -133,7 +133,7 @@ export class Events {
 
   /** Follows the events of a session's family, from `lastId` if they are still there, until `signal` aborts. */
   async watch(session: Session, lastId: string | undefined, watcher: Watcher, signal: AbortSignal): Promise<void> {
-    const { read, writer, signals, publish } = this.#link;
+    const { read, writer, signals } = this.#link;
     const family = session.ancestors[0] ?? session.key;
     const stream = treeKeys.events(family);
     const renew = async () => {
@@ -146,7 +146,7 @@ export class Events {
         ],
       );
       await writer.write(['PEXPIRE', stream, RESUMABLE_MS]);
-      publish(channels.broadcast, JSON.stringify({ type: 'watching', family }));
+      signals.broadcast({ type: 'watching', family });
     };
 
     let cursor = lastId !== undefined && /^\d{1,15}-\d{1,15}$/.test(lastId) ? lastId : '0-0';

@@ -16,6 +16,4 @@ export interface Link {
   signals: Signals;
   fleet: Fleet;
   queues: Queues;
-  /** Sends a hint. It is not a write, so it waits for no batch and no disk. */
-  publish(channel: string, message: string): void;
 }

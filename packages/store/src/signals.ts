@@ -37,28 +37,48 @@ type Listener = (message: string) => void;
 
 /** Hints over Redis's pub/sub. None is needed for correctness: after a `gap`, whoever listens looks again. */
 export class Signals extends EventEmitter<Notices> {
+  readonly #redis: Redis;
   readonly #subscriber: Redis;
+  readonly #processId: string;
   readonly #channels = new Map<string, { listeners: Set<Listener>; subscribed: Promise<unknown> }>();
   #probing = false;
 
-  constructor(subscriber: Redis) {
+  constructor(redis: Redis, subscriber: Redis, processId: string) {
     super();
     this.setMaxListeners(0);
+    this.#redis = redis;
     this.#subscriber = subscriber;
+    this.#processId = processId;
     subscriber.on('message', (channel: string, message: string) => {
       for (const listener of this.#channels.get(channel)?.listeners ?? []) listener(message);
     });
   }
 
-  readonly receive = (message: string): void => {
+  readonly #receive = (message: string): void => {
     const notice: Notice = JSON.parse(message);
     (this as EventEmitter).emit(notice.type, notice);
   };
 
-  async start(processId: string): Promise<void> {
-    await Promise.all([channels.process(processId), channels.broadcast].map((name) => this.listen(name, this.receive)));
+  async start(): Promise<void> {
+    const own = channels.process(this.#processId);
+    await Promise.all([this.listen(own, this.#receive), this.listen(channels.broadcast, this.#receive)]);
+    // A process is alive while it listens on the primary. A subscriber writes nothing, so it would stay on a demoted one.
+    this.#redis.on('ready', async () => {
+      const [, listeners] = await this.#redis.pubsub('NUMSUB', own).catch(() => []);
+      if (listeners === 0 && this.#subscriber.status === 'ready') this.#subscriber.disconnect(true);
+    });
     // The ping is answered after the subscriptions have been made again.
     this.#subscriber.on('ready', () => this.#subscriber.ping().then(() => this.emit('gap'), ignore));
+  }
+
+  /** A notice is not a write, so it waits for no batch and no disk. */
+  tell(processId: string, notice: Notice): void {
+    if (processId === this.#processId) this.#receive(JSON.stringify(notice));
+    else this.#redis.publish(channels.process(processId), JSON.stringify(notice)).catch(ignore);
+  }
+
+  broadcast(notice: Notice): void {
+    this.#redis.publish(channels.broadcast, JSON.stringify(notice)).catch(ignore);
   }
 
   /** A connection that only listens is found dead only if it is asked something. */

@@ -19,7 +19,7 @@ import { Consumer, type ConsumerOptions, ring } from './agenda.ts';
 import { Archive } from './archive.ts';
 import { type Claim, ClaimLost } from './claim.ts';
 import { Commit, type Conflict } from './commit.ts';
-import { keepSubscriberOnPrimary, openConnection, whenReady } from './connection.ts';
+import { openConnection, whenReady } from './connection.ts';
 import { encodeEffect } from './encode-effects.ts';
 import { encodeRun, encodeSession } from './encode-records.ts';
 import { Events } from './events.ts';
@@ -98,7 +98,7 @@ export class Store {
       await Promise.all(connections.map(whenReady));
       await checkServer(connections[0], address);
       const store = new Store(options, address, ...connections);
-      await store.#link.signals.start(store.#link.processId);
+      await store.#link.signals.start();
       const marked = store.#link.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION), 'NX']);
       await Promise.all([marked, store.fleet.start(), store.providers.throttles.load()]);
       return store;
@@ -116,31 +116,18 @@ export class Store {
   ) {
     const processId = randomBytes(8).toString('hex');
     const queues = new Queues(redis, log, publicQueuesPrefix(topology === 'cluster'));
-    const signals = new Signals(subscriber);
+    const signals = new Signals(redis, subscriber, processId);
     const history = new History(redis, () => {
       log.warn('Redis has lost its latest writes, as in a failover; work goes on from what it still has');
       signals.emit('gap');
     });
     const writer = new Writer(redis, log, processId, history, (agenda) => {
-      // A service in this process needs no job to tell it (docs/performance.md has what that is worth).
+      // A service in this process needs no job to tell it, which halves a round trip (docs/performance.md).
       if (!this.#consumers.get(agenda)?.offer()) ring(queues, agenda);
     });
     const fleet = new Fleet({ redis, writer, signals, log, name, leaseMs: config.executor.leaseSeconds * 1000 });
-    const publish = (channel: string, message: string) => void redis.publish(channel, message).catch(ignore);
-    const link = {
-      processId,
-      log,
-      read: createReader(redis, log, history),
-      writer,
-      history,
-      signals,
-      fleet,
-      queues,
-      publish,
-    };
-
+    const link = { processId, log, read: createReader(redis, log, history), writer, history, signals, fleet, queues };
     this.#link = link;
-    keepSubscriberOnPrimary(redis, subscriber, channels.process(processId));
     // After lost writes, a version can be reached again with other content.
     signals.on('gap', () => this.#recent.clear());
     this.#connections = [redis, subscriber];
@@ -187,7 +174,10 @@ export class Store {
       change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
     if (claim?.agenda === 'run-executor' && !releases) commit.write('LLEN', treeKeys.inbox(claim.member));
 
-    const outcome = await this.#link.writer.commit<number>(commit.guards, commit.writes);
+    const sent = this.#link.writer.commit<number>(commit.guards, commit.writes);
+    // The take then shares the commit's round trip and disk sync, which saves a fifth of a child's round trip.
+    if (commit.readies) this.#consumers.get(commit.readies)?.offer();
+    const outcome = await sent;
     if (outcome.failed === undefined) {
       this.#recent.noteCommitted(change);
       if (claim && releases) claim.released = true;

@@ -1,7 +1,7 @@
 // A reply is durable only once it is whole. Whoever is about to stop a run asks its executor for the text so far.
 import { type Change, keepStreamedText, type Run, type StreamedText } from '@brood/shared';
 import type { Claim } from './claim.ts';
-import { channels, globalKeys } from './keys.ts';
+import { globalKeys } from './keys.ts';
 import type { Link } from './link.ts';
 import type { Notice } from './signals.ts';
 
@@ -36,7 +36,7 @@ export class StreamedTexts {
         const streamed = claims.get(`${token} ${runId}`)?.streamed?.();
         return streamed ? [[runId, streamed]] : [];
       });
-      this.#tell(asker, { type: 'text', id, from, texts });
+      signals.tell(asker, { type: 'text', id, from, texts });
     });
   }
 
@@ -67,21 +67,17 @@ export class StreamedTexts {
 
   async #ask(executor: string, held: Question['held']): Promise<Texts> {
     const id = ++this.#questions;
-    this.#tell(executor, { type: 'askText', id, from: this.#link.processId, held });
-    if (this.#silent.has(executor)) return [];
     const { promise, resolve } = Promise.withResolvers<Texts>();
+    if (this.#silent.has(executor)) resolve([]);
     const timer = setTimeout(() => {
       this.#silent.add(executor);
       resolve([]);
     }, PATIENCE_MS);
     this.#asked.set(id, resolve);
+    this.#link.signals.tell(executor, { type: 'askText', id, from: this.#link.processId, held });
     const texts = await promise;
     clearTimeout(timer);
     this.#asked.delete(id);
     return texts;
-  }
-
-  #tell(processId: string, notice: Notice): void {
-    this.#link.publish(channels.process(processId), JSON.stringify(notice));
   }
 }

@@ -1,7 +1,7 @@
 // The fleet's one view of each model. Every executor reports how its calls went, and each report adjusts the throttle.
 import { adjustThrottle, type CallReport, isStale, type Throttle, type Trouble } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
-import { channels, globalKeys } from './keys.ts';
+import { globalKeys } from './keys.ts';
 import type { Link } from './link.ts';
 import { ignore } from './signals.ts';
 import type { Write } from './writer.ts';
@@ -148,7 +148,7 @@ export class Throttles {
 
   /** Resolves to whether the stored throttle was still `json`. */
   async #replace(model: string, json: string, after: Throttle | undefined): Promise<boolean> {
-    const { writer, publish } = this.#link;
+    const { writer, signals } = this.#link;
     const before: Throttle | undefined = json ? JSON.parse(json) : undefined;
     const hasTurned = after?.since !== before?.since || after?.resumeAt !== before?.resumeAt;
     const writes: Write[] = [
@@ -160,8 +160,7 @@ export class Throttles {
     const { failed } = await writer.commit([['is', json, 'HGET', globalKeys.throttles, model]], writes);
     if (failed) return false;
     this.#learn(model, after);
-    if (hasTurned || after?.cause !== before?.cause)
-      publish(channels.broadcast, JSON.stringify({ type: 'throttle', model, throttle: after }));
+    if (hasTurned || after?.cause !== before?.cause) signals.broadcast({ type: 'throttle', model, throttle: after });
     return true;
   }
 }

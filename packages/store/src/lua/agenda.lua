@@ -137,6 +137,8 @@ function ops.take(agenda, most, sharers)
   -- Nobody would notice the death of a process that is not in the fleet.
   if depth == 0 or call('HEXISTS', prefix .. 'fleet', process) == 0 then return { left = 0 } end
 
+  -- Whatever is left is the taker's to pass on.
+  rung[agenda] = nil
   local popped = call('ZPOPMIN', ready, math.min(most, math.ceil(depth / sharers)))
   local token, members, glances, holds, lost = process .. ':' .. batch, {}, {}, {}, {}
   for i = 1, #popped, 2 do
