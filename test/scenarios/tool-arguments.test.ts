@@ -22,3 +22,14 @@ test('a call with a parameter that its tool lacks is not made, and the model is 
   ]);
   expect(await readdir(workspace)).toContain('a.txt');
 });
+
+test('a model that calls subagents to start one is pointed to sessions_spawn', async () => {
+  const { api, model } = await startWorld();
+  model.on('Work', (call) => call.reply(call.step === 0 ? tool('subagents', { runId: 'reader-1' }) : 'Done'));
+
+  await api.ended((await api.start('Work')).runId);
+
+  expect(model.calls().at(-1).toolResults).toMatchObject([
+    { total: 0, note: expect.stringContaining('sessions_spawn') },
+  ]);
+});

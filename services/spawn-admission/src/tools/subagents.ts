@@ -24,6 +24,8 @@ const LIST_PAGE = 100;
 const RESULT_PAGE_CHARS = 40_000;
 const TASK_CHARS = 120;
 const ERROR_CHARS = 300;
+/** Going by its name, a model may call this tool to start a sub-agent, and take "ok" for success. */
+const NONE_LISTED = 'You have no active or recent sub-agents. This tool starts none: sessions_spawn does.';
 
 type Args = SessionToolArgs<'subagents'>;
 
@@ -57,7 +59,8 @@ async function list({ actor }: Call, targets: Targets, { offset = 0 }: Args): Pr
     .slice(offset, offset + LIST_PAGE)
     .map(({ run, index }) => ({ index, ...snapshot(run) }));
   const nextOffset = offset + LIST_PAGE < listed.length ? offset + LIST_PAGE : undefined;
-  return { result: { status: 'ok', total: listed.length, tasks, nextOffset } };
+  const note = listed.length === 0 ? NONE_LISTED : undefined;
+  return { result: { status: 'ok', total: listed.length, tasks, nextOffset, note } };
 }
 
 async function wait(call: Call, targets: Targets, args: Args): Promise<ToolReply> {
