@@ -13,24 +13,25 @@ export const AGENDAS = [
   'worktree-provisioner',
   'placement',
 ] as const;
+export const TURNS: AgendaName = 'run-executor';
 export type AgendaName = (typeof AGENDAS)[number];
 
 const under = (space: string) => (id: string) => `${PREFIX}${space}:${id}`;
 
-/** What belongs to one tree, and could move to a shard with it. The scripts build the keys marked "lua" too. */
+/** What belongs to one tree, and could move to a shard with it. */
 export const treeKeys = {
-  /** Hash: `RUN_FIELDS`, a long `task`, its `session`'s key, `final` once it is, and its trail. (lua) */
+  /** Hash: `RUN_FIELDS`, a long `task`, its `session`'s key, `final` once it is, and its trail. */
   run: under('run'),
   /** Sorted by creation, as `indexEntry` members: a session's own runs, and those of a tree below its top. */
   runsOfSession: under('own'),
   runsOfTree: under('tree'),
-  /** Hash: `v`, `data`, `live`. (lua) */
+  /** Hash: `v`, `data`, `live`. */
   session: under('session'),
   /** List of entries. */
   transcript: under('transcript'),
-  /** List of mail. (lua) */
+  /** List of mail. */
   inbox: under('inbox'),
-  /** Hash: the `weight` of an inbox, and the `alarm` weight at which it asks for a wake. (lua) */
+  /** Hash: the `weight` of an inbox, and the `alarm` weight at which it asks for a wake. */
   scale: under('scale'),
   /** Hash of what a run keeps outside its transcript until it ends. */
   stash: under('stash'),
@@ -47,7 +48,7 @@ export const treeKeys = {
   undelivered: under('undelivered'),
   /** Stream of a root session's events, which exists only while it is watched. Also their channel. */
   events: under('events'),
-  /** Hash: how many more runs must end, for each wait of a run's tool calls. (lua) */
+  /** Hash: how many more runs must end, for each wait of a run's tool calls. */
   latches: under('latches'),
 };
 
@@ -77,7 +78,6 @@ export const globalKeys = {
   answer: under('answer'),
   /** A text that many transcripts refer to by its hash. It expires once none uses it. */
   sharedText: under('shared-text'),
-  /** Those that wait for their destination are listed in `parked:DESTINATION`: see agenda.lua. */
   outbound: under('outbound'),
   /** List of the ids of a line's outbounds, of which only the first is being sent. */
   outboundLine: under('outbound-line'),
@@ -85,13 +85,13 @@ export const globalKeys = {
   principals: `${PREFIX}principals`,
   /** Hash: the hash of a token to its principal's id. */
   tokens: `${PREFIX}tokens`,
-  /** Hash: member to the token of the claim on it. (lua) */
+  /** Hash: member to the token of the claim on it. */
   held: under('held'),
-  /** Sorted set of an agenda's members by when they are due. (lua) */
+  /** Sorted set of an agenda's members by when they are due. */
   timers: under('timers'),
   /** Hash: permit to the process that holds it. */
   permits: under('permits'),
-  /** These are described in providers.lua. (lua) */
+  /** These are described in providers.lua. */
   throttles: `${PREFIX}throttles`,
   callTimes: `${PREFIX}call-times`,
   awaitedProviders: `${PREFIX}awaited`,
@@ -103,8 +103,30 @@ export const globalKeys = {
   internalQueues: `${PREFIX}bull`,
 };
 
+/** Those that only the scripts use, and describe. */
+export const scriptKeys = {
+  ready: under('ready'),
+  again: under('again'),
+  flows: `${PREFIX}flows`,
+  lane: under('lane'),
+  line: under('line'),
+  lost: under('lost'),
+  failures: under('failures'),
+  retries: under('retries'),
+  fleet: `${PREFIX}fleet`,
+  parked: under('parked'),
+  replay: under('replay'),
+  head: `${PREFIX}head`,
+  grace: `${PREFIX}grace`,
+  server: `${PREFIX}server`,
+  waiters: under('waiters'),
+  providerWoken: under('provider-woken'),
+  providerFlows: under('provider-flows'),
+  providerFlow: under('provider-flow'),
+};
+
 export const channels = {
-  /** A live process listens here, which is also how the others know that it lives. (lua) */
+  /** A live process listens here, which is also how the others know that it lives. */
   process: under('process'),
   /** A run has become final, or has paused. */
   run: under('settled'),

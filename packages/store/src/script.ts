@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '@brood/shared';
+import { CHORES, messageOf } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
-import { AGENDAS, PREFIX } from './keys.ts';
+import { AGENDAS, channels, globalKeys, PREFIX, scriptKeys, TURNS, treeKeys } from './keys.ts';
 
 /**
  * Refusals that come before a script has run, and that pass. The last two last while a cluster moves our slot.
@@ -27,12 +27,26 @@ export async function untilTaken<Reply>(send: () => Promise<Reply>, log?: Logger
   }
 }
 
+/** What the scripts refer to as `$group.name`, so that no key or service is named in Lua. */
+const NAMES: Record<string, Record<string, string | readonly string[] | ((id: string) => string)>> = {
+  keys: { ...treeKeys, ...globalKeys, ...scriptKeys },
+  channels,
+  chores: CHORES,
+  agendas: { all: AGENDAS, turns: TURNS },
+};
+
+function literalOf(reference: string, group: string, name: string): string {
+  const value = NAMES[group]?.[name];
+  if (!value) throw new Error(`a script refers to ${reference}, which does not exist`);
+  return `'${[typeof value === 'function' ? value('') : value].flat().join("', '")}'`;
+}
+
 /** A script made of these files, which is run until Redis takes it. */
 export function loadScript(redis: Redis, log: Logger, parts: string[]): Script {
   const lua = parts
     .map((part) => readFileSync(new URL(`lua/${part}.lua`, import.meta.url), 'utf8'))
     .join('\n')
-    .replace('$AGENDAS', `{ '${AGENDAS.join("', '")}' }`);
+    .replace(/\$(\w+)\.(\w+)/g, literalOf);
   const name = `brood-${parts.join('-')}`;
   redis.defineCommand(name, { numberOfKeys: 1, lua });
   const send = (Reflect.get(redis, name) as (key: string, args: unknown[]) => Promise<unknown>).bind(redis);

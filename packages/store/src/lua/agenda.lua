@@ -4,7 +4,7 @@
 --   ready:NAME   sorted set, by when it should be taken
 --   held:NAME    hash, to the token of the claim on it; again:NAME is the set of those asked for once more
 
-local TURNS = 'run-executor'
+local TURNS = $agendas.turns
 -- Puts a score ahead of every score that is not so lowered.
 local AHEAD = 4e15
 -- Each priority above 0 has a band of scores this wide, behind all other scores. The last band ends below 2^53.
@@ -28,15 +28,15 @@ local rung = {}
 
 -- Takes scores and members in turn, as ZADD does.
 local function makeReady(agenda, ...)
-  local ready = prefix .. 'ready:' .. agenda
+  local ready = $keys.ready .. agenda
   if not rung[agenda] and call('EXISTS', ready) == 0 then rung[agenda] = true end
   call('ZADD', ready, 'NX', ...)
 end
 
 -- Asks for a chore. One that is being done is done again afterwards, never twice at once.
 function ops.enqueue(agenda, member)
-  if call('HEXISTS', prefix .. 'held:' .. agenda, member) == 1 then
-    call('SADD', prefix .. 'again:' .. agenda, member)
+  if call('HEXISTS', $keys.held .. agenda, member) == 1 then
+    call('SADD', $keys.again .. agenda, member)
   else
     makeReady(agenda, stamp(), member)
   end
@@ -48,7 +48,7 @@ end
 local function readyTurns(runs, flow, woken, priority)
   local last
   if not woken then
-    local flows, name = prefix .. 'flows', flowAt(priority, flow)
+    local flows, name = $keys.flows, flowAt(priority, flow)
     local scores = call('ZMSCORE', flows, flowAt(priority, ''), name)
     last = math.max(bandOf(priority), tonumber(scores[1]) or 0, tonumber(scores[2]) or 0)
     call('ZADD', flows, last + #runs, name)
@@ -73,7 +73,7 @@ end
 function ops.schedule(flow, woken, priority, lane, limit, ...)
   local runs = { ... }
   if lane then
-    local inside, line = prefix .. 'lane:' .. lane, prefix .. 'line:' .. lane
+    local inside, line = $keys.lane .. lane, $keys.line .. lane
     for i = math.max(0, limit - call('SCARD', inside)) + 1, #runs do
       call('ZADD', line, endOfLine(line, woken, priority), runs[i])
       runs[i] = nil
@@ -85,27 +85,27 @@ function ops.schedule(flow, woken, priority, lane, limit, ...)
 end
 
 local function forgetLosses(agenda, ...)
-  if call('HDEL', prefix .. 'lost:' .. agenda, ...) == 0 then return end
-  call('HDEL', prefix .. 'failures:' .. agenda, ...)
-  call('ZREM', prefix .. 'retries:' .. agenda, ...)
+  if call('HDEL', $keys.lost .. agenda, ...) == 0 then return end
+  call('HDEL', $keys.failures .. agenda, ...)
+  call('ZREM', $keys.retries .. agenda, ...)
 end
 
 -- Takes a run off the agenda wherever it is. Unless `own`, its holder is told that it has lost it.
 function ops.deschedule(run, flow, own, lane, limit)
-  local held = prefix .. 'held:' .. TURNS
+  local held = $keys.held .. TURNS
   if not own then
     local token = call('HGET', held, run)
     if token then
       local revoked = cjson.encode({ type = 'revoked', agenda = TURNS, member = run, token = token })
-      call('PUBLISH', prefix .. 'process:' .. token:match('^[^:]+'), revoked)
+      call('PUBLISH', $channels.process .. token:match('^[^:]+'), revoked)
     end
-    call('ZREM', prefix .. 'ready:' .. TURNS, run)
+    call('ZREM', $keys.ready .. TURNS, run)
     forgetLosses(TURNS, run)
   end
   call('HDEL', held, run)
   if not lane then return end
 
-  local inside, line = prefix .. 'lane:' .. lane, prefix .. 'line:' .. lane
+  local inside, line = $keys.lane .. lane, $keys.line .. lane
   if call('SREM', inside, run) == 0 then
     call('ZREM', line, run)
     return
@@ -122,20 +122,20 @@ end
 -- version, the weight of the run's mail }. False for other work, and for a mailbox that is no run's.
 local function glanceAt(agenda, member)
   local id = agenda == TURNS and member or member:match('^wake (.+)')
-  local run = id and call('HMGET', prefix .. 'run:' .. id, 'v', 'session')
+  local run = id and call('HMGET', $keys.run .. id, 'v', 'session')
   if not (run and run[2]) then return false end
-  local sessionVersion = call('HGET', prefix .. 'session:' .. run[2], 'v')
-  return { run[1], run[2], sessionVersion, call('HGET', prefix .. 'scale:' .. id, 'weight') }
+  local sessionVersion = call('HGET', $keys.session .. run[2], 'v')
+  return { run[1], run[2], sessionVersion, call('HGET', $keys.scale .. id, 'weight') }
 end
 
 -- Claims up to `most` members, and no more than one share in `sharers`. Returns
 -- { token, left, members = { member, … }, glances = { one for each }, lost = { [member] = { when its last holder died or
 -- failed, failures in a row } } }.
 function ops.take(agenda, most, sharers)
-  local ready, lostKey = prefix .. 'ready:' .. agenda, prefix .. 'lost:' .. agenda
+  local ready, lostKey = $keys.ready .. agenda, $keys.lost .. agenda
   local depth = call('ZCARD', ready)
   -- Nobody would notice the death of a process that is not in the fleet.
-  if depth == 0 or call('HEXISTS', prefix .. 'fleet', process) == 0 then return { left = 0 } end
+  if depth == 0 or call('HEXISTS', $keys.fleet, process) == 0 then return { left = 0 } end
 
   -- Whatever is left is the taker's to pass on.
   rung[agenda] = nil
@@ -146,20 +146,20 @@ function ops.take(agenda, most, sharers)
     glances[#members] = glanceAt(agenda, popped[i])
     holds[i], holds[i + 1] = popped[i], token
   end
-  call('HSET', prefix .. 'held:' .. agenda, unpack(holds))
+  call('HSET', $keys.held .. agenda, unpack(holds))
   if call('EXISTS', lostKey) == 1 then
     for i, at in ipairs(call('HMGET', lostKey, unpack(members))) do
-      if at then lost[members[i]] = { tonumber(at), tonumber(call('HGET', prefix .. 'failures:' .. agenda, members[i])) } end
+      if at then lost[members[i]] = { tonumber(at), tonumber(call('HGET', $keys.failures .. agenda, members[i])) } end
     end
     forgetLosses(agenda, unpack(members))
   end
   local last = tonumber(popped[#popped])
   if agenda == TURNS and depth == #members then
     -- With nobody left waiting, no flow is ahead of another.
-    call('DEL', prefix .. 'flows')
+    call('DEL', $keys.flows)
   elseif agenda == TURNS and last > 0 then
-    call('ZADD', prefix .. 'flows', 'GT', last, flowAt(priorityAt(last), ''))
-    call('ZREMRANGEBYSCORE', prefix .. 'flows', '-inf', last - 1)
+    call('ZADD', $keys.flows, 'GT', last, flowAt(priorityAt(last), ''))
+    call('ZREMRANGEBYSCORE', $keys.flows, '-inf', last - 1)
   end
   return { token = token, left = depth - #members, members = members, glances = glances, lost = lost }
 end
@@ -167,14 +167,14 @@ end
 -- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again:
 -- at once, or if it has `failures`, after `delayMs`.
 function ops.release(agenda, member, token, unfinished, failures, delayMs)
-  local held = prefix .. 'held:' .. agenda
+  local held = $keys.held .. agenda
   if call('HGET', held, member) ~= token then return end
   call('HDEL', held, member)
-  if unfinished then call('HSET', prefix .. 'lost:' .. agenda, member, now) end
-  local again = call('SREM', prefix .. 'again:' .. agenda, member) == 1
+  if unfinished then call('HSET', $keys.lost .. agenda, member, now) end
+  local again = call('SREM', $keys.again .. agenda, member) == 1
   if failures then
-    call('HSET', prefix .. 'failures:' .. agenda, member, failures)
-    call('ZADD', prefix .. 'retries:' .. agenda, now + delayMs, member)
+    call('HSET', $keys.failures .. agenda, member, failures)
+    call('ZADD', $keys.retries .. agenda, now + delayMs, member)
   elseif again or unfinished then
     makeReady(agenda, stamp() - (agenda == TURNS and AHEAD or 0), member)
   end
@@ -182,25 +182,25 @@ end
 
 -- Outbounds in a line are sent one at a time: only the first has a chore.
 function ops.joinLine(line, id)
-  if call('RPUSH', line, id) == 1 then ops.enqueue('completion-announcer', 'deliver ' .. id) end
+  if call('RPUSH', line, id) == 1 then ops.enqueue($chores.deliver, 'deliver ' .. id) end
 end
 
 function ops.leaveLine(line, id)
   call('LREM', line, 1, id)
   local first = call('LINDEX', line, 0)
-  if first then ops.enqueue('completion-announcer', 'deliver ' .. first) end
+  if first then ops.enqueue($chores.deliver, 'deliver ' .. first) end
 end
 
 -- `parked:DESTINATION` is a sorted set of the outbounds that wait for it. While it has any, a probe is on its way.
 function ops.unpark(destination, count, probeAt)
-  local parked = prefix .. 'parked:' .. destination
+  local parked = $keys.parked .. destination
   local popped = call('ZPOPMIN', parked, count)
-  for i = 1, #popped, 2 do ops.enqueue('completion-announcer', 'deliver ' .. popped[i]) end
-  if call('EXISTS', parked) == 1 then call('ZADD', prefix .. 'timers:completion-announcer', 'NX', probeAt, 'probe ' .. destination) end
+  for i = 1, #popped, 2 do ops.enqueue($chores.deliver, 'deliver ' .. popped[i]) end
+  if call('EXISTS', parked) == 1 then call('ZADD', $keys.timers .. $chores.probe, 'NX', probeAt, 'probe ' .. destination) end
 end
 
 -- The least tried come first, so that results which are always refused do not use up the probes.
 function ops.park(destination, id, attempts, probeAt)
-  call('ZADD', prefix .. 'parked:' .. destination, math.min(attempts, 500) * 1e13 + now, id)
+  call('ZADD', $keys.parked .. destination, math.min(attempts, 500) * 1e13 + now, id)
   ops.unpark(destination, 0, probeAt)
 end

@@ -32,7 +32,7 @@ end
 
 -- Outlasts an eviction, since a process that was only cut off still sends its batch again.
 local REPLAY_SECONDS = 24 * 3600
-local replay = prefix .. 'replay:' .. process
+local replay = $keys.replay .. process
 local lastBatch = lastBatchOf(process)
 if tonumber(batch) == lastBatch then return call('GET', replay):sub(#batch + 2) end
 if tonumber(batch) < lastBatch then return redis.error_reply('STALE this batch has been applied') end
@@ -49,7 +49,7 @@ if hasTicked and #outcomes == 1 and not rolledBack and batch % 100 ~= 0 then
   return cjson.encode({ head = head, rolledBack = false, rung = rung, outcomes = outcomes })
 end
 head = epoch .. ' ' .. process .. ' ' .. batch
-call('SET', prefix .. 'head', head, 'EX', REPLAY_SECONDS)
+call('SET', $keys.head, head, 'EX', REPLAY_SECONDS)
 local reply = cjson.encode({ head = head, rolledBack = rolledBack, rung = rung, outcomes = outcomes })
 call('SET', replay, batch .. ' ' .. reply, 'EX', REPLAY_SECONDS)
 return reply

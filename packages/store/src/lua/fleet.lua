@@ -5,12 +5,12 @@ local hasTicked = false
 
 local function takeBackClaims(id, lastAlive)
   for _, agenda in ipairs(AGENDAS) do
-    local held = prefix .. 'held:' .. agenda
+    local held = $keys.held .. agenda
     local holds = call('HGETALL', held)
     for i = 1, #holds, 2 do
       if holds[i + 1]:sub(1, #id + 1) == id .. ':' then
         call('HDEL', held, holds[i])
-        call('HSET', prefix .. 'lost:' .. agenda, holds[i], lastAlive)
+        call('HSET', $keys.lost .. agenda, holds[i], lastAlive)
         makeReady(agenda, stamp() - AHEAD, holds[i])
       end
     end
@@ -19,12 +19,12 @@ end
 
 local function evict(id, lastAlive)
   takeBackClaims(id, lastAlive)
-  call('HDEL', prefix .. 'fleet', id)
+  call('HDEL', $keys.fleet, id)
 end
 
-local function popDue(name)
-  local due = call('ZRANGE', prefix .. name, '-inf', now, 'BYSCORE', 'LIMIT', 0, MAX_TIMERS_PER_TICK)
-  if due[1] then call('ZREM', prefix .. name, unpack(due)) end
+local function popDue(key)
+  local due = call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, MAX_TIMERS_PER_TICK)
+  if due[1] then call('ZREM', key, unpack(due)) end
   return due
 end
 
@@ -33,10 +33,10 @@ end
 -- Nobody is judged while `patient`, nor for `graceMs` after `server` (Redis's run id) has changed.
 -- Returns { now, rejoined, depths = { [agenda] = ready members } }.
 function ops.tick(member, server, patient, graceMs)
-  local fleet, grace = prefix .. 'fleet', prefix .. 'grace'
-  local previous = call('GET', prefix .. 'server')
+  local fleet, grace = $keys.fleet, $keys.grace
+  local previous = call('GET', $keys.server)
   if previous ~= server then
-    call('SET', prefix .. 'server', server)
+    call('SET', $keys.server, server)
     if previous then call('SET', grace, 1, 'PX', graceMs) end
   end
   patient = patient or call('EXISTS', grace) == 1
@@ -49,18 +49,18 @@ function ops.tick(member, server, patient, graceMs)
   local all = call('HGETALL', fleet)
   for i = 1, #all, 2 do
     local id, other = all[i], cjson.decode(all[i + 1])
-    local dead = now - other.at > other.leaseMs or call('PUBSUB', 'NUMSUB', prefix .. 'process:' .. id)[2] == 0
+    local dead = now - other.at > other.leaseMs or call('PUBSUB', 'NUMSUB', $channels.process .. id)[2] == 0
     if dead and not patient and id ~= process then evict(id, other.at) end
   end
 
   wakeForProviders()
   local depths = {}
   for _, agenda in ipairs(AGENDAS) do
-    for _, due in ipairs(popDue('timers:' .. agenda)) do ops.enqueue(agenda, due) end
+    for _, due in ipairs(popDue($keys.timers .. agenda)) do ops.enqueue(agenda, due) end
     -- A chore that has failed goes behind all that have not.
     local shift = agenda == TURNS and -AHEAD or AHEAD
-    for _, due in ipairs(popDue('retries:' .. agenda)) do makeReady(agenda, stamp() + shift, due) end
-    depths[agenda] = call('ZCARD', prefix .. 'ready:' .. agenda)
+    for _, due in ipairs(popDue($keys.retries .. agenda)) do makeReady(agenda, stamp() + shift, due) end
+    depths[agenda] = call('ZCARD', $keys.ready .. agenda)
   end
   return { now = now, rejoined = rejoined, depths = depths }
 end

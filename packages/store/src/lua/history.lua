@@ -4,12 +4,12 @@
 -- Redis loses writes only from the end, so if that batch is still here, so is everything before it. Whoever finds one
 -- missing starts a new epoch, since its number is about to be passed again, and the others could no longer tell.
 
-local head = call('GET', prefix .. 'head') or ''
+local head = call('GET', $keys.head) or ''
 local newEpoch = time[1] .. '.' .. time[2]
 local epoch = head:match('^%S+') or newEpoch
 
 local function lastBatchOf(id)
-  return tonumber(call('GETRANGE', prefix .. 'replay:' .. id, 0, 15):match('^%d+')) or 0
+  return tonumber(call('GETRANGE', $keys.replay .. id, 0, 15):match('^%d+')) or 0
 end
 
 -- Whether everything up to an earlier head is surely still here.

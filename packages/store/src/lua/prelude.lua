@@ -1,17 +1,17 @@
 #!lua flags=allow-oom
 -- The one script that writes. Its parts follow in this order: prelude, history, agenda, mail, providers, fleet, batch.
 -- It may run on a full Redis, so that accepted work can finish; admission is what refuses new work.
+-- A name that begins with a dollar sign is put in by script.ts. For a family of keys, it is the part before the id.
 --
--- AGENDAS    the agendas' names, which the loader puts in
--- KEYS[1]    the prefix of every key
+-- KEYS[1]    the prefix of every key, which leads a cluster to our slot
 -- ARGV[1]    the calling process's id
 -- ARGV[2]    the number of this batch among that process's batches
 -- ARGV[3]    the last batch, of any process, that it has seen: see history.lua
 -- ARGV[4..]  commits, each as JSON: see batch.lua
 
 local call = redis.call
-local AGENDAS = $AGENDAS
-local prefix, process, batch, seen = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local AGENDAS = { $agendas.all }
+local process, batch, seen = ARGV[1], ARGV[2], ARGV[3]
 
 local time = call('TIME')
 local micros = time[1] * 1000000 + time[2]

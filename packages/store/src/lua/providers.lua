@@ -21,14 +21,14 @@ local PRIORITY_STEP = 2 ^ 31
 
 -- When the model may next be called, and how soon after that again if it is throttled.
 local function nextCallOf(ref)
-  local json = call('HGET', prefix .. 'throttles', ref)
+  local json = call('HGET', $keys.throttles, ref)
   if not json then return now end
-  local throttle, last = cjson.decode(json), tonumber(call('HGET', prefix .. 'call-times', ref)) or 0
+  local throttle, last = cjson.decode(json), tonumber(call('HGET', $keys.callTimes, ref)) or 0
   return math.max(now, throttle.resumeAt, last + throttle.intervalMs), throttle.intervalMs
 end
 
 local function expected(ref)
-  return call('ZCOUNT', prefix .. 'provider-woken:' .. ref, now - KEEP_ROOM_MS, '+inf')
+  return call('ZCOUNT', $keys.providerWoken .. ref, now - KEEP_ROOM_MS, '+inf')
 end
 
 local function sendToBack(flows, flow)
@@ -39,19 +39,19 @@ end
 
 -- Wakes as many of the provider's waiting runs as can now have a permit.
 function ops.wakeForProvider(provider)
-  local limit = tonumber(call('HGET', prefix .. 'awaited', provider))
+  local limit = tonumber(call('HGET', $keys.awaitedProviders, provider))
   if not limit then return end
-  local free = limit > 0 and limit - call('HLEN', prefix .. 'permits:' .. provider) or MAX_WAKES
+  local free = limit > 0 and limit - call('HLEN', $keys.permits .. provider) or MAX_WAKES
   local room, allRoom = {}, 0
-  for _, ref in ipairs(call('SMEMBERS', prefix .. 'awaited:' .. provider)) do
+  for _, ref in ipairs(call('SMEMBERS', $keys.awaitedModels .. provider)) do
     local at, interval = nextCallOf(ref)
     local coming, calls = expected(ref), MAX_WAKES
     if interval then calls = math.floor((now + WAKE_AHEAD_MS - at) / interval) + 1 end
-    room[ref] = math.max(0, math.min(calls - coming, call('SCARD', prefix .. 'provider-queued:' .. ref)))
+    room[ref] = math.max(0, math.min(calls - coming, call('SCARD', $keys.providerQueued .. ref)))
     allRoom, free = allRoom + room[ref], free - coming
   end
 
-  local flows, place = prefix .. 'provider-flows:' .. provider, 0
+  local flows, place = $keys.providerFlows .. provider, 0
   for _ = 1, math.min(free, allRoom) do
     local flow, ref
     repeat
@@ -60,47 +60,47 @@ function ops.wakeForProvider(provider)
       ref = flow:match('^%d+ %S+ (.*)$')
     until room[ref] > 0
     room[ref] = room[ref] - 1
-    local queue = prefix .. 'provider-flow:' .. flow
+    local queue = $keys.providerFlow .. flow
     local run = call('ZPOPMIN', queue)[1]
     if call('EXISTS', queue) == 1 then sendToBack(flows, flow) else call('ZREM', flows, flow) end
-    call('SREM', prefix .. 'provider-queued:' .. ref, run)
-    call('ZADD', prefix .. 'provider-woken:' .. ref, now, run)
+    call('SREM', $keys.providerQueued .. ref, run)
+    call('ZADD', $keys.providerWoken .. ref, now, run)
     askForWake(run)
   end
 end
 
 function ops.joinProviderQueue(provider, ref, flow, run, createdAt, limit)
-  local flows = prefix .. 'provider-flows:' .. provider
-  call('HSET', prefix .. 'awaited', provider, limit)
-  call('SADD', prefix .. 'awaited:' .. provider, ref)
-  call('ZREM', prefix .. 'provider-woken:' .. ref, run)
-  call('SADD', prefix .. 'provider-queued:' .. ref, run)
-  call('ZADD', prefix .. 'provider-flow:' .. flow, createdAt, run)
+  local flows = $keys.providerFlows .. provider
+  call('HSET', $keys.awaitedProviders, provider, limit)
+  call('SADD', $keys.awaitedModels .. provider, ref)
+  call('ZREM', $keys.providerWoken .. ref, run)
+  call('SADD', $keys.providerQueued .. ref, run)
+  call('ZADD', $keys.providerFlow .. flow, createdAt, run)
   if not call('ZSCORE', flows, flow) then sendToBack(flows, flow) end
   ops.wakeForProvider(provider)
 end
 
 function ops.leaveProviderQueue(provider, ref, flow, run)
-  local queue, models = prefix .. 'provider-flow:' .. flow, prefix .. 'awaited:' .. provider
-  local queued, woken = prefix .. 'provider-queued:' .. ref, prefix .. 'provider-woken:' .. ref
+  local queue, models = $keys.providerFlow .. flow, $keys.awaitedModels .. provider
+  local queued, woken = $keys.providerQueued .. ref, $keys.providerWoken .. ref
   call('ZREM', queue, run)
-  if call('EXISTS', queue) == 0 then call('ZREM', prefix .. 'provider-flows:' .. provider, flow) end
+  if call('EXISTS', queue) == 0 then call('ZREM', $keys.providerFlows .. provider, flow) end
   call('SREM', queued, run)
   call('ZREM', woken, run)
   if call('EXISTS', queued, woken) == 0 then call('SREM', models, ref) end
-  if call('EXISTS', models) == 0 then call('HDEL', prefix .. 'awaited', provider) end
+  if call('EXISTS', models) == 0 then call('HDEL', $keys.awaitedProviders, provider) end
   ops.wakeForProvider(provider)
 end
 
 -- Gives a run a permit, unless others were first or it would have to wait too long. `limit` is 0 for none.
 -- Returns the milliseconds until it may call, or false.
 function ops.acquire(provider, ref, run, permit, limit)
-  local permits, woken = prefix .. 'permits:' .. provider, prefix .. 'provider-woken:' .. ref
+  local permits, woken = $keys.permits .. provider, $keys.providerWoken .. ref
   local wasWoken = call('ZSCORE', woken, run)
   if not wasWoken then
-    local rivals = limit > 0 and call('SMEMBERS', prefix .. 'awaited:' .. provider) or { ref }
+    local rivals = limit > 0 and call('SMEMBERS', $keys.awaitedModels .. provider) or { ref }
     for _, rival in ipairs(rivals) do
-      if call('EXISTS', prefix .. 'provider-queued:' .. rival) == 1 or expected(rival) > 0 then return false end
+      if call('EXISTS', $keys.providerQueued .. rival) == 1 or expected(rival) > 0 then return false end
     end
   end
   local at, interval = nextCallOf(ref)
@@ -109,19 +109,19 @@ function ops.acquire(provider, ref, run, permit, limit)
     if call('HLEN', permits) >= limit then return false end
     call('HSET', permits, permit, process .. ' ' .. epoch)
   end
-  if interval then call('HSET', prefix .. 'call-times', ref, at) end
+  if interval then call('HSET', $keys.callTimes, ref, at) end
   call('ZREM', woken, run)
   return math.floor(at - now)
 end
 
 -- At each heartbeat. Permits come back from dead processes, and from earlier epochs, whose return may have been lost.
 local function wakeForProviders()
-  for _, provider in ipairs(call('HKEYS', prefix .. 'awaited')) do
-    local key = prefix .. 'permits:' .. provider
+  for _, provider in ipairs(call('HKEYS', $keys.awaitedProviders)) do
+    local key = $keys.permits .. provider
     local permits = call('HGETALL', key)
     for i = 1, #permits, 2 do
       local holder, since = permits[i + 1]:match('^(%S+) (%S+)$')
-      if since ~= epoch or call('HEXISTS', prefix .. 'fleet', holder) == 0 then call('HDEL', key, permits[i]) end
+      if since ~= epoch or call('HEXISTS', $keys.fleet, holder) == 0 then call('HDEL', key, permits[i]) end
     end
     ops.wakeForProvider(provider)
   end

@@ -1,7 +1,7 @@
 #!lua flags=no-writes
 -- Runs many reads as one snapshot.
 --
--- KEYS[1]  the prefix of every key
+-- KEYS[1]  the prefix of every key, which leads a cluster to our slot
 -- ARGV     for each command, its number of words and then those words
 --          A command that begins UNLESS VERSION HMGET KEY answers nothing while that hash's `v` is VERSION
 -- Returns  the commands' replies, in order, and then the head of the history that they come from: see history.lua
@@ -47,5 +47,5 @@ while at <= #ARGV do
   end
   at = at + words + 1
 end
-replies[#replies + 1] = call('GET', KEYS[1] .. 'head')
+replies[#replies + 1] = call('GET', $keys.head)
 return replies
