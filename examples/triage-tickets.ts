@@ -46,7 +46,7 @@ const results = new Worker(
     console.log(`#${metadata.ticket} ${verdict}`);
     if (open.size === 0) resolve();
   },
-  { connection, removeOnComplete: { count: 1000 } },
+  { connection },
 );
 
 await allTriaged;

@@ -13,6 +13,11 @@ import type { Claim } from '@brood/store';
 import { Destinations } from './destinations.ts';
 import type { WebhookSender } from './webhooks.ts';
 
+/**
+ * BullMQ keeps a completed job for good unless told otherwise. While it is kept, a repeated delivery is dropped by its
+ * id. This never removes a job that waits or has failed.
+ */
+const KEPT_JOBS = { age: 3600, count: 10_000 };
 /** For one delivery that fails while its destination is up. */
 const RETRY = { minDelayMs: 500, maxDelayMs: 5 * 60_000 };
 
@@ -73,7 +78,9 @@ export class Courier {
     const { store, config } = this.#context;
     const { id, to, type } = outbound;
     if ('queue' in to) {
-      await store.queues.public(to.queue).add(type, await this.#payloadOf(outbound), { jobId: id });
+      await store.queues
+        .public(to.queue)
+        .add(type, await this.#payloadOf(outbound), { jobId: id, removeOnComplete: KEPT_JOBS });
       return;
     }
     const webhook = own(config.webhooks, to.webhook);
