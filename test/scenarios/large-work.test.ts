@@ -1,6 +1,7 @@
 // Memory is bounded in bytes. `npm run bench -- memory` has the same cases at full size.
 import { request } from 'node:http';
-import { expect, test } from 'vitest';
+import { Queue, Worker } from 'bullmq';
+import { expect, onTestFinished, test } from 'vitest';
 import { apiAt } from '../support/api.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
@@ -96,4 +97,34 @@ test('large bodies that are slow to arrive hold up only the large bodies of thei
 
   slow.destroy();
   expect(await guest.ended((await waiting).runId)).toMatchObject({ status: 'done' });
+});
+
+test('admission takes only a few large jobs at a time, and all of them in the end', async () => {
+  const { launch, producer, redis } = await prepareWorld();
+  const { queue } = await producer();
+  await queue.addBulk(Array.from({ length: 8 }, () => ({ name: 'spawn', data: { task: long('Task', 3_500_000) } })));
+
+  await launch('spawn-admission', SMALL_HEAP);
+
+  await expect.poll(() => queue.getCompletedCount()).toBe(8);
+  const events = (await redis.xrange('bull:brood-spawn:events', '-', '+')).map(([, [, event]]) => event);
+  expect(events.slice(0, events.indexOf('completed')).filter((event) => event === 'active')).toHaveLength(3);
+});
+
+test('a stock worker leaves no old result behind, unless it failed on that one', async () => {
+  const { api, model, redis: connection } = await startWorld();
+  model.on('', (call) => call.reply('Done.'));
+  const queue = new Queue('results', { connection });
+  const worker = new Worker('results', async ({ data }) => void expect(data.task).not.toBe('Refused'), { connection });
+  onTestFinished(() => Promise.all([worker.close(true), queue.close()]));
+  const tasksIn = async (state) => (await queue.getJobs([state])).map(({ data }) => data.task);
+  for (const task of ['Old', 'Refused']) await api.spawn(task, { deliverTo: { queue: 'results' } });
+  await expect.poll(() => queue.getJobCounts('completed', 'failed')).toEqual({ completed: 1, failed: 1 });
+  for (const key of ['bull:results:completed', 'bull:results:failed'])
+    await connection.zincrby(key, -2 * 3600_000, (await connection.zrange(key, 0, 0))[0]);
+
+  await api.spawn('New', { deliverTo: { queue: 'results' } });
+
+  await expect.poll(() => tasksIn('completed')).toEqual(['New']);
+  expect(await tasksIn('failed')).toEqual(['Refused']);
 });

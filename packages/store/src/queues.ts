@@ -1,12 +1,13 @@
 // BullMQ queues: those between the services, and the public ones.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { backoffMs, logLimiter, SPAWN_QUEUE } from '@brood/shared';
+import { backoffMs, logLimiter, SPAWN_QUEUE, sizeOf } from '@brood/shared';
 import { FlowProducer, type Job, type Processor, Queue, Worker, type WorkerOptions } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
 import { AGENDAS, globalKeys } from './keys.ts';
+import { heapShare } from './memory.ts';
 import { workerBackend } from './queue-backend.ts';
 
 export type { Job };
@@ -15,6 +16,8 @@ export type { Job };
 const MAX_OPEN_PUBLIC_QUEUES = 256;
 const RETRY_DELAY_MS = 250;
 const JOB_RETRY = { minDelayMs: 100, maxDelayMs: 5000 };
+/** A public queue's worker that holds this much takes no more jobs. */
+const MAX_BYTES_IN_HAND = heapShare(1 / 64);
 export const REQUEST_QUEUE = 'spawn-admission-requests';
 
 /** A job of ours is only a signal, so it leaves nothing behind. */
@@ -115,7 +118,17 @@ export class Queues {
       // Left unanswered, the job stalls and goes to another replica.
       return new Promise(() => {});
     };
-    const worker = this.#work(name, persist, { ...RETAKEN, prefix: this.#publicPrefix, ...options });
+    const worker = this.#work(name, (job: Job<Data>) => persist(job).finally(() => hold(job, -1)), {
+      ...RETAKEN,
+      prefix: this.#publicPrefix,
+      ...options,
+    });
+    let bytes = 0;
+    const hold = ({ data }: Job<Data>, sign: number) => {
+      bytes += sign * sizeOf(data);
+      worker.concurrency = bytes < MAX_BYTES_IN_HAND ? (options.concurrency ?? 1) : 1;
+    };
+    worker.on('active', (job) => hold(job, 1));
     return () => {
       stopped = true;
       return worker.close(true);
