@@ -21,6 +21,7 @@ const MAX_MOVES = 4;
 
 export class Outside {
   readonly #world: World;
+  #refusalsLeft = 0;
   readonly #gateway: Process;
   readonly #moves: Record<string, number>;
   #ambushes: number;
@@ -65,8 +66,13 @@ export class Outside {
 
   /** Returns whether the queue took the delivery. */
   take(delivery): boolean {
-    const { faults, checker } = this.#world;
-    if (faults.strikes('failed delivery', delivery.deliveryId)) return false;
+    const { faults, checker, random } = this.#world;
+    // Some outages are long enough for the queue to count as down.
+    if (faults.strikes('failed delivery', delivery.deliveryId)) this.#refusalsLeft ||= random.pick([1, 1, 8]);
+    if (this.#refusalsLeft > 0) {
+      this.#refusalsLeft--;
+      return false;
+    }
     checker.results.onReceived(delivery);
     return true;
   }

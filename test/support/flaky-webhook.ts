@@ -13,7 +13,7 @@ export async function flakyWebhook() {
     /** Also puts the next attempt far off, as after a long outage, so that only a retry can deliver. */
     async recover(redis) {
       for (let moved = 0; moved === 0; ) {
-        const member = (await redis.zrange(TIMERS, 0, '-1')).find((name) => name.startsWith('deliver '));
+        const member = (await redis.zrange(TIMERS, 0, '-1')).find((name) => /^(deliver|probe) /.test(name));
         if (member) moved = await redis.zadd(TIMERS, 'XX', 'CH', Date.now() + 3600_000, member);
       }
       status = 200;
