@@ -5,12 +5,13 @@ import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { abridge, type GitRemote } from '@brood/shared';
+import { abridge, backoffMs, type GitRemote } from '@brood/shared';
 import { namesIn } from './git/files.ts';
 
 const FETCH_TIMEOUT_MS = 20 * 60_000;
 /** Another replica may be moving the same refs. */
 const FETCH_ATTEMPTS = 4;
+const FETCH_RETRY = { minDelayMs: 150, maxDelayMs: 1000 };
 const MAX_ERROR_CHARS = 1000;
 /** The children's branches are the clone's own, whatever the remote has under that name. */
 const REFSPECS = ['+refs/heads/*:refs/heads/*', '^refs/heads/brood', '^refs/heads/brood/*', '+refs/tags/*:refs/tags/*'];
@@ -91,7 +92,7 @@ export async function fetchClone(path: string, url: string, remote: GitRemote): 
       return await fetchInto(path);
     } catch (error) {
       if (attempt === FETCH_ATTEMPTS || !/cannot lock|\.lock'/.test(String(error))) throw error;
-      await sleep(200 * attempt);
+      await sleep(backoffMs(attempt, FETCH_RETRY));
     }
   }
   // A first clone appears whole or not at all. If another replica's appears first, that one serves.
