@@ -10,6 +10,7 @@ const BENCHMARKS = [
   'growth',
   'memory',
   'providers',
+  'trouble',
 ];
 
 const [name = 'compare'] = process.argv.splice(2, 1);
