@@ -18,6 +18,8 @@ type RawGlance = [runVersion: string, sessionKey: string, sessionVersion: string
 interface Taken {
   token?: string;
   left: number;
+  passedOver?: number;
+  sizes?: number[];
   members?: string[];
   glances?: (RawGlance | false)[];
   lost?: Record<string, [at: number, failures?: number]>;
@@ -30,9 +32,14 @@ const glanceOf = ([runVersion, sessionKey, sessionVersion, mailWeight]: RawGlanc
   mailWeight: Number(mailWeight),
 });
 
+/** How many `bytes` there are for the turns that are `above` a size. */
+export type Room = Record<'above' | 'bytes', number>;
+
 export interface ConsumerOptions {
   /** How many members it works on at once. */
   slots: number;
+  /** For turns. While it gives nothing, none is taken. */
+  room?(): Room | undefined;
   /** If this throws, the member is tried again, later each time. */
   work(claim: Claim): Promise<void>;
 }
@@ -55,6 +62,8 @@ export class Consumer {
   #taking: Promise<void> | undefined;
   /** The agenda may have ready members. */
   #wanted = false;
+  /** Large turns wait for the memory that any turn's end may free. */
+  #hasPassedOver = false;
   #stopping = false;
   #vacancy = Promise.withResolvers<void>();
 
@@ -80,7 +89,13 @@ export class Consumer {
   }
 
   get #free(): number {
-    return this.#options.slots - this.claims.size;
+    const { slots, room } = this.#options;
+    return room && !room() ? 0 : slots - this.claims.size;
+  }
+
+  /** Tells whoever takes this session's next turn how large it is. */
+  setBytes({ member }: Claim, bytes: number): void {
+    this.#link.writer.write(['setBytes', member, bytes]).catch(ignore);
   }
 
   /** Takes from the agenda, if it has room to. */
@@ -121,16 +136,18 @@ export class Consumer {
     const { writer, fleet, queues } = this.#link;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
     const most = Math.min(this.#free, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.chores);
-    const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas]);
-    const { token = '', left, members = [], glances, lost } = taken;
+    const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, this.#options.room?.() ?? false]);
+    const { token = '', left, passedOver, sizes, members = [], glances, lost } = taken;
     for (const [place, member] of members.entries()) {
       const glance = glances?.[place];
       const [lostAt, failures = 0] = lost?.[member] ?? [];
       const claim = new Claim(this.#agenda, member, token, lostAt, glance ? glanceOf(glance) : undefined);
+      claim.bytes = sizes?.[place] ?? 0;
       const working = this.#work(claim, failures);
       this.#working.add(working);
       void working.then(() => this.#working.delete(working));
     }
+    this.#hasPassedOver = !!passedOver;
     if (left === 0) return;
     // No commit rings for an agenda that is not empty, so what was left is this consumer's to pass on or come back to.
     if (replicas > 1) ring(queues, this.#agenda);
@@ -154,6 +171,7 @@ export class Consumer {
     this.claims.delete(`${token} ${member}`);
     if (!claim.released) writer.write(['release', agenda, member, token, ...ending]).catch(ignore);
     this.#vacancy.resolve();
+    this.#wanted ||= this.#hasPassedOver;
     this.#takeIfWanted();
   }
 

@@ -1,4 +1,4 @@
-export type { Consumer } from './agenda.ts';
+export type { Consumer, Room } from './agenda.ts';
 export { Claim, ClaimLost } from './claim.ts';
 export type { Envelope } from './events.ts';
 export type { ChildIds, Page } from './indexes.ts';

@@ -2,9 +2,11 @@
 --   timers:NAME  sorted set, by when it is due
 --   retries:NAME sorted set of those that failed, by when they are tried again; failures:NAME says how often in a row
 --   ready:NAME   sorted set, by when it should be taken
+--   ready:NAME:large  the same, for turns that were passed over until an executor has the memory for them
 --   held:NAME    hash, to the token of the claim on it; again:NAME is the set of those asked for once more
 
 local TURNS = $agendas.turns
+local LARGE = $keys.ready .. TURNS .. ':large'
 -- Puts a score ahead of every score that is not so lowered.
 local AHEAD = 4e15
 -- Each priority above 0 has a band of scores this wide, behind all other scores. The last band ends below 2^53.
@@ -100,6 +102,7 @@ function ops.deschedule(run, flow, own, lane, limit)
       call('PUBLISH', $channels.process .. token:match('^[^:]+'), revoked)
     end
     call('ZREM', $keys.ready .. TURNS, run)
+    call('ZREM', LARGE, run)
     forgetLosses(TURNS, run)
   end
   call('HDEL', held, run)
@@ -128,11 +131,25 @@ local function glanceAt(agenda, member)
   return { run[1], run[2], sessionVersion, call('HGET', $keys.scale .. id, 'weight') }
 end
 
+-- Notes the size of the context of a run's session.
+function ops.setBytes(run, bytes)
+  local session = $keys.session .. (call('HGET', $keys.run .. run, 'session') or '')
+  if call('EXISTS', session) == 1 then call('HSET', session, 'bytes', bytes) end
+end
+
+local function bytesOf(id)
+  local run = $keys.run .. id
+  local context = tonumber(call('HGET', $keys.session .. (call('HGET', run, 'session') or ''), 'bytes')) or 0
+  return math.max(context, call('HSTRLEN', run, 'task') + call('HSTRLEN', run, 'spec'))
+end
+
 -- Claims up to `most` members, and no more than one share in `sharers`. Returns
 -- { token, left, members = { member, … }, glances = { one for each }, lost = { [member] = { when its last holder died or
--- failed, failures in a row } } }.
-function ops.take(agenda, most, sharers)
+-- failed, failures in a row } }, sizes = { bytes for each } }. Turns over `room.above` are taken while `room.bytes` lasts.
+function ops.take(agenda, most, sharers, room)
   local ready, lostKey = $keys.ready .. agenda, $keys.lost .. agenda
+  local back = room and room.bytes > 0 and call('ZPOPMIN', LARGE, most) or {}
+  for i = 1, #back, 2 do call('ZADD', ready, back[i + 1], back[i]) end
   local depth = call('ZCARD', ready)
   -- Nobody would notice the death of a process that is not in the fleet.
   if depth == 0 or call('HEXISTS', $keys.fleet, process) == 0 then return { left = 0 } end
@@ -141,11 +158,22 @@ function ops.take(agenda, most, sharers)
   rung[agenda] = nil
   local popped = call('ZPOPMIN', ready, math.min(most, math.ceil(depth / sharers)))
   local token, members, glances, holds, lost = process .. ':' .. batch, {}, {}, {}, {}
+  local sizes, last = {}, 0
   for i = 1, #popped, 2 do
-    members[#members + 1] = popped[i]
-    glances[#members] = glanceAt(agenda, popped[i])
-    holds[i], holds[i + 1] = popped[i], token
+    local bytes = room and bytesOf(popped[i]) or 0
+    local isLarge = room and bytes > room.above
+    if isLarge and room.bytes <= 0 then
+      call('ZADD', LARGE, popped[i + 1], popped[i])
+    else
+      if isLarge then room.bytes = room.bytes - bytes end
+      local n = #members + 1
+      members[n], sizes[n], glances[n], last = popped[i], bytes, glanceAt(agenda, popped[i]), tonumber(popped[i + 1])
+      holds[2 * n - 1], holds[2 * n] = popped[i], token
+    end
   end
+  local left, passedOver = depth - #popped / 2, room and call('ZCARD', LARGE) or 0
+  if passedOver > 0 and room.bytes > 0 then left = left + passedOver end
+  if not members[1] then return { left = left, passedOver = passedOver } end
   call('HSET', $keys.held .. agenda, unpack(holds))
   if call('EXISTS', lostKey) == 1 then
     for i, at in ipairs(call('HMGET', lostKey, unpack(members))) do
@@ -153,15 +181,14 @@ function ops.take(agenda, most, sharers)
     end
     forgetLosses(agenda, unpack(members))
   end
-  local last = tonumber(popped[#popped])
-  if agenda == TURNS and depth == #members then
+  if agenda == TURNS and left + passedOver == 0 then
     -- With nobody left waiting, no flow is ahead of another.
     call('DEL', $keys.flows)
   elseif agenda == TURNS and last > 0 then
     call('ZADD', $keys.flows, 'GT', last, flowAt(priorityAt(last), ''))
     call('ZREMRANGEBYSCORE', $keys.flows, '-inf', last - 1)
   end
-  return { token = token, left = depth - #members, members = members, glances = glances, lost = lost }
+  return { token = token, left = left, passedOver = passedOver, sizes = sizes, members = members, glances = glances, lost = lost }
 end
 
 -- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again:

@@ -60,7 +60,7 @@ function ops.tick(member, server, patient, graceMs)
     -- A chore that has failed goes behind all that have not.
     local shift = agenda == TURNS and -AHEAD or AHEAD
     for _, due in ipairs(popDue($keys.retries .. agenda)) do makeReady(agenda, stamp() + shift, due) end
-    depths[agenda] = call('ZCARD', $keys.ready .. agenda)
+    depths[agenda] = call('ZCARD', $keys.ready .. agenda) + (agenda == TURNS and call('ZCARD', LARGE) or 0)
   end
   return { now = now, rejoined = rejoined, depths = depths }
 end

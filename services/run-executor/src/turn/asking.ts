@@ -15,7 +15,7 @@ import type { ModelReply, ModelRequest } from '../model/types.ts';
 import { handleFailure, isRejection, isUp, noteFailures } from './call-failures.ts';
 import { Deltas } from './deltas.ts';
 import type { Equipment, Executor } from './equipment.ts';
-import { RunFailure } from './failure.ts';
+import { Draining, RunFailure } from './failure.ts';
 import { observedModelCall } from './observed-calls.ts';
 import { isPermitValid, NoPermit, permittedModel, releasePermit, takePermit } from './permits.ts';
 import { type Obstacle, waitForProvider } from './provider-wait.ts';
@@ -97,6 +97,9 @@ async function attempt(turn: Turn, executor: Executor, model: Model, prepare: Pr
 
 /** Tries the run's model and then its fallbacks, and waits while none can be called. A wrong request fails at once. */
 export async function ask(turn: Turn, equipment: Equipment, prepare: Prepare): Promise<Answer> {
+  // Processes cannot move to another executor.
+  if (!equipment.executor.memory.hasRoomFor(turn.claim, turn.context) && !equipment.hasLiveProcesses)
+    throw new Draining();
   const finalError = ({ ref }: Model) => turn.run.progress.stalled?.failures?.[ref]?.final;
   // A summary can be asked for in the middle of an attempt, and then uses that attempt's permit.
   const permitted = permittedModel(turn);

@@ -5,6 +5,7 @@ import type { HealthChecks } from '../model/health-checks.ts';
 import type { Additions, Catalogue } from '../tools/catalogue.ts';
 import { offerTo } from '../tools/tool-limit.ts';
 import { type Toolbox, toolboxFor } from '../tools/toolbox.ts';
+import type { TurnMemory } from '../turn-memory.ts';
 import type { BootstrapFiles, Files } from './bootstrap-files.ts';
 import { pinFiles } from './pinned-files.ts';
 import type { Turn } from './turn.ts';
@@ -14,6 +15,7 @@ export interface Executor extends ServiceContext {
   bootstrapFiles: BootstrapFiles;
   catalogue: Catalogue;
   healthChecks: HealthChecks;
+  memory: TurnMemory;
   /** Aborts when the executor has been asked to stop. */
   draining: AbortSignal;
   turns: { inc(): void };
