@@ -1,17 +1,19 @@
 import { mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
 import { FORMAT_VERSION } from '../../packages/store/src/server.ts';
 import { prepareWorld } from '../support/world.ts';
+import { answerWithWhatWasHeard, expectCallsFinished, WITH_QUEUE_TOOL } from './calls-in-flight.ts';
 import { finishAll, KEEP_FOR_A_CENTURY, leaveMidFlight } from './mid-flight.ts';
 import { documented, run, temporaryFolder } from './servers.ts';
 
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, earlier) => earlier + 1);
 
-test.each(FORMATS)('runs that were stored in format %i are finished', async (format) => {
-  const { redis, dataDir, model, inProcess, consumer } = await prepareWorld({ config: KEEP_FOR_A_CENTURY });
-  const fixture = await readFile(join(import.meta.dirname, `../fixtures/format-${format}.jsonl`), 'utf8');
+async function worldOf(name, config = {}) {
+  const world = await prepareWorld({ config: { ...KEEP_FOR_A_CENTURY, ...config } });
+  const { redis, dataDir } = world;
+  const fixture = await readFile(join(import.meta.dirname, `../fixtures/${name}.jsonl`), 'utf8');
   const [{ runs }, ...lines] = fixture
     .trim()
     .split('\n')
@@ -25,9 +27,38 @@ test.each(FORMATS)('runs that were stored in format %i are finished', async (for
   }
   // Spares the wait in which the processes of another server could come back.
   await redis.del('{brood}:server');
+  return { ...world, runs };
+}
 
+test.each(FORMATS)('runs that were stored in format %i are finished', async (format) => {
+  const { model, inProcess, consumer, runs } = await worldOf(`format-${format}`);
   await finishAll(model, inProcess, runs);
   await consumer('out').until({ runId: runs.unpaid.runId });
+});
+
+test.each(FORMATS)('tool calls that were under way in format %i are finished', async (format) => {
+  const world = await worldOf(`format-${format}-calls`, WITH_QUEUE_TOOL);
+  answerWithWhatWasHeard(world);
+  // A fixture holds no public queue, so the call has to be put on its own again.
+  const [key] = await world.redis.keys('{brood}:tool-job:*');
+  await world.redis.zadd('{brood}:timers:completion-announcer', 0, `toolJob ${key.split(':').at(-1)}`);
+  await expectCallsFinished((await world.inProcess()).api, world.runs);
+});
+
+test('the data is upgraded only once every process of the earlier release has stopped', async () => {
+  const { redis, inProcess } = await worldOf('format-1');
+  const earlier = redis.duplicate();
+  await earlier.subscribe('{brood}:process:earlier');
+  const looks = async () => Number(/pubsub\|channels:calls=(\d+)/.exec(await redis.info('commandstats'))?.[1] ?? 0);
+  const before = await looks();
+
+  const starting = inProcess(['gateway']);
+  await expect.poll(looks).toBeGreaterThan(before + 1);
+  expect(await redis.get('{brood}:format')).toBe('1');
+  earlier.disconnect();
+
+  await starting;
+  expect(await redis.get('{brood}:format')).toBe(String(FORMAT_VERSION));
 });
 
 async function privateRedis(dataDir) {

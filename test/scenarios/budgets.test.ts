@@ -80,13 +80,14 @@ test('a subtree that hits its own cap fails with its partial answer and no furth
   expect(model.calls(/Dig|Deeper/)).toHaveLength(2);
 });
 
-test("a call that only another's reservation blocks waits for it", async () => {
+test("a call that only another's reservation blocks waits for it, in no slot", async () => {
   const { api, model } = await startWorld();
   const { runId } = await api.start('Lead', { budget: { tokens: 10_000 } });
   (await model.next('Lead')).reply(spawn('Dig 1'), spawn('Dig 2'), yieldTurn());
 
   const first = await model.next('Dig');
-  await expect.poll(async () => (await api.ok('GET', '/v1/runs?status=running')).runs).toHaveLength(2);
+  const waiting = async () => (await api.ok('GET', '/v1/runs?status=waiting')).runs.map(({ waitingFor }) => waitingFor);
+  await expect.poll(waiting).toEqual(['budget', 'results']);
   expect(model.calls('Dig')).toHaveLength(1);
   model.on(/Dig|Lead/, (call) => call.reply('Done'));
   first.reply('Done');

@@ -231,7 +231,7 @@ test('the answer of a tool that was taken out of the configuration meanwhile doe
   const job = await world.work().next();
   await world.brood.stop();
   job.resolve('Shipped');
-  world.model.on('Lead', (call) => call.reply(heard(call).includes('Shipped') ? 'It has shipped' : 'No idea'));
+  world.model.on('Lead', (call) => call.reply(call.toolResults.includes('Shipped') ? 'It has shipped' : 'No idea'));
 
   const { api } = await world.inProcess(undefined, { tools: { deny: ['lookup'] } });
 

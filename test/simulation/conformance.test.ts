@@ -84,11 +84,18 @@ function modelSide({ agendas }) {
       for (const [agenda, { held }] of agendas.byName)
         if (agenda !== TURNS) for (const member of held.keys()) agendas.release({ agenda, member, token });
     },
+    /** What a commit makes ready is taken at once, and timers fire at the next heartbeat. */
     takeAll() {
+      const take = () => {
+        const ready = [...agendas.byName].flatMap(([agenda, { ready }]) =>
+          [...ready].map((member) => [agenda, member]),
+        );
+        for (const [agenda, member] of ready) agendas.take(agenda, member, token);
+        return ready.map(([, member]) => member);
+      };
+      const first = take();
       agendas.fireTimers(Number.POSITIVE_INFINITY);
-      const ready = [...agendas.byName].flatMap(([agenda, { ready }]) => [...ready].map((member) => [agenda, member]));
-      for (const [agenda, member] of ready) agendas.take(agenda, member, token);
-      return ready.map(([, member]) => member).sort();
+      return [...first, ...take()].sort();
     },
   };
 }
@@ -108,6 +115,7 @@ async function observe({ records, indexes, transcripts }, { runs, sessions, effe
   ];
   const ofRun = ({ id, spec }) => [
     records.run(id),
+    records.pendingResults(spec.requester.runId ?? id),
     indexes.backlog(spec.authority.principal.id),
     ...ofMailbox(id),
     ...[spec.sessionKey, ...spec.ancestors].flatMap(ofSession),

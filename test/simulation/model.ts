@@ -2,6 +2,7 @@
 import { controllersOf, isEnded, isPaused, type Run } from '@brood/shared';
 import { HEALTH_CHECK_PROMPT } from '../../services/run-executor/src/model/health-checks.ts';
 import { ModelError } from '../../services/run-executor/src/model/model-error.ts';
+import { pendingResults } from './store/reading.ts';
 import type { World } from './world.ts';
 
 const MOVES = { spawn: 6, yield: 2, pause: 2, send: 3, wait: 1.5, cancel: 0.7, hang: 0.4, fail: 0.7, poison: 0.03 };
@@ -94,7 +95,11 @@ export class ScriptedModel {
   #fits(move: string, run: Run): boolean {
     if (move === 'spawn') return this.#spawnsLeft > 0;
     if (move === 'pause') return run.spec.kind === 'child';
-    if (move === 'yield') return run.progress.owed > 0 || this.#world.random.chance(0.2);
+    if (move === 'yield')
+      return (
+        pendingResults(this.#world.db, run.id) + this.#world.db.mail.weight(run.id) > 0 ||
+        this.#world.random.chance(0.2)
+      );
     if (move === 'send' && run.spec.kind === 'root') return true;
     return !['send', 'wait', 'cancel'].includes(move) || this.#below(run).length > 0;
   }

@@ -9,9 +9,9 @@ const MAX_ENTRY_CHARS = 260;
 export const shorten = (text: string): string =>
   text.replaceAll(new RegExp(`${ID_PREFIX}0*`, 'g'), '#').replaceAll('agent:main:', '');
 
-function stateOf({ state, progress, delivery }: Run): string {
+function stateOf({ state, delivery }: Run): string {
   const detail = isEnded(state) ? state.code : state.wait?.for;
-  return `${state.status}${detail ? ` (${detail})` : ''}, owed ${progress.owed}, delivery ${delivery.status}`;
+  return `${state.status}${detail ? ` (${detail})` : ''}, delivery ${delivery.status}`;
 }
 
 function describeRun({ before, after }): string | false {

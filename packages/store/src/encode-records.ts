@@ -54,8 +54,19 @@ function runIndexes(run: Run): string[] {
 const isUndelivered = (run: Run): boolean =>
   isFinal(run) && run.delivery.status === 'pending' && run.spec.requester.kind === 'session';
 
+/** The run to which this one has yet to send its result. */
+export function pendingResultOf(run: Run): string | undefined {
+  const { requester } = run.spec;
+  return requester.kind === 'session' && run.delivery.status === 'pending' && !isFinal(run)
+    ? requester.runId
+    : undefined;
+}
+
 function indexRun(commit: Commit, before: Run | undefined, after: Run): void {
   const { id, spec, state } = after;
+  const [owedBefore, owed] = [before && pendingResultOf(before), pendingResultOf(after)];
+  if (owedBefore && owedBefore !== owed) commit.add('SREM', treeKeys.pending(owedBefore), id);
+  if (owed && owedBefore !== owed) commit.add('SADD', treeKeys.pending(owed), id);
   const backlog = globalKeys.backlog(spec.authority.principal.id);
   const controllers = controllersOf(after);
   if (!before) {

@@ -33,6 +33,8 @@ export const treeKeys = {
   inbox: under('inbox'),
   /** Hash: the `weight` of an inbox, and the `alarm` weight at which it asks for a wake. */
   scale: under('scale'),
+  /** Set of the runs that have yet to send a run their results. */
+  pending: under('pending'),
   /** Hash of what a run keeps outside its transcript until it ends. */
   stash: under('stash'),
   /** Hash of the counts that a session's caps are checked against. */

@@ -7,6 +7,7 @@ import {
   isFinal,
   type Ledger,
   type Mail,
+  type Mailbox,
   type Once,
   type Outbound,
   own,
@@ -149,6 +150,15 @@ export class Records {
 
   async inbox(mailbox: string): Promise<Mail[]> {
     return (await this.#read<string[]>('LRANGE', treeKeys.inbox(mailbox), 0, -1)).map((json) => JSON.parse(json));
+  }
+
+  pendingResults(runId: string): Promise<number> {
+    return this.#read('SCARD', treeKeys.pending(runId));
+  }
+
+  async mailbox(runId: string): Promise<Mailbox> {
+    const [inbox, pending] = await Promise.all([this.inbox(runId), this.pendingResults(runId)]);
+    return { inbox, pending };
   }
 
   async mailWeight(mailbox: string): Promise<number> {

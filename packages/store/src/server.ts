@@ -5,15 +5,16 @@ import { type Address, parseAddress } from './address.ts';
 import { type Info, openConnection, readInfo, whenReady } from './connection.ts';
 import { globalKeys } from './keys.ts';
 import { isNearlyFull } from './memory.ts';
+import { redisVersionProblem } from './redis-version.ts';
 
 /** The layout of what is stored, in Redis and in the archive. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 function objectionTo(info: Info, { topology }: Address): string | undefined {
   // Valkey has its own name for the field.
   const mode = info.redis_mode ?? info.server_mode;
-  if (Number.parseInt(info.redis_version ?? '', 10) < 7)
-    return `Brood needs Redis 7 or later; this is ${info.redis_version}.`;
+  const tooOld = redisVersionProblem(info.redis_version);
+  if (tooOld) return tooOld;
   if (mode === 'sentinel') return 'This is a sentinel. Name it as redis+sentinel://HOST:PORT/NAME.';
   if (mode === 'cluster' && topology !== 'cluster')
     return 'This Redis is a node of a cluster. Name it as redis+cluster://HOST:PORT.';

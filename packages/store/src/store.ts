@@ -28,13 +28,14 @@ import { History } from './history.ts';
 import { Indexes } from './indexes.ts';
 import { type AgendaName, channels, globalKeys, publicQueuesPrefix, treeKeys } from './keys.ts';
 import type { Link } from './link.ts';
+import { migrate } from './migrate.ts';
 import { Principals } from './principals.ts';
 import { Providers } from './providers.ts';
 import { Queues } from './queues.ts';
 import { createReader } from './reader.ts';
 import { Recent } from './recent.ts';
 import { Records } from './records.ts';
-import { checkServer, FORMAT_VERSION, inspectServer } from './server.ts';
+import { checkServer, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
 import { StreamedTexts } from './streamed-text.ts';
 import { encodeTrail } from './trail.ts';
@@ -98,9 +99,9 @@ export class Store {
       await Promise.all(connections.map(whenReady));
       await checkServer(connections[0], address);
       const store = new Store(options, address, ...connections);
+      await migrate(store, store.#link, connections[0]);
       await store.#link.signals.start();
-      const marked = store.#link.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION), 'NX']);
-      await Promise.all([marked, store.fleet.start(), store.providers.throttles.load()]);
+      await Promise.all([store.fleet.start(), store.providers.throttles.load()]);
       return store;
     } catch (error) {
       for (const connection of connections) connection.disconnect();

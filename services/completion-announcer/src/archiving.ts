@@ -12,6 +12,7 @@ import {
   isEnded,
   isFinal,
   isLasting,
+  openToolJobs,
   type Run,
   retentionMs,
   type Session,
@@ -123,10 +124,9 @@ export function purge(context: ServiceContext, key: string, claim: Claim): Promi
 }
 
 /** Whether a queue tool has yet to answer an ended run, or its answer has yet to be handed on. */
-async function expectsToolResult(
-  { records }: Store,
-  { id, state, progress: { toolJobs = [] } }: Run,
-): Promise<boolean> {
+async function expectsToolResult({ records }: Store, run: Run): Promise<boolean> {
+  const { id, state } = run;
+  const toolJobs = openToolJobs(run);
   if (toolJobs.length === 0) return false;
   // In this order, since closing a job is what posts its answer.
   if ((await Promise.all(toolJobs.map((jobId) => records.toolJob(jobId)))).some(Boolean)) return true;

@@ -18,9 +18,12 @@ async function forward({ records }: Store, change: Change, mailbox: string, addr
 /** A mailbox's alarm or timer has gone off: wake its run, or if it has none that lives, pass the mail on. */
 export function wake(store: Store, mailbox: string, claim: Claim): Promise<void> {
   const review = async (change: Change) => {
-    const { run, session, mailWeight } = await store.records.standing(mailbox, claim.takeGlance());
+    const [{ run, session, mailWeight }, pending] = await Promise.all([
+      store.records.standing(mailbox, claim.takeGlance()),
+      store.records.pendingResults(mailbox),
+    ]);
     if (!run || isEnded(run.state)) return forward(store, change, mailbox, run);
-    if (session) reviewWait(change, session, run, mailWeight);
+    if (session) reviewWait(change, session, run, mailWeight, pending);
   };
   return store.transact(review, claim, { releases: true });
 }

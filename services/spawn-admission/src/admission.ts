@@ -3,6 +3,7 @@ import type { ServiceContext } from '@brood/service';
 import {
   type Action,
   type Actor,
+  type CallPosition,
   type Change,
   type Command,
   callToolSchema,
@@ -10,6 +11,7 @@ import {
   isRecord,
   isSessionTool,
   notFound,
+  type Once,
   OneAtATime,
   type OutsideCommand,
   type Principal,
@@ -42,6 +44,8 @@ const CALLS_PER_REPLY = 1_000_000;
 const DELETED_SINCE = 'The call took effect. The session that made it has since been deleted.';
 
 type ToolAction = Extract<Action, { type: 'callTool' }>;
+
+const answerTo = ({ runId, reply }: CallPosition, call: number): Once => ({ runId, name: `answer ${reply} ${call}` });
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('base64url');
 
@@ -80,8 +84,8 @@ export class Admission {
   }
 
   /** Each call of a run takes effect once, by its place in the run. */
-  #onceForCall({ runId, reply }: SpawnCommand | ToolCommand, call: number): AtMostOnce {
-    return atMostOnce(this.#context.store, { runId, name: `answer ${reply} ${call}` });
+  #onceForCall(position: CallPosition, call: number): AtMostOnce {
+    return atMostOnce(this.#context.store, answerTo(position, call));
   }
 
   /** The change is committed only while the run is as it was read, so that nothing is admitted after its cancel. */
@@ -109,8 +113,9 @@ export class Admission {
     const onceForCall = this.#onceForCall(command, command.call);
     const once: Call['once'] = (decide) =>
       onceForCall(async (change) => decide(change, await this.#caller(change, command)));
+    const tookEffect = async () => (await store.records.answer(answerTo(command, command.call))) !== undefined;
     return callTool(
-      { store, canceller: this.canceller, actor: await runActor(store, command), since, interrupted, once },
+      { store, canceller: this.canceller, actor: await runActor(store, command), since, interrupted, once, tookEffect },
       name,
       args,
     );

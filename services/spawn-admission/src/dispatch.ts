@@ -40,15 +40,12 @@ export async function onceDispatched(store: Store, receipt: SpawnReceipt): Promi
   return { status: 'error', code: run.state.code, error, childSessionKey, runId, initialTaskStatus: 'not-sent' };
 }
 
-/** A child that was never given its task owes no result. */
 export function onceAllDispatched(
   store: Store,
   replies: ToolResultReply[],
 ): ToolResultReply[] | Promise<ToolResultReply[]> {
   if (!replies.some(({ result }) => (result as SpawnReceipt).placement)) return replies;
-  const settle = async (reply: ToolResultReply) => {
-    const result = await onceDispatched(store, reply.result as SpawnReceipt);
-    return result === reply.result ? reply : { result };
-  };
-  return Promise.all(replies.map(settle));
+  return Promise.all(
+    replies.map(async ({ result }) => ({ result: await onceDispatched(store, result as SpawnReceipt) })),
+  );
 }

@@ -78,11 +78,7 @@ export async function spawnAs(
     if (session.conversation)
       sendToChannel(change, session, 'progress', { runId: run.id, status: 'running', spawned: spawned() });
   }
-  const owed = new Set(children.filter(({ delivery }) => delivery.status === 'pending').map(({ id }) => id));
-  return answers.map((result) => ({
-    result,
-    owes: 'runId' in result && owed.has(result.runId) ? result.runId : undefined,
-  }));
+  return answers.map((result) => ({ result }));
 }
 
 /** A spawn over HTTP or the queue. */

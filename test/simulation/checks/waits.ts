@@ -58,6 +58,7 @@ export class Waits {
     // It waits in a queue that is held up, or for a delay of its own to pass.
     if (wait.for === 'provider')
       return db.providers.isQueued(id) || db.agendas.timers.get(`wake ${id}`)?.at < wait.deadline;
+    if (wait.for === 'budget') return db.agendas.timers.has(`wake ${id}`);
     const inbox = db.mail.inboxes.of(id);
     if (inbox.some(({ kind }) => kind !== 'result')) return false;
     if (wait.for === 'message') return true;

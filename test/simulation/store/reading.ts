@@ -15,6 +15,11 @@ import type { Database } from './database.ts';
 /** Looks at the database at some later moment, and answers later still. */
 type Read = <T>(look: () => T) => Promise<T>;
 
+export const pendingResults = (db: Database, id: string): number =>
+  [...db.runs.values()].filter(
+    (run) => run.spec.requester.runId === id && run.delivery.status === 'pending' && !isFinal(run),
+  ).length;
+
 function recordsOf(db: Database, read: Read) {
   const runs = async (ids) => (ids.length > 0 ? read(() => ids.flatMap((id) => db.runs.get(id) ?? [])) : []);
   async function archived(key) {
@@ -38,6 +43,8 @@ function recordsOf(db: Database, read: Read) {
     run: (id) => read(() => db.runs.get(id)),
     session: async (key) => (await read(() => db.sessions.get(key))) ?? archived(key),
     inbox: (mailbox) => read(() => db.mail.inboxes.of(mailbox)),
+    pendingResults: (id) => read(() => pendingResults(db, id)),
+    mailbox: (id) => read(() => ({ inbox: db.mail.inboxes.of(id), pending: pendingResults(db, id) })),
     mailWeight: (mailbox) => read(() => db.mail.weight(mailbox)),
     count: (sessionKey, counter) => read(() => db.counters.of(sessionKey, counter)),
     ledger: (accountId) => read(() => ({ ...EMPTY_LEDGER, ...db.accounts.get(accountId) })),

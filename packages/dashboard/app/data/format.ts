@@ -40,7 +40,7 @@ export function statusText({ status, waitingFor, wait, ready = 0 }: RunSummary &
   if (status !== 'waiting') return status === 'timeout' ? 'timed out' : status;
   if (waitingFor === 'message') return 'paused for a message';
   if (waitingFor === 'calls') return 'waiting on a tool call';
-  if (waitingFor === 'provider') return 'waiting for the provider';
+  if (waitingFor !== 'results') return `waiting for the ${waitingFor}`;
   const count = wait?.results ?? 0;
   if (ready > 0 && ready < count) return `waiting for ${whole(count - ready)} of ${whole(count)}`;
   return `waiting for ${wait?.until === 'any' && count > 1 ? 'any of ' : ''}${plural(count, 'result')}`;

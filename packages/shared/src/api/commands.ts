@@ -69,8 +69,6 @@ export type Command = OutsideCommand | SpawnCommand | ToolCommand;
 
 export interface ToolResultReply {
   result: object;
-  /** A result that the calling run is now owed. */
-  owes?: string;
   /** A run whose result the call's own result carries, so that it is not delivered again. */
   carries?: string;
 }

@@ -79,8 +79,8 @@ export interface RunResult {
 
 export type RunView = RunSummary & RunResult & { treeUsage?: Usage };
 
-function waitView(wait: Wait, owed: number): WaitView {
-  if (wait.for === 'results') return { until: wait.until, results: owed };
+function waitView(wait: Wait): WaitView {
+  if (wait.for === 'results') return { until: wait.until, results: wait.results };
   return { deadline: wait.deadline, ...(wait.for === 'provider' && { cause: wait.cause, reason: wait.reason }) };
 }
 
@@ -104,7 +104,7 @@ export function runSummary(run: Run): RunSummary {
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: state.status,
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
-    wait: state.status === 'waiting' ? waitView(state.wait, progress.owed) : undefined,
+    wait: state.status === 'waiting' ? waitView(state.wait) : undefined,
     ...('error' in state && { code: state.code, error: state.error }),
     usage: progress.usage,
     budget: account && { tokens: account.tokens, usd: account.usd },

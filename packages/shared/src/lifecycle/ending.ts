@@ -5,6 +5,7 @@ import { forfeit } from './budget.ts';
 import type { Change } from './change.ts';
 import { noteStalledCall } from './provider-queues.ts';
 import { markStop } from './stopping.ts';
+import { openToolJobs } from './tool-calls.ts';
 import { collectWork, leaveTurn, turnUnderWay } from './turns.ts';
 
 export interface Ending {
@@ -55,7 +56,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
     if (descendants === 'stop' && hasStarted) change.add({ type: 'chore', kind: 'stop', id: run.id });
     sendToChannel(change, session, 'progress', { runId: run.id, ...outcome });
   }
-  for (const id of before.progress.toolJobs ?? []) change.add({ type: 'chore', kind: 'toolJob', id });
+  for (const id of openToolJobs(before)) change.add({ type: 'chore', kind: 'toolJob', id });
   if (state.saving) {
     save(change, session, run);
   } else {

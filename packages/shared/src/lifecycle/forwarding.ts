@@ -9,7 +9,6 @@ import { cut } from '../text.ts';
 import { settleDelivery } from './announcing.ts';
 import type { Change } from './change.ts';
 import { openRun } from './opening.ts';
-import { noteProgress } from './running.ts';
 
 export interface DeadLetters {
   mailbox: string;
@@ -81,7 +80,8 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
     const accounts = child.spec.accounts.filter((account) => account !== ownAccount(child));
     const { authority, priority } = (addressee ?? child).spec;
     const receiver = receiverFor(session, authority, accounts, priority);
-    noteProgress(change, receiver, { owed: change.run(receiver).progress.owed + (mail.kind === 'result' ? 1 : 0) });
+    // If it has started meanwhile, it may have ended without this mail.
+    change.relyOnRun(receiver);
     change.add({ type: 'post', mailbox: receiver.id, mail });
   }
   change.add({ type: 'consume', mailbox, read: inbox, kept: [] });

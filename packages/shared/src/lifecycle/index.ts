@@ -12,6 +12,7 @@ export * from './retiring.ts';
 export * from './retrying.ts';
 export * from './running.ts';
 export * from './stopping.ts';
+export * from './tool-calls.ts';
 export * from './tool-jobs.ts';
 export * from './turns.ts';
 export * from './waiting.ts';

@@ -84,7 +84,7 @@ export function openRun(change: Change, session: Session, draft: RunDraft): Run 
       ...spec,
     },
     state: { status: 'queued' },
-    progress: { usage: NO_USAGE, owed: 0, ...progress },
+    progress: { usage: NO_USAGE, ...progress },
     delivery: { status: owed ? 'pending' : 'not_required' },
   });
   book(change, run, { runs: 1 });

@@ -8,15 +8,17 @@ import {
   toolResultText,
 } from '../prompt/results.ts';
 import { participantId } from '../records/authority.ts';
-import { isPrivate, type Mail } from '../records/mail.ts';
+import { isPrivate, type Mail, type Mailbox, resultsOwed } from '../records/mail.ts';
 import type { Run, TurnClock } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
+import { toolJobId } from '../records/tool-call.ts';
 import type { Entry, UserEntry } from '../records/transcript.ts';
 import { BYTES_PER_TOKEN } from '../text.ts';
 import { settleDelivery } from './announcing.ts';
 import type { Change } from './change.ts';
 import { append, noteProgress, runningState } from './running.ts';
 import { INTERRUPTION_MARK } from './stopping.ts';
+import { noteToolCalls } from './tool-calls.ts';
 
 /** The most of its context window that a requester is handed at once. */
 const WAKE_SHARE = 0.4;
@@ -58,18 +60,17 @@ function dueMail(inbox: Mail[], session: Session, turn: TurnClock, maxBytes: num
 /** The runs that this mail speaks of. */
 export const subjectsOf = (mail: Mail[]): string[] => mail.flatMap((one) => ('runId' in one ? [one.runId] : []));
 
-/** Takes mail out of a run's inbox, and counts the results among it as delivered. Returns what is left. */
-export function takeMail(change: Change, run: Run, inbox: Mail[], taken: ReadonlySet<Mail>, results: Run[]): Mail[] {
+/** Takes mail out of a run's inbox, and counts the results among it as delivered. */
+export function takeMail(change: Change, run: Run, inbox: Mail[], taken: ReadonlySet<Mail>, results: Run[]): void {
   for (const child of results) settleDelivery(change, child, { status: 'delivered' });
-  noteProgress(change, run, { owed: change.run(run).progress.owed - results.length, hasRead: true });
-  const answered = [...taken].flatMap((mail) => (mail.kind === 'tool' ? mail.callId : []));
-  const { toolJobs } = change.run(run).progress;
-  if (toolJobs) noteProgress(change, run, { toolJobs: toolJobs.filter((id) => !answered.includes(id)) });
+  noteProgress(change, run, { hasRead: true });
+  const answered = new Set([...taken].flatMap((mail) => (mail.kind === 'tool' ? mail.callId : [])));
+  const keys = Object.keys(change.run(run).progress.calls ?? {}).filter((key) => answered.has(toolJobId(run.id, key)));
+  noteToolCalls(change, run, keys, undefined);
   // Once a child's result is in, a notice of its pause or progress would be untrue.
   const over = new Set(results.map(({ id }) => id));
   const kept = inbox.filter((mail) => !taken.has(mail) && !(isNotice(mail) && over.has(mail.runId)));
   change.add({ type: 'consume', mailbox: run.id, read: inbox, kept });
-  return kept;
 }
 
 function noteSender(change: Change, run: Run, { authority, hops = 0 }: Extract<Mail, { kind: 'message' }>): void {
@@ -79,18 +80,18 @@ function noteSender(change: Change, run: Run, { authority, hops = 0 }: Extract<M
   if (hops > before) noteProgress(change, run, { hops });
 }
 
-export interface Post {
-  inbox: Mail[];
+export interface Post extends Mailbox {
   maxBytes: number;
   /** The runs that the due mail speaks of. */
   subjects: ReadonlyMap<string, Run>;
 }
 
-/** Moves the mail that is due into the transcript. Returns what stays in the inbox. */
-export function receiveMail(change: Change, session: Session, run: Run, { inbox, maxBytes, subjects }: Post): Mail[] {
+/** Moves the mail that is due into the transcript. */
+export function receiveMail(change: Change, session: Session, run: Run, post: Post): void {
+  const { inbox, maxBytes, subjects } = post;
   const due = dueMail(inbox, session, runningState(change, run).turn, maxBytes);
-  if (due.length === 0) return inbox;
-  const { owed, yieldNote } = change.run(run).progress;
+  if (due.length === 0) return;
+  const { yieldNote } = change.run(run).progress;
   const ready = due.flatMap((mail) => (mail.kind === 'result' && subjects.get(mail.runId)) || []);
   const lines = fitCompletions(ready, maxBytes);
   const results = ready.slice(0, lines.length);
@@ -99,7 +100,11 @@ export function receiveMail(change: Change, session: Session, run: Run, { inbox,
   const entries: Omit<UserEntry, 'role'>[] = [];
   if (due.some((mail) => mail.kind === 'message' && mail.interrupts)) entries.push(INTERRUPTION_MARK);
   if (lines.length > 0) {
-    entries.push({ kind: 'results', text: resultsText(lines, owed - lines.length), runIds: [...delivered] });
+    entries.push({
+      kind: 'results',
+      text: resultsText(lines, resultsOwed(post) - lines.length),
+      runIds: [...delivered],
+    });
   }
   for (const mail of due) {
     if (mail.kind === 'message') {
@@ -122,5 +127,5 @@ export function receiveMail(change: Change, session: Session, run: Run, { inbox,
   noteProgress(change, run, { yieldNote: undefined });
 
   const taken = new Set(due.filter((mail) => mail.kind !== 'result' || delivered.has(mail.runId)));
-  return takeMail(change, run, inbox, taken, results);
+  takeMail(change, run, inbox, taken, results);
 }

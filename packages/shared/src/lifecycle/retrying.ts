@@ -56,7 +56,7 @@ function adoptResults(change: Change, old: Run, retry: Run, { inbox, unread }: R
 
 /** Admits the retry of an ended run. */
 export function openRetry(change: Change, session: Session, old: Run, retry: Retry): Run {
-  const { parent, unread, inbox: _inbox, ...chosen } = retry;
+  const { parent, unread: _unread, inbox: _inbox, ...chosen } = retry;
   // What is left out here, `openRun` decides anew.
   const { first: _first, createdAt, timeoutSeconds: _timeout, collecting: _collecting, ...spec } = old.spec;
   const { hops, participants, yieldNote, structured, startedAt } = old.progress;
@@ -73,7 +73,6 @@ export function openRetry(change: Change, session: Session, old: Run, retry: Ret
     firstAttempt: spec.firstAttempt ?? { id: old.id, createdAt },
     continues: hasBegun(old) ? (wasPrivate ? 'private' : 'public') : undefined,
     progress: {
-      owed: unread.length,
       hops,
       participants,
       yieldNote,
@@ -82,9 +81,7 @@ export function openRetry(change: Change, session: Session, old: Run, retry: Ret
   });
   noteProgress(change, old, { retriedBy: run.id });
   adoptResults(change, old, run, retry);
-  if (parent) change.relyOnRun(parent);
-  // A wait whose alarm is now too low is looked at early, and goes on.
-  if (parent && !retry.quiet && !isEnded(parent.state))
-    noteProgress(change, parent, { owed: parent.progress.owed + 1 });
+  // A new version makes the parent's turn read again what it is owed.
+  if (parent) change.saveRun(parent);
   return run;
 }

@@ -4,13 +4,19 @@ import type { Session } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import { sendToChannel } from './announcing.ts';
 import type { Change } from './change.ts';
-import { noteProgress } from './running.ts';
+import { noteToolCalls } from './tool-calls.ts';
 
-export function startToolJob(change: Change, session: Session, run: Run, job: ToolJob): void {
-  noteProgress(change, run, { toolJobs: [...(change.run(run).progress.toolJobs ?? []), job.id] });
+export function startToolJob(change: Change, session: Session, run: Run, key: string, job: ToolJob): void {
+  const { detached, deadline } = job;
+  noteToolCalls(
+    change,
+    run,
+    [key],
+    detached ? { status: 'answered', for: 'job' } : { status: 'waiting', for: 'job', deadline },
+  );
   change.add({ type: 'openToolJob', job });
   change.add({ type: 'chore', kind: 'toolJob', id: job.id });
-  if (job.detached)
+  if (detached)
     sendToChannel(change, session, 'progress', { runId: run.id, callId: job.id, tool: job.tool, status: 'running' });
 }
 

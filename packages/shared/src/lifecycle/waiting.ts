@@ -1,32 +1,37 @@
 // How a turn ends in a wait, and how a wait ends.
-import { isAnswerToCall, type Mail, totalWeight, URGENT } from '../records/mail.ts';
+import { isAnswerToCall, type Mail, type Mailbox, resultsOwed, totalWeight, URGENT } from '../records/mail.ts';
 import type { MidTurnWait, ParkReason, Run, Wait } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
 import { announcePause, say } from './announcing.ts';
 import type { Change } from './change.ts';
 import { endRun } from './ending.ts';
 import { clockAt, noteProgress, runningState } from './running.ts';
+import { isOwedAnything } from './tool-calls.ts';
 import { collectWork, leaveTurn, queueTurn, rescheduleTurn } from './turns.ts';
 
 const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
 
 /** The weight of mail at which a wait is over. */
-function alarmOf(wait: Wait, owed: number): number {
+function alarmOf(wait: Wait): number {
   if (wait.for !== 'results') return URGENT;
-  return wait.until === 'all' ? owed : 1;
+  return wait.until === 'all' ? wait.results : 1;
 }
+
+/** `weight` is that of the run's mail, and `pending` how many results are still to come. */
+const isOver = (wait: Wait, weight: number, pending: number): boolean =>
+  wait.for === 'results' && wait.until === 'all' ? pending === 0 || weight >= URGENT : weight >= alarmOf(wait);
 
 /** Ends the turn, so that the session's other runs can take theirs. */
 function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, MidTurnWait>): void {
-  const { progress } = change.saveRun(run, { state: { status: 'waiting', wait } });
-  change.add({ type: 'arm', mailbox: run.id, weight: alarmOf(wait, progress.owed) });
+  change.saveRun(run, { state: { status: 'waiting', wait } });
+  change.add({ type: 'arm', mailbox: run.id, weight: alarmOf(wait) });
   if (wait.for === 'message') change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });
   leaveTurn(change, session, run);
   collectWork(change, session);
 }
 
 /** Frees the run's slot in the middle of its turn. It keeps its session's turn, and is woken by `wakeAt` at the latest. */
-export function park(change: Change, session: Session, run: Run, reason: ParkReason, wakeAt = reason.deadline): void {
+export function park(change: Change, session: Session, run: Run, reason: ParkReason, wakeAt: number): void {
   const turn = clockAt(runningState(change, run), change.now);
   change.saveRun(run, { state: { status: 'waiting', wait: { ...reason, turn } } });
   change.add({ type: 'chore', kind: 'wake', id: run.id, at: wakeAt });
@@ -53,8 +58,8 @@ export interface Yielding {
 type ResultsWait = Extract<Wait, { for: 'results' }>;
 
 /** The wait would end as soon as it began, and no other run is waiting for the session's turn. */
-export const needNotWait = (session: Session, run: Run, awaited: ResultsWait, inbox: Mail[]): boolean =>
-  totalWeight(inbox) >= alarmOf(awaited, run.progress.owed) && session.turns.length === 1;
+export const needNotWait = (session: Session, awaited: ResultsWait, { inbox, pending }: Mailbox): boolean =>
+  isOver(awaited, totalWeight(inbox), pending) && session.turns.length === 1;
 
 /** With `staysOn`, the turn ends but the run keeps its executor, which starts the next one. */
 export function yieldForResults(
@@ -95,15 +100,16 @@ export interface CallWait {
 export function waitForCalls(change: Change, session: Session, run: Run, waits: CallWait[], seen: Mail[]): void {
   const passedOver = seen.filter((mail) => mail.kind !== 'result' && !isAnswerToCall(mail));
   const deadline = Math.min(...waits.map((one) => one.deadline));
-  park(change, session, run, { for: 'calls', deadline });
+  park(change, session, run, { for: 'calls', deadline }, deadline);
   change.add({ type: 'arm', mailbox: run.id, weight: totalWeight(passedOver) + URGENT });
   for (const { runIds, count } of waits) change.add({ type: 'awaitRuns', runId: run.id, runIds, count });
 }
 
 /** The model has answered and called no tool. The run is done, unless more is on its way to it. */
-export function concludeTurn(change: Change, session: Session, run: Run, inbox: Mail[], text: string): void {
+export function concludeTurn(change: Change, session: Session, run: Run, mailbox: Mailbox, text: string): void {
+  const { inbox } = mailbox;
   const { progress } = change.run(run);
-  const finished = progress.owed === 0 && !progress.toolJobs?.length && inbox.length === 0;
+  const finished = inbox.length === 0 && !isOwedAnything(change.run(run), mailbox);
   noteProgress(change, run, { answer: text || progress.answer, draft: undefined });
   if (text) say(change, session, run, text, finished ? 'final' : 'interim');
   if (finished) {
@@ -114,7 +120,7 @@ export function concludeTurn(change: Change, session: Session, run: Run, inbox: 
   // A message that came during the last call steers this same turn.
   if (!runningState(change, run).turn.private && inbox.some((mail) => mail.kind === 'message')) return;
   acknowledge(change, session, run);
-  wait(change, session, run, { for: 'results', until: 'any', yielded: false });
+  wait(change, session, run, { for: 'results', until: 'any', yielded: false, results: resultsOwed(mailbox) });
 }
 
 export function wake(change: Change, session: Session, run: Run): void {
@@ -130,12 +136,12 @@ export function wake(change: Change, session: Session, run: Run): void {
   }
 }
 
-/** Looks at a waiting run whose alarm or timer may have gone off; `weight` is that of its mail. */
-export function reviewWait(change: Change, session: Session, run: Run, weight: number): void {
+/** Looks at a waiting run whose alarm or timer may have gone off. */
+export function reviewWait(change: Change, session: Session, run: Run, weight: number, pending: number): void {
   if (run.state.status !== 'waiting') return;
   const { wait } = run.state;
   // A parked run judges for itself, and parks again if it is too early.
-  if ('turn' in wait || weight >= alarmOf(wait, run.progress.owed)) {
+  if ('turn' in wait || isOver(wait, weight, pending)) {
     wake(change, session, run);
   } else if (wait.for === 'message' && change.now < wait.deadline) {
     change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });

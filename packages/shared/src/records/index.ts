@@ -4,6 +4,7 @@ export * from './outbound.ts';
 export * from './run.ts';
 export * from './session.ts';
 export * from './stored-run.ts';
+export * from './tool-call.ts';
 export * from './tool-job.ts';
 export * from './transcript.ts';
 export * from './usage.ts';

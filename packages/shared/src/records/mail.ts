@@ -8,6 +8,15 @@ export type Mail =
   | { kind: 'tool'; callId: string; tool: string; text: string; isError: boolean; detached: boolean }
   | { kind: 'message'; text: string; from?: string; authority: Authority; hops?: number; interrupts?: true };
 
+/** A run's unread mail, and how many of the runs that it started have yet to send their results, read at one moment. */
+export interface Mailbox {
+  inbox: Mail[];
+  pending: number;
+}
+
+export const resultsOwed = ({ inbox, pending }: Mailbox): number =>
+  pending + inbox.filter(({ kind }) => kind === 'result').length;
+
 /** More than any number of results, so that one such piece sets off any alarm. */
 export const URGENT = 1_000_000;
 

@@ -3,6 +3,7 @@ import type { Budget } from '../config/schema.ts';
 import type { ProviderTrouble } from '../providers/status.ts';
 import type { Authority } from './authority.ts';
 import type { ModelSettings } from './session.ts';
+import type { ToolCallRecords } from './tool-call.ts';
 import type { Usage } from './usage.ts';
 
 export interface OutsideRequester {
@@ -89,14 +90,23 @@ export interface RunSpec {
 }
 
 export type Wait =
-  /** `yielded` is false when the run ended its turn with results still owed. */
-  { for: 'results'; until: 'all' | 'any'; yielded: boolean } | { for: 'message'; deadline: number } | MidTurnWait;
+  /** `yielded` is false when the run ended its turn with results still owed. `results` is how many were owed then. */
+  | { for: 'results'; until: 'all' | 'any'; yielded: boolean; results: number }
+  | { for: 'message'; deadline: number }
+  | MidTurnWait;
 
 /** `model` is the one whose trouble is the `cause`, and `parkedAt` when the run last left its executor. */
 type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & ProviderTrouble;
 
-/** What a run waits for in the middle of a turn: tool calls that wait for other runs, or a model that can be called. */
-export type ParkReason = ({ for: 'calls' } | ProviderWait) & { deadline: number };
+/** What a run waits for in the middle of a turn. */
+export type ParkReason =
+  /** Tool calls that wait for other runs, or for a queue worker. */
+  | { for: 'calls'; deadline: number }
+  | (ProviderWait & { deadline: number })
+  /** Other calls' reservations to be settled, which they always are. */
+  | { for: 'budget'; deadline?: undefined }
+  /** The worktree or machine of another session, in which it works. */
+  | { for: 'machine'; deadline: number };
 export type MidTurnWait = ParkReason & { turn: TurnClock };
 
 /** The runs that wait for a permit to call one model. `limit` is its provider's on calls in flight. */
@@ -194,13 +204,12 @@ export type RunStatus = RunState['status'];
 export interface Progress {
   startedAt?: number;
   usage: Usage;
-  /** Results that it has not read yet. */
-  owed: number;
   stalled?: StalledCall;
+  /** It has asked for the worktree or machine that it shares to be brought back, at this time. */
+  askedFor?: { kind: 'worktree' | 'machine'; at: number };
   /** It has read some of its mail. */
   hasRead?: true;
-  /** Calls of queue tools whose answers it has not read yet. */
-  toolJobs?: string[];
+  calls?: ToolCallRecords;
   /** Its machine is not ready, so it has not been given its task, nor its spawn a receipt. */
   undispatched?: true;
   /** The harness's session in which its prompt was sent. */

@@ -47,7 +47,7 @@ const summaryShape = {
   retriedBy: text.optional(),
   task: text.describe("Its beginning; the session's history has all of it"),
   status: z.enum(RUN_STATUSES),
-  waitingFor: z.enum(['results', 'message', 'calls', 'provider']).optional(),
+  waitingFor: z.enum(['results', 'message', 'calls', 'provider', 'budget', 'machine']).optional(),
   wait: z
     .object({
       until: z.enum(['all', 'any']).optional(),

@@ -6,14 +6,19 @@ import {
   type CallWait,
   type Entry,
   finishStep,
+  isSessionTool,
   type Mail,
+  noteToolCalls,
   openReply,
+  type ToolCallRecord,
+  toolCallKey,
   toolCallsOf,
   waitForCalls,
 } from '@brood/shared';
 import type { Equipment } from '../turn/equipment.ts';
 import type { Turn } from '../turn/turn.ts';
-import { type Call, type CallOutcome, errorResult, makeCall, type OpenReply, spawn } from './calls.ts';
+import { type Call, type CallOutcome, errorResult, keyOf, makeCall, type OpenReply, recordOf, spawn } from './calls.ts';
+import { takeJobAnswer } from './queue-tools.ts';
 import { STRUCTURED_OUTPUT } from './structured-output.ts';
 import { unwrapped } from './tool-limit.ts';
 import { MACHINE_TOOLS } from './toolbox.ts';
@@ -30,12 +35,18 @@ const OUTCOME_UNKNOWN =
   'This call was interrupted, and its outcome is unknown: it may or may not have taken effect. Check before you repeat it.';
 
 const effectsOf = ({ name }: Call) => MACHINE_TOOLS.get(name)?.effects ?? 'none';
-const isRepeatable = (call: Call, { toolbox }: Equipment): boolean =>
-  !toolbox.names.has(call.name) || (toolbox.additions.tools.get(call.name)?.repeatable ?? effectsOf(call) === 'none');
+
+/** Whether the call is recorded as started before it is made. One that changes nothing can simply be made again. */
+function mayHaveEffect(call: Call, { toolbox }: Equipment): boolean {
+  if (!toolbox.names.has(call.name)) return false;
+  const added = toolbox.additions.tools.get(call.name);
+  return added ? !added.repeatable : isSessionTool(call.name) || effectsOf(call) !== 'none';
+}
+
 const onlyRead = (calls: Call[]): boolean => calls.every(({ name }) => MACHINE_TOOLS.get(name)?.effects === 'none');
 const runsAlone = (call: Call): boolean => effectsOf(call) === 'files' || call.name === STRUCTURED_OUTPUT;
 
-/** A group that can change anything starts only after a commit, so a crash leaves only one group's calls in doubt. */
+/** The calls of a group are made side by side, and the groups one after another. */
 function inGroups(calls: Call[]): Call[][] {
   const groups: Call[][] = [];
   let room = { spawns: 0, others: 0 };
@@ -52,13 +63,15 @@ function inGroups(calls: Call[]): Call[][] {
 }
 
 /** Applies finished calls to the turn, and returns what the others are waiting for. */
-async function record(turn: Turn, outcomes: CallOutcome[]): Promise<CallWait[]> {
+async function record({ turn, position }: OpenReply, outcomes: CallOutcome[]): Promise<CallWait[]> {
   const finished = outcomes.filter((outcome) => 'results' in outcome);
   if (finished.some(({ needsMail }) => needsMail)) await turn.loadMail();
   const results = finished.flatMap((outcome) => outcome.results);
   if (results.length > 0) {
     turn.apply((change, session, run) => {
       append(change, session, run, { role: 'tool', results });
+      const keys = results.map(({ call }) => toolCallKey(position, call));
+      noteToolCalls(change, run, keys, undefined);
       finishStep(change, run);
     });
   }
@@ -78,15 +91,29 @@ async function timed({ turn, equipment }: OpenReply, act: () => Promise<CallOutc
   return outcome;
 }
 
+/** Makes a call, or goes on with it from where its record says that it was. */
+async function answer(reply: OpenReply, call: Call, before: ToolCallRecord | undefined): Promise<CallOutcome> {
+  if (before?.status === 'waiting' && before.for === 'job') return takeJobAnswer(reply, call, before.deadline);
+  // Admission makes a session tool's call once, however often it is asked.
+  if (before && !isSessionTool(call.name)) return { results: [errorResult(call, OUTCOME_UNKNOWN)] };
+  return makeCall(reply, call);
+}
+
 /** Commits each result while others are still running. The last ones are left for the next commit to carry. */
 async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
   const { turn, equipment } = reply;
-  const spawns = equipment.toolbox.names.has('sessions_spawn')
-    ? calls.filter(({ name }) => name === 'sessions_spawn')
-    : [];
+  const before = new Map(calls.map((call) => [call, recordOf(reply, call)]));
+  const starting = calls
+    .filter((call) => !before.get(call) && mayHaveEffect(call, equipment))
+    .map((call) => keyOf(reply, call));
+  if (starting.length > 0) turn.apply((change, _, run) => noteToolCalls(change, run, starting, { status: 'started' }));
+  if (!onlyRead(calls)) await turn.flush();
+  turn.signal.throwIfAborted();
+
+  const spawns = calls.filter((call) => call.name === 'sessions_spawn' && recordOf(reply, call));
   const started = calls
     .filter((call) => !spawns.includes(call))
-    .map((call) => timed(reply, () => makeCall(reply, call)));
+    .map((call) => timed(reply, () => answer(reply, call, before.get(call))));
   if (spawns.length > 0) started.push(timed(reply, () => spawn(reply, spawns)));
 
   const finished: CallOutcome[] = [];
@@ -106,7 +133,7 @@ async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
   while (running.size + finished.length > 0) {
     if (finished.length === 0) await Promise.race(running);
     turn.signal.throwIfAborted();
-    waits.push(...(await record(turn, finished.splice(0))));
+    waits.push(...(await record(reply, finished.splice(0))));
     if (running.size > 0) await turn.flush();
   }
   return waits;
@@ -124,11 +151,8 @@ async function wait({ turn, equipment }: OpenReply, waits: CallWait[], seen: Mai
   await turn.loadMail();
 }
 
-/**
- * Answers the calls that have no result yet, unless one of them ends the turn.
- * `cutShort` says that an executor was lost while it may have been making them.
- */
-export async function answerCalls(turn: Turn, equipment: Equipment, { cutShort = false } = {}): Promise<void> {
+/** Answers the calls that have no result yet, unless one of them ends the turn. */
+export async function answerCalls(turn: Turn, equipment: Equipment): Promise<void> {
   const open = openReply(turn.context);
   const entry = open && (turn.context[open.index] as Entry & AssistantEntry);
   if (entry?.runId !== turn.run.id || !open) return;
@@ -139,20 +163,11 @@ export async function answerCalls(turn: Turn, equipment: Equipment, { cutShort =
   const isYield = ({ name }: Call) => name === 'sessions_yield' && equipment.toolbox.names.has(name);
   const { answered } = open;
 
-  let inDoubt = cutShort;
-  // Groups are made of all the calls, answered or not, so that every executor makes the same ones.
+  // Groups are made of all the calls, answered or not, so that spawns are asked for again in the same batches.
   for (const group of inGroups(calls.filter((call) => !isYield(call)))) {
     let left = group.filter(({ index }) => !answered.has(index));
-    if (inDoubt && left.length > 0) {
-      const unsafe = left.filter((call) => !isRepeatable(call, equipment));
-      await record(turn, [{ results: unsafe.map((call) => errorResult(call, OUTCOME_UNKNOWN)) }]);
-      left = left.filter((call) => !unsafe.includes(call));
-      inDoubt = false;
-    }
     while (left.length > 0) {
-      if (!onlyRead(left)) await turn.flush();
-      turn.signal.throwIfAborted();
-      const seen = turn.inbox;
+      const seen = turn.mailbox.inbox;
       const waits = await runGroup(reply, left);
       if (waits.length === 0) break;
       await wait(reply, waits, seen);
@@ -166,5 +181,5 @@ export async function answerCalls(turn: Turn, equipment: Equipment, { cutShort =
   if (!first) return;
   const outcome = await timed(reply, () => decideYield(reply, first, resultsSoFar()));
   const [result] = 'results' in outcome ? outcome.results : [];
-  await record(turn, [outcome, { results: result ? repeats.map(({ index }) => ({ ...result, call: index })) : [] }]);
+  await record(reply, [outcome, { results: result ? repeats.map(({ index }) => ({ ...result, call: index })) : [] }]);
 }

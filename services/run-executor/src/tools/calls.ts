@@ -12,7 +12,7 @@ import {
   markReplied,
   messageOf,
   NOT_KEPT,
-  noteProgress,
+  noteToolCalls,
   parseJsonOr,
   READ_TRANSCRIPT,
   Refused,
@@ -20,10 +20,11 @@ import {
   refuseOvergrownJson,
   removedBy,
   type ToolCall,
+  type ToolCallRecord,
   type ToolCommand,
   type ToolResult,
-  type ToolResultReply,
   takeMail,
+  toolCallKey,
   toolNotAllowed,
   treeIdOf,
 } from '@brood/shared';
@@ -87,18 +88,20 @@ export async function orRefusal(call: Call, act: () => Promise<CallOutcome>): Pr
   }
 }
 
-/** Keeps the run's count of what it is owed true to what these replies say. */
-function bookkeeping(turn: Turn, replies: ToolResultReply[]): Step {
-  return (change, _, run) => {
-    const owes = replies.filter((reply) => reply.owes).length;
-    if (owes > 0) noteProgress(change, run, { owed: run.progress.owed + owes });
-    for (const { carries } of replies) {
-      const mail = carries && turn.inbox.find((one) => one.kind === 'result' && one.runId === carries);
-      const child = carries && turn.subjects.get(carries);
-      if (mail && child) turn.inbox = takeMail(change, run, turn.inbox, new Set([mail]), [child]);
-    }
+export const keyOf = ({ position }: OpenReply, { index }: Call): string => toolCallKey(position, index);
+
+export const recordOf = (reply: OpenReply, call: Call): ToolCallRecord | undefined =>
+  reply.turn.run.progress.calls?.[keyOf(reply, call)];
+
+/** Delivers a result that a call's own result carries, so that it does not come again as mail. */
+const takeCarried =
+  (turn: Turn, childId: string): Step =>
+  (change, _, run) => {
+    const { inbox } = turn.mailbox;
+    const mail = inbox.find((one) => one.kind === 'result' && one.runId === childId);
+    const child = turn.subjects.get(childId);
+    if (mail && child) takeMail(change, run, inbox, new Set([mail]), [child]);
   };
-}
 
 const positionOf = ({ turn, position }: OpenReply) => ({
   runId: turn.run.id,
@@ -129,12 +132,13 @@ export async function spawn(reply: OpenReply, calls: Call[]): Promise<CallOutcom
   const answer = await store.admission.ask(command, { signal: turn.signal });
   const replies = isRefusal(answer) ? asked.map(() => ({ result: answer })) : answer;
   for (const [place, { call }] of asked.entries()) results.push(jsonResult(call, replies[place]?.result ?? {}));
-  return { results, steps: [bookkeeping(turn, replies)] };
+  turn.mailboxIsStale = true;
+  return { results };
 }
 
 export async function callSessionTool(reply: OpenReply, call: Call, name: ToolCommand['name']): Promise<CallOutcome> {
   const { turn, equipment, entry } = reply;
-  const interrupted = turn.inbox.some(({ kind }) => kind !== 'result' && kind !== 'tool');
+  const interrupted = turn.mailbox.inbox.some(({ kind }) => kind !== 'result' && kind !== 'tool');
   const command = {
     from: 'tool',
     ...positionOf(reply),
@@ -145,20 +149,28 @@ export async function callSessionTool(reply: OpenReply, call: Call, name: ToolCo
     interrupted,
   } as const;
   const answer = await equipment.executor.store.admission.ask(command, { signal: turn.signal });
+  if (name === 'sessions_send') turn.mailboxIsStale = true;
   if (isRefusal(answer)) return refuse(answer);
-  if ('wait' in answer) return answer;
-  const steps = [bookkeeping(turn, [answer])];
+  if ('wait' in answer) {
+    const keys = [keyOf(reply, call)];
+    return {
+      ...answer,
+      steps: [(change, _, run) => noteToolCalls(change, run, keys, { status: 'waiting', for: 'runs' })],
+    };
+  }
+  const steps = answer.carries ? [takeCarried(turn, answer.carries)] : [];
   if (name === 'message') steps.push((change, _, run) => markReplied(change, run));
   return { results: [jsonResult(call, answer.result)], steps, needsMail: answer.carries !== undefined };
 }
 
-/** Makes any call but a spawn or a yield. Policy is enforced here, whatever the model was shown. */
+/** Makes any call but a spawn or a yield. Policy is enforced here, as a call starts, whatever the model was shown. */
 export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
   const { turn, equipment } = reply;
   const { name, index } = call;
   return orRefusal(call, async () => {
     const tool = MACHINE_TOOLS.get(name);
     const added = equipment.toolbox.additions.tools.get(name);
+    if (isSessionTool(name) && recordOf(reply, call)) return callSessionTool(reply, call, name as ToolCommand['name']);
     if (!equipment.toolbox.names.has(name)) {
       if (equipment.models.some((model) => isOverLimit(equipment.toolbox, model))) {
         if (name === CALL_TOOL) refuseBadWrapper();

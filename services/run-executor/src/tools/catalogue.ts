@@ -46,7 +46,7 @@ export class Catalogue {
     this.#context = context;
     this.#queueTools = Object.entries(config.queueTools).map(([name, tool]) => ({
       spec: { name, description: tool.description, parameters: loadableSchema(flatten(tool.parameters), '#') },
-      // Its job has a stable id, so calling again finds the same one.
+      // Only the commit of its record starts it.
       repeatable: true,
       call: (reply, call) => callQueueTool(reply, call, tool),
     }));

@@ -3,13 +3,15 @@ import {
   forbidden,
   invalid,
   messageOf,
+  openToolJobs,
   type QueueTool,
   refuse,
   startToolJob,
   takeMail,
+  toolJobId,
 } from '@brood/shared';
 import type { Step } from '../turn/turn.ts';
-import { argumentsOf, type Call, type CallOutcome, jsonResult, type OpenReply } from './calls.ts';
+import { argumentsOf, type Call, type CallOutcome, jsonResult, keyOf, type OpenReply } from './calls.ts';
 import { problemWith } from './structured-output.ts';
 
 /** The run's record lists them, and is rewritten at every step. */
@@ -17,33 +19,27 @@ const MAX_JOBS_IN_FLIGHT = 256;
 /** The announcer times a call out. This is only for when that word is lost. */
 const LATE_MS = 60_000;
 
-/** Starts the call, or if it has been started takes its answer or goes on waiting for it. */
-export async function callQueueTool(
-  { turn, equipment, position }: OpenReply,
-  call: Call,
-  tool: QueueTool,
-): Promise<CallOutcome> {
-  const { run, session } = turn;
-  const id = `${run.id}-${position}-${call.index}`;
-  const now = equipment.executor.store.now();
-  const timeoutMs = tool.timeoutSeconds * 1000;
-  const wait = { runIds: [], count: 1, deadline: now + timeoutMs + LATE_MS };
-  const answerIn = () => turn.inbox.find((mail) => mail.kind === 'tool' && mail.callId === id);
+const waitUntil = (deadline: number) => ({ runIds: [], count: 1, deadline: deadline + LATE_MS });
 
-  const { toolJobs = [] } = run.progress;
-  if (toolJobs.includes(id)) {
-    const answer = answerIn();
-    if (answer?.kind !== 'tool') return { wait };
-    const take: Step = (change, _, run) => {
-      turn.inbox = takeMail(change, run, turn.inbox, new Set([answerIn() ?? answer]), []);
-    };
-    return {
-      results: [{ call: call.index, name: call.name, text: answer.text, ...(answer.isError && { isError: true }) }],
-      steps: [take],
-    };
-  }
+/** Takes the answer to a call that has been put on its queue, or goes on waiting for it. */
+export function takeJobAnswer(reply: OpenReply, call: Call, deadline: number): CallOutcome {
+  const { turn, equipment } = reply;
+  const id = toolJobId(turn.run.id, keyOf(reply, call));
+  const answerIn = () => turn.mailbox.inbox.find((mail) => mail.kind === 'tool' && mail.callId === id);
+  const answer = answerIn();
+  if (answer?.kind !== 'tool') return { wait: waitUntil(Math.max(deadline, equipment.executor.store.now())) };
+  return {
+    results: [{ call: call.index, name: call.name, text: answer.text, ...(answer.isError && { isError: true }) }],
+    steps: [(change, _, run) => takeMail(change, run, turn.mailbox.inbox, new Set([answerIn() ?? answer]), [])],
+  };
+}
 
-  if (toolJobs.length >= MAX_JOBS_IN_FLIGHT)
+export async function callQueueTool(reply: OpenReply, call: Call, tool: QueueTool): Promise<CallOutcome> {
+  const { run, session } = reply.turn;
+  const key = keyOf(reply, call);
+  const id = toolJobId(run.id, key);
+  const deadline = reply.equipment.executor.store.now() + tool.timeoutSeconds * 1000;
+  if (openToolJobs(run).length >= MAX_JOBS_IN_FLIGHT)
     refuse(forbidden('queue_full', `This run has ${MAX_JOBS_IN_FLIGHT} calls in flight.`));
   const args = argumentsOf(call);
   const problem = await problemWith(tool.parameters, args).catch((error) =>
@@ -59,14 +55,14 @@ export async function callQueueTool(
     runId: run.id,
     sessionKey: session.key,
     principalId: run.spec.authority.principal.id,
-    deadline: now + timeoutMs,
+    deadline,
     detached,
   };
-  const steps: Step[] = [(change, session, run) => startToolJob(change, session, run, job)];
+  const steps: Step[] = [(change, session, run) => startToolJob(change, session, run, key, job)];
   const started = {
     status: 'started',
     callId: id,
     note: 'Its result comes as a later turn. Do not call again or wait: end your turn.',
   };
-  return detached ? { results: [jsonResult(call, started)], steps } : { wait, steps };
+  return detached ? { results: [jsonResult(call, started)], steps } : { wait: waitUntil(deadline), steps };
 }

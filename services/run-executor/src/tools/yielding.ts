@@ -7,6 +7,7 @@ import {
   needNotWait,
   pause,
   refuse,
+  resultsOwed,
   SESSION_TOOLS,
   type ToolResult,
   yieldForResults,
@@ -37,9 +38,8 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
   return orRefusal(call, async () => {
     const args = argumentsOrRefuse(SESSION_TOOLS.sessions_yield.parameters, argumentsOf(call));
     if (!others.every(isReceipt)) return { results: [jsonResult(call, DEFERRED)] };
-    // A child that was retried meanwhile is owed again, which only a commit can show.
-    if (turn.run.progress.owed === 0) await turn.flush();
-    const { owed } = turn.run.progress;
+    await turn.reload();
+    const owed = resultsOwed(turn.mailbox);
     if (equipment.hasLiveProcesses) {
       refuse(
         invalid(
@@ -64,10 +64,12 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
       steps: [step],
     });
     if (owed === 0)
-      return yielded({ waitFor: 'message' }, (change, session, run) => pause(change, session, run, turn.inbox, how));
+      return yielded({ waitFor: 'message' }, (change, session, run) =>
+        pause(change, session, run, turn.mailbox.inbox, how),
+      );
 
-    const awaited = { for: 'results', until: args.until ?? 'all', yielded: true } as const;
-    const staysOn = await turn.loadNextIf((inbox) => needNotWait(turn.session, turn.run, awaited, inbox));
+    const awaited = { for: 'results', until: args.until ?? 'all', yielded: true, results: owed } as const;
+    const staysOn = needNotWait(turn.session, awaited, turn.mailbox);
     return yielded({ pending: owed }, (change, session, run) =>
       yieldForResults(change, session, run, awaited, { ...how, staysOn }),
     );

@@ -133,15 +133,15 @@ export async function runHarnessLoop(turn: Turn, executor: Executor, cutShort: b
   const harness = executor.config.harnesses.get(turn.session.agentId)?.harness;
   if (!harness) throw new RunFailure('acp_not_allowed', `The harness "${turn.session.agentId}" is no longer allowed.`);
   const { harnessSessionId } = turn.run.progress;
-  const interrupted = turn.claim.lostAt === undefined && turn.inbox.length > 0;
+  const interrupted = turn.claim.lostAt === undefined && turn.mailbox.inbox.length > 0;
   // What a harness has done cannot be told from outside, so its prompt is never sent twice.
   if (cutShort && harnessSessionId && !interrupted) throw cutOff(turn);
   while (turn.running) {
     if (executor.draining.aborted) throw new Draining();
     const unsent = turn.run.progress.harnessSessionId ? turn.context.length : 0;
-    if (turn.hasNewMail) await turn.loadMail();
+    if (turn.mailboxIsStale) await turn.loadMail();
     turn.apply((change, session, run) => {
-      turn.inbox = receiveMail(change, session, run, { inbox: turn.inbox, subjects: turn.subjects, maxBytes: 0 });
+      receiveMail(change, session, run, { ...turn.mailbox, subjects: turn.subjects, maxBytes: 0 });
     });
     await turn.flush();
 
@@ -168,7 +168,7 @@ export async function runHarnessLoop(turn: Turn, executor: Executor, cutShort: b
         `The harness stopped early: ${stopReason}.${resumeAdvice(turn.run.progress.harnessSessionId)}`,
       );
     }
-    turn.apply((change, session, run) => concludeTurn(change, session, run, turn.inbox, answer));
+    turn.apply((change, session, run) => concludeTurn(change, session, run, turn.mailbox, answer));
     await turn.flush();
   }
 }

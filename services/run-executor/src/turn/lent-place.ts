@@ -1,10 +1,9 @@
 // A session may work in another's worktree, or on another's machine. If that has been put away, it is asked for again.
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { ServiceContext } from '@brood/service';
-import type { Change, Config, Session } from '@brood/shared';
+import { type Change, type Config, noteProgress, type Session } from '@brood/shared';
+import type { Executor } from './equipment.ts';
 import { RunFailure } from './failure.ts';
-
-const LOOK_AGAIN_MS = 200;
+import { waitAndLookAgain } from './pause.ts';
+import type { Turn } from './turn.ts';
 
 interface Lent {
   stateOf(owner: Session): { isReady: boolean; isAskedFor: boolean; error?: string };
@@ -42,30 +41,36 @@ const LENT: Record<'worktree' | 'machine', Lent> = {
 
 /** The owner, once its worktree or its machine is ready. */
 export async function awaitLent(
-  { store, config }: ServiceContext,
+  executor: Executor,
+  turn: Turn,
   kind: keyof typeof LENT,
   ownerKey: string,
-  signal: AbortSignal,
 ): Promise<Session> {
+  const { store, config } = executor;
   const { stateOf, askFor, timeoutSeconds } = LENT[kind];
   const gone = (why: string) =>
     new RunFailure('workplace_gone', `The ${kind} that it works in belongs to ${ownerKey}, ${why}`);
-  const deadline = store.now() + timeoutSeconds(config) * 1000;
-  for (let hasAsked = false; store.now() < deadline; hasAsked = true) {
+  for (;;) {
     const owner = await store.records.session(ownerKey);
     if (!owner) throw gone('which has been deleted.');
     const { isReady, isAskedFor, error = '' } = stateOf(owner);
+    const { askedFor: earlier } = turn.run.progress;
+    const hasAsked = earlier?.kind === kind;
+    if (isReady && hasAsked) turn.apply((change, _, run) => noteProgress(change, run, { askedFor: undefined }));
     if (isReady) return owner;
     if (!isAskedFor && hasAsked) throw gone(`and could not be brought back. ${error}`);
+
+    const askedFor = hasAsked ? earlier : { kind, at: store.now() };
+    const deadline = askedFor.at + timeoutSeconds(config) * 1000;
+    if (store.now() >= deadline) throw gone(`and was not back within ${timeoutSeconds(config)} s.`);
     if (!isAskedFor) {
-      await store.transact(async (change) => {
-        const latest = await store.records.session(ownerKey);
-        if (!latest || stateOf(latest).isReady) return;
+      await store.reviseSession(ownerKey, turn.claim, (change, latest) => {
+        if (stateOf(latest).isReady) return;
         askFor(change, latest);
         change.add({ type: 'chore', kind, id: ownerKey });
       });
     }
-    await sleep(LOOK_AGAIN_MS, undefined, { signal });
+    if (!hasAsked) turn.apply((change, _, run) => noteProgress(change, run, { askedFor }));
+    await waitAndLookAgain(turn, executor, { for: 'machine', deadline }, { since: askedFor.at });
   }
-  throw gone(`and was not back within ${timeoutSeconds(config)} s.`);
 }

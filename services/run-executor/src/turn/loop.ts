@@ -1,5 +1,5 @@
 // The agent loop.
-import { append, contextTokens, type Model, receiveMail, roomForResults } from '@brood/shared';
+import { append, contextTokens, type Model, receiveMail, resultsOwed, roomForResults } from '@brood/shared';
 import { answerCalls } from '../tools/answering.ts';
 import { offerTo } from '../tools/tool-limit.ts';
 import { type Answer, ask, ContextOverflow, type Question } from './asking.ts';
@@ -37,10 +37,10 @@ export class AgentLoop {
     this.#statusIsStale = turn.childIds !== undefined;
   }
 
-  /** Takes steps until the run ends or waits. `cutShort`: an executor was lost while it may have been making tool calls. */
-  async run(cutShort: boolean): Promise<void> {
+  /** Takes steps until the run ends or waits. */
+  async run(): Promise<void> {
     const [turn, equipment] = [this.#turn, this.#equipment];
-    await answerCalls(turn, equipment, { cutShort });
+    await answerCalls(turn, equipment);
     while (turn.running) {
       turn.signal.throwIfAborted();
       if (equipment.executor.draining.aborted) throw new Draining();
@@ -88,7 +88,7 @@ export class AgentLoop {
       return reserveCall(turn, equipment, { ...this.#asked, fast, inputTokens });
     };
     let maxOutputTokens = await round();
-    if (turn.hasNewMail) maxOutputTokens = await round();
+    if (turn.mailboxIsStale) maxOutputTokens = await round();
     const { system, toolbox } = equipment;
     return {
       system,
@@ -120,15 +120,15 @@ export class AgentLoop {
 
   async #receiveMail({ contextWindow }: Model): Promise<void> {
     const turn = this.#turn;
-    if (turn.hasNewMail) await turn.loadMail();
-    if (turn.inbox.length === 0) return;
-    const { owed, participants } = turn.run.progress;
+    if (turn.mailboxIsStale) await turn.loadMail();
+    if (turn.mailbox.inbox.length === 0) return;
+    const [owed, { participants }] = [resultsOwed(turn.mailbox), turn.run.progress];
     turn.apply((change, session, run) => {
       const maxBytes = roomForResults(run, turn.context, contextWindow);
-      turn.inbox = receiveMail(change, session, run, { inbox: turn.inbox, subjects: turn.subjects, maxBytes });
+      receiveMail(change, session, run, { ...turn.mailbox, subjects: turn.subjects, maxBytes });
     });
     // A block must not call a child active once its result is in the conversation.
-    if (turn.run.progress.owed !== owed && statusTexts(turn).length > 0) this.#statusIsStale = true;
+    if (resultsOwed(turn.mailbox) !== owed && statusTexts(turn).length > 0) this.#statusIsStale = true;
     if (turn.run.progress.participants !== participants) this.#equipment.refreshTools();
   }
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isEnded, pastLength, type Run, type Session, startTurn, subjectsOf } from '@brood/shared';
+import { isEnded, pastLength, type Run, type Session, startTurn, subjectsOf, URGENT } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 import { Turn } from './turn.ts';
 
@@ -37,12 +37,12 @@ export async function openTurn(store: Store, claim: Claim): Promise<Turn | undef
   const { run, session, mailWeight } = await records.standing(claim.member, claim.takeGlance());
   if (!run || !session || !hasTurn(run, session)) return undefined;
   const isNew = isNewSession(run);
-  const [whole, entries, inbox, childIds] = await Promise.all([
+  const [whole, entries, mailbox, childIds] = await Promise.all([
     records.withWholeTask(run),
     transcripts.read(session, session.contextFrom, isNew ? pastLength(session) : undefined),
-    mailWeight > 0 ? records.inbox(run.id) : [],
-    isNew ? undefined : indexes.childIds(session.key, store.now(), run.progress.owed),
+    isNew && mailWeight === 0 ? { inbox: [], pending: 0 } : records.mailbox(run.id),
+    isNew ? undefined : indexes.childIds(session.key, store.now(), mailWeight % URGENT),
   ]);
-  const subjects = await records.results(subjectsOf(inbox));
-  return new Turn(store, claim, { run: whole, session, entries, inbox, subjects, childIds });
+  const subjects = await records.results(subjectsOf(mailbox.inbox));
+  return new Turn(store, claim, { run: whole, session, entries, mailbox, subjects, childIds });
 }

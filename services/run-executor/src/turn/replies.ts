@@ -10,6 +10,7 @@ import {
   noteTurn,
   parseJsonOr,
   type ReplyPart,
+  resultsOwed,
   spawnSchema,
   type ToolCall,
   textOf,
@@ -92,10 +93,10 @@ export async function recordReply(
   if (fault) return correct(turn, fault);
   clearFaults(turn);
 
-  const review = turn.run.progress.owed === 0 ? await reviewOutput(turn.run, said) : undefined;
+  const review = resultsOwed(turn.mailbox) === 0 ? await reviewOutput(turn.run, said) : undefined;
   if (review) turn.apply(review.step);
   if (review?.again) return;
-  turn.apply((change, session, run) => concludeTurn(change, session, run, turn.inbox, said));
+  turn.apply((change, session, run) => concludeTurn(change, session, run, turn.mailbox, said));
   // Only the commit can tell whether a message came meanwhile, in which case the turn goes on.
   await turn.flush();
 }

@@ -1,5 +1,5 @@
 // Replies that are neither an answer nor a usable call. The model is told why, and asked again a few times.
-import { abridge, append, noteTurn, SILENT_REPLY, toolCallsOf } from '@brood/shared';
+import { abridge, append, isOwedAnything, noteTurn, SILENT_REPLY, toolCallsOf } from '@brood/shared';
 import type { Answer } from './asking.ts';
 import { RunFailure } from './failure.ts';
 import { isCallInText } from './reply-text.ts';
@@ -36,13 +36,11 @@ export const cutOffCallOf = ({ truncated, parts }: Answer) =>
     : undefined;
 
 /** Its answer is still to come, has been given another way, or would reach nobody. */
-function mayStaySilent({ run, running }: Turn, tools: ReadonlySet<string>): boolean {
-  const { owed, toolJobs, structured, answer } = run.progress;
+function mayStaySilent({ run, running, mailbox }: Turn, tools: ReadonlySet<string>): boolean {
+  const { structured, answer } = run.progress;
   if (running?.turn.private && run.spec.kind === 'root') return true;
   const hasSubmitted = structured !== undefined && ('value' in structured || Boolean(answer));
-  return (
-    owed > 0 || Boolean(toolJobs?.length) || hasSubmitted || (tools.has('message') && running?.turn.replied === true)
-  );
+  return isOwedAnything(run, mailbox) || hasSubmitted || (tools.has('message') && running?.turn.replied === true);
 }
 
 /** What is wrong with a reply that made no call, if anything. It said `text`, which makes the answer `whole`. */

@@ -1,8 +1,8 @@
 // Before each model call, a turn takes a permit from the provider and sets aside the most that the call can use.
-import { charge, headroom, type Model, NO_USAGE, priceOf, reserve } from '@brood/shared';
+import { charge, headroom, type Model, NO_USAGE, noteStalledCall, priceOf, reserve } from '@brood/shared';
 import type { Equipment } from './equipment.ts';
-import { Draining, RunFailure } from './failure.ts';
-import { pause } from './pause.ts';
+import { RunFailure } from './failure.ts';
+import { waitAndLookAgain } from './pause.ts';
 import { releasePermit, takePermit } from './permits.ts';
 import type { Turn } from './turn.ts';
 
@@ -10,10 +10,6 @@ import type { Turn } from './turn.ts';
 const INPUT_MARGIN = 4 / 3;
 /** A reply with less room than this is not worth its input. */
 const MIN_OUTPUT_TOKENS = 256;
-const FIRST_WAIT_MS = 10;
-const MAX_WAIT_MS = 500;
-/** How long a turn keeps its slot while others' reservations are in its way. */
-const HOLD_SLOT_MS = 10_000;
 const PER_MILLION = 1e6;
 
 export interface Need {
@@ -45,8 +41,7 @@ export async function reserveCall(turn: Turn, equipment: Equipment, need: Need):
   if (turn.running?.reserved) turn.apply((change, _, run) => charge(change, run, NO_USAGE));
 
   let output = need.maxOutputTokens;
-  let waitedMs = 0;
-  for (let waitMs = FIRST_WAIT_MS; ; waitMs = Math.min(2 * waitMs, MAX_WAIT_MS)) {
+  for (;;) {
     const reservation = { tokens: input + output, usd: input * rates.input + output * rates.output };
     // The permit comes first, so that a run which is stopped while it waits is charged nothing.
     await takePermit(turn, executor, need.model);
@@ -66,10 +61,8 @@ export async function reserveCall(turn: Turn, equipment: Equipment, need: Need):
       }
     }
     if (output !== tried) continue;
-    // A reservation whose executor died is freed only when its run gets a slot, and those who wait may hold them all.
-    if (waitedMs > HOLD_SLOT_MS && !equipment.hasLiveProcesses && executor.store.fleet.depths['run-executor'])
-      throw new Draining();
-    waitedMs += waitMs;
-    await pause(turn, executor, waitMs * (0.5 + Math.random()));
+    const { since = executor.store.now(), failures } = turn.run.progress.stalled ?? {};
+    turn.apply((change, _, run) => noteStalledCall(change, run, { since, failures }));
+    await waitAndLookAgain(turn, executor, { for: 'budget' }, { since, canPark: !equipment.hasLiveProcesses });
   }
 }

@@ -45,7 +45,7 @@ async function equip(executor: Executor, turn: Turn): Promise<Equipment> {
     executor,
     turn,
     await executor.catalogue.additions(),
-    await findMachine(executor, turn.actor, turn.signal),
+    await findMachine(executor, turn),
   );
   if (equipment.models.length === 0) {
     const chosen = run.spec.settings?.model ?? session.settings.model;
@@ -70,7 +70,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
   executor.turns.inc();
   const { state } = turn.run;
   const cutShort = state.status === 'running' || (state.status === 'queued' && state.resumes?.cutShort === true);
-  if (!turn.running) turn.apply((change, session, run) => startTurn(change, session, run, turn.inbox));
+  if (!turn.running) turn.apply((change, session, run) => startTurn(change, session, run, turn.mailbox.inbox));
   const stopClock = startClock(turn, executor.store);
   let equipment: Equipment | undefined;
   try {
@@ -82,7 +82,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
     } else {
       equipment = await equip(executor, turn);
       underWay.set(claim, () => void equipment?.killProcesses());
-      await new AgentLoop(turn, equipment).run(cutShort);
+      await new AgentLoop(turn, equipment).run();
     }
   } catch (error) {
     const cause = claim.signal.aborted ? claim.signal.reason : error;
@@ -114,7 +114,7 @@ export async function takeTurn(executor: Executor, claim: Claim, underWay: Under
   while (!(await endIfRevoked(store, turn))) {
     await runTurn(executor, turn, underWay);
     if (!staysOn(turn)) break;
-    turn.childIds = await store.indexes.childIds(turn.session.key, store.now(), turn.run.progress.owed);
+    turn.childIds = await store.indexes.childIds(turn.session.key, store.now(), turn.mailbox.inbox.length);
   }
   await turn.flush();
 }

@@ -4,7 +4,7 @@ import {
   type Change,
   type Entry,
   isFinal,
-  type Mail,
+  type Mailbox,
   type Run,
   type Running,
   type Session,
@@ -20,7 +20,7 @@ interface Loaded {
   session: Session;
   /** The session's history from where its context begins. */
   entries: Entry[];
-  inbox: Mail[];
+  mailbox: Mailbox;
   subjects: Map<string, Run>;
   childIds: ChildIds | undefined;
 }
@@ -33,25 +33,24 @@ export class Turn {
   readonly claim: Claim;
   /** The runs that the inbox speaks of. */
   readonly subjects: Map<string, Run>;
-  /** The inbox as the steps so far leave it. */
-  inbox: Mail[];
-  /** The store has mail that `inbox` lacks. */
-  hasNewMail = false;
+  /** The store has mail, or runs that owe it a result, that `mailbox` lacks. */
+  mailboxIsStale = false;
   /** The session's children as they were read with the turn, until it has gone on. A new session has none to read. */
   childIds: ChildIds | undefined;
   readonly #store: Store;
-  #stored: { run: Run; session: Session; inbox: Mail[]; entries: number };
+  #stored: { run: Run; session: Session; mailbox: Mailbox; entries: number };
+  #mailbox: Mailbox;
   /** The session's history from position `#from` on. */
   readonly #entries: Entry[];
   readonly #from: number;
   #steps: Step[] = [];
   #change: Change | undefined;
 
-  constructor(store: Store, claim: Claim, { run, session, entries, inbox, subjects, childIds }: Loaded) {
+  constructor(store: Store, claim: Claim, { run, session, entries, mailbox, subjects, childIds }: Loaded) {
     this.#store = store;
     this.claim = claim;
-    this.#stored = { run, session, inbox, entries: entries.length };
-    this.inbox = inbox;
+    this.#stored = { run, session, mailbox, entries: entries.length };
+    this.#mailbox = mailbox;
     this.subjects = subjects;
     this.childIds = childIds;
     this.#entries = entries;
@@ -64,6 +63,11 @@ export class Turn {
 
   get session(): Session {
     return this.#change?.session(this.#stored.session) ?? this.#stored.session;
+  }
+
+  /** As the steps so far leave it. */
+  get mailbox(): Mailbox {
+    return this.#mailbox;
   }
 
   /** Absent once the turn is over. */
@@ -99,7 +103,10 @@ export class Turn {
     const before = effects.length;
     step(this.#change, this.session, this.run);
     this.#steps.push(step);
-    for (const effect of effects.slice(before)) if (effect.type === 'append') this.#entries.push(effect.entry);
+    for (const effect of effects.slice(before)) {
+      if (effect.type === 'append') this.#entries.push(effect.entry);
+      if (effect.type === 'consume') this.#mailbox = { ...this.#mailbox, inbox: effect.kept };
+    }
   }
 
   /** Commits the steps so far. */
@@ -117,26 +124,15 @@ export class Turn {
   }
 
   /** Reads the inbox, and the runs that it speaks of. */
-  async loadMail(known?: Mail[]): Promise<void> {
+  async loadMail(known?: Mailbox): Promise<void> {
     const { records } = this.#store;
-    const inbox = known ?? (await records.inbox(this.claim.member));
-    for (const [id, run] of await records.results(subjectsOf(inbox).filter((id) => !this.#hasResultOf(id))))
+    const mailbox = known ?? (await records.mailbox(this.claim.member));
+    for (const [id, run] of await records.results(subjectsOf(mailbox.inbox).filter((id) => !this.#hasResultOf(id))))
       this.subjects.set(id, run);
-    this.#stored.inbox = inbox;
-    this.hasNewMail = false;
+    this.#stored.mailbox = mailbox;
+    this.mailboxIsStale = false;
     this.childIds = undefined;
     this.#decideAgain();
-  }
-
-  /** Takes in the mail for a turn that follows this one at once, if `isDue` says so and the session has not changed. */
-  async loadNextIf(isDue: (inbox: Mail[]) => boolean): Promise<boolean> {
-    const { records } = this.#store;
-    const { key, version } = this.#stored.session;
-    const [inbox, session] = await Promise.all([records.inbox(this.claim.member), records.session(key)]);
-    if (session?.version !== version || !isDue(inbox)) return false;
-    this.subjects.clear();
-    await this.loadMail(inbox);
-    return true;
   }
 
   #hasResultOf(id: string): boolean {
@@ -151,10 +147,10 @@ export class Turn {
       if (result.conflict === 'claim') throw new ClaimLost();
       if (result.conflict === 'cap') return false;
       if (result.conflict) {
-        await this.#reload();
+        await this.reload();
       } else {
-        this.#stored = { run: this.run, session: this.session, inbox: this.inbox, entries: this.#entries.length };
-        this.hasNewMail = result.unread > this.inbox.length;
+        this.#stored = { run: this.run, session: this.session, mailbox: this.#mailbox, entries: this.#entries.length };
+        this.mailboxIsStale ||= result.unread > this.#mailbox.inbox.length;
         this.#change = undefined;
         this.#steps = [];
       }
@@ -162,20 +158,21 @@ export class Turn {
     return true;
   }
 
-  async #reload(): Promise<void> {
+  /** Reads the run, its session and its mailbox again, and takes the steps so far on those. */
+  async reload(): Promise<void> {
     const { records } = this.#store;
     const { id, spec, version } = this.#stored.run;
-    const [run, session, inbox] = await Promise.all([
+    const [run, session, mailbox] = await Promise.all([
       records.run(id),
       records.session(spec.sessionKey),
-      records.inbox(id),
+      records.mailbox(id),
     ]);
     // Whoever else ends or requeues a run also takes its claim.
     if (!run || !session || (run.version !== version && run.state.status !== this.#stored.run.state.status))
       throw new ClaimLost();
     this.#stored = { ...this.#stored, run: await records.withWholeTask(run), session };
     this.subjects.clear();
-    await this.loadMail(inbox);
+    await this.loadMail(mailbox);
   }
 
   #decideAgain(): void {
@@ -183,7 +180,7 @@ export class Turn {
     this.#steps = [];
     this.#change = undefined;
     this.#entries.length = this.#stored.entries;
-    this.inbox = this.#stored.inbox;
+    this.#mailbox = this.#stored.mailbox;
     for (const step of steps) this.apply(step);
   }
 }

@@ -6,8 +6,10 @@ import { dirname, join } from 'node:path';
 import { localMachine, type Machine } from '@brood/machines';
 import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import { type Actor, isReadOnly, isSandboxed, own } from '@brood/shared';
+import type { Executor } from './equipment.ts';
 import { RunFailure } from './failure.ts';
 import { awaitLent } from './lent-place.ts';
+import type { Turn } from './turn.ts';
 
 function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Machine {
   const { agent, session } = actor;
@@ -30,10 +32,11 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
 }
 
 /** The way to the machine on which a session's tools run. One that is placed never falls back to this host. */
-export async function findMachine(context: ServiceContext, actor: Actor, signal: AbortSignal): Promise<() => Machine> {
+export async function findMachine(context: Executor, turn: Turn): Promise<() => Machine> {
+  const { actor } = turn;
   const { session, config } = actor;
   const withReady = (kind: 'worktree' | 'machine', key: string) =>
-    key === session.key ? session : awaitLent(context, kind, key, signal);
+    key === session.key ? session : awaitLent(context, turn, kind, key);
   const ownerKey = session.machineOf ?? session.place?.worktreeOf;
   if (ownerKey !== undefined) await withReady('worktree', ownerKey);
   if (!session.machineOf) return () => machineHere(context, actor);

@@ -13,6 +13,8 @@ export interface Call {
   since: number;
   /** It must not wait: a message has come for its run. */
   interrupted: boolean;
+  /** Whether it has had its effect already, at an earlier time that it was made. */
+  tookEffect?(): Promise<boolean>;
   /** The part of a call that changes something. It gets the actor as it is at that commit. */
   once<T>(decide: (change: Change, actor: Actor) => Promise<T>): Promise<T>;
 }

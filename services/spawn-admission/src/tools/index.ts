@@ -34,7 +34,8 @@ const TOOLS: { [Name in SingleToolName]: SessionTool<Name> } = {
 
 export async function callTool(call: Call, name: SingleToolName, args: unknown): Promise<ToolReply> {
   const layer = removedBy(call.actor, name);
-  if (layer) refuse(toolNotAllowed(name, layer));
+  // A call that was allowed when it took effect still gets its true result.
+  if (layer && !(await call.tookEffect?.())) refuse(toolNotAllowed(name, layer));
   const parameters: z.ZodType = SESSION_TOOLS[name].parameters;
   return TOOLS[name](call, argumentsOrRefuse(parameters, args) as never);
 }

@@ -170,7 +170,6 @@ export const sessionsSend: SessionTool<'sessions_send'> = async (call, args) => 
       delivery: { status: replied ? 'delivered' : owedHere ? target.delivery.status : 'not_required' },
       ...(replied && { reply, run: completion }),
     },
-    owes: started ? runId : undefined,
     carries: replied ? runId : undefined,
   };
 };

@@ -1,0 +1,92 @@
+// Brings what an earlier release stored to the present format. It is safe to repeat, and to run in several processes.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { noteToolCalls, openReply, type Run, toolCallKey, toolCallsOf } from '@brood/shared';
+import type { Redis } from 'ioredis';
+import { pendingResultOf } from './encode-records.ts';
+import { channels, globalKeys, idOfIndexEntry, treeKeys } from './keys.ts';
+import type { Link } from './link.ts';
+import { FORMAT_VERSION } from './server.ts';
+import type { Store } from './store.ts';
+
+const RUNS_AT_ONCE = 200;
+const LOOK_AGAIN_MS = 250;
+
+/** Format 1 counted what a run was owed, listed its queue jobs, and had no records of tool calls. */
+type Format1Progress = Run['progress'] & { owed?: number; toolJobs?: string[] };
+
+/** If the run's executor was lost, any unanswered call of its last reply may have been started. */
+async function startedCalls(store: Store, { spec, state }: Run): Promise<string[]> {
+  const wasCut = state.status === 'running' || (state.status === 'queued' && state.resumes?.cutShort);
+  const session = wasCut ? await store.records.session(spec.sessionKey) : undefined;
+  const entries = session ? await store.transcripts.read(session, session.contextFrom) : [];
+  const open = openReply(entries);
+  const reply = open && entries[open.index];
+  if (!session || !open || reply?.role !== 'assistant') return [];
+  return toolCallsOf(reply.parts).flatMap((_, call) =>
+    open.answered.has(call) ? [] : toolCallKey(session.contextFrom + open.index, call),
+  );
+}
+
+async function migrateRun(store: Store, { writer }: Link, id: string): Promise<void> {
+  const run = await store.transact(async (change) => {
+    const run = await store.records.run(id);
+    const { owed, toolJobs = [], ...progress }: Partial<Format1Progress> = run?.progress ?? {};
+    if (!run || owed === undefined) return run;
+    let { state } = run;
+    if (state.status === 'waiting' && state.wait.for === 'results')
+      state = { ...state, wait: { ...state.wait, results: owed } };
+    change.saveRun(run, { state, progress: progress as Run['progress'] });
+    noteToolCalls(change, run, await startedCalls(store, run), { status: 'started' });
+    const jobKeys = toolJobs.map((job) => job.slice(id.length + 1));
+    noteToolCalls(change, run, jobKeys, { status: 'waiting', for: 'job', deadline: 0 });
+    return change.run(run);
+  });
+  const requester = run && pendingResultOf(run);
+  if (requester)
+    await writer.commit(
+      [['is', '0', 'HEXISTS', treeKeys.run(id), 'final']],
+      [['SADD', treeKeys.pending(requester), id]],
+    );
+}
+
+/** The runs that are unfinished, whose work is being saved, or whose queue jobs are open. */
+async function liveRunIds(store: Store, { read }: Link): Promise<string[]> {
+  const unfinished = (await read<string[]>('ZRANGE', globalKeys.runs('unfinished'), 0, -1)).map(idOfIndexEntry);
+  const others: string[] = [];
+  for (const id of unfinished) {
+    const run = await store.records.summary(id);
+    if (run?.progress.startedAt === undefined) continue;
+    others.push(
+      ...(await read<string[]>('ZRANGE', treeKeys.ended(run.spec.sessionKey), run.spec.createdAt, '+inf', 'BYSCORE')),
+    );
+  }
+  for (let cursor = ''; cursor !== '0'; ) {
+    const [next, keys] = await read<[string, string[]]>(
+      'SCAN',
+      cursor || 0,
+      'MATCH',
+      treeKeys.toolJob('*'),
+      'COUNT',
+      10_000,
+    );
+    others.push(...keys.map((key) => key.slice(treeKeys.toolJob('').length).replace(/-\d+-\d+$/, '')));
+    cursor = next;
+  }
+  return [...new Set([...unfinished, ...others])];
+}
+
+/** Waits until no process of the earlier release is left, since one would go on writing in its own format. */
+export async function migrate(store: Store, link: Link, redis: Redis): Promise<void> {
+  const isEarlier = async () => Number((await redis.get(globalKeys.format)) ?? FORMAT_VERSION) < FORMAT_VERSION;
+  for (let looks = 0; await isEarlier(); looks++) {
+    if ((await redis.pubsub('CHANNELS', channels.process('*'))).length > 0) {
+      if (looks === 0) link.log.warn('waiting for every process of the earlier release to stop, to upgrade the data');
+      await sleep(LOOK_AGAIN_MS);
+      continue;
+    }
+    const ids = await liveRunIds(store, link);
+    while (ids.length > 0) await Promise.all(ids.splice(-RUNS_AT_ONCE).map((id) => migrateRun(store, link, id)));
+    break;
+  }
+  await link.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION)]);
+}
