@@ -80,7 +80,7 @@ const CASES = {
   async lists(world) {
     await tasks(30, 4_000_000, 1)(world);
     world.startOver();
-    await repeat(36, 12, () => world.asGuest('/v1/runs'));
+    await repeat(600, 12, () => world.asGuest('/v1/runs'));
   },
   async streams({ brood }) {
     const { sessionKey } = await brood.request('/v1/sessions', {});

@@ -5,7 +5,7 @@ import { default as usual } from '../../vitest.config.ts';
 export default defineConfig({
   test: {
     ...usual.test,
-    include: ['test/redis/*.slow.ts', 'test/fixtures/make.ts'],
+    include: ['test/*/*.slow.ts', 'test/fixtures/make.ts'],
     maxWorkers: 1,
     testTimeout: 240_000,
     expect: { poll: { timeout: 90_000, interval: 100 } },
