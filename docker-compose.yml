@@ -25,7 +25,7 @@ x-service: &service
   image: brood:local
   pull_policy: never
   restart: unless-stopped
-  stop_grace_period: 40s # An executor drains for 25 s.
+  stop_grace_period: ${BROOD_STOP_GRACE:-40s} # An executor drains for 25 s, and may take 10 s more to stop.
   depends_on:
     redis: { condition: service_healthy }
   env_file:

@@ -8,7 +8,7 @@ import type { PrivateRedis } from './redis/private-redis.ts';
 import { SERVICES, type ServiceName } from './services.ts';
 
 /** What shutdown may take beyond the executor's drain. */
-const STOP_MARGIN_MS = 10_000;
+export const STOP_MARGIN_MS = 10_000;
 const REDIS_WATCH_MS = 1000;
 
 interface StartOptions extends LoadedConfig {

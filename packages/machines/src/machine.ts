@@ -15,8 +15,8 @@ export interface Machine {
   start(command: Command): Promise<MachineProcess>;
   /** The background processes that are running, or whose outcome has not been collected. */
   backgroundProcesses(): MachineProcess[];
-  /** Kills every process, and refuses to start another. */
-  close(): Promise<void>;
+  /** Kills every process, and refuses to start another. Resolves to those whose outcome has not been collected. */
+  close(): Promise<MachineProcess[]>;
 }
 
 export interface FolderEntry {

@@ -17,8 +17,11 @@ export interface ListedProcess extends MachineProcess {
   readonly collected: boolean;
 }
 
+const isUncollected = ({ collected }: ListedProcess): boolean => !collected;
+
 export class ProcessTable {
   readonly #running = new Set<ListedProcess>();
+  #foreground: ListedProcess[] = [];
   #background: ListedProcess[] = [];
   #closed = false;
 
@@ -30,17 +33,19 @@ export class ProcessTable {
     this.#running.add(started);
     void started.ended.then(() => this.#running.delete(started));
     if (command.background) this.#background = [...this.background(), started];
+    else this.#foreground = [...this.#foreground.filter(isUncollected), started];
     return started;
   }
 
   background(): ListedProcess[] {
-    return this.#background.filter((each) => !each.collected);
+    return this.#background.filter(isUncollected);
   }
 
-  async close(): Promise<void> {
+  async close(): Promise<MachineProcess[]> {
     this.#closed = true;
-    this.#background = [];
+    const listed = [...this.#background.splice(0), ...this.#foreground.splice(0)];
     await Promise.all([...this.#running].map((each) => each.kill()));
+    return listed.filter(isUncollected);
   }
 
   /** Throws if the command could not be started now. */

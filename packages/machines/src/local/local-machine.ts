@@ -64,7 +64,7 @@ class LocalMachine implements Machine {
     return this.#processes.background();
   }
 
-  close(): Promise<void> {
+  close(): Promise<MachineProcess[]> {
     return this.#processes.close();
   }
 

@@ -23,7 +23,7 @@ export { here };
 /** A machine that closes with the test. `there` runs a script on it that must succeed. */
 export function open(address: Address, profile: Profile, place: Parameters<typeof remoteMachine>[2]) {
   const machine = remoteMachine(address, profile, place);
-  onTestFinished(() => machine.close());
+  onTestFinished(async () => void (await machine.close()));
   const run = (command: string, more = {}) => runCommand(machine, { command, timeoutMs: 30_000, ...more });
   return {
     machine,

@@ -1,6 +1,7 @@
 export * from './announcing.ts';
 export * from './budget.ts';
 export * from './change.ts';
+export * from './commands.ts';
 export * from './effects.ts';
 export * from './ending.ts';
 export * from './forwarding.ts';

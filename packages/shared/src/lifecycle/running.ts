@@ -62,8 +62,11 @@ export function finishStep(change: Change, run: Run, { modelCalls = 0 } = {}): v
  */
 export function startTurn(change: Change, session: Session, run: Run, inbox: Mail[], lostAt?: number): void {
   const { state, spec, progress } = run;
-  const start = (turn: TurnClock, takeovers = lostAt === undefined ? 0 : 1) =>
+  const start = ({ background, ...turn }: TurnClock, takeovers = lostAt === undefined ? 0 : 1) => {
+    // They ran on its last executor.
+    if (background) turn.lostCommands = [...(turn.lostCommands ?? []), ...background];
     change.saveRun(run, { state: { status: 'running', since: change.now, turn, takeovers } });
+  };
 
   if (state.status === 'running') {
     if (state.takeovers >= MAX_TAKEOVERS) {

@@ -148,6 +148,18 @@ export interface TurnClock {
   faults?: { count: number; unfinished?: string };
   /** Kept from a failed call on: fingerprints of the `recent` steps, up to the reply at `position`, and how many in a row were not new. */
   repeats?: { position: number; recent: string[]; count: number; sinceFailure: number };
+  /** Its background commands that are running or uncollected. */
+  background?: CommandNote[];
+  /** Commands that went with an executor, until the model has been told. */
+  lostCommands?: CommandNote[];
+}
+
+/** A command, as the model is told of it. `status` and `output` are known only if its executor saw it end. */
+export interface CommandNote {
+  sessionId: string;
+  command: string;
+  status?: string;
+  output?: string;
 }
 
 export interface Reservation {

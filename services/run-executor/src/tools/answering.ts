@@ -141,7 +141,7 @@ async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
 
 /** Waiting is free, unless the turn has processes, which cannot move to another executor. */
 async function wait({ turn, equipment }: OpenReply, waits: CallWait[], seen: Mail[]): Promise<void> {
-  if (!equipment.hasLiveProcesses)
+  if (!turn.hasLiveProcesses)
     return turn.apply((change, session, run) => waitForCalls(change, session, run, waits, seen));
   const { store } = equipment.executor;
   await turn.flush();

@@ -193,11 +193,8 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
     if (!tool) return callSessionTool(reply, call, name as ToolCommand['name']);
     const args = exactArgumentsOrRefuse(tool.parameters, argumentsOf(call));
     try {
-      return {
-        results: [
-          { call: index, name, text: await tool.run(args, { machine: equipment.machine, signal: turn.signal }) },
-        ],
-      };
+      const text = await tool.run(args, { machine: equipment.machine.get(), signal: turn.signal });
+      return { results: [{ call: index, name, text }], steps: [equipment.machine.record()] };
     } catch (error) {
       turn.signal.throwIfAborted();
       // Nothing that a model could do would bring a placed machine back.

@@ -34,13 +34,13 @@ const isReceipt = ({ name, isError }: ToolResult): boolean => name === 'sessions
 
 /** `sessions_yield`, decided after the reply's other calls, whose results are `others`. */
 export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]): Promise<CallOutcome> {
-  const { turn, equipment, entry } = reply;
+  const { turn, entry } = reply;
   return orRefusal(call, async () => {
     const args = argumentsOrRefuse(SESSION_TOOLS.sessions_yield.parameters, argumentsOf(call));
     if (!others.every(isReceipt)) return { results: [jsonResult(call, DEFERRED)] };
     await turn.reload();
     const owed = resultsOwed(turn.mailbox);
-    if (equipment.hasLiveProcesses) {
+    if (turn.hasLiveProcesses) {
       refuse(
         invalid(
           'process_uncollected',

@@ -98,8 +98,7 @@ async function attempt(turn: Turn, executor: Executor, model: Model, prepare: Pr
 /** Tries the run's model and then its fallbacks, and waits while none can be called. A wrong request fails at once. */
 export async function ask(turn: Turn, equipment: Equipment, prepare: Prepare): Promise<Answer> {
   // Processes cannot move to another executor.
-  if (!equipment.executor.memory.hasRoomFor(turn.claim, turn.context) && !equipment.hasLiveProcesses)
-    throw new Draining();
+  if (!equipment.executor.memory.hasRoomFor(turn.claim, turn.context) && !turn.hasLiveProcesses) throw new Draining();
   const finalError = ({ ref }: Model) => turn.run.progress.stalled?.failures?.[ref]?.final;
   // A summary can be asked for in the middle of an attempt, and then uses that attempt's permit.
   const permitted = permittedModel(turn);

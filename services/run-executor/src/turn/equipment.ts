@@ -3,6 +3,7 @@ import type { ServiceContext } from '@brood/service';
 import { estimateTokens, type Model, offersVisible, own, systemPrompt, usableModels } from '@brood/shared';
 import type { HealthChecks } from '../model/health-checks.ts';
 import type { Additions, Catalogue } from '../tools/catalogue.ts';
+import { TurnMachine } from '../tools/machine/turn-machine.ts';
 import { offerTo } from '../tools/tool-limit.ts';
 import { type Toolbox, toolboxFor } from '../tools/toolbox.ts';
 import type { TurnMemory } from '../turn-memory.ts';
@@ -27,16 +28,14 @@ export class Equipment {
   readonly executor: Executor;
   /** Its model, then the fallbacks. */
   readonly models: Model[];
+  readonly machine: TurnMachine;
   toolbox: Toolbox;
   system = '';
   readonly #turn: Turn;
   #files: Files = [];
-  #machine: Machine | undefined;
-
-  readonly #openMachine: () => Machine;
 
   constructor(executor: Executor, turn: Turn, additions: Additions, openMachine: () => Machine) {
-    this.#openMachine = openMachine;
+    this.machine = new TurnMachine(openMachine);
     this.executor = executor;
     this.#turn = turn;
     this.models = usableModels(turn.actor);
@@ -71,21 +70,5 @@ export class Equipment {
   /** The size of the system prompt and the tools. */
   fixedTokens(model: Model): number {
     return estimateTokens(this.system) + offerTo(model, this.toolbox).tokens;
-  }
-
-  get machine(): Machine {
-    this.#machine ??= this.#openMachine();
-    return this.#machine;
-  }
-
-  get hasLiveProcesses(): boolean {
-    return Boolean(this.#machine?.backgroundProcesses().length);
-  }
-
-  /** Kills every command. A later tool call gets a fresh machine. */
-  async killProcesses(): Promise<void> {
-    const machine = this.#machine;
-    this.#machine = undefined;
-    await machine?.close();
   }
 }

@@ -1,5 +1,13 @@
 // The agent loop.
-import { append, contextTokens, type Model, receiveMail, resultsOwed, roomForResults } from '@brood/shared';
+import {
+  append,
+  contextTokens,
+  type Model,
+  receiveMail,
+  reportLostCommands,
+  resultsOwed,
+  roomForResults,
+} from '@brood/shared';
 import { answerCalls } from '../tools/answering.ts';
 import { offerTo } from '../tools/tool-limit.ts';
 import { type Answer, ask, ContextOverflow, type Question } from './asking.ts';
@@ -43,7 +51,7 @@ export class AgentLoop {
     await answerCalls(turn, equipment);
     while (turn.running) {
       turn.signal.throwIfAborted();
-      if (equipment.executor.draining.aborted) throw new Draining();
+      if (equipment.executor.draining.aborted && !turn.hasLiveProcesses) throw new Draining();
       const { maxModelCallsPerTurn: max } = turn.actor.agent;
       if (turn.running.turn.modelCalls >= max) {
         throw new RunFailure(
@@ -112,6 +120,8 @@ export class AgentLoop {
     if (this.#promptIsStale) await equipment.pinPrompt();
     if (this.#statusIsStale) await updateStatus(turn, equipment.executor.store);
     this.#promptIsStale = this.#statusIsStale = false;
+    turn.apply(equipment.machine.record());
+    turn.apply(reportLostCommands);
     if (turn.context.findLast((entry) => entry.role !== 'user' || entry.text)?.role !== 'assistant') return;
     turn.apply((change, session, run) =>
       append(change, session, run, { role: 'user', kind: 'runtime', text: 'Continue.' }),

@@ -9,13 +9,13 @@ const LOOK_AGAIN = { share: 0.25, minMs: 10, maxMs: 5000 };
 /** A run that parked would not be back any sooner. */
 const MAX_PAUSE_MS = 250;
 
-/** Waits for something between steps. An executor that is stopping passes the run on instead. */
+/** Waits for something between steps. An executor that is stopping passes the run on instead, if it can move. */
 export function betweenSteps<T>(
   turn: Turn,
   { draining }: Executor,
   wait: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  const signal = AbortSignal.any([turn.signal, draining]);
+  const signal = turn.hasLiveProcesses ? turn.signal : AbortSignal.any([turn.signal, draining]);
   return wait(signal).catch((error) => {
     throw signal.aborted ? (turn.signal.reason ?? new Draining()) : error;
   });

@@ -50,7 +50,7 @@ export async function waitForProvider(turn: Turn, equipment: Equipment, obstacle
   const join: Step = (change, _, run) => joinProviderQueues(change, run, stalled, queues);
 
   // Processes cannot move to another executor.
-  if (equipment.hasLiveProcesses || (queues.length === 0 && delayMs <= MAX_WAIT_IN_PLACE_MS)) {
+  if (turn.hasLiveProcesses || (queues.length === 0 && delayMs <= MAX_WAIT_IN_PLACE_MS)) {
     turn.apply(join);
     await turn.flush();
     return pause(turn, executor, queues.length > 0 ? Math.min(delayMs, ASK_AGAIN_MS) : delayMs);

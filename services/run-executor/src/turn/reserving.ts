@@ -63,6 +63,6 @@ export async function reserveCall(turn: Turn, equipment: Equipment, need: Need):
     if (output !== tried) continue;
     const { since = executor.store.now(), failures } = turn.run.progress.stalled ?? {};
     turn.apply((change, _, run) => noteStalledCall(change, run, { since, failures }));
-    await waitAndLookAgain(turn, executor, { for: 'budget' }, { since, canPark: !equipment.hasLiveProcesses });
+    await waitAndLookAgain(turn, executor, { for: 'budget' }, { since, canPark: !turn.hasLiveProcesses });
   }
 }

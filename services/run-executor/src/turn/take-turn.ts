@@ -81,7 +81,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
       await (await import('./harness-loop.ts')).runHarnessLoop(turn, executor, cutShort);
     } else {
       equipment = await equip(executor, turn);
-      underWay.set(claim, () => void equipment?.killProcesses());
+      underWay.set(claim, () => void equipment?.machine.killCommands());
       await new AgentLoop(turn, equipment).run();
     }
   } catch (error) {
@@ -89,6 +89,9 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
     if (!(cause instanceof RunFailure || cause instanceof Draining || cause instanceof Parked)) throw cause;
     if (cause instanceof RunFailure) {
       executor.log.info({ runId: turn.run.id, treeId: treeIdOf(turn.run), ...cause.outcome }, 'a run did not finish');
+    } else if (cause instanceof Draining && equipment && turn.running) {
+      await equipment.machine.killCommands();
+      turn.apply(equipment.machine.record());
     }
     turn.apply((change, session, run) => {
       keepStreamedText(change, run, claim.streamed?.());
@@ -99,7 +102,7 @@ async function runTurn(executor: Executor, turn: Turn, underWay: UnderWay): Prom
   } finally {
     stopClock();
     underWay.delete(claim);
-    await equipment?.killProcesses();
+    await equipment?.machine.killCommands();
   }
 }
 

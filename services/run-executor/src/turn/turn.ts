@@ -76,6 +76,11 @@ export class Turn {
     return state.status === 'running' ? state : undefined;
   }
 
+  /** Background commands that are running or uncollected. They cannot move, so the turn stays on this executor. */
+  get hasLiveProcesses(): boolean {
+    return this.running?.turn.background !== undefined;
+  }
+
   get actor(): Actor {
     const { run, session } = this;
     const { config } = this.#store;

@@ -2,14 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Machine, MachineProcess } from '@brood/machines';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
-import { describeOutcome, report } from './report.ts';
+import { describeOutcome, MAX_LISTED_COMMAND_CHARS, report } from './report.ts';
 
 /** Every poll costs a model call, so one that would find the process running waits a little for its end. */
 const DEFAULT_WAIT_SECONDS = 5;
 /** A waiting poll holds an executor's slot. */
 const MAX_WAIT_SECONDS = 300;
-/** Enough to tell commands apart in a list. */
-const MAX_LISTED_COMMAND_CHARS = 200;
 
 const parameters = z.strictObject({
   action: z.enum(['list', 'poll', 'write', 'kill']),

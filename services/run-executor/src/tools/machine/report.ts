@@ -1,5 +1,8 @@
 import type { Outcome } from '@brood/machines';
 
+/** Enough to tell commands apart in a list. */
+export const MAX_LISTED_COMMAND_CHARS = 200;
+
 export function describeOutcome(outcome: Outcome | undefined): string {
   if (!outcome) return 'running';
   if (outcome.status === 'exited') return `exit code ${outcome.exitCode}`;

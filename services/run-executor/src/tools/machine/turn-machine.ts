@@ -1,0 +1,55 @@
+import type { Machine, MachineProcess } from '@brood/machines';
+import { abridge, type CommandNote, cut, noteCommands } from '@brood/shared';
+import type { Step } from '../../turn/turn.ts';
+import { describeOutcome, MAX_LISTED_COMMAND_CHARS } from './report.ts';
+
+/** For all the commands that are killed together, since one entry carries it. */
+const MAX_KILLED_OUTPUT_CHARS = 50_000;
+
+const noteOf = ({ id, command }: MachineProcess): CommandNote => ({
+  sessionId: id,
+  command: abridge(command, MAX_LISTED_COMMAND_CHARS),
+});
+
+function lastWords(process: MachineProcess, maxChars: number): CommandNote {
+  const note = { ...noteOf(process), status: describeOutcome(process.outcome) };
+  try {
+    const { output } = process.collect();
+    if (output.length <= maxChars) return { ...note, output };
+    const half = Math.floor(maxChars / 2);
+    return { ...note, output: `${cut(output, half)}\n[…]\n${output.slice(-half).toWellFormed()}` };
+  } catch {
+    // Its machine is lost, and its output with it.
+    return note;
+  }
+}
+
+/** A turn's machine, opened on first use, and what has become of the commands on it. */
+export class TurnMachine {
+  readonly #open: () => Machine;
+  readonly #killed: CommandNote[] = [];
+  #machine: Machine | undefined;
+
+  constructor(open: () => Machine) {
+    this.#open = open;
+  }
+
+  get(): Machine {
+    this.#machine ??= this.#open();
+    return this.#machine;
+  }
+
+  /** Kills every command. A later tool call gets a fresh machine. */
+  async killCommands(): Promise<void> {
+    const machine = this.#machine;
+    this.#machine = undefined;
+    const killed = (await machine?.close()) ?? [];
+    this.#killed.push(...killed.map((process) => lastWords(process, MAX_KILLED_OUTPUT_CHARS / killed.length)));
+  }
+
+  /** The step that brings the turn's record of its commands up to date. */
+  record(): Step {
+    const [background, killed] = [this.#machine?.backgroundProcesses().map(noteOf) ?? [], this.#killed.splice(0)];
+    return (change, _, run) => noteCommands(change, run, background, killed);
+  }
+}
