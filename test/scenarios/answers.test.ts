@@ -124,6 +124,7 @@ describe('repeated calls', () => {
   test.each([
     ['one failing call', [missing]],
     ['one failing command', [exec('no-such-command')]],
+    ['a yield with nothing to wait for', [tool('sessions_yield')]],
     ['a cycle with a failure in it', [present, tool('ls'), missing]],
   ])('%s gets a nudge, and then fails the run', async (_, cycle) => {
     const { run, calls } = await runWith((step) => [cycle[step % cycle.length]]);

@@ -13,6 +13,7 @@ const FAIL_AT = 24;
 const QUOTED_RESULT_CHARS = 300;
 
 const FAILED_COMMAND = /\[exit code [1-9]\d*\]$/;
+const NOTHING_TO_WAIT_FOR = '{"status":"nothing_pending"';
 const SLEEPS = /\bsleep\s+[\d$.]/;
 
 interface AnsweredCall {
@@ -21,7 +22,9 @@ interface AnsweredCall {
 }
 
 const hasFailed = ({ result: { name, text, isError } }: AnsweredCall): boolean =>
-  isError === true || (name === 'exec' && FAILED_COMMAND.test(text.slice(-20)));
+  isError === true ||
+  (name === 'exec' && FAILED_COMMAND.test(text.slice(-20))) ||
+  (name === 'sessions_yield' && text.startsWith(NOTHING_TO_WAIT_FOR));
 
 /** Polling waits between its tries, and may get the same failure for a long time. */
 function waits({ call, result: { name, text, isError } }: AnsweredCall): boolean {

@@ -57,7 +57,10 @@ export function faultOf(
     return { code: 'malformed_tool_call', error, notice };
   }
   if (isCallInText(whole.trim(), tools)) {
-    const advice = tools.size > 0 ? 'Call the tool through the tool-calling interface.' : 'You have no tools.';
+    const advice =
+      tools.size > 0
+        ? 'Call the tool through the tool-calling interface or, if you have what you need, answer without the markup.'
+        : 'You have no tools.';
     return {
       code: 'malformed_tool_call',
       error: 'It kept writing tool calls as text. Check that its server parses the tool calls of this model.',
