@@ -1,10 +1,9 @@
-import { backoffMs } from '@brood/shared';
 import { Redis, type RedisOptions } from 'ioredis';
 import type { Logger } from 'pino';
 import { type Address, tlsFor } from './address.ts';
 import { clusterConnector, LOOKUP_RETRY_MS, LOOKUP_TIMEOUT_MS } from './cluster.ts';
 
-const RECONNECT = { minDelayMs: 25, maxDelayMs: 500 };
+const MAX_RECONNECT_DELAY_MS = 500;
 /** Longer than any blocking read, so only a link that has died in silence reaches it. */
 const SILENT_LINK_MS = 15_000;
 /** How long a server that we are leaving, and that may be dead, gets to close its end. */
@@ -38,7 +37,8 @@ export function openConnection(address: Address, log?: Logger): Redis {
     ...{ username, password, db, family },
     // Commands wait out an outage, and are sent again if their reply was lost.
     maxRetriesPerRequest: null,
-    retryStrategy: (attempt) => backoffMs(attempt - 1, RECONNECT),
+    // No jitter, so that a process's two connections come back together.
+    retryStrategy: (attempt) => Math.min(attempt * 25, MAX_RECONNECT_DELAY_MS),
     // After a failover the old primary refuses writes, or in a cluster points to the new one.
     reconnectOnError: ({ message }) => (/^(READONLY|MOVED)/.test(message) ? 2 : false),
     socketTimeout: SILENT_LINK_MS,
