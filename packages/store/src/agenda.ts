@@ -1,6 +1,6 @@
 import { backoffMs, logLimiter } from '@brood/shared';
 import type { Worker } from 'bullmq';
-import { Claim, ClaimLost, type Glance } from './claim.ts';
+import { Claim, ClaimLost, type RunVersions } from './claim.ts';
 import { type AgendaName, globalKeys } from './keys.ts';
 import type { Link } from './link.ts';
 import type { Queues } from './queues.ts';
@@ -13,24 +13,15 @@ import { ignore, type Notice } from './signals.ts';
 const MAX_TAKE = { turns: 32, chores: 256 };
 const RETRY = { minDelayMs: 1000, maxDelayMs: 30_000 };
 
-type RawGlance = [runVersion: string, sessionKey: string, sessionVersion: string | false, mailWeight: string | false];
-
 interface Taken {
   token?: string;
   left: number;
   passedOver?: number;
   sizes?: number[];
   members?: string[];
-  glances?: (RawGlance | false)[];
+  versions?: (RunVersions | false)[];
   lost?: Record<string, [at: number, failures?: number]>;
 }
-
-const glanceOf = ([runVersion, sessionKey, sessionVersion, mailWeight]: RawGlance): Glance => ({
-  runVersion: Number(runVersion),
-  sessionKey,
-  sessionVersion: Number(sessionVersion),
-  mailWeight: Number(mailWeight),
-});
 
 /** How many `bytes` there are for the turns that are `above` a size. */
 export type Room = Record<'above' | 'bytes', number>;
@@ -137,11 +128,10 @@ export class Consumer {
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
     const most = Math.min(this.#free, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.chores);
     const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, this.#options.room?.() ?? false]);
-    const { token = '', left, passedOver, sizes, members = [], glances, lost } = taken;
+    const { token = '', left, passedOver, sizes, members = [], versions, lost } = taken;
     for (const [place, member] of members.entries()) {
-      const glance = glances?.[place];
       const [lostAt, failures = 0] = lost?.[member] ?? [];
-      const claim = new Claim(this.#agenda, member, token, lostAt, glance ? glanceOf(glance) : undefined);
+      const claim = new Claim(this.#agenda, member, token, lostAt, versions?.[place] || undefined);
       claim.bytes = sizes?.[place] ?? 0;
       const working = this.#work(claim, failures);
       this.#working.add(working);

@@ -1,12 +1,13 @@
 import type { StreamedText } from '@brood/shared';
 import type { AgendaName } from './keys.ts';
 
-/** How a run stood when a turn or a wake of it was taken. It saves the taker a round trip. */
-export interface Glance {
-  runVersion: number;
+/** What the take of a turn or a wake reports of its run, so that cached records need not be read again. */
+export interface RunVersions {
+  run: number;
   sessionKey: string;
-  sessionVersion: number;
+  session?: number;
   mailWeight: number;
+  pendingResults: number;
 }
 
 /** The right to work on one member of an agenda. Commits that name it are refused once it is lost. */
@@ -23,21 +24,21 @@ export class Claim {
   /** For a turn, gives the text of the last reply that its model began. */
   streamed: (() => StreamedText) | undefined;
   readonly #controller = new AbortController();
-  #glance: Glance | undefined;
+  #versions: RunVersions | undefined;
 
-  constructor(agenda: AgendaName, member: string, token: string, lostAt: number | undefined, glance?: Glance) {
+  constructor(agenda: AgendaName, member: string, token: string, lostAt: number | undefined, versions?: RunVersions) {
     this.agenda = agenda;
     this.member = member;
     this.token = token;
     this.lostAt = lostAt;
-    this.#glance = glance;
+    this.#versions = versions;
   }
 
-  /** Gives it only once, so that a second attempt reads afresh. */
-  takeGlance(): Glance | undefined {
-    const glance = this.#glance;
-    this.#glance = undefined;
-    return glance;
+  /** Gives them only once, so that a second attempt reads afresh. */
+  takeGlance(): RunVersions | undefined {
+    const versions = this.#versions;
+    this.#versions = undefined;
+    return versions;
   }
 
   /** Aborts when the claim is lost, or when the work on it is told to stop. */

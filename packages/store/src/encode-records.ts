@@ -16,8 +16,6 @@ import {
 import type { Commit } from './commit.ts';
 import { deletesField, globalKeys, indexEntry, treeKeys } from './keys.ts';
 
-export const SESSION_FIELDS = ['data', 'live'] as const;
-
 /** What changes with every turn is stored apart from the rest of a session, which is then seldom written again. */
 const WITHOUT_LIVE = {
   version: undefined,

@@ -25,27 +25,20 @@ import {
   usageOfLedger,
 } from '@brood/shared';
 import type { Archive } from './archive.ts';
-import type { Glance } from './claim.ts';
-import { SESSION_FIELDS } from './encode-records.ts';
+import type { RunVersions } from './claim.ts';
 import { deletesField, globalKeys, treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
-import type { Recent } from './recent.ts';
+import type { RecordCache } from './record-cache.ts';
 
 const LEDGER_FIELDS = Object.keys(EMPTY_LEDGER) as (keyof Ledger)[];
-
-export interface Standing {
-  run: Run | undefined;
-  session: Session | undefined;
-  mailWeight: number;
-}
 
 export class Records {
   readonly #read: Read;
   readonly #archive: Archive;
-  readonly #recent: Recent;
+  readonly #cache: RecordCache;
 
-  constructor(read: Read, archive: Archive, recent: Recent) {
-    this.#recent = recent;
+  constructor(read: Read, archive: Archive, cache: RecordCache) {
+    this.#cache = cache;
     this.#read = read;
     this.#archive = archive;
   }
@@ -55,32 +48,29 @@ export class Records {
     return json === null ? undefined : JSON.parse(json);
   }
 
-  /** A record's version and these fields, or nothing if it is still the one that is `known`. */
-  #readUnless<Fields>(
-    known: { version: number } | undefined,
-    key: string,
-    fields: readonly string[],
-  ): Promise<Fields | null> {
-    return known ? this.#read('UNLESS', known.version, 'HMGET', key, ...fields) : this.#read('HMGET', key, ...fields);
-  }
-
-  /** A run, its session and the weight of its mail. What a glance shows to be known is not read again. */
-  async standing(id: string, glance?: Glance): Promise<Standing> {
-    if (!glance) {
-      const [run, mailWeight] = await Promise.all([this.run(id), this.mailWeight(id)]);
-      return { run, session: run && (await this.session(run.spec.sessionKey)), mailWeight };
+  /** A run, its session, and what its mailbox holds and awaits. It costs no round trip if both are cached at these `versions`. */
+  async standing(id: string, versions?: RunVersions) {
+    if (versions) {
+      const [run, session] = [this.#cache.runs.peek(id), this.#cache.sessions.peek(versions.sessionKey)];
+      if (run?.version === versions.run && session && session.version === versions.session)
+        return { ...versions, run, session };
     }
-    const { runVersion, sessionKey, sessionVersion, mailWeight } = glance;
-    const [run, session] = [this.#recent.runs.peek(id), this.#recent.sessions.peek(sessionKey)];
-    if (run?.version === runVersion && session?.version === sessionVersion) return { run, session, mailWeight };
-    const read = await Promise.all([this.run(id), this.session(sessionKey), this.mailWeight(id)]);
-    return { run: read[0], session: read[1], mailWeight: read[2] };
+    const [run, session, mailWeight, pendingResults] = await Promise.all([
+      this.run(id),
+      versions && this.session(versions.sessionKey),
+      this.mailWeight(id),
+      this.pendingResults(id),
+    ]);
+    return {
+      run,
+      session: versions ? session : run && (await this.session(run.spec.sessionKey)),
+      mailWeight,
+      pendingResults,
+    };
   }
 
   async run(id: string): Promise<Run | undefined> {
-    const known = this.#recent.runs.peek(id);
-    const fields = await this.#readUnless<(string | null)[]>(known, treeKeys.run(id), RUN_FIELDS);
-    return fields ? parseRun(id, fields) : known;
+    return parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...RUN_FIELDS));
   }
 
   async withWholeTask(run: Run): Promise<Run> {
@@ -108,9 +98,9 @@ export class Records {
 
   /** Like `runsById`, but a final run is taken as this process last wrote it. Its result cannot have changed since. */
   async results(ids: readonly string[]): Promise<Map<string, Run>> {
-    const remembered = ids.map((id) => this.#recent.runs.peek(id));
-    if (!remembered.every((run): run is Run => run !== undefined && isFinal(run))) return this.runsById(ids);
-    return new Map(remembered.map((run) => [run.id, run]));
+    const cached = ids.map((id) => this.#cache.runs.peek(id));
+    if (!cached.every((run): run is Run => run !== undefined && isFinal(run))) return this.runsById(ids);
+    return new Map(cached.map((run) => [run.id, run]));
   }
 
   /** A run as the outside sees it, with what its tree has used if it is at the top of one, and its worktree so far. */
@@ -128,13 +118,13 @@ export class Records {
   }
 
   async session(key: string): Promise<Session | undefined> {
-    const known = this.#recent.sessions.peek(key);
-    const fields = await this.#readUnless<[string | null, string, string]>(known, treeKeys.session(key), [
+    const [v, data, live] = await this.#read<[string | null, string, string]>(
+      'HMGET',
+      treeKeys.session(key),
       'v',
-      ...SESSION_FIELDS,
-    ]);
-    if (!fields) return known;
-    const [v, data, live] = fields;
+      'data',
+      'live',
+    );
     if (v !== null) return { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) };
     const [deletes, isDeleted] = await Promise.all([
       this.#read<string | null>('HGET', globalKeys.deletes, deletesField(key)),

@@ -33,7 +33,7 @@ import { Principals } from './principals.ts';
 import { Providers } from './providers.ts';
 import { Queues } from './queues.ts';
 import { createReader } from './reader.ts';
-import { Recent } from './recent.ts';
+import { RecordCache } from './record-cache.ts';
 import { Records } from './records.ts';
 import { checkServer, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
@@ -86,7 +86,7 @@ export class Store {
   readonly providers: Providers;
   onCommit?: (change: Change) => void;
   readonly #link: Link;
-  readonly #recent = new Recent();
+  readonly #cache = new RecordCache();
   readonly #connections: Redis[];
   readonly #consumers = new Map<AgendaName, Consumer>();
 
@@ -130,13 +130,13 @@ export class Store {
     const link = { processId, log, read: createReader(redis, log, history), writer, history, signals, fleet, queues };
     this.#link = link;
     // After lost writes, a version can be reached again with other content.
-    signals.on('gap', () => this.#recent.clear());
+    signals.on('gap', () => this.#cache.clear());
     this.#connections = [redis, subscriber];
     this.config = config;
     this.fleet = fleet;
     this.queues = queues;
     this.archive = new Archive(dataDir);
-    this.records = new Records(link.read, this.archive, this.#recent);
+    this.records = new Records(link.read, this.archive, this.#cache);
     this.indexes = new Indexes(link.read, this.records);
     this.transcripts = new Transcripts(link, this.archive);
     this.events = new Events(link);
@@ -180,13 +180,13 @@ export class Store {
     if (commit.readies) this.#consumers.get(commit.readies)?.offer();
     const outcome = await sent;
     if (outcome.failed === undefined) {
-      this.#recent.noteCommitted(change);
+      this.#cache.noteCommitted(change);
       if (claim && releases) claim.released = true;
       this.onCommit?.(change);
       return { unread: releases ? 0 : outcome.value };
     }
     const conflict = commit.conflicts[outcome.failed - 1] ?? 'record';
-    if (conflict === 'record') this.#recent.forget(change);
+    if (conflict === 'record') this.#cache.forget(change);
     if (conflict !== 'watched') return { conflict };
     this.events.assumeWatched(change);
     return this.commit(change, claim, options);

@@ -18,12 +18,9 @@ async function forward({ records }: Store, change: Change, mailbox: string, addr
 /** A mailbox's alarm or timer has gone off: wake its run, or if it has none that lives, pass the mail on. */
 export function wake(store: Store, mailbox: string, claim: Claim): Promise<void> {
   const review = async (change: Change) => {
-    const [{ run, session, mailWeight }, pending] = await Promise.all([
-      store.records.standing(mailbox, claim.takeGlance()),
-      store.records.pendingResults(mailbox),
-    ]);
+    const { run, session, mailWeight, pendingResults } = await store.records.standing(mailbox, claim.takeGlance());
     if (!run || isEnded(run.state)) return forward(store, change, mailbox, run);
-    if (session) reviewWait(change, session, run, mailWeight, pending);
+    if (session) reviewWait(change, session, run, mailWeight, pendingResults);
   };
   return store.transact(review, claim, { releases: true });
 }

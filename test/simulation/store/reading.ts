@@ -29,8 +29,12 @@ function recordsOf(db: Database, read: Read) {
   }
   return {
     async standing(id) {
-      const [run, mailWeight] = await Promise.all([this.run(id), this.mailWeight(id)]);
-      return { run, session: run && (await this.session(run.spec.sessionKey)), mailWeight };
+      const [run, mailWeight, pendingResults] = await Promise.all([
+        this.run(id),
+        this.mailWeight(id),
+        this.pendingResults(id),
+      ]);
+      return { run, session: run && (await this.session(run.spec.sessionKey)), mailWeight, pendingResults };
     },
     results(ids) {
       return this.runsById(ids);

@@ -121,14 +121,15 @@ function ops.deschedule(run, flow, own, lane, limit)
   end
 end
 
--- What the taker of a turn or a wake would have to ask first: { the run's version, its session's key, that one's
--- version, the weight of the run's mail }. False for other work, and for a mailbox that is no run's.
-local function glanceAt(agenda, member)
+-- The RunVersions (claim.ts) of a turn or a wake. False for other work, and for a mailbox that is no run's.
+local function versionsOf(agenda, member)
   local id = agenda == TURNS and member or member:match('^wake (.+)')
   local run = id and call('HMGET', $keys.run .. id, 'v', 'session')
   if not (run and run[2]) then return false end
-  local sessionVersion = call('HGET', $keys.session .. run[2], 'v')
-  return { run[1], run[2], sessionVersion, call('HGET', $keys.scale .. id, 'weight') }
+  return {
+    run = tonumber(run[1]), sessionKey = run[2], session = tonumber(call('HGET', $keys.session .. run[2], 'v')),
+    mailWeight = tonumber(call('HGET', $keys.scale .. id, 'weight')) or 0, pendingResults = call('SCARD', $keys.pending .. id),
+  }
 end
 
 -- Notes the size of the context of a run's session.
@@ -144,7 +145,7 @@ local function bytesOf(id)
 end
 
 -- Claims up to `most` members, and no more than one share in `sharers`. Returns
--- { token, left, members = { member, … }, glances = { one for each }, lost = { [member] = { when its last holder died or
+-- { token, left, members = { member, … }, versions = { one for each }, lost = { [member] = { when its last holder died or
 -- failed, failures in a row } }, sizes = { bytes for each } }. Turns over `room.above` are taken while `room.bytes` lasts.
 function ops.take(agenda, most, sharers, room)
   local ready, lostKey = $keys.ready .. agenda, $keys.lost .. agenda
@@ -157,7 +158,7 @@ function ops.take(agenda, most, sharers, room)
   -- Whatever is left is the taker's to pass on.
   rung[agenda] = nil
   local popped = call('ZPOPMIN', ready, math.min(most, math.ceil(depth / sharers)))
-  local token, members, glances, holds, lost = process .. ':' .. batch, {}, {}, {}, {}
+  local token, members, versions, holds, lost = process .. ':' .. batch, {}, {}, {}, {}
   local sizes, last = {}, 0
   for i = 1, #popped, 2 do
     local bytes = room and bytesOf(popped[i]) or 0
@@ -167,7 +168,7 @@ function ops.take(agenda, most, sharers, room)
     else
       if isLarge then room.bytes = room.bytes - bytes end
       local n = #members + 1
-      members[n], sizes[n], glances[n], last = popped[i], bytes, glanceAt(agenda, popped[i]), tonumber(popped[i + 1])
+      members[n], sizes[n], versions[n], last = popped[i], bytes, versionsOf(agenda, popped[i]), tonumber(popped[i + 1])
       holds[2 * n - 1], holds[2 * n] = popped[i], token
     end
   end
@@ -188,7 +189,7 @@ function ops.take(agenda, most, sharers, room)
     call('ZADD', $keys.flows, 'GT', last, flowAt(priorityAt(last), ''))
     call('ZREMRANGEBYSCORE', $keys.flows, '-inf', last - 1)
   end
-  return { token = token, left = left, passedOver = passedOver, sizes = sizes, members = members, glances = glances, lost = lost }
+  return { token = token, left = left, passedOver = passedOver, sizes = sizes, members = members, versions = versions, lost = lost }
 end
 
 -- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again:

@@ -3,7 +3,6 @@
 --
 -- KEYS[1]  the prefix of every key, which leads a cluster to our slot
 -- ARGV     for each command, its number of words and then those words
---          A command that begins UNLESS VERSION HMGET KEY answers nothing while that hash's `v` is VERSION
 -- Returns  the commands' replies, in order, and then the head of the history that they come from: see history.lua
 
 local call = redis.call
@@ -40,10 +39,8 @@ while at <= #ARGV do
   local words = tonumber(ARGV[at])
   if reads[ARGV[at + 1]] then
     replies[#replies + 1] = reads[ARGV[at + 1]](unpack(ARGV, at + 2, at + words))
-  elseif ARGV[at + 1] ~= 'UNLESS' then
-    replies[#replies + 1] = call(unpack(ARGV, at + 1, at + words))
   else
-    replies[#replies + 1] = call('HGET', ARGV[at + 4], 'v') ~= ARGV[at + 2] and call(unpack(ARGV, at + 3, at + words))
+    replies[#replies + 1] = call(unpack(ARGV, at + 1, at + words))
   end
   at = at + words + 1
 end

@@ -6,10 +6,10 @@ const MAX_CHARS = 4_000_000;
 const RECORD_CHARS = 1000;
 
 /**
- * The records that this process wrote last, which are mostly the next to be read. One is used only when Redis has the
- * same version, or when the commit that follows will check that.
+ * The records that this process wrote last. One is used when a take reports its version, or when the next commit will
+ * check that. Without it, a child's round trip takes a tenth to a half longer (docs/performance.md).
  */
-export class Recent {
+export class RecordCache {
   readonly runs = new LRUCache<string, Run>({
     maxSize: MAX_CHARS,
     sizeCalculation: ({ spec, progress: { answer = '', draft = '', structured } }) =>
