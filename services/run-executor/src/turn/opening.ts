@@ -1,12 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isEnded, pastLength, type Run, type Session, startTurn, subjectsOf, URGENT } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 import { Turn } from './turn.ts';
-
-/** One or two lost executors say nothing about a run. */
-const SUSPECT_AFTER_TAKEOVERS = 2;
-/** Long beside the time that a run needs to kill its executor. */
-const MAX_STAGGER_MS = 1000;
 
 /** A session that is about to take its first turn has no transcript or children to look for. */
 const isNewSession = ({ spec, progress }: Run): boolean => spec.first === true && progress.startedAt === undefined;
@@ -17,10 +11,6 @@ const hasTurn = (run: Run, session: Session): boolean =>
 /** Commits a takeover before anything is read or done that might kill this executor too. */
 export async function countTakeover(store: Store, claim: Claim): Promise<void> {
   const { records } = store;
-  const state = (await records.run(claim.member))?.state;
-  // Suspects start in random order. The one that kills is counted every time, and those due after it are not.
-  if (state?.status === 'running' && state.takeovers >= SUSPECT_AFTER_TAKEOVERS)
-    await sleep(Math.random() * MAX_STAGGER_MS);
   await store.transact(async (change) => {
     const [{ run, session }, inbox] = await Promise.all([
       records.standing(claim.member, claim.takeGlance()),
