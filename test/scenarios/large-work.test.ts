@@ -92,3 +92,18 @@ test('a stock worker leaves no old result behind, unless it failed on that one',
   await expect.poll(() => tasksIn('completed')).toEqual(['New']);
   expect(await tasksIn('failed')).toEqual(['Refused']);
 });
+
+test('unread messages are bounded in bytes, and reading them makes room', async () => {
+  const { api, model } = await startWorld();
+  const { sessionKey, runId } = await api.start('Lead');
+  const first = await model.next();
+  const send = (message) => api.request('POST', `/v1/sessions/${sessionKey}/messages`, { message });
+  for (let n = 0; n < 3; n++) expect((await send(long('Steer', 3_000_000))).body).toMatchObject({ runId });
+
+  expect((await send('One more')).body).toMatchObject({ code: 'queue_full' });
+
+  model.on('', (call) => call.reply('Done.'));
+  first.reply('Done.');
+  await api.ended(runId);
+  expect((await send('One more')).status).toBe(202);
+});

@@ -54,12 +54,17 @@ function refuseDeaf({ collector, passive }: Session): void {
 function join(change: Change, { session, open }: Addressee, run: Run, message: Message, interrupts?: true): void {
   if ((open.find((one) => one.run === run)?.unread ?? 0) >= LIMITS.unreadMessages) {
     refuse(
-      forbidden('queue_full', `That run has ${LIMITS.unreadMessages} unread messages. Wait until it has read them.`),
+      forbidden(
+        'queue_full',
+        `That run has ${LIMITS.unreadMessages} unread messages, or fewer long ones. Wait until it has read them.`,
+      ),
     );
   }
   const { task: text, from, authority, progress } = message;
   change.relyOnRun(run);
-  const mail = { kind: 'message', text, from, authority, hops: progress?.hops, interrupts } as const;
+  const countsAs =
+    text.length > LIMITS.unreadMessageChars ? Math.ceil(text.length / LIMITS.unreadMessageChars) : undefined;
+  const mail = { kind: 'message', text, from, authority, hops: progress?.hops, interrupts, countsAs } as const;
   change.add({ type: 'post', mailbox: run.id, mail });
   wake(change, session, run);
 }

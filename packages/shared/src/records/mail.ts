@@ -6,7 +6,15 @@ export type Mail =
   | { kind: 'pause'; runId: string; acknowledgment?: string; private?: true }
   | { kind: 'progress'; runId: string; text: string }
   | { kind: 'tool'; callId: string; tool: string; text: string; isError: boolean; detached: boolean }
-  | { kind: 'message'; text: string; from?: string; authority: Authority; hops?: number; interrupts?: true };
+  | {
+      kind: 'message';
+      text: string;
+      from?: string;
+      authority: Authority;
+      hops?: number;
+      interrupts?: true;
+      countsAs?: number;
+    };
 
 /** A run's unread mail, and how many of the runs that it started have yet to send their results, read at one moment. */
 export interface Mailbox {
@@ -20,7 +28,9 @@ export const resultsOwed = ({ inbox, pending }: Mailbox): number =>
 /** More than any number of results, so that one such piece sets off any alarm. */
 export const URGENT = 1_000_000;
 
-export const weightOf = (mail: Mail): number => (mail.kind === 'result' ? 1 : URGENT);
+/** A long message `countsAs` several, which bounds an inbox in bytes. */
+export const weightOf = (mail: Mail): number =>
+  mail.kind === 'result' ? 1 : URGENT * ((mail.kind === 'message' && mail.countsAs) || 1);
 
 export const totalWeight = (inbox: Mail[]): number => inbox.reduce((sum, mail) => sum + weightOf(mail), 0);
 
