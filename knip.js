@@ -27,12 +27,12 @@ export default {
         'publint',
       ],
     },
-    'packages/cli': { entry: ['bin/handed-over.js', 'src/redis/write-compose-secrets.ts'] },
+    'packages/cli': { entry: ['bin/relaunched.js', 'src/redis/write-compose-secrets.ts'] },
     'services/run-executor': {
       entry: ['src/acp/testing/agent.ts'],
       ignoreDependencies: ['@modelcontextprotocol/server-everything'],
     },
-    'services/worktree-provisioner': { entry: ['src/git/testing/cut-call.ts'] },
+    'services/worktree-provisioner': { entry: ['src/git/testing/interrupted-call.ts'] },
   },
   vitest: { entry: ['**/*.test.ts'] },
 };

@@ -3,7 +3,7 @@ import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { interruption } from '../../packages/cli/src/interruption.ts';
+import { interruption } from '../../packages/cli/src/interrupt-signal.ts';
 import { oneLine } from '../../packages/cli/src/terminal/text.ts';
 import { figuresOf } from './report.ts';
 import { drawSamples } from './samples.ts';

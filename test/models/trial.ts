@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { Brood, RunHandle, RunView } from '@brood/client';
 import { type EntryView, resolveConfig } from '@brood/shared';
-import { withOwnBrood } from '../../packages/cli/src/occasion.ts';
+import { withOwnBrood } from '../../packages/cli/src/temporary-brood.ts';
 import type { Sample } from './samples.ts';
 import type { Target } from './targets.ts';
 

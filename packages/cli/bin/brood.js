@@ -8,5 +8,5 @@ if (Number.parseInt(process.versions.node, 10) >= 24) {
   module.enableCompileCache();
   await import('../src/main.ts');
 } else {
-  await import('./hand-over.js');
+  await import('./relaunch.js');
 }

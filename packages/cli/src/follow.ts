@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunHandle, RunView } from '@brood/client';
-import { CannotStart, throwIfCannotStart } from './provider-waits.ts';
+import { CannotStart, throwIfCannotStart } from './cannot-start.ts';
 import { shortId } from './terminal/format.ts';
 import { showProgress } from './terminal/progress.ts';
 import { RunTree } from './terminal/run-tree.ts';

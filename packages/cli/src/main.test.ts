@@ -89,7 +89,7 @@ test.each([
   ['SIGTERM', 0],
   ['SIGKILL', null],
 ])('%s to the launcher for older Nodes ends Brood too', async (signal, code) => {
-  const gateway = await serving(['service', 'gateway'], 'hand-over.js');
+  const gateway = await serving(['service', 'gateway'], 'relaunch.js');
   expect(await gateway.stop(signal)).toMatchObject({ code });
   await expect(gateway.readiness()).rejects.toThrow('fetch failed');
 });

@@ -2,10 +2,10 @@
 
 import { program } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
-import { addOperatingCommands } from './program/operating.ts';
+import { addOperatingCommands } from './program/admin-commands.ts';
 import { examples } from './program/options.ts';
-import { addRepositoryCommands } from './program/repositories.ts';
-import { addReadingCommands, addStartingCommands } from './program/working.ts';
+import { addRepositoryCommands } from './program/repository-commands.ts';
+import { addReadingCommands, addStartingCommands } from './program/run-commands.ts';
 
 program
   .name('brood')

@@ -2,5 +2,5 @@
 export const OWN_COMMAND = [
   process.execPath,
   ...process.execArgv,
-  String(process.argv[1]).replace(/handed-over\.js$/, 'brood.js'),
+  String(process.argv[1]).replace(/relaunched\.js$/, 'brood.js'),
 ];

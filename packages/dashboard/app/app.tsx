@@ -1,5 +1,7 @@
 import type { SelfView } from '@brood/shared';
 import { useEffect } from 'preact/hooks';
+import { drawerOpen } from './components/page.tsx';
+import { Pending } from './components/states.tsx';
 import { reachable, token } from './data/api.ts';
 import { setClock } from './data/clock.ts';
 import { useResource } from './data/hooks.ts';
@@ -8,8 +10,6 @@ import { FleetPage } from './pages/fleet.tsx';
 import { RunsPage } from './pages/runs.tsx';
 import { SignInPage } from './pages/sign-in.tsx';
 import { StartPage } from './pages/start.tsx';
-import { drawerOpen } from './parts/page.tsx';
-import { Pending } from './parts/states.tsx';
 import { SessionPage } from './session/session-page.tsx';
 import { Sidebar } from './sidebar.tsx';
 

@@ -1,5 +1,8 @@
 import type { SelfView, SessionView } from '@brood/shared';
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { Icon, IconButton, type IconName } from './components/icon.tsx';
+import { drawerOpen } from './components/page.tsx';
+import { Problem } from './components/states.tsx';
 import { signOut } from './data/api.ts';
 import { now } from './data/clock.ts';
 import { age, sessionTitle } from './data/format.ts';
@@ -7,9 +10,6 @@ import { useResource } from './data/hooks.ts';
 import { route, sessionLink } from './data/route.ts';
 import { switchTheme } from './data/theme.ts';
 import logo from './icon.svg';
-import { Icon, IconButton, type IconName } from './parts/icon.tsx';
-import { drawerOpen } from './parts/page.tsx';
-import { Problem } from './parts/states.tsx';
 
 const REFRESH_MS = 3000;
 const FIRST_LIMIT = 100;

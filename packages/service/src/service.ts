@@ -3,7 +3,7 @@ import type { Config } from '@brood/shared';
 import type { Store } from '@brood/store';
 import type { Logger } from './logger.ts';
 import type { Metrics } from './metrics.ts';
-import type { CallObserver } from './observe/calls.ts';
+import type { CallObserver } from './observe/call-observer.ts';
 
 /** What the process gives to each service in it. */
 export interface ServiceContext {

@@ -6,13 +6,13 @@ import { heapShare } from '@brood/store';
 import express, { type RequestHandler, type Response } from 'express';
 import helmet from 'helmet';
 import { Doorkeeper } from './authenticate.ts';
-import { LargeBodies } from './bodies.ts';
 import { serveDashboard } from './dashboard.ts';
 import { answerErrors } from './errors.ts';
+import { LargeBodies } from './large-body-limit.ts';
 import { BOARD_PATH, serveBoard } from './queue-board/access.ts';
+import { Unsent } from './response-buffer-limit.ts';
 import type { Exchange, Route } from './route.ts';
 import { ROUTES } from './routes/index.ts';
-import { Unsent } from './unsent.ts';
 
 /** As it reads in Latin-1. The parser passes over it. */
 const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;

@@ -2,7 +2,7 @@ import type { ServiceContext } from '@brood/service';
 import type { Principal } from '@brood/shared';
 import type { Request, Response } from 'express';
 import type { z } from 'zod';
-import type { Unsent } from './unsent.ts';
+import type { Unsent } from './response-buffer-limit.ts';
 
 /** One authenticated request. */
 export interface Exchange extends ServiceContext {

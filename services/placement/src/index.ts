@@ -7,8 +7,9 @@ export async function start(context: ServiceContext): Promise<Service> {
   const { store, config } = context;
   // The providers are loaded with the first machine, so that a Brood without any starts sooner.
   const chores = await store.doChores('placement', CHORES_AT_ONCE, {
-    machine: async (sessionKey, claim) => (await import('./keeping.ts')).keepMachine(context, sessionKey, claim),
-    sweep: async (profileId, claim) => (await import('./sweeping.ts')).sweepOrphans(context, profileId, claim),
+    machine: async (sessionKey, claim) =>
+      (await import('./reconcile-machine.ts')).keepMachine(context, sessionKey, claim),
+    sweep: async (profileId, claim) => (await import('./orphaned-machines.ts')).sweepOrphans(context, profileId, claim),
   });
   await store.transact(async (change) => {
     for (const id of Object.keys(config.cloudWorkers.profiles)) change.add({ type: 'chore', kind: 'sweep', id });

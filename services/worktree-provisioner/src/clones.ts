@@ -6,11 +6,11 @@ import { join } from 'node:path';
 import type { ServiceContext } from '@brood/service';
 import { gitRemoteOf, ignoring } from '@brood/shared';
 import type { Claim } from '@brood/store';
-import { discardDrafts, fetchClone } from './fetching.ts';
+import { discardDrafts, fetchClone } from './fetch-clone.ts';
 import { Batches } from './git/batches.ts';
 import { entryAt } from './git/files.ts';
 import { hasBroodRefs } from './git/refs.ts';
-import { idleMsOf } from './recording.ts';
+import { idleMsOf } from './worktree-status.ts';
 
 const fetches = new Batches<undefined, void>();
 

@@ -1,6 +1,6 @@
 import type { Service, ServiceContext } from '@brood/service';
-import { saveWork, syncWork } from './saving.ts';
-import { Tender } from './tending.ts';
+import { Tender } from './reconcile-worktree.ts';
+import { saveWork, syncWork } from './sync-work.ts';
 
 /** Checkouts are bound by the disk, so more at once only makes each slower. */
 const CHORES_AT_ONCE = 24;

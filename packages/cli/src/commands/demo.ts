@@ -1,8 +1,8 @@
 import { resolveConfig } from '@brood/shared';
 import { prepareTour } from '../demo/tour.ts';
 import { report } from '../follow.ts';
-import { interruption } from '../interruption.ts';
-import { withOwnBrood } from '../occasion.ts';
+import { interruption } from '../interrupt-signal.ts';
+import { withOwnBrood } from '../temporary-brood.ts';
 
 export async function demo(flags: { json?: boolean }): Promise<void> {
   const interrupted = interruption();

@@ -2,7 +2,7 @@ import type { Brood, RunSummary } from '@brood/client';
 import pMap from 'p-map';
 import { type ClientFlags, connect, REQUESTS_AT_ONCE } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interruption.ts';
+import { interruption } from '../interrupt-signal.ts';
 import { runOf } from '../lookup.ts';
 import { type Retried, retryRuns, runsIn } from '../retry-runs.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';

@@ -1,7 +1,7 @@
 import type { Brood, RunView } from '@brood/client';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interruption.ts';
+import { interruption } from '../interrupt-signal.ts';
 import { messageFrom } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 
@@ -24,7 +24,7 @@ export async function run(argument: string, flags: RunFlags): Promise<void> {
 async function askOwnBrood(flags: RunFlags, ask: (brood: Brood) => Promise<RunView>): Promise<RunView> {
   const [{ checkConfigTrust, loadConfig, prepareDataDir }, { withOwnBrood }] = await Promise.all([
     import('@brood/service'),
-    import('../occasion.ts'),
+    import('../temporary-brood.ts'),
   ]);
   const loaded = await loadConfig(flags.config);
   // Where agents have been able to write is remembered in the user's data folder, as the occasion's own is thrown away.

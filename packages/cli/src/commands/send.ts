@@ -1,7 +1,7 @@
 import type { SendReceipt } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interruption.ts';
+import { interruption } from '../interrupt-signal.ts';
 import { sessionKeyOf, sessionPath } from '../lookup.ts';
 import { messageFrom } from '../read-input.ts';
 import { shortId } from '../terminal/format.ts';

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import type { SpawnRequest } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interruption.ts';
+import { interruption } from '../interrupt-signal.ts';
 import { messageFrom, nameOf, readInput } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 import { oneLine, printJson } from '../terminal/text.ts';

@@ -1,8 +1,8 @@
 import { Brood as Client } from '@brood/client';
 import { loadConfig } from '@brood/service';
 import { agentOf, DEFAULT_AGENT_ID, messageOf } from '@brood/shared';
+import { CannotStart } from '../cannot-start.ts';
 import { report } from '../follow.ts';
-import { CannotStart } from '../provider-waits.ts';
 import { type ServeFlags, serve } from '../start-brood.ts';
 import { dashboardLink } from '../terminal/links.ts';
 import { oneLine } from '../terminal/text.ts';

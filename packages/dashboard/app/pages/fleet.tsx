@@ -1,11 +1,11 @@
 import type { ActivityBucket, ActivityView, FleetView, ProviderStatus } from '@brood/shared';
 import { useState } from 'preact/hooks';
+import { Chart } from '../components/chart.tsx';
+import { Choice, PageHeader, Stat } from '../components/page.tsx';
+import { Pending, Problem } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { amount, duration, plural, whole } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
-import { Chart } from '../parts/chart.tsx';
-import { Choice, PageHeader, Stat } from '../parts/page.tsx';
-import { Pending, Problem } from '../parts/states.tsx';
 
 const FLEET_REFRESH_MS = 1000;
 const ACTIVITY_REFRESH_MS = 5000;

@@ -1,10 +1,10 @@
 import type { RunSummary } from '@brood/shared';
+import { Choice, PageHeader } from '../components/page.tsx';
+import { Empty, Pending, Status } from '../components/states.tsx';
 import { now } from '../data/clock.ts';
 import { amount, dollars, duration, fullTime, runTitle } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import { sessionLink, withQuery } from '../data/route.ts';
-import { Choice, PageHeader } from '../parts/page.tsx';
-import { Empty, Pending, Status } from '../parts/states.tsx';
 import { Delivery } from '../tasks/delivery.tsx';
 
 const REFRESH_MS = 3000;

@@ -1,8 +1,8 @@
+import { fieldsOf } from '../components/form.ts';
+import { Problem } from '../components/states.tsx';
 import { signIn, signInProblem } from '../data/api.ts';
 import { useTitle } from '../data/hooks.ts';
 import logo from '../icon.svg';
-import { fieldsOf } from '../parts/form.ts';
-import { Problem } from '../parts/states.tsx';
 
 export function SignInPage() {
   useTitle('Sign in');

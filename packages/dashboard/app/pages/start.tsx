@@ -1,9 +1,9 @@
+import { type Fields, fieldsOf, submitOnEnter } from '../components/form.ts';
+import { PageHeader } from '../components/page.tsx';
+import { Problem } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
 import { sessionLink } from '../data/route.ts';
-import { type Fields, fieldsOf, submitOnEnter } from '../parts/form.ts';
-import { PageHeader } from '../parts/page.tsx';
-import { Problem } from '../parts/states.tsx';
 
 const LABEL_CHARS = 60;
 

@@ -1,10 +1,10 @@
 import type { QueueMode } from '@brood/shared';
 import { useState } from 'preact/hooks';
+import { submitOnEnter } from '../components/form.ts';
+import { Problem } from '../components/states.tsx';
 import { sessionPath, write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
-import { submitOnEnter } from '../parts/form.ts';
-import { Problem } from '../parts/states.tsx';
 
 const MODES: Record<QueueMode, { verb: string; meaning: string }> = {
   steer: { verb: 'Steer', meaning: 'Before its next step' },

@@ -1,9 +1,9 @@
 import type { EntryView } from '@brood/shared';
 import { useLayoutEffect, useRef } from 'preact/hooks';
+import { Markdown } from '../components/markdown.tsx';
+import { Empty, Pending, Problem, Status } from '../components/states.tsx';
 import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
-import { Markdown } from '../parts/markdown.tsx';
-import { Empty, Pending, Problem, Status } from '../parts/states.tsx';
 import { Messages } from './messages.tsx';
 
 /** A reader this near the end is following along. */

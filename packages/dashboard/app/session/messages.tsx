@@ -1,9 +1,9 @@
 import type { EntryView } from '@brood/shared';
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
+import { Icon } from '../components/icon.tsx';
+import { Markdown } from '../components/markdown.tsx';
 import { clockTime, fullTime, plural, whole } from '../data/format.ts';
-import { Icon } from '../parts/icon.tsx';
-import { Markdown } from '../parts/markdown.tsx';
 
 type EntryOf<Role> = Extract<EntryView, { role: Role }>;
 type Call = EntryOf<'assistant'>['toolCalls'][number];

@@ -1,14 +1,14 @@
 import type { SessionView } from '@brood/shared';
 import { useEffect, useMemo, useState } from 'preact/hooks';
+import { FormDialog } from '../components/dialog.tsx';
+import type { Fields } from '../components/form.ts';
+import { Choice, PageHeader } from '../components/page.tsx';
+import { Pending } from '../components/states.tsx';
 import { sessionPath, write } from '../data/api.ts';
 import { runTitle, sessionTitle } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import { LiveSession } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
-import { FormDialog } from '../parts/dialog.tsx';
-import type { Fields } from '../parts/form.ts';
-import { Choice, PageHeader } from '../parts/page.tsx';
-import { Pending } from '../parts/states.tsx';
 import { Inspector } from '../tasks/inspector.tsx';
 import { Composer } from './composer.tsx';
 import { Conversation } from './conversation.tsx';

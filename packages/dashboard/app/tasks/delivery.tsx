@@ -1,5 +1,5 @@
 import type { RunSummary } from '@brood/shared';
-import { Icon } from '../parts/icon.tsx';
+import { Icon } from '../components/icon.tsx';
 
 const STATES = {
   delivered: { icon: 'check', tone: 'done' },

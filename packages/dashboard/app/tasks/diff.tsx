@@ -1,7 +1,7 @@
+import { Dialog } from '../components/dialog.tsx';
+import { Empty, Pending } from '../components/states.tsx';
 import { whole } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
-import { Dialog } from '../parts/dialog.tsx';
-import { Empty, Pending } from '../parts/states.tsx';
 
 /** Each line is an element, and more than this stall the page. */
 const MAX_LINES = 10_000;

@@ -1,14 +1,14 @@
 import type { RunView } from '@brood/shared';
 import { useMemo } from 'preact/hooks';
+import { Stat } from '../components/page.tsx';
+import { Empty, Pending } from '../components/states.tsx';
 import { now } from '../data/clock.ts';
 import { amount, clockTime, dollars, duration, runTitle, whole } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import type { LiveSession, TimedRun } from '../data/live-session.ts';
 import { route, sessionLink, withQuery } from '../data/route.ts';
-import { Stat } from '../parts/page.tsx';
-import { Empty, Pending } from '../parts/states.tsx';
-import { Forest, type Tree } from './forest.ts';
 import { RunDetails } from './run-details.tsx';
+import { Forest, type Tree } from './run-trees.ts';
 import { Timeline } from './timeline.tsx';
 
 const LEDGER_REFRESH_MS = 1000;

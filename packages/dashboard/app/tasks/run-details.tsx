@@ -1,18 +1,18 @@
 import type { RetryReceipt, RunView } from '@brood/shared';
 import { useState } from 'preact/hooks';
+import { FormDialog } from '../components/dialog.tsx';
+import { Icon } from '../components/icon.tsx';
+import { Markdown } from '../components/markdown.tsx';
+import { Stat } from '../components/page.tsx';
+import { Problem, Status } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { amount, dollars, fullTime, plural, runTitle, whole } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
 import type { TimedRun } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
-import { FormDialog } from '../parts/dialog.tsx';
-import { Icon } from '../parts/icon.tsx';
-import { Markdown } from '../parts/markdown.tsx';
-import { Stat } from '../parts/page.tsx';
-import { Problem, Status } from '../parts/states.tsx';
 import { Delivery, isStuck } from './delivery.tsx';
 import { DiffDialog } from './diff.tsx';
-import type { Forest } from './forest.ts';
+import type { Forest } from './run-trees.ts';
 
 const NAMED_RUNS = 8;
 const REFRESH_MS = 2000;

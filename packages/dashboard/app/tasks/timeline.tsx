@@ -1,10 +1,10 @@
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { Icon } from '../components/icon.tsx';
 import { amount, duration, runTitle, statusText } from '../data/format.ts';
 import type { TimedRun } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
-import { Icon } from '../parts/icon.tsx';
 import { Delivery } from './delivery.tsx';
-import type { Forest, Row, Tree } from './forest.ts';
+import type { Forest, Row, Tree } from './run-trees.ts';
 
 /** Rows are of one height, so that only those in view need to be drawn. */
 const ROW_PX = 28;

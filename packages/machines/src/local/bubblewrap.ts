@@ -7,7 +7,7 @@ import {
   type Obstacle,
   versionObstacle,
 } from './bubblewrap-advice.ts';
-import { findProgram } from './system.ts';
+import { findProgram } from './system-files.ts';
 
 /** A launch takes milliseconds. This is for one that hangs. */
 const PROBE_TIMEOUT_MS = 30_000;

@@ -6,10 +6,10 @@ import { promisify } from 'node:util';
 import { ignoring, OneAtATime } from '@brood/shared';
 import { checkPath, explained, MAX_UPDATE_BYTES } from '../file-rules.ts';
 import type { FolderEntry } from '../machine.ts';
+import type { Reach } from './access-policy.ts';
 import { belongsToGit } from './git-folder.ts';
 import { destinationOf, errorCode } from './paths.ts';
-import { type Pin, pin } from './pin.ts';
-import type { Reach } from './reach.ts';
+import { type Pin, pin } from './pinned-file.ts';
 
 /** More than one tool result holds, so most reads are a single call. */
 const FIRST_CHUNK_BYTES = 64 * 1024;

@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
 import { delimiter, dirname, relative } from 'node:path';
+import type { Reach } from './access-policy.ts';
 import { IN_NEW_SESSION, ISOLATION, probeHostWrapper, probeSandbox } from './bubblewrap.ts';
 import { planMounts } from './mounts.ts';
 import { isWithin } from './paths.ts';
 import type { Launch } from './process.ts';
-import type { Reach } from './reach.ts';
-import { describeSystem, NODE_LINKS_FOLDER, type System } from './system.ts';
+import { describeSystem, NODE_LINKS_FOLDER, type System } from './system-files.ts';
 
 /** Each scratch folder is memory. This is room for a package cache or a compiler's temporary files. */
 const SCRATCH_BYTES = 2 * 1024 ** 3;

@@ -1,10 +1,10 @@
 import { closeSync } from 'node:fs';
 import type { Command, FolderEntry, Machine, MachineProcess } from '../machine.ts';
 import { ProcessTable } from '../process-table.ts';
+import { Reach, type ReachOptions } from './access-policy.ts';
 import { findFolder, listFolder, readFile, updateFile, writeFile } from './files.ts';
 import { hostLauncher, type Launcher, sandboxLauncher } from './launchers.ts';
 import { LocalProcess } from './process.ts';
-import { Reach, type ReachOptions } from './reach.ts';
 
 export interface LocalMachineOptions extends ReachOptions {
   /** With `false`, commands can do whatever this process's user can. File operations are confined either way. */

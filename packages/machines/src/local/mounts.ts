@@ -1,11 +1,11 @@
 import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { byDepth, type Reach, type Zone, zoneAt } from './access-policy.ts';
 import { gitFolderOf } from './git-folder.ts';
 import { errorCode, isWithin } from './paths.ts';
-import { pinDescriptor } from './pin.ts';
+import { pinDescriptor } from './pinned-file.ts';
 import { FIRST_PASSED_FD } from './process.ts';
-import { byDepth, type Reach, type Zone, zoneAt } from './reach.ts';
-import type { System } from './system.ts';
+import type { System } from './system-files.ts';
 
 /** In a git folder, these name programs for git to run, or hold more git folders that do. */
 const GIT_SETTINGS = ['config', 'hooks', 'config.worktree', 'commondir', 'modules', 'worktrees'];

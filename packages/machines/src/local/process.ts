@@ -4,7 +4,7 @@ import type { Readable } from 'node:stream';
 import type { Command, Outcome } from '../machine.ts';
 import { OutputBuffer } from '../output-buffer.ts';
 import { admitInput, type ListedProcess, stopWhenDue } from '../process-table.ts';
-import { coveringInherited } from './inherited.ts';
+import { coveringInherited } from './inherited-descriptors.ts';
 
 /** How long a command that has ended, or been told to, gets to hand over its last output. */
 const GRACE_MS = 500;

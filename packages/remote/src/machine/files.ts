@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import { checkPath, explained, type FolderEntry, MAX_UPDATE_BYTES } from '@brood/machines';
 import { OneAtATime } from '@brood/shared';
+import type { Link, RunOptions } from '../connection/connection.ts';
+import { type Script, sh } from '../connection/script.ts';
 import { MachineLost } from '../errors.ts';
-import type { Link, RunOptions } from '../link/link.ts';
-import { type Script, sh } from '../link/script.ts';
 
 /** More than one tool result holds, so most reads are a single call. */
 const BLOCK_BYTES = 64 * 1024;

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { admitInput, type Command, type ListedProcess, type Outcome, OutputBuffer, stopWhenDue } from '@brood/machines';
+import type { Link } from '../connection/connection.ts';
+import type { Conversation, Shell } from '../connection/shell.ts';
 import { MachineLost } from '../errors.ts';
-import type { Link } from '../link/link.ts';
-import type { Conversation, Shell } from '../link/shell.ts';
 import { END_INPUT_LINE, inputLine, killTagged, STOP_LINE, supervised } from './supervisor.ts';
 
 /** The supervisor needs a second. One that takes this long is stuck, and is killed from another shell. */

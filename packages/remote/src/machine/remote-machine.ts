@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Machine, ProcessTable } from '@brood/machines';
 import type { Address, Profile } from '@brood/shared';
-import { Link } from '../link/link.ts';
+import { Link } from '../connection/connection.ts';
 import { RemoteFiles, type RemotePlace } from './files.ts';
 import { RemoteProcess } from './process.ts';
 

@@ -1,6 +1,6 @@
 // The scripts that run a command on the machine, and see that nothing of it is left.
 import { COMMON_ENV, type Command } from '@brood/machines';
-import { type Script, sh } from '../link/script.ts';
+import { type Script, sh } from '../connection/script.ts';
 
 /** In the environment of a command and of all that it starts. */
 const TAG = 'BROOD_PROCESS';

@@ -4,12 +4,12 @@ import type { Store } from '@brood/store';
 import type { Logger } from '../logger.ts';
 import type { Metrics } from '../metrics.ts';
 import type { Service } from '../service.ts';
-import { measureCalls } from './call-measures.ts';
-import type { CallObserver } from './calls.ts';
-import { countRuns, measureStore } from './measures.ts';
+import { measureCalls } from './call-metrics.ts';
+import type { CallObserver } from './call-observer.ts';
 import { modelLabeller } from './model-labels.ts';
-import { measureProviderWaits } from './provider-waits.ts';
+import { measureProviderWaits } from './provider-wait-metrics.ts';
 import { logRuns } from './run-log.ts';
+import { countRuns, measureStore } from './run-metrics.ts';
 
 interface Observed {
   store: Store;

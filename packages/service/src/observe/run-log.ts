@@ -1,6 +1,6 @@
 import { type Run, treeIdOf } from '@brood/shared';
 import type { Logger } from '../logger.ts';
-import { isAdmitted, isTakenOver } from './moves.ts';
+import { isAdmitted, isTakenOver } from './run-transitions.ts';
 
 const idsOf = (run: Run) => ({ runId: run.id, treeId: treeIdOf(run), agentId: run.spec.agentId });
 

@@ -12,7 +12,7 @@ import {
   type VendorId,
   vendorOf,
 } from '@brood/shared';
-import type { ModelCallReport, ToolCallReport } from './calls.ts';
+import type { ModelCallReport, ToolCallReport } from './call-observer.ts';
 
 /** Where the conventions call a vendor by another name than Brood does. */
 const VENDOR_NAMES: Partial<Record<VendorId, string>> = {

@@ -15,8 +15,8 @@ import { OTLPTraceExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { detectResources, envDetector, resourceFromAttributes } from '@opentelemetry/resources';
 import { BatchSpanProcessor, RandomIdGenerator, TracerProvider } from '@opentelemetry/sdk-trace';
 import type { Logger } from '../logger.ts';
-import type { CallObserver, ModelCallReport, ToolCallReport } from './calls.ts';
-import { endingOf } from './moves.ts';
+import type { CallObserver, ModelCallReport, ToolCallReport } from './call-observer.ts';
+import { endingOf } from './run-transitions.ts';
 import { type FinishedSpan, modelCallSpan, runSpan, toolCallSpan } from './spans.ts';
 
 /** Room for a few thousand children that end together. Beyond it spans are dropped, and work goes on. */

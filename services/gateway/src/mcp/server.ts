@@ -20,9 +20,9 @@ import manifest from '../../package.json' with { type: 'json' };
 import { askAdmission } from '../admission.ts';
 import type { Exchange } from '../route.ts';
 import { callSessionTool } from '../routes/tools.ts';
-import { INSTRUCTIONS, isOffered, toolsFor } from './offer.ts';
 import { reportProgress } from './progress.ts';
 import { mcpQuery } from './route.ts';
+import { INSTRUCTIONS, isOffered, toolsFor } from './tools.ts';
 
 const SESSION_HEADER = 'mcp-session-id';
 /** Longer than the gateway goes on asking admission. */

@@ -1,6 +1,6 @@
 import type { RefSwap } from './refs.ts';
 import { isCheckedOut } from './repository.ts';
-import { type GitPlace, gitLine } from './run.ts';
+import { type GitPlace, gitLine } from './run-git.ts';
 import { type History, headCommit, readSnapshot } from './snapshot.ts';
 import { refsOf, type Worktree } from './worktree.ts';
 

@@ -3,9 +3,9 @@ import { appendFile, copyFile, mkdir, rename, stat, utimes, writeFile } from 'no
 import { join } from 'node:path';
 import { entryAt, namesIn, readSmallFile, realPathOf } from './files.ts';
 import { makeGitDir, quoted } from './git-dir.ts';
-import { copyIncluded } from './include.ts';
-import { BROOD_IDENTITY, findCommit, type GitPlace, git, gitList, gitShared } from './run.ts';
+import { BROOD_IDENTITY, findCommit, type GitPlace, git, gitList, gitShared } from './run-git.ts';
 import { type Home, type Submodule, type Worktree, WorktreeError } from './worktree.ts';
+import { copyIncluded } from './worktree-include.ts';
 
 export const placeOf = ({ checkout }: Pick<Home, 'checkout'>): GitPlace => ({
   gitDir: join(checkout, '.git'),

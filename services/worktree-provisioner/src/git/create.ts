@@ -1,16 +1,16 @@
 import { mkdir, mkdtemp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring } from '@brood/shared';
-import { inAttempt, sweep } from './attempts.ts';
+import { inAttempt, sweep } from './attempt-folders.ts';
 import { checkOut, fillSubmodules, publish, writeRefs } from './checkout.ts';
 import { makeFolders } from './files.ts';
-import { alreadyMade, homeFor } from './record.ts';
 import { readRefs, swapRefs, untilSettled } from './refs.ts';
 import { objectsOf } from './repository.ts';
-import type { GitPlace } from './run.ts';
+import type { GitPlace } from './run-git.ts';
 import { openSource, type Source } from './source.ts';
-import { survey } from './survey.ts';
+import { survey } from './submodules-and-lfs.ts';
 import { type Home, homeAt, keyOf, refsOf, type Worktree, WorktreeError } from './worktree.ts';
+import { alreadyMade, homeFor } from './worktree-record.ts';
 
 const NAME = /^[a-z0-9][a-z0-9-]{0,63}$/;
 

@@ -2,8 +2,9 @@
  * Managed git worktrees. Any call may be killed at any point and repeated, by any replica, even while the first
  * is still running.
  */
+
+export { abandonCreation, abandonRestoring, forgetWorktree } from './cleanup.ts';
 export { type Creation, createWorktree } from './create.ts';
-export { abandonCreation, abandonRestoring, forgetWorktree } from './release.ts';
 export { removeWorktree } from './remove.ts';
 export { restoreWorktree } from './restore.ts';
 export { diffWorktree, type SyncResult, syncWorktree } from './sync.ts';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Batches } from './batches.ts';
 import { entryAt } from './files.ts';
-import { type GitPlace, git } from './run.ts';
+import { type GitPlace, git } from './run-git.ts';
 import { WorktreeError } from './worktree.ts';
 
 /** Git holds a ref's lock for milliseconds. One this old belongs to a git that was killed or is frozen. */

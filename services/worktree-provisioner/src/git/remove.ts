@@ -1,14 +1,14 @@
 import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
-import { inAttempt, sweep } from './attempts.ts';
+import { inAttempt, sweep } from './attempt-folders.ts';
 import { planDelivery, resultOf } from './branch.ts';
-import { capture } from './capture.ts';
+import { capture } from './capture-work.ts';
 import { entryAt } from './files.ts';
 import { readRefs, swapRefs, untilSettled } from './refs.ts';
 import { openRepository } from './repository.ts';
-import type { GitPlace } from './run.ts';
+import type { GitPlace } from './run-git.ts';
+import { sendObjects } from './shadow-git-dir.ts';
 import { readSnapshot, writeSnapshot } from './snapshot.ts';
-import { sendObjects } from './view.ts';
 import { homeOf, listSome, refsOf, type Worktree, WorktreeError } from './worktree.ts';
 
 /**

@@ -1,7 +1,7 @@
 /** The user's repository. All we ever write there is objects, and refs under `brood`. */
 import { join } from 'node:path';
 import { entryAt, namesIn, readSmallFile } from './files.ts';
-import { type GitPlace, git } from './run.ts';
+import { type GitPlace, git } from './run-git.ts';
 import { WorktreeError } from './worktree.ts';
 
 /** As a symlink, each of these would lead our reads and writes, or a sandbox's mount, out of the repository. */

@@ -1,11 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { inAttempt, sweep } from './attempts.ts';
+import { inAttempt, sweep } from './attempt-folders.ts';
 import { checkOut, fillSubmodules, placeOf, publish, writeRefs } from './checkout.ts';
 import { entryAt, makeFolders } from './files.ts';
 import { readRefs, swapRefs, untilSettled } from './refs.ts';
 import { openRepository } from './repository.ts';
-import { type GitPlace, git, signature } from './run.ts';
+import { type GitPlace, git, signature } from './run-git.ts';
 import { type History, readSnapshot } from './snapshot.ts';
 import { homeAt, homeOf, refsOf, type Worktree } from './worktree.ts';
 

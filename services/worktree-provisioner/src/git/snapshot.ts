@@ -2,7 +2,7 @@
  * A snapshot is one commit, so it is saved whole or not at all. Its tree is the working files, its parents keep
  * every other commit alive, and its message says which of them was what.
  */
-import { findCommit, type GitPlace, git, gitLine, signature } from './run.ts';
+import { findCommit, type GitPlace, git, gitLine, signature } from './run-git.ts';
 import { refsOf, type Worktree, WorktreeError } from './worktree.ts';
 
 /** What a child's git directory holds. Names and messages are in `latin1`, so that any bytes survive. */

@@ -1,14 +1,14 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative, resolve, sep } from 'node:path';
-import { inAttempt } from './attempts.ts';
+import { inAttempt } from './attempt-folders.ts';
 import { entryAt, realPathOf, within } from './files.ts';
-import { locate } from './locate.ts';
-import { readRecord } from './record.ts';
+import { locate } from './locate-repository.ts';
 import { openRepository } from './repository.ts';
-import { findCommit, type GitPlace } from './run.ts';
+import { findCommit, type GitPlace } from './run-git.ts';
+import { sendObjects, viewOfChild } from './shadow-git-dir.ts';
 import { headCommit, readSnapshot } from './snapshot.ts';
-import { sendObjects, viewOfChild } from './view.ts';
 import { homeAt, homeOf, type Worktree, WorktreeError, worktreesFolder } from './worktree.ts';
+import { readRecord } from './worktree-record.ts';
 
 /** What a new worktree starts from. */
 export interface Source extends Pick<Worktree, 'repository' | 'gitDir' | 'origin'> {

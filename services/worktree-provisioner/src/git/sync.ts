@@ -1,12 +1,12 @@
-import { inAttempt } from './attempts.ts';
+import { inAttempt } from './attempt-folders.ts';
 import { type BranchHeld, planDelivery, resultOf } from './branch.ts';
-import { type Capture, capture } from './capture.ts';
+import { type Capture, capture } from './capture-work.ts';
 import { entryAt } from './files.ts';
 import { readRefs, swapRefs, untilSettled } from './refs.ts';
 import { openRepository } from './repository.ts';
-import { type GitPlace, git } from './run.ts';
+import { type GitPlace, git } from './run-git.ts';
+import { emptyView, sendObjects } from './shadow-git-dir.ts';
 import { readSnapshot } from './snapshot.ts';
-import { emptyView, sendObjects } from './view.ts';
 import { homeOf, refsOf, type Worktree } from './worktree.ts';
 
 /** More than a person or a model will read. The whole change is in the checkout or its snapshot. */

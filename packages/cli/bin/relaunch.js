@@ -8,7 +8,7 @@ const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 const brood = spawn(
   here('../../../node_modules/node/bin/node'),
-  [...heapFlags, here('handed-over.js'), ...process.argv.slice(2)],
+  [...heapFlags, here('relaunched.js'), ...process.argv.slice(2)],
   {
     stdio: ['inherit', 'inherit', 'inherit', 'ipc'],
   },

@@ -6,7 +6,7 @@ import { noSshd } from '../../../../test/support/sshd.ts';
 import { fetchWork, placeOn, sendWork } from '../index.ts';
 import { here, MUCH_WORK, managedWorktree, open, STATE } from '../testing/fixtures.ts';
 import { startHost } from '../testing/host.ts';
-import { parseDescription } from './state.ts';
+import { parseDescription } from './checkout-state.ts';
 
 const unable = noSshd ?? (await sandboxProblem());
 

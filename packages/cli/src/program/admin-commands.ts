@@ -66,7 +66,7 @@ export function addOperatingCommands(program: Command): void {
 
   program
     .command('sweep <folder>', { hidden: true })
-    .action(async (folder) => (await import('../leftovers.ts')).sweep(folder));
+    .action(async (folder) => (await import('../temporary-cleanup.ts')).sweep(folder));
 
   addTokenCommands(program.command('token').description('create, list and revoke access tokens'));
 }

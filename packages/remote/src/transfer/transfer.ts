@@ -5,11 +5,11 @@
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import type { Address, Checkout, Profile } from '@brood/shared';
-import { Link } from '../link/link.ts';
-import { sh } from '../link/script.ts';
-import { DESCRIBE, pack, plant, receive, seed } from './scripts.ts';
-import { type Side, withSides } from './sides.ts';
-import { type Description, parseDescription, type State } from './state.ts';
+import { Link } from '../connection/connection.ts';
+import { sh } from '../connection/script.ts';
+import { type Description, parseDescription, type State } from './checkout-state.ts';
+import { type Side, withSides } from './endpoints.ts';
+import { DESCRIBE, pack, plant, receive, seed } from './git-scripts.ts';
 
 export interface Fetched {
   changed: boolean;

@@ -3,7 +3,7 @@ import { get } from 'node:http';
 import { text } from 'node:stream/consumers';
 import express from 'express';
 import { expect, onTestFinished, test } from 'vitest';
-import { Unsent } from './unsent.ts';
+import { Unsent } from './response-buffer-limit.ts';
 
 /** More than the kernel's buffers take. */
 const BODY_BYTES = 16_000_000;

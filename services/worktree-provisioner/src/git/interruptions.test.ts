@@ -8,7 +8,10 @@ import { BUSY_CHILD, COMMIT, project, sh, stateOf } from './testing/fixtures.ts'
 
 /** Starts a call in a process of its own. Once that is cut, gives a way to wait for its end; else undefined. */
 async function cut(call, argument, step, signal) {
-  const args = [join(import.meta.dirname, 'testing/cut-call.ts'), JSON.stringify({ call, argument, step, signal })];
+  const args = [
+    join(import.meta.dirname, 'testing/interrupted-call.ts'),
+    JSON.stringify({ call, argument, step, signal }),
+  ];
   const child = spawn(process.execPath, args, { stdio: ['ignore', 'pipe', 'inherit'] });
   onTestFinished(() => void child.kill('SIGKILL'));
   const closed = once(child, 'close');

@@ -2,15 +2,15 @@
 
 import { readlink, rm } from 'node:fs/promises';
 import { ignoring } from '@brood/shared';
-import { sweep } from './attempts.ts';
+import { sweep } from './attempt-folders.ts';
 import type { Creation } from './create.ts';
 import { entryAt } from './files.ts';
-import { alreadyMade, homeFor } from './record.ts';
 import { readRefs, swapRefs, untilSettled } from './refs.ts';
 import { isCheckedOut, openRepository } from './repository.ts';
-import type { GitPlace } from './run.ts';
+import type { GitPlace } from './run-git.ts';
 import { findSnapshot, holdsWork } from './snapshot.ts';
 import { homeOf, refsOf, type Worktree } from './worktree.ts';
+import { alreadyMade, homeFor } from './worktree-record.ts';
 
 /** Ends every attempt to create this worktree. Gives the worktree if one got that far, and else undoes its claim. */
 export async function abandonCreation({ id, dataDir }: Pick<Creation, 'id' | 'dataDir'>) {

@@ -6,14 +6,14 @@
  *   files <tree>          what `git add --all` would stage
  *   ref <object> <name>   for each branch and tag
  *   stash <commit>        oldest first
- *   folder <tree> <name>  see `folders.ts`
+ *   folder <tree> <name>  see `nested-repositories.ts`
  *
  * A checkout's configuration can name commands, so it is read only by `refs`, plumbing that opens no file's content
  * and whose hooks are off. All else is done by `plain`, in a git directory of our own that shares only the objects.
  */
 import type { ObjectFormat } from '@brood/shared';
-import { type Script, sh } from '../link/script.ts';
-import { FOLDERS } from './folders.ts';
+import { type Script, sh } from '../connection/script.ts';
+import { FOLDERS } from './nested-repositories.ts';
 
 /** Enough for `git log` to show how the project is worked on, without sending its whole past. */
 const HISTORY_COMMITS = 50;

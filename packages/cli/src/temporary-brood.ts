@@ -5,8 +5,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Brood } from '@brood/client';
 import { dataDirPath, type LoadedConfig } from '@brood/service';
-import { discardFolder, FOLDER_PREFIX, postSweeper } from './leftovers.ts';
 import { startBrood } from './start-brood.ts';
+import { discardFolder, FOLDER_PREFIX, postSweeper } from './temporary-cleanup.ts';
 
 export async function withOwnBrood<T>(
   { config, file }: LoadedConfig,

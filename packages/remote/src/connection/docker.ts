@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { PassThrough, Writable } from 'node:stream';
 import type { ProfileOf } from '@brood/shared';
 import type Docker from 'dockerode';
-import type { Dial } from './pool.ts';
+import type { Dial } from './shell-pool.ts';
 
 type Engine = Pick<ProfileOf<'docker'>, 'socketPath'>;
 

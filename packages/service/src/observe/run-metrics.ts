@@ -1,7 +1,7 @@
 import type { Run } from '@brood/shared';
 import type { Store } from '@brood/store';
 import type { Metrics } from '../metrics.ts';
-import { endingOf, isAdmitted, isTakenOver } from './moves.ts';
+import { endingOf, isAdmitted, isTakenOver } from './run-transitions.ts';
 
 /** In seconds, from an idle fleet's start to a run that waits for a day. */
 export const RUN_BUCKETS = [0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600];

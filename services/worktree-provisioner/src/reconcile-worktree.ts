@@ -16,8 +16,8 @@ import {
 import type { Claim } from '@brood/store';
 import { checkoutOf, forgetCheckout, gitLayer } from './checkouts.ts';
 import type { Worktree } from './git/index.ts';
-import { idleMsOf, lookAgain, record, recordReady } from './recording.ts';
-import { syncAndReport } from './saving.ts';
+import { syncAndReport } from './sync-work.ts';
+import { idleMsOf, lookAgain, record, recordReady } from './worktree-status.ts';
 
 const BUSY_RETRY_MS = 2000;
 

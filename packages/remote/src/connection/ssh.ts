@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import type { ProfileOf, SshEndpoint } from '@brood/shared';
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
-import type { Dial } from './pool.ts';
+import type { Dial } from './shell-pool.ts';
 
 /** OpenSSH allows a connection 10 sessions unless told otherwise, and frees one a moment after it is closed. */
 const SHELLS_PER_CONNECTION = 8;

@@ -4,7 +4,7 @@
  */
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { entryAt, readSmallFile, realPathOf } from './files.ts';
-import { gitLine } from './run.ts';
+import { gitLine } from './run-git.ts';
 import { WorktreeError } from './worktree.ts';
 
 interface Location {

@@ -3,8 +3,8 @@ import { copyFile, lstat, readlink, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ignoring } from '@brood/shared';
 import { entryAt, makeFolders, nameAsText } from './files.ts';
-import { gitDirOf } from './locate.ts';
-import { gitList } from './run.ts';
+import { gitDirOf } from './locate-repository.ts';
+import { gitList } from './run-git.ts';
 
 const INCLUDE_FILE = '.worktreeinclude';
 

@@ -1,8 +1,8 @@
 import type { Run } from '@brood/shared';
 import type { Store } from '@brood/store';
 import type { Metrics } from '../metrics.ts';
-import { RUN_BUCKETS } from './measures.ts';
 import type { ModelLabeller } from './model-labels.ts';
+import { RUN_BUCKETS } from './run-metrics.ts';
 
 /** Who waits now is read from the store at each scrape. A wait is timed by the process that ends it. */
 export function measureProviderWaits(

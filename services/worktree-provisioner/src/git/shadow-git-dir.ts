@@ -10,7 +10,7 @@ import { buffer } from 'node:stream/consumers';
 import { ignoring } from '@brood/shared';
 import { entryAt } from './files.ts';
 import { makeGitDir } from './git-dir.ts';
-import { type GitPlace, git, gitLine } from './run.ts';
+import { type GitPlace, git, gitLine } from './run-git.ts';
 import { type Worktree, WorktreeError } from './worktree.ts';
 
 /** Keeps a view to about a minute of work. A child that commits a whole `node_modules` stays below it. */

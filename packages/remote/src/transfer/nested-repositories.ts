@@ -3,7 +3,7 @@
  * such a repository's `.git`. Each of these folders travels as a tree of its own. Its name, which ends in a slash, is
  * written in octal escapes, so that any bytes survive. No git runs under a folder's own configuration.
  */
-import { sh } from '../link/script.ts';
+import { sh } from '../connection/script.ts';
 
 export const FOLDERS = sh`
 encode() {

@@ -1,4 +1,4 @@
-/** A checkout's state, as `scripts.ts` writes it. */
+/** A checkout's state, as `git-scripts.ts` writes it. */
 export interface State {
   text: string;
   /** The objects that it names. */

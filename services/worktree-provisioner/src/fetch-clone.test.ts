@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { makeKey, noSshd, startSshd } from '../../../test/support/sshd.ts';
-import { fetchClone } from './fetching.ts';
+import { fetchClone } from './fetch-clone.ts';
 import { COMMIT, project, sh } from './git/testing/fixtures.ts';
 
 test.skipIf(noSshd)('over ssh, a clone is made and updated only from a host whose key is known', async () => {

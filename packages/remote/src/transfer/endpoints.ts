@@ -6,9 +6,9 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { localMachine, type Machine, runCommand } from '@brood/machines';
 import { type Checkout, objectFormatOf } from '@brood/shared';
-import type { Link } from '../link/link.ts';
-import { type Script, sh } from '../link/script.ts';
-import { prelude } from './scripts.ts';
+import type { Link } from '../connection/connection.ts';
+import { type Script, sh } from '../connection/script.ts';
+import { prelude } from './git-scripts.ts';
 
 /** Time enough for a large repository on a slow line. */
 const STEP_TIMEOUT_MS = 30 * 60_000;

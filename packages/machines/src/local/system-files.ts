@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readdirSync, readlinkSync } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
+import type { Zone } from './access-policy.ts';
 import { destinationOf } from './paths.ts';
-import type { Zone } from './reach.ts';
 
 const PROGRAM_FOLDERS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32'];
 /** Where /usr holds settings, data and applications rather than programs. A global npmrc, for one, may hold a token. */

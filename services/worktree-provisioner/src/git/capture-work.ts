@@ -4,9 +4,9 @@ import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { listUntracked } from './checkout.ts';
 import { entryAt, nameAsText, namesIn, realPathOf, within } from './files.ts';
-import { findCommit, type GitPlace, git, gitLine, gitList } from './run.ts';
+import { findCommit, type GitPlace, git, gitLine, gitList } from './run-git.ts';
+import { viewOfChild } from './shadow-git-dir.ts';
 import { type History, headCommit, type Work } from './snapshot.ts';
-import { viewOfChild } from './view.ts';
 import { type Home, homeOf, type Worktree, WorktreeError } from './worktree.ts';
 
 const SUBMODULE_MODE = '160000';

@@ -1,5 +1,5 @@
 import type { Metrics } from '../metrics.ts';
-import type { CallObserver } from './calls.ts';
+import type { CallObserver } from './call-observer.ts';
 import type { ModelLabeller } from './model-labels.ts';
 
 /** In seconds, from a file read to a long reply with thinking. */

@@ -1,9 +1,9 @@
 import type { Address, Profile } from '@brood/shared';
 import { MachineLost } from '../errors.ts';
 import { dockerDial } from './docker.ts';
-import { type Dial, ShellPool } from './pool.ts';
 import { type Script, sh } from './script.ts';
 import type { Call, Shell } from './shell.ts';
+import { type Dial, ShellPool } from './shell-pool.ts';
 import { sshDial } from './ssh.ts';
 
 /** For a script that hangs on a machine that answers, as on a stuck disk. */
