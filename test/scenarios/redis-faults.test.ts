@@ -64,6 +64,8 @@ test('an executor that is cut off for its lease kills its commands, and goes on 
 
   const next = await world.model.next('Lead');
   expect(next.toolResults).toEqual([expect.stringMatching(/killed/i)]);
+  // A turn needs one connection, and the gateway both.
+  await expect.poll(() => world.brood.store.isReady()).toBe(true);
   next.reply('Done');
   expect(await world.api.ended(runId)).toMatchObject({ status: 'done' });
 });

@@ -37,7 +37,7 @@ export function openConnection(address: Address, log?: Logger): Redis {
     ...{ username, password, db, family },
     // Commands wait out an outage, and are sent again if their reply was lost.
     maxRetriesPerRequest: null,
-    // No jitter, so that a process's two connections come back together.
+    // No jitter, which would widen the gap between the returns of a process's two connections.
     retryStrategy: (attempt) => Math.min(attempt * 25, MAX_RECONNECT_DELAY_MS),
     // After a failover the old primary refuses writes, or in a cluster points to the new one.
     reconnectOnError: ({ message }) => (/^(READONLY|MOVED)/.test(message) ? 2 : false),
