@@ -1,4 +1,4 @@
-import { invalid, refuse } from './api/refusal.ts';
+import { invalid, refuse } from './refusal.ts';
 
 /** Bounds on what comes in. Each is set well above what real use brings. */
 export const LIMITS = {

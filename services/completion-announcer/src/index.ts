@@ -1,8 +1,8 @@
 import type { Service, ServiceContext } from '@brood/service';
-import { archive, forget, purge } from './archiving.ts';
-import { Courier } from './delivering.ts';
+import { archive, forget, purge } from './archive.ts';
+import { Courier } from './deliveries.ts';
 import { takeToolAnswers, tendToolJob } from './tool-jobs.ts';
-import { wake } from './waking.ts';
+import { wake } from './wake.ts';
 
 /** Room for many slow webhooks beside the wakes, which take a round trip each. */
 const CHORES_AT_ONCE = 2000;

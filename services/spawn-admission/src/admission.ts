@@ -24,17 +24,17 @@ import {
   type ToolCommand,
   type ToolResultReply,
 } from '@brood/shared';
-import { controlled, outsideActor, runActor } from './actors.ts';
-import { Canceller, cancelRun } from './cancelling.ts';
-import { openClientSession } from './clients.ts';
-import { onceAllDispatched, onceDispatched } from './dispatch.ts';
-import { FactFinder } from './facts.ts';
-import { channelMessage, conversationIdOf, createSession, send } from './messages.ts';
-import { type AtMostOnce, atMostOnce, type OnceOptions } from './once.ts';
-import { addProject, orderWorktree, removeProject } from './projects.ts';
-import { retry } from './retrying.ts';
-import { remove, reset, updateSession } from './sessions.ts';
-import { spawnAs, spawnFromOutside } from './spawning.ts';
+import { controlled, outsideActor, runActor } from './commands/actors.ts';
+import { onceAllDispatched, onceDispatched } from './commands/await-dispatch.ts';
+import { Canceller, cancelRun } from './commands/cancel.ts';
+import { openClientSession } from './commands/client-sessions.ts';
+import { type AtMostOnce, atMostOnce, type OnceOptions } from './commands/idempotency.ts';
+import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
+import { addProject, orderWorktree, removeProject } from './commands/projects.ts';
+import { retry } from './commands/retry.ts';
+import { remove, reset, updateSession } from './commands/sessions.ts';
+import { spawnAs, spawnFromOutside } from './commands/spawn.ts';
+import { FactFinder } from './commands/spawn-lookups.ts';
 import type { Call } from './tools/call.ts';
 import { callTool } from './tools/index.ts';
 

@@ -30,7 +30,7 @@ import {
 import type { Job } from '@brood/store';
 import { z } from 'zod';
 import type { Admission } from './admission.ts';
-import { isReachable } from './requesters.ts';
+import { isReachable } from './commands/requesters.ts';
 
 /** Long enough to outlast any stall of a job that has no key of its own. */
 const UNKEYED_ANSWER_MS = 24 * 3600 * 1000;

@@ -1,8 +1,9 @@
 // What the other services ask of spawn-admission.
-import type { CallWait } from '../lifecycle/waiting.ts';
+
+import type { SessionToolName } from '../config/tool-names.ts';
 import type { Principal } from '../records/authority.ts';
-import type { SessionToolName } from '../tools/schemas.ts';
-import type { Refusal } from './refusal.ts';
+import type { CallWait } from '../records/tool-call.ts';
+import type { Refusal } from '../refusal.ts';
 
 /** A request from outside, whose `body` has not been validated yet. */
 export type Action =

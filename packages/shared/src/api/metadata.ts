@@ -1,9 +1,9 @@
 // A caller's metadata must come back as it was sent, but JSON.parse rounds every number to a double.
 import { z } from 'zod';
+import { parseJsonOr } from '../json.ts';
 import { overgrowthOf } from '../limits.ts';
+import { invalid, refuse } from '../refusal.ts';
 import { abridge } from '../text.ts';
-import { parseJsonOr } from '../tools/forgive.ts';
-import { invalid, refuse } from './refusal.ts';
 
 /** A double keeps any 15 digits. So only text with a longer number, or one with an exponent, needs a closer look. */
 const LONG_NUMBER = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+[eE][-+]?\d+\s*[,\]}])/;

@@ -1,13 +1,13 @@
 // What comes in from outside, over HTTP or the queue.
 
 import { z } from 'zod';
+import { deliverToSchema } from '../config/deliver-to.ts';
 import { absolutePath } from '../config/fields.ts';
 import { projectSchema } from '../config/projects.ts';
 import { budgetSchema, fastModeSchema, idSchema, roleSchema, thinkingSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
 import { QUEUE_MODES } from '../records/session.ts';
-import { messageText, shortText } from '../spawn/schema.ts';
-import { deliverToSchema } from './deliver-to.ts';
+import { messageText, shortText } from '../validation/text-fields.ts';
 
 export const sessionKeySchema = z.string().regex(/^agent:[\x21-\x7e]{1,8192}$/, 'must be a session key');
 export const runIdSchema = z.uuid('must be a run id');

@@ -1,21 +1,16 @@
 // Records as the outside sees them.
+
+import type { DeliverTo } from '../config/deliver-to.ts';
 import type { Budget } from '../config/schema.ts';
+import type { Scope } from '../config/scopes.ts';
 import type { ProviderStatus, ProviderTrouble } from '../providers/status.ts';
-import type { Scope } from '../records/authority.ts';
-import {
-  isEnded,
-  ownAccount,
-  type Run,
-  type RunStatus,
-  treeIdOf,
-  type Wait,
-  type WorktreeReport,
-} from '../records/run.ts';
+import { ownAccount, type Run, treeIdOf } from '../records/run.ts';
+import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
+import { createdWorktree } from '../records/session.ts';
 import { type Entry, textOf, toolCallsOf } from '../records/transcript.ts';
 import type { Usage } from '../records/usage.ts';
 import { abridge } from '../text.ts';
-import type { DeliverTo } from './deliver-to.ts';
 
 const TASK_PREVIEW_CHARS = 200;
 
@@ -160,7 +155,7 @@ export interface SessionView {
 
 export function sessionView(session: Session): SessionView {
   const { key, agentId, kind, label, group, creator, owner, conversation, worktree, lastRunId } = session;
-  const checkout = worktree && 'checkout' in worktree ? worktree.checkout : undefined;
+  const checkout = createdWorktree(session)?.checkout;
   return {
     sessionKey: key,
     agentId,

@@ -1,7 +1,6 @@
 import { resolve } from 'node:path';
-import { validate } from '../api/issues.ts';
-import { isBuiltInTool } from '../policy/tools.ts';
 import { own } from '../text.ts';
+import { validate } from '../validation/validate.ts';
 import { type Agent, DEFAULT_AGENT_ID, resolveAgent } from './agents.ts';
 import { type Harness, resolveHarness } from './harnesses.ts';
 import {
@@ -13,6 +12,7 @@ import {
   resolveProviders,
 } from './models.ts';
 import { type AgentEntry, configSchema, type Settings } from './schema.ts';
+import { isBuiltInTool } from './tool-names.ts';
 import { isKnownProvider } from './vendors.ts';
 
 export interface Config extends Omit<Settings, 'agents'> {

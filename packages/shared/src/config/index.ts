@@ -1,5 +1,6 @@
 export * from './agents.ts';
 export * from './config.ts';
+export * from './deliver-to.ts';
 export * from './harnesses.ts';
 export * from './mcp-servers.ts';
 export * from './models.ts';
@@ -7,4 +8,6 @@ export * from './placement.ts';
 export * from './projects.ts';
 export * from './queue-tools.ts';
 export * from './schema.ts';
+export * from './scopes.ts';
+export * from './tool-names.ts';
 export * from './vendors.ts';

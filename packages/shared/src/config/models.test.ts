@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { priceOf } from '../prices.ts';
+import { priceOf } from '../providers/prices.ts';
 import { agentOf, resolveConfig } from './config.ts';
 import { findModel } from './models.ts';
 import { vendorOf } from './vendors.ts';

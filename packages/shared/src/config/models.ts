@@ -1,6 +1,5 @@
 import { own } from '../text.ts';
 import type { Agent } from './agents.ts';
-import type { Config } from './config.ts';
 import { familyOf } from './model-limits.ts';
 import { type ModelInput, type Price, type ProviderSettings, providerSchema } from './schema.ts';
 import { isKnownProvider, type ProviderApi, VENDOR_IDS, VENDORS, type Vendor, vendorOf } from './vendors.ts';
@@ -126,7 +125,11 @@ export function withoutAlias(agent: Agent, name: string): string {
 }
 
 /** Finds a model by alias, by `provider/id`, or by an id that some provider lists. */
-export function findModel({ providers }: Pick<Config, 'providers'>, agent: Agent, name: string): Model | undefined {
+export function findModel(
+  { providers }: { providers: ReadonlyMap<string, Provider> },
+  agent: Agent,
+  name: string,
+): Model | undefined {
   const spelled = withoutAlias(agent, name);
   const [prefix = '', ...rest] = spelled.split('/');
   const lists = (provider: Provider) => provider.models?.some(({ id }) => id === spelled);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { validate } from '../api/issues.ts';
+import { validate } from '../validation/validate.ts';
 import { catalogue, cloudWorkersSchema, resolveMachineChoice } from './placement.ts';
 
 const parse = (profile) => validate(cloudWorkersSchema, { profiles: { p: profile } });

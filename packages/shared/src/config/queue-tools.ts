@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { queueNameSchema } from '../api/deliver-to.ts';
+import { queueNameSchema } from './deliver-to.ts';
 import { plainName } from './fields.ts';
 
 const queueToolSchema = z.strictObject({

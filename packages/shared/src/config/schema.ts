@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { deliverToSchema } from '../api/deliver-to.ts';
-import { SCOPES } from '../records/authority.ts';
+import { deliverToSchema } from './deliver-to.ts';
 import { count, httpUrl } from './fields.ts';
 import { acpSchema, agentRuntimeSchema } from './harnesses.ts';
 import { mcpServersSchema } from './mcp-servers.ts';
 import { cloudWorkersSchema } from './placement.ts';
 import { gitHostsSchema, projectSchema } from './projects.ts';
 import { queueToolsSchema } from './queue-tools.ts';
+import { SCOPES } from './scopes.ts';
 
 const seconds = z.int().nonnegative();
 

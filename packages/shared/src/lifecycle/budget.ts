@@ -1,4 +1,6 @@
-import type { Account, Reservation, Run } from '../records/run.ts';
+import type { Run } from '../records/run.ts';
+import type { Account } from '../records/run-spec.ts';
+import type { Reservation } from '../records/run-state.ts';
 import { addUsage, type Usage } from '../records/usage.ts';
 import type { Change } from './change.ts';
 import type { Ledger } from './effects.ts';

@@ -1,7 +1,8 @@
 import type { Project } from '../config/projects.ts';
 import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
-import type { ProviderQueue, Run } from '../records/run.ts';
+import type { Run } from '../records/run.ts';
+import type { ProviderQueue } from '../records/run-progress.ts';
 import type { Lane, Turn } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import type { Entry } from '../records/transcript.ts';

@@ -1,5 +1,6 @@
 // A run whose next model call cannot be made yet stands in the queue of each model that could make it.
-import type { ProviderQueue, Run, StalledCall } from '../records/run.ts';
+import type { Run } from '../records/run.ts';
+import type { ProviderQueue, StalledCall } from '../records/run-progress.ts';
 import type { Change } from './change.ts';
 
 /** Saves how the run's next model call stands, or that it has gone through, and takes the run out of all queues. */

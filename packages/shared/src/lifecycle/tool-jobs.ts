@@ -2,7 +2,7 @@
 import type { Run } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
-import { sendToChannel } from './announcing.ts';
+import { sendToChannel } from './announcements.ts';
 import type { Change } from './change.ts';
 import { noteToolCalls } from './tool-calls.ts';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { SCOPES } from '../records/authority.ts';
+import { SCOPES } from '../config/scopes.ts';
 import { ADMIN, canSee, isSandboxed, mayControl, mayMessage, mayRead } from './index.ts';
 import { actorOf, configOf, GUEST, OPERATOR } from './testing/actors.ts';
 

@@ -1,8 +1,10 @@
 // What a principal may read and do.
-import { forbidden, refuse } from '../api/refusal.ts';
-import type { Principal, Scope } from '../records/authority.ts';
+
+import type { Scope } from '../config/scopes.ts';
+import type { Principal } from '../records/authority.ts';
 import type { Run } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
+import { forbidden, refuse } from '../refusal.ts';
 import { matchesAny } from '../text.ts';
 
 export const ADMIN: Principal = { id: 'admin', scopes: ['operator.admin'] };

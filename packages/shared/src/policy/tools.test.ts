@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { ADMIN, BUILT_IN_TOOLS, ceilingFor, effectiveTools, passes, removedBy, restrictionsOf } from './index.ts';
+import { BUILT_IN_TOOLS } from '../config/tool-names.ts';
+import { ADMIN, ceilingFor, effectiveTools, passes, removedBy, restrictionsOf } from './index.ts';
 import { actorOf, configOf } from './testing/actors.ts';
 
 const conversation = { channel: 'chat', group: 'ops' };

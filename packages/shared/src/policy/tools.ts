@@ -1,30 +1,20 @@
 // Which tools a session has. A tool must pass every layer, so no layer can widen another.
 
-import { forbidden, type Refusal } from '../api/refusal.ts';
 import type { Config } from '../config/config.ts';
 import type { Model } from '../config/models.ts';
 import type { ToolFilter } from '../config/schema.ts';
+import { BUILT_IN_TOOLS, COMMAND_TOOLS, FILE_TOOLS, isBuiltInTool, SESSION_TOOL_NAMES } from '../config/tool-names.ts';
 import type { Sender, ToolLayer } from '../records/authority.ts';
 import type { Conversation } from '../records/session.ts';
+import { forbidden, type Refusal } from '../refusal.ts';
 import { matchesPattern, own } from '../text.ts';
-import { SESSION_TOOL_NAMES } from '../tools/schemas.ts';
 import { type Actor, isSandboxed, usableModels } from './actor.ts';
-
-const FILE_TOOLS = ['read', 'write', 'edit', 'ls'];
-const COMMAND_TOOLS = ['exec', 'process'];
 
 const GROUPS: Record<string, readonly string[]> = {
   'group:fs': FILE_TOOLS,
   'group:runtime': COMMAND_TOOLS,
   'group:sessions': SESSION_TOOL_NAMES.filter((name) => name !== 'message'),
 };
-
-export const BUILT_IN_TOOLS: readonly string[] = [...FILE_TOOLS, ...COMMAND_TOOLS, ...SESSION_TOOL_NAMES];
-
-/** Offered when a run needs them, whatever its policy. */
-const RUNTIME_TOOLS = ['structured_output', 'read_transcript', 'find_tools', 'call_tool'];
-
-export const isBuiltInTool = (name: string): boolean => BUILT_IN_TOOLS.includes(name) || RUNTIME_TOOLS.includes(name);
 
 /** Whatever MCP servers and queue workers add. */
 const ADDED_GROUP = 'group:plugins';

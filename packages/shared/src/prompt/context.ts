@@ -1,7 +1,7 @@
 // What part of a history a model is given, and how large that is.
 import { type Entry, isShown, toolCallsOf, type UserEntry } from '../records/transcript.ts';
 import { estimateTokens } from '../text.ts';
-import { setsOutputAside, withOutputSetAside } from './set-aside.ts';
+import { setsOutputAside, withOutputSetAside } from './pruned-output.ts';
 
 /** What providers add around each message. */
 const FRAMING_TOKENS = 4;

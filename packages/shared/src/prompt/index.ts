@@ -1,5 +1,5 @@
 export * from './blocks.ts';
 export * from './context.ts';
+export * from './pruned-output.ts';
 export * from './results.ts';
-export * from './set-aside.ts';
 export * from './system.ts';

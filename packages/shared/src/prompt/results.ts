@@ -3,7 +3,8 @@
 import { runResult } from '../api/views.ts';
 import { LIMITS } from '../limits.ts';
 import type { Mail } from '../records/mail.ts';
-import { isEnded, type Run } from '../records/run.ts';
+import type { Run } from '../records/run.ts';
+import { isEnded } from '../records/run-state.ts';
 import { abridge, cut } from '../text.ts';
 
 const MIN_RESULT_CHARS = 200;

@@ -1,2 +1,3 @@
+export * from './prices.ts';
 export * from './status.ts';
 export * from './throttle.ts';

@@ -1,11 +1,4 @@
-export const SCOPES = [
-  'operator.admin',
-  'operator.write',
-  'operator.read',
-  'operator.sessions.write',
-  'operator.sessions.read',
-] as const;
-export type Scope = (typeof SCOPES)[number];
+import type { Scope } from '../config/scopes.ts';
 
 /** The authenticated person or service on whose authority something is done. */
 export interface Principal {

@@ -1,4 +1,4 @@
-import type { DeliverTo } from '../api/deliver-to.ts';
+import type { DeliverTo } from '../config/deliver-to.ts';
 
 /** Something owed to a queue or a webhook, kept until it has gone out. */
 export interface Outbound {

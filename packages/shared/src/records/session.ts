@@ -1,7 +1,7 @@
 import type { FastMode, Thinking } from '../config/schema.ts';
 import type { ToolLayer } from './authority.ts';
+import type { CreatedWorktree, ManagedWorktree, Place, Placement } from './location.ts';
 import type { Entry, Segment } from './transcript.ts';
-import type { ManagedWorktree, Place, Placement } from './workplace.ts';
 
 export const QUEUE_MODES = ['steer', 'followup', 'collect', 'interrupt'] as const;
 export type QueueMode = (typeof QUEUE_MODES)[number];
@@ -50,7 +50,8 @@ export interface Note {
   from: string;
 }
 
-export interface Session {
+/** Which session this is, whose it is, and where it sits in its tree. */
+interface SessionIdentity {
   key: string;
   /** Rises with each commit; 0 before the first. */
   version: number;
@@ -65,43 +66,60 @@ export interface Session {
   depth: number;
   createdAt: number;
   updatedAt: number;
-  /** Only as read from the archive, where no version could show that it has been deleted since: the store's count of deletes. */
-  deletesSeen?: number;
+}
+
+/** How lists and the dashboard show it. */
+interface SessionLabels {
   label?: string;
   group?: string;
   creator?: Party;
   owner?: Party;
+}
 
+/** How its runs are configured, and what limits them. */
+interface SessionRunOptions {
   settings: ModelSettings;
-  queueMode?: QueueMode;
   sandboxed: boolean;
   /** Tool policy that was inherited or set by the spawn. */
   ceiling?: ToolLayer[];
   /** It was spawned for a restricted sender. */
   restricted?: true;
+  /** Its prompt leaves out the workspace's AGENTS.md. */
   lightContext?: true;
   /** The id of the files that were attached to its spawn. */
   attachmentsId?: string;
   /** The timeout its spawn recorded. Present only in a child's first incarnation. */
   taskTimeoutSeconds?: number;
-  /** Absent: a lasting session is archived after the retention time, and any other never. */
-  archiveAfterMs?: number;
-  /** One-shot: it takes no messages. */
-  collector?: true;
+  lane?: Lane;
+  /** It runs in an external harness, which knows it by this id once it has begun. */
+  harness?: { sessionId?: string };
+}
+
+/** How messages reach it. */
+interface SessionMessaging {
+  queueMode?: QueueMode;
   conversation?: Conversation;
   /** Its thread stays bound to it after its task. */
   keepsThread?: true;
-  lane?: Lane;
+  /** It was spawned with `collect`: it runs once, and takes no messages. */
+  collector?: true;
+  /** It represents an MCP client, which cannot be woken, so its children's results wait until it asks for them. */
+  passive?: true;
+}
+
+/** Where its tools run. With none of these, on the executor's host, in its agent's workspace. */
+export interface SessionLocation {
   place?: Place;
+  /** The worktree that it owns. */
   worktree?: ManagedWorktree;
+  /** The machine that it owns. Only a session with a worktree has one. */
   placement?: Placement;
   /** The placed session, itself or one above it, on whose machine its tools run. */
   machineOf?: string;
-  /** It runs in an external harness, which knows it by this id once it has begun. */
-  harness?: { sessionId?: string };
-  /** It stands for a client that cannot be woken, so its children's results wait to be asked for. */
-  passive?: true;
+}
 
+/** Where its messages are stored. */
+interface SessionHistory {
   /** Its history is `past` followed by its own transcript. */
   past: Segment[];
   transcriptId: string;
@@ -113,22 +131,44 @@ export interface Session {
   historyFrom: number;
   /** Where in its history the model's context begins. */
   contextFrom: number;
-  archivedAt?: number;
-  /** This is what a deleted session of that key left behind, under a key that nobody can address. */
-  remainsOf?: string;
+}
 
+/** Its runs, and what is waiting for its next turn. */
+interface SessionActivity {
   /** Its unfinished runs, oldest first. */
   open: string[];
   /** The first has the turn; the others wait for it. */
   turns: Turn[];
   lastRunId?: string;
-  /** Ended runs whose debts archiving must check. */
-  ended?: string[];
   /** Context for its next turn. */
   notes?: Note[];
-  /** The marks of runs that were stopped while another had the turn. */
+  /** The stop marks of runs that were stopped while another had the turn. */
   pendingMarks?: Entry[];
 }
+
+/** Archiving and deletion. */
+interface SessionRetention {
+  /** Absent: a lasting session is archived after the retention time, and any other never. */
+  archiveAfterMs?: number;
+  /** Ended runs whose results must have been delivered before it is archived. */
+  ended?: string[];
+  archivedAt?: number;
+  /** Set on the tombstone of a deleted session: its former key. The tombstone's own key cannot be addressed. */
+  remainsOf?: string;
+  /** Set on a copy read from the archive: the store's count of deletes at that time, which shows whether it is stale. */
+  deletesSeen?: number;
+}
+
+/** Stored as one flat object. */
+export interface Session
+  extends SessionIdentity,
+    SessionLabels,
+    SessionRunOptions,
+    SessionMessaging,
+    SessionLocation,
+    SessionHistory,
+    SessionActivity,
+    SessionRetention {}
 
 /** It is there to be talked to again, and not just for one task. */
 export const isLasting = ({ kind, keepsThread, remainsOf }: Session): boolean =>
@@ -161,13 +201,18 @@ export function segmentsOf(session: Session, from: number, to = Number.POSITIVE_
   return segments;
 }
 
+/** Its managed worktree, unless it has none or that is only requested so far. */
+export const createdWorktree = (session: SessionLocation | undefined): CreatedWorktree | undefined =>
+  session?.worktree?.status === 'requested' ? undefined : session?.worktree;
+
 /** Its managed worktree is on disk. */
 export const hasCheckout = ({ worktree }: Session): boolean =>
   worktree?.status === 'ready' || worktree?.status === 'removing';
 
 /** Its worktree and its machine are to go as soon as they can. */
-export function isDiscarded({ remainsOf, archiveAfterMs, archivedAt, worktree }: Session): boolean {
-  const { order, restoredAt } = worktree && 'checkout' in worktree ? worktree : {};
+export function isDiscarded(session: Session): boolean {
+  const { remainsOf, archiveAfterMs, archivedAt } = session;
+  const { order, restoredAt } = createdWorktree(session) ?? {};
   const cleanedUp = archiveAfterMs === 0 && archivedAt !== undefined && archivedAt > (restoredAt ?? 0);
   return remainsOf !== undefined || order === 'remove' || cleanedUp;
 }

@@ -1,6 +1,8 @@
 // A run as named JSON fields. Long values are stored apart, so that reading many runs costs little for each.
 import { cut } from '../text.ts';
-import type { Progress, Run, RunSpec } from './run.ts';
+import type { Run } from './run.ts';
+import type { Progress } from './run-progress.ts';
+import type { RunSpec } from './run-spec.ts';
 
 /** Anything shorter costs less to read every time than a second field does. */
 const LONG_CHARS = 4000;

@@ -19,3 +19,10 @@ export type ToolCallRecords = Record<string, ToolCallRecord>;
 export const toolCallKey = (reply: number, call: number): string => `${reply}-${call}`;
 
 export const toolJobId = (runId: string, key: string): string => `${runId}-${key}`;
+
+/** What a tool call is waiting for: `count` of these runs to end, or the deadline. */
+export interface CallWait {
+  runIds: string[];
+  count: number;
+  deadline: number;
+}

@@ -2,21 +2,21 @@
 
 import { type Agent, cappedTimeout } from '../config/agents.ts';
 import type { Config } from '../config/config.ts';
-import { sendToChannel } from '../lifecycle/announcing.ts';
+import { sendToChannel } from '../lifecycle/announcements.ts';
 import type { Change } from '../lifecycle/change.ts';
-import { openRun, openSession } from '../lifecycle/opening.ts';
+import { openRun, openSession } from '../lifecycle/create.ts';
 import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
 import { ceilingFor, layer } from '../policy/tools.ts';
 import { type Authority, participantId } from '../records/authority.ts';
-import type { Requester } from '../records/run.ts';
+import type { Requester } from '../records/run-spec.ts';
 import type { Lane, ModelSettings, Party, Session } from '../records/session.ts';
 import { attachedFiles } from './attachments.ts';
 import { capsOn, occupyCaps } from './caps.ts';
-import { locate } from './locate.ts';
+import { locate } from './child-location.ts';
+import { childAuthority, childSettings, harnessSettings } from './child-settings.ts';
 import { groupOf, type SpawnRequest, wantsFork } from './request.ts';
 import { childIsSandboxed } from './rules.ts';
 import type { SpawnReceipt } from './schema.ts';
-import { childAuthority, childSettings, harnessSettings } from './settings.ts';
 
 const MINUTE_MS = 60_000;
 

@@ -1,6 +1,6 @@
+import { isRecord } from '../json.ts';
 import type { Attachment } from '../lifecycle/effects.ts';
 import { LIMITS } from '../limits.ts';
-import { isRecord } from '../tools/forgive.ts';
 import type { SpawnArgs } from './schema.ts';
 
 export const NOT_KEPT = '[not kept]';

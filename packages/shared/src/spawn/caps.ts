@@ -3,9 +3,10 @@
 import type { Agent } from '../config/agents.ts';
 import type { Config } from '../config/config.ts';
 import type { Change } from '../lifecycle/change.ts';
+import { CHILDREN_COUNTER, groupCounters } from '../records/counters.ts';
 import { type Run, treeIdOf } from '../records/run.ts';
-import { barred, type Rule } from './objection.ts';
-import { type Asking, CHILDREN_COUNTER, groupCounters, groupOf, type SpawnRequest } from './request.ts';
+import { type Asking, groupOf, type SpawnRequest } from './request.ts';
+import { barred, type Rule } from './violation.ts';
 
 interface Cap {
   counter: string;

@@ -3,10 +3,10 @@ import { isGuest } from '../policy/access.ts';
 import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
 import { passes } from '../policy/tools.ts';
 import type { Authority } from '../records/authority.ts';
-import { without } from '../tools/arguments.ts';
-import { barred, type Rule, wrong } from './objection.ts';
+import { without } from '../validation/tool-arguments.ts';
+import { childAuthority } from './child-settings.ts';
 import type { Spawner } from './request.ts';
-import { childAuthority } from './settings.ts';
+import { barred, type Rule, wrong } from './violation.ts';
 
 const HARNESS_TOOLS = ['read', 'write', 'edit', 'exec'];
 

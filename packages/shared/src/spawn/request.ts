@@ -3,9 +3,9 @@ import type { Config } from '../config/config.ts';
 import type { Project } from '../config/projects.ts';
 import type { Actor } from '../policy/actor.ts';
 import type { Authority } from '../records/authority.ts';
-import type { OutsideRequester } from '../records/run.ts';
+import type { Place } from '../records/location.ts';
+import type { OutsideRequester } from '../records/run-spec.ts';
 import type { Segment } from '../records/transcript.ts';
-import type { Place } from '../records/workplace.ts';
 import { own } from '../text.ts';
 import type { SpawnArgs } from './schema.ts';
 
@@ -61,9 +61,6 @@ export interface SpawnRequest extends Spawner {
   target?: Agent;
   facts: Facts;
 }
-
-export const CHILDREN_COUNTER = 'children';
-export const groupCounters = (groupId: string) => ({ open: `open:${groupId}`, total: `total:${groupId}` });
 
 export function groupOf({ args, parent }: Pick<SpawnRequest, 'args' | 'parent'>): string | undefined {
   return args.collect ? (args.groupId?.toWellFormed() ?? parent?.run?.id ?? 'default') : undefined;

@@ -5,9 +5,12 @@ import { isAdmin, isGuest } from '../policy/access.ts';
 import { isRestricted, isSandboxed } from '../policy/actor.ts';
 import { spawnableAgents } from '../policy/visibility.ts';
 import { participantId } from '../records/authority.ts';
-import { without } from '../tools/arguments.ts';
+import { without } from '../validation/tool-arguments.ts';
 import { attachmentsProblem } from './attachments.ts';
+import { childAuthority, childSettings, participantsOf } from './child-settings.ts';
 import { HARNESS_RULES } from './harness-rules.ts';
+import { PLACED_PARENT_RULE, WORKPLACE_RULES } from './location-rules.ts';
+import { hasThreads, type SpawnRequest } from './request.ts';
 import {
   barred,
   isSet,
@@ -18,10 +21,7 @@ import {
   setAmong,
   WORKTREE,
   wrong,
-} from './objection.ts';
-import { hasThreads, type SpawnRequest } from './request.ts';
-import { childAuthority, childSettings, participantsOf } from './settings.ts';
-import { PLACED_PARENT_RULE, WORKPLACE_RULES } from './workplace-rules.ts';
+} from './violation.ts';
 
 /** `name` cannot be used with any of `others`. The fix drops `name`, or with `wins` the others. */
 const excludes =

@@ -1,12 +1,8 @@
 import { z } from 'zod';
 import { budgetSchema, fastModeSchema, thinkingSchema, toolFilterSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
+import { messageText, shortText } from '../validation/text-fields.ts';
 
-export const messageText = z
-  .string()
-  .max(LIMITS.messageChars)
-  .refine((text) => text.trim() !== '', 'must not be blank');
-export const shortText = z.string().min(1).max(LIMITS.labelChars);
 const pathText = z
   .string()
   .max(4096)

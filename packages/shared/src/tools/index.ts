@@ -1,6 +1,4 @@
-export * from './arguments.ts';
-export * from './forgive.ts';
-export * from './offer.ts';
+export * from './offered-parameters.ts';
 export * from './output-schema.ts';
 export * from './plain-schema.ts';
 export * from './schemas.ts';

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
-import { isRecord, type JsonSchema, jsonSchemaOf } from './forgive.ts';
+import { isRecord } from '../json.ts';
+import { type JsonSchema, jsonSchemaOf } from '../validation/coerce-arguments.ts';
 
 /**
  * Keeps to the part of JSON Schema that OpenAI, Anthropic, Gemini and llama.cpp all load. Bounds and patterns are

@@ -1,7 +1,10 @@
 // The session tools as models see them. Every word here is read on every model call.
+
 import { z } from 'zod';
+import type { SessionToolName } from '../config/tool-names.ts';
 import { LIMITS } from '../limits.ts';
-import { messageText, shortText, spawnSchema } from '../spawn/schema.ts';
+import { spawnSchema } from '../spawn/schema.ts';
+import { messageText, shortText } from '../validation/text-fields.ts';
 
 const handle = z.string().min(1).max(1024);
 const until = z.enum(['any', 'all']);
@@ -112,10 +115,8 @@ export const SESSION_TOOLS = {
       action: z.enum(['send']).optional().describe('The only action there is.'),
     }),
   },
-} as const;
+} as const satisfies Record<SessionToolName, { description: string; parameters: z.ZodType }>;
 
-export type SessionToolName = keyof typeof SESSION_TOOLS;
 export type SessionToolArgs<Name extends SessionToolName> = z.infer<(typeof SESSION_TOOLS)[Name]['parameters']>;
-export const SESSION_TOOL_NAMES = Object.keys(SESSION_TOOLS) as SessionToolName[];
 
 export const isSessionTool = (name: string): name is SessionToolName => Object.hasOwn(SESSION_TOOLS, name);

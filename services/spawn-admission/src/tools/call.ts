@@ -1,6 +1,6 @@
 import type { Actor, CallWait, Change, SessionToolArgs, SessionToolName, ToolReply } from '@brood/shared';
 import type { Store } from '@brood/store';
-import type { Canceller } from '../cancelling.ts';
+import type { Canceller } from '../commands/cancel.ts';
 
 export const DEFAULT_WAIT_SECONDS = 30;
 

@@ -10,11 +10,11 @@ import {
   toolNotAllowed,
 } from '@brood/shared';
 import type { z } from 'zod';
+import { agentsWait } from './agents-wait.ts';
 import type { Call, SessionTool } from './call.ts';
-import { agentsWait } from './collecting.ts';
-import { sessions } from './profiles.ts';
-import { agentsList, sessionsHistory, sessionsList, yieldWithNothingOwed } from './reading.ts';
-import { message, sessionsSend } from './sending.ts';
+import { sessions } from './cloud-profiles.ts';
+import { agentsList, sessionsHistory, sessionsList, yieldWithNothingOwed } from './read-only-tools.ts';
+import { message, sessionsSend } from './send-tools.ts';
 import { subagents } from './subagents.ts';
 
 /** Spawns come in batches, and have their own way in. */

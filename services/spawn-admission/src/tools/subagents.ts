@@ -15,10 +15,10 @@ import {
   type SessionToolArgs,
   type ToolReply,
 } from '@brood/shared';
-import { descendsFrom } from '../cancelling.ts';
+import { descendsFrom } from '../commands/cancel.ts';
+import { completionsFor } from './agents-wait.ts';
 import { type Call, DEFAULT_WAIT_SECONDS, type SessionTool, waitFor } from './call.ts';
-import { completionsFor } from './collecting.ts';
-import { Targets } from './targets.ts';
+import { Targets } from './run-targets.ts';
 
 const LIST_PAGE = 100;
 const RESULT_PAGE_CHARS = 40_000;

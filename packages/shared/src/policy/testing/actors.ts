@@ -1,7 +1,7 @@
 // Sessions and principals for tests of policy, made without a store.
 import { agentOf, type Config, resolveConfig } from '../../config/index.ts';
 import { Change } from '../../lifecycle/change.ts';
-import { openSession } from '../../lifecycle/opening.ts';
+import { openSession } from '../../lifecycle/create.ts';
 import type { Authority, Principal } from '../../records/authority.ts';
 import type { Session } from '../../records/session.ts';
 import { type Actor, ADMIN } from '../index.ts';

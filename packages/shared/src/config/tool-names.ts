@@ -1,0 +1,24 @@
+// The built-in tools' names, which tool policy refers to and configured tools may not reuse.
+export const FILE_TOOLS = ['read', 'write', 'edit', 'ls'];
+export const COMMAND_TOOLS = ['exec', 'process'];
+
+export const SESSION_TOOL_NAMES = [
+  'sessions_spawn',
+  'sessions_yield',
+  'subagents',
+  'agents_wait',
+  'sessions_send',
+  'sessions_list',
+  'sessions_history',
+  'sessions',
+  'agents_list',
+  'message',
+] as const;
+export type SessionToolName = (typeof SESSION_TOOL_NAMES)[number];
+
+export const BUILT_IN_TOOLS: readonly string[] = [...FILE_TOOLS, ...COMMAND_TOOLS, ...SESSION_TOOL_NAMES];
+
+/** Offered when a run needs them, whatever its policy. */
+const RUNTIME_TOOLS = ['structured_output', 'read_transcript', 'find_tools', 'call_tool'];
+
+export const isBuiltInTool = (name: string): boolean => BUILT_IN_TOOLS.includes(name) || RUNTIME_TOOLS.includes(name);

@@ -1,0 +1,102 @@
+import type { Run } from '../records/run.ts';
+import { type Ended, isEnded, type Outcome, type WorktreeReport } from '../records/run-state.ts';
+import type { Session } from '../records/session.ts';
+import { announceResult, sendToChannel } from './announcements.ts';
+import { forfeit } from './budget.ts';
+import type { Change } from './change.ts';
+import { noteStalledCall } from './provider-queues.ts';
+import { markStop } from './stop-marks.ts';
+import { openToolJobs } from './tool-calls.ts';
+import { collectWork, leaveTurn, turnUnderWay } from './turn-queue.ts';
+
+export interface Ending {
+  /**
+   * What becomes of its descendants when it does not end `done`. By default a child's are stopped, and a root run's go
+   * on and hand their results to a new run. `abandon`: they go on, and their results are not delivered.
+   */
+  descendants?: 'stop' | 'handOn' | 'abandon';
+  /** Its requester is being stopped too, and is owed nothing. */
+  unannounced?: boolean;
+  /** Its session's history ends here, so nobody would read a mark. */
+  unmarked?: boolean;
+}
+
+/** Gives a run its one outcome, together with the debt to its requester. Does nothing to a run that has one. */
+export function endRun(change: Change, session: Session, run: Run, outcome: Outcome, ending: Ending = {}): void {
+  const before = change.run(run);
+  if (isEnded(before.state)) return;
+  const { spec } = run;
+  const { descendants = spec.kind === 'child' ? 'stop' : 'handOn' } = ending;
+  // The session that asked for it learns this from its spawn's receipt.
+  const unannounced = ending.unannounced || (before.progress.undispatched && spec.requester.kind === 'session');
+  const { open, ended = [], archiveAfterMs, worktree } = change.session(session);
+
+  forfeit(change, run);
+  noteStalledCall(change, run, undefined);
+  const hasStarted = before.progress.startedAt !== undefined;
+  if (outcome.status !== 'done' && hasStarted && !ending.unmarked) markStop(change, session, before, outcome);
+  const state: Ended = { ...outcome, endedAt: change.now };
+  if (outcome.status !== 'done' && descendants === 'handOn') state.handsOn = true;
+  if (outcome.status !== 'done' && turnUnderWay(before)?.private) state.private = true;
+  if (worktree?.status === 'ready') state.saving = true;
+  change.saveRun(run, { state, ...(unannounced && { delivery: { status: 'not_required' } }) });
+  if (before.state.status === 'waiting') change.add({ type: 'dropTimer', kind: 'wake', id: run.id });
+  const spawner = spec.ancestors.at(-1);
+  if (spec.slot && spawner) change.add({ type: 'count', sessionKey: spawner, counter: spec.slot, by: -1 });
+
+  change.saveSession(session, { open: open.filter((id) => id !== run.id) });
+  leaveTurn(change, session, run);
+  if (archiveAfterMs !== undefined) {
+    change.saveSession(session, { ended: [...ended, run.id] });
+    change.add({ type: 'chore', kind: 'archive', id: session.key, at: change.now + archiveAfterMs });
+  }
+
+  if (outcome.status !== 'done') {
+    // Mail may be waiting, or on its way from children.
+    change.add({ type: 'arm', mailbox: run.id, weight: 1 });
+    if (descendants === 'stop' && hasStarted) change.add({ type: 'chore', kind: 'stop', id: run.id });
+    sendToChannel(change, session, 'progress', { runId: run.id, ...outcome });
+  }
+  for (const id of openToolJobs(before)) change.add({ type: 'chore', kind: 'toolJob', id });
+  if (state.saving) {
+    save(change, session, run);
+  } else {
+    collectWork(change, session);
+    announceResult(change, run);
+  }
+}
+
+/** Work on a machine is fetched first, and placement then asks for it to be saved. */
+function save(change: Change, session: Session, run: Run): void {
+  const { placement } = change.session(session);
+  if (placement?.machine.status === 'ready') {
+    change.saveSession(session, { placement: { ...placement, unfetched: [...(placement.unfetched ?? []), run.id] } });
+  } else {
+    change.add({ type: 'chore', kind: 'save', id: run.id });
+  }
+  if (placement) collectWork(change, session);
+}
+
+/** Ends all of a session's unfinished runs, the last in line first, so that none is scheduled as the one before it leaves. */
+export function failOpenRuns(
+  change: Change,
+  session: Session,
+  open: Run[],
+  outcome: Outcome,
+  ending?: (run: Run) => Ending,
+): void {
+  const place = (run: Run) => session.turns.findIndex(({ runId }) => runId === run.id);
+  for (const run of open.toSorted((a, b) => place(b) - place(a))) endRun(change, session, run, outcome, ending?.(run));
+}
+
+/** Completes the result of a run whose worktree has been saved. */
+export function finishSaving(change: Change, run: Run, worktree: WorktreeReport | undefined): void {
+  if (!isEnded(run.state) || !run.state.saving) return;
+  change.saveRun(run, { state: { ...run.state, saving: undefined, worktree } });
+  announceResult(change, run);
+}
+
+export const cancelled = (code: string, error: string): Outcome => ({ status: 'cancelled', code, error });
+export const failed = (code: string, error: string): Outcome => ({ status: 'failed', code, error });
+
+export const REVOKED = cancelled('revoked', "Its principal's access was revoked.");

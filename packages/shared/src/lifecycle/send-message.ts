@@ -1,0 +1,149 @@
+// Where a message to a session goes: into a run that is under way, or into a run of its own.
+
+import { LIMITS } from '../limits.ts';
+import { isGuest } from '../policy/access.ts';
+import { isPaused, type Run } from '../records/run.ts';
+import type { QueueMode, Session } from '../records/session.ts';
+import { forbidden, invalid, refuse } from '../refusal.ts';
+import type { Change } from './change.ts';
+import { openRun, type RunDraft } from './create.ts';
+import { cancelled, endRun } from './end-run.ts';
+import { appendCutReply, keepStreamedText, type StreamedText } from './stop-marks.ts';
+import { turnUnderWay } from './turn-queue.ts';
+import { handOver } from './turn-steps.ts';
+import { wake } from './waits.ts';
+
+/** `steer` does what fits; `steerOnly` and `resumeOnly` refuse a target that they do not fit. */
+export type SendMode = QueueMode | 'steerOnly' | 'resumeOnly';
+
+/** A message, as the run that it would start. */
+export type Message = Omit<RunDraft, 'origin'>;
+
+export interface Addressee {
+  session: Session;
+  /** Its unfinished runs, oldest first, with how many messages each has not read. */
+  open: { run: Run; unread: number }[];
+  /** By run id, the text that an interruption would cut short. */
+  streamed?: ReadonlyMap<string, StreamedText>;
+}
+
+export interface Sent {
+  run: Run;
+  disposition: 'started' | 'queued' | 'steered' | 'resumed' | 'collected' | 'interrupted';
+}
+
+const sameTools = ({ spec }: Run, { authority }: Message): boolean =>
+  JSON.stringify(spec.authority.restrictions) === JSON.stringify(authority.restrictions);
+
+/** A message joins no run that has tools or scopes its sender lacks, nor a private turn, whose reply nobody would see. */
+function mayJoin(run: Run, message: Message): boolean {
+  if (isGuest(message.authority.principal) && !isGuest(run.spec.authority.principal)) return false;
+  const permitted = message.authority.restrictions === undefined || sameTools(run, message);
+  return permitted && !(run.spec.kind === 'root' && turnUnderWay(run)?.private);
+}
+
+/** A sender that says where the answer goes, how it is made or what it may cost gets a run of its own. */
+const needsOwnRun = ({ settings, budget, requester }: Message): boolean =>
+  settings !== undefined || budget !== undefined || (requester.kind === 'outside' && requester.deliverTo !== undefined);
+
+function refuseDeaf({ collector, passive }: Session): void {
+  // A message would start a run in the client's folder that nobody there asked for.
+  if (passive) refuse(invalid('one_shot', "An MCP client's session takes no messages."));
+  if (collector) refuse(invalid('one_shot', 'A collector runs once and takes no messages.'));
+}
+
+function join(change: Change, { session, open }: Addressee, run: Run, message: Message, interrupts?: true): void {
+  if ((open.find((one) => one.run === run)?.unread ?? 0) >= LIMITS.unreadMessages) {
+    refuse(
+      forbidden(
+        'queue_full',
+        `That run has ${LIMITS.unreadMessages} unread messages, or fewer long ones. Wait until it has read them.`,
+      ),
+    );
+  }
+  const { task: text, from, authority, progress } = message;
+  change.relyOnRun(run);
+  const countsAs =
+    text.length > LIMITS.unreadMessageChars ? Math.ceil(text.length / LIMITS.unreadMessageChars) : undefined;
+  const mail = { kind: 'message', text, from, authority, hops: progress?.hops, interrupts, countsAs } as const;
+  change.add({ type: 'post', mailbox: run.id, mail });
+  wake(change, session, run);
+}
+
+function start(change: Change, session: Session, message: Message): Sent {
+  if (change.session(session).open.length >= LIMITS.openRunsPerSession) {
+    refuse(
+      forbidden('queue_full', `That session has ${LIMITS.openRunsPerSession} unfinished runs. Wait for some to end.`),
+    );
+  }
+  const run = openRun(change, session, { ...message, origin: 'message' });
+  return { run, disposition: change.session(session).turns[0]?.runId === run.id ? 'started' : 'queued' };
+}
+
+/** A root run is replaced by the message's own. A child keeps its task and requester, and drops only what it was doing. */
+function interrupt(change: Change, to: Addressee, active: Run, message: Message): Sent {
+  keepStreamedText(change, active, to.streamed?.get(active.id));
+  if (active.spec.kind === 'child') {
+    const isRunning = active.state.status === 'running';
+    // The mark goes with the message, since tool calls may have to be answered first.
+    join(change, to, active, message, isRunning || undefined);
+    if (isRunning) {
+      appendCutReply(change, to.session, active);
+      handOver(change, to.session, active, { cutShort: true });
+    }
+    return { run: active, disposition: 'interrupted' };
+  }
+  const { run } = start(change, to.session, { ...message, next: true });
+  endRun(change, to.session, active, cancelled('interrupted', 'A newer message replaced it.'));
+  return { run, disposition: 'interrupted' };
+}
+
+export function sendMessage(change: Change, to: Addressee, message: Message, mode: SendMode): Sent {
+  const { session } = to;
+  refuseDeaf(session);
+  change.relyOnSession(session);
+  const runs = to.open.map(({ run }) => run);
+  const inTurn = runs.find(({ id }) => id === session.turns[0]?.runId);
+  const joinable = needsOwnRun(message) ? [] : runs.filter((run) => mayJoin(run, message));
+  const joined = (run: Run, disposition: Sent['disposition']): Sent => {
+    join(change, to, run, message);
+    return { run, disposition };
+  };
+
+  if (mode === 'interrupt' && inTurn && (inTurn.spec.kind === 'root' || joinable.includes(inTurn))) {
+    return interrupt(change, to, inTurn, message);
+  }
+  if (mode === 'followup') return start(change, session, message);
+
+  const paused = joinable.find(isPaused);
+  if (paused && mode !== 'steerOnly') return joined(paused, 'resumed');
+  if (mode === 'resumeOnly') refuse(invalid('not_paused', 'That session has no paused run. Leave `mode` out.'));
+
+  if (mode === 'collect') {
+    const gathering = joinable.find(
+      (run) => run.spec.collecting && run.progress.startedAt === undefined && sameTools(run, message),
+    );
+    return gathering ? joined(gathering, 'collected') : start(change, session, { ...message, collecting: true });
+  }
+
+  // A waiting root run is left to wait: the message is answered at once, by a run of its own.
+  const steerable = (run: Run) => !isPaused(run) && (run.spec.kind === 'child' || mode === 'steerOnly');
+  const active = inTurn ? joinable.find((run) => run === inTurn) : joinable.find(steerable);
+  if (active) return joined(active, 'steered');
+  if (mode === 'steerOnly')
+    refuse(invalid('target_idle', 'That session has no active run to steer. Leave `mode` out.'));
+  return start(change, session, message);
+}
+
+/** Leaves context for the session's next turn, and wakes nothing. */
+export function leaveNote(change: Change, session: Session, text: string, from: string): void {
+  const { notes = [] } = session;
+  refuseDeaf(session);
+  if (text.length > LIMITS.announcedChars) {
+    refuse(invalid('too_large', `message: a notification holds at most ${LIMITS.announcedChars} characters.`));
+  }
+  if (notes.length >= LIMITS.notesPerSession) {
+    refuse(forbidden('queue_full', `That session has ${LIMITS.notesPerSession} unread notifications.`));
+  }
+  change.saveSession(session, { notes: [...notes, { text, from }] });
+}

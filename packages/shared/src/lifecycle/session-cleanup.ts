@@ -1,0 +1,69 @@
+// Reset, archiving and removal.
+
+import { groupCounters } from '../records/counters.ts';
+import type { Run } from '../records/run.ts';
+import { hasCheckout, pastLength, remainsKey, type Session } from '../records/session.ts';
+import type { Change } from './change.ts';
+import { cancelled, failOpenRuns } from './end-run.ts';
+
+/** Ends a session's own runs. A root's children go on, but their results will find it gone. */
+function endOpenRuns(change: Change, session: Session, open: Run[], why: 'reset' | 'deleted'): void {
+  const outcome = cancelled(`session_${why}`, `Its session was ${why}.`);
+  change.saveSession(session, { pendingMarks: undefined });
+  failOpenRuns(change, session, open, outcome, ({ spec }) => ({
+    unmarked: true,
+    descendants: spec.kind === 'child' ? 'stop' : 'abandon',
+  }));
+}
+
+/** Starts a new incarnation with an empty context. `length` is that of the session's own transcript. */
+export function resetSession(change: Change, session: Session, open: Run[], length: number): void {
+  endOpenRuns(change, session, open, 'reset');
+  const end = pastLength(session) + length;
+  change.saveSession(session, {
+    incarnation: change.newId(),
+    historyFrom: end,
+    contextFrom: end,
+    taskTimeoutSeconds: undefined,
+    harness: session.harness && {},
+    notes: undefined,
+    updatedAt: change.now,
+  });
+}
+
+/** Time for the commands of a run that was just stopped to die, before their worktree is saved. */
+const COMMANDS_DIE_MS = 2000;
+
+/** Frees the session's key at once, and leaves its worktree and files to chores. */
+export function deleteSession(change: Change, session: Session, open: Run[]): void {
+  endOpenRuns(change, session, open, 'deleted');
+  // The remains of a one-task session are found by its key, and hide its file. Other keys are used again.
+  const key = remainsKey(session.archiveAfterMs === undefined ? change.newId() : session.key);
+  const remains = { ...change.session(session), key, version: 0, remainsOf: session.key, updatedAt: change.now };
+  change.removeSession(session);
+  change.add({ type: 'dropTimer', kind: 'archive', id: session.key });
+  change.saveSession(remains);
+  change.add({ type: 'chore', kind: 'purge', id: key });
+  if (session.worktree) change.add({ type: 'chore', kind: 'worktree', id: key, at: change.now + COMMANDS_DIE_MS });
+}
+
+/** Drops a transcript that is safely in the archive. It becomes the session's past, so a later message simply goes on from it. */
+export function archiveSession(change: Change, session: Session, length: number): void {
+  const { transcriptId, past, attachmentsId } = session;
+  change.add({ type: 'dropTranscript', transcriptId, length });
+  if (attachmentsId) change.add({ type: 'detach', id: attachmentsId });
+  if (hasCheckout(session)) change.add({ type: 'chore', kind: 'worktree', id: session.key });
+  change.saveSession(session, {
+    past: length > 0 ? [...past, { transcriptId, from: 0, to: length }] : past,
+    transcriptId: change.newId(),
+    attachmentsId: undefined,
+    ended: undefined,
+    archivedAt: change.now,
+  });
+}
+
+export function forgetRun(change: Change, run: Run): void {
+  for (const { id } of run.spec.accounts) change.add({ type: 'leaveAccount', accountId: id });
+  change.add({ type: 'dropCounters', sessionKey: run.spec.sessionKey, only: groupCounters(run.id).total });
+  change.removeRun(run);
+}

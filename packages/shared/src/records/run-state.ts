@@ -1,0 +1,102 @@
+// A run's state machine: queued, running, waiting or ended.
+import type { ProviderTrouble } from '../providers/status.ts';
+
+export type Wait =
+  /** `yielded` is false when the run ended its turn with results still owed. `results` is how many were owed then. */
+  | { for: 'results'; until: 'all' | 'any'; yielded: boolean; results: number }
+  | { for: 'message'; deadline: number }
+  | MidTurnWait;
+
+/** `model` is the one whose trouble is the `cause`, and `parkedAt` when the run last left its executor. */
+type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & ProviderTrouble;
+
+/** What a run waits for in the middle of a turn. */
+export type ParkReason =
+  /** Tool calls that wait for other runs, or for a queue worker. */
+  | { for: 'calls'; deadline: number }
+  | (ProviderWait & { deadline: number })
+  /** Other calls' reservations to be settled, which they always are. */
+  | { for: 'budget'; deadline?: undefined }
+  /** The worktree or machine of another session, in which it works. */
+  | { for: 'machine'; deadline: number };
+export type MidTurnWait = ParkReason & { turn: TurnClock };
+
+/** What a turn has used up, which survives a change of executor. */
+export interface TurnClock {
+  spentMs: number;
+  modelCalls: number;
+  /** It ends a wait that the model asked for. */
+  asked?: true;
+  /** Its replies go to no channel. */
+  private?: true;
+  /** It has already said something to its conversation. */
+  replied?: true;
+  /** Its last replies were no use: how many in a row, and the text of an answer that the output limit cut off. */
+  faults?: { count: number; unfinished?: string };
+  /** Kept from a failed call on: fingerprints of the `recent` steps, up to the reply at `position`, and how many in a row were not new. */
+  repeats?: { position: number; recent: string[]; count: number; sinceFailure: number };
+  /** Its background commands that are running or uncollected. */
+  background?: CommandNote[];
+  /** Commands that went with an executor, until the model has been told. */
+  lostCommands?: CommandNote[];
+}
+
+/** A command, as the model is told of it. `status` and `output` are known only if its executor saw it end. */
+export interface CommandNote {
+  sessionId: string;
+  command: string;
+  status?: string;
+  output?: string;
+}
+
+export interface Reservation {
+  tokens: number;
+  usd: number;
+}
+
+export type Outcome = { status: 'done' } | { status: 'failed' | 'timeout' | 'cancelled'; code: string; error: string };
+
+export interface WorktreeReport {
+  path: string;
+  branch: string;
+  base: string;
+  head?: string;
+  diffstat?: { files: number; insertions: number; deletions: number };
+  /** What the branch or the checkout lacks, and why. */
+  error?: string;
+}
+
+export type Ended = Outcome & {
+  endedAt: number;
+  /** Results and messages that still come for it start a new run in its session. */
+  handsOn?: true;
+  /** It was stopped in a private turn. */
+  private?: true;
+  /** Its worktree is being saved, and its result follows that. */
+  saving?: true;
+  worktree?: WorktreeReport;
+};
+
+export type RunState =
+  | {
+      status: 'queued';
+      /** The wait it was woken from. */
+      after?: Wait;
+      /** The turn it goes on with. `cutShort`: tool calls may have been in flight. */
+      resumes?: TurnClock & { cutShort?: true };
+    }
+  | {
+      status: 'running';
+      since: number;
+      /** As it stood at `since`, but for the calls made. */
+      turn: TurnClock;
+      /** Takeovers since its last finished step. */
+      takeovers: number;
+      reserved?: Reservation;
+    }
+  | { status: 'waiting'; wait: Wait }
+  | Ended;
+
+export type RunStatus = RunState['status'];
+
+export const isEnded = (state: RunState): state is Ended => 'endedAt' in state;

@@ -1,0 +1,68 @@
+// Where the child of an admitted spawn will work.
+import type { Agent } from '../config/agents.ts';
+import { resolveMachineChoice } from '../config/placement.ts';
+import type { Project } from '../config/projects.ts';
+import { isAdmin } from '../policy/access.ts';
+import { isRestricted } from '../policy/actor.ts';
+import type { Place, Placement, Setup } from '../records/location.ts';
+import type { SessionLocation } from '../records/session.ts';
+import { own } from '../text.ts';
+import { childAuthority } from './child-settings.ts';
+import type { SpawnRequest } from './request.ts';
+
+/** Where the child works, or what its worktree is made from. */
+function placeOf(
+  { args, facts: { folder, projects, harnessSession }, parent }: SpawnRequest,
+  target: Agent,
+): Place | undefined {
+  const project = projects?.find(({ id }) => id === args.projectId);
+  if (project) return { root: project.path, cwd: project.path, project: { id: project.id } };
+  // A harness finds a session again only in the folder where it began.
+  if (harnessSession) return { root: harnessSession.cwd, cwd: harnessSession.cwd };
+  if (typeof folder === 'object') {
+    const { path, worktree, workspaces } = folder;
+    return worktree ? { ...worktree, cwd: path } : { root: workspaces.get(target.id) ?? path, cwd: path };
+  }
+  const place = parent?.session.place;
+  return parent?.agent === target && (place?.worktreeOf || place?.project || isRestricted(parent)) ? place : undefined;
+}
+
+/** The project that was chosen, else the one registered for that very folder. */
+function projectAt({ facts: { projects = [] } }: SpawnRequest, cwd: string, chosen?: string): Project | undefined {
+  return projects.find(({ id }) => id === chosen) ?? projects.find(({ path }) => path === cwd);
+}
+
+function setupOf(request: SpawnRequest, project: Project | undefined): Setup | undefined {
+  if (project?.setup) return { command: project.setup, projectPath: project.path };
+  return isAdmin(childAuthority(request).principal) ? 'script' : undefined;
+}
+
+function placementOf({ args, config }: SpawnRequest): Placement | undefined {
+  const { profileId = '', ...wanted } = args.placement ?? {};
+  const profile = own(config.cloudWorkers.profiles, profileId);
+  const choice = profile && resolveMachineChoice(profile, wanted);
+  return choice?.ok ? { profileId, ...choice.value, machine: { status: 'absent' } } : undefined;
+}
+
+/** `id` is the unique part of the child's session key. */
+export function locate(request: SpawnRequest, target: Agent, id: string, key: string): SessionLocation {
+  const { args, parent } = request;
+  if (parent?.session.machineOf) return { place: parent.session.place, machineOf: parent.session.machineOf };
+  const place = placeOf(request, target);
+  // A clone is shared by everyone who names it, so nobody works in it directly.
+  if (!args.worktree && args.projectGitUrl === undefined) return { place };
+
+  const name = args.worktreeName ?? args.taskName?.replaceAll('_', '-') ?? id.slice(0, 8);
+  const cwd = place?.cwd ?? target.workspace;
+  const project = projectAt(request, cwd, place?.project?.id);
+  const checkout = { cwd, worktreeOf: place?.worktreeOf, project: project ? { id: project.id } : place?.project };
+  const [source, setup] =
+    args.projectGitUrl === undefined
+      ? [checkout, setupOf(request, project)]
+      : [{ gitUrl: args.projectGitUrl }, setupOf(request, undefined)];
+  const placement = placementOf(request);
+  return {
+    worktree: { status: 'requested', request: { id, name, baseRef: args.worktreeBaseRef, source }, setup },
+    ...(placement && { placement, machineOf: key }),
+  };
+}

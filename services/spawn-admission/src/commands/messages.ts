@@ -1,0 +1,225 @@
+// Messages from outside: to a session by its key, or through a channel.
+import {
+  type Actor,
+  type Addressee,
+  type Authority,
+  backlogObjection,
+  type Change,
+  type Conversation,
+  channelMessageSchema,
+  conversationKey,
+  DEFAULT_AGENT_ID,
+  forbidden,
+  harnessBarredBy,
+  hasScope,
+  invalid,
+  type Message,
+  mainSessionKey,
+  mayControl,
+  mayMessage,
+  mayRead,
+  NO_MODEL_ADVICE,
+  notFound,
+  own,
+  type Principal,
+  parseOrRefuse,
+  type QueueMode,
+  refuse,
+  requireScope,
+  restrictionsOf,
+  type Session,
+  sendMessage,
+  sendSchema,
+  URGENT,
+  unpricedRefusal,
+  usableModels,
+} from '@brood/shared';
+import type { Store } from '@brood/store';
+import { agentOrRefuse } from './actors.ts';
+import { outsideRequester } from './requesters.ts';
+import { chosenModel, createRoot, openRoot } from './sessions.ts';
+import { unpricedModel } from './spawn-lookups.ts';
+
+export async function addresseeOf({ records }: Store, session: Session): Promise<Addressee> {
+  const open = await Promise.all(
+    (await records.runs(session.open)).map(async (run) => ({
+      run,
+      unread: Math.floor((await records.mailWeight(run.id)) / URGENT),
+    })),
+  );
+  return { session, open };
+}
+
+/** An agent's main session exists from its first message on. */
+export async function sessionOrMain(
+  store: Store,
+  change: Change,
+  key: string,
+  authority: Authority,
+): Promise<Session | undefined> {
+  const session = await store.records.session(key);
+  const agent = change.config.agents.values().find(({ id }) => mainSessionKey(id) === key);
+  if (session || !agent || !hasScope(authority.principal, 'operator.write')) return session;
+  return openRoot(change, key, agent, authority);
+}
+
+/** Refuses now what could only fail once it had been queued. */
+export async function checkRunnable(
+  change: Change,
+  session: Session,
+  { authority, settings, budget }: Pick<Message, 'authority' | 'settings' | 'budget'>,
+): Promise<void> {
+  const { config } = change;
+  const { principal } = authority;
+  if (session.harness) {
+    const barred = harnessBarredBy(undefined, authority) ?? (budget && 'its spending cannot be capped');
+    if (barred) refuse(forbidden('acp_not_allowed', `That session is in a harness, and ${barred}.`));
+    return;
+  }
+  const agent = agentOrRefuse(config, session.agentId);
+  const actor: Actor = {
+    config,
+    agent,
+    authority,
+    session: { ...session, settings: { ...session.settings, ...settings } },
+  };
+  const models = usableModels(actor);
+  if (models.length === 0) {
+    refuse(
+      principal.models
+        ? forbidden('model_not_allowed', `model: ${principal.id} may use only ${principal.models.join(', ')}.`)
+        : invalid('no_model', NO_MODEL_ADVICE),
+    );
+  }
+  const unpriced = await unpricedModel([budget, config.budgets.tree], () => models);
+  if (unpriced) refuse(unpricedRefusal(unpriced));
+}
+
+export function occupyBacklog(change: Change, principalId: string, backlog: number): void {
+  const max = change.config.principals.maxBacklog;
+  if (backlog >= max) refuse(backlogObjection(max));
+  change.add({ type: 'expectBacklog', principalId, max });
+}
+
+async function deliver(store: Store, change: Change, session: Session, message: Message, asked: QueueMode | undefined) {
+  const principalId = message.authority.principal.id;
+  const [addressee, backlog] = await Promise.all([
+    addresseeOf(store, session),
+    store.indexes.backlog(principalId),
+    checkRunnable(change, session, message),
+  ]);
+  const mode = asked ?? session.queueMode ?? 'steer';
+  if (mode === 'interrupt') addressee.streamed = await store.streamed.of(addressee.open.map(({ run }) => run));
+  const { run, disposition } = sendMessage(change, addressee, message, mode);
+  // A message that joins a run adds nothing to the backlog, and may be what lets that run end.
+  if (!session.open.includes(run.id)) occupyBacklog(change, principalId, backlog);
+  return { status: 'accepted', sessionKey: session.key, runId: run.id, targetDisposition: disposition };
+}
+
+export async function createSession(
+  store: Store,
+  change: Change,
+  principal: Principal,
+  body: unknown,
+  idempotencyKey?: string,
+) {
+  const { session, first } = createRoot(change, principal, body);
+  const requester = outsideRequester(change.config, first, idempotencyKey);
+  if (first.message === undefined) {
+    const stray = Object.keys(first).join(', ');
+    return stray ? refuse(invalid('invalid_request', `${stray}: needs a message.`)) : { sessionKey: session.key };
+  }
+  const { message: task, budget, priority } = first;
+  const message = { task, requester, authority: { principal }, budget, priority };
+  const { runId } = await deliver(store, change, session, message, undefined);
+  return { sessionKey: session.key, runId };
+}
+
+export async function send(
+  store: Store,
+  change: Change,
+  principal: Principal,
+  key: string,
+  body: unknown,
+  idempotencyKey?: string,
+) {
+  requireScope(principal, 'operator.sessions.write');
+  const {
+    message: task,
+    queueMode,
+    budget,
+    priority,
+    deliverTo,
+    metadata,
+    ...settings
+  } = parseOrRefuse(sendSchema, body);
+  const authority = { principal };
+  const session = await sessionOrMain(store, change, key, authority);
+  if (!session || !mayRead(principal, session)) return refuse(notFound('The session'));
+  const allowed = queueMode === 'interrupt' ? mayControl : mayMessage;
+  if (!allowed(principal, session))
+    refuse(forbidden('not_controller', `${principal.id} may not do that to this session.`));
+  if (settings.model) settings.model = chosenModel(change, change.agent(session.agentId), principal, settings.model);
+  const message: Message = {
+    task,
+    from: principal.id === session.principalId ? undefined : principal.id,
+    requester: outsideRequester(change.config, { deliverTo, metadata }, idempotencyKey),
+    authority,
+    budget,
+    priority,
+    settings: Object.keys(settings).length > 0 ? settings : undefined,
+  };
+  return deliver(store, change, session, message, queueMode);
+}
+
+/** The child that a thread is bound to: for good, or while its task lasts. */
+async function boundSession(
+  store: Store,
+  { channel, group, peer, thread }: Conversation,
+): Promise<Session | undefined> {
+  const session = thread === undefined ? undefined : await store.indexes.sessionOfThread(thread);
+  const home = session?.conversation;
+  if (!session || home?.channel !== channel) return undefined;
+  // A bridge may name a group's thread without its group.
+  const here = home.group === undefined ? peer === home.peer : (group ?? home.group) === home.group;
+  return here && (session.keepsThread || session.open.length > 0) ? session : undefined;
+}
+
+/** The same for all messages to one conversation. */
+export function conversationIdOf(channelId: string, body: unknown): string {
+  const { group, sender, thread } = channelMessageSchema.safeParse(body).data ?? {};
+  return JSON.stringify([channelId, group ?? sender?.id, thread]);
+}
+
+export async function channelMessage(
+  store: Store,
+  change: Change,
+  principal: Principal,
+  channelId: string,
+  body: unknown,
+) {
+  const { config } = change;
+  const channel = own(config.channels, channelId) ?? refuse(notFound(`The channel ${JSON.stringify(channelId)}`));
+  // A bridge vouches for its senders, so not every guest may be one.
+  requireScope(principal, channel.bridges.includes(principal.id) ? 'operator.sessions.write' : 'operator.write');
+  const { message: task, sender, group, thread, queueMode, priority } = parseOrRefuse(channelMessageSchema, body);
+  const conversation = { channel: channelId, group, peer: group === undefined ? sender.id : undefined, thread };
+  const bound = await boundSession(store, conversation);
+  const agent = agentOrRefuse(config, bound?.agentId ?? channel.agentId ?? DEFAULT_AGENT_ID);
+  const authority = {
+    principal,
+    sender,
+    restrictions: restrictionsOf(config, agent.id, bound?.conversation ?? conversation, sender),
+  };
+  const key = conversationKey(agent.id, conversation);
+  const session =
+    bound ?? (await store.records.session(key)) ?? openRoot(change, key, agent, authority, { conversation });
+  const from = sender.name === undefined ? sender.id : `${sender.id} (${sender.name})`;
+  return deliver(
+    store,
+    change,
+    session,
+    { task, from, requester: { kind: 'outside' }, authority, priority },
+    queueMode,
+  );
+}

@@ -1,0 +1,106 @@
+import { attachmentsFolder, type ServiceContext } from '@brood/service';
+import {
+  type Actor,
+  admitSpawn,
+  type Change,
+  childAuthority,
+  forbidden,
+  isRefusal,
+  judgeSpawn,
+  type OutsideRequester,
+  type Principal,
+  parseOrRefuse,
+  type Refusal,
+  refuse,
+  refuseSpawner,
+  requireScope,
+  type Spawner,
+  type SpawnReceipt,
+  sendToChannel,
+  spawnEnvelopeSchema,
+  type ToolResultReply,
+  without,
+} from '@brood/shared';
+import { outsideActor } from './actors.ts';
+import { outsideRequester } from './requesters.ts';
+import { FactFinder } from './spawn-lookups.ts';
+
+export interface Spawn {
+  args: unknown;
+  /** Its place among the results owed to its requester. */
+  order: number;
+}
+
+/** Judges each spawn in turn, and adds the children of those that pass to one commit. */
+async function admitAll(
+  context: ServiceContext,
+  change: Change,
+  spawner: Spawner,
+  spawns: Spawn[],
+  finder = new FactFinder(context),
+): Promise<(SpawnReceipt | Refusal)[]> {
+  const barred = refuseSpawner(spawner);
+  if (barred) return spawns.map(() => barred);
+  const answers: (SpawnReceipt | Refusal)[] = [];
+  for (const { args, order } of spawns) {
+    const verdict = await judgeSpawn(spawner, args, finder.lookUp);
+    if (!('args' in verdict)) {
+      answers.push(verdict);
+    } else if (verdict.args.user && (await context.store.principals.isRevoked(childAuthority(verdict).principal.id))) {
+      answers.push(forbidden('revoked', "user: that participant's access has been revoked."));
+    } else {
+      answers.push(
+        admitSpawn(change, verdict, {
+          order,
+          gatewayUrl: context.gatewayUrl,
+          attachmentsFolder: (id) => attachmentsFolder(context.dataDir, id),
+        }),
+      );
+      finder.noteAdmitted(verdict);
+    }
+  }
+  return answers;
+}
+
+/** `sessions_spawn`, for all the calls of one model reply. */
+export async function spawnAs(
+  context: ServiceContext,
+  change: Change,
+  parent: Actor,
+  spawns: Spawn[],
+  finder?: FactFinder,
+): Promise<ToolResultReply[]> {
+  const { config, authority, session, run } = parent;
+  const answers = await admitAll(context, change, { config, authority, parent }, spawns, finder);
+  const children = answers.flatMap((answer) => (isRefusal(answer) ? [] : (change.runs.get(answer.runId)?.after ?? [])));
+  if (children.length > 0 && run?.state.status === 'running' && !run.state.turn.private) {
+    const spawned = () => children.map(({ id, spec }) => ({ runId: id, label: spec.label ?? spec.taskName }));
+    if (session.conversation)
+      sendToChannel(change, session, 'progress', { runId: run.id, status: 'running', spawned: spawned() });
+  }
+  return answers.map((result) => ({ result }));
+}
+
+/** A spawn over HTTP or the queue. */
+export async function spawnFromOutside(
+  context: ServiceContext,
+  change: Change,
+  principal: Principal,
+  body: unknown,
+  idempotencyKey: OutsideRequester['idempotencyKey'],
+): Promise<SpawnReceipt> {
+  requireScope(principal, 'operator.sessions.write');
+  const envelope = parseOrRefuse(spawnEnvelopeSchema, body);
+  const args = without(body as object, Object.keys(spawnEnvelopeSchema.shape));
+  const { requesterSessionKey, priority } = envelope;
+  const parent =
+    requesterSessionKey === undefined ? undefined : await outsideActor(context.store, principal, requesterSessionKey);
+  if (parent) change.relyOnSession(parent.session);
+  const outside = outsideRequester(context.config, envelope, idempotencyKey);
+  const spawner = { config: context.config, authority: { principal }, parent, outside, priority };
+  const [answer] = (await admitAll(context, change, spawner, [{ args, order: change.now }])) as [
+    SpawnReceipt | Refusal,
+  ];
+  if (!isRefusal(answer)) return answer;
+  return refuse({ ...answer, correctedCall: answer.correctedCall && { ...answer.correctedCall, ...envelope } });
+}
