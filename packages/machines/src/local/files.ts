@@ -9,7 +9,7 @@ import type { FolderEntry } from '../machine.ts';
 import type { Reach } from './access-policy.ts';
 import { belongsToGit } from './git-folder.ts';
 import { destinationOf, errorCode } from './paths.ts';
-import { type Pin, pin } from './pinned-file.ts';
+import { type Pin, pin } from './file-ref.ts';
 
 /** More than one tool result holds, so most reads are a single call. */
 const FIRST_CHUNK_BYTES = 64 * 1024;

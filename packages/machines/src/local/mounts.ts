@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { byDepth, type Reach, type Zone, zoneAt } from './access-policy.ts';
 import { gitFolderOf } from './git-folder.ts';
 import { errorCode, isWithin } from './paths.ts';
-import { pinDescriptor } from './pinned-file.ts';
+import { pinDescriptor } from './file-ref.ts';
 import { FIRST_PASSED_FD } from './process.ts';
 import type { System } from './system-files.ts';
 
