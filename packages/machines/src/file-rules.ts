@@ -1,4 +1,4 @@
-// What file operations have in common on every kind of machine.
+// Limits and errors that file operations share on every kind of machine.
 import { getSystemErrorMap } from 'node:util';
 
 /** An update holds a few copies of the file in memory. No source file comes near this. */
@@ -12,8 +12,8 @@ export function checkPath(path: string): void {
   if (path === '~' || path.startsWith('~/')) throw new Error('~ is not expanded; give a path in the working folder');
 }
 
-/** Names the path as the caller gave it. Node's own message would name a descriptor, or where a link leads. */
-export function explained(path: string, cause: unknown): Error {
+/** An error that names the path as the caller gave it. Node's own would name a descriptor or a symlink's target. */
+export function fileError(path: string, cause: unknown): Error {
   const { errno, message } = cause as NodeJS.ErrnoException;
   const reason = (errno && getSystemErrorMap().get(errno)?.[1]) || message;
   return new Error(`${path.slice(0, MAX_PATH_CHARS) || '.'}: ${reason}`, { cause });

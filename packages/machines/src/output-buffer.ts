@@ -2,10 +2,10 @@ import type { Readable } from 'node:stream';
 
 /** About 12,000 tokens: room for a long source file or build log, without one result crowding a model's context. */
 export const MAX_OUTPUT_CHARS = 50_000;
-/** The tail gets the larger share, because builds and tests print their verdict last. */
+/** The tail gets the larger share, because builds and tests print their result last. */
 const HEAD_CHARS = 15_000;
 const TAIL_CHARS = MAX_OUTPUT_CHARS - HEAD_CHARS;
-/** A pause after each burst holds output to 50 MB a second, so that `yes` does not take the event loop. */
+/** A pause after each burst holds output to 50 MB a second, so that `yes` does not starve the event loop. */
 const BURST_CHARS = 1_000_000;
 const BURST_PAUSE_MS = 20;
 

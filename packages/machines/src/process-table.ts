@@ -1,4 +1,4 @@
-// What every kind of machine keeps track of, and allows, of its processes.
+// Tracks a machine's processes and enforces their limits, for every kind of machine.
 import { randomBytes } from 'node:crypto';
 import { MAX_TIMER_MS } from '@brood/shared';
 import type { Command, MachineProcess } from './machine.ts';
@@ -27,7 +27,7 @@ export class ProcessTable {
 
   /** `launch` is synchronous, so no process slips past `close` or a limit. */
   start(command: Command, launch: (id: string) => ListedProcess): MachineProcess {
-    this.admit(command);
+    this.checkCanStart(command);
     // Random, so that an id which a model remembers from an earlier turn never names another process.
     const started = launch(`p${randomBytes(3).toString('hex')}`);
     this.#running.add(started);
@@ -49,7 +49,7 @@ export class ProcessTable {
   }
 
   /** Throws if the command could not be started now. */
-  admit({ command, background, timeoutMs = 0, signal }: Command): void {
+  checkCanStart({ command, background, timeoutMs = 0, signal }: Command): void {
     signal?.throwIfAborted();
     if (this.#closed)
       throw new Error(
@@ -71,8 +71,8 @@ export class ProcessTable {
   }
 }
 
-/** Calls `stop` at a command's time limit, or when its signal is aborted. Returns what calls that off. */
-export function stopWhenDue({ timeoutMs, signal }: Command, stop: (status: 'killed' | 'timed-out') => void) {
+/** Calls `stop` at a command's time limit, or when its signal is aborted. Returns a function that cancels this. */
+export function stopOnTimeoutOrAbort({ timeoutMs, signal }: Command, stop: (status: 'killed' | 'timed-out') => void) {
   const timer = timeoutMs === undefined ? undefined : setTimeout(() => stop('timed-out'), timeoutMs);
   // A signal of our own, as Node warns of a leak when many commands listen to one.
   const aborts = signal && AbortSignal.any([signal]);
@@ -85,7 +85,7 @@ export function stopWhenDue({ timeoutMs, signal }: Command, stop: (status: 'kill
 }
 
 /** Throws unless a process can be given this input. */
-export function admitInput(id: string, input: string, { open, unreadBytes }: { open: boolean; unreadBytes: number }) {
+export function checkInput(id: string, input: string, { open, unreadBytes }: { open: boolean; unreadBytes: number }) {
   if (!open) throw new Error(`Process ${id} has ended, or its input is closed.`);
   if (unreadBytes + Buffer.byteLength(input) > MAX_UNREAD_INPUT_BYTES) {
     throw new Error(`Process ${id} would have over ${MAX_UNREAD_INPUT_BYTES} bytes of unread input. Use a file.`);

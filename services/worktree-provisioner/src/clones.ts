@@ -26,14 +26,14 @@ export async function cloneOf(context: ServiceContext, url: string): Promise<str
     .slice(0, 16);
   const path = pathOf(context.dataDir, name);
   await fetches.join(path, undefined, async () => {
-    await collectLater(context, name);
+    await scheduleCollection(context, name);
     await utimes(path, new Date(), new Date()).catch(ignoring('ENOENT'));
     await fetchClone(path, url, remote);
   });
   return path;
 }
 
-function collectLater({ store }: ServiceContext, name: string, claim?: Claim): Promise<void> {
+function scheduleCollection({ store }: ServiceContext, name: string, claim?: Claim): Promise<void> {
   return store.transact(
     async (change) => change.add({ type: 'chore', kind: 'clone', id: name, at: change.now + idleMsOf(change) }),
     claim,
@@ -46,11 +46,11 @@ export async function collectClone(context: ServiceContext, name: string, claim:
   const found = await entryAt(path);
   if (found) {
     const isIdle = Date.now() - found.mtimeMs >= idleMsOf(context);
-    if (!isIdle || (await hasBroodRefs(path))) return collectLater(context, name, claim);
+    if (!isIdle || (await hasBroodRefs(path))) return scheduleCollection(context, name, claim);
     const aside = `${path}.draft-${randomUUID()}`;
     await rename(path, aside);
-    // A worktree may have been made since the look above.
-    if (await hasBroodRefs(aside)) return rename(aside, path).then(() => collectLater(context, name, claim));
+    // A worktree may have been made since the check above.
+    if (await hasBroodRefs(aside)) return rename(aside, path).then(() => scheduleCollection(context, name, claim));
   }
   await discardDrafts(path);
 }

@@ -95,7 +95,7 @@ export async function fetchClone(path: string, url: string, remote: GitRemote): 
       await sleep(backoffMs(attempt, FETCH_RETRY));
     }
   }
-  // A first clone appears whole or not at all. If another replica's appears first, that one serves.
+  // The first clone is built in a draft folder and renamed into place. If another replica's gets there first, use that.
   await mkdir(dirname(path), { recursive: true });
   const draft = await mkdtemp(`${path}.draft-`);
   try {

@@ -1,5 +1,5 @@
 import type { Service, ServiceContext } from '@brood/service';
-import { Tender } from './reconcile-worktree.ts';
+import { WorktreeReconciler } from './reconcile-worktree.ts';
 import { saveWork, syncWork } from './sync-work.ts';
 
 /** Checkouts are bound by the disk, so more at once only makes each slower. */
@@ -7,7 +7,7 @@ const CHORES_AT_ONCE = 24;
 
 export async function start(context: ServiceContext): Promise<Service> {
   const chores = await context.store.doChores('worktree-provisioner', CHORES_AT_ONCE, {
-    worktree: (sessionKey, claim) => new Tender(context, sessionKey, claim).tend(),
+    worktree: (sessionKey, claim) => new WorktreeReconciler(context, sessionKey, claim).reconcile(),
     clone: async (name, claim) => (await import('./clones.ts')).collectClone(context, name, claim),
     sync: (sessionKey) => syncWork(context, sessionKey),
     save: (runId, claim) => saveWork(context, runId, claim),

@@ -32,7 +32,7 @@ async function scriptOf({ config, store }: ServiceContext, { origin }: Worktree)
   return script.replaceAll('\r\n', '\n');
 }
 
-/** Readies a new checkout: sandboxed, but with the network. Throws, with the end of its output, if that fails. */
+/** Runs the set-up command in a new checkout: sandboxed, but with the network. Throws, with the end of its output, if that fails. */
 export async function setUp(
   context: ServiceContext,
   checkout: Worktree,

@@ -1,17 +1,17 @@
-// Writes what has become of a session's worktree into a change.
+// Records the status of a session's worktree in a change.
 import { type Change, DAY_MS, type ManagedWorktree, type Session, scheduleFirstTurn } from '@brood/shared';
 import type { Worktree } from './git/index.ts';
 
-type Made = Extract<ManagedWorktree, { checkout: unknown }>;
+type CreatedWorktree = Extract<ManagedWorktree, { checkout: unknown }>;
 
 export const idleMsOf = ({ config }: Pick<Change, 'config'>): number => config.worktrees.idleDays * DAY_MS;
 
-export function lookAgain(change: Change, { key }: Session, at?: number): void {
+export function scheduleReconcile(change: Change, { key }: Session, at?: number): void {
   change.add({ type: 'chore', kind: 'worktree', id: key, at });
 }
 
-/** An order stands until it is fulfilled or has failed. */
-export function record(change: Change, session: Session, next: Made): void {
+/** A requested removal or restore (`order`) stays on record until it is done or has failed. */
+export function recordStatus(change: Change, session: Session, next: CreatedWorktree): void {
   const before = session.worktree && 'checkout' in session.worktree ? session.worktree : undefined;
   const fulfilled = before?.order === (next.status === 'ready' ? 'restore' : next.status === 'removed' && 'remove');
   const order = fulfilled || next.error ? undefined : before?.order;
@@ -19,7 +19,7 @@ export function record(change: Change, session: Session, next: Made): void {
   change.saveSession(session, {
     worktree: { setup: session.worktree?.setup, snapshot: before?.snapshot, ...next, order, restoredAt },
   });
-  if (order && next.status !== 'removing') lookAgain(change, session);
+  if (order && next.status !== 'removing') scheduleReconcile(change, session);
 }
 
 /** Lets the session's turns go ahead in the checkout. `error` is why it was not removed. */
@@ -31,10 +31,10 @@ export function recordReady(change: Change, session: Session, checkout: Worktree
     const note = { text: shortfall, from: 'worktree-provisioner' };
     change.saveSession(session, { notes: [...(session.notes ?? []), note] });
   }
-  record(change, session, { status: 'ready', checkout, error });
+  recordStatus(change, session, { status: 'ready', checkout, error });
   change.saveSession(session, { place: { root, cwd, readable, writable, worktreeOf: session.key, project } });
   scheduleFirstTurn(change, session);
   // Its run may have been cancelled, and the session discarded, while it was being made.
   const delayMs = session.turns.length === 0 && !error ? 0 : Math.min(DAY_MS, idleMsOf(change));
-  lookAgain(change, session, change.now + delayMs);
+  scheduleReconcile(change, session, change.now + delayMs);
 }

@@ -1,9 +1,9 @@
 import { realpathSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { briefMemory } from '@brood/shared';
-import { destinationOf, isWithin } from './paths.ts';
+import { isWithin, resolveSymlinks } from './paths.ts';
 
-export interface ReachOptions {
+export interface AccessOptions {
   /** The workspace or worktree. It must exist. */
   root: string;
   /** The working folder, by default root. It grants nothing. */
@@ -16,43 +16,43 @@ export interface ReachOptions {
   frozen?: string[];
   /** More folders that can be changed, at their own paths. */
   writable?: string[];
-  /** Files and folders that stay out of reach, except for those above that lie inside them. They need not exist. */
+  /** Files and folders that cannot be accessed, except for granted folders inside them. They need not exist. */
   hidden?: string[];
 }
 
-export interface Zone {
+export interface PathRule {
   path: string;
   access: 'read' | 'write' | 'hidden';
 }
 
-/** Outermost first. Zones at one path keep their order. */
-export function byDepth<Z extends { path: string }>(zones: Z[]): Z[] {
-  return zones.toSorted((a, b) => a.path.length - b.path.length);
+/** Outermost first. Rules for the same path keep their order. */
+export function byDepth<Z extends { path: string }>(rules: Z[]): Z[] {
+  return rules.toSorted((a, b) => a.path.length - b.path.length);
 }
 
-/** The innermost of `zones` that holds a path. They must be in order of depth. */
-export function zoneAt(zones: Zone[], path: string): Zone | undefined {
+/** The innermost rule that covers a path. `rules` must be sorted by depth. */
+export function ruleAt(rules: PathRule[], path: string): PathRule | undefined {
   // macOS ignores case, so creating `.ENV` there would create `.env`.
   const foldsCase = process.platform === 'darwin';
-  return zones.findLast((zone) =>
-    foldsCase && zone.access === 'hidden'
-      ? isWithin(zone.path.toLowerCase(), path.toLowerCase())
-      : isWithin(zone.path, path),
+  return rules.findLast((rule) =>
+    foldsCase && rule.access === 'hidden'
+      ? isWithin(rule.path.toLowerCase(), path.toLowerCase())
+      : isWithin(rule.path, path),
   );
 }
 
-const justFollowed = briefMemory<string>();
-/** Nearly every machine hides the same few paths. */
-const hiddenAt = (path: string): string => justFollowed(path, () => destinationOf(path));
+const recentRealPaths = briefMemory<string>();
+/** Cached, because nearly every machine hides the same few paths. */
+const cachedRealPath = (path: string): string => recentRealPaths(path, () => resolveSymlinks(path));
 
-/** What a machine may touch, as real paths. File operations and the sandbox both go by it. */
-export class Reach {
+/** What a machine may read and write, as real paths. File operations and the sandbox both enforce it. */
+export class AccessPolicy {
   readonly root: string;
   readonly cwd: string;
   readonly frozen: string[];
-  readonly zones: Zone[];
+  readonly rules: PathRule[];
 
-  constructor({ root, cwd = '.', readOnly, readable = [], frozen = [], writable = [], hidden = [] }: ReachOptions) {
+  constructor({ root, cwd = '.', readOnly, readable = [], frozen = [], writable = [], hidden = [] }: AccessOptions) {
     try {
       this.root = realpathSync.native(root);
     } catch (cause) {
@@ -60,30 +60,30 @@ export class Reach {
     }
     this.cwd = resolve(this.root, cwd);
     this.frozen = readOnly ? [] : frozen.map((name) => join(this.root, name));
-    const grant = (folder: string, access: Zone['access']): Zone[] => {
+    const grant = (folder: string, access: PathRule['access']): PathRule[] => {
       const given = resolve(root, folder);
-      const path = destinationOf(given);
-      // Under root, a link on the way may be one that a command left there.
-      const diverted = isWithin(resolve(root), given) && path !== join(this.root, relative(root, given));
-      return diverted ? [] : [{ path, access }];
+      const path = resolveSymlinks(given);
+      // Under root, a symlink in the path may have been planted by a command.
+      const isRedirected = isWithin(resolve(root), given) && path !== join(this.root, relative(root, given));
+      return isRedirected ? [] : [{ path, access }];
     };
     const access = readOnly ? 'read' : 'write';
-    this.zones = byDepth<Zone>([
+    this.rules = byDepth<PathRule>([
       ...readable.flatMap((folder) => grant(folder, 'read')),
       ...writable.flatMap((folder) => grant(folder, access)),
       { path: this.root, access },
-      ...this.frozen.map((path): Zone => ({ path, access: 'read' })),
-      ...hidden.map((path): Zone => ({ path: hiddenAt(resolve(root, path)), access: 'hidden' })),
+      ...this.frozen.map((path): PathRule => ({ path, access: 'read' })),
+      ...hidden.map((path): PathRule => ({ path: cachedRealPath(resolve(root, path)), access: 'hidden' })),
     ]);
   }
 
-  accessAt(realPath: string): Zone['access'] | undefined {
+  accessAt(realPath: string): PathRule['access'] | undefined {
     // Even when root is `/`: /proc holds this process's environment.
-    return isWithin('/proc', realPath) ? undefined : zoneAt(this.zones, realPath)?.access;
+    return isWithin('/proc', realPath) ? undefined : ruleAt(this.rules, realPath)?.access;
   }
 
-  /** Throws, with words that follow a path, unless the access is allowed. */
-  demand(needed: 'read' | 'write', realPath: string): void {
+  /** Throws unless the access is allowed. The caller puts the path before the message. */
+  assertAccess(needed: 'read' | 'write', realPath: string): void {
     const access = this.accessAt(realPath);
     if (access === 'write' || access === needed) return;
     if (access === 'read') throw new Error('read-only for this session');

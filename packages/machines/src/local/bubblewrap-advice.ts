@@ -1,4 +1,4 @@
-// Which bubblewrap is safe, and what to run on a host whose own is not, or cannot make a sandbox.
+// The oldest safe bubblewrap, and what to run on a host whose bubblewrap is older or cannot make a sandbox.
 import { readFileSync, realpathSync } from 'node:fs';
 
 /**
@@ -44,19 +44,19 @@ export function isRestrictedByAppArmor(): boolean {
   }
 }
 
-export interface Obstacle {
+export interface SandboxProblem {
   why: string;
-  /** Mends it on Debian and Ubuntu. */
+  /** Fixes it on Debian and Ubuntu. */
   commands?: string[];
 }
 
-export const NOT_INSTALLED: Obstacle = {
+export const NOT_INSTALLED: SandboxProblem = {
   why: `the sandbox needs bubblewrap ${LEAST_SAFE_VERSION} or later. Install it and restart Brood.`,
   commands: ['sudo apt-get install -y bubblewrap'],
 };
 
-/** `printed` is what `bwrap --version` said. */
-export function versionObstacle(printed: string, isRestricted: boolean): Obstacle | undefined {
+/** `printed` is the output of `bwrap --version`. */
+export function versionProblem(printed: string, isRestricted: boolean): SandboxProblem | undefined {
   const version = /\d+(\.\d+)+/.exec(printed)?.[0] ?? '0';
   if (version.localeCompare(LEAST_SAFE_VERSION, 'en', { numeric: true }) >= 0) return undefined;
   return {
@@ -67,7 +67,7 @@ export function versionObstacle(printed: string, isRestricted: boolean): Obstacl
   };
 }
 
-export function launchObstacle(program: string, failure: string, isRestricted: boolean): Obstacle {
+export function launchProblem(program: string, failure: string, isRestricted: boolean): SandboxProblem {
   const cannot = `bubblewrap cannot make a sandbox here (${failure}).`;
   const inContainer =
     'In a container, set security_opt to seccomp=unconfined, systempaths=unconfined and apparmor=unconfined.';

@@ -2,10 +2,10 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import {
   isRestrictedByAppArmor,
-  launchObstacle,
+  launchProblem,
   NOT_INSTALLED,
-  type Obstacle,
-  versionObstacle,
+  type SandboxProblem,
+  versionProblem,
 } from './bubblewrap-advice.ts';
 import { findProgram } from './system-files.ts';
 
@@ -13,10 +13,10 @@ import { findProgram } from './system-files.ts';
 const PROBE_TIMEOUT_MS = 30_000;
 
 /** Every process dies with the first one in the namespace, and that one with bubblewrap. */
-const OWN_PROCESSES = ['--unshare-pid', '--die-with-parent'];
+const PID_NAMESPACE = ['--unshare-pid', '--die-with-parent'];
 
 export const ISOLATION = [
-  ...OWN_PROCESSES,
+  ...PID_NAMESPACE,
   ...['--unshare-user', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
   // Without this, root keeps the right to undo mounts.
   ...['--cap-drop', 'ALL'],
@@ -31,7 +31,7 @@ export const ISOLATION = [
 export const IN_NEW_SESSION = ['--', 'setsid'];
 
 const WHOLE_HOST = ['--dev-bind', '/', '/', '--proc', '/proc'];
-const OR_GO_WITHOUT = 'Or set sandbox.mode to "off", to run commands on this host unconfined.';
+const TURN_OFF_ADVICE = 'Or set sandbox.mode to "off", to run commands on this host unconfined.';
 
 type Probe = { program: string; problem?: undefined } | { problem: string };
 
@@ -43,9 +43,9 @@ export async function sandboxProblem(): Promise<string | undefined> {
   return (await probeSandbox()).problem;
 }
 
-function unavailable({ why, commands }: Obstacle): Probe {
+function unavailable({ why, commands }: SandboxProblem): Probe {
   const toRun = commands ? ` To get the sandbox on Debian or Ubuntu, run: ${commands.join(' && ')}` : '';
-  return { problem: `Commands are unavailable: ${why} ${OR_GO_WITHOUT}${toRun}` };
+  return { problem: `Commands are unavailable: ${why} ${TURN_OFF_ADVICE}${toRun}` };
 }
 
 export function probeSandbox(): Promise<Probe> {
@@ -57,10 +57,10 @@ export function probeSandbox(): Promise<Probe> {
     const isRestricted = isRestrictedByAppArmor();
     const printed = await run(program, ['--version']).catch(() => undefined);
     if (!printed) return unavailable(NOT_INSTALLED);
-    const tooOld = versionObstacle(printed.stdout, isRestricted);
+    const tooOld = versionProblem(printed.stdout, isRestricted);
     if (tooOld) return unavailable(tooOld);
     const failure = await failureOf(program, [...ISOLATION, '--unshare-net', ...WHOLE_HOST]);
-    return failure === undefined ? { program } : unavailable(launchObstacle(program, failure, isRestricted));
+    return failure === undefined ? { program } : unavailable(launchProblem(program, failure, isRestricted));
   })();
   return sandbox;
 }
@@ -72,7 +72,7 @@ export function probeHostWrapper(): Promise<string[]> {
     if (!program) return [];
     // Root in a container needs a user namespace. Root on a host would lose its rights in one.
     for (const user of [[], ['--unshare-user']]) {
-      const args = [...user, ...OWN_PROCESSES, ...WHOLE_HOST];
+      const args = [...user, ...PID_NAMESPACE, ...WHOLE_HOST];
       if ((await failureOf(program, args)) === undefined) return [program, ...args, ...IN_NEW_SESSION];
     }
     return [];

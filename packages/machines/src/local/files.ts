@@ -4,78 +4,78 @@ import { access, lstat, mkdir, open, opendir, rename, rm } from 'node:fs/promise
 import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { ignoring, OneAtATime } from '@brood/shared';
-import { checkPath, explained, MAX_UPDATE_BYTES } from '../file-rules.ts';
+import { checkPath, fileError, MAX_UPDATE_BYTES } from '../file-rules.ts';
 import type { FolderEntry } from '../machine.ts';
-import type { Reach } from './access-policy.ts';
+import type { AccessPolicy } from './access-policy.ts';
+import { type FileRef, openRef } from './file-ref.ts';
 import { belongsToGit } from './git-folder.ts';
-import { destinationOf, errorCode } from './paths.ts';
-import { type Pin, pin } from './file-ref.ts';
+import { errorCode, resolveSymlinks } from './paths.ts';
 
 /** More than one tool result holds, so most reads are a single call. */
 const FIRST_CHUNK_BYTES = 64 * 1024;
-/** A reader that goes on is passing through a large file. */
+/** A caller that wants a second chunk is probably reading all of a large file. */
 const LATER_CHUNK_BYTES = 1024 * 1024;
 
-/** By file, across all machines in this process. */
+/** Serialises writes to each file, across all machines in this process. */
 const writes = new OneAtATime();
 
 const readInto = promisify(read);
 
-export async function* readFile(reach: Reach, path: string): AsyncGenerator<Buffer> {
+export async function* readFile(policy: AccessPolicy, path: string): AsyncGenerator<Buffer> {
   try {
-    yield* chunksOf(reach, absolute(reach, path));
+    yield* chunksOf(policy, absolute(policy, path));
   } catch (error) {
-    throw explained(path, error);
+    throw fileError(path, error);
   }
 }
 
-export async function* listFolder(reach: Reach, path: string): AsyncGenerator<FolderEntry> {
-  let folder: Pin | undefined;
+export async function* listFolder(policy: AccessPolicy, path: string): AsyncGenerator<FolderEntry> {
+  let folder: FileRef | undefined;
   try {
-    folder = pinReadable(reach, absolute(reach, path));
-    for await (const entry of await opendir(folder.heldPath, { bufferSize: 512 })) {
-      if (reach.accessAt(join(folder.realPath, entry.name)) === 'hidden') continue;
+    folder = openReadableRef(policy, absolute(policy, path));
+    for await (const entry of await opendir(folder.stablePath, { bufferSize: 512 })) {
+      if (policy.accessAt(join(folder.realPath, entry.name)) === 'hidden') continue;
       yield { name: entry.name, kind: kindOf(entry) };
     }
   } catch (error) {
-    throw explained(path, error);
+    throw fileError(path, error);
   } finally {
     folder?.release();
   }
 }
 
-/** The real path of a folder within reach. */
-export function findFolder(reach: Reach, path: string): string {
+/** The real path of a folder that the policy allows reading. */
+export function findFolder(policy: AccessPolicy, path: string): string {
   try {
-    const folder = pinReadable(reach, absolute(reach, path));
+    const folder = openReadableRef(policy, absolute(policy, path));
     folder.release();
     if (!folder.stats.isDirectory()) throw new Error('not a directory');
     return folder.realPath;
   } catch (error) {
-    throw explained(path, error);
+    throw fileError(path, error);
   }
 }
 
-export function writeFile(reach: Reach, path: string, content: string | Buffer): Promise<void> {
-  return writeWhole(reach, path, async () => content);
+export function writeFile(policy: AccessPolicy, path: string, content: string | Buffer): Promise<void> {
+  return writeAtomically(policy, path, async () => content);
 }
 
-export function updateFile(reach: Reach, path: string, change: (content: Buffer) => Buffer): Promise<void> {
-  return writeWhole(reach, path, async (target) => {
+export function updateFile(policy: AccessPolicy, path: string, change: (content: Buffer) => Buffer): Promise<void> {
+  return writeAtomically(policy, path, async (target) => {
     const chunks: Buffer[] = [];
-    for await (const chunk of chunksOf(reach, target, MAX_UPDATE_BYTES)) chunks.push(chunk);
+    for await (const chunk of chunksOf(policy, target, MAX_UPDATE_BYTES)) chunks.push(chunk);
     return change(Buffer.concat(chunks));
   });
 }
 
-async function* chunksOf(reach: Reach, path: string, maxBytes = Infinity): AsyncGenerator<Buffer> {
-  const file = pinReadable(reach, path);
+async function* chunksOf(policy: AccessPolicy, path: string, maxBytes = Infinity): AsyncGenerator<Buffer> {
+  const file = openReadableRef(policy, path);
   const { size } = file.stats;
   let fd: number;
   try {
-    demandRegularFile(file.stats);
+    assertRegularFile(file.stats);
     if (size > maxBytes) throw new Error(`${size} bytes is over the limit of ${maxBytes}; change it with a command`);
-    fd = openSync(file.heldPath, constants.O_RDONLY | constants.O_NONBLOCK);
+    fd = openSync(file.stablePath, constants.O_RDONLY | constants.O_NONBLOCK);
   } finally {
     file.release();
   }
@@ -96,41 +96,45 @@ async function* chunksOf(reach: Reach, path: string, maxBytes = Infinity): Async
   }
 }
 
-async function writeWhole(reach: Reach, path: string, produce: (target: string) => Promise<string | Buffer>) {
+async function writeAtomically(
+  policy: AccessPolicy,
+  path: string,
+  produce: (target: string) => Promise<string | Buffer>,
+) {
   try {
     if (path.endsWith('/')) throw new Error('names a folder, not a file');
-    const target = destinationOf(absolute(reach, path));
-    demandWritable(reach, target);
-    await writes.run(target, async () => replace(reach, target, await produce(target)));
+    const target = resolveSymlinks(absolute(policy, path));
+    assertWritable(policy, target);
+    await writes.run(target, async () => replace(policy, target, await produce(target)));
   } catch (error) {
-    throw explained(path, error);
+    throw fileError(path, error);
   }
 }
 
 /** Writes beside the target and renames: a crash or a full disk loses nothing, and no link is written through. */
-async function replace(reach: Reach, target: string, content: string | Buffer): Promise<void> {
-  const folder = await pinOrMakeFolder(reach, dirname(target));
+async function replace(policy: AccessPolicy, target: string, content: string | Buffer): Promise<void> {
+  const folder = await openOrMakeFolder(policy, dirname(target));
   try {
-    demandWritable(reach, join(folder.realPath, basename(target)));
-    const held = join(folder.heldPath, basename(target));
-    const old = await lstat(held).catch(ignoring('ENOENT'));
+    assertWritable(policy, join(folder.realPath, basename(target)));
+    const entryPath = join(folder.stablePath, basename(target));
+    const old = await lstat(entryPath).catch(ignoring('ENOENT'));
     if (old) {
-      demandRegularFile(old);
-      await access(held, constants.W_OK);
+      assertRegularFile(old);
+      await access(entryPath, constants.W_OK);
     }
-    const draft = join(folder.heldPath, `.brood-${randomUUID()}.tmp`);
-    const file = await open(draft, 'wx', old ? 0o600 : 0o666);
+    const temporary = join(folder.stablePath, `.brood-${randomUUID()}.tmp`);
+    const file = await open(temporary, 'wx', old ? 0o600 : 0o666);
     try {
       await file.writeFile(content);
       if (old) {
-        // Only root may give a file away, and only to a user whom its namespace knows.
+        // Only root may change a file's owner, and only to a user mapped in its namespace.
         await file.chown(old.uid, old.gid).catch(ignoring('EPERM', 'EINVAL'));
         await file.chmod(old.mode & 0o777);
       }
       await file.close();
-      await rename(draft, held);
+      await rename(temporary, entryPath);
     } catch (error) {
-      await Promise.allSettled([file.close(), rm(draft)]);
+      await Promise.allSettled([file.close(), rm(temporary)]);
       throw error;
     }
   } finally {
@@ -138,49 +142,49 @@ async function replace(reach: Reach, target: string, content: string | Buffer): 
   }
 }
 
-async function pinOrMakeFolder(reach: Reach, path: string): Promise<Pin> {
+async function openOrMakeFolder(policy: AccessPolicy, path: string): Promise<FileRef> {
   try {
-    return pin(path);
+    return openRef(path);
   } catch (error) {
     if (errorCode(error) !== 'ENOENT') throw error;
   }
-  const parent = await pinOrMakeFolder(reach, dirname(path));
+  const parent = await openOrMakeFolder(policy, dirname(path));
   try {
-    demandWritable(reach, join(parent.realPath, basename(path)));
-    const held = join(parent.heldPath, basename(path));
-    await mkdir(held).catch(ignoring('EEXIST'));
-    return pin(held);
+    assertWritable(policy, join(parent.realPath, basename(path)));
+    const entryPath = join(parent.stablePath, basename(path));
+    await mkdir(entryPath).catch(ignoring('EEXIST'));
+    return openRef(entryPath);
   } finally {
     parent.release();
   }
 }
 
-function pinReadable(reach: Reach, path: string): Pin {
-  let pinned: Pin | undefined;
+function openReadableRef(policy: AccessPolicy, path: string): FileRef {
+  let ref: FileRef | undefined;
   try {
-    pinned = pin(path);
-    reach.demand('read', pinned.realPath);
-    return pinned;
+    ref = openRef(path);
+    policy.assertAccess('read', ref.realPath);
+    return ref;
   } catch (error) {
-    // The answer must not tell what exists out of reach.
-    if (!pinned) reach.demand('read', destinationOf(path));
-    pinned?.release();
+    // The error must not reveal whether a forbidden path exists.
+    if (!ref) policy.assertAccess('read', resolveSymlinks(path));
+    ref?.release();
     throw error;
   }
 }
 
-function demandWritable(reach: Reach, realPath: string): void {
-  reach.demand('write', realPath);
-  if (belongsToGit(reach.root, realPath)) throw new Error("git's own files cannot be written; use git commands");
+function assertWritable(policy: AccessPolicy, realPath: string): void {
+  policy.assertAccess('write', realPath);
+  if (belongsToGit(policy.root, realPath)) throw new Error("git's own files cannot be written; use git commands");
 }
 
-function demandRegularFile(stats: Stats): void {
+function assertRegularFile(stats: Stats): void {
   if (!stats.isFile()) throw new Error(stats.isDirectory() ? 'a folder, not a file' : 'not a regular file');
 }
 
-function absolute(reach: Reach, path: string): string {
+function absolute(policy: AccessPolicy, path: string): string {
   checkPath(path);
-  return resolve(reach.cwd, path);
+  return resolve(policy.cwd, path);
 }
 
 function kindOf(entry: Dirent): FolderEntry['kind'] {

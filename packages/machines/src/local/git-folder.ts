@@ -1,8 +1,8 @@
 import { closeSync, constants, openSync, readSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
-import { destinationOf, isWithin } from './paths.ts';
+import { isWithin, resolveSymlinks } from './paths.ts';
 
-/** Linux's longest path, and the word before it. */
+/** Linux's longest path, plus the `gitdir: ` prefix. */
 const MAX_POINTER_BYTES = 4200;
 
 /** Where git keeps root's repository: `.git`, or the folder that a worktree's `.git` file names. It may not exist. */
@@ -13,9 +13,9 @@ export function gitFolderOf(root: string): string {
     fd = openSync(dotGit, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
     const buffer = Buffer.alloc(MAX_POINTER_BYTES);
     const named = /^gitdir: (.+)/.exec(buffer.toString('utf8', 0, readSync(fd, buffer)))?.[1];
-    return named ? destinationOf(resolve(root, named)) : dotGit;
+    return named ? resolveSymlinks(resolve(root, named)) : dotGit;
   } catch {
-    return destinationOf(dotGit);
+    return resolveSymlinks(dotGit);
   } finally {
     if (fd !== undefined) closeSync(fd);
   }

@@ -4,25 +4,25 @@ const DESCRIPTORS = '/proc/self/fdinfo';
 /** Linux's flag for a descriptor that children do not inherit. Node lacks the name. */
 const O_CLOEXEC = 0o2000000;
 
-type Slot = 'pipe' | 'ignore' | number;
+type StdioEntry = 'pipe' | 'ignore' | number;
 
-let covers: Slot[] | undefined;
+let masks: StdioEntry[] | undefined;
 
 /**
- * Extends a child's `stdio` to put /dev/null over each descriptor that whatever started us left open. Node and
+ * Extends a child's `stdio` to put /dev/null over each descriptor that our parent process left open. Node and
  * bubblewrap both pass those on, and one may be a file, a folder or a socket that a command must not have.
  */
-export function coveringInherited(stdio: Slot[]): Slot[] {
-  covers ??= findCovers();
-  return [...stdio, ...covers.slice(stdio.length)];
+export function maskInheritedFds(stdio: StdioEntry[]): StdioEntry[] {
+  masks ??= findMasks();
+  return [...stdio, ...masks.slice(stdio.length)];
 }
 
-function findCovers(): Slot[] {
+function findMasks(): StdioEntry[] {
   const open = existsSync(DESCRIPTORS) ? readdirSync(DESCRIPTORS).map(Number) : [];
   const inherited = open.filter((fd) => fd > 2 && isInheritable(fd));
   if (inherited.length === 0) return [];
-  const nothing = openSync('/dev/null', 'r');
-  return Array.from({ length: Math.max(...inherited) + 1 }, (_, fd) => (inherited.includes(fd) ? nothing : 'ignore'));
+  const devNull = openSync('/dev/null', 'r');
+  return Array.from({ length: Math.max(...inherited) + 1 }, (_, fd) => (inherited.includes(fd) ? devNull : 'ignore'));
 }
 
 function isInheritable(fd: number): boolean {

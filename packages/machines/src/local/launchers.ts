@@ -1,18 +1,18 @@
 import { existsSync } from 'node:fs';
 import { delimiter, dirname, relative } from 'node:path';
-import type { Reach } from './access-policy.ts';
+import type { AccessPolicy } from './access-policy.ts';
 import { IN_NEW_SESSION, ISOLATION, probeHostWrapper, probeSandbox } from './bubblewrap.ts';
 import { planMounts } from './mounts.ts';
 import { isWithin } from './paths.ts';
 import type { Launch } from './process.ts';
-import { describeSystem, NODE_LINKS_FOLDER, type System } from './system-files.ts';
+import { findSystemFiles, NODE_LINKS_FOLDER, type SystemFiles } from './system-files.ts';
 
 /** Each scratch folder is memory. This is room for a package cache or a compiler's temporary files. */
 const SCRATCH_BYTES = 2 * 1024 ** 3;
 const SANDBOX_HOME = '/run/brood/home';
 const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
-/** Nobody is at a terminal, and git needs no set-up. */
+/** Makes programs non-interactive, and lets git commit without configuration. */
 export const COMMON_ENV = {
   TERM: 'dumb',
   NO_COLOR: '1',
@@ -28,14 +28,14 @@ export const COMMON_ENV = {
 /** Says how to start a command. Adds the descriptors it opens to `descriptors`, for the caller to close. */
 export type Launcher = (command: string, workdir: string, descriptors: number[]) => Launch;
 
-let system: System | undefined;
+let system: SystemFiles | undefined;
 
-export async function sandboxLauncher(reach: Reach, network: boolean): Promise<Launcher> {
+export async function sandboxLauncher(policy: AccessPolicy, network: boolean): Promise<Launcher> {
   const probe = await probeSandbox();
   if (probe.problem !== undefined) throw new Error(probe.problem);
   return (command, workdir, descriptors) => {
-    system ??= describeSystem();
-    const mounts = planMounts(reach, system, descriptors);
+    system ??= findSystemFiles();
+    const mounts = planMounts(policy, system, descriptors);
     return {
       argv: [
         probe.program,
@@ -49,7 +49,7 @@ export async function sandboxLauncher(reach: Reach, network: boolean): Promise<L
         ...['--remount-ro', '/'],
         ...['--chdir', workdir],
         ...IN_NEW_SESSION,
-        ...ignoringHiddenFiles(reach),
+        ...ignoringHiddenFiles(policy),
         ...shell(command),
       ],
       cwd: '/',
@@ -83,9 +83,9 @@ function shell(command: string): string[] {
   return [...(existsSync('/bin/bash') ? ['/bin/bash', '--norc'] : ['/bin/sh']), '-c', '--', command];
 }
 
-/** Lists hidden files in git's own ignore file, or `git add -A` would fail on what stands in for them. */
-function ignoringHiddenFiles({ root, zones }: Reach): string[] {
-  const patterns = zones
+/** Lists hidden files in git's own ignore file, or `git add -A` would fail on the placeholders mounted over them. */
+function ignoringHiddenFiles({ root, rules }: AccessPolicy): string[] {
+  const patterns = rules
     .filter(({ path, access }) => access === 'hidden' && isWithin(root, path))
     .map(({ path }) => `/${relative(root, path).replace(/[\\*?[ ]/g, '\\$&')}\n`);
   if (patterns.length === 0) return [];

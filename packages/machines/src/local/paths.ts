@@ -13,16 +13,16 @@ export function isWithin(folder: string, path: string): boolean {
   return path.startsWith(folder) && (path.length === folder.length || path[folder.length] === '/' || folder === '/');
 }
 
-/** Where an absolute path leads once every link is followed, whether or not anything is there yet. */
-export function destinationOf(path: string, linksLeft = MAX_LINKS): string {
+/** An absolute path with every symlink resolved, whether or not its target exists yet. */
+export function resolveSymlinks(path: string, linksLeft = MAX_LINKS): string {
   try {
     const stats = lstatSync(path, { throwIfNoEntry: false });
     if (stats && !stats.isSymbolicLink()) return realpathSync.native(path);
     if (stats && linksLeft > 0) {
-      return destinationOf(resolve(realpathSync.native(dirname(path)), readlinkSync(path)), linksLeft - 1);
+      return resolveSymlinks(resolve(realpathSync.native(dirname(path)), readlinkSync(path)), linksLeft - 1);
     }
   } catch {
-    // What cannot be examined is judged by its parent. Opening it reports the cause.
+    // If it cannot be examined, resolve only its parent. Opening it will report the cause.
   }
-  return join(destinationOf(dirname(path), linksLeft), basename(path));
+  return join(resolveSymlinks(dirname(path), linksLeft), basename(path));
 }

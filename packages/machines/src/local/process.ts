@@ -3,8 +3,8 @@ import { constants } from 'node:os';
 import type { Readable } from 'node:stream';
 import type { Command, Outcome } from '../machine.ts';
 import { OutputBuffer } from '../output-buffer.ts';
-import { admitInput, type ListedProcess, stopWhenDue } from '../process-table.ts';
-import { coveringInherited } from './inherited-descriptors.ts';
+import { checkInput, type ListedProcess, stopOnTimeoutOrAbort } from '../process-table.ts';
+import { maskInheritedFds } from './inherited-descriptors.ts';
 
 /** How long a command that has ended, or been told to, gets to hand over its last output. */
 const GRACE_MS = 500;
@@ -41,7 +41,7 @@ export class LocalProcess implements ListedProcess {
 
   readonly #child: ChildProcess;
   readonly #output = new OutputBuffer();
-  /** The first reason to end that we heard of. */
+  /** The first outcome reported, which wins over later ones. */
   #ending: Outcome | undefined;
   #grace: NodeJS.Timeout | undefined;
   #groupKilled = false;
@@ -53,7 +53,7 @@ export class LocalProcess implements ListedProcess {
       cwd: launch.cwd,
       env: launch.env,
       detached: true,
-      stdio: coveringInherited([command.background ? 'pipe' : 'ignore', 'pipe', 'ignore', 'pipe', ...descriptors]),
+      stdio: maskInheritedFds([command.background ? 'pipe' : 'ignore', 'pipe', 'ignore', 'pipe', ...descriptors]),
     });
     this.#child = child;
     child.on('error', (error) => {
@@ -63,10 +63,10 @@ export class LocalProcess implements ListedProcess {
     // Out of descriptors, Node makes no streams. It still reports the error, and closes.
     if (child.pid !== undefined) this.#listen();
 
-    const forget = stopWhenDue(command, (status) => this.#stop(status));
+    const cancelStop = stopOnTimeoutOrAbort(command, (status) => this.#stop(status));
     this.ended = new Promise((resolve) => {
       child.on('close', (code, signalName) => {
-        forget();
+        cancelStop();
         clearTimeout(this.#grace);
         launch.afterEnd?.();
         // The supervisor sends no exit code when the command signals the whole group, as `kill 0` does.
@@ -85,7 +85,7 @@ export class LocalProcess implements ListedProcess {
   write(input: string): void {
     const { stdin } = this.#child;
     const open = !this.#ending && Boolean(stdin?.writable);
-    admitInput(this.id, input, { open, unreadBytes: stdin?.writableLength ?? 0 });
+    checkInput(this.id, input, { open, unreadBytes: stdin?.writableLength ?? 0 });
     stdin?.write(Buffer.from(input));
   }
 
@@ -119,13 +119,13 @@ export class LocalProcess implements ListedProcess {
   }
 
   #signalGroup(name: 'SIGTERM' | 'SIGKILL'): void {
-    // Once the group is gone, its number may become another's.
+    // Once the group is gone, its id may be reused.
     if (this.#groupKilled || this.#child.pid === undefined) return;
     this.#groupKilled = name === 'SIGKILL';
     try {
       process.kill(-this.#child.pid, name);
     } catch {
-      // Nothing is left of it.
+      // The group has already exited.
     }
   }
 }

@@ -11,10 +11,10 @@ import { FIRST_PASSED_FD, LocalProcess } from './process.ts';
 /** What the ACP SDK allows a message. It is room for a few screenshots. */
 const MAX_MESSAGE_CHARS = 32 * 1024 * 1024;
 /** A banner or a misdirected log line does no harm. So many in a row mean that it speaks no protocol. */
-const MAX_STRAY_LINES = 100;
+const MAX_NON_RPC_LINES = 100;
 /** Enough for a stack trace. */
 const TAIL_CHARS = 2000;
-/** How long it gets to save its state and leave, once its input is closed. */
+/** How long it gets to save its state and exit, once its input is closed. */
 const EXIT_GRACE_MS = 1000;
 /** The shell's exit code for a command that it cannot find. */
 const NOT_FOUND = 127;
@@ -42,7 +42,7 @@ export class RpcProcess {
   readonly #process: LocalProcess;
   readonly #input: Socket;
   readonly #output: Socket;
-  #stray: string[] = [];
+  #nonRpcLines: string[] = [];
   #stderr = '';
   #stopped: Promise<void> | undefined;
 
@@ -52,15 +52,15 @@ export class RpcProcess {
     if (!folder?.isDirectory()) throw new Error(`cannot start in ${cwd}, which is not a folder`);
     const base = (await hostLauncher())(REDIRECT, cwd, []);
     const launch = { cwd, argv: [...base.argv, 'brood', command, ...args], env: { ...base.env, ...env } };
-    const { input, output, theirs } = await openPipes();
+    const { input, output, childFds } = await openPipes();
     try {
-      return new RpcProcess(program, new LocalProcess(command, { command }, launch, theirs), input, output);
+      return new RpcProcess(program, new LocalProcess(command, { command }, launch, childFds), input, output);
     } catch (error) {
       input.destroy();
       output.destroy();
       throw error;
     } finally {
-      for (const fd of theirs) closeSync(fd);
+      for (const fd of childFds) closeSync(fd);
     }
   }
 
@@ -88,14 +88,14 @@ export class RpcProcess {
       for (const line of lines) {
         const message = parse(line);
         if (message) {
-          this.#stray = [];
+          this.#nonRpcLines = [];
           yield message;
-        } else if (this.#stray.push(line.slice(0, MAX_MESSAGE_CHARS / MAX_STRAY_LINES)) > MAX_STRAY_LINES) {
+        } else if (this.#nonRpcLines.push(line.slice(0, MAX_MESSAGE_CHARS / MAX_NON_RPC_LINES)) > MAX_NON_RPC_LINES) {
           throw new Error('printed text that is not JSON-RPC');
         }
       }
     }
-    this.#stray.push(unfinished);
+    this.#nonRpcLines.push(unfinished);
     const outcome = await this.#process.ended;
     if (outcome.status !== 'exited') throw new Error('was stopped');
     if (outcome.exitCode !== NOT_FOUND) throw new Error(`exited with code ${outcome.exitCode}`);
@@ -103,15 +103,15 @@ export class RpcProcess {
     throw new Error(`could not start: "${command}" was not found${install ? ` (install it: ${install})` : ''}`);
   }
 
-  /** The last that it printed beside the protocol, to end an error message. Cut after `redact`, so no secret is halved. */
+  /** The tail of its non-protocol output, for an error message. Truncated after `redact`, so no secret is split. */
   lastWords(redact: (text: string) => string): string {
     this.#stderr += this.#process.collect().output;
     const quote = (heading: string, text: string) =>
       text.trim() && `\n${heading}:\n${redact(text).trim().slice(-TAIL_CHARS).toWellFormed()}`;
-    return quote('Its output, which is not JSON-RPC', this.#stray.join('\n')) + quote('Its stderr', this.#stderr);
+    return quote('Its output, which is not JSON-RPC', this.#nonRpcLines.join('\n')) + quote('Its stderr', this.#stderr);
   }
 
-  /** Closes its input, which asks it to leave, and kills what is left after a moment. Never rejects. */
+  /** Closes its input, which asks it to exit, and kills what is left after a grace period. Never rejects. */
   stop(): Promise<void> {
     this.#stopped ??= (async () => {
       this.#input.end();
@@ -134,8 +134,8 @@ function parse(line: string): object | undefined {
   }
 }
 
-/** Node has no pipe(2). Each end of a named pipe is opened apart, so theirs can block while ours do not. */
-async function openPipes(): Promise<{ input: Socket; output: Socket; theirs: number[] }> {
+/** Node has no pipe(2). Each end of a named pipe is opened separately, so only the child's ends block. */
+async function openPipes(): Promise<{ input: Socket; output: Socket; childFds: number[] }> {
   const { O_RDONLY, O_WRONLY, O_RDWR, O_NONBLOCK } = constants;
   const folder = await mkdtemp(join(tmpdir(), 'brood-pipes-'));
   const [input, output] = [join(folder, 'input'), join(folder, 'output')];
@@ -147,7 +147,7 @@ async function openPipes(): Promise<{ input: Socket; output: Socket; theirs: num
     return {
       input: new Socket({ fd: openSync(input, O_WRONLY | O_NONBLOCK), readable: false }),
       output: new Socket({ fd: openSync(output, O_RDONLY | O_NONBLOCK), writable: false }),
-      theirs: [openSync(input, O_RDONLY), openSync(output, O_WRONLY)],
+      childFds: [openSync(input, O_RDONLY), openSync(output, O_WRONLY)],
     };
   } finally {
     for (const fd of holders) closeSync(fd);

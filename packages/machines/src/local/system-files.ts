@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, readdirSync, readlinkSync } from 'node:fs';
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:path';
-import type { Zone } from './access-policy.ts';
-import { destinationOf } from './paths.ts';
+import type { PathRule } from './access-policy.ts';
+import { resolveSymlinks } from './paths.ts';
 
 const PROGRAM_FOLDERS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32'];
 /** Where /usr holds settings, data and applications rather than programs. A global npmrc, for one, may hold a token. */
@@ -32,28 +32,28 @@ const PUBLIC_SETTINGS = [
 export const NODE_LINKS_FOLDER = '/run/brood/bin';
 
 /** The part of the host that every sandbox sees. */
-export interface System {
-  zones: Zone[];
+export interface SystemFiles {
+  rules: PathRule[];
   /** Node, its libraries and npm, each alone: the folders around them may be someone's home. */
   nodeFiles: string[];
   links: { path: string; target: string }[];
 }
 
-export function describeSystem(): System {
+export function findSystemFiles(): SystemFiles {
   const folders = PROGRAM_FOLDERS.filter((path) => existsSync(path));
   const isLink = (path: string) => lstatSync(path).isSymbolicLink();
   const settings = [...PUBLIC_SETTINGS, ...readdirSync('/etc').filter((name) => /^java-\d+-openjdk$/.test(name))];
   const shown = [...folders.filter((path) => !isLink(path)), ...settings.map((name) => join('/etc', name))];
 
   const npm = [dirname(process.execPath), ...searchPath()]
-    .map((folder) => destinationOf(join(folder, 'npm')))
+    .map((folder) => resolveSymlinks(join(folder, 'npm')))
     .find((path) => basename(path) === 'npm-cli.js');
   const programs = { node: process.execPath, ...(npm && { npm, npx: join(dirname(npm), 'npx-cli.js') }) };
 
   return {
-    zones: [
-      ...shown.filter((path) => existsSync(path)).map((path): Zone => ({ path, access: 'read' })),
-      ...PRIVATE_FOLDERS.map((path): Zone => ({ path: destinationOf(path), access: 'hidden' })),
+    rules: [
+      ...shown.filter((path) => existsSync(path)).map((path): PathRule => ({ path, access: 'read' })),
+      ...PRIVATE_FOLDERS.map((path): PathRule => ({ path: resolveSymlinks(path), access: 'hidden' })),
     ],
     nodeFiles: [process.execPath, ...nodeLibraries(), ...(npm ? [dirname(dirname(npm))] : [])],
     links: [
@@ -63,7 +63,7 @@ export function describeSystem(): System {
   };
 }
 
-/** A program on the PATH. It will run outside the sandbox, so folders that a workspace supplies are passed over. */
+/** A program on the PATH. It will run outside the sandbox, so folders that a workspace supplies are skipped. */
 export function findProgram(name: string): string | undefined {
   return searchPath()
     .filter((folder) => !folder.includes('node_modules'))

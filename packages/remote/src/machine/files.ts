@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
-import { checkPath, explained, type FolderEntry, MAX_UPDATE_BYTES } from '@brood/machines';
+import { checkPath, type FolderEntry, fileError, MAX_UPDATE_BYTES } from '@brood/machines';
 import { OneAtATime } from '@brood/shared';
 import type { Link, RunOptions } from '../connection/connection.ts';
 import { type Script, sh } from '../connection/script.ts';
@@ -115,7 +115,7 @@ export class RemoteFiles {
 
   /** Writes beside the target and renames, so a cut connection or a full disk loses nothing. */
   async #replace(path: string, content: Buffer): Promise<void> {
-    if (path.endsWith('/')) throw explained(path, new Error('names a folder, not a file'));
+    if (path.endsWith('/')) throw fileError(path, new Error('names a folder, not a file'));
     const script = sh`
       draft=\${real%/*}/${`.brood-${randomUUID()}.tmp`}
       trap 'rm -f "$draft" 2>/dev/null' EXIT
@@ -143,6 +143,6 @@ async function naming<T>(path: string, act: () => Promise<T>): Promise<T> {
   try {
     return await act();
   } catch (error) {
-    throw error instanceof MachineLost ? error : explained(path, error);
+    throw error instanceof MachineLost ? error : fileError(path, error);
   }
 }

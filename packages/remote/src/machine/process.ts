@@ -1,7 +1,14 @@
 import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { admitInput, type Command, type ListedProcess, type Outcome, OutputBuffer, stopWhenDue } from '@brood/machines';
+import {
+  type Command,
+  checkInput,
+  type ListedProcess,
+  type Outcome,
+  OutputBuffer,
+  stopOnTimeoutOrAbort,
+} from '@brood/machines';
 import type { Link } from '../connection/connection.ts';
 import type { Conversation, Shell } from '../connection/shell.ts';
 import { MachineLost } from '../errors.ts';
@@ -32,7 +39,7 @@ export class RemoteProcess implements ListedProcess {
     this.id = id;
     this.command = command.command;
     this.#input.open = command.background ?? false;
-    const forget = stopWhenDue(command, (status) => this.#stop(status));
+    const forget = stopOnTimeoutOrAbort(command, (status) => this.#stop(status));
     this.ended = this.#run(command, link, workdir, tag).then((exitCode) => {
       forget();
       const status = this.#stopped ?? (this.#lost && 'killed');
@@ -53,7 +60,7 @@ export class RemoteProcess implements ListedProcess {
     if (this.#lost) throw this.#lost;
     const input = this.#input;
     const open = input.open && !this.#stopped && !this.outcome;
-    admitInput(this.id, text, { open, unreadBytes: input.unacknowledgedBytes + Buffer.byteLength(input.waiting) });
+    checkInput(this.id, text, { open, unreadBytes: input.unacknowledgedBytes + Buffer.byteLength(input.waiting) });
     input.waiting += text;
     this.#flush();
   }

@@ -19,7 +19,7 @@ export function remoteMachine(address: Address, profile: Profile, place: RemoteP
     updateFile: (path, change) => files.update(path, change),
     listFolder: (path) => files.list(path),
     async start(command) {
-      processes.admit(command);
+      processes.checkCanStart(command);
       const workdir = await files.findFolder(command.workdir ?? '.');
       const tag = `${address.name}/${randomUUID()}`;
       return processes.start(command, (id) => new RemoteProcess(id, command, link, { workdir, tag }));

@@ -1,7 +1,7 @@
 /**
- * Calls take no lock, since its holder could die or freeze. Each works in a folder of its own, and takes effect by
- * one rename into or out of that folder. Taking the folder away therefore both cleans up after a dead call and
- * fences off a frozen one. Nothing in such a folder is made with `recursive`, which would bring the folder back.
+ * Calls take no lock, since its holder could die or freeze. Each attempt works in its own folder, and takes effect by
+ * one rename into or out of that folder. Deleting the folder therefore both cleans up after a dead call and fences off
+ * a frozen one. Nothing in such a folder is made with `recursive`, which would recreate the folder.
  */
 
 import { execFile } from 'node:child_process';
@@ -11,16 +11,21 @@ import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { ignoring } from '@brood/shared';
 import { entryAt, namesIn } from './files.ts';
-import { type Home, WorktreeError } from './worktree.ts';
+import { WorktreeError, type WorktreePaths } from './worktree.ts';
 
 type Kind = 'create' | 'read' | 'remove' | 'restore' | 'trash';
 
-const attemptsFolder = (home: Home) => join(dirname(home.folder), '.attempts');
-const prefixOf = (home: Home, kind: Kind) => `${basename(home.folder)}.${kind}.`;
-const newAttempt = (home: Home, kind: Kind) => join(attemptsFolder(home), prefixOf(home, kind) + randomUUID());
+const attemptsFolder = (paths: WorktreePaths) => join(dirname(paths.folder), '.attempts');
+const prefixOf = (paths: WorktreePaths, kind: Kind) => `${basename(paths.folder)}.${kind}.`;
+const newAttempt = (paths: WorktreePaths, kind: Kind) =>
+  join(attemptsFolder(paths), prefixOf(paths, kind) + randomUUID());
 
-export async function inAttempt<T>(home: Home, kind: Kind, work: (attempt: string) => Promise<T>): Promise<T> {
-  const attempt = newAttempt(home, kind);
+export async function inAttempt<T>(
+  paths: WorktreePaths,
+  kind: Kind,
+  work: (attempt: string) => Promise<T>,
+): Promise<T> {
+  const attempt = newAttempt(paths, kind);
   await mkdir(attempt, { recursive: true });
   try {
     return await work(attempt);
@@ -32,13 +37,13 @@ export async function inAttempt<T>(home: Home, kind: Kind, work: (attempt: strin
   }
 }
 
-/** Ends the worktree's attempts of these kinds, dead or alive. */
-export async function sweep(home: Home, ...kinds: Kind[]): Promise<void> {
-  const folder = attemptsFolder(home);
-  const prefixes = [...kinds, 'trash' as const].map((kind) => prefixOf(home, kind));
+/** Deletes the folders of the worktree's attempts of these kinds, which makes any that still run fail. */
+export async function abortAttempts(paths: WorktreePaths, ...kinds: Kind[]): Promise<void> {
+  const folder = attemptsFolder(paths);
+  const prefixes = [...kinds, 'trash' as const].map((kind) => prefixOf(paths, kind));
   for (const name of (await namesIn(folder)) ?? []) {
     if (!prefixes.some((prefix) => name.startsWith(prefix))) continue;
-    const trash = newAttempt(home, 'trash');
+    const trash = newAttempt(paths, 'trash');
     await rename(join(folder, name), trash).catch(ignoring('ENOENT'));
     await erase(trash);
   }

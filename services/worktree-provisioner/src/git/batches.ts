@@ -6,7 +6,7 @@ interface Batch<Item, Result> {
 
 /**
  * Lets calls that come together share one run of git, since starting a process costs more than most of them do.
- * One batch runs at a time for each key, and what comes meanwhile forms the next. So no call gets an answer that was
+ * One batch runs at a time for each key, and what comes meanwhile forms the next. So no call gets a result that was
  * read before it asked.
  */
 export class Batches<Item, Result> {

@@ -1,6 +1,6 @@
-import type { RefSwap } from './refs.ts';
+import type { RefUpdate } from './refs.ts';
 import { isCheckedOut } from './repository.ts';
-import { type GitPlace, gitLine } from './run-git.ts';
+import { type GitLocation, gitLine } from './run-git.ts';
 import { type History, headCommit, readSnapshot } from './snapshot.ts';
 import { refsOf, type Worktree } from './worktree.ts';
 
@@ -11,39 +11,39 @@ export type BranchHeld = 'checked-out' | 'moved-by-user';
  * The commit that the user's branch should show: the child's HEAD, on whatever branch, unless that would drop
  * commits from the child's own `brood/<name>`.
  */
-export async function resultOf(view: GitPlace, worktree: Worktree, history: History): Promise<string> {
+export async function resultCommit(shadow: GitLocation, worktree: Worktree, history: History): Promise<string> {
   const head = headCommit(history);
   const own = history.refs[refsOf(worktree).branch];
   if (!head || !own || head === own) return head ?? own ?? worktree.base;
-  const fork = await gitLine(view, ['merge-base', own, head], { mayFindNothing: true });
+  const fork = await gitLine(shadow, ['merge-base', own, head], { mayFindNothing: true });
   return fork === own ? head : own;
 }
 
-interface Delivery {
-  swaps: RefSwap[];
-  /** Where we will then last have put the branch. */
+interface BranchUpdate {
+  updates: RefUpdate[];
+  /** The commit that Brood last set the branch to, after these updates. */
   synced: string;
   branchHeld?: BranchHeld;
 }
 
 /**
- * The swaps that deliver `head`. `found` must have been read before the child's work was: then a call that was
- * frozen in between loses the swap, instead of moving the branch back.
+ * The ref updates that move the branch to `head`. `found` must have been read before the child's work was: then a call
+ * that was frozen in between fails the compare-and-swap, instead of moving the branch back.
  */
-export async function planDelivery(
-  repository: GitPlace,
+export async function planBranchUpdate(
+  repository: GitLocation,
   worktree: Worktree,
   found: ReadonlyMap<string, string>,
   head: string,
-): Promise<Delivery> {
+): Promise<BranchUpdate> {
   const refs = refsOf(worktree);
   const tip = found.get(refs.branch);
   const synced =
     found.get(refs.synced) ??
     (found.has(refs.snapshot) ? (await readSnapshot(repository, worktree)).synced : worktree.base);
-  const stay = { swaps: [], synced };
+  const stay = { updates: [], synced };
   const move = (...moved: string[]) => ({
-    swaps: moved.map((ref) => ({ ref, from: found.get(ref), to: head })),
+    updates: moved.map((ref) => ({ ref, from: found.get(ref), to: head })),
     synced: head,
   });
 

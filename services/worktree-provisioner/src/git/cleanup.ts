@@ -1,24 +1,24 @@
-/** Takes back what a worktree has left in the user's repository and in the data folder, except for a child's work. */
+/** Deletes what a worktree has left in the user's repository and in the data folder, except for a child's work. */
 
 import { readlink, rm } from 'node:fs/promises';
 import { ignoring } from '@brood/shared';
-import { sweep } from './attempt-folders.ts';
-import type { Creation } from './create.ts';
+import { abortAttempts } from './attempt-folders.ts';
+import type { CreateRequest } from './create.ts';
 import { entryAt } from './files.ts';
-import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
 import { isCheckedOut, openRepository } from './repository.ts';
-import type { GitPlace } from './run-git.ts';
+import type { GitLocation } from './run-git.ts';
 import { findSnapshot, holdsWork } from './snapshot.ts';
-import { homeOf, refsOf, type Worktree } from './worktree.ts';
-import { alreadyMade, homeFor } from './worktree-record.ts';
+import { pathsOf, refsOf, type Worktree } from './worktree.ts';
+import { findCreated, pathsFor } from './worktree-record.ts';
 
-/** Ends every attempt to create this worktree. Gives the worktree if one got that far, and else undoes its claim. */
-export async function abandonCreation({ id, dataDir }: Pick<Creation, 'id' | 'dataDir'>) {
-  const home = await homeFor(id, dataDir);
-  await sweep(home, 'create');
-  const made = await alreadyMade(home);
+/** Aborts every attempt to create this worktree. Returns the worktree if one finished; otherwise frees its name. */
+export async function abandonCreation({ id, dataDir }: Pick<CreateRequest, 'id' | 'dataDir'>) {
+  const paths = await pathsFor(id, dataDir);
+  await abortAttempts(paths, 'create');
+  const made = await findCreated(paths);
   if (made) return made;
-  const gitDir = await readlink(home.claimedIn).catch(ignoring('ENOENT'));
+  const gitDir = await readlink(paths.claimedIn).catch(ignoring('ENOENT'));
   if (gitDir && (await entryAt(gitDir))) {
     const repository = await openRepository(gitDir);
     for (const [ref, base] of await readRefs(repository, [refsOf({ id, name: '*' }).base])) {
@@ -26,17 +26,17 @@ export async function abandonCreation({ id, dataDir }: Pick<Creation, 'id' | 'da
       if (ref === refsOf({ id, name }).base) await releaseName(repository, { id, name, base }, ref, base);
     }
   }
-  await rm(home.folder, { recursive: true, force: true });
+  await rm(paths.folder, { recursive: true, force: true });
 }
 
-/** Ends every attempt to restore this worktree, and says whether one got that far. */
-export async function abandonRestoring(worktree: Worktree): Promise<boolean> {
-  await sweep(homeOf(worktree), 'restore');
+/** Aborts every attempt to restore this worktree, and returns whether one finished. */
+export async function abandonRestore(worktree: Worktree): Promise<boolean> {
+  await abortAttempts(pathsOf(worktree), 'restore');
   return (await entryAt(worktree.path)) !== undefined;
 }
 
 /** For a removed worktree that will never be restored. Its snapshot and its branch stay if they hold any work. */
-export async function forgetWorktree(worktree: Worktree): Promise<void> {
+export async function purgeWorktree(worktree: Worktree): Promise<void> {
   const { snapshot } = refsOf(worktree);
   if (await entryAt(worktree.gitDir)) {
     const repository = await openRepository(worktree.gitDir);
@@ -45,23 +45,23 @@ export async function forgetWorktree(worktree: Worktree): Promise<void> {
       await releaseName(repository, worktree, snapshot, saved.commit);
     }
   }
-  await rm(homeOf(worktree).folder, { recursive: true, force: true });
+  await rm(pathsOf(worktree).folder, { recursive: true, force: true });
 }
 
 /** Deletes the ref by which a worktree holds its name, and with it a branch that nobody has used. */
 async function releaseName(
-  repository: GitPlace,
+  repository: GitLocation,
   worktree: Pick<Worktree, 'id' | 'name' | 'base'>,
   holder: string,
   heldAt: string,
 ): Promise<void> {
   const { branch, base, synced, head } = refsOf(worktree);
-  await untilSettled(async () => {
+  await retryOnConflict(async () => {
     const found = await readRefs(repository, [branch, base, synced, head, holder]);
     if (found.get(holder) !== heldAt) return true;
     const isUnused = found.get(branch) === worktree.base && !(await isCheckedOut(repository, `brood/${worktree.name}`));
-    const doomed = new Set([...(isUnused ? [branch] : []), synced, head, base, holder]);
-    const swaps = [...doomed].map((ref) => ({ ref, from: found.get(ref), to: undefined }));
-    return (await swapRefs(repository, swaps)) || undefined;
+    const toDelete = new Set([...(isUnused ? [branch] : []), synced, head, base, holder]);
+    const updates = [...toDelete].map((ref) => ({ ref, from: found.get(ref), to: undefined }));
+    return (await updateRefs(repository, updates)) || undefined;
   });
 }

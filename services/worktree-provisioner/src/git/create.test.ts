@@ -18,13 +18,13 @@ test('makes a clean checkout of HEAD, on a branch that the repository also has',
 });
 
 test('twenty at once under one name get twenty checkouts and branches', async () => {
-  const { create, branches, litter } = project();
+  const { create, branches, leftoverFiles } = project();
   const worktrees = await Promise.all(Array.from({ length: 20 }, (_, n) => create({ id: `run:${n}` })));
 
   expect(branches()).toEqual([...worktrees.map(({ branch }) => branch).sort(), 'main']);
   expect(branches()).toContain('brood/task');
   for (const { path, branch } of worktrees) expect(sh(path, 'git status -sb')).toBe(`## ${branch}`);
-  expect(litter()).toEqual([]);
+  expect(leftoverFiles()).toEqual([]);
 });
 
 test('among many at once, one whose refs cannot be written fails alone', async () => {
@@ -37,7 +37,7 @@ test('among many at once, one whose refs cannot be written fails alone', async (
 });
 
 test('the same id gives the same worktree: at once, after HEAD moves, and after removal', async () => {
-  const { repo, create, branches, litter } = project();
+  const { repo, create, branches, leftoverFiles } = project();
   sh(repo, 'git branch brood/task');
   const [first, ...others] = await Promise.all([create(), create(), create(), create()]);
   expect(first.name).toMatch(/^task-\w{4}$/);
@@ -49,7 +49,7 @@ test('the same id gives the same worktree: at once, after HEAD moves, and after 
   expect(await create()).toEqual(first);
   expect(existsSync(first.path)).toBe(false);
   expect(branches()).toEqual(['brood/task', first.branch, 'main']);
-  expect(litter()).toEqual([]);
+  expect(leftoverFiles()).toEqual([]);
 });
 
 describe('sources', () => {

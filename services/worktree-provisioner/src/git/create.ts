@@ -1,20 +1,20 @@
 import { mkdir, mkdtemp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ignoring } from '@brood/shared';
-import { inAttempt, sweep } from './attempt-folders.ts';
-import { checkOut, fillSubmodules, publish, writeRefs } from './checkout.ts';
+import { abortAttempts, inAttempt } from './attempt-folders.ts';
+import { checkOut, checkOutSubmodules, publish, writeRefs } from './checkout.ts';
 import { makeFolders } from './files.ts';
-import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
 import { objectsOf } from './repository.ts';
-import type { GitPlace } from './run-git.ts';
+import type { GitLocation } from './run-git.ts';
 import { openSource, type Source } from './source.ts';
-import { survey } from './submodules-and-lfs.ts';
-import { type Home, homeAt, keyOf, refsOf, type Worktree, WorktreeError } from './worktree.ts';
-import { alreadyMade, homeFor } from './worktree-record.ts';
+import { findSubmodulesAndLfs } from './submodules-and-lfs.ts';
+import { keyOf, pathsAt, refsOf, type Worktree, WorktreeError, type WorktreePaths } from './worktree.ts';
+import { findCreated, pathsFor } from './worktree-record.ts';
 
 const NAME = /^[a-z0-9][a-z0-9-]{0,63}$/;
 
-export interface Creation {
+export interface CreateRequest {
   /** Unique to this worktree, and the same on every retry. */
   id: string;
   /** The requester's checkout or a folder in it, or another managed worktree. */
@@ -25,43 +25,43 @@ export interface Creation {
   dataDir: string;
 }
 
-/** A repeat gives the same record, and does not bring back a worktree that has since been removed. */
-export async function createWorktree(request: Creation): Promise<Worktree> {
+/** Idempotent: a repeat returns the same record, and does not recreate a worktree that has since been removed. */
+export async function createWorktree(request: CreateRequest): Promise<Worktree> {
   const { id, name, baseRef, dataDir } = request;
   if (!NAME.test(name)) throw new WorktreeError(`The worktree name ${JSON.stringify(name)} must match ${NAME}.`);
   if (baseRef !== undefined && !/^[^-\0][^\0]*$/.test(baseRef)) {
     throw new WorktreeError(`The base ref ${JSON.stringify(baseRef)} must be a name that does not begin with "-".`);
   }
-  const home = await homeFor(id, dataDir);
+  const paths = await pathsFor(id, dataDir);
   const worktree = await inAttempt(
-    home,
+    paths,
     'create',
-    async (attempt) => (await alreadyMade(home)) ?? make(request, home, attempt),
-  ).catch(async (error) => (await alreadyMade(home)) ?? Promise.reject(error));
-  await sweep(home, 'create');
+    async (attempt) => (await findCreated(paths)) ?? make(request, paths, attempt),
+  ).catch(async (error) => (await findCreated(paths)) ?? Promise.reject(error));
+  await abortAttempts(paths, 'create');
   return worktree;
 }
 
 /** The user's repository gets its refs only once the checkout is built, so a failure seldom leaves any to undo. */
-async function make(request: Creation, home: Home, attempt: string): Promise<Worktree> {
+async function make(request: CreateRequest, paths: WorktreePaths, attempt: string): Promise<Worktree> {
   const source = await openSource(request.source, request.dataDir);
   const { repository, gitDir, origin, subfolder } = source;
   let built: Awaited<ReturnType<typeof build>> | undefined;
 
-  return untilSettled(async () => {
-    const { name, refs, claimedBase, hasBranch } = await chooseName(source.place, request);
-    const base = claimedBase ?? built?.base ?? (await pinBase(source, request.baseRef));
+  return retryOnConflict(async () => {
+    const { name, refs, claimedBase, hasBranch } = await chooseName(source.git, request);
+    const base = claimedBase ?? built?.base ?? (await resolveBase(source, request.baseRef));
     if (built?.base !== base) built = await build(source, base, attempt);
     await writeRefs(built.draft, refs.branch, { [refs.branch]: base });
-    await mkdir(home.folder, { recursive: true });
-    await symlink(gitDir, home.claimedIn).catch(ignoring('EEXIST'));
-    const claimed = await swapRefs(source.place, [
+    await mkdir(paths.folder, { recursive: true });
+    await symlink(gitDir, paths.claimedIn).catch(ignoring('EEXIST'));
+    const claimed = await updateRefs(source.git, [
       { ref: refs.base, from: claimedBase, to: base },
       ...(hasBranch ? [] : [{ ref: refs.branch, from: undefined, to: base }]),
     ]);
     if (!claimed) return undefined;
 
-    const path = home.checkout;
+    const path = paths.checkout;
     const worktree = {
       id: request.id,
       name,
@@ -72,31 +72,31 @@ async function make(request: Creation, home: Home, attempt: string): Promise<Wor
       repository,
       gitDir,
       origin,
-      readable: [source, ...(built.extras.submodules ?? [])].map((lender) => objectsOf(lender.gitDir)),
+      readable: [source, ...(built.extras.submodules ?? [])].map((repo) => objectsOf(repo.gitDir)),
       writable: [path],
       ...built.extras,
     };
-    await publish(built.draft, home, worktree);
+    await publish(built.draft, paths, worktree);
     return worktree;
   });
 }
 
 async function build(source: Source, base: string, attempt: string) {
-  const draft = homeAt(await mkdtemp(join(attempt, 'draft-')));
-  const surveyed = survey(source, base);
+  const draft = pathsAt(await mkdtemp(join(attempt, 'draft-')));
+  const pendingExtras = findSubmodulesAndLfs(source, base);
   // If both fail, the checkout's error tells more.
-  surveyed.catch(() => {});
+  pendingExtras.catch(() => {});
   await checkOut(draft, source, base);
-  const extras = await surveyed;
-  await fillSubmodules(draft, extras.submodules);
+  const extras = await pendingExtras;
+  await checkOutSubmodules(draft, extras.submodules);
   if (!(await makeFolders(draft.checkout, source.subfolder))) {
     throw new WorktreeError(`${source.subfolder} is not a folder in the base commit ${base}.`);
   }
   return { draft, base, extras };
 }
 
-/** The name that this id has claimed, else the first free one. Suffixes come from the id, so rivals don't queue. */
-async function chooseName(repository: GitPlace, { id, name }: Creation) {
+/** The name that this id has claimed, else the first free one. Suffixes come from the id, so concurrent calls differ. */
+async function chooseName(repository: GitLocation, { id, name }: CreateRequest) {
   const names = [name, `${name}-${keyOf(id).slice(0, 4)}`, `${name}-${keyOf(id)}`];
   const choices = names.map((name) => ({ name, refs: refsOf({ id, name }) }));
   const usesOf = ({ refs }: (typeof choices)[number]) => [refs.branch, refs.allClaims, refs.snapshot];
@@ -111,8 +111,8 @@ async function chooseName(repository: GitPlace, { id, name }: Creation) {
   return { ...choice, claimedBase: found.get(choice.refs.base), hasBranch: found.has(choice.refs.branch) };
 }
 
-async function pinBase(source: Source, baseRef: string | undefined): Promise<string> {
-  const base = await source.pin(baseRef ?? 'HEAD');
+async function resolveBase(source: Source, baseRef: string | undefined): Promise<string> {
+  const base = await source.resolveCommit(baseRef ?? 'HEAD');
   if (base) return base;
   throw new WorktreeError(
     baseRef === undefined

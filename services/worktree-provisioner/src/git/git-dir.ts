@@ -8,10 +8,10 @@ import { objectsOf } from './repository.ts';
 export const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
 
 /**
- * Makes a git directory that borrows the objects of `lender`, and nothing else of it. Its HEAD is detached at
+ * Makes a git directory that borrows the objects of `sourceGitDir`, and nothing else of it. Its HEAD is detached at
  * `commit`. The files are written directly, which saves the several runs of git that would otherwise be needed.
  */
-export async function makeGitDir(gitDir: string, lender: string, commit: string, config: string): Promise<void> {
+export async function makeGitDir(gitDir: string, sourceGitDir: string, commit: string, config: string): Promise<void> {
   for (const level of [[''], ['objects', 'refs', 'info', 'hooks'], ['objects/info', 'objects/pack']]) {
     await Promise.all(level.map((folder) => mkdir(join(gitDir, folder))));
   }
@@ -19,11 +19,11 @@ export async function makeGitDir(gitDir: string, lender: string, commit: string,
     objectFormatOf(commit) === 'sha256'
       ? '[core]\n\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = sha256\n'
       : '[core]\n\trepositoryFormatVersion = 0\n';
-  const shallow = await readSmallFile(join(lender, 'shallow'));
+  const shallow = await readSmallFile(join(sourceGitDir, 'shallow'));
   await Promise.all([
     writeFile(join(gitDir, 'HEAD'), `${commit}\n`),
     writeFile(join(gitDir, 'config'), format + config),
-    writeFile(join(gitDir, 'objects/info/alternates'), `${quoted(objectsOf(lender))}\n`),
+    writeFile(join(gitDir, 'objects/info/alternates'), `${quoted(objectsOf(sourceGitDir))}\n`),
     shallow && writeFile(join(gitDir, 'shallow'), shallow),
   ]);
 }

@@ -3,8 +3,8 @@
  * is still running.
  */
 
-export { abandonCreation, abandonRestoring, forgetWorktree } from './cleanup.ts';
-export { type Creation, createWorktree } from './create.ts';
+export { abandonCreation, abandonRestore, purgeWorktree } from './cleanup.ts';
+export { type CreateRequest, createWorktree } from './create.ts';
 export { removeWorktree } from './remove.ts';
 export { restoreWorktree } from './restore.ts';
 export { diffWorktree, type SyncResult, syncWorktree } from './sync.ts';

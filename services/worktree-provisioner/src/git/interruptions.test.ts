@@ -6,8 +6,8 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { abandonCreation, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
 import { BUSY_CHILD, COMMIT, project, sh, stateOf } from './testing/fixtures.ts';
 
-/** Starts a call in a process of its own. Once that is cut, gives a way to wait for its end; else undefined. */
-async function cut(call, argument, step, signal) {
+/** Starts a call in a process of its own. Once that is interrupted, gives a way to wait for its end; else undefined. */
+async function interrupt(call, argument, step, signal) {
   const args = [
     join(import.meta.dirname, 'testing/interrupted-call.ts'),
     JSON.stringify({ call, argument, step, signal }),
@@ -16,7 +16,7 @@ async function cut(call, argument, step, signal) {
   onTestFinished(() => void child.kill('SIGKILL'));
   const closed = once(child, 'close');
   const [said] = await Promise.race([once(child.stdout, 'data'), closed]);
-  expect(String(said)).toMatch(/^(cut|done)$/);
+  expect(String(said)).toMatch(/^(interrupted|done)$/);
   if (String(said) === 'done') return undefined;
   return async () => {
     child.kill('SIGCONT');
@@ -24,18 +24,18 @@ async function cut(call, argument, step, signal) {
   };
 }
 
-/** Runs the scenario with a cut at the first step, then the second, until the call has no step left. */
+/** Runs the scenario with an interruption at the first step, then the second, until the call has no step left. */
 async function atEachStep(signal, scenario) {
   let step = 1;
-  while (await scenario((call, argument) => cut(call, argument, step, signal))) step++;
+  while (await scenario((call, argument) => interrupt(call, argument, step, signal))) step++;
   expect(step).toBeGreaterThan(5);
 }
 
 // Until it thaws, a frozen call is the same as a dead one, so each scenario checks the repeat first.
-describe('a call is cut at each step, and repeated', () => {
-  test.each(['SIGKILL', 'SIGSTOP'])('creating, cut by %s', (signal) =>
+describe('a call is interrupted at each step, and repeated', () => {
+  test.each(['SIGKILL', 'SIGSTOP'])('creating, interrupted by %s', (signal) =>
     atEachStep(signal, async (start) => {
-      const { repo, request, create, branches, litter } = project();
+      const { repo, request, create, branches, leftoverFiles } = project();
       const finish = await start('createWorktree', request);
       sh(repo, COMMIT);
       const worktree = await create();
@@ -48,7 +48,7 @@ describe('a call is cut at each step, and repeated', () => {
       expect(sh(repo, 'git rev-parse brood/task')).toBe(worktree.base);
       expect(await create()).toEqual(worktree);
       expect(branches()).toEqual(['brood/task', 'main']);
-      expect(litter()).toEqual([]);
+      expect(leftoverFiles()).toEqual([]);
       return finish;
     }),
   );
@@ -70,7 +70,7 @@ describe('a call is cut at each step, and repeated', () => {
     }));
 
   test('syncing, while the child goes on', async () => {
-    const { repo, create, litter } = project();
+    const { repo, create, leftoverFiles } = project();
     const worktree = await create();
     await atEachStep('SIGSTOP', async (start) => {
       sh(worktree.path, COMMIT);
@@ -83,11 +83,11 @@ describe('a call is cut at each step, and repeated', () => {
       return finish;
     });
     await removeWorktree(worktree);
-    expect(litter()).toEqual([]);
+    expect(leftoverFiles()).toEqual([]);
   });
 
   test('removing, and the checkout is then restored and changed', async () => {
-    const { create, litter } = project();
+    const { create, leftoverFiles } = project();
     const worktree = await create();
     sh(worktree.path, BUSY_CHILD);
     await atEachStep('SIGSTOP', async (start) => {
@@ -97,18 +97,18 @@ describe('a call is cut at each step, and repeated', () => {
       expect(existsSync(worktree.path)).toBe(false);
       await restoreWorktree(worktree);
       expect(stateOf(worktree.path)).toBe(saved);
-      expect(litter()).toEqual([]);
+      expect(leftoverFiles()).toEqual([]);
 
       const changed = sh(worktree.path, 'echo again >> later.txt; cat later.txt');
       await finish?.();
       expect(sh(worktree.path, 'cat later.txt')).toBe(changed);
-      expect(litter()).toEqual([]);
+      expect(leftoverFiles()).toEqual([]);
       return finish;
     });
   });
 
   test('restoring, and the checkout is then changed', async () => {
-    const { create, litter } = project();
+    const { create, leftoverFiles } = project();
     const worktree = await create();
     sh(worktree.path, BUSY_CHILD);
     await atEachStep('SIGSTOP', async (start) => {
@@ -117,20 +117,20 @@ describe('a call is cut at each step, and repeated', () => {
       const finish = await start('restoreWorktree', worktree);
       await restoreWorktree(worktree);
       expect(stateOf(worktree.path)).toBe(saved);
-      expect(litter()).toEqual([]);
+      expect(leftoverFiles()).toEqual([]);
 
       sh(worktree.path, 'echo again >> later.txt');
       const changed = stateOf(worktree.path);
       await finish?.();
       expect(stateOf(worktree.path)).toBe(changed);
-      expect(litter()).toEqual([]);
+      expect(leftoverFiles()).toEqual([]);
       return finish;
     });
   });
 });
 
 test('a git killed halfway through claiming a name leaves no lock after the repeat', async () => {
-  const { repo, dataDir, create, branches, litter } = project();
+  const { repo, dataDir, create, branches, leftoverFiles } = project();
   const worktree = await create();
   sh(dataDir, 'rm -rf worktrees');
   sh(repo, `${COMMIT}; cd .git/refs/heads/brood; mv task task.lock; touch -t 202001010000 task.lock`);
@@ -138,5 +138,5 @@ test('a git killed halfway through claiming a name leaves no lock after the repe
   expect((await create({ id: 'rival' })).name).not.toBe('task');
   expect(await create()).toEqual(worktree);
   expect(branches()).toContain('brood/task');
-  expect(litter()).toEqual([]);
+  expect(leftoverFiles()).toEqual([]);
 });

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { swapRefs } from './refs.ts';
+import { updateRefs } from './refs.ts';
 import { project, sh } from './testing/fixtures.ts';
 
-test('swaps that come together succeed or fail each on its own, and each whole', async () => {
+test('ref updates that come together succeed or fail each on its own, and each whole', async () => {
   const { repo } = project();
   const head = sh(repo, 'git branch taken; git rev-parse HEAD');
   const create = (name, to = head) => ({ ref: `refs/heads/${name}`, from: undefined, to });
@@ -18,7 +18,7 @@ test('swaps that come together succeed or fail each on its own, and each whole',
   ];
 
   const outcomes = await Promise.all(
-    calls.map((swaps) => swapRefs({ gitDir: join(repo, '.git') }, swaps).catch(() => 'refused')),
+    calls.map((updates) => updateRefs({ gitDir: join(repo, '.git') }, updates).catch(() => 'refused')),
   );
 
   expect(outcomes.splice(4, 2).sort()).toEqual([false, true]);

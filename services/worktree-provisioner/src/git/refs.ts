@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Batches } from './batches.ts';
 import { entryAt } from './files.ts';
-import { type GitPlace, git } from './run-git.ts';
+import { type GitLocation, git } from './run-git.ts';
 import { WorktreeError } from './worktree.ts';
 
 /** Git holds a ref's lock for milliseconds. One this old belongs to a git that was killed or is frozen. */
@@ -16,9 +16,9 @@ const MAX_ROUNDS = 10;
 const listings = new Batches<string[], ReadonlyMap<string, string>>();
 
 /** At least the refs that have one of these names or lie under it, each with the object it points to. */
-export function readRefs(place: GitPlace, names: string[]): Promise<ReadonlyMap<string, string>> {
-  return listings.join(place.gitDir, names, async (wanted) => {
-    const lines = await git(place, ['for-each-ref', '--format=%(refname) %(objectname)', ...new Set(wanted.flat())]);
+export function readRefs(location: GitLocation, names: string[]): Promise<ReadonlyMap<string, string>> {
+  return listings.join(location.gitDir, names, async (wanted) => {
+    const lines = await git(location, ['for-each-ref', '--format=%(refname) %(objectname)', ...new Set(wanted.flat())]);
     return new Map(lines.split('\n').flatMap((line) => (line ? [line.split(' ') as [string, string]] : [])));
   });
 }
@@ -27,7 +27,7 @@ export async function hasBroodRefs(gitDir: string): Promise<boolean> {
   return (await git({ gitDir }, ['for-each-ref', '--count=1', 'refs/brood', 'refs/heads/brood'])) !== '';
 }
 
-export interface RefSwap {
+export interface RefUpdate {
   ref: string;
   /** `undefined`: the ref must not exist. */
   from: string | undefined;
@@ -35,16 +35,19 @@ export interface RefSwap {
   to: string | undefined;
 }
 
-function instructionFor({ ref, from, to }: RefSwap): string {
+function instructionFor({ ref, from, to }: RefUpdate): string {
   if (!to) return `delete ${ref} ${from}\n`;
   return from ? `update ${ref} ${to} ${from}\n` : `create ${ref} ${to}\n`;
 }
 
 const transactions = new Batches<string, boolean>();
 
-/** Makes all the swaps, in order and deletions last, or none. False if someone else got there first: read the refs again. */
-export async function swapRefs(repository: GitPlace, swaps: RefSwap[]): Promise<boolean> {
-  const changes = swaps.filter(({ from, to }) => from !== to);
+/**
+ * Compare-and-swap: applies all the updates, in order and deletions last, or none. Returns false if a ref has changed,
+ * and the caller must read the refs again.
+ */
+export async function updateRefs(repository: GitLocation, updates: RefUpdate[]): Promise<boolean> {
+  const changes = updates.filter(({ from, to }) => from !== to);
   if (changes.length === 0) return true;
   const own = changes.map(instructionFor).join('');
   const transact = (inputs: string[]) =>
@@ -64,7 +67,7 @@ export async function swapRefs(repository: GitPlace, swaps: RefSwap[]): Promise<
     if (/\.lock': File exists/.test(message)) {
       // A deletion also takes the lock on the packed refs.
       const locked = message.includes('packed-refs.lock') ? ['packed-refs'] : changes.map(({ ref }) => ref);
-      await Promise.all(locked.map((name) => outwait(join(repository.gitDir, `${name}.lock`))));
+      await Promise.all(locked.map((name) => waitForLock(join(repository.gitDir, `${name}.lock`))));
     } else if (!/reference already exists|but expected|unable to resolve reference '[^']*'$/.test(message)) {
       throw new WorktreeError(`Cannot write to the repository at ${repository.gitDir}: ${message}`, { cause: error });
     }
@@ -72,7 +75,7 @@ export async function swapRefs(repository: GitPlace, swaps: RefSwap[]): Promise<
   }
 }
 
-async function outwait(lock: string): Promise<void> {
+async function waitForLock(lock: string): Promise<void> {
   const started = Date.now();
   for (let held = await entryAt(lock); held; held = await entryAt(lock)) {
     if (Date.now() - Math.min(held.mtimeMs, started) > STALE_LOCK_MS) return rm(lock, { force: true });
@@ -80,8 +83,8 @@ async function outwait(lock: string): Promise<void> {
   }
 }
 
-/** Repeats a round of "read the refs, decide, swap them" until it gives a result. */
-export async function untilSettled<T>(round: () => Promise<T | undefined>): Promise<T> {
+/** Repeats a round of "read the refs, decide, update them" until it returns a result. */
+export async function retryOnConflict<T>(round: () => Promise<T | undefined>): Promise<T> {
   for (let count = 0; count < MAX_ROUNDS; count++) {
     const result = await round();
     if (result !== undefined) return result;

@@ -1,7 +1,7 @@
 /** The user's repository. All we ever write there is objects, and refs under `brood`. */
 import { join } from 'node:path';
 import { entryAt, namesIn, readSmallFile } from './files.ts';
-import { type GitPlace, git } from './run-git.ts';
+import { type GitLocation, git } from './run-git.ts';
 import { WorktreeError } from './worktree.ts';
 
 /** As a symlink, each of these would lead our reads and writes, or a sandbox's mount, out of the repository. */
@@ -11,7 +11,7 @@ const NEVER_LINKS = [
   ...['logs', 'logs/refs', 'logs/refs/heads', 'logs/refs/heads/brood'],
 ];
 
-export async function openRepository(gitDir: string): Promise<GitPlace> {
+export async function openRepository(gitDir: string): Promise<GitLocation> {
   const [folder, commonDir, alternates, ...entries] = await Promise.all([
     entryAt(gitDir),
     entryAt(join(gitDir, 'commondir')),
@@ -35,7 +35,7 @@ export async function openRepository(gitDir: string): Promise<GitPlace> {
 export const objectsOf = (gitDir: string): string => join(gitDir, 'objects');
 
 /** Whether any of the user's checkouts is on this branch, or is rebasing or bisecting it. */
-export async function isCheckedOut(repository: GitPlace, branch: string): Promise<boolean> {
+export async function isCheckedOut(repository: GitLocation, branch: string): Promise<boolean> {
   const { gitDir } = repository;
   const listed = await git(repository, ['worktree', 'list', '--porcelain']);
   if (listed.split('\n').includes(`branch refs/heads/${branch}`)) return true;

@@ -1,44 +1,44 @@
 import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
-import { inAttempt, sweep } from './attempt-folders.ts';
-import { checkOut, fillSubmodules, placeOf, publish, writeRefs } from './checkout.ts';
+import { abortAttempts, inAttempt } from './attempt-folders.ts';
+import { checkOut, checkOutSubmodules, gitLocationOf, publish, writeRefs } from './checkout.ts';
 import { entryAt, makeFolders } from './files.ts';
-import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
 import { openRepository } from './repository.ts';
-import { type GitPlace, git, signature } from './run-git.ts';
+import { type GitLocation, git, signature } from './run-git.ts';
 import { type History, readSnapshot } from './snapshot.ts';
-import { homeAt, homeOf, refsOf, type Worktree } from './worktree.ts';
+import { pathsAt, pathsOf, refsOf, type Worktree } from './worktree.ts';
 
 /** Brings a removed worktree back at the same path. One that is there is left as it is. */
 export async function restoreWorktree(worktree: Worktree): Promise<void> {
-  const home = homeOf(worktree);
-  await inAttempt(home, 'restore', async (attempt) => {
+  const paths = pathsOf(worktree);
+  await inAttempt(paths, 'restore', async (attempt) => {
     if (await entryAt(worktree.path)) return;
-    await sweep(home, 'remove', 'read');
+    await abortAttempts(paths, 'remove', 'read');
     const repository = await openRepository(worktree.gitDir);
     const saved = await readSnapshot(repository, worktree);
-    const draft = homeAt(attempt);
-    const place = placeOf(draft);
+    const draft = pathsAt(attempt);
+    const location = gitLocationOf(draft);
     await checkOut(draft, worktree, saved.commit);
-    await git(place, ['read-tree', '--reset', saved.staged]);
-    await fillSubmodules(draft, worktree.submodules);
+    await git(location, ['read-tree', '--reset', saved.staged]);
+    await checkOutSubmodules(draft, worktree.submodules);
     await makeFolders(draft.checkout, relative(worktree.path, worktree.cwd));
     await writeRefs(draft, saved.head, saved.refs);
-    await writeStash(place.gitDir, saved.stash);
-    await keepBase(repository, worktree);
-    await publish(draft, home, worktree);
+    await writeStash(location.gitDir, saved.stash);
+    await writeBaseRef(repository, worktree);
+    await publish(draft, paths, worktree);
   }).catch(async (error) => {
     if (!(await entryAt(worktree.path))) throw error;
   });
-  await sweep(home, 'restore');
+  await abortAttempts(paths, 'restore');
 }
 
 /** The checkout borrows the base's objects, and must keep them even if the user deletes the snapshot. */
-async function keepBase(repository: GitPlace, worktree: Worktree): Promise<void> {
+async function writeBaseRef(repository: GitLocation, worktree: Worktree): Promise<void> {
   const ref = refsOf(worktree).base;
-  await untilSettled(async () => {
+  await retryOnConflict(async () => {
     const from = (await readRefs(repository, [ref])).get(ref);
-    return (await swapRefs(repository, [{ ref, from, to: worktree.base }])) || undefined;
+    return (await updateRefs(repository, [{ ref, from, to: worktree.base }])) || undefined;
   });
 }
 

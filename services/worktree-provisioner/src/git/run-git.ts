@@ -9,7 +9,7 @@ import { WorktreeError } from './worktree.ts';
 const TIMEOUT_MS = 10 * 60_000;
 /** Room to list an index of a million files. */
 const MAX_OUTPUT_BYTES = 256 * 1024 * 1024;
-/** Git ends with the cause, so the end is what an error keeps. */
+/** Git prints the cause last, so an error keeps the tail. */
 const MAX_ERROR_CHARS = 2000;
 
 /**
@@ -35,8 +35,8 @@ const ENVIRONMENT = {
   GIT_COMMITTER_EMAIL: BROOD_IDENTITY.email,
 };
 
-/** Where git runs. It is always told, so it never searches for a repository. */
-export interface GitPlace {
+/** Where git runs. Always explicit, so git never searches for a repository. */
+export interface GitLocation {
   gitDir: string;
   workTree?: string;
   indexFile?: string;
@@ -56,21 +56,21 @@ interface Options {
   stopAfterBytes?: number;
 }
 
-export async function git(place: GitPlace, args: string[], options: Options = {}): Promise<string> {
+export async function git(location: GitLocation, args: string[], options: Options = {}): Promise<string> {
   const { input = '', encoding = 'utf8', stopAfterBytes } = options;
-  const config = [...NO_CONFIGURED_COMMANDS, ...(place.config ?? [])].flatMap((setting) => ['-c', setting]);
+  const config = [...NO_CONFIGURED_COMMANDS, ...(location.config ?? [])].flatMap((setting) => ['-c', setting]);
   const { PATH, HOME, XDG_CONFIG_HOME } = process.env;
   const child = spawn('git', [...config, ...args], {
-    cwd: place.workTree ?? place.gitDir,
+    cwd: location.workTree ?? location.gitDir,
     env: {
       ...ENVIRONMENT,
-      ...(place.withUserConfig && { HOME, XDG_CONFIG_HOME }),
+      ...(location.withUserConfig && { HOME, XDG_CONFIG_HOME }),
       PATH,
-      GIT_DIR: place.workTree ? place.gitDir : '.',
-      GIT_WORK_TREE: place.workTree && '.',
-      GIT_INDEX_FILE: place.indexFile,
+      GIT_DIR: location.workTree ? location.gitDir : '.',
+      GIT_WORK_TREE: location.workTree && '.',
+      GIT_INDEX_FILE: location.indexFile,
     },
-    ...place.owner,
+    ...location.owner,
   });
   const closed = once(child, 'close');
   let stopped: string | undefined;
@@ -98,7 +98,7 @@ export async function git(place: GitPlace, args: string[], options: Options = {}
 
   const [code, signal] = await closed
     .catch((cause: Error) => {
-      throw new WorktreeError(`Cannot run git in ${place.workTree ?? place.gitDir}: ${cause.message}`, { cause });
+      throw new WorktreeError(`Cannot run git in ${location.workTree ?? location.gitDir}: ${cause.message}`, { cause });
     })
     .finally(() => clearTimeout(timer));
   const succeeded = stopped
@@ -111,21 +111,21 @@ export async function git(place: GitPlace, args: string[], options: Options = {}
 const reads = new Batches<undefined, string>();
 
 /** For a command that changes nothing, and that many worktrees of one repository may want at once. */
-export const gitShared = (...call: Parameters<typeof git>): Promise<string> =>
+export const gitDeduplicated = (...call: Parameters<typeof git>): Promise<string> =>
   reads.join(JSON.stringify(call), undefined, () => git(...call));
 
 /** For a command that prints one line, such as an object id. */
 export const gitLine = async (...call: Parameters<typeof git>): Promise<string> => (await git(...call)).trim();
 
 /** For a command that, given `-z`, prints entries and reads `entries`. File names stay in `latin1`. */
-export async function gitList(place: GitPlace, args: string[], entries: string[] = []): Promise<string[]> {
+export async function gitList(location: GitLocation, args: string[], entries: string[] = []): Promise<string[]> {
   const input = entries.map((entry) => `${entry}\0`).join('');
-  const output = await git(place, args, { input, encoding: 'latin1', mayFindNothing: args[0] === 'check-ignore' });
+  const output = await git(location, args, { input, encoding: 'latin1', mayFindNothing: args[0] === 'check-ignore' });
   return output.split('\0').slice(0, -1);
 }
 
-export async function findCommit(place: GitPlace, revision: string): Promise<string | undefined> {
+export async function findCommit(location: GitLocation, revision: string): Promise<string | undefined> {
   const args = ['rev-parse', '--quiet', '--verify', '--end-of-options', `${revision}^{commit}`];
-  const found = (await gitShared(place, args, { mayFindNothing: true })).trim();
+  const found = (await gitDeduplicated(location, args, { mayFindNothing: true })).trim();
   return /^[0-9a-f]+$/.test(found) ? found : undefined;
 }

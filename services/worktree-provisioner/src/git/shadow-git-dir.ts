@@ -1,6 +1,6 @@
 /**
  * Our git never opens a child's git directory, where any file could name a command or point elsewhere. It opens a
- * view: a git directory of our own, with hard links to the child's refs, index and objects.
+ * shadow: a git directory of our own, with hard links to the child's refs, index and objects.
  */
 
 import { constants, createReadStream } from 'node:fs';
@@ -10,10 +10,10 @@ import { buffer } from 'node:stream/consumers';
 import { ignoring } from '@brood/shared';
 import { entryAt } from './files.ts';
 import { makeGitDir } from './git-dir.ts';
-import { type GitPlace, git, gitLine } from './run-git.ts';
+import { type GitLocation, git, gitLine } from './run-git.ts';
 import { type Worktree, WorktreeError } from './worktree.ts';
 
-/** Keeps a view to about a minute of work. A child that commits a whole `node_modules` stays below it. */
+/** Limits a shadow to about a minute of work. A child that commits a whole `node_modules` stays below it. */
 const MAX_FILES = 500_000;
 /** Git's own `transfer.unpackLimit`: fewer objects than this are not worth a pack. */
 const MIN_OBJECTS_PER_PACK = 100;
@@ -26,20 +26,23 @@ const PASSES = [
   { folders: /^objects(\/pack)?$/, files: /^objects\/pack\/[\w-]+\.(pack|idx)$/ },
 ];
 
-/** A view that has the objects of the user's repository and nothing of the child's. */
-export async function emptyView(worktree: Pick<Worktree, 'gitDir' | 'base'>, attempt: string): Promise<GitPlace> {
-  const gitDir = join(await mkdtemp(join(attempt, 'view-')), 'git');
+/** A shadow that has the objects of the user's repository and nothing of the child's. */
+export async function emptyShadowGitDir(
+  worktree: Pick<Worktree, 'gitDir' | 'base'>,
+  attempt: string,
+): Promise<GitLocation> {
+  const gitDir = join(await mkdtemp(join(attempt, 'shadow-')), 'git');
   await makeGitDir(gitDir, worktree.gitDir, worktree.base, '[core]\n\tbare = true\n\tquotePath = false\n');
   return { gitDir };
 }
 
-export async function viewOfChild(
+export async function shadowGitDirOf(
   worktree: Pick<Worktree, 'path' | 'gitDir' | 'base'>,
   attempt: string,
-): Promise<GitPlace> {
-  const view = await emptyView(worktree, attempt);
+): Promise<GitLocation> {
+  const shadow = await emptyShadowGitDir(worktree, attempt);
   const childGitDir = join(worktree.path, '.git');
-  await rm(join(view.gitDir, 'HEAD'));
+  await rm(join(shadow.gitDir, 'HEAD'));
   let files = 0;
 
   async function linkFolder(pass: (typeof PASSES)[number], from: string, folder: string): Promise<void> {
@@ -53,10 +56,10 @@ export async function viewOfChild(
         if (++files > MAX_FILES) throw new WorktreeError(`${childGitDir} holds more than ${MAX_FILES} files.`);
         const name = join(folder, entry.name);
         if (entry.isDirectory() && pass.folders.test(name)) {
-          await mkdir(join(view.gitDir, name)).catch(ignoring('EEXIST'));
+          await mkdir(join(shadow.gitDir, name)).catch(ignoring('EEXIST'));
           await linkFolder(pass, join(opened, entry.name), name);
         } else if (pass.files.test(name)) {
-          await linkFile(join(opened, entry.name), join(view.gitDir, name));
+          await linkFile(join(opened, entry.name), join(shadow.gitDir, name));
         }
       }
     } finally {
@@ -65,10 +68,10 @@ export async function viewOfChild(
   }
 
   for (const pass of PASSES) await linkFolder(pass, childGitDir, '');
-  if (!(await entryAt(join(view.gitDir, 'HEAD')))) {
+  if (!(await entryAt(join(shadow.gitDir, 'HEAD')))) {
     throw new WorktreeError(`${childGitDir} is no longer a git directory: it was deleted or replaced.`);
   }
-  return view;
+  return shadow;
 }
 
 async function linkFile(from: string, to: string): Promise<void> {
@@ -81,10 +84,15 @@ async function linkFile(from: string, to: string): Promise<void> {
  * Gives the user's repository the objects that `commit` needs. They travel as a pack, so each is hashed and checked
  * on arrival. `git fetch` would do the same, but obeys settings of the repository that can run commands.
  */
-export async function sendObjects(view: GitPlace, repository: GitPlace, commit: string, base: string): Promise<void> {
-  const prefix = join(view.gitDir, 'outgoing');
+export async function sendObjects(
+  shadow: GitLocation,
+  repository: GitLocation,
+  commit: string,
+  base: string,
+): Promise<void> {
+  const prefix = join(shadow.gitDir, 'outgoing');
   const input = `${commit}\n^${base}\n`;
-  const id = await gitLine(view, ['pack-objects', '--quiet', '--revs', '--local', '--non-empty', prefix], { input });
+  const id = await gitLine(shadow, ['pack-objects', '--quiet', '--revs', '--local', '--non-empty', prefix], { input });
   if (!id) return;
   const pack = `${prefix}-${id}.pack`;
   const objects = (await buffer(createReadStream(pack, { start: 8, end: 11 }))).readUInt32BE();

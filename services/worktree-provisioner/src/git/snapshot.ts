@@ -2,7 +2,7 @@
  * A snapshot is one commit, so it is saved whole or not at all. Its tree is the working files, its parents keep
  * every other commit alive, and its message says which of them was what.
  */
-import { findCommit, type GitPlace, git, gitLine, signature } from './run-git.ts';
+import { findCommit, type GitLocation, git, gitLine, signature } from './run-git.ts';
 import { refsOf, type Worktree, WorktreeError } from './worktree.ts';
 
 /** What a child's git directory holds. Names and messages are in `latin1`, so that any bytes survive. */
@@ -21,9 +21,9 @@ export interface Work extends History {
 }
 
 interface Saved extends Work {
-  /** The worktree's. */
+  /** The worktree's id. */
   id: string;
-  /** Where we last put the branch. */
+  /** The commit that Brood last set the branch to. */
   synced: string;
 }
 
@@ -34,7 +34,7 @@ export const headCommit = ({ head, refs }: History): string | undefined =>
   head.startsWith('refs/') ? refs[head] : head;
 
 export async function writeSnapshot(
-  view: GitPlace,
+  shadow: GitLocation,
   worktree: Worktree,
   work: Saved,
   previous?: string,
@@ -44,7 +44,7 @@ export async function writeSnapshot(
     const by = signature();
     const parentLines = [...new Set(parents)].flatMap((parent) => (parent ? [`parent ${parent}`] : []));
     const lines = [`tree ${tree}`, ...parentLines, `author ${by}`, `committer ${by}`, '', message, ''];
-    return gitLine(view, ['hash-object', '-t', 'commit', '-w', '--stdin'], { input: lines.join('\n') });
+    return gitLine(shadow, ['hash-object', '-t', 'commit', '-w', '--stdin'], { input: lines.join('\n') });
   };
   const head = headCommit(work);
   const subjects = subjectsOf(worktree);
@@ -63,7 +63,7 @@ export async function writeSnapshot(
 type Snapshot = Saved & { commit: string };
 
 /** Once a snapshot is deleted, its name is free, and so the one now under it may be another worktree's. */
-export async function findSnapshot(repository: GitPlace, worktree: Worktree): Promise<Snapshot | undefined> {
+export async function findSnapshot(repository: GitLocation, worktree: Worktree): Promise<Snapshot | undefined> {
   const commit = await findCommit(repository, refsOf(worktree).snapshot);
   if (!commit) return undefined;
   const text = (await git(repository, ['cat-file', 'commit', commit])).trimEnd();
@@ -71,7 +71,7 @@ export async function findSnapshot(repository: GitPlace, worktree: Worktree): Pr
   return saved.id === worktree.id ? { ...saved, commit } : undefined;
 }
 
-export async function readSnapshot(repository: GitPlace, worktree: Worktree): Promise<Snapshot> {
+export async function readSnapshot(repository: GitLocation, worktree: Worktree): Promise<Snapshot> {
   const snapshot = await findSnapshot(repository, worktree);
   if (snapshot) return snapshot;
   const ref = refsOf(worktree).snapshot;
@@ -79,7 +79,7 @@ export async function readSnapshot(repository: GitPlace, worktree: Worktree): Pr
 }
 
 /** Whether a snapshot, or one before it, has any commit or file that the base lacks. */
-export async function holdsWork(repository: GitPlace, worktree: Worktree, snapshot: string): Promise<boolean> {
+export async function holdsWork(repository: GitLocation, worktree: Worktree, snapshot: string): Promise<boolean> {
   const tree = await gitLine(repository, ['rev-parse', `${worktree.base}^{tree}`]);
   const listed = await gitLine(repository, ['rev-list', '--format=%T %s', snapshot, `^${worktree.base}`]);
   const empty = Object.values(subjectsOf(worktree)).map((subject) => `${tree} ${subject}`);

@@ -10,13 +10,13 @@ const SUBMODULE = /(?:^|\0)160000 commit (\w+)\t([^\0]+)/g;
 const ATTRIBUTES = / blob (\w+)\t(?:[^\0]*\/)?\.gitattributes\0/g;
 
 /** Room for the bases of a busy hour, with their submodules. */
-const MAX_REMEMBERED_COMMITS = 256;
+const MAX_CACHED_COMMITS = 256;
 
-/** By commit, whose content never changes. */
-const remembered = new Map<string, ReturnType<typeof readNeeds>>();
+/** Keyed by commit, whose content never changes. */
+const cache = new Map<string, ReturnType<typeof readDependencies>>();
 
 /** `shortfall` says what a checkout of the commit will lack, and why. */
-export async function survey(
+export async function findSubmodulesAndLfs(
   source: Pick<Worktree, 'gitDir' | 'origin'>,
   commit: string,
 ): Promise<Pick<Worktree, 'submodules' | 'shortfall'>> {
@@ -25,16 +25,16 @@ export async function survey(
   let usesLfs = false;
 
   async function visit({ path: folder, gitDir, commit }: Submodule): Promise<void> {
-    const needs = await needsOf(gitDir, commit);
-    usesLfs ||= needs.lfs;
-    for (const { name, pinned } of needs.submodules) {
+    const dependencies = await cachedDependencies(gitDir, commit);
+    usesLfs ||= dependencies.lfs;
+    for (const { name, pinned } of dependencies.submodules) {
       const path = join(folder, name);
-      const lender = await lenderOf(source.origin, path, pinned);
-      if (!lender) {
+      const sourceGitDir = await findSubmoduleGitDir(source.origin, path, pinned);
+      if (!sourceGitDir) {
         unfetched.push(path);
         continue;
       }
-      const submodule = { path, gitDir: lender, commit: pinned };
+      const submodule = { path, gitDir: sourceGitDir, commit: pinned };
       submodules.push(submodule);
       await visit(submodule);
     }
@@ -53,18 +53,18 @@ export async function survey(
   };
 }
 
-async function needsOf(gitDir: string, commit: string) {
+async function cachedDependencies(gitDir: string, commit: string) {
   const key = `${commit} ${gitDir}`;
-  if (remembered.size >= MAX_REMEMBERED_COMMITS) remembered.clear();
-  const reading = remembered.get(key) ?? readNeeds(gitDir, commit);
-  remembered.set(key, reading);
+  if (cache.size >= MAX_CACHED_COMMITS) cache.clear();
+  const reading = cache.get(key) ?? readDependencies(gitDir, commit);
+  cache.set(key, reading);
   return reading.catch((error) => {
-    remembered.delete(key);
+    cache.delete(key);
     throw error;
   });
 }
 
-async function readNeeds(gitDir: string, commit: string) {
+async function readDependencies(gitDir: string, commit: string) {
   const listing = await git({ gitDir }, ['ls-tree', '-r', '-z', commit]);
   const input = [...listing.matchAll(ATTRIBUTES)].map(([, blob]) => `${blob}\n`).join('');
   const attributes = input && (await git({ gitDir }, ['cat-file', '--batch'], { input }));
@@ -74,7 +74,7 @@ async function readNeeds(gitDir: string, commit: string) {
 }
 
 /** The git directory of the submodule that the user has at `path`, if it has the commit and leads nowhere else. */
-async function lenderOf(origin: string, path: string, commit: string): Promise<string | undefined> {
+async function findSubmoduleGitDir(origin: string, path: string, commit: string): Promise<string | undefined> {
   const top = `${origin}/${path}`;
   if ((await realPathOf(top)) !== top) return undefined;
   try {

@@ -1,13 +1,13 @@
 import { inAttempt } from './attempt-folders.ts';
-import { type BranchHeld, planDelivery, resultOf } from './branch.ts';
+import { type BranchHeld, planBranchUpdate, resultCommit } from './branch.ts';
 import { type Capture, capture } from './capture-work.ts';
 import { entryAt } from './files.ts';
-import { readRefs, swapRefs, untilSettled } from './refs.ts';
+import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
 import { openRepository } from './repository.ts';
-import { type GitPlace, git } from './run-git.ts';
-import { emptyView, sendObjects } from './shadow-git-dir.ts';
+import { type GitLocation, git } from './run-git.ts';
+import { emptyShadowGitDir, sendObjects } from './shadow-git-dir.ts';
 import { readSnapshot } from './snapshot.ts';
-import { homeOf, refsOf, type Worktree } from './worktree.ts';
+import { pathsOf, refsOf, type Worktree } from './worktree.ts';
 
 /** More than a person or a model will read. The whole change is in the checkout or its snapshot. */
 const MAX_PATCH_BYTES = 1024 * 1024;
@@ -27,18 +27,18 @@ export interface SyncResult {
 /** Brings the child's commits to its branch in the user's repository. */
 export async function syncWorktree(worktree: Worktree): Promise<SyncResult> {
   const repository = await openRepository(worktree.gitDir);
-  return inAttempt(homeOf(worktree), 'read', (attempt) =>
-    untilSettled(async () => {
+  return inAttempt(pathsOf(worktree), 'read', (attempt) =>
+    retryOnConflict(async () => {
       const refs = refsOf(worktree);
       const found = await readRefs(repository, Object.values(refs));
-      const { view, work, findUncaptured, isRemoved } = await currentWork(repository, worktree, attempt);
-      const head = await resultOf(view, worktree, work);
-      await sendObjects(view, repository, head, worktree.base);
-      const { swaps, branchHeld } = await planDelivery(repository, worktree, found, head);
+      const { shadow, work, findUncaptured, isRemoved } = await currentWork(repository, worktree, attempt);
+      const head = await resultCommit(shadow, worktree, work);
+      await sendObjects(shadow, repository, head, worktree.base);
+      const { updates, branchHeld } = await planBranchUpdate(repository, worktree, found, head);
       const keepHead = isRemoved ? [] : [{ ref: refs.head, from: found.get(refs.head), to: head }];
-      if (!(await swapRefs(repository, [...keepHead, ...swaps]))) return undefined;
+      if (!(await updateRefs(repository, [...keepHead, ...updates]))) return undefined;
 
-      const summary = await git(view, [...DIFF, '--shortstat', worktree.base, work.files]);
+      const summary = await git(shadow, [...DIFF, '--shortstat', worktree.base, work.files]);
       const count = (word: string) => Number(summary.match(new RegExp(`(\\d+) ${word}`))?.[1] ?? 0);
       const diffstat = { files: count('file'), insertions: count('insertion'), deletions: count('deletion') };
       const uncaptured = await findUncaptured();
@@ -50,10 +50,10 @@ export async function syncWorktree(worktree: Worktree): Promise<SyncResult> {
 /** The change that `diffstat` counts, as a patch. Binary files are named, not shown. */
 export async function diffWorktree(worktree: Worktree): Promise<{ patch: string; truncated: boolean }> {
   const repository = await openRepository(worktree.gitDir);
-  return inAttempt(homeOf(worktree), 'read', async (attempt) => {
-    const { view, work } = await currentWork(repository, worktree, attempt);
+  return inAttempt(pathsOf(worktree), 'read', async (attempt) => {
+    const { shadow, work } = await currentWork(repository, worktree, attempt);
     const options = { stopAfterBytes: MAX_PATCH_BYTES, encoding: 'latin1' } as const;
-    const bytes = Buffer.from(await git(view, [...DIFF, '--patch', worktree.base, work.files], options), 'latin1');
+    const bytes = Buffer.from(await git(shadow, [...DIFF, '--patch', worktree.base, work.files], options), 'latin1');
     const truncated = bytes.length > MAX_PATCH_BYTES;
     const end = truncated ? bytes.lastIndexOf('\n', MAX_PATCH_BYTES - 1) + 1 : bytes.length;
     return { patch: bytes.toString('utf8', 0, end), truncated };
@@ -61,13 +61,13 @@ export async function diffWorktree(worktree: Worktree): Promise<{ patch: string;
 }
 
 async function currentWork(
-  repository: GitPlace,
+  repository: GitLocation,
   worktree: Worktree,
   attempt: string,
 ): Promise<Capture & { isRemoved?: true }> {
   if (await entryAt(worktree.path)) return capture(worktree, attempt);
   return {
-    view: await emptyView(worktree, attempt),
+    shadow: await emptyShadowGitDir(worktree, attempt),
     work: await readSnapshot(repository, worktree),
     findUncaptured: async () => [],
     isRemoved: true,

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { diffWorktree, forgetWorktree, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
+import { diffWorktree, purgeWorktree, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
 import { BUSY_CHILD, COMMIT, contentsOf, initRepository, project, sh, stateOf } from './testing/fixtures.ts';
 
 const TIP = 'git rev-parse brood/task';
@@ -92,7 +92,7 @@ describe('removing and restoring', () => {
     ['swaps files for folders', 'rm -r a.txt src; mkdir a.txt; echo in > a.txt/in; echo file > src'],
     ['splits its index', 'echo new > new.txt; git add .; git update-index --split-index'],
   ])('a child %s: all of it comes back', async (_, script) => {
-    const { repo, root, create, litter } = project();
+    const { repo, root, create, leftoverFiles } = project();
     const worktree = await create();
     sh(worktree.path, script);
     const before = stateOf(worktree.path);
@@ -103,7 +103,7 @@ describe('removing and restoring', () => {
     await restoreWorktree(worktree);
     expect(stateOf(worktree.path)).toBe(before);
     expect(sh(repo, `grep -rlF '${root}' .git || true; git status -s; git stash list; git tag`)).toBe('');
-    expect(litter()).toEqual([]);
+    expect(leftoverFiles()).toEqual([]);
   });
 
   test('a removed worktree keeps two refs, and after a restore its branch follows it again', async () => {
@@ -123,11 +123,11 @@ describe('removing and restoring', () => {
   });
 
   test('a lock that a killed git left on the packed refs does not hold up a removal', async () => {
-    const { repo, create, litter } = project();
+    const { repo, create, leftoverFiles } = project();
     const worktree = await create();
     sh(repo, 'touch -t 202001010000 .git/packed-refs.lock');
     await removeWorktree(worktree);
-    expect(litter()).toEqual([]);
+    expect(leftoverFiles()).toEqual([]);
   });
 
   test('an unfinished merge keeps its conflict markers and both branches', async () => {
@@ -141,7 +141,7 @@ describe('removing and restoring', () => {
   });
 
   test('calls at once agree, and later work is saved by a later removal', async () => {
-    const { create, litter } = project();
+    const { create, leftoverFiles } = project();
     const worktree = await create();
     for (const script of [BUSY_CHILD, `${COMMIT}; echo later > later.txt`]) {
       sh(worktree.path, script);
@@ -151,7 +151,7 @@ describe('removing and restoring', () => {
       }
       expect(stateOf(worktree.path)).toBe(before);
     }
-    expect(litter()).toEqual([]);
+    expect(leftoverFiles()).toEqual([]);
   });
 
   test.each([
@@ -185,7 +185,7 @@ describe('forgetting', () => {
     const worktree = await create();
     sh(worktree.path, script);
     await removeWorktree(worktree);
-    await forgetWorktree(worktree);
+    await purgeWorktree(worktree);
 
     expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task\nrefs/heads/brood/task');
     expect(sh(dataDir, 'ls worktrees')).toBe('');
@@ -195,11 +195,11 @@ describe('forgetting', () => {
     const { repo, create } = project();
     const worktree = await create();
     await removeWorktree(worktree);
-    await forgetWorktree(worktree);
+    await purgeWorktree(worktree);
     expect(sh(repo, BROOD_REFS)).toBe('');
 
     await removeWorktree(await create({ id: 'next' }));
-    await forgetWorktree(worktree);
+    await purgeWorktree(worktree);
     expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task\nrefs/heads/brood/task');
   });
 });

@@ -15,11 +15,17 @@ const INCLUDE_FILE = '.worktreeinclude';
 export async function copyIncluded(origin: string, checkout: string): Promise<string[]> {
   const gitDir = (await entryAt(join(origin, INCLUDE_FILE)))?.isFile() && (await gitDirOf(origin));
   if (!gitDir) return [];
-  const place = { gitDir, workTree: origin, withUserConfig: true };
-  const matched = await gitList(place, ['ls-files', '-z', '--others', '--ignored', `--exclude-from=${INCLUDE_FILE}`]);
+  const location = { gitDir, workTree: origin, withUserConfig: true };
+  const matched = await gitList(location, [
+    'ls-files',
+    '-z',
+    '--others',
+    '--ignored',
+    `--exclude-from=${INCLUDE_FILE}`,
+  ]);
   // A name that ends in a slash is a nested repository. The dot keeps a leading colon from being read as magic.
   const files = matched.filter((name) => !name.endsWith('/')).map((name) => `./${name}`);
-  const ignored = await gitList(place, ['check-ignore', '-z', '--stdin', '--no-index'], files);
+  const ignored = await gitList(location, ['check-ignore', '-z', '--stdin', '--no-index'], files);
   const names = ignored.map((name) => name.slice('./'.length));
   for (const name of names.map(nameAsText)) {
     if (await makeFolders(checkout, dirname(name))) {

@@ -4,21 +4,21 @@ import { join } from 'node:path';
 import { entryAt, readSmallFile } from './files.ts';
 import { openRepository } from './repository.ts';
 import { findSnapshot } from './snapshot.ts';
-import { type Home, homeAt, keyOf, type Worktree, worktreesFolder } from './worktree.ts';
+import { keyOf, pathsAt, type Worktree, type WorktreePaths, worktreesFolder } from './worktree.ts';
 
-export async function readRecord(home: Home): Promise<Worktree | undefined> {
-  const text = await readSmallFile(home.record);
+export async function readRecord(paths: WorktreePaths): Promise<Worktree | undefined> {
+  const text = await readSmallFile(paths.record);
   return text ? JSON.parse(text) : undefined;
 }
 
-export async function homeFor(id: string, dataDir: string): Promise<Home> {
+export async function pathsFor(id: string, dataDir: string): Promise<WorktreePaths> {
   await mkdir(dataDir, { recursive: true });
-  return homeAt(join(worktreesFolder(await realpath(dataDir)), keyOf(id)));
+  return pathsAt(join(worktreesFolder(await realpath(dataDir)), keyOf(id)));
 }
 
-export async function alreadyMade(home: Home): Promise<Worktree | undefined> {
-  const worktree = await readRecord(home);
-  if (!worktree || (await entryAt(home.checkout))) return worktree;
+export async function findCreated(paths: WorktreePaths): Promise<Worktree | undefined> {
+  const worktree = await readRecord(paths);
+  if (!worktree || (await entryAt(paths.checkout))) return worktree;
   const wasRemoved = await findSnapshot(await openRepository(worktree.gitDir), worktree);
   return wasRemoved ? worktree : undefined;
 }

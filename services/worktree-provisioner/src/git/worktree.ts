@@ -21,7 +21,7 @@ export interface Worktree {
   /** What a sandbox must mount, each at its own path, for git to work in the checkout. */
   readable: string[];
   writable: string[];
-  /** Those that were filled, each before the ones inside it. */
+  /** Those that were checked out, each before the ones inside it. */
   submodules?: Submodule[];
   /** What the checkout lacks, and why. */
   shortfall?: string;
@@ -30,7 +30,7 @@ export interface Worktree {
 export interface Submodule {
   /** From the top of the checkout. */
   path: string;
-  /** The user's own, whose objects it borrows. */
+  /** The submodule's git directory in the user's checkout, whose objects it borrows. */
   gitDir: string;
   commit: string;
 }
@@ -40,7 +40,7 @@ export class WorktreeError extends Error {
   override name = 'WorktreeError';
 }
 
-/** Enough names to recognise the trouble by. */
+/** Enough names to identify the problem. */
 const MAX_NAMES_IN_MESSAGE = 5;
 
 export const listSome = (names: string[]): string =>
@@ -51,22 +51,22 @@ export const keyOf = (id: string): string => createHash('sha256').update(id).dig
 
 export const worktreesFolder = (dataDir: string): string => join(dataDir, 'worktrees');
 
-/** A worktree's folder. The child is shown `checkout` and nothing beside it. */
-export function homeAt(folder: string) {
+/** The paths in a worktree's folder. The child can see only `checkout`. */
+export function pathsAt(folder: string) {
   return {
     folder,
     checkout: join(folder, 'checkout'),
     record: join(folder, 'worktree.json'),
     /** A link to the git directory in which a name is claimed, made first so that the claim can always be undone. */
     claimedIn: join(folder, 'claimed-in'),
-    /** The index as it was checked out. Unlike the child's, it can be believed about which files are unchanged. */
+    /** The index as it was checked out. Unlike the child's, it can be trusted about which files are unchanged. */
     index: join(folder, 'index'),
     exclude: join(folder, 'exclude'),
   };
 }
-export type Home = ReturnType<typeof homeAt>;
+export type WorktreePaths = ReturnType<typeof pathsAt>;
 
-export const homeOf = (worktree: Worktree): Home => homeAt(dirname(worktree.path));
+export const pathsOf = (worktree: Worktree): WorktreePaths => pathsAt(dirname(worktree.path));
 
 /** A worktree's refs in the user's repository. While it is removed, the snapshot stands for all under `allClaims`. */
 export function refsOf({ id, name }: Pick<Worktree, 'id' | 'name'>) {
@@ -75,9 +75,9 @@ export function refsOf({ id, name }: Pick<Worktree, 'id' | 'name'>) {
   return {
     allClaims,
     branch: `refs/heads/brood/${name}`,
-    /** Says whose the name is, and keeps the objects that the checkout borrows from `git gc`. */
+    /** Records which worktree owns the name, and protects the objects that the checkout borrows from `git gc`. */
     base: `${claim}/base`,
-    /** Where we last put the branch. If it is elsewhere, the user has moved it. */
+    /** The commit that Brood last set the branch to. If it is elsewhere, the user has moved it. */
     synced: `${claim}/synced`,
     /** The child's latest commit, even when the branch may not move. */
     head: `${claim}/head`,

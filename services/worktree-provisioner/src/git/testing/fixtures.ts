@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { sh } from '../../../../../test/support/shell.ts';
-import { type Creation, createWorktree } from '../index.ts';
+import { type CreateRequest, createWorktree } from '../index.ts';
 
 export { sh };
 
@@ -29,10 +29,10 @@ export function project(initFlags = '') {
     repo,
     dataDir,
     request,
-    create: (changes: Partial<Creation> = {}) => createWorktree({ ...request, ...changes }),
+    create: (changes: Partial<CreateRequest> = {}) => createWorktree({ ...request, ...changes }),
     branches: () => sh(repo, 'git for-each-ref --format="%(refname:short)" refs/heads').split('\n'),
     /** Locks in the repository, and unfinished work in the data folder. */
-    litter: () => [
+    leftoverFiles: () => [
       ...sh(repo, 'find .git -name "*.lock"').split('\n').filter(Boolean),
       ...readdirSync(join(dataDir, 'worktrees/.attempts')),
     ],

@@ -1,6 +1,6 @@
 /**
  * Makes one call, and signals its own process just before the given step: the start of a git, or a rename.
- * Prints "cut" first, and "done" if the call ends.
+ * Prints "interrupted" first, and "done" if the call ends.
  */
 import childProcess from 'node:child_process';
 import { writeSync } from 'node:fs';
@@ -15,7 +15,7 @@ const counted = <Step extends object>(original: Step): Step =>
   new Proxy(original, {
     apply(target, self, args) {
       if (++steps === step) {
-        writeSync(1, 'cut');
+        writeSync(1, 'interrupted');
         process.kill(process.pid, signal);
       }
       return Reflect.apply(target as () => unknown, self, args);
