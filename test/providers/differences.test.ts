@@ -1,6 +1,7 @@
 // Where servers differ from one another, one call at a time.
 import { NO_USAGE, textOf } from '@brood/shared';
 import { describe, expect, test } from 'vitest';
+import { toMessages } from '../../services/run-executor/src/context/messages.ts';
 import { callModel } from '../../services/run-executor/src/model/call-model.ts';
 import {
   APIS,
@@ -10,7 +11,6 @@ import {
   serve,
   serveMock,
 } from '../../services/run-executor/src/model/testing/servers.ts';
-import { toMessages } from '../../services/run-executor/src/turn/conversation.ts';
 import { sendJson } from './stand-in.ts';
 
 const ok = { response: { content: 'Fine.' } };

@@ -4,7 +4,7 @@ export { attachmentsFolder, dataDirPath, diffFile, keptSecret, prepareDataDir, r
 export { bearerOf } from './http-server.ts';
 export { createLogger, type Logger } from './logger.ts';
 export type { Metrics } from './metrics.ts';
-export type { CallObserver } from './observe/call-observer.ts';
+export type { CallObserver, ModelCallReport } from './observe/call-observer.ts';
 export { type RunningServices, type RunOptions, runServices } from './run-services.ts';
 export type { Service, ServiceContext, ServiceModule } from './service.ts';
 export { stopOnSignal } from './signals.ts';

@@ -3,14 +3,13 @@ import { setMaxListeners } from 'node:events';
 import type { Service, ServiceContext } from '@brood/service';
 import type { Config } from '@brood/shared';
 import type { Consumer } from '@brood/store';
+import { InstructionFiles } from './context/instruction-files.ts';
+import { CrashIsolation } from './crash-isolation.ts';
+import { type TurnRunner, takeTurn } from './loop/take-turn.ts';
 import { HealthChecks } from './model/health-checks.ts';
-import { Suspects } from './suspects.ts';
-import { Catalogue } from './tools/catalogue.ts';
-import { BootstrapFiles } from './turn/bootstrap-files.ts';
-import type { Executor } from './turn/equipment.ts';
-import { Draining } from './turn/failure.ts';
-import { takeTurn, type UnderWay } from './turn/take-turn.ts';
-import { TurnMemory } from './turn-memory.ts';
+import { AddedTools } from './tools/added-tools.ts';
+import { Draining } from './turn/early-exits.ts';
+import { TurnMemory } from './turn/memory.ts';
 
 const CUT_OFF_CHECK_MS = 1000;
 
@@ -27,30 +26,30 @@ export async function start(context: ServiceContext): Promise<Service> {
   const draining = new AbortController();
   setMaxListeners(0, draining.signal);
   const memory = new TurnMemory((claim, bytes) => turns.setBytes(claim, bytes));
-  const suspects = new Suspects(store);
-  const executor: Executor = {
+  const isolation = new CrashIsolation(store);
+  const executor: TurnRunner = {
     ...context,
-    bootstrapFiles: new BootstrapFiles(secretPaths, context.log),
-    catalogue: new Catalogue(context),
+    instructionFiles: new InstructionFiles(secretPaths, context.log),
+    addedTools: new AddedTools(context),
     healthChecks: new HealthChecks(),
     memory,
+    killers: new Map(),
     draining: draining.signal,
     turns: metrics.counter('brood_turns_total', 'Turns that this executor has taken.'),
     modelCalls: metrics.counter('brood_model_calls_total', 'Model calls that this executor has made.'),
   };
   await store.providers.adoptSettings(modelSettingsOf(config));
-  const underWay: UnderWay = new Map();
   const turns: Consumer = await store.consume('run-executor', {
     slots: config.executor.slots,
-    room: () => (suspects.isOneAlone ? undefined : memory.room),
-    work: (claim) => memory.hold(claim, () => suspects.screen(claim, () => takeTurn(executor, claim, underWay))),
+    room: () => (isolation.isExclusive ? undefined : memory.room),
+    work: (claim) => memory.hold(claim, () => isolation.run(claim, () => takeTurn(executor, claim))),
   });
-  metrics.gauge('brood_turns_in_flight', 'Turns that this executor has in hand.', () => turns.claims.size);
+  metrics.gauge('brood_turns_in_flight', 'Turns that this executor is running.', () => turns.claims.size);
   metrics.gauge('brood_turn_bytes', 'Bytes of the tasks and contexts of those turns.', () => memory.bytes);
 
   // An executor that cannot reach Redis cannot be told that its turns are another's now, so it assumes that they are.
   const watchdog = setInterval(() => {
-    if (store.fleet.isCutOff) for (const killProcesses of underWay.values()) killProcesses();
+    if (store.fleet.isCutOff) for (const killProcesses of executor.killers.values()) killProcesses();
   }, CUT_OFF_CHECK_MS);
 
   return {
@@ -62,7 +61,7 @@ export async function start(context: ServiceContext): Promise<Service> {
       await turns.stop();
       clearTimeout(deadline);
       clearInterval(watchdog);
-      await executor.catalogue.close();
+      await executor.addedTools.close();
     },
   };
 }

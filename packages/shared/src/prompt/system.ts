@@ -1,5 +1,7 @@
-import type { Agent } from '../config/agents.ts';
+import type { Actor } from '../policy/actor.ts';
 import { mainSessionKey, type Session } from '../records/session.ts';
+import { own } from '../text.ts';
+import { offersVisible } from '../tools/offered-parameters.ts';
 
 /** An answer that means "say nothing". */
 export const SILENT_REPLY = 'NO_REPLY';
@@ -15,7 +17,7 @@ export function bootstrapFileNames(session: Session): string[] {
 const ROOT_ROLE =
   'You are a capable assistant. Use your tools to get things done, and say plainly what you did and found.';
 
-function childRole({ session, tools }: PromptParts): string {
+function childRole(session: Session, tools: ReadonlySet<string>): string {
   const watched = session.kind === 'visible' || session.conversation !== undefined;
   return [
     'You are a sub-agent with one task, given in the latest task message; anything before that is background.',
@@ -33,44 +35,39 @@ const CHILD_PREFERS = 'Delegate the separable parts of your task with sessions_s
 const VISIBLE =
   'Only when the user wants a separate session, spawn a visible one, and reply with its sessionUrl (if any) on line one and "Owner: <label>" on line two.';
 
-function delegationGuidance({ agent, session, tools, offersVisible }: PromptParts): string {
+function delegationGuidance(actor: Actor, tools: ReadonlySet<string>): string {
+  const { agent, session } = actor;
   const mode = agent.subagents.delegationMode ?? (session.key === mainSessionKey(agent.id) ? 'prefer' : 'suggest');
   const isRoot = session.kind === 'root';
   const waiting = tools.has('sessions_yield') ? 'call sessions_yield' : 'end your turn';
   return [
     mode === 'suggest' ? SUGGEST : isRoot ? PREFER : CHILD_PREFERS,
     isRoot ? 'Research, coding, review and testing go to hidden children.' : 'Never hand on your whole task.',
-    offersVisible && VISIBLE,
+    offersVisible(actor) && VISIBLE,
     `Spawn independent tasks in one reply, then ${waiting}: results come to you, so never poll or sleep for them.`,
   ]
     .filter(Boolean)
     .join(' ');
 }
 
-function channelGuidance(tools: ReadonlySet<string>, toolOnly: boolean): string {
+function channelGuidance({ config, session }: Actor, tools: ReadonlySet<string>): string {
+  const toolOnly = own(config.channels, session.conversation?.channel ?? '')?.replies === 'message_tool';
   return toolOnly && tools.has('message')
     ? 'You are in a chat. People see only what you send with the message tool.'
     : `You are in a chat. People see your replies; answer ${SILENT_REPLY} to stay silent.`;
 }
 
-export interface PromptParts {
-  agent: Agent;
-  session: Session;
-  tools: ReadonlySet<string>;
-  /** Its `sessions_spawn` has the `visible` parameter. */
-  offersVisible: boolean;
-  /** Its channel shows only what the message tool sends. */
-  toolOnly: boolean;
-  files: { name: string; text: string }[];
-}
-
 /** Holds nothing particular to one run, so that equivalent sessions share a provider's prompt cache. */
-export function systemPrompt(parts: PromptParts): string {
-  const { agent, session, tools, toolOnly, files } = parts;
+export function systemPrompt(
+  actor: Actor,
+  tools: ReadonlySet<string>,
+  files: { name: string; text: string }[],
+): string {
+  const { agent, session } = actor;
   return [
-    session.kind === 'root' ? ROOT_ROLE : childRole(parts),
-    tools.has('sessions_spawn') && delegationGuidance(parts),
-    session.conversation && channelGuidance(tools, toolOnly),
+    session.kind === 'root' ? ROOT_ROLE : childRole(session, tools),
+    tools.has('sessions_spawn') && delegationGuidance(actor, tools),
+    session.conversation && channelGuidance(actor, tools),
     agent.instructions,
     ...files.map(({ name, text }) => `# ${name}\n${text}`),
   ]

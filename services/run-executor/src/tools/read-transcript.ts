@@ -13,7 +13,7 @@ import {
 } from '@brood/shared';
 import { z } from 'zod';
 import type { ToolSpec } from '../model/types.ts';
-import type { OpenReply } from './calls.ts';
+import type { OpenReply } from './call.ts';
 
 const MAX_PAGE_CHARS = 20_000;
 /** Of the context window, so that a page is not set aside in its turn before it is read. */
@@ -44,8 +44,8 @@ function pageOf(text: string, entry: number, offset: number, maxChars: number): 
 const isOriginal = (entry: Entry): boolean =>
   isShown(entry) && !(entry.role === 'tool' && entry.results.every(({ name }) => name === READ_TRANSCRIPT));
 
-async function search({ turn, equipment, position }: OpenReply, query: string, first: number, maxChars: number) {
-  const { transcripts } = equipment.executor.store;
+async function search({ turn, position }: OpenReply, query: string, first: number, maxChars: number) {
+  const { transcripts } = turn.store;
   const pattern = new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), 'i');
   let found = '';
   for (let from = first; from < position; from += ENTRIES_AT_ONCE) {
@@ -64,14 +64,14 @@ async function search({ turn, equipment, position }: OpenReply, query: string, f
 }
 
 export async function readTranscript(reply: OpenReply, args: unknown): Promise<string> {
-  const { turn, equipment, position } = reply;
+  const { turn, models, position } = reply;
   const { historyFrom } = turn.session;
   const { entry, offset = 0, query } = argumentsOrRefuse(parameters, args);
-  const window = Math.min(...equipment.models.map(({ contextWindow }) => contextWindow));
+  const window = Math.min(...models.map(({ contextWindow }) => contextWindow));
   const maxChars = Math.min(MAX_PAGE_CHARS, Math.floor(window * PAGE_SHARE * BYTES_PER_TOKEN));
   if (query) return search(reply, query, Math.max(entry ?? 0, historyFrom), maxChars);
   if (entry === undefined || entry < historyFrom || entry >= position)
     return refuse(badArguments(`Give a query, or an entry from ${historyFrom} to ${position - 1}.`));
-  const [found] = await equipment.executor.store.transcripts.read(turn.session, entry, entry + 1);
+  const [found] = await turn.store.transcripts.read(turn.session, entry, entry + 1);
   return pageOf(found && isShown(found) ? plainText(found) : '', entry, offset, maxChars);
 }

@@ -14,7 +14,7 @@ import {
 } from '@brood/shared';
 import { z } from 'zod';
 import type { ToolSpec } from '../model/types.ts';
-import type { Toolbox } from './toolbox.ts';
+import type { Toolbox } from './call.ts';
 
 export const FIND_TOOLS = 'find_tools';
 export const CALL_TOOL = 'call_tool';

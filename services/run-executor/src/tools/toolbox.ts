@@ -14,18 +14,10 @@ import {
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { ToolSpec } from '../model/types.ts';
-import type { Additions } from './catalogue.ts';
+import type { Additions, Toolbox } from './call.ts';
 import { machineTools } from './machine/index.ts';
 import { readTranscriptSpec } from './read-transcript.ts';
 import { structuredOutputSpec } from './structured-output.ts';
-
-/** The tools that a session is offered. Nothing else can be called. */
-export interface Toolbox {
-  names: ReadonlySet<string>;
-  specs: readonly ToolSpec[];
-  tokens: number;
-  additions: Additions;
-}
 
 export const MACHINE_TOOLS = new Map(machineTools.map((tool) => [tool.name, tool]));
 

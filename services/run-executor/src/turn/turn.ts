@@ -1,16 +1,21 @@
 import {
   type Actor,
   agentOf,
+  append,
   type Change,
   type Entry,
+  type EntryBody,
   isFinal,
   type Mailbox,
+  type Model,
   type Run,
   type Running,
+  receiveMail,
   type Session,
   subjectsOf,
 } from '@brood/shared';
-import { type ChildIds, type Claim, ClaimLost, type Store } from '@brood/store';
+import { type ChildIds, type Claim, ClaimLost, type Permit, type Store } from '@brood/store';
+import type { Executor } from './executor.ts';
 
 /** A decision about the run. It must only write into the change, since it is made again if the commit is refused. */
 export type Step = (change: Change, session: Session, run: Run) => void;
@@ -26,18 +31,21 @@ interface Loaded {
 }
 
 /**
- * A run in an executor's hands. Steps take effect here at once and reach the store together at the next `flush`,
+ * A run that this executor has claimed. Steps take effect here at once and reach the store together at the next `flush`,
  * so a tool's result, new mail and the next call's reservation cost one commit.
  */
 export class Turn {
+  readonly executor: Executor;
+  readonly store: Store;
   readonly claim: Claim;
-  /** The runs that the inbox speaks of. */
+  /** The runs that the inbox refers to. */
   readonly subjects: Map<string, Run>;
-  /** The store has mail, or runs that owe it a result, that `mailbox` lacks. */
+  /** The store has mail, or pending results, that `mailbox` lacks. */
   mailboxIsStale = false;
-  /** The session's children as they were read with the turn, until it has gone on. A new session has none to read. */
+  /** The session's children as they were read with the turn, until its first commit. A new session has none to read. */
   childIds: ChildIds | undefined;
-  readonly #store: Store;
+  /** Held from before a model call is prepared until it ends. `throttledSince` identifies the throttle's state at the time. */
+  permit: (Permit & { model: Model; throttledSince?: number }) | undefined;
   #stored: { run: Run; session: Session; mailbox: Mailbox; entries: number };
   #mailbox: Mailbox;
   /** The session's history from position `#from` on. */
@@ -46,8 +54,9 @@ export class Turn {
   #steps: Step[] = [];
   #change: Change | undefined;
 
-  constructor(store: Store, claim: Claim, { run, session, entries, mailbox, subjects, childIds }: Loaded) {
-    this.#store = store;
+  constructor(executor: Executor, claim: Claim, { run, session, entries, mailbox, subjects, childIds }: Loaded) {
+    this.executor = executor;
+    this.store = executor.store;
     this.claim = claim;
     this.#stored = { run, session, mailbox, entries: entries.length };
     this.#mailbox = mailbox;
@@ -83,7 +92,7 @@ export class Turn {
 
   get actor(): Actor {
     const { run, session } = this;
-    const { config } = this.#store;
+    const { config } = this.store;
     return { config, agent: agentOf(config, session.agentId), session, run, authority: run.spec.authority };
   }
 
@@ -103,7 +112,7 @@ export class Turn {
   }
 
   apply(step: Step): void {
-    this.#change ??= this.#store.change();
+    this.#change ??= this.store.change();
     const { effects } = this.#change;
     const before = effects.length;
     step(this.#change, this.session, this.run);
@@ -112,6 +121,15 @@ export class Turn {
       if (effect.type === 'append') this.#entries.push(effect.entry);
       if (effect.type === 'consume') this.#mailbox = { ...this.#mailbox, inbox: effect.kept };
     }
+  }
+
+  append(entry: EntryBody): void {
+    this.apply((change, session, run) => append(change, session, run, entry));
+  }
+
+  /** Moves mail into the transcript, with up to `maxBytes` of results. */
+  receiveMail(maxBytes: number): void {
+    this.apply((...to) => receiveMail(...to, { ...this.mailbox, subjects: this.subjects, maxBytes }));
   }
 
   /** Commits the steps so far. */
@@ -124,20 +142,20 @@ export class Turn {
     this.apply(step);
     if (await this.#commit()) return true;
     this.#steps.pop();
-    this.#decideAgain();
+    this.#replaySteps();
     return false;
   }
 
-  /** Reads the inbox, and the runs that it speaks of. */
+  /** Reads the inbox, and the runs that it refers to. */
   async loadMail(known?: Mailbox): Promise<void> {
-    const { records } = this.#store;
+    const { records } = this.store;
     const mailbox = known ?? (await records.mailbox(this.claim.member));
     for (const [id, run] of await records.results(subjectsOf(mailbox.inbox).filter((id) => !this.#hasResultOf(id))))
       this.subjects.set(id, run);
     this.#stored.mailbox = mailbox;
     this.mailboxIsStale = false;
     this.childIds = undefined;
-    this.#decideAgain();
+    this.#replaySteps();
   }
 
   #hasResultOf(id: string): boolean {
@@ -148,7 +166,7 @@ export class Turn {
   async #commit(): Promise<boolean> {
     this.childIds = undefined;
     while (this.#change) {
-      const result = await this.#store.commit(this.#change, this.claim);
+      const result = await this.store.commit(this.#change, this.claim);
       if (result.conflict === 'claim') throw new ClaimLost();
       if (result.conflict === 'cap') return false;
       if (result.conflict) {
@@ -165,7 +183,7 @@ export class Turn {
 
   /** Reads the run, its session and its mailbox again, and takes the steps so far on those. */
   async reload(): Promise<void> {
-    const { records } = this.#store;
+    const { records } = this.store;
     const { id, spec, version } = this.#stored.run;
     const [run, session, mailbox] = await Promise.all([
       records.run(id),
@@ -180,7 +198,7 @@ export class Turn {
     await this.loadMail(mailbox);
   }
 
-  #decideAgain(): void {
+  #replaySteps(): void {
     const steps = this.#steps;
     this.#steps = [];
     this.#change = undefined;

@@ -1,5 +1,6 @@
 import { isEnded, pastLength, type Run, type Session, startTurn, subjectsOf, URGENT } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
+import type { Executor } from './executor.ts';
 import { Turn } from './turn.ts';
 
 /** A session that is about to take its first turn has no transcript or children to look for. */
@@ -22,7 +23,8 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
 }
 
 /** Reads what a claimed run needs for its turn. There is none if the run has moved on since it was scheduled. */
-export async function openTurn(store: Store, claim: Claim): Promise<Turn | undefined> {
+export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn | undefined> {
+  const { store } = executor;
   const { records, transcripts, indexes } = store;
   const { run, session, mailWeight } = await records.standing(claim.member, claim.takeGlance());
   if (!run || !session || !hasTurn(run, session)) return undefined;
@@ -34,5 +36,5 @@ export async function openTurn(store: Store, claim: Claim): Promise<Turn | undef
     isNew ? undefined : indexes.childIds(session.key, store.now(), mailWeight % URGENT),
   ]);
   const subjects = await records.results(subjectsOf(mailbox.inbox));
-  return new Turn(store, claim, { run: whole, session, entries, mailbox, subjects, childIds });
+  return new Turn(executor, claim, { run: whole, session, entries, mailbox, subjects, childIds });
 }

@@ -1,9 +1,9 @@
 // Notices a model that repeats a failing call, or a short cycle of steps with one in it, and gets nothing new.
 import { hash } from 'node:crypto';
 import { abridge, noteTurn, type ToolCall, type ToolResult, toolCallsOf } from '@brood/shared';
-import { RunFailure } from './failure.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import type { Turn } from '../turn/turn.ts';
 import { tell } from './reply-faults.ts';
-import type { Turn } from './turn.ts';
 
 /** The longest cycle that is seen, in steps. */
 const REMEMBERED_STEPS = 8;

@@ -1,11 +1,11 @@
 // Replies that are neither an answer nor a usable call. The model is told why, and asked again a few times.
-import { abridge, append, isOwedAnything, noteTurn, SILENT_REPLY, toolCallsOf } from '@brood/shared';
-import type { Answer } from './asking.ts';
-import { RunFailure } from './failure.ts';
-import { isCallInText } from './reply-text.ts';
-import type { Turn } from './turn.ts';
+import { abridge, isOwedAnything, noteTurn, SILENT_REPLY, toolCallsOf } from '@brood/shared';
+import type { Answer } from '../model-calls/request-reply.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import { isCallInText } from '../turn/reply-text.ts';
+import type { Turn } from '../turn/turn.ts';
 
-/** In a row. A model that is not set right by then will not be by more. */
+/** In a row. A model that is not corrected by then will not be by more. */
 const MAX_CORRECTIONS = 3;
 const QUOTED_ERROR_CHARS = 1000;
 
@@ -85,10 +85,10 @@ export function faultOf(
 }
 
 export function tell(turn: Turn, text: string): void {
-  turn.apply((change, session, run) => append(change, session, run, { role: 'user', kind: 'notice', text }));
+  turn.append({ role: 'user', kind: 'notice', text });
 }
 
-/** Sets the model right, or fails the run if that has been tried often enough. */
+/** Tells the model what was wrong, or fails the run if that has been tried often enough. */
 export function correct(turn: Turn, { code, error, notice, unfinished }: Fault): void {
   const count = (turn.running?.turn.faults?.count ?? 0) + 1;
   if (count > MAX_CORRECTIONS) throw new RunFailure(code, error);

@@ -1,6 +1,5 @@
 // The turn of a child that runs in an external harness: one prompt after another, each a step.
 import {
-  append,
   charge,
   concludeTurn,
   DAY_MS,
@@ -13,18 +12,16 @@ import {
   messageOf,
   NO_USAGE,
   noteProgress,
-  receiveMail,
   relayProgress,
 } from '@brood/shared';
 import { type HarnessResult, type HarnessUpdate, runHarness } from '../acp/index.ts';
-import { userText } from './conversation.ts';
-import { Deltas } from './deltas.ts';
-import type { Executor } from './equipment.ts';
-import { Draining, RunFailure } from './failure.ts';
-import type { Turn } from './turn.ts';
+import { userText } from '../context/messages.ts';
+import { Draining, RunFailure } from '../turn/early-exits.ts';
+import { ReplyStream } from '../turn/reply-stream.ts';
+import type { Turn } from '../turn/turn.ts';
 
 const RESUMABLE_MS = 90 * DAY_MS;
-/** The first word to the requester comes this soon, so that it knows the harness is at work. */
+/** The first progress message to the requester comes this soon, so that it knows the harness is at work. */
 const FIRST_RELAY_MS = 2500;
 const RELAYED_CHARS = 500;
 const MAX_ACTIVITY_LINES = 200;
@@ -40,7 +37,7 @@ const cutOff = ({ run }: Turn): RunFailure =>
     `Its executor stopped, and the harness with it.${resumeAdvice(run.progress.harnessSessionId)}`,
   );
 
-/** What this run has been told from this place in its context on. A harness knows itself when it was stopped. */
+/** What this run has been told from this position in its context on. A harness knows itself when it was stopped. */
 function promptOf({ context, run }: Turn, from: number): string {
   const told = (entry: Entry) =>
     entry.role === 'user' && entry.kind !== 'stop' && entry.runId === run.id ? [userText(entry)] : [];
@@ -48,7 +45,8 @@ function promptOf({ context, run }: Turn, from: number): string {
 }
 
 /** Tells the requester, now and then, the last thing that the harness did. Returns the function that stops it. */
-function startRelay({ run, claim }: Turn, { store, config, log }: Executor, said: Deltas): () => void {
+function startRelay({ run, claim, executor }: Turn, said: ReplyStream): () => void {
+  const { store, config, log } = executor;
   if (!run.spec.streamsToParent) return () => {};
   const everyMs = config.acp.streamIntervalSeconds * 1000;
   let told = 0;
@@ -69,20 +67,13 @@ function startRelay({ run, claim }: Turn, { store, config, log }: Executor, said
   return () => clearTimeout(timer);
 }
 
-async function prompt(
-  turn: Turn,
-  executor: Executor,
-  harness: Harness,
-  text: string,
-  activity: string[],
-): Promise<HarnessResult> {
-  const { store } = executor;
-  const { session, run, signal } = turn;
+async function prompt(turn: Turn, harness: Harness, text: string, activity: string[]): Promise<HarnessResult> {
+  const { store, session, signal } = turn;
   const cwd = session.place?.cwd ?? turn.actor.agent.workspace;
-  const deltas = new Deltas(store, run, turn.claim, modelOf(harness));
+  const stream = new ReplyStream(turn, modelOf(harness));
   const onUpdate = (update: HarnessUpdate) => {
     if (update.type === 'tool' && activity.length < MAX_ACTIVITY_LINES) activity.push(update.line);
-    deltas.add(update.type === 'text' ? update.delta : `\n\n${update.line}\n\n`);
+    stream.add(update.type === 'text' ? update.delta : `\n\n${update.line}\n\n`);
   };
   // Committed before the prompt is sent, so a run without it has done nothing, and one with it can be resumed.
   const onSession = async (sessionId: string) => {
@@ -100,7 +91,7 @@ async function prompt(
     await turn.flush();
   };
 
-  const stopRelay = startRelay(turn, executor, deltas);
+  const stopRelay = startRelay(turn, stream);
   try {
     const { model, thinking } = session.settings;
     const resumeSessionId = session.harness?.sessionId;
@@ -124,40 +115,32 @@ async function prompt(
     throw new RunFailure('harness_failed', `${messageOf(error)}${resumeAdvice(turn.run.progress.harnessSessionId)}`);
   } finally {
     stopRelay();
-    deltas.flush();
+    stream.flush();
   }
 }
 
 /** `cutShort`: an executor was lost, or told to stop, while it may have been in a prompt. */
-export async function runHarnessLoop(turn: Turn, executor: Executor, cutShort: boolean): Promise<void> {
-  const harness = executor.config.harnesses.get(turn.session.agentId)?.harness;
+export async function runHarnessLoop(turn: Turn, cutShort: boolean): Promise<void> {
+  const harness = turn.executor.config.harnesses.get(turn.session.agentId)?.harness;
   if (!harness) throw new RunFailure('acp_not_allowed', `The harness "${turn.session.agentId}" is no longer allowed.`);
   const { harnessSessionId } = turn.run.progress;
   const interrupted = turn.claim.lostAt === undefined && turn.mailbox.inbox.length > 0;
   // What a harness has done cannot be told from outside, so its prompt is never sent twice.
   if (cutShort && harnessSessionId && !interrupted) throw cutOff(turn);
   while (turn.running) {
-    if (executor.draining.aborted) throw new Draining();
+    if (turn.executor.draining.aborted) throw new Draining();
     const unsent = turn.run.progress.harnessSessionId ? turn.context.length : 0;
     if (turn.mailboxIsStale) await turn.loadMail();
-    turn.apply((change, session, run) => {
-      receiveMail(change, session, run, { ...turn.mailbox, subjects: turn.subjects, maxBytes: 0 });
-    });
+    turn.receiveMail(0);
     await turn.flush();
 
     const activity: string[] = [];
-    const result = await prompt(turn, executor, harness, promptOf(turn, unsent), activity);
+    const result = await prompt(turn, harness, promptOf(turn, unsent), activity);
     const { text, stopReason, usage = NO_USAGE, warnings } = result;
     const answer = [text, ...warnings.map((warning) => `[${warning}]`)].filter(Boolean).join('\n');
-    turn.apply((change, session, run) => {
-      if (activity.length > 0)
-        append(change, session, run, { role: 'user', kind: 'notice', text: activity.join('\n'), from: harness.id });
-      append(change, session, run, {
-        role: 'assistant',
-        model: modelOf(harness),
-        usage,
-        parts: [{ type: 'text', text: answer }],
-      });
+    if (activity.length > 0) turn.append({ role: 'user', kind: 'notice', text: activity.join('\n'), from: harness.id });
+    turn.append({ role: 'assistant', model: modelOf(harness), usage, parts: [{ type: 'text', text: answer }] });
+    turn.apply((change, _, run) => {
       charge(change, run, usage);
       noteProgress(change, run, { draft: answer || undefined });
       finishStep(change, run, { modelCalls: 1 });

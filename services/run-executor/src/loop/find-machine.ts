@@ -1,15 +1,10 @@
-// Where a turn's tools run, and the files that were attached for them.
-
-import { statSync } from 'node:fs';
-import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { localMachine, type Machine } from '@brood/machines';
 import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import { type Actor, isReadOnly, isSandboxed, own } from '@brood/shared';
-import type { Executor } from './equipment.ts';
-import { RunFailure } from './failure.ts';
-import { awaitLent } from './lent-place.ts';
-import type { Turn } from './turn.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import type { Turn } from '../turn/turn.ts';
+import { awaitBorrowed } from './borrowed-workplace.ts';
 
 function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Machine {
   const { agent, session } = actor;
@@ -31,15 +26,15 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
   });
 }
 
-/** The way to the machine on which a session's tools run. One that is placed never falls back to this host. */
-export async function findMachine(context: Executor, turn: Turn): Promise<() => Machine> {
-  const { actor } = turn;
+/** Returns a function that opens the machine on which a session's tools run. One that is placed never falls back to this host. */
+export async function findMachine(turn: Turn): Promise<() => Machine> {
+  const { actor, executor } = turn;
   const { session, config } = actor;
   const withReady = (kind: 'worktree' | 'machine', key: string) =>
-    key === session.key ? session : awaitLent(context, turn, kind, key);
+    key === session.key ? session : awaitBorrowed(turn, kind, key);
   const ownerKey = session.machineOf ?? session.place?.worktreeOf;
   if (ownerKey !== undefined) await withReady('worktree', ownerKey);
-  if (!session.machineOf) return () => machineHere(context, actor);
+  if (!session.machineOf) return () => machineHere(executor, actor);
 
   const { worktree, placement } = await withReady('machine', session.machineOf);
   const profile = own(config.cloudWorkers.profiles, placement?.profileId ?? '');
@@ -52,21 +47,4 @@ export async function findMachine(context: Executor, turn: Turn): Promise<() => 
   const { address } = placement.machine;
   const { placeOn, remoteMachine } = await import('@brood/remote');
   return () => remoteMachine(address, profile, placeOn(address, worktree.checkout));
-}
-
-/** Puts a spawn's attachments on disk, whole or not at all. */
-export async function stageAttachments({ dataDir, store }: ServiceContext, id: string): Promise<void> {
-  const folder = attachmentsFolder(dataDir, id);
-  if (statSync(folder, { throwIfNoEntry: false })) return;
-  await mkdir(dirname(folder), { recursive: true });
-  const draft = await mkdtemp(`${folder}-`);
-  try {
-    for (const { path, base64 } of (await store.records.attachments(id)) ?? []) {
-      await mkdir(dirname(join(draft, path)), { recursive: true });
-      await writeFile(join(draft, path), base64, { encoding: 'base64', mode: 0o444 });
-    }
-    await rename(draft, folder);
-  } finally {
-    await rm(draft, { recursive: true, force: true });
-  }
 }

@@ -1,11 +1,11 @@
 // A crash loses every run in the process, and says nothing about which one caused it. So runs that keep losing their
-// executor go on in ever smaller company, and the last attempts before `crash_loop` are made alone.
+// executor run in ever smaller groups, and the last attempts before `crash_loop` are made alone.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Semaphore } from '@brood/shared';
 import { type Claim, ClaimLost, type Store } from '@brood/store';
 
-/** How many suspects may go on together, by the takeovers that each has had. The first two say nothing about a run. */
-const COMPANY = [0, 0, 256, 64, 16, 4];
+/** How many such runs may run together, by the takeovers that each has had. The first two say nothing about a run. */
+const GROUP_SIZES = [0, 0, 256, 64, 16, 4];
 const CAPACITY = 256;
 /** Lets whatever has just started beside a last attempt crash first. */
 const SETTLE_MS = 1000;
@@ -13,7 +13,7 @@ const CHECK_MS = 200;
 /** Longer than most model calls. A step that takes hours must not hold up the others for as long. */
 const MAX_TRIAL_MS = 120_000;
 
-export class Suspects {
+export class CrashIsolation {
   readonly #store: Store;
   readonly #trials = new Semaphore(CAPACITY);
   #alone: Claim | undefined;
@@ -23,23 +23,23 @@ export class Suspects {
   }
 
   /** A run is making one of its last attempts, so the executor takes no other. */
-  get isOneAlone(): boolean {
+  get isExclusive(): boolean {
     return this.#alone !== undefined;
   }
 
-  /** Holds back a suspect's turn until there is room for it. While it waits, no crash is counted against it. */
-  async screen(claim: Claim, takeTurn: () => Promise<void>): Promise<void> {
-    const company = claim.lostAt === undefined ? 0 : (COMPANY[await this.#takeovers(claim)] ?? 1);
-    if (company === 0) return takeTurn();
-    const release = await this.#trials.acquire(CAPACITY / company);
+  /** Holds back the turn of such a run until there is room for it. While it waits, no crash is counted against it. */
+  async run(claim: Claim, takeTurn: () => Promise<void>): Promise<void> {
+    const groupSize = claim.lostAt === undefined ? 0 : (GROUP_SIZES[await this.#takeovers(claim)] ?? 1);
+    if (groupSize === 0) return takeTurn();
+    const release = await this.#trials.acquire(CAPACITY / groupSize);
     const turnEnded = new AbortController();
-    if (company === 1) this.#alone = claim;
+    if (groupSize === 1) this.#alone = claim;
     const endTrial = () => {
       if (this.#alone === claim) this.#alone = undefined;
       release();
     };
     try {
-      if (company === 1 && !claim.signal.aborted) await sleep(SETTLE_MS);
+      if (groupSize === 1 && !claim.signal.aborted) await sleep(SETTLE_MS);
       // Cancelled meanwhile, or left to another executor.
       if (claim.signal.aborted) throw new ClaimLost();
       const timeUp = AbortSignal.timeout(MAX_TRIAL_MS);

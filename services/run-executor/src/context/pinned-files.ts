@@ -1,11 +1,8 @@
 // The system prompt keeps the workspace files as they were when the context began. Later edits are told as messages.
 import { hash } from 'node:crypto';
-import { append, runtimeEntries, sinceRestart } from '@brood/shared';
-import type { Store } from '@brood/store';
-import type { Files } from './bootstrap-files.ts';
-import type { Turn } from './turn.ts';
-
-type Transcripts = Store['transcripts'];
+import { runtimeEntries, sinceRestart } from '@brood/shared';
+import type { Turn } from '../turn/turn.ts';
+import type { Files } from './instruction-files.ts';
 
 const NO_FILES = '';
 
@@ -13,7 +10,7 @@ const NO_FILES = '';
 const versions = new WeakMap<Files, { id: string; json: string }>();
 
 /** Stores the files once for all the sessions that have them, and returns their id. */
-async function keep(transcripts: Transcripts, files: Files): Promise<string> {
+async function saveFiles({ store }: Turn, files: Files): Promise<string> {
   if (files.length === 0) return NO_FILES;
   let version = versions.get(files);
   if (!version) {
@@ -21,13 +18,13 @@ async function keep(transcripts: Transcripts, files: Files): Promise<string> {
     version = { id: hash('sha256', json, 'base64url'), json };
     versions.set(files, version);
   }
-  await transcripts.keepSharedText(version.id, version.json);
+  await store.transcripts.keepSharedText(version.id, version.json);
   return version.id;
 }
 
-async function load(transcripts: Transcripts, id: string): Promise<Files | undefined> {
+async function loadFiles({ store }: Turn, id: string): Promise<Files | undefined> {
   if (id === NO_FILES) return [];
-  const json = await transcripts.sharedText(id);
+  const json = await store.transcripts.sharedText(id);
   return json === undefined ? undefined : JSON.parse(json);
 }
 
@@ -46,21 +43,18 @@ function describeEdits(before: Files, now: Files): string {
 }
 
 /** Records how the files are now, if the transcript does not say so yet. Returns those for the system prompt. */
-export async function pinFiles(turn: Turn, transcripts: Transcripts, files: Files): Promise<Files> {
-  const id = await keep(transcripts, files);
-  const record = (text: string) =>
-    turn.apply((change, session, run) =>
-      append(change, session, run, { role: 'user', kind: 'runtime', text, filesId: id }),
-    );
+export async function pinFiles(turn: Turn, files: Files): Promise<Files> {
+  const id = await saveFiles(turn, files);
+  const record = (text: string) => turn.append({ role: 'user', kind: 'runtime', text, filesId: id });
   const records = runtimeEntries(turn.context).filter(({ filesId }) => filesId !== undefined);
   if (records.length === 0 && !sinceRestart(turn.context).some(({ role }) => role === 'assistant')) {
     if (id !== NO_FILES) record('');
     return files;
   }
-  // A record with no text stands for the system prompt. A context that began with no files has none.
+  // A record with no text marks the version in the system prompt. A context that began with no files has none.
   const pinnedId = records.findLast(({ text }) => text === '')?.filesId ?? NO_FILES;
   const toldId = records.at(-1)?.filesId ?? NO_FILES;
-  const version = (wanted: string) => (wanted === id ? files : load(transcripts, wanted));
+  const version = (wanted: string) => (wanted === id ? files : loadFiles(turn, wanted));
   const [pinned, told] = await Promise.all([version(pinnedId), version(toldId)]);
   if (!pinned) {
     // They have expired, long after any provider's cache.

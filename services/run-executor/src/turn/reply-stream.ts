@@ -1,6 +1,6 @@
 import { type Run, replyIdOf, type StreamedText } from '@brood/shared';
-import type { Claim, Store } from '@brood/store';
 import { continued, withoutThinking } from './reply-text.ts';
+import type { Turn } from './turn.ts';
 
 /** Often enough to look live. */
 const FLUSH_MS = 40;
@@ -9,19 +9,18 @@ const FLUSH_MS = 40;
  * A reply's text as it streams in, passed on to whoever watches. One who joins late is sent all of it so far.
  * It is also left on the turn's claim, for whoever ends the turn before the reply is committed.
  */
-export class Deltas {
+export class ReplyStream {
   text = '';
-  readonly #store: Store;
+  readonly #turn: Turn;
+  /** As it was when the reply began. */
   readonly #run: Run;
-  readonly #claim: Claim;
   readonly #model: string;
   #sent = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(store: Store, run: Run, claim: Claim, model: string) {
-    this.#store = store;
-    this.#run = run;
-    this.#claim = claim;
+  constructor(turn: Turn, model: string) {
+    this.#turn = turn;
+    this.#run = turn.run;
     this.#model = model;
   }
 
@@ -35,16 +34,17 @@ export class Deltas {
 
   readonly add = (delta: string): void => {
     this.text += delta;
-    // Until now, the text of an earlier attempt has stood.
-    this.#claim.streamed = this.#streamed;
-    if (!this.#timer && this.#store.events.isWatched(this.#run)) this.#timer = setTimeout(() => this.flush(), FLUSH_MS);
+    // An earlier attempt's text is kept until this one has some.
+    this.#turn.claim.streamed = this.#streamed;
+    if (!this.#timer && this.#turn.store.events.isWatched(this.#run))
+      this.#timer = setTimeout(() => this.flush(), FLUSH_MS);
   };
 
   flush(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (this.#sent === this.text.length || !this.#store.events.isWatched(this.#run)) return;
-    this.#store.events.emitDelta(this.#run, this.text.slice(this.#sent), this.#sent);
+    if (this.#sent === this.text.length || !this.#turn.store.events.isWatched(this.#run)) return;
+    this.#turn.store.events.emitDelta(this.#run, this.text.slice(this.#sent), this.#sent);
     this.#sent = this.text.length;
   }
 }

@@ -7,19 +7,19 @@ import {
   noteStalledCall,
   type TroubleCause,
   treeIdOf,
+  unlessAborted,
 } from '@brood/shared';
 import type { ModelError } from '../model/model-error.ts';
-import type { Executor } from './equipment.ts';
-import { RunFailure } from './failure.ts';
-import { betweenSteps } from './pause.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import type { Turn } from '../turn/turn.ts';
+import { untilDraining } from '../turn/waits.ts';
 import type { Obstacle } from './provider-wait.ts';
-import type { Turn } from './turn.ts';
 
 /** Another status may have been given to this request alone, or be an error that only quotes these words. */
 const CONCLUSIVE_STATUSES = new Set([401, 402, 429]);
 const REJECTIONS = new Set(['model_error', 'context_overflow']);
-/** After so many refusals in a row a run stands back, in case its request is the only one that is refused. */
-const REFUSALS_AT_THE_FRONT = 2;
+/** After so many refusals in a row a run backs off, in case its request is the only one that is refused. */
+const REFUSALS_BEFORE_BACKOFF = 2;
 
 /** The conversation no longer fits the model. */
 export class ContextOverflow extends RunFailure {}
@@ -33,28 +33,20 @@ function causeOf({ kind }: ModelError): TroubleCause {
   return kind === 'rate-limit' ? 'rate_limit' : 'outage';
 }
 
-function report({ store }: Executor, model: Model, error: ModelError, sentAt: number): void {
+function report({ store }: Turn, model: Model, error: ModelError, sentAt: number): void {
   const trouble = { cause: causeOf(error), reason: error.message, sentAt, pauseMs: error.retryAfterMs };
   store.providers.throttles.noteRefused(model.ref, trouble);
 }
 
 /** Sends the smallest of requests, and tells the fleet how that went. */
-export async function isUp(turn: Turn, executor: Executor, model: Model): Promise<boolean> {
-  const { store, healthChecks } = executor;
+export async function isUp(turn: Turn, model: Model): Promise<boolean> {
+  const { store, healthChecks } = turn.executor;
   const sentAt = store.now();
   store.providers.throttles.noteSent(model.ref);
-  const error = await betweenSteps(turn, executor, (signal) => untilAborted(healthChecks.check(model), signal));
-  if (error) report(executor, model, error, sentAt);
+  const error = await untilDraining(turn, (signal) => unlessAborted(healthChecks.check(model), signal));
+  if (error) report(turn, model, error, sentAt);
   else store.providers.throttles.noteAccepted(model.ref, sentAt);
   return !error;
-}
-
-function untilAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
-    signal.addEventListener('abort', reject);
-    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', reject));
-  });
 }
 
 export function noteFailures(turn: Turn, { ref }: Model, failures: CallFailures | undefined): void {
@@ -64,15 +56,14 @@ export function noteFailures(turn: Turn, { ref }: Model, failures: CallFailures 
   });
 }
 
-/** Throws if the request is wrong. Otherwise says how long the run should keep from this model, if it should. */
+/** Throws if the request is wrong. Otherwise says how long the run should avoid this model, if it should. */
 export async function handleFailure(
   turn: Turn,
-  executor: Executor,
   model: Model,
   error: ModelError,
   sentAt: number,
 ): Promise<Obstacle | undefined> {
-  const { config, healthChecks, log } = executor;
+  const { config, healthChecks, log } = turn.executor;
   const { retry } = config.models;
   const { id: runId, progress } = turn.run;
   const message = `${model.ref}: ${error.message}`;
@@ -81,15 +72,15 @@ export async function handleFailure(
 
   const { refusals = 0, errors = 0 } = progress.stalled?.failures?.[model.ref] ?? {};
   const cause = causeOf(error);
-  // Only the first word of a provider's trouble is worth a warning.
-  const level = executor.store.providers.throttles.of(model.ref) ? 'debug' : 'warn';
+  // Only the first report of a provider's trouble is worth a warning.
+  const level = turn.store.providers.throttles.of(model.ref) ? 'debug' : 'warn';
   log[level]({ runId, treeId: treeIdOf(turn.run), model: model.ref }, `a model call failed: ${error.message}`);
 
   if (cause !== 'outage' || (error.kind === 'unavailable' && error.retryAfterMs)) {
-    if (cause === 'outage' || CONCLUSIVE_STATUSES.has(error.status ?? 0)) report(executor, model, error, sentAt);
-    else if (await isUp(turn, executor, model)) throw new RunFailure('model_error', message);
+    if (cause === 'outage' || CONCLUSIVE_STATUSES.has(error.status ?? 0)) report(turn, model, error, sentAt);
+    else if (await isUp(turn, model)) throw new RunFailure('model_error', message);
     noteFailures(turn, model, { refusals: refusals + 1 });
-    if (refusals < REFUSALS_AT_THE_FRONT) return undefined;
+    if (refusals < REFUSALS_BEFORE_BACKOFF) return undefined;
     const delayMs = backoffMs(refusals, retry);
     return { model, ...describeTrouble(cause, error.message), delayMs, fallsBack: true };
   }
@@ -97,7 +88,7 @@ export async function handleFailure(
   const { isAlone, isWidespread } = healthChecks.noteFailure(model, runId);
   const isSpent = errors + 1 >= retry.attempts;
   const mayBeOutage = errors > 0 || !isAlone || isSpent;
-  if (mayBeOutage && !(await isUp(turn, executor, model))) return void noteFailures(turn, model, undefined);
+  if (mayBeOutage && !(await isUp(turn, model))) return void noteFailures(turn, model, undefined);
   // A provider that says it is overloaded does not blame the request, however often it says so.
   const isFinal = isSpent && error.kind === 'transient' && !isWidespread;
   noteFailures(turn, model, { errors: errors + 1, final: isFinal ? message : undefined });

@@ -1,19 +1,19 @@
 // Summarises a text of any length: one part at a time, each together with the summary of those before it.
 import {
-  append,
   BYTES_PER_TOKEN,
   cut,
   estimateTokens,
   finishStep,
   type Model,
   type PartialSummary,
+  usableModels,
 } from '@brood/shared';
-import { ask, ContextOverflow } from './asking.ts';
-import type { Equipment } from './equipment.ts';
-import { RunFailure } from './failure.ts';
-import { spokenText } from './reply-text.ts';
-import { overBudget, reserveCall } from './reserving.ts';
-import type { Turn } from './turn.ts';
+import { overBudget, reserveCall } from '../model-calls/budget-reservation.ts';
+import { ContextOverflow } from '../model-calls/call-failures.ts';
+import { requestReply } from '../model-calls/request-reply.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import { spokenText } from '../turn/reply-text.ts';
+import type { Turn } from '../turn/turn.ts';
 
 /** Shares of the summariser's context window. The rest allows for estimates that run low. */
 const INPUT_AT_MOST = 0.6;
@@ -50,7 +50,7 @@ interface Limits {
 }
 
 /** The summary so far, with the next part of `rest` taken in, and that part's length. */
-async function summarisePart(turn: Turn, equipment: Equipment, soFar: string, rest: string, limits: Limits) {
+async function summarisePart(turn: Turn, soFar: string, rest: string, limits: Limits) {
   const lead = soFar && `A summary of the conversation so far:\n${soFar}\n\nThe conversation goes on:\n`;
   let part = '';
   const prepare = async (model: Model, fast: boolean) => {
@@ -60,13 +60,13 @@ async function summarisePart(turn: Turn, equipment: Equipment, soFar: string, re
     limits.summaryTokens = Math.min(limits.summaryTokens, most);
     const system = instructions(limits.summaryTokens * WORDS_PER_TOKEN);
     const need = { model, fast, inputTokens: estimateTokens(system + text), maxOutputTokens: most };
-    const maxOutputTokens = await reserveCall(turn, equipment, need);
-    return { system, tools: [], messages: [{ role: 'user' as const, text }], maxOutputTokens, unseen: true };
+    const maxOutputTokens = await reserveCall(turn, need);
+    return { system, tools: [], messages: [{ role: 'user' as const, text }], maxOutputTokens, isCompaction: true };
   };
 
   for (let attempts = 0; attempts < ATTEMPTS_PER_PART; ) {
     try {
-      const { parts, truncated, model, maxOutputTokens } = await ask(turn, equipment, prepare);
+      const { parts, truncated, model, maxOutputTokens } = await requestReply(turn, usableModels(turn.actor), prepare);
       turn.apply((change, _, run) => finishStep(change, run, { modelCalls: 1 }));
       const summary = spokenText(parts);
       if (summary && !truncated) return { summary, chars: part.length };
@@ -88,18 +88,15 @@ async function summarisePart(turn: Turn, equipment: Equipment, soFar: string, re
 /** Goes on from `start`. Each part but the last is recorded, so that an interrupted compaction does not repeat it. */
 export async function summarise(
   turn: Turn,
-  equipment: Equipment,
   text: string,
   { start, summaryTokens }: { start: PartialSummary; summaryTokens: number },
 ): Promise<string> {
   const limits = { partTokens: Number.POSITIVE_INFINITY, summaryTokens };
   for (let done = start; ; ) {
-    const { summary, chars } = await summarisePart(turn, equipment, done.summary, text.slice(done.chars), limits);
+    const { summary, chars } = await summarisePart(turn, done.summary, text.slice(done.chars), limits);
     const partialSummary = { ...done, summary, chars: done.chars + chars };
     if (partialSummary.chars >= text.length) return summary;
-    turn.apply((change, session, run) =>
-      append(change, session, run, { role: 'user', kind: 'runtime', text: '', partialSummary }),
-    );
+    turn.append({ role: 'user', kind: 'runtime', text: '', partialSummary });
     done = partialSummary;
   }
 }

@@ -1,7 +1,6 @@
-// Tells the model how its session's children stand.
-import { append, isStatusText, mayRead, runtimeEntries, statusUpdate } from '@brood/shared';
-import type { Store } from '@brood/store';
-import type { Turn } from './turn.ts';
+// Tells the model the status of its session's children.
+import { isStatusText, mayRead, runtimeEntries, statusUpdate } from '@brood/shared';
+import type { Turn } from '../turn/turn.ts';
 
 export const statusTexts = (turn: Turn): string[] =>
   runtimeEntries(turn.context)
@@ -9,9 +8,9 @@ export const statusTexts = (turn: Turn): string[] =>
     .filter(isStatusText);
 
 /** Adds the blocks that have changed to the transcript. */
-export async function updateStatus(turn: Turn, store: Store): Promise<void> {
+export async function updateStatus(turn: Turn): Promise<void> {
   const { principal } = turn.run.spec.authority;
-  const { delivering } = turn;
+  const { delivering, store } = turn;
   const childIds = turn.childIds ?? (await store.indexes.childIds(turn.session.key, store.now(), delivering.size));
   const children = await store.indexes.children(childIds, {
     known: turn.subjects,
@@ -21,5 +20,5 @@ export async function updateStatus(turn: Turn, store: Store): Promise<void> {
     showsResult: (run) => !run.spec.private,
   });
   const text = statusUpdate(children, statusTexts(turn));
-  if (text) turn.apply((change, session, run) => append(change, session, run, { role: 'user', kind: 'runtime', text }));
+  if (text) turn.append({ role: 'user', kind: 'runtime', text });
 }

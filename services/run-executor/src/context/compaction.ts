@@ -18,11 +18,10 @@ import {
   setsOutputAside,
   withOutputSetAside,
 } from '@brood/shared';
-import { inReadingOrder, userText } from './conversation.ts';
-import type { Equipment } from './equipment.ts';
-import { RunFailure } from './failure.ts';
-import { summarise } from './summarising.ts';
-import type { Turn } from './turn.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import type { Turn } from '../turn/turn.ts';
+import { inReadingOrder, userText } from './messages.ts';
+import { summarise } from './summarise.ts';
 
 /** A share of the context window. */
 const COMPACT_AT = 0.8;
@@ -105,9 +104,7 @@ function setOutputAside(turn: Turn, { contextWindow }: Model, used: number, spac
   const chosen = isEnough ? [...old.taken, ...fresh.taken] : fresh.taken;
   if (chosen.length === 0) return false;
   const setsAside = chosen.map(({ place, index }): [number, number] => [context.length - place, index]);
-  turn.apply((change, session, run) =>
-    append(change, session, run, { role: 'user', kind: 'runtime', text: '', setsAside }),
-  );
+  turn.append({ role: 'user', kind: 'runtime', text: '', setsAside });
   return isEnough;
 }
 
@@ -134,7 +131,7 @@ function toLine(run: Run, entry: Entry): string {
 }
 
 /** Replaces what comes before `start.keep` with a summary, if there is anything to replace. */
-async function replaceWithSummary(turn: Turn, equipment: Equipment, start: PartialSummary, space: number) {
+async function replaceWithSummary(turn: Turn, start: PartialSummary, space: number) {
   const { run } = turn;
   const view = withOutputSetAside(turn.context);
   const kept = new Set(view.slice(start.keep));
@@ -143,7 +140,7 @@ async function replaceWithSummary(turn: Turn, equipment: Equipment, start: Parti
   if (tokensOf(run, older) === 0 && !older.some(holdsOtherTask)) return false;
 
   const text = older.map((entry) => toLine(run, entry)).join('\n');
-  const summary = await summarise(turn, equipment, text, { start, summaryTokens: space * SUMMARY_AT_MOST });
+  const summary = await summarise(turn, text, { start, summaryTokens: space * SUMMARY_AT_MOST });
   const hasAside = view.some(
     (entry) => setsOutputAside(entry) || (isSummary(entry) && plainText(entry).includes(SET_ASIDE_NOTE)),
   );
@@ -171,12 +168,11 @@ function failIfItCannotFit({ context, run }: Turn, { ref, contextWindow }: Model
 }
 
 /**
- * Compacts the context if it is nearly full, and resolves to whether that changed it. `overflows` is how often the
- * provider has just called it too long, which counts for more than any estimate.
+ * Compacts the context if it is nearly full, and resolves to whether that changed it. `fixed` is the size of the system
+ * prompt and tools. `overflows` is how often the provider has just called it too long, which counts for more than any estimate.
  */
-export async function compact(turn: Turn, equipment: Equipment, model: Model, overflows = 0): Promise<boolean> {
+export async function compact(turn: Turn, model: Model, fixed: number, overflows = 0): Promise<boolean> {
   const { contextWindow: window, maxTokens } = model;
-  const fixed = equipment.fixedTokens(model);
   const floor = fixed + estimateTokens(requestOf(turn.run));
   const limit = Math.max((floor + window) / 2, Math.min(window * COMPACT_AT, window - maxTokens));
   const size = contextTokens(turn.context, fixed);
@@ -195,5 +191,5 @@ export async function compact(turn: Turn, equipment: Equipment, model: Model, ov
   if (!begun && setOutputAside(turn, model, used, space)) return true;
   const hasSetAside = turn.context.at(-1) !== last;
   const start = begun ?? { keep: keptFrom(turn, space), summary: '', chars: 0 };
-  return (await replaceWithSummary(turn, equipment, start, space)) || hasSetAside;
+  return (await replaceWithSummary(turn, start, space)) || hasSetAside;
 }

@@ -5,11 +5,11 @@ import { type Claim, heapShare, type Room } from '@brood/store';
 
 /** A turn above this is large, and may have to wait while smaller ones pass it. */
 const LARGE_BYTES = 64 * 1024;
-/** Large turns are taken while they hold less than this, so even the largest is taken when it is first in line. */
+/** Large turns are taken while they hold less than this, so even the largest is taken when it is next. */
 const FOR_LARGE_BYTES = heapShare(1 / 32);
 /** The rest of this is kept for small ones. */
 const FOR_ALL_BYTES = heapShare(1 / 20);
-/** Turns grow. Past this, large ones go back in line at their next step. */
+/** Turns grow. Past this, large ones are requeued at their next step. */
 const MAX_BYTES = heapShare(1 / 14);
 
 interface Held {

@@ -2,26 +2,12 @@
 import type { ServiceContext } from '@brood/service';
 import { loadableSchema } from '@brood/shared';
 import type { McpServers, McpTool } from '../mcp/index.ts';
-import type { ToolSpec } from '../model/types.ts';
-import { argumentsOf, type Call, type CallOutcome, type OpenReply } from './calls.ts';
-import { flatten } from './flatten.ts';
+import { type AddedTool, type Additions, argumentsOf } from './call.ts';
+import { flatten } from './flatten-schema.ts';
 import { callQueueTool } from './queue-tools.ts';
 
 /** Projects are registered by hand, so a few seconds' delay in offering the first is not noticed. */
 const PROJECTS_TTL_MS = 2000;
-
-export interface AddedTool {
-  spec: ToolSpec;
-  /** Safe to call again after a crash. */
-  repeatable: boolean;
-  call(reply: OpenReply, call: Call): Promise<CallOutcome>;
-}
-
-/** The same object for as long as nothing changes. */
-export interface Additions {
-  tools: ReadonlyMap<string, AddedTool>;
-  hasProjects: boolean;
-}
 
 function mcpTool({ name, description, parameters, readOnly, call: callServer }: McpTool): AddedTool {
   return {
@@ -34,7 +20,7 @@ function mcpTool({ name, description, parameters, readOnly, call: callServer }: 
   };
 }
 
-export class Catalogue {
+export class AddedTools {
   readonly #context: ServiceContext;
   readonly #queueTools: AddedTool[];
   readonly #servers: Promise<McpServers> | undefined;

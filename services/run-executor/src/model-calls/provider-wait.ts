@@ -8,15 +8,14 @@ import {
   park,
   type StalledCall,
 } from '@brood/shared';
-import type { Equipment } from './equipment.ts';
-import { Parked, RunFailure } from './failure.ts';
-import { pause } from './pause.ts';
-import type { Step, Turn } from './turn.ts';
+import { Parked, RunFailure } from '../turn/early-exits.ts';
+import type { Step, Turn } from '../turn/turn.ts';
+import { pause } from '../turn/waits.ts';
 
 /** A shorter wait is over before a parked run would be back. */
 const MAX_WAIT_IN_PLACE_MS = 1000;
 /** How often a turn that cannot park asks for a permit. */
-const ASK_AGAIN_MS = 400;
+const PERMIT_POLL_MS = 400;
 const MAX_REASON_CHARS = 1000;
 
 /** Why a model is not called now. Without `delayMs` the run waits for a permit. */
@@ -28,12 +27,11 @@ export interface Obstacle extends ProviderTrouble {
 }
 
 /** Parks the run by throwing, or returns once it is worth trying again. */
-export async function waitForProvider(turn: Turn, equipment: Equipment, obstacles: Obstacle[]): Promise<void> {
-  const { executor } = equipment;
-  const { maxWaitSeconds } = executor.config.models.retry;
-  const now = executor.store.now();
+export async function waitForProvider(turn: Turn, obstacles: Obstacle[]): Promise<void> {
+  const { maxWaitSeconds } = turn.executor.config.models.retry;
+  const now = turn.store.now();
   const reason = abridge(obstacles.map(({ model, reason }) => `${model.ref}: ${reason}`).join('; '), MAX_REASON_CHARS);
-  // The cause that may pass soonest stands for them all.
+  // The cause that may pass soonest is the one reported.
   const { cause, model } = obstacles.find(({ cause }) => !needsAPerson(cause)) ?? (obstacles[0] as Obstacle);
   const isQueueing = obstacles.some(({ cause }) => cause === 'busy');
   const before = turn.run.progress.stalled;
@@ -53,7 +51,7 @@ export async function waitForProvider(turn: Turn, equipment: Equipment, obstacle
   if (turn.hasLiveProcesses || (queues.length === 0 && delayMs <= MAX_WAIT_IN_PLACE_MS)) {
     turn.apply(join);
     await turn.flush();
-    return pause(turn, executor, queues.length > 0 ? Math.min(delayMs, ASK_AGAIN_MS) : delayMs);
+    return pause(turn, queues.length > 0 ? Math.min(delayMs, PERMIT_POLL_MS) : delayMs);
   }
   throw new Parked((change, session, run) => {
     park(

@@ -14,15 +14,8 @@ import {
 } from '@brood/shared';
 import { spokenText } from '../turn/reply-text.ts';
 import type { Step } from '../turn/turn.ts';
-import {
-  argumentsOf,
-  type Call,
-  type CallOutcome,
-  callSessionTool,
-  jsonResult,
-  type OpenReply,
-  orRefusal,
-} from './calls.ts';
+import { argumentsOf, type Call, type CallOutcome, jsonResult, type OpenReply, orRefusal } from './call.ts';
+import { callSessionTool } from './session-calls.ts';
 
 const DEFERRED = {
   status: 'deferred',

@@ -1,5 +1,5 @@
 // Answers the calls of the turn's last model reply: side by side where that is safe, and none a second time that could do harm.
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTick } from 'node:timers/promises';
 import {
   type AssistantEntry,
   append,
@@ -15,14 +15,15 @@ import {
   toolCallsOf,
   waitForCalls,
 } from '@brood/shared';
-import type { Equipment } from '../turn/equipment.ts';
 import type { Turn } from '../turn/turn.ts';
-import { type Call, type CallOutcome, errorResult, keyOf, makeCall, type OpenReply, recordOf, spawn } from './calls.ts';
+import { type Call, type CallOutcome, errorResult, keyOf, type OpenReply, recordOf, type TurnTools } from './call.ts';
+import { makeCall } from './dispatch.ts';
 import { takeJobAnswer } from './queue-tools.ts';
+import { spawn } from './session-calls.ts';
+import { decideYield } from './sessions-yield.ts';
 import { STRUCTURED_OUTPUT } from './structured-output.ts';
 import { unwrapped } from './tool-limit.ts';
 import { MACHINE_TOOLS } from './toolbox.ts';
-import { decideYield } from './yielding.ts';
 
 /** Each holds a file or a process open. */
 const CALLS_AT_ONCE = 32;
@@ -37,7 +38,7 @@ const OUTCOME_UNKNOWN =
 const effectsOf = ({ name }: Call) => MACHINE_TOOLS.get(name)?.effects ?? 'none';
 
 /** Whether the call is recorded as started before it is made. One that changes nothing can simply be made again. */
-function mayHaveEffect(call: Call, { toolbox }: Equipment): boolean {
+function mayHaveEffect(call: Call, { toolbox }: OpenReply): boolean {
   if (!toolbox.names.has(call.name)) return false;
   const added = toolbox.additions.tools.get(call.name);
   return added ? !added.repeatable : isSessionTool(call.name) || effectsOf(call) !== 'none';
@@ -80,13 +81,13 @@ async function record({ turn, position }: OpenReply, outcomes: CallOutcome[]): P
 }
 
 /** Reports the calls that get a result, for metrics and traces. */
-async function timed({ turn, equipment }: OpenReply, act: () => Promise<CallOutcome>): Promise<CallOutcome> {
+async function timed({ turn, toolbox }: OpenReply, act: () => Promise<CallOutcome>): Promise<CallOutcome> {
   const startedAt = performance.now();
   const outcome = await act();
   const durationMs = performance.now() - startedAt;
   for (const { name, isError = false } of 'results' in outcome ? outcome.results : []) {
-    const tool = equipment.toolbox.names.has(name) ? name : 'unknown';
-    equipment.executor.calls.toolCall({ run: turn.run, tool, durationMs, isError });
+    const tool = toolbox.names.has(name) ? name : 'unknown';
+    turn.executor.calls.toolCall({ run: turn.run, tool, durationMs, isError });
   }
   return outcome;
 }
@@ -101,10 +102,10 @@ async function answer(reply: OpenReply, call: Call, before: ToolCallRecord | und
 
 /** Commits each result while others are still running. The last ones are left for the next commit to carry. */
 async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
-  const { turn, equipment } = reply;
+  const { turn } = reply;
   const before = new Map(calls.map((call) => [call, recordOf(reply, call)]));
   const starting = calls
-    .filter((call) => !before.get(call) && mayHaveEffect(call, equipment))
+    .filter((call) => !before.get(call) && mayHaveEffect(call, reply))
     .map((call) => keyOf(reply, call));
   if (starting.length > 0) turn.apply((change, _, run) => noteToolCalls(change, run, starting, { status: 'started' }));
   if (!onlyRead(calls)) await turn.flush();
@@ -128,7 +129,7 @@ async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
     watched.catch(() => {});
   }
   // Reads that are done at once share a commit with the reply that asked for them.
-  if (onlyRead(calls) && !(await Promise.race([Promise.all(running), nextTurn()]))) await turn.flush();
+  if (onlyRead(calls) && !(await Promise.race([Promise.all(running), nextTick()]))) await turn.flush();
   const waits: CallWait[] = [];
   while (running.size + finished.length > 0) {
     if (finished.length === 0) await Promise.race(running);
@@ -140,10 +141,10 @@ async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
 }
 
 /** Waiting is free, unless the turn has processes, which cannot move to another executor. */
-async function wait({ turn, equipment }: OpenReply, waits: CallWait[], seen: Mail[]): Promise<void> {
+async function wait({ turn }: OpenReply, waits: CallWait[], seen: Mail[]): Promise<void> {
   if (!turn.hasLiveProcesses)
     return turn.apply((change, session, run) => waitForCalls(change, session, run, waits, seen));
-  const { store } = equipment.executor;
+  const { store } = turn;
   await turn.flush();
   const inPlace = ({ runIds, count, deadline }: CallWait) =>
     store.awaitRuns(runIds, count, Math.min(deadline - store.now(), MAIL_POLL_MS), turn.signal);
@@ -152,15 +153,15 @@ async function wait({ turn, equipment }: OpenReply, waits: CallWait[], seen: Mai
 }
 
 /** Answers the calls that have no result yet, unless one of them ends the turn. */
-export async function answerCalls(turn: Turn, equipment: Equipment): Promise<void> {
+export async function runToolCalls(turn: Turn, tools: TurnTools): Promise<void> {
   const open = openReply(turn.context);
   const entry = open && (turn.context[open.index] as Entry & AssistantEntry);
   if (entry?.runId !== turn.run.id || !open) return;
-  const reply = { turn, equipment, entry, position: turn.session.contextFrom + open.index };
+  const reply = { ...tools, turn, entry, position: turn.session.contextFrom + open.index };
   const resultsSoFar = () =>
     turn.context.slice(open.index + 1).flatMap((later) => (later.role === 'tool' ? later.results : []));
   const calls = toolCallsOf(entry.parts).map((call, index) => ({ ...unwrapped(call), index }));
-  const isYield = ({ name }: Call) => name === 'sessions_yield' && equipment.toolbox.names.has(name);
+  const isYield = ({ name }: Call) => name === 'sessions_yield' && tools.toolbox.names.has(name);
   const { answered } = open;
 
   // Groups are made of all the calls, answered or not, so that spawns are asked for again in the same batches.

@@ -1,6 +1,5 @@
 // A model's reply becomes a step.
 import {
-  append,
   concludeTurn,
   finishStep,
   forgive,
@@ -17,13 +16,13 @@ import {
   toolCallsOf,
   withoutAttachmentContent,
 } from '@brood/shared';
-import { errorResult, stashName } from '../tools/calls.ts';
+import { overBudget } from '../model-calls/budget-reservation.ts';
+import type { Answer } from '../model-calls/request-reply.ts';
+import { errorResult, stashName } from '../tools/call.ts';
 import { reviewOutput } from '../tools/structured-output.ts';
-import type { Answer } from './asking.ts';
+import { continued, withoutThinking } from '../turn/reply-text.ts';
+import type { Turn } from '../turn/turn.ts';
 import { atOutputLimit, CUT_OFF_CALL, correct, cutOffCallOf, faultOf } from './reply-faults.ts';
-import { continued, withoutThinking } from './reply-text.ts';
-import { overBudget } from './reserving.ts';
-import type { Turn } from './turn.ts';
 
 /** A spawn's arguments without the content of its attachments, if it has any. */
 function redacted({ name, arguments: text }: ToolCall): string | undefined {
@@ -42,13 +41,8 @@ function appendReply(turn: Turn, { parts, usage, model }: Answer, draft: string)
     if (text !== undefined) withheld.set(call, { ...call, arguments: text });
   }
   const position = turn.session.contextFrom + turn.context.length;
-  turn.apply((change, session, run) => {
-    append(change, session, run, {
-      role: 'assistant',
-      model: model.ref,
-      usage,
-      parts: parts.map((part) => withheld.get(part) ?? part),
-    });
+  turn.append({ role: 'assistant', model: model.ref, usage, parts: parts.map((part) => withheld.get(part) ?? part) });
+  turn.apply((change, _, run) => {
     for (const [index, call] of calls.entries()) {
       if (withheld.has(call))
         change.add({ type: 'stash', runId: run.id, name: stashName(position, index), value: call.arguments });
@@ -66,7 +60,7 @@ function recordCalls(turn: Turn, answer: Answer, calls: ToolCall[]): void {
   const cutOff = cutOffCallOf(answer);
   if (cutOff) {
     const results = [errorResult({ ...cutOff, index: calls.length - 1 }, CUT_OFF_CALL)];
-    turn.apply((change, session, run) => append(change, session, run, { role: 'tool', results }));
+    turn.append({ role: 'tool', results });
   }
   if (cutOff && calls.length === 1) correct(turn, atOutputLimit(answer));
   else clearFaults(turn);

@@ -20,11 +20,11 @@ function stampOf(path: string): string | undefined {
 }
 
 /** The workspace's instruction files, read again only when they change. */
-export class BootstrapFiles {
+export class InstructionFiles {
   readonly #secretPaths: string[];
   readonly #log: Logger;
   readonly #known = new Map<string, { stamp: string; text: Promise<string> }>();
-  readonly #justSeen = briefMemory<Promise<Files>>();
+  readonly #recent = briefMemory<Promise<Files>>();
 
   constructor(secretPaths: string[], log: Logger) {
     this.#log = log;
@@ -33,10 +33,10 @@ export class BootstrapFiles {
 
   of({ agent, session }: Actor): Promise<Files> {
     const names = bootstrapFileNames(session);
-    return this.#justSeen(`${agent.id} ${names}`, () => this.#look(agent, names));
+    return this.#recent(`${agent.id} ${names}`, () => this.#readAll(agent, names));
   }
 
-  async #look(agent: Agent, names: string[]): Promise<Files> {
+  async #readAll(agent: Agent, names: string[]): Promise<Files> {
     const files = [];
     for (const name of names) {
       const stamp = stampOf(join(agent.workspace, name));

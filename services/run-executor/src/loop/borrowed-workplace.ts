@@ -1,17 +1,16 @@
-// A session may work in another's worktree, or on another's machine. If that has been put away, it is asked for again.
+// A session may work in another's worktree, or on another's machine. If that has been released, it is restored first.
 import { type Change, type Config, noteProgress, type Session } from '@brood/shared';
-import type { Executor } from './equipment.ts';
-import { RunFailure } from './failure.ts';
-import { waitAndLookAgain } from './pause.ts';
-import type { Turn } from './turn.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import type { Turn } from '../turn/turn.ts';
+import { waitToPollAgain } from '../turn/waits.ts';
 
-interface Lent {
+interface Borrowed {
   stateOf(owner: Session): { isReady: boolean; isAskedFor: boolean; error?: string };
   askFor(change: Change, owner: Session): void;
   timeoutSeconds(config: Config): number;
 }
 
-const LENT: Record<'worktree' | 'machine', Lent> = {
+const BORROWED: Record<'worktree' | 'machine', Borrowed> = {
   worktree: {
     stateOf({ worktree }) {
       const { order, error } = worktree && 'checkout' in worktree ? worktree : {};
@@ -40,14 +39,9 @@ const LENT: Record<'worktree' | 'machine', Lent> = {
 };
 
 /** The owner, once its worktree or its machine is ready. */
-export async function awaitLent(
-  executor: Executor,
-  turn: Turn,
-  kind: keyof typeof LENT,
-  ownerKey: string,
-): Promise<Session> {
-  const { store, config } = executor;
-  const { stateOf, askFor, timeoutSeconds } = LENT[kind];
+export async function awaitBorrowed(turn: Turn, kind: keyof typeof BORROWED, ownerKey: string): Promise<Session> {
+  const { store, config } = turn.executor;
+  const { stateOf, askFor, timeoutSeconds } = BORROWED[kind];
   const gone = (why: string) =>
     new RunFailure('workplace_gone', `The ${kind} that it works in belongs to ${ownerKey}, ${why}`);
   for (;;) {
@@ -71,6 +65,6 @@ export async function awaitLent(
       });
     }
     if (!hasAsked) turn.apply((change, _, run) => noteProgress(change, run, { askedFor }));
-    await waitAndLookAgain(turn, executor, { for: 'machine', deadline }, { since: askedFor.at });
+    await waitToPollAgain(turn, { for: 'machine', deadline }, askedFor.at);
   }
 }

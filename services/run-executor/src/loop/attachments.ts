@@ -1,0 +1,21 @@
+import { statSync } from 'node:fs';
+import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { attachmentsFolder, type ServiceContext } from '@brood/service';
+
+/** Puts a spawn's attachments on disk, whole or not at all. */
+export async function stageAttachments({ dataDir, store }: ServiceContext, id: string): Promise<void> {
+  const folder = attachmentsFolder(dataDir, id);
+  if (statSync(folder, { throwIfNoEntry: false })) return;
+  await mkdir(dirname(folder), { recursive: true });
+  const draft = await mkdtemp(`${folder}-`);
+  try {
+    for (const { path, base64 } of (await store.records.attachments(id)) ?? []) {
+      await mkdir(dirname(join(draft, path)), { recursive: true });
+      await writeFile(join(draft, path), base64, { encoding: 'base64', mode: 0o444 });
+    }
+    await rename(draft, folder);
+  } finally {
+    await rm(draft, { recursive: true, force: true });
+  }
+}

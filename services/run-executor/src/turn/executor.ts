@@ -1,0 +1,13 @@
+import type { ServiceContext } from '@brood/service';
+import type { HealthChecks } from '../model/health-checks.ts';
+import type { TurnMemory } from './memory.ts';
+
+/** What the turns of one executor share. */
+export interface Executor extends ServiceContext {
+  healthChecks: HealthChecks;
+  memory: TurnMemory;
+  /** Aborts when the executor has been asked to stop. */
+  draining: AbortSignal;
+  turns: { inc(): void };
+  modelCalls: { inc(): void };
+}
