@@ -55,6 +55,11 @@ export const NOT_INSTALLED: SandboxProblem = {
   commands: ['sudo apt-get install -y bubblewrap'],
 };
 
+export const NO_NSENTER: SandboxProblem = {
+  why: 'the sandbox needs nsenter, from util-linux. Install it and restart Brood.',
+  commands: ['sudo apt-get install -y util-linux'],
+};
+
 /** `printed` is the output of `bwrap --version`. */
 export function versionProblem(printed: string, isRestricted: boolean): SandboxProblem | undefined {
   const version = /\d+(\.\d+)+/.exec(printed)?.[0] ?? '0';

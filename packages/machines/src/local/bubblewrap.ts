@@ -1,23 +1,26 @@
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync } from 'node:fs';
+import type { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import {
   isRestrictedByAppArmor,
   launchProblem,
+  NO_NSENTER,
   NOT_INSTALLED,
   type SandboxProblem,
   versionProblem,
 } from './bubblewrap-advice.ts';
+import { LAUNCH_TIMEOUT_MS, type Programs, SharedNamespaces } from './namespaces.ts';
 import { findProgram } from './system-files.ts';
-
-/** A launch takes milliseconds. This is for one that hangs. */
-const PROBE_TIMEOUT_MS = 30_000;
 
 /** Every process dies with the first one in the namespace, and that one with bubblewrap. */
 const PID_NAMESPACE = ['--unshare-pid', '--die-with-parent'];
 
 export const ISOLATION = [
   ...PID_NAMESPACE,
-  ...['--unshare-user', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
+  ...['--unshare-user', '--unshare-uts', '--unshare-cgroup-try'],
   // Without this, root keeps the right to undo mounts.
   ...['--cap-drop', 'ALL'],
   // In a namespace of its own making, a command could rename the files that mounts protect.
@@ -30,10 +33,11 @@ export const ISOLATION = [
  */
 export const IN_NEW_SESSION = ['--', 'setsid'];
 
+const PROBE_OPTIONS = { env: { PATH: '/usr/bin:/bin' }, timeout: LAUNCH_TIMEOUT_MS };
 const WHOLE_HOST = ['--dev-bind', '/', '/', '--proc', '/proc'];
 const TURN_OFF_ADVICE = 'Or set sandbox.mode to "off", to run commands on this host unconfined.';
 
-type Probe = { program: string; problem?: undefined } | { problem: string };
+type Probe = (Programs & { problem?: undefined }) | { problem: string };
 
 let sandbox: Promise<Probe> | undefined;
 let hostWrapper: Promise<string[]> | undefined;
@@ -55,12 +59,15 @@ export function probeSandbox(): Promise<Probe> {
     const program = findProgram('bwrap');
     if (!program) return unavailable(NOT_INSTALLED);
     const isRestricted = isRestrictedByAppArmor();
-    const printed = await run(program, ['--version']).catch(() => undefined);
+    const printed = await promisify(execFile)(program, ['--version'], PROBE_OPTIONS).catch(() => undefined);
     if (!printed) return unavailable(NOT_INSTALLED);
     const tooOld = versionProblem(printed.stdout, isRestricted);
     if (tooOld) return unavailable(tooOld);
-    const failure = await failureOf(program, [...ISOLATION, '--unshare-net', ...WHOLE_HOST]);
-    return failure === undefined ? { program } : unavailable(launchProblem(program, failure, isRestricted));
+    const nsenter = findProgram('nsenter');
+    if (!nsenter) return unavailable(NO_NSENTER);
+    const programs = { bwrap: program, nsenter };
+    const failure = await sandboxFailure(programs).catch((error: Error) => error.message);
+    return failure === undefined ? programs : unavailable(launchProblem(program, failure, isRestricted));
   })();
   return sandbox;
 }
@@ -73,20 +80,34 @@ export function probeHostWrapper(): Promise<string[]> {
     // Root in a container needs a user namespace. Root on a host would lose its rights in one.
     for (const user of [[], ['--unshare-user']]) {
       const args = [...user, ...PID_NAMESPACE, ...WHOLE_HOST];
-      if ((await failureOf(program, args)) === undefined) return [program, ...args, ...IN_NEW_SESSION];
+      if ((await failureOf([program, ...args]).catch(String)) === undefined)
+        return [program, ...args, ...IN_NEW_SESSION];
     }
     return [];
   })();
   return hostWrapper;
 }
 
-function run(program: string, args: string[]) {
-  return promisify(execFile)(program, args, { env: { PATH: '/usr/bin:/bin' }, timeout: PROBE_TIMEOUT_MS });
+/** Starts a command as a sandbox does: in namespaces of its own, inside shared ones. */
+async function sandboxFailure(programs: Programs): Promise<string | undefined> {
+  const namespaces = await SharedNamespaces.create(programs, { hostNetwork: false, tempBytes: 4096 });
+  const descriptors: number[] = [];
+  try {
+    return await failureOf(
+      [...namespaces.enter(descriptors), programs.bwrap, ...ISOLATION, ...WHOLE_HOST],
+      descriptors,
+    );
+  } finally {
+    for (const fd of descriptors) closeSync(fd);
+    await namespaces.close();
+  }
 }
 
-function failureOf(program: string, args: string[]): Promise<string | undefined> {
-  return run(program, [...args, ...IN_NEW_SESSION, 'true']).then(
-    () => undefined,
-    (error: Error & { stderr?: string }) => error.stderr?.trim() || error.message,
-  );
+async function failureOf([program = '', ...args]: string[], descriptors: number[] = []): Promise<string | undefined> {
+  const child = spawn(program, [...args, ...IN_NEW_SESSION, 'true'], {
+    ...PROBE_OPTIONS,
+    stdio: ['ignore', 'ignore', 'pipe', 'ignore', ...descriptors],
+  });
+  const [[code, signal], errors] = await Promise.all([once(child, 'close'), text(child.stderr as Readable)]);
+  return code === 0 ? undefined : errors.trim() || `it ended with ${code ?? signal}`;
 }

@@ -3,12 +3,13 @@ import type { Command, FolderEntry, Machine, MachineProcess } from '../machine.t
 import { ProcessTable } from '../process-table.ts';
 import { type AccessOptions, AccessPolicy } from './access-policy.ts';
 import { findFolder, listFolder, readFile, updateFile, writeFile } from './files.ts';
-import { hostLauncher, type Launcher, sandboxLauncher } from './launchers.ts';
+import { hostLauncher, type Launcher } from './launchers.ts';
 import { LocalProcess } from './process.ts';
+import { Sandbox, type SandboxOptions } from './sandbox.ts';
 
 export interface LocalMachineOptions extends AccessOptions {
   /** With `false`, commands can do whatever this process's user can. File operations are confined either way. */
-  sandbox: { network: boolean } | false;
+  sandbox: SandboxOptions | false;
 }
 
 /** A machine on this host. It does no I/O until its first use. */
@@ -20,6 +21,7 @@ class LocalMachine implements Machine {
   readonly #options: LocalMachineOptions;
   readonly #processes = new ProcessTable();
   #cachedPolicy: AccessPolicy | undefined;
+  #sandbox: Promise<Sandbox> | undefined;
 
   constructor(options: LocalMachineOptions) {
     this.#options = options;
@@ -47,6 +49,8 @@ class LocalMachine implements Machine {
   }
 
   async start(command: Command): Promise<MachineProcess> {
+    // Before the sandbox is opened, so that a closed machine opens none.
+    this.#processes.checkCanStart(command);
     const launcher = await this.#launcher();
     return this.#processes.start(command, (id) => {
       const workdir = findFolder(this.#policy, command.workdir ?? '.');
@@ -64,13 +68,24 @@ class LocalMachine implements Machine {
     return this.#processes.background();
   }
 
-  close(): Promise<MachineProcess[]> {
-    return this.#processes.close();
+  async close(): Promise<MachineProcess[]> {
+    const uncollected = await this.#processes.close();
+    const opening = this.#sandbox;
+    this.#sandbox = undefined;
+    await (await opening?.catch(() => undefined))?.close();
+    return uncollected;
   }
 
-  #launcher(): Promise<Launcher> {
+  async #launcher(): Promise<Launcher> {
     const { sandbox, readOnly } = this.#options;
-    if (sandbox) return sandboxLauncher(this.#policy, sandbox.network);
+    if (sandbox) {
+      this.#sandbox ??= Sandbox.open(this.#policy, sandbox).catch((error) => {
+        // The next command tries again.
+        this.#sandbox = undefined;
+        throw error;
+      });
+      return (await this.#sandbox).launcher;
+    }
     if (readOnly) throw new Error('Commands are unavailable: this session is read-only, which needs the sandbox on.');
     return hostLauncher();
   }

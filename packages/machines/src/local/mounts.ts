@@ -34,7 +34,7 @@ export function planMounts(
 
   const args: string[] = [];
   const remounts: string[] = [];
-  for (const rule of byDepth([...node, ...ancestorMounts(rules), ...rules])) {
+  for (const rule of byDepth([...node, ...ancestorMounts(rules), ...tmpMounts([...node, ...rules]), ...rules])) {
     const { path, access } = rule;
     if (access === 'hidden' && statSync(path).isDirectory()) {
       args.push('--tmpfs', path);
@@ -102,6 +102,15 @@ function ancestorMounts(rules: PathRule[]): PathRule[] {
     }
   }
   return [...ancestors].map((path) => ({ path, access: 'write' }));
+}
+
+/**
+ * The top folders in /tmp that lead to a mount. Commands share /tmp, so one could otherwise move such a folder while
+ * another starts, and have the mounts that hide its files land elsewhere.
+ */
+function tmpMounts(rules: PathRule[]): PathRule[] {
+  const tops = new Set(rules.flatMap(({ path }) => /^\/tmp\/[^/]+/.exec(path) ?? []));
+  return [...tops].filter((path) => !ruleAt(rules, path)).map((path) => ({ path, access: 'hidden' }));
 }
 
 /** Lets a command commit, but not choose what the user's own git will run. */

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, existsSync, openSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -40,6 +40,46 @@ test('hidden paths under root cannot be read, changed or moved into view', async
   expect(existsSync(join(root, 'absent'))).toBe(false);
 });
 
+test("a machine's commands share temporary files and localhost, and another machine's do not", async () => {
+  const { root } = scratch();
+  const { machine, sh } = open({ root });
+  const server = await machine.start({
+    command: `node -e "net.createServer((s) => s.end('served')).listen(8080, '127.0.0.1')"`,
+    background: true,
+  });
+  const fetch = 'cat < /dev/tcp/127.0.0.1/8080';
+  const files = '/tmp/a ~/a /dev/shm/a';
+  await expect.poll(() => sh(fetch)).toBe('served');
+  await sh(`echo kept | tee ${files}`);
+  expect(await sh(`cat ${files}`)).toBe('kept\n'.repeat(3));
+  expect(await open({ root }).sh(whichWork([fetch, ...files.split(' ').map((file) => `cat ${file}`)]))).toBe('');
+
+  await sh('sleep 60', { timeoutMs: 1 });
+  expect(await sh(`kill -9 -1; ${fetch}`)).toMatch(/served$/);
+  await server.kill();
+  await expect.poll(() => sh(fetch)).toContain('Connection refused');
+});
+
+test('a machine holds namespaces only from its first command until it is closed', async () => {
+  const script = `const held = () => fs.readdirSync('/proc/self/fd').map((fd) => '/proc/self/fd/' + fd)
+      .filter((path) => fs.existsSync(path) && /^(mnt|net):/.test(fs.readlinkSync(path))).length;
+    const machine = machines.localMachine(${JSON.stringify({ root: scratch().root, sandbox: { network: false } })});
+    const run = () => machines.runCommand(machine, { command: 'true', timeoutMs: 9000 }).catch(() => {});
+    for (const step of [() => machine.writeFile('a', ''), () => Promise.all([run(), run()]), () => machine.close(), run]) {
+      await step();
+      console.log(held());
+    }`;
+  expect(await text(owner(script).stdout)).toBe('0\n2\n0\n0\n');
+});
+
+test('a secret file that appears after the first command is hidden from the next', async () => {
+  const { base, root } = scratch();
+  const { sh } = open({ root, hidden: [join(root, '.env')] });
+  await sh('true');
+  writeFileSync(join(root, '.env'), SECRET);
+  expect(await sh(whichWork(['cat .env', `mv ${base} /tmp/moved`, `mv ${root} /tmp/moved`, 'touch /dev/x']))).toBe('');
+});
+
 test('a server on the host can be reached only with the network on', async () => {
   const server = createServer((socket) => socket.end('reached')).listen(0, '127.0.0.1');
   onTestFinished(() => void server.close());
@@ -59,7 +99,7 @@ test('a command gets no descriptor from its owner, and none for its mounts', asy
   const stdio = ['ignore', 'pipe', 'inherit', ...Array(60).fill('ignore'), fd];
   const listing = await text(owner(script, { stdio }).stdout);
   expect(listing).toContain('63 -> /dev/null');
-  expect(listing).not.toMatch(/brood-machine|socket/);
+  expect(listing).not.toMatch(/brood-machine|socket|(user|mnt|net|ipc):/);
 });
 
 test('a locked folder does not pass for a hidden file being absent', async () => {

@@ -21,7 +21,7 @@ export const execTool: MachineTool<z.infer<typeof parameters>> = {
   name: 'exec',
   description:
     'Run a bash command; returns its output and exit code. What it starts ends with it. ' +
-    'In a sandbox each call has its own /tmp, HOME and localhost, and there may be no network.',
+    'A turn’s commands share /tmp, HOME and localhost, so start a server with background.',
   parameters,
   effects: 'unknown',
   async run({ command, workdir, background, timeoutSeconds }, { machine, signal }) {
