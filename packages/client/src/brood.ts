@@ -13,7 +13,7 @@ const DEFAULT_RETRY_FOR_MS = 60_000;
 /** As many as one session's children run at once by default. */
 const DEFAULT_CONCURRENCY = 8;
 /** After one of these, every further input of a `map` would fail the same way. */
-const HOPELESS_CODES = ['unreachable', 'unauthorized', 'bad_response', 'closed'];
+const FATAL_CODES = ['unreachable', 'unauthorized', 'bad_response', 'closed'];
 
 export type BroodOptions = {
   /** How long to keep trying while Brood cannot be reached. */
@@ -92,16 +92,16 @@ export class Brood {
   ): Promise<Done<Output>[]> {
     const all = [...inputs];
     const counts = { finished: 0, failed: 0, total: all.length };
-    let hopeless: BroodError | undefined;
+    let fatalError: BroodError | undefined;
     const attempt = async (input: Input, index: number) =>
-      hopeless ? Promise.reject(hopeless) : this.run(toRequest(input, index), { signal });
+      fatalError ? Promise.reject(fatalError) : this.run(toRequest(input, index), { signal });
 
     const settle = async (input: Input, index: number) => {
       const [outcome] = await Promise.allSettled([attempt(input, index)]);
       counts.finished++;
       if (outcome.status === 'rejected') {
         counts.failed++;
-        if (HOPELESS_CODES.includes(outcome.reason?.code)) hopeless = outcome.reason;
+        if (FATAL_CODES.includes(outcome.reason?.code)) fatalError = outcome.reason;
       }
       if (!signal?.aborted) onProgress?.({ ...counts, input, outcome });
       return outcome;
@@ -112,7 +112,7 @@ export class Brood {
     return outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
   }
 
-  /** Goes on with a run that failed, timed out or was cancelled, in a new run. A repeat gets the same new run. */
+  /** Continues a run that failed, timed out or was cancelled, in a new run. A repeat gets the same new run. */
   async retry(runId: string, options: RetryOptions = {}): Promise<Retry> {
     return retryRun(await this.#transport, runId, options);
   }

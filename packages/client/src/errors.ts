@@ -14,7 +14,7 @@ export class BroodError extends Error {
   }
 }
 
-/** Brood answered, and said no. */
+/** Brood refused the request. */
 export class RefusedError extends BroodError {
   override name = 'RefusedError';
   /** Arguments that would have been accepted. */
@@ -41,7 +41,7 @@ export class RunError extends BroodError {
 /** Some inputs of a `map` failed. */
 export class MapError<Result = unknown> extends BroodError {
   override name = 'MapError';
-  /** What became of every input, in order, so that finished work is not lost. */
+  /** The outcome of every input, in order, so that finished work is not lost. */
   readonly outcomes: PromiseSettledResult<Result>[];
 
   constructor(outcomes: PromiseSettledResult<Result>[]) {

@@ -58,14 +58,14 @@ export class RunHandle<Output = unknown> {
   }
 
   /**
-   * How its session and those below stand now, then what happens in them, until the run ends.
+   * The current state of its session and those below, then their events, until the run ends.
    * Over Redis there are only the run's own pauses and its end.
    */
   events({ signal }: Abortable = {}): AsyncGenerator<TreeEvent> {
     return this.#tracker.events(signal);
   }
 
-  /** The run and its descendants as they stand, parents first. HTTP only. */
+  /** The run and its descendants in their current state, parents first. HTTP only. */
   async tree(): Promise<RunView[]> {
     if (!this.#tracker.tree) throw new BroodError('unsupported', "A producer cannot see a run's descendants.");
     return this.#tracker.tree();
@@ -81,7 +81,7 @@ export class RunHandle<Output = unknown> {
     return this.#transport.cancel(this.runId);
   }
 
-  /** Goes on with a run that failed, timed out or was cancelled, in a new run. A repeat gets the same new run. */
+  /** Continues a run that failed, timed out or was cancelled, in a new run. A repeat gets the same new run. */
   retry(options: RetryOptions = {}): Promise<Retry<Output>> {
     return retryRun(this.#transport, this.runId, options, this.#schema);
   }

@@ -4,9 +4,9 @@ import type { Http } from './http.ts';
 import { hasEnded, runEvent, type Tracker, type Transport } from './transport.ts';
 
 /** Below the minute after which proxies drop a request. */
-const HOLD_SECONDS = 30;
+const LONG_POLL_SECONDS = 30;
 /** A gateway that is stopping answers at once, and is not to be asked in a tight loop. */
-const ASK_AGAIN_MS = 100;
+const POLL_DELAY_MS = 100;
 
 export const runPath = (runId: string) => `/v1/runs/${encodeURIComponent(runId)}` as const;
 const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
@@ -34,11 +34,11 @@ export function httpTracker(http: Http, runId: string, sessionKey: string): Trac
     sessionKey,
 
     async ended(signal) {
-      for (; ; await sleep(ASK_AGAIN_MS)) {
-        const run = await read(HOLD_SECONDS, signal);
+      for (; ; await sleep(POLL_DELAY_MS)) {
+        const run = await read(LONG_POLL_SECONDS, signal);
         if (!hasEnded(run)) continue;
-        // The hold may have run out between the run's end and the saving of its worktree.
-        return run.worktree && !run.worktree.head && !run.worktree.error ? read(HOLD_SECONDS, signal) : run;
+        // The long poll may have timed out between the run's end and the saving of its worktree.
+        return run.worktree && !run.worktree.head && !run.worktree.error ? read(LONG_POLL_SECONDS, signal) : run;
       }
     },
 

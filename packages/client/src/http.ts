@@ -1,9 +1,9 @@
-// Requests and event streams that ride out a restart of Brood.
+// Requests and event streams that survive a restart of Brood.
 import { randomUUID } from 'node:crypto';
 import { EventSourceParserStream } from 'eventsource-parser/stream';
 import { BroodError, RefusedError } from './errors.ts';
 import { requestJson } from './json.ts';
-import { either, Outage } from './retry.ts';
+import { anySignal, RetryWindow } from './retry.ts';
 import type { Abortable, Idempotent } from './types.ts';
 
 /** Longer than the gateway waits for admission, and than we ask it to hold a request. */
@@ -11,7 +11,7 @@ const ANSWER_TIMEOUT_MS = 45_000;
 const PROBE_TIMEOUT_MS = 5000;
 /** The gateway writes to a quiet stream every five seconds. */
 const SILENT_STREAM_MS = 20_000;
-const PASSING_STATUSES = [429, 502, 503, 504];
+const RETRYABLE_STATUSES = [429, 502, 503, 504];
 
 export type Method = 'GET' | 'POST' | 'PATCH' | 'DELETE';
 
@@ -27,7 +27,7 @@ export class Http {
   readonly #closing = new AbortController();
 
   constructor(url: string, token: string | undefined, retryForMs: number) {
-    // Neither value is repeated, as a secret may be in either.
+    // The errors quote neither value, as a secret may be in either.
     if (!/^https?:\/\/[^@?#]+$/.test(url) || !URL.canParse(url)) {
       throw new BroodError('invalid_options', "Brood's URL must look like http://HOST:PORT.");
     }
@@ -40,7 +40,7 @@ export class Http {
   }
 
   async request<Answer>(method: Method, path: string, options: RequestOptions = {}): Promise<Answer> {
-    const signal = either(this.#closing.signal, options.signal);
+    const signal = anySignal(this.#closing.signal, options.signal);
     const given = Object.entries(options.query ?? {}).filter(([, value]) => value !== undefined);
     const query = new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]));
     const body = requestJson(options.body);
@@ -48,40 +48,40 @@ export class Http {
     const key = (options.idempotencyKey || randomUUID()).replace(/[^\x21-\x7e]+/g, encodeURIComponent);
     const headers = { 'content-type': 'application/json', ...(method !== 'GET' && { 'idempotency-key': key }) };
 
-    for (const outage = new Outage(this.#retryForMs); ; ) {
+    for (const retries = new RetryWindow(this.#retryForMs); ; ) {
       const attempt = new AbortController();
       const timer = setInterval(async () => {
         // A change can rightly take minutes, as when it waits for a machine or for a worktree's set-up.
-        if (method !== 'GET' && (await this.#isReady())) outage.end();
+        if (method !== 'GET' && (await this.#isReady())) retries.reset();
         else attempt.abort(new Error('no answer'));
       }, ANSWER_TIMEOUT_MS);
       try {
-        const init = { method, headers, body, signal: either(signal, attempt.signal) };
+        const init = { method, headers, body, signal: anySignal(signal, attempt.signal) };
         const response = await this.#fetch(query.size > 0 ? `${path}?${query}` : path, init, 'application/json');
         return (await response.json()) as Answer;
       } catch (error) {
-        await outage.endure(this.#passing(error, signal), signal);
+        await retries.backOff(this.#asRetryable(error, signal), signal);
       } finally {
         clearInterval(timer);
       }
     }
   }
 
-  /** Server-sent events, taken up again after the last one read whenever the stream breaks. */
+  /** Server-sent events, resumed after the last one read whenever the stream breaks. */
   async *stream(path: string, callersSignal?: AbortSignal): AsyncGenerator<{ id?: string; data: string }> {
-    const signal = either(this.#closing.signal, callersSignal);
+    const signal = anySignal(this.#closing.signal, callersSignal);
     let lastId: string | undefined;
-    for (const outage = new Outage(this.#retryForMs); ; ) {
+    for (const retries = new RetryWindow(this.#retryForMs); ; ) {
       const attempt = new AbortController();
       const silence = setTimeout(() => attempt.abort(new Error('no answer')), SILENT_STREAM_MS).unref();
       try {
         const headers: Record<string, string> = lastId ? { 'last-event-id': lastId } : {};
         const response = await this.#fetch(
           path,
-          { headers, signal: either(signal, attempt.signal) },
+          { headers, signal: anySignal(signal, attempt.signal) },
           'text/event-stream',
         );
-        outage.end();
+        retries.reset();
         const parser = new EventSourceParserStream({ onComment: () => silence.refresh() });
         for await (const event of response.body?.pipeThrough(new TextDecoderStream()).pipeThrough(parser) ?? []) {
           silence.refresh();
@@ -90,7 +90,7 @@ export class Http {
         }
         throw new Error('the event stream ended');
       } catch (error) {
-        await outage.endure(this.#passing(error, signal), signal);
+        await retries.backOff(this.#asRetryable(error, signal), signal);
       } finally {
         clearTimeout(silence);
         attempt.abort();
@@ -118,13 +118,13 @@ export class Http {
     const response = await fetch(`${this.url}${path}`, { ...init, headers, redirect: 'manual' });
     if (response.ok && response.headers.get('content-type')?.startsWith(type)) return response;
     const refusal = (await response.json().catch(() => undefined)) as { code: string; error: string } | undefined;
-    if (PASSING_STATUSES.includes(response.status)) throw new Error(refusal?.error ?? `HTTP ${response.status}`);
+    if (RETRYABLE_STATUSES.includes(response.status)) throw new Error(refusal?.error ?? `HTTP ${response.status}`);
     if (typeof refusal?.code === 'string') throw new RefusedError(refusal);
     throw new BroodError('bad_response', `${this.url} does not answer as Brood does (HTTP ${response.status}).`);
   }
 
-  /** Words a failure that another try may cure, and throws any other. */
-  #passing(error: unknown, signal: AbortSignal): BroodError {
+  /** Wraps a failure that a retry may fix, and throws any other. */
+  #asRetryable(error: unknown, signal: AbortSignal): BroodError {
     signal.throwIfAborted();
     if (error instanceof BroodError) throw error;
     const { message, cause } = error as Error & { cause?: NodeJS.ErrnoException };

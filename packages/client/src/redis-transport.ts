@@ -8,18 +8,18 @@ import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { BroodError, RefusedError } from './errors.ts';
 import { requestJson } from './json.ts';
-import { either, pause } from './retry.ts';
+import { anySignal, pause } from './retry.ts';
 import { runEvent, type Tracker, type Transport } from './transport.ts';
 import type { SendReceipt } from './types.ts';
 
 const SPAWN_QUEUE = 'brood-spawn';
 const RESULT_QUEUE_PREFIX = 'brood-result-';
 const RECONNECT_MS = 250;
-/** Polls come a tenth of the time waited so far apart, within these bounds. One connection then serves any number of runs. */
+/** The poll interval is a tenth of the time waited so far, within these bounds. One connection serves all runs. */
 const POLL_MS = { min: 2, max: 1000 };
 /** How long a result stays once it has been read. Under a caller's key, as long as Brood remembers keys by default. */
 const KEEP_MS = { callersKey: 7 * 24 * 3600_000, ownKey: 10 * 60_000 };
-/** A refusal is delivered too, soon after its receipt. It is awaited only so that it can be cleared away. */
+/** A refusal is delivered too, soon after its receipt. It is awaited only so that it can be deleted. */
 const REFUSAL_DELIVERY_MS = 1000;
 /** However short `retryForMs` is, a working Brood gets this long to answer. */
 const MIN_ANSWER_MS = 30_000;
@@ -41,15 +41,15 @@ export class RedisTransport implements Transport {
   async spawn(body: Record<string, unknown>, callersKey?: string) {
     const key = callersKey || randomUUID();
     const queue = `${RESULT_QUEUE_PREFIX}${createHash('sha256').update(key).digest('hex').slice(0, 32)}`;
-    const comesToUs = !body.deliverTo && body.expectsCompletionMessage !== false;
+    const usesResultQueue = !body.deliverTo && body.expectsCompletionMessage !== false;
     const keepMs = callersKey ? KEEP_MS.callersKey : KEEP_MS.ownKey;
 
-    const receipt = await this.#ask<SpawnReceipt>(
+    const receipt = await this.#request<SpawnReceipt>(
       'spawn',
-      comesToUs ? { ...body, deliverTo: { queue } } : body,
+      usesResultQueue ? { ...body, deliverTo: { queue } } : body,
       key,
     ).catch(async (error) => {
-      if (comesToUs && error instanceof RefusedError) {
+      if (usesResultQueue && error instanceof RefusedError) {
         const refusals = this.#deliveries(queue, undefined, keepMs, AbortSignal.timeout(REFUSAL_DELIVERY_MS));
         await refusals.next().catch(() => {});
         await refusals.return(undefined);
@@ -58,12 +58,12 @@ export class RedisTransport implements Transport {
     });
 
     const { runId, childSessionKey: sessionKey } = receipt;
-    return { receipt, tracker: this.#tracker(runId, sessionKey, comesToUs ? queue : undefined, keepMs) };
+    return { receipt, tracker: this.#tracker(runId, sessionKey, usesResultQueue ? queue : undefined, keepMs) };
   }
 
   /** Its result comes on the queue of its first attempt. */
   async retry(retryOf: string, body: object) {
-    const receipt = await this.#ask<RetryReceipt>('retry', { ...body, runId: retryOf }, randomUUID());
+    const receipt = await this.#request<RetryReceipt>('retry', { ...body, runId: retryOf }, randomUUID());
     const { runId, sessionKey, deliverTo: to } = receipt;
     const queue = to && 'queue' in to && to.queue.startsWith(RESULT_QUEUE_PREFIX) ? to.queue : undefined;
     return { receipt, tracker: this.#tracker(runId, sessionKey, queue, KEEP_MS.callersKey) };
@@ -89,11 +89,11 @@ export class RedisTransport implements Transport {
   }
 
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt> {
-    return this.#ask('send', { ...body, sessionKey }, key || randomUUID());
+    return this.#request('send', { ...body, sessionKey }, key || randomUUID());
   }
 
   cancel(runId: string): Promise<RunView> {
-    return this.#ask('cancel', { runId }, randomUUID());
+    return this.#request('cancel', { runId }, randomUUID());
   }
 
   close(): void {
@@ -102,7 +102,7 @@ export class RedisTransport implements Transport {
   }
 
   /** Adds a job, and returns Brood's answer to it. */
-  async #ask<Answer>(name: string, body: object, key: string): Promise<Answer> {
+  async #request<Answer>(name: string, body: object, key: string): Promise<Answer> {
     // BullMQ takes no integer or colon in an id, and one such as "meta" would land on a key of the queue's own.
     const jobId = `key-${encodeURIComponent(key)}`;
     const data = JSON.parse(requestJson(body));
@@ -110,14 +110,14 @@ export class RedisTransport implements Transport {
     try {
       for await (const waitedMs of this.#polls()) {
         const state = waitedMs === 0 ? 'unknown' : await queue.getJobState(jobId);
-        // Also when the job was cleared away before we saw its answer, which Brood then gives again.
+        // Also when the job was removed before we saw its answer, which Brood then gives again.
         if (state === 'unknown') await queue.add(name, data, { jobId });
         const job = state === 'completed' ? await queue.getJob(jobId) : undefined;
         if (job) return answerOf(job, name, data);
         if (waitedMs > Math.max(this.#retryForMs, MIN_ANSWER_MS)) break;
       }
     } catch (error) {
-      throw this.#explain(error);
+      throw this.#toBroodError(error);
     } finally {
       await queue.close();
     }
@@ -148,7 +148,7 @@ export class RedisTransport implements Transport {
       }
     } catch (error) {
       signal?.throwIfAborted();
-      throw this.#explain(error);
+      throw this.#toBroodError(error);
     } finally {
       await queue.close();
     }
@@ -156,7 +156,7 @@ export class RedisTransport implements Transport {
 
   /** Yields the time waited so far, whenever a poll is due. */
   async *#polls(callersSignal?: AbortSignal): AsyncGenerator<number> {
-    const signal = either(this.#closing.signal, callersSignal);
+    const signal = anySignal(this.#closing.signal, callersSignal);
     for (let waitedMs = 0, since = performance.now(); ; waitedMs = performance.now() - since) {
       yield waitedMs;
       await pause(Math.min(Math.max(waitedMs / 10, POLL_MS.min), POLL_MS.max), signal);
@@ -174,23 +174,23 @@ export class RedisTransport implements Transport {
     if (this.#redis && this.#redis.status !== 'end') return this.#redis;
     this.#lastError = undefined;
     const retryStrategy = (attempt: number) =>
-      isDenial(this.#lastError) || attempt * RECONNECT_MS > this.#retryForMs ? null : RECONNECT_MS;
+      isAuthError(this.#lastError) || attempt * RECONNECT_MS > this.#retryForMs ? null : RECONNECT_MS;
     this.#redis = new Redis(this.#url, { maxRetriesPerRequest: null, retryStrategy }).setMaxListeners(0);
     return this.#redis.on('error', (error) => {
       this.#lastError = error;
     });
   }
 
-  #explain(error: unknown): BroodError {
+  #toBroodError(error: unknown): BroodError {
     this.#closing.signal.throwIfAborted();
     if (error instanceof BroodError) return error;
     // The cause is left off: ioredis attaches the failed command to its errors, and that may be AUTH.
     const reason = (this.#redis?.status === 'ready' ? undefined : this.#lastError) ?? (error as Error);
-    return new BroodError(isDenial(reason) ? 'unauthorized' : 'unreachable', `Cannot use Redis: ${reason.message}`);
+    return new BroodError(isAuthError(reason) ? 'unauthorized' : 'unreachable', `Cannot use Redis: ${reason.message}`);
   }
 }
 
-const isDenial = (error: Error | undefined): boolean => /^(NOAUTH|WRONGPASS|NOPERM)/.test(error?.message ?? '');
+const isAuthError = (error: Error | undefined): boolean => /^(NOAUTH|WRONGPASS|NOPERM)/.test(error?.message ?? '');
 
 function answerOf<Answer>(job: { name: string; data: unknown; returnvalue: unknown }, name: string, data: unknown) {
   // BullMQ drops a job whose id it still has, so Brood never sees that the key was reused.

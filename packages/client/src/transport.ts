@@ -12,7 +12,7 @@ export interface Tracker {
   tree?(): Promise<RunView[]>;
 }
 
-/** A way to Brood. Without a `key`, each call makes its own, so that its retries are safe. */
+/** How the client reaches Brood. Without a `key`, each call makes its own, so that its retries are safe. */
 export interface Transport {
   spawn(body: Record<string, unknown>, key?: string): Promise<{ receipt: SpawnReceipt; tracker: Tracker }>;
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt>;

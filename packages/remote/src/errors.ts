@@ -7,8 +7,8 @@ export class MachineLost extends Error {
   }
 }
 
-/** One shell ended in the middle of a call, on a machine that may be well. */
-export class ShellBroke extends Error {
+/** One shell ended in the middle of a call, on a machine that may be healthy. */
+export class ShellDisconnected extends Error {
   constructor() {
     super('The connection to the machine broke.');
   }

@@ -1,4 +1,4 @@
-export { Link } from './connection/connection.ts';
+export { RemoteConnection } from './connection/connection.ts';
 export { dockerEngine } from './connection/docker.ts';
 export { type Script, sh } from './connection/script.ts';
 export { MachineLost } from './errors.ts';

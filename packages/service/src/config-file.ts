@@ -10,7 +10,7 @@ export interface LoadedConfig {
   config: Config;
   /** The absolute path it was read from, if there was a file. */
   file?: string;
-  /** Nobody named the file: it was in the current folder. */
+  /** The file was not given explicitly, but found in the current folder. */
   found?: boolean;
 }
 

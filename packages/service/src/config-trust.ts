@@ -6,41 +6,42 @@ import { mkdir, realpath, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import type { LoadedConfig } from './config-file.ts';
 
-type Mark = 'workspace' | 'config';
+type Marker = 'workspace' | 'config';
 
 const real = (path: string): Promise<string> => realpath(path).catch(() => path);
 
-const markFile = (dataDir: string, mark: Mark, path: string): string =>
-  join(dataDir, 'seen', `${mark}-${createHash('sha256').update(path).digest('hex')}`);
+const markerFile = (dataDir: string, marker: Marker, path: string): string =>
+  join(dataDir, 'seen', `${marker}-${createHash('sha256').update(path).digest('hex')}`);
 
-async function leaveMark(dataDir: string, mark: Mark, path: string): Promise<void> {
-  const file = markFile(dataDir, mark, path);
+async function writeMarker(dataDir: string, marker: Marker, path: string): Promise<void> {
+  const file = markerFile(dataDir, marker, path);
   if (existsSync(file)) return;
   await mkdir(dirname(file), { recursive: true });
   await writeFile(file, path);
 }
 
 /** Where the file is, even if it is itself a link. */
-const placeOf = async (file: string): Promise<string> => join(await real(dirname(file)), basename(file));
+const locationOf = async (file: string): Promise<string> => join(await real(dirname(file)), basename(file));
 
 const isInWorkspace = (dataDir: string, path: string): boolean =>
-  existsSync(markFile(dataDir, 'workspace', path)) || (dirname(path) !== path && isInWorkspace(dataDir, dirname(path)));
+  existsSync(markerFile(dataDir, 'workspace', path)) ||
+  (dirname(path) !== path && isInWorkspace(dataDir, dirname(path)));
 
 /** Records that the user wrote or has named this file. */
 export async function trustConfig(dataDir: string, file: string): Promise<void> {
-  await leaveMark(dataDir, 'config', await placeOf(file));
+  await writeMarker(dataDir, 'config', await locationOf(file));
 }
 
 /** Records that agents can write to this folder. */
 export async function noteWorkspace(dataDir: string, folder: string): Promise<void> {
-  await leaveMark(dataDir, 'workspace', await real(folder));
+  await writeMarker(dataDir, 'workspace', await real(folder));
 }
 
 /** Refuses a file that an agent could have planted, and notes where agents can write from now on. */
 export async function checkConfigTrust({ config, file, found }: LoadedConfig, dataDir: string): Promise<void> {
   if (file) {
-    const place = await placeOf(file);
-    if (found && isInWorkspace(dataDir, place) && !existsSync(markFile(dataDir, 'config', place))) {
+    const location = await locationOf(file);
+    if (found && isInWorkspace(dataDir, location) && !existsSync(markerFile(dataDir, 'config', location))) {
       throw new Error(
         `${file} is new, in a folder that agents could write to. If it is yours, start once with --config ${basename(file)}`,
       );

@@ -9,13 +9,13 @@ const STICKY_BIT = 0o1000;
 
 export const dataDirPath = (asked?: string): string => resolve(asked || join(homedir(), '.brood'));
 
-/** Creates the data folder, closes it to other users, and returns its absolute path. */
+/** Creates the data folder, makes it private to this user, and returns its absolute path. */
 export async function prepareDataDir(asked?: string): Promise<string> {
   const dir = dataDirPath(asked);
   try {
     await mkdir(dir, { recursive: true, mode: 0o700 });
     const { uid, mode } = await stat(dir);
-    // A folder that is someone else's, or everyone's as /tmp is, is not ours to close.
+    // Leave the mode alone if another user owns the folder, or if it is shared like /tmp.
     if (uid === process.getuid?.() && !(mode & STICKY_BIT)) await chmod(dir, 0o700);
   } catch (error) {
     throw new Error(`cannot use ${dir} as the data folder: ${(error as Error).message}`);
@@ -26,7 +26,7 @@ export async function prepareDataDir(asked?: string): Promise<string> {
 /** Where the files attached to a spawn are staged. */
 export const attachmentsFolder = (dataDir: string, id: string): string => join(dataDir, 'attachments', id);
 
-/** Where the diff of the worktree at `path` is kept, as JSON, out of its child's reach. */
+/** Where the diff of the worktree at `path` is kept, as JSON, where its child cannot access it. */
 export const diffFile = (dataDir: string, path: string): string =>
   join(dataDir, 'diffs', `${createHash('sha256').update(path).digest('hex')}.json`);
 

@@ -9,7 +9,7 @@ import type { ProcessMetrics } from './metrics.ts';
 const LISTEN_BACKLOG = 65_535;
 /** Longer than the 60 s for which load balancers keep an idle connection, so that they close first. */
 const KEEP_ALIVE_MS = 75_000;
-/** How long answers that are being written get at shutdown, before their connections are cut. */
+/** How long responses that are being written get at shutdown, before their connections are closed. */
 const CLOSE_GRACE_MS = 250;
 
 interface Routes {
@@ -18,7 +18,7 @@ interface Routes {
   adminToken(): Promise<string>;
   /** Why the process cannot take work. Empty when it can. */
   reasonsNotReady(): string[];
-  /** Who answers everything else, if anyone does. */
+  /** The handler for all other requests, if any. */
   fallback(): RequestListener | undefined;
 }
 
@@ -65,7 +65,7 @@ function sendJson(response: ServerResponse, status: number, body: object): void 
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
 }
 
-/** Returns the port, which is news when 0 was asked for. */
+/** Returns the actual port, which differs when 0 was asked for. */
 export async function listen(server: Server, host: string, port: number): Promise<number> {
   try {
     await once(server.listen({ host, port, backlog: LISTEN_BACKLOG }), 'listening');
@@ -78,9 +78,9 @@ export async function listen(server: Server, host: string, port: number): Promis
 }
 
 export async function close(server: Server): Promise<void> {
-  const cut = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
+  const forceClose = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
   await new Promise((closed) => server.close(closed));
-  clearTimeout(cut);
+  clearTimeout(forceClose);
 }
 
 /** A URL that reaches the server from this machine. */

@@ -38,8 +38,8 @@ class Histogram {
   }
 
   observe(value: number): void {
-    const place = this.#bounds.findIndex((bound) => value <= bound);
-    this.#counts[place] = (this.#counts[place] ?? 0) + 1;
+    const index = this.#bounds.findIndex((bound) => value <= bound);
+    this.#counts[index] = (this.#counts[index] ?? 0) + 1;
     this.#sum += value;
   }
 
@@ -47,8 +47,8 @@ class Histogram {
   toJSON() {
     const { name, help, labels } = this.#series;
     let count = 0;
-    const buckets = this.#bounds.map((bound, place) => {
-      count += this.#counts[place] ?? 0;
+    const buckets = this.#bounds.map((bound, index) => {
+      count += this.#counts[index] ?? 0;
       const le = Number.isFinite(bound) ? bound : '+Inf';
       return { metricName: `${name}_bucket`, labels: { ...labels, le }, value: count };
     });

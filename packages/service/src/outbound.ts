@@ -1,9 +1,9 @@
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from 'undici';
 
-/** To a proxy these names mean itself, so a local model server would be out of reach. */
+/** A proxy would take these names for itself, which would make a local model server unreachable. */
 const THIS_HOST = 'localhost,127.0.0.1,[::1]';
 
-/** The way to the servers that the configuration names: through the environment's proxy, if it has one. */
+/** The dispatcher for servers that the configuration names. It uses the environment's proxy, if there is one. */
 export function outboundDispatcher(options: Agent.Options = {}, env = process.env): Dispatcher {
   const [httpProxy, httpsProxy] = [proxyIn(env, 'HTTP_PROXY'), proxyIn(env, 'HTTPS_PROXY')];
   const noProxy = read(env, 'NO_PROXY');

@@ -22,10 +22,10 @@ export function stopOnSignal(starting: Promise<Stoppable>): void {
       return;
     }
     firstAt = performance.now();
-    const impatience = setTimeout(exitNow, START_GRACE_MS);
+    const startTimeout = setTimeout(exitNow, START_GRACE_MS);
     const started = await starting.catch(() => undefined);
     if (!started) return; // Whoever started it reports the failure.
-    clearTimeout(impatience);
+    clearTimeout(startTimeout);
     setTimeout(exitNow, started.stopTimeoutMs);
     await started.stop();
     process.exit(0);

@@ -4,7 +4,7 @@ import { evaluate, type Location, type MemberNode, parse, traverse } from '@huma
 
 const MAX_KEY_CHARS = 80;
 
-/** A fault in JSON text, and where it is. */
+/** An error in JSON text, with its position. */
 export class JsonError extends Error {
   readonly line: number;
   readonly column: number;
@@ -26,7 +26,7 @@ export function parseStrictJson(text: string, mode: 'json' | 'json5' = 'json'): 
   const document = parseDocument(text, mode);
   traverse(document, {
     enter(node) {
-      if ('members' in node) refuseRepeats(node.members as MemberNode[]);
+      if ('members' in node) refuseDuplicateKeys(node.members as MemberNode[]);
     },
   });
   return evaluate(document);
@@ -37,14 +37,14 @@ function parseDocument(text: string, mode: 'json' | 'json5') {
     return parse(text, { mode });
   } catch (error) {
     if (error instanceof RangeError) throw new JsonError('it is nested too deeply', { line: 1, column: 1, offset: 0 });
-    const place = error as Location;
-    const found = text.codePointAt(place.offset);
+    const location = error as Location;
+    const found = text.codePointAt(location.offset);
     const what = found === undefined ? 'end' : JSON.stringify(String.fromCodePoint(found));
-    throw new JsonError(`not valid ${mode.toUpperCase()}: unexpected ${what}`, place);
+    throw new JsonError(`not valid ${mode.toUpperCase()}: unexpected ${what}`, location);
   }
 }
 
-function refuseRepeats(members: MemberNode[]): void {
+function refuseDuplicateKeys(members: MemberNode[]): void {
   const lines = new Map<string, number>();
   for (const { name, loc } of members) {
     const key = name.type === 'String' ? name.value : name.name;

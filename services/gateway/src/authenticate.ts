@@ -4,8 +4,8 @@ import { bearerOf, type ServiceContext } from '@brood/service';
 import { ADMIN, forbidden, type Principal, refuse } from '@brood/shared';
 import { hashToken } from '@brood/store';
 
-/** Says who a request is from, and holds each principal to its rate. */
-export class Doorkeeper {
+/** Identifies a request's principal, and enforces its rate limit. */
+export class Authenticator {
   readonly #context: ServiceContext;
   readonly #adminHash: Buffer;
   #second = 0;
@@ -16,17 +16,17 @@ export class Doorkeeper {
     this.#adminHash = Buffer.from(hashToken(adminToken));
   }
 
-  async admit(request: IncomingMessage): Promise<Principal> {
+  async authenticate(request: IncomingMessage): Promise<Principal> {
     const token = bearerOf(request);
     const isAdmin = timingSafeEqual(Buffer.from(hashToken(token)), this.#adminHash);
     const principal = isAdmin ? ADMIN : token && (await this.#context.store.principals.authenticate(token));
     if (!principal)
       return refuse(forbidden('unauthorized', 'This needs a valid token, as "Authorization: Bearer TOKEN".'));
-    this.#count(principal);
+    this.#enforceRateLimit(principal);
     return principal;
   }
 
-  #count({ id }: Principal): void {
+  #enforceRateLimit({ id }: Principal): void {
     const second = Math.floor(performance.now() / 1000);
     if (second !== this.#second) this.#requestsThisSecond.clear();
     this.#second = second;

@@ -31,7 +31,7 @@ function refusalOf(error: Error & { status?: number; type?: string }): Refusal |
   return error.status !== undefined && error.status < 500 ? invalid('invalid_request', error.message) : undefined;
 }
 
-export const answerErrors =
+export const errorHandler =
   (log: Logger): ErrorRequestHandler =>
   (error, _request, response, _next) => {
     const known = refusalOf(error);

@@ -1,5 +1,5 @@
 import { coalesce } from '@brood/shared';
-import type { Exchange } from './route.ts';
+import type { RequestContext } from './route.ts';
 
 /** A reader that is this far behind is sent no more. What it misses stays in Redis until it has caught up. */
 const MAX_BEHIND_BYTES = 256 * 1024;
@@ -8,7 +8,7 @@ const MAX_JOINED_BYTES = 16 * 1024;
 
 /** Writes the frames of an event stream no faster than its reader takes them. */
 export class EventWriter {
-  readonly #exchange: Exchange;
+  readonly #ctx: RequestContext;
   /** What is written in one turn of the event loop leaves together. */
   readonly #send = coalesce((frames: Buffer[]) => {
     const isSmall = frames.length > 1 && frames.every(({ length }) => length <= MAX_JOINED_BYTES);
@@ -17,10 +17,10 @@ export class EventWriter {
   #behindBytes = 0;
   #onCaughtUp: (() => void) | undefined;
 
-  constructor(exchange: Exchange) {
-    const { response, signal, unsent } = exchange;
-    this.#exchange = exchange;
-    response.once('close', () => unsent.releaseAll(response));
+  constructor(ctx: RequestContext) {
+    const { response, signal, bufferLimit } = ctx;
+    this.#ctx = ctx;
+    response.once('close', () => bufferLimit.releaseAll(response));
     signal.addEventListener('abort', () => this.#onCaughtUp?.());
   }
 
@@ -30,7 +30,7 @@ export class EventWriter {
 
   /** Resolves when the reader is not behind, or has gone. */
   async ready(): Promise<void> {
-    if (!this.isBehind || this.#exchange.signal.aborted) return;
+    if (!this.isBehind || this.#ctx.signal.aborted) return;
     await new Promise<void>((resolve) => {
       this.#onCaughtUp = resolve;
     });
@@ -42,11 +42,11 @@ export class EventWriter {
   }
 
   #writeChunk(chunk: Buffer): void {
-    const { response, request, unsent } = this.#exchange;
+    const { response, request, bufferLimit } = this.#ctx;
     if (response.writableEnded || request.socket.destroyed) return;
-    unsent.hold(response, chunk);
+    bufferLimit.track(response, chunk);
     response.write(chunk, () => {
-      unsent.release(response, chunk);
+      bufferLimit.release(response, chunk);
       this.#behindBytes -= chunk.length;
       if (!this.isBehind) this.#onCaughtUp?.();
     });

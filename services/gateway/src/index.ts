@@ -5,23 +5,23 @@ import { invalid, LIMITS, notFound, refuse, refuseInexactMetadata, refuseOvergro
 import { heapShare } from '@brood/store';
 import express, { type RequestHandler, type Response } from 'express';
 import helmet from 'helmet';
-import { Doorkeeper } from './authenticate.ts';
+import { Authenticator } from './authenticate.ts';
 import { serveDashboard } from './dashboard.ts';
-import { answerErrors } from './errors.ts';
-import { LargeBodies } from './large-body-limit.ts';
+import { errorHandler } from './errors.ts';
+import { LargeBodyLimit } from './large-body-limit.ts';
 import { BOARD_PATH, serveBoard } from './queue-board/access.ts';
-import { Unsent } from './response-buffer-limit.ts';
-import type { Exchange, Route } from './route.ts';
+import { ResponseBufferLimit } from './response-buffer-limit.ts';
+import type { RequestContext, Route } from './route.ts';
 import { ROUTES } from './routes/index.ts';
 
-/** As it reads in Latin-1. The parser passes over it. */
+/** As it reads in Latin-1. The parser skips it. */
 const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 
 const UNREACHABLE = invalid('unavailable', 'Redis is not reachable. Nothing was done.');
 
 /** On its way to a commit, a body is copied about ten times. */
 const LARGE_BODIES_BYTES = heapShare(1 / 32);
-const UNSENT_BYTES = heapShare(1 / 16);
+const RESPONSE_BUFFER_BYTES = heapShare(1 / 16);
 
 /** Any body is read as JSON, so that a bare `curl -d` works. */
 const readBody = promisify(
@@ -40,12 +40,12 @@ const readBody = promisify(
 
 export async function start(context: ServiceContext): Promise<Service> {
   const { store, log, metrics } = context;
-  const doorkeeper = new Doorkeeper(context, await context.adminToken());
+  const authenticator = new Authenticator(context, await context.adminToken());
   const requests = metrics.counter('brood_http_requests_total', 'Authenticated HTTP requests.');
   const waiting = new Set<AbortController>();
-  const largeBodies = new LargeBodies(LARGE_BODIES_BYTES);
-  const unsent = new Unsent(UNSENT_BYTES);
-  metrics.gauge('brood_http_unsent_bytes', 'Bytes of responses that wait for their readers.', () => unsent.bytes);
+  const largeBodyLimit = new LargeBodyLimit(LARGE_BODIES_BYTES);
+  const bufferLimit = new ResponseBufferLimit(RESPONSE_BUFFER_BYTES);
+  metrics.gauge('brood_http_unsent_bytes', 'Bytes of responses that wait for their readers.', () => bufferLimit.bytes);
   let stopping = false;
 
   function signalFor(response: Response): AbortSignal {
@@ -61,7 +61,7 @@ export async function start(context: ServiceContext): Promise<Service> {
 
   const authenticate: RequestHandler = async (request, response, next) => {
     if (!store.isReady()) refuse(UNREACHABLE);
-    response.locals.principal = await doorkeeper.admit(request);
+    response.locals.principal = await authenticator.authenticate(request);
     requests.inc();
     next();
   };
@@ -70,25 +70,25 @@ export async function start(context: ServiceContext): Promise<Service> {
     (route: Route): RequestHandler<Record<string, string>> =>
     async (request, response) => {
       let signal: AbortSignal | undefined;
-      const exchange: Exchange = {
+      const ctx: RequestContext = {
         ...context,
         principal: response.locals.principal,
         request,
         response,
-        unsent,
+        bufferLimit,
         get signal() {
           signal ??= signalFor(response);
           return signal;
         },
       };
-      await largeBodies.admit(request, exchange.principal.id, async () => {
-        // The parser takes the request of a caller who has gone for one without a body.
+      await largeBodyLimit.run(request, ctx.principal.id, async () => {
+        // The parser would treat a disconnected caller's request as one without a body.
         if (!request.socket.readable) return;
         await readBody(request, response);
         // A body can take long to arrive.
-        if (request.body !== undefined) await store.principals.refuseIfRevoked(exchange.principal.id);
-        const body = await route.handle(exchange);
-        if (body) unsent.holdRest(response.status(route.status ?? 200).json(body));
+        if (request.body !== undefined) await store.principals.refuseIfRevoked(ctx.principal.id);
+        const body = await route.handle(ctx);
+        if (body) bufferLimit.trackRemainder(response.status(route.status ?? 200).json(body));
       });
     };
 
@@ -103,7 +103,7 @@ export async function start(context: ServiceContext): Promise<Service> {
   if (context.config.gateway.controlUi.enabled) app.use(serveDashboard()).use(BOARD_PATH, serveBoard(context));
   app.use(authenticate);
   for (const route of ROUTES) app[route.method](route.path, serve(route));
-  app.use(() => refuse(notFound('The route')), answerErrors(log));
+  app.use(() => refuse(notFound('The route')), errorHandler(log));
 
   return {
     handle: app,

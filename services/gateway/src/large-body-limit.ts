@@ -5,10 +5,10 @@ import type { Request } from 'express';
 const SMALL_BODY_BYTES = 64 * 1024;
 
 /** Bounds the bytes of the large bodies that are being read or acted on. The others wait in their senders' sockets. */
-export class LargeBodies {
+export class LargeBodyLimit {
   readonly #maxBytes: number;
   readonly #all: Semaphore;
-  /** Each principal may have half, so that its backlog does not stand before everyone else's. */
+  /** Each principal may have half, so that its backlog does not block everyone else's. */
   readonly #byPrincipal = new Map<string, Semaphore>();
 
   constructor(maxBytes: number) {
@@ -17,22 +17,22 @@ export class LargeBodies {
   }
 
   /** Runs `handle`, which must begin to read the body at once, and pauses a large body until there is room for it. */
-  async admit(request: Request, principalId: string, handle: () => Promise<void>): Promise<void> {
+  async run(request: Request, principalId: string, handle: () => Promise<void>): Promise<void> {
     // A few compressed bytes can hold the largest body.
-    let room = request.get('content-encoding') ? this.#acquire(principalId, LIMITS.requestBytes) : undefined;
+    let permit = request.get('content-encoding') ? this.#acquire(principalId, LIMITS.requestBytes) : undefined;
     let received = 0;
     const count = ({ length }: Buffer) => {
       received += length;
-      if (room || received <= SMALL_BODY_BYTES) return;
+      if (permit || received <= SMALL_BODY_BYTES) return;
       request.pause();
       const bytes = Number(request.get('content-length') ?? LIMITS.requestBytes);
-      room = this.#acquire(principalId, bytes).finally(() => request.resume());
+      permit = this.#acquire(principalId, bytes).finally(() => request.resume());
     };
-    if (room) await room;
+    if (permit) await permit;
     else request.on('data', count);
     await handle().finally(() => {
       request.off('data', count);
-      void room?.then((release) => release());
+      void permit?.then((release) => release());
     });
   }
 

@@ -2,14 +2,14 @@ import type { ServiceContext } from '@brood/service';
 import type { Principal } from '@brood/shared';
 import type { Request, Response } from 'express';
 import type { z } from 'zod';
-import type { Unsent } from './response-buffer-limit.ts';
+import type { ResponseBufferLimit } from './response-buffer-limit.ts';
 
 /** One authenticated request. */
-export interface Exchange extends ServiceContext {
+export interface RequestContext extends ServiceContext {
   principal: Principal;
   request: Request<Record<string, string>>;
   response: Response;
-  unsent: Unsent;
+  bufferLimit: ResponseBufferLimit;
   /** Aborts when the caller has gone, or the gateway is stopping. */
   readonly signal: AbortSignal;
 }
@@ -26,5 +26,5 @@ export interface Route {
   /** The media type of an answer that is not JSON. */
   streams?: string;
   /** Returns the body, or nothing if it has answered by itself. A `Refused` that it throws is the answer. */
-  handle(exchange: Exchange): Promise<object | undefined>;
+  handle(ctx: RequestContext): Promise<object | undefined>;
 }

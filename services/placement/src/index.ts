@@ -8,8 +8,9 @@ export async function start(context: ServiceContext): Promise<Service> {
   // The providers are loaded with the first machine, so that a Brood without any starts sooner.
   const chores = await store.doChores('placement', CHORES_AT_ONCE, {
     machine: async (sessionKey, claim) =>
-      (await import('./reconcile-machine.ts')).keepMachine(context, sessionKey, claim),
-    sweep: async (profileId, claim) => (await import('./orphaned-machines.ts')).sweepOrphans(context, profileId, claim),
+      (await import('./reconcile-machine.ts')).reconcileMachine(context, sessionKey, claim),
+    sweep: async (profileId, claim) =>
+      (await import('./orphaned-machines.ts')).destroyOrphans(context, profileId, claim),
   });
   await store.transact(async (change) => {
     for (const id of Object.keys(config.cloudWorkers.profiles)) change.add({ type: 'chore', kind: 'sweep', id });

@@ -4,7 +4,7 @@ import type { Claim } from '@brood/store';
 import { machinesOf } from './placed-machines.ts';
 
 /** Destroys a profile's machines that no session accounts for, such as one that a frozen replica made too late. */
-export async function sweepOrphans(context: ServiceContext, profileId: string, claim: Claim): Promise<void> {
+export async function destroyOrphans(context: ServiceContext, profileId: string, claim: Claim): Promise<void> {
   const { store, config, log } = context;
   const { profiles, sweepMinutes } = config.cloudWorkers;
   const profile = own(profiles, profileId);

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
-import { Link, MachineLost, sh } from '@brood/remote';
+import { MachineLost, RemoteConnection, sh } from '@brood/remote';
 import { keptSecret, type ServiceContext } from '@brood/service';
 import type { Address, MachineChoice, Profile } from '@brood/shared';
 import { commandProvider } from './providers/command.ts';
@@ -30,15 +30,17 @@ export class PlacedMachines {
     return this.#prefix + digest(id, 20);
   }
 
-  /** Gives one machine however often it is called. After a failure, `destroy` removes whatever was made. */
+  /** Idempotent: repeats return the same machine. After a failure, `destroy` removes whatever was made. */
   provision({ id, profile, ...choice }: { id: string; profile: Profile } & MachineChoice): Promise<Address> {
     return this.#providerOf(profile).provision(this.nameOf(id), choice);
   }
 
-  /** `gone` is for good. `unreachable` may pass, and the machine may still hold work. */
+  /** `gone` is permanent. `unreachable` may be temporary, and the machine may still hold work. */
   async inspect(address: Address, profile: Profile): Promise<Inspection> {
     try {
-      const found = await new Link({ route: address.route }, profile).run(sh`[ ! -d ${address.folder} ] || echo here`);
+      const found = await new RemoteConnection({ route: address.route }, profile).run(
+        sh`[ ! -d ${address.folder} ] || echo here`,
+      );
       return found.length > 0 ? { state: 'ready' } : { state: 'gone', reason: 'Its folder has been removed.' };
     } catch (error) {
       if (!(error instanceof MachineLost)) throw error;

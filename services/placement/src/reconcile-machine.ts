@@ -1,5 +1,5 @@
-// Brings a placed session's machine to the state that the session needs: there while it has work, fetched from after
-// each turn, and released when idle. Each step is recorded before the next, and each is safe to repeat.
+// Reconciles a placed session's machine: provisioned while the session has work, fetched from after each turn, and
+// released when idle. Each step is recorded before the next, and each is safe to repeat.
 import { fetchWork, MachineLost, sendWork } from '@brood/remote';
 import type { ServiceContext } from '@brood/service';
 import {
@@ -26,17 +26,17 @@ import { machinesOf, type PlacedMachines } from './placed-machines.ts';
 const RETRY_MS = 30_000;
 const BUSY_RETRY_MS = 1000;
 /** How long a machine that cannot be reached is kept for the work that it may hold. */
-const UNREACHABLE_KEPT_MS = DAY_MS;
+const UNREACHABLE_GRACE_MS = DAY_MS;
 
 type Ready = Extract<PlacedMachine, { status: 'ready' }>;
 
 /** `saved`: all its work is here. `lost`: it is gone for good. */
-type Fetch = { outcome: 'saved' | 'lost' | 'failed'; warning?: string };
+type FetchResult = { outcome: 'saved' | 'lost' | 'failed'; warning?: string };
 
 const needsMachine = ({ turns, placement, remainsOf }: Session): boolean =>
   turns.length > 0 || (placement?.wanted === true && !remainsOf);
 
-class Keeper {
+class MachineReconciler {
   readonly #context: ServiceContext;
   readonly #claim: Claim;
   readonly #machines: PlacedMachines;
@@ -66,15 +66,15 @@ class Keeper {
       case 'absent':
         return this.#update((change, session) => {
           const canStart = needsMachine(session) && session.worktree?.status === 'ready';
-          if (canStart) this.#goTo(change, session, { status: 'provisioning', id: change.newId() });
+          if (canStart) this.#transition(change, session, { status: 'provisioning', id: change.newId() });
           else if (session.placement?.wanted) this.#save(change, session, { wanted: undefined });
         });
       case 'provisioning':
         return needsMachine(this.#session)
           ? this.#provision(machine.id)
-          : this.#update((change, session) => this.#goTo(change, session, { ...machine, status: 'releasing' }));
+          : this.#update((change, session) => this.#transition(change, session, { ...machine, status: 'releasing' }));
       case 'ready':
-        return this.#collect(machine);
+        return this.#fetchAndReleaseIfIdle(machine);
       case 'releasing':
         return this.#release(machine.id);
     }
@@ -95,13 +95,13 @@ class Keeper {
     change.saveSession(session, { placement: { ...this.#placement, ...change.session(session).placement, ...fields } });
   }
 
-  #lookAgain(change: Change, at?: number): void {
+  #scheduleReconcile(change: Change, at?: number): void {
     change.add({ type: 'chore', kind: 'machine', id: this.#session.key, at });
   }
 
-  #goTo(change: Change, session: Session, machine: PlacedMachine): void {
+  #transition(change: Change, session: Session, machine: PlacedMachine): void {
     this.#save(change, session, { machine });
-    this.#lookAgain(change);
+    this.#scheduleReconcile(change);
   }
 
   /** A run that cannot have its machine fails. It never runs here instead. */
@@ -116,12 +116,13 @@ class Keeper {
     const stillThere = await this.#update(async (change, session) => {
       const open = await records.runs(session.open);
       if (typeof made === 'string') {
-        this.#goTo(change, session, { status: 'releasing', id });
+        this.#transition(change, session, { status: 'releasing', id });
         const error = `Its machine could not be made. ${made}`;
         if (session.placement?.wanted) this.#save(change, session, { wanted: undefined, warning: error });
         return failOpenRuns(change, session, open, failed('placement_failed', error));
       }
-      if (open.length === 0 && !needsMachine(session)) return this.#goTo(change, session, { status: 'releasing', id });
+      if (open.length === 0 && !needsMachine(session))
+        return this.#transition(change, session, { status: 'releasing', id });
       this.#save(change, session, {
         machine: { status: 'ready', id, address: made },
         wanted: undefined,
@@ -129,7 +130,7 @@ class Keeper {
       });
       for (const run of open) if (run.progress.undispatched) noteProgress(change, run, { undispatched: undefined });
       scheduleFirstTurn(change, session);
-      this.#lookAgain(change, change.now + this.#idleMs);
+      this.#scheduleReconcile(change, change.now + this.#idleMs);
     });
     // Another replica may have released the deleted session's machine before it was there.
     if (!stillThere) await this.#destroy(id);
@@ -139,7 +140,7 @@ class Keeper {
     return this.#context.config.cloudWorkers.idleMinutes * 60_000;
   }
 
-  async #fetch({ address }: Ready): Promise<Fetch> {
+  async #fetch({ address }: Ready): Promise<FetchResult> {
     try {
       const { displaced } = await fetchWork(this.#checkout, address, this.#profile);
       const warning = displaced && `The worktree had been changed here too; that state is in ${displaced}.`;
@@ -153,11 +154,11 @@ class Keeper {
     }
   }
 
-  async #collect(machine: Ready): Promise<void> {
+  async #fetchAndReleaseIfIdle(machine: Ready): Promise<void> {
     const { records, indexes } = this.#context.store;
     const before = this.#session;
-    // Only a fetch that began with nobody at work is sure to have everything.
-    const wasQuiet = before.open.length === 0 && !(await indexes.hasWorkBelow(before.remainsOf ?? before.key));
+    // Only a fetch that began while no run was active is sure to have everything.
+    const wasIdle = before.open.length === 0 && !(await indexes.hasWorkBelow(before.remainsOf ?? before.key));
     const { outcome, warning } = await this.#fetch(machine);
     await this.#update(async (change, session) => {
       const fetchedFor = this.#placement.unfetched ?? [];
@@ -169,10 +170,10 @@ class Keeper {
       if (fetchedFor.length === 0 && outcome === 'saved') change.add({ type: 'chore', kind: 'sync', id: session.key });
 
       const dueAt = isDiscarded(session) ? change.now : session.updatedAt + this.#idleMs;
-      const stillQuiet = wasQuiet && session.version === before.version && !(await indexes.hasWorkBelow(session.key));
-      const givenUp = outcome === 'failed' && change.now >= session.updatedAt + UNREACHABLE_KEPT_MS;
-      if (outcome === 'lost' || (stillQuiet && ((outcome === 'saved' && change.now >= dueAt) || givenUp))) {
-        this.#goTo(change, session, { status: 'releasing', id: machine.id });
+      const stillIdle = wasIdle && session.version === before.version && !(await indexes.hasWorkBelow(session.key));
+      const givenUp = outcome === 'failed' && change.now >= session.updatedAt + UNREACHABLE_GRACE_MS;
+      if (outcome === 'lost' || (stillIdle && ((outcome === 'saved' && change.now >= dueAt) || givenUp))) {
+        this.#transition(change, session, { status: 'releasing', id: machine.id });
         for (const id of change.session(session).placement?.unfetched ?? [])
           change.add({ type: 'chore', kind: 'save', id });
         this.#save(change, session, { unfetched: undefined });
@@ -182,7 +183,7 @@ class Keeper {
         endRun(change, session, inTurn, failed('machine_lost', 'Its machine is gone.'));
       } else {
         const soonestMs = outcome === 'failed' ? RETRY_MS : isDiscarded(session) ? BUSY_RETRY_MS : this.#idleMs / 4;
-        this.#lookAgain(change, Math.max(outcome === 'failed' ? 0 : dueAt, change.now + soonestMs));
+        this.#scheduleReconcile(change, Math.max(outcome === 'failed' ? 0 : dueAt, change.now + soonestMs));
       }
     });
   }
@@ -202,19 +203,26 @@ class Keeper {
       this.#save(change, session, { machine: { status: 'absent' } });
       change.add({ type: 'dropTimer', kind: 'machine', id: session.key });
       scheduleFirstTurn(change, session);
-      if (session.placement?.wanted) this.#lookAgain(change);
+      if (session.placement?.wanted) this.#scheduleReconcile(change);
       if (isDiscarded(session)) change.add({ type: 'chore', kind: 'worktree', id: session.key });
     });
   }
 }
 
-/** By checkout, since a deleted session goes on under a new key, and so under a second claim. */
+/** Keyed by checkout, since a deleted session is cleaned up under a new key, and so under a second claim. */
 const steps = new OneAtATime();
 
-export async function keepMachine(context: ServiceContext, sessionKey: string, claim: Claim): Promise<void> {
+export async function reconcileMachine(context: ServiceContext, sessionKey: string, claim: Claim): Promise<void> {
   const session = await context.store.records.session(sessionKey);
   if (!session?.placement || !session.worktree || !('checkout' in session.worktree)) return;
   const { checkout } = session.worktree;
-  const keeper = new Keeper(context, claim, await machinesOf(context), session, session.placement, checkout);
-  await steps.run(checkout.path, () => keeper.step());
+  const reconciler = new MachineReconciler(
+    context,
+    claim,
+    await machinesOf(context),
+    session,
+    session.placement,
+    checkout,
+  );
+  await steps.run(checkout.path, () => reconciler.step());
 }

@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import { PassThrough, Writable } from 'node:stream';
 import type { ProfileOf } from '@brood/shared';
 import type Docker from 'dockerode';
-import type { Dial } from './shell-pool.ts';
+import type { Dialer } from './shell-pool.ts';
 
 type Engine = Pick<ProfileOf<'docker'>, 'socketPath'>;
 
@@ -13,7 +13,7 @@ export async function dockerEngine({ socketPath }: Engine): Promise<Docker> {
   return new Client(socketPath ? { socketPath, host: undefined, protocol: 'http' } : {});
 }
 
-export function dockerDial(container: string, engine: Engine): Dial {
+export function dockerDialer(container: string, engine: Engine): Dialer {
   return async (abortSignal) => {
     const docker = await dockerEngine(engine);
     const exec = await docker
@@ -22,7 +22,7 @@ export function dockerDial(container: string, engine: Engine): Dial {
     const socket = (await exec.start({ hijack: true, stdin: true, abortSignal })) as Socket;
     const output = new PassThrough().on('drain', () => socket.resume());
     const errors = new PassThrough();
-    // The library's own copying never waits for a slow reader.
+    // The library's `demuxStream` ignores backpressure.
     const paced = new Writable({
       write(chunk, _encoding, done) {
         if (!output.write(chunk)) socket.pause();

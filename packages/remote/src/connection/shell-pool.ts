@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { MachineLost, ShellBroke } from '../errors.ts';
+import { MachineLost, ShellDisconnected } from '../errors.ts';
 import { sh } from './script.ts';
 import { type Channel, Shell } from './shell.ts';
 
@@ -7,15 +7,15 @@ import { type Channel, Shell } from './shell.ts';
 const IDLE_MS = 10 * 60_000;
 /** As many calls as a model usually makes at once. */
 const MAX_IDLE_SHELLS = 8;
-/** A quiet machine is asked for a sign of life at each check, and is lost at the last. */
+/** A silent machine is pinged at each check, and counts as lost at the last. */
 const CHECKS_BEFORE_LOST = 4;
 
 /** Starts an `sh` on one machine. Nothing that it opens keeps our process alive, or outlasts `ended`. */
-export type Dial = (ended: AbortSignal) => Promise<Channel>;
+export type Dialer = (ended: AbortSignal) => Promise<Channel>;
 
-/** The shells that this process has on one machine, and the watch that keeps a call from hanging on a silent one. */
+/** This process's shells on one machine, with a health check so that no call hangs on a silent machine. */
 export class ShellPool {
-  readonly #dial: Dial;
+  readonly #dial: Dialer;
   readonly #unreachableMs: number;
   readonly #ending = new AbortController();
   readonly #shells = new Set<Shell>();
@@ -24,7 +24,7 @@ export class ShellPool {
   #silentChecks = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(dial: Dial, unreachableMs: number) {
+  constructor(dial: Dialer, unreachableMs: number) {
     this.#dial = dial;
     this.#unreachableMs = unreachableMs;
     setMaxListeners(0, this.ended);
@@ -35,13 +35,13 @@ export class ShellPool {
     return this.#ending.signal;
   }
 
-  /** Throws `ShellBroke` only if the machine still answers. */
+  /** Throws `ShellDisconnected` only if the machine still answers. */
   async use<T>(job: (shell: Shell) => Promise<T>): Promise<T> {
-    if (this.#calls++ === 0) this.#watch();
+    if (this.#calls++ === 0) this.#startHealthChecks();
     try {
-      return await this.#lend(job);
+      return await this.#withShell(job);
     } catch (error) {
-      if (error instanceof ShellBroke) await this.#confirmAlive();
+      if (error instanceof ShellDisconnected) await this.#confirmAlive();
       throw error;
     } finally {
       if (--this.#calls === 0) {
@@ -57,7 +57,7 @@ export class ShellPool {
     for (const shell of this.#shells) shell.close();
   }
 
-  async #lend<T>(job: (shell: Shell) => Promise<T>): Promise<T> {
+  async #withShell<T>(job: (shell: Shell) => Promise<T>): Promise<T> {
     this.#idle = this.#idle.filter((shell) => !shell.closed);
     const shell = this.#idle.pop() ?? (await this.#open());
     try {
@@ -87,7 +87,7 @@ export class ShellPool {
   }
 
   #ping(): Promise<unknown> {
-    return this.#lend((shell) => shell.call(sh`:`, {}));
+    return this.#withShell((shell) => shell.call(sh`:`, {}));
   }
 
   async #confirmAlive(): Promise<void> {
@@ -95,12 +95,12 @@ export class ShellPool {
     for (const shell of this.#idle) shell.close();
     await this.#ping().catch((error) => {
       this.ended.throwIfAborted();
-      throw error instanceof ShellBroke ? new MachineLost('its shell ends as soon as it starts') : error;
+      throw error instanceof ShellDisconnected ? new MachineLost('its shell ends as soon as it starts') : error;
     });
   }
 
   /** Counts checks rather than time, so that a pause of this process is not blamed on the machine. */
-  #watch(): void {
+  #startHealthChecks(): void {
     clearTimeout(this.#timer);
     this.#silentChecks = 0;
     this.#timer = setInterval(() => {

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type { Readable, Writable } from 'node:stream';
-import { ShellBroke } from '../errors.ts';
+import { ShellDisconnected } from '../errors.ts';
 import { type Script, sh } from './script.ts';
 
 /** Starts each marker. Text seldom holds it, so output is seldom held back as the possible start of one. */
 const MARKER_START = 0x01;
-/** A failing program ends with the cause, so the end is what is kept. */
-const MAX_PROBLEM_BYTES = 2000;
+/** A failing program prints the cause last, so the tail is kept. */
+const MAX_STDERR_BYTES = 2000;
 
 /** The streams of an `sh` on the machine. */
 export interface Channel {
@@ -22,23 +22,23 @@ export interface Input {
 }
 
 /** Gives a script the shell's own input, and its error stream as descriptor 4. */
-export interface Conversation {
+export interface InteractiveInput {
   /** The script is running. Whatever is sent before this would be read as shell text. */
-  begun(send: (text: string) => void, errors: Readable): void;
+  onStart(send: (text: string) => void, errors: Readable): void;
   /** Ends the shell with the script. Needed if anything but empty lines is sent, as the script may leave it unread. */
   endsShell: boolean;
 }
 
 export interface Call {
   input?: Input;
-  conversation?: Conversation;
+  interactive?: InteractiveInput;
   output?(chunk: Buffer): unknown;
 }
 
 export interface Reply {
   exitCode: number;
   /** The end of what the script wrote to its error stream. */
-  problem: string;
+  stderr: string;
 }
 
 /**
@@ -50,14 +50,14 @@ export class Shell {
 
   readonly #channel: Channel;
   readonly #chunks: AsyncIterator<Buffer>;
-  readonly #heard: () => void;
+  readonly #onData: () => void;
   #next: Promise<Buffer | undefined>;
   #wake: (() => void) | undefined;
-  #held: Buffer = Buffer.alloc(0);
+  #buffered: Buffer = Buffer.alloc(0);
 
-  constructor(channel: Channel, heard: () => void) {
+  constructor(channel: Channel, onData: () => void) {
     this.#channel = channel;
-    this.#heard = heard;
+    this.#onData = onData;
     for (const stream of [channel.input, channel.errors]) stream.on('error', () => this.close());
     channel.errors.resume();
     this.#chunks = channel.output[Symbol.asyncIterator]();
@@ -65,35 +65,35 @@ export class Shell {
   }
 
   /** A shell whose call has thrown must be closed. */
-  async call(script: Script, { input, conversation, output }: Call): Promise<Reply> {
+  async call(script: Script, { input, interactive, output }: Call): Promise<Reply> {
     const id = randomUUID();
     const marker = Buffer.from([MARKER_START, ...Buffer.from(id)]);
     const body = sh`(eval ${script.text}) 4>&2 2>&1 >&3 3>&-`;
-    let fed = conversation ? body : sh`${body} </dev/null`;
+    let withInput = interactive ? body : sh`${body} </dev/null`;
     // Input that the script leaves must be drained, or the shell would run it.
     if (input?.bytes) {
-      fed = sh`{ head -c ${input.bytes} || kill -s KILL $$; } | { ${body}; code=$?; cat >/dev/null; exit $code; }`;
+      withInput = sh`{ head -c ${input.bytes} || kill -s KILL $$; } | { ${body}; code=$?; cat >/dev/null; exit $code; }`;
     }
     // A shell runs nothing of a group until it has read the whole, so a request that is cut short does nothing.
     this.#channel.input.write(
-      sh`{ printf '\001%s' ${id}; problem=$( ${fed} ); printf '\001%s%s %s\001%s' ${id} $? "$problem" ${id}
-      ${conversation?.endsShell ? sh`exit` : []}
+      sh`{ printf '\001%s' ${id}; problem=$( ${withInput} ); printf '\001%s%s %s\001%s' ${id} $? "$problem" ${id}
+      ${interactive?.endsShell ? sh`exit` : []}
       } 3>&1
 `.text,
     );
 
     // What comes first is not ours: a login script may print anything.
     await this.#untilMarker(marker);
-    conversation?.begun((text) => this.closed || this.#channel.input.write(text), this.#channel.errors);
+    interactive?.onStart((text) => this.closed || this.#channel.input.write(text), this.#channel.errors);
     await Promise.all([input && this.#feed(input), this.#untilMarker(marker, output)]);
     let start = '';
     let end: Buffer = Buffer.alloc(0);
     await this.#untilMarker(marker, (chunk) => {
       start = (start + chunk.toString('latin1', 0, 4)).slice(0, 4);
-      end = Buffer.concat([end, chunk]).subarray(-MAX_PROBLEM_BYTES);
+      end = Buffer.concat([end, chunk]).subarray(-MAX_STDERR_BYTES);
     });
-    if (conversation?.endsShell) this.close();
-    return { exitCode: Number.parseInt(start, 10), problem: end.toString().replace(/^\d+ /, '').trim() };
+    if (interactive?.endsShell) this.close();
+    return { exitCode: Number.parseInt(start, 10), stderr: end.toString().replace(/^\d+ /, '').trim() };
   }
 
   close(): void {
@@ -108,7 +108,7 @@ export class Shell {
     let left = bytes;
     for await (const chunk of chunks) {
       left -= chunk.length;
-      if (this.closed) throw new ShellBroke();
+      if (this.closed) throw new ShellDisconnected();
       if (left < 0) break;
       await new Promise<void>((written) => {
         this.#wake = written;
@@ -121,23 +121,23 @@ export class Shell {
   /** A read is always under way, so that a shell which ends while idle is noticed. */
   async #read(): Promise<Buffer | undefined> {
     const { value } = await this.#chunks.next().catch(() => ({ value: undefined }));
-    if (value) this.#heard();
+    if (value) this.#onData();
     else this.close();
     return value;
   }
 
   async #untilMarker(marker: Buffer, take?: (chunk: Buffer) => unknown): Promise<void> {
     for (;;) {
-      const held = this.#held;
-      const found = held.indexOf(marker);
-      const end = found === -1 ? startOfPartial(held, marker) : found;
-      this.#held = held.subarray(found === -1 ? end : end + marker.length);
-      if (end > 0) await take?.(held.subarray(0, end));
+      const buffered = this.#buffered;
+      const found = buffered.indexOf(marker);
+      const end = found === -1 ? startOfPartial(buffered, marker) : found;
+      this.#buffered = buffered.subarray(found === -1 ? end : end + marker.length);
+      if (end > 0) await take?.(buffered.subarray(0, end));
       if (found !== -1) return;
       const chunk = await this.#next;
-      if (!chunk) throw new ShellBroke();
+      if (!chunk) throw new ShellDisconnected();
       this.#next = this.#read();
-      this.#held = this.#held.length > 0 ? Buffer.concat([this.#held, chunk]) : chunk;
+      this.#buffered = this.#buffered.length > 0 ? Buffer.concat([this.#buffered, chunk]) : chunk;
     }
   }
 }

@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { connect } from 'node:net';
 import type { ProfileOf, SshEndpoint } from '@brood/shared';
 import ssh2, { type Client, type ClientChannel, type ServerHostKeyAlgorithm } from 'ssh2';
-import type { Dial } from './shell-pool.ts';
+import type { Dialer } from './shell-pool.ts';
 
 /** OpenSSH allows a connection 10 sessions unless told otherwise, and frees one a moment after it is closed. */
 const SHELLS_PER_CONNECTION = 8;
@@ -18,7 +18,7 @@ interface Connection {
 }
 
 /** Shells over as few connections as the host allows. No ssh configuration, agent or `known_hosts` is consulted. */
-export function sshDial(endpoint: SshEndpoint, identity: Identity): Dial {
+export function sshDialer(endpoint: SshEndpoint, identity: Identity): Dialer {
   const connections = new Set<Connection>();
   /** One login at a time: sshd drops some when more than ten are under way. */
   let loggingIn: Promise<void> | undefined;
@@ -35,7 +35,7 @@ export function sshDial(endpoint: SshEndpoint, identity: Identity): Dial {
     }
   }
 
-  function leave(connection: Connection): void {
+  function release(connection: Connection): void {
     if (--connection.shells > 0) return;
     connections.delete(connection);
     connection.client.destroy();
@@ -55,12 +55,12 @@ export function sshDial(endpoint: SshEndpoint, identity: Identity): Dial {
         const channel = await startShell(connection.client);
         const close = () => {
           channel.close();
-          leave(connection);
+          release(connection);
         };
         return { input: channel, output: channel, errors: channel.stderr, close };
       } catch (error) {
         connection.full = true;
-        leave(connection);
+        release(connection);
         if (isFirst) throw error;
       }
     }
@@ -94,7 +94,7 @@ async function logIn(endpoint: SshEndpoint, identity: Identity, ended: AbortSign
         username: user,
         privateKey,
         passphrase: identity.passphrase,
-        // The pool's watch is the time limit.
+        // The pool's health check is the time limit.
         readyTimeout: 0,
         algorithms: {
           serverHostKey: keyType === 'ssh-rsa' ? ['rsa-sha2-512', 'rsa-sha2-256'] : [keyType as ServerHostKeyAlgorithm],

@@ -2,13 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import { checkPath, type FolderEntry, fileError, MAX_UPDATE_BYTES } from '@brood/machines';
 import { OneAtATime } from '@brood/shared';
-import type { Link, RunOptions } from '../connection/connection.ts';
+import type { RemoteConnection, RunOptions } from '../connection/connection.ts';
 import { type Script, sh } from '../connection/script.ts';
 import { MachineLost } from '../errors.ts';
 
 /** More than one tool result holds, so most reads are a single call. */
 const BLOCK_BYTES = 64 * 1024;
-/** A reader that goes on is passing through a large file, and each call costs a round trip. */
+/** A caller that wants a second chunk is probably reading a large file, and each call costs a round trip. */
 const LATER_BLOCKS = 64;
 
 /**
@@ -59,13 +59,13 @@ export interface RemotePlace {
 }
 
 export class RemoteFiles {
-  readonly #link: Link;
+  readonly #connection: RemoteConnection;
   readonly #place: RemotePlace;
   /** Writes go one at a time for the whole root, as finding which file a path names would cost a round trip. */
   readonly #writesKey: string;
 
-  constructor(link: Link, machineName: string, place: RemotePlace) {
-    this.#link = link;
+  constructor(connection: RemoteConnection, machineName: string, place: RemotePlace) {
+    this.#connection = connection;
     this.#place = place;
     this.#writesKey = `${machineName}:${place.root}`;
   }
@@ -74,7 +74,7 @@ export class RemoteFiles {
     // Stopping at the size it had ends the reading of a file that keeps growing.
     let size = Infinity;
     for (let block = 0, count = 1; block * BLOCK_BYTES < size; block += count, count = LATER_BLOCKS) {
-      const reply = await this.#at(
+      const reply = await this.#runOnPath(
         path,
         sh`${IS_FILE}; ${IS_READABLE}; wc -c <"$real" && dd bs=${BLOCK_BYTES} skip=${block} count=${count} <"$real"`,
       );
@@ -86,15 +86,15 @@ export class RemoteFiles {
   }
 
   async *list(path: string): AsyncGenerator<FolderEntry> {
-    for (const entry of (await this.#at(path, LIST)).toString().split('\0').slice(0, -1)) {
+    for (const entry of (await this.#runOnPath(path, LIST)).toString().split('\0').slice(0, -1)) {
       const [kind, name = ''] = entry.split('/');
       yield { name, kind: KINDS.find((known) => known === kind) ?? 'other' };
     }
   }
 
-  /** The real path of a folder within reach. */
+  /** The real path of a folder under the root. */
   async findFolder(path: string): Promise<string> {
-    return (await this.#at(path, sh`${IS_FOLDER}; printf %s "$real"`)).toString();
+    return (await this.#runOnPath(path, sh`${IS_FOLDER}; printf %s "$real"`)).toString();
   }
 
   write(path: string, content: string | Buffer): Promise<void> {
@@ -103,17 +103,17 @@ export class RemoteFiles {
 
   update(path: string, change: (content: Buffer) => Buffer): Promise<void> {
     return writes.run(this.#writesKey, async () => {
-      const content = await this.#at(
+      const content = await this.#runOnPath(
         path,
         sh`${IS_FILE}; ${IS_READABLE}; size=$(($(wc -c <"$real"))) max=${MAX_UPDATE_BYTES}
         [ $size -le $max ] || fail "$size bytes is over the limit of $max; change it with a command"
         cat "$real"`,
       );
-      await this.#replace(path, await naming(path, async () => change(content)));
+      await this.#replace(path, await withPathInErrors(path, async () => change(content)));
     });
   }
 
-  /** Writes beside the target and renames, so a cut connection or a full disk loses nothing. */
+  /** Writes beside the target and renames, so a dropped connection or a full disk loses nothing. */
   async #replace(path: string, content: Buffer): Promise<void> {
     if (path.endsWith('/')) throw fileError(path, new Error('names a folder, not a file'));
     const script = sh`
@@ -127,19 +127,22 @@ export class RemoteFiles {
         mkdir -p "\${real%/*}" || exit
       fi
       cat >"$draft" && [ $(wc -c <"$draft") -eq ${content.length} ] && mv -f "$draft" "$real"`;
-    await this.#at(path, script, { input: { bytes: content.length, chunks: content.length ? [content] : [] } });
+    await this.#runOnPath(path, script, { input: { bytes: content.length, chunks: content.length ? [content] : [] } });
   }
 
-  #at(path: string, script: Script, options?: RunOptions): Promise<Buffer> {
+  #runOnPath(path: string, script: Script, options?: RunOptions): Promise<Buffer> {
     const { root, cwd = root } = this.#place;
-    return naming(path, () => {
+    return withPathInErrors(path, () => {
       checkPath(path);
-      return this.#link.run(sh`root=${root} path=${posix.resolve(root, cwd, path)}; ${LOCATE}; ${script}`, options);
+      return this.#connection.run(
+        sh`root=${root} path=${posix.resolve(root, cwd, path)}; ${LOCATE}; ${script}`,
+        options,
+      );
     });
   }
 }
 
-async function naming<T>(path: string, act: () => Promise<T>): Promise<T> {
+async function withPathInErrors<T>(path: string, act: () => Promise<T>): Promise<T> {
   try {
     return await act();
   } catch (error) {

@@ -9,8 +9,8 @@ import {
   OutputBuffer,
   stopOnTimeoutOrAbort,
 } from '@brood/machines';
-import type { Link } from '../connection/connection.ts';
-import type { Conversation, Shell } from '../connection/shell.ts';
+import type { RemoteConnection } from '../connection/connection.ts';
+import type { InteractiveInput, Shell } from '../connection/shell.ts';
 import { MachineLost } from '../errors.ts';
 import { END_INPUT_LINE, inputLine, killTagged, STOP_LINE, supervised } from './supervisor.ts';
 
@@ -32,16 +32,21 @@ export class RemoteProcess implements ListedProcess {
   #stopped: 'killed' | 'timed-out' | undefined;
   #stuck: NodeJS.Timeout | undefined;
   #lost: MachineLost | undefined;
-  /** Input goes one piece at a time, so that the supervisor is always free to hear a stop. */
-  #input = { waiting: '', unacknowledgedBytes: 0, open: false, endOwed: false };
+  /** Input goes one piece at a time, so that the supervisor is always free to read a stop. */
+  #input = { waiting: '', unacknowledgedBytes: 0, open: false, endPending: false };
 
-  constructor(id: string, command: Command, link: Link, { workdir, tag }: { workdir: string; tag: string }) {
+  constructor(
+    id: string,
+    command: Command,
+    connection: RemoteConnection,
+    { workdir, tag }: { workdir: string; tag: string },
+  ) {
     this.id = id;
     this.command = command.command;
     this.#input.open = command.background ?? false;
-    const forget = stopOnTimeoutOrAbort(command, (status) => this.#stop(status));
-    this.ended = this.#run(command, link, workdir, tag).then((exitCode) => {
-      forget();
+    const cancelStop = stopOnTimeoutOrAbort(command, (status) => this.#stop(status));
+    this.ended = this.#run(command, connection, workdir, tag).then((exitCode) => {
+      cancelStop();
       const status = this.#stopped ?? (this.#lost && 'killed');
       const outcome: Outcome = status ? { status } : { status: 'exited', exitCode };
       this.outcome = outcome;
@@ -66,7 +71,7 @@ export class RemoteProcess implements ListedProcess {
   }
 
   endInput(): void {
-    this.#input.endOwed ||= this.#input.open;
+    this.#input.endPending ||= this.#input.open;
     this.#input.open = false;
     this.#flush();
   }
@@ -76,13 +81,13 @@ export class RemoteProcess implements ListedProcess {
     return this.ended;
   }
 
-  async #run(command: Command, link: Link, workdir: string, tag: string): Promise<number> {
+  async #run(command: Command, connection: RemoteConnection, workdir: string, tag: string): Promise<number> {
     const printed = new PassThrough();
     this.#output.follow(printed);
     const output = (chunk: Buffer) => printed.write(chunk) || once(printed, 'drain');
-    const conversation: Conversation = {
+    const interactive: InteractiveInput = {
       endsShell: command.background ?? false,
-      begun: (send, acknowledgements) => {
+      onStart: (send, acknowledgements) => {
         this.#send = send;
         if (command.background) acknowledgements.on('data', () => this.#acknowledged());
         if (this.#stopped) send(STOP_LINE);
@@ -90,18 +95,19 @@ export class RemoteProcess implements ListedProcess {
       },
     };
     try {
-      const { problem } = await link.withShell(async (shell) => {
-        if (this.#stopped) return { problem: '' };
+      const { stderr } = await connection.withShell(async (shell) => {
+        if (this.#stopped) return { stderr: '' };
         this.#shell = shell;
         // From here on the shell may be another call's.
-        return shell.call(supervised(command, workdir, tag), { conversation, output }).finally(() => {
+        return shell.call(supervised(command, workdir, tag), { interactive, output }).finally(() => {
           this.#shell = this.#send = undefined;
           clearTimeout(this.#stuck);
         });
       });
-      return Number(/\d+$/.exec(problem)?.[0] ?? KILLED_EXIT_CODE);
+      return Number(/\d+$/.exec(stderr)?.[0] ?? KILLED_EXIT_CODE);
     } catch (error) {
-      const failure = error instanceof MachineLost ? error : await link.run(killTagged(tag)).catch((next) => next);
+      const failure =
+        error instanceof MachineLost ? error : await connection.run(killTagged(tag)).catch((next) => next);
       if (failure instanceof MachineLost) this.#lost = failure;
       else if (!this.#stopped) printed.write(`\n[${(error as Error).message} The command was killed.]`);
       return KILLED_EXIT_CODE;
@@ -119,8 +125,8 @@ export class RemoteProcess implements ListedProcess {
     const input = this.#input;
     if (!this.#send || this.#stopped || input.unacknowledgedBytes > 0) return;
     if (input.waiting) this.#send(inputLine(input.waiting));
-    if (input.endOwed) this.#send(END_INPUT_LINE);
-    this.#input = { ...input, waiting: '', unacknowledgedBytes: Buffer.byteLength(input.waiting), endOwed: false };
+    if (input.endPending) this.#send(END_INPUT_LINE);
+    this.#input = { ...input, waiting: '', unacknowledgedBytes: Buffer.byteLength(input.waiting), endPending: false };
   }
 
   #stop(status: 'killed' | 'timed-out'): void {

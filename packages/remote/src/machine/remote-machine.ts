@@ -1,17 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { type Machine, ProcessTable } from '@brood/machines';
 import type { Address, Profile } from '@brood/shared';
-import { Link } from '../connection/connection.ts';
+import { RemoteConnection } from '../connection/connection.ts';
 import { RemoteFiles, type RemotePlace } from './files.ts';
 import { RemoteProcess } from './process.ts';
 
 /**
- * A placed machine. Making one touches nothing, and closing it leaves the connection for the next turn. Any call,
+ * A placed machine. It does no I/O until used, and closing it leaves the connection for the next turn. Any call,
  * and a process's `collect`, may throw `MachineLost`.
  */
 export function remoteMachine(address: Address, profile: Profile, place: RemotePlace): Machine {
-  const link = new Link(address, profile);
-  const files = new RemoteFiles(link, address.name, place);
+  const connection = new RemoteConnection(address, profile);
+  const files = new RemoteFiles(connection, address.name, place);
   const processes = new ProcessTable();
   return {
     readFile: (path) => files.read(path),
@@ -22,7 +22,7 @@ export function remoteMachine(address: Address, profile: Profile, place: RemoteP
       processes.checkCanStart(command);
       const workdir = await files.findFolder(command.workdir ?? '.');
       const tag = `${address.name}/${randomUUID()}`;
-      return processes.start(command, (id) => new RemoteProcess(id, command, link, { workdir, tag }));
+      return processes.start(command, (id) => new RemoteProcess(id, command, connection, { workdir, tag }));
     },
     backgroundProcesses: () => processes.background(),
     close: () => processes.close(),

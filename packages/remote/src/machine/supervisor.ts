@@ -10,7 +10,7 @@ const TAG = 'BROOD_PROCESS';
  * - The first part reads our lines: `+text` is input for the command, acknowledged on descriptor 4 once written, and
  *   `.` ends that input. An empty line stops the command. So does the end of the connection, however we died.
  * - The second writes the exit code to descriptor 3, and stops what the command left behind.
- * - The third hands over the last output, then kills the group. A stray that holds the output open delays it by 2 s.
+ * - The third hands over the last output, then kills the group. An orphan that holds the output open delays it by 2 s.
  */
 const SUPERVISOR = sh`
 trap '' TERM

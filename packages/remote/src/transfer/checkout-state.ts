@@ -1,14 +1,14 @@
 /** A checkout's state, as `git-scripts.ts` writes it. */
-export interface State {
+export interface CheckoutState {
   text: string;
   /** The objects that it names. */
   objects: string[];
 }
 
-export interface Description {
-  state: State;
+export interface StateReport {
+  state: CheckoutState;
   /** The text of the state that this side last sent or received. */
-  agreed: string;
+  lastSynced: string;
 }
 
 /** Far more branches, tags and stashes than a child makes. */
@@ -21,9 +21,9 @@ const FOLDER = String.raw`(?:\\[0-3][0-7]{2})+`;
 const FIRST_LINES = [`head (?:${ID}|${REF})`, `staged ${ID}`, `files ${ID}`].map((line) => new RegExp(`^${line}$`));
 const LATER_LINE = new RegExp(`^(?:ref ${ID} ${REF}|stash ${ID}|folder ${ID} ${FOLDER})$`);
 
-/** What a machine says is checked line by line, since it goes into our git commands. */
-export function parseDescription(output: Buffer): Description {
-  const [text = '', agreed = ''] = output
+/** A machine's output is checked line by line, since it goes into our git commands. */
+export function parseStateReport(output: Buffer): StateReport {
+  const [text = '', lastSynced = ''] = output
     .toString()
     .split('\0', 2)
     .map((part) => part.replace(/\n$/, ''));
@@ -37,5 +37,5 @@ export function parseDescription(output: Buffer): Description {
     const id = match[1] ?? match[2] ?? match[3];
     if (id) objects.add(id);
   }
-  return { state: { text, objects: [...objects] }, agreed };
+  return { state: { text, objects: [...objects] }, lastSynced };
 }

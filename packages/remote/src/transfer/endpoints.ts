@@ -1,4 +1,4 @@
-// The two ends of a transfer. What passes between them waits in a file of ours.
+// The two endpoints of a transfer. What passes between them is buffered in a local file.
 
 import { mkdtemp, open, rm, stat, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -6,32 +6,32 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { localMachine, type Machine, runCommand } from '@brood/machines';
 import { type Checkout, objectFormatOf } from '@brood/shared';
-import type { Link } from '../connection/connection.ts';
+import type { RemoteConnection } from '../connection/connection.ts';
 import { type Script, sh } from '../connection/script.ts';
 import { prelude } from './git-scripts.ts';
 
-/** Time enough for a large repository on a slow line. */
+/** Time enough for a large repository on a slow network. */
 const STEP_TIMEOUT_MS = 30 * 60_000;
 /** Keeps a machine from filling our disk. GitHub takes no larger push. */
 const MAX_FETCH_BYTES = 2 * 1024 ** 3;
 
-export interface Side {
-  /** Returns what the script prints. With `parcel`, it reads what the other side has packed. */
-  run(script: Script, parcel?: Parcel): Promise<Buffer>;
-  /** Keeps what the script prints, for the other side. */
-  pack(script: Script): Promise<Parcel>;
+export interface Endpoint {
+  /** Returns what the script prints. With `packFile`, it reads what the other side has packed. */
+  run(script: Script, packFile?: PackFile): Promise<Buffer>;
+  /** Saves what the script prints to a file, for the other endpoint. */
+  pack(script: Script): Promise<PackFile>;
 }
 
-interface Parcel {
+interface PackFile {
   path: string;
   bytes: number;
 }
 
 /** Our side runs in the sandbox, where no link or pointer in the checkout leads out of it. */
-export async function withSides<T>(
+export async function withEndpoints<T>(
   checkout: Checkout,
-  there: { link: Link; root: string; own: string },
-  job: (here: Side, there: Side) => Promise<T>,
+  remote: { connection: RemoteConnection; root: string; stateDir: string },
+  job: (local: Endpoint, remote: Endpoint) => Promise<T>,
 ): Promise<T> {
   const folder = await mkdtemp(join(tmpdir(), 'brood-transfer-'));
   const { path: root, readable, writable } = checkout;
@@ -39,8 +39,8 @@ export async function withSides<T>(
   const sandbox = localMachine({ root, readable, writable: [...writable, folder], sandbox: { network: false } });
   try {
     return await job(
-      localSide(sandbox, folder, prelude(root, join(root, '.git/brood'), format)),
-      remoteSide(there.link, sandbox, folder, prelude(there.root, there.own, format)),
+      localEndpoint(sandbox, folder, prelude(root, join(root, '.git/brood'), format)),
+      remoteEndpoint(remote.connection, sandbox, folder, prelude(remote.root, remote.stateDir, format)),
     );
   } finally {
     await sandbox.close();
@@ -48,9 +48,9 @@ export async function withSides<T>(
   }
 }
 
-function localSide(sandbox: Machine, folder: string, start: Script): Side {
+function localEndpoint(sandbox: Machine, folder: string, start: Script): Endpoint {
   let steps = 0;
-  async function toFile(script: Script, input?: Parcel): Promise<string> {
+  async function toFile(script: Script, input?: PackFile): Promise<string> {
     const step = join(folder, `${steps++}`);
     await writeFile(`${step}.sh`, sh`${start}; ${script}`.text, { flag: 'wx' });
     const command = sh`sh ${`${step}.sh`} <${input?.path ?? '/dev/null'} >${step}`.text;
@@ -59,7 +59,7 @@ function localSide(sandbox: Machine, folder: string, start: Script): Side {
     throw new Error(`git failed in the worktree: ${output.trim() || JSON.stringify(outcome)}`);
   }
   return {
-    run: async (script, parcel) => buffer(sandbox.readFile(await toFile(script, parcel))),
+    run: async (script, packFile) => buffer(sandbox.readFile(await toFile(script, packFile))),
     async pack(script) {
       const path = await toFile(script);
       return { path, bytes: (await stat(path)).size };
@@ -67,23 +67,24 @@ function localSide(sandbox: Machine, folder: string, start: Script): Side {
   };
 }
 
-function remoteSide(link: Link, sandbox: Machine, folder: string, start: Script): Side {
+function remoteEndpoint(connection: RemoteConnection, sandbox: Machine, folder: string, start: Script): Endpoint {
   const timeoutMs = STEP_TIMEOUT_MS;
   return {
-    run(script, parcel) {
-      const input = parcel && { bytes: parcel.bytes, chunks: sandbox.readFile(parcel.path) };
-      return link.run(sh`${start}; ${script}`, { input, timeoutMs });
+    run(script, packFile) {
+      const input = packFile && { bytes: packFile.bytes, chunks: sandbox.readFile(packFile.path) };
+      return connection.run(sh`${start}; ${script}`, { input, timeoutMs });
     },
     async pack(script) {
-      const parcel = { path: join(folder, 'fetched'), bytes: 0 };
-      const file = await open(parcel.path, 'wx');
+      const packFile = { path: join(folder, 'fetched'), bytes: 0 };
+      const file = await open(packFile.path, 'wx');
       const output = (chunk: Buffer) => {
-        parcel.bytes += chunk.length;
-        if (parcel.bytes > MAX_FETCH_BYTES) throw new Error(`The work is over the limit of ${MAX_FETCH_BYTES} bytes.`);
+        packFile.bytes += chunk.length;
+        if (packFile.bytes > MAX_FETCH_BYTES)
+          throw new Error(`The work is over the limit of ${MAX_FETCH_BYTES} bytes.`);
         return file.appendFile(chunk);
       };
-      await link.run(sh`${start}; ${script}`, { output, timeoutMs }).finally(() => file.close());
-      return parcel;
+      await connection.run(sh`${start}; ${script}`, { output, timeoutMs }).finally(() => file.close());
+      return packFile;
     },
   };
 }

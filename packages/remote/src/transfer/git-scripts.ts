@@ -8,8 +8,8 @@
  *   stash <commit>        oldest first
  *   folder <tree> <name>  see `nested-repositories.ts`
  *
- * A checkout's configuration can name commands, so it is read only by `refs`, plumbing that opens no file's content
- * and whose hooks are off. All else is done by `plain`, in a git directory of our own that shares only the objects.
+ * A checkout's configuration can name commands, so it is read only by `checkout_git`: plumbing that opens no file's
+ * content, with hooks off. `shadow_git` does all else, in a git directory of our own that shares only the objects.
  */
 import type { ObjectFormat } from '@brood/shared';
 import { type Script, sh } from '../connection/script.ts';
@@ -18,10 +18,13 @@ import { FOLDERS } from './nested-repositories.ts';
 /** Enough for `git log` to show how the project is worked on, without sending its whole past. */
 const HISTORY_COMMITS = 50;
 
-/** Starts every script. `own` is a folder for our notes. A script whose caller died runs on, hence the lock. */
-export const prelude = (root: string, own: string, format: ObjectFormat): Script => sh`
+/**
+ * Starts every script. `$own` holds our marker files: "agreed" is the state last synced, "incoming" a state being
+ * applied, and "planted" says that the first transfer finished. A script whose caller died runs on, hence the lock.
+ */
+export const prelude = (root: string, stateDir: string, format: ObjectFormat): Script => sh`
 set -e
-root=${root} own=${own} format=${format}
+root=${root} own=${stateDir} format=${format}
 export LC_ALL=C GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null GIT_ATTR_NOSYSTEM=1 GIT_NO_REPLACE_OBJECTS=1
 export GIT_ALLOW_PROTOCOL= GIT_COMMITTER_NAME=Brood GIT_COMMITTER_EMAIL=brood@localhost
 export GIT_AUTHOR_NAME=Brood GIT_AUTHOR_EMAIL=brood@localhost HOME=/nonexistent XDG_CONFIG_HOME=
@@ -31,12 +34,12 @@ if command -v flock >/dev/null; then flock 9; rm -rf "$own"/tmp.*; fi
 tmp=$(mktemp -d "$own/tmp.XXXXXX")
 trap 'rm -rf "$tmp"' EXIT
 
-refs() { git --git-dir="$root/.git" -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
-plain() { GIT_OBJECT_DIRECTORY="$root/.git/objects" git --git-dir="$tmp" --work-tree="$root" "$@"; }
+checkout_git() { git --git-dir="$root/.git" -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
+shadow_git() { GIT_OBJECT_DIRECTORY="$root/.git/objects" git --git-dir="$tmp" --work-tree="$root" "$@"; }
 note() { printf '%s\n' "$2" >"$tmp/note"; mv -f "$tmp/note" "$own/$1"; }
 field() { printf '%s\n' "$2" | sed -n "s/^$1 //p"; }`;
 
-/** Enters the checkout, and readies `plain`. */
+/** Enters the checkout, and sets up `shadow_git`. */
 const ENTER = sh`
 [ -d "$root/.git" ] && [ ! -L "$root/.git" ] || { echo "$root is no longer a git checkout" >&2; exit 1; }
 cd "$root"
@@ -47,25 +50,25 @@ for name in .git/info/exclude .git/shallow .git/sharedindex.*; do
   [ ! -f "$name" ] || ln -s "$root/$name" "$tmp/\${name#.git/}"
 done`;
 
-/** Also sets `state`. An `apply` that was cut short is finished first. */
+/** Also sets `state`. An `apply` that was interrupted is finished first. */
 const OPEN = sh`${ENTER}
 ${FOLDERS}
 
 # Leaves $tmp/index holding the working files. git add would run git inside each submodule, under its configuration.
 capture() {
-  head=$(refs symbolic-ref -q HEAD || refs rev-parse --verify HEAD)
+  head=$(checkout_git symbolic-ref -q HEAD || checkout_git rev-parse --verify HEAD)
   [ ! -f .git/index ] || cp -p .git/index "$tmp/index"
   # No tree can hold a conflict. The working files have both sides of it.
-  staged=$(plain write-tree 2>/dev/null || refs rev-parse --verify 'HEAD^{tree}')
-  plain diff-files -z --name-only --ignore-submodules=all --diff-filter=D >"$tmp/names"
-  [ ! -s "$tmp/names" ] || plain update-index --force-remove -z --stdin <"$tmp/names"
-  plain diff-files -z --name-only --ignore-submodules=all >"$tmp/names"
-  plain ls-files -z --others --exclude-standard >"$tmp/untracked"
+  staged=$(shadow_git write-tree 2>/dev/null || checkout_git rev-parse --verify 'HEAD^{tree}')
+  shadow_git diff-files -z --name-only --ignore-submodules=all --diff-filter=D >"$tmp/names"
+  [ ! -s "$tmp/names" ] || shadow_git update-index --force-remove -z --stdin <"$tmp/names"
+  shadow_git diff-files -z --name-only --ignore-submodules=all >"$tmp/names"
+  shadow_git ls-files -z --others --exclude-standard >"$tmp/untracked"
   cat "$tmp/untracked" >>"$tmp/names"
-  [ ! -s "$tmp/names" ] || plain update-index --add --remove --replace -z --stdin <"$tmp/names" 2>"$tmp/said" ||
-    { cat "$tmp/said" >&2; exit 1; }
-  files=$(plain write-tree)
-  refs for-each-ref --format='ref %(objectname) %(refname)' refs/heads refs/tags >"$tmp/tips"
+  [ ! -s "$tmp/names" ] || shadow_git update-index --add --remove --replace -z --stdin <"$tmp/names" 2>"$tmp/stderr" ||
+    { cat "$tmp/stderr" >&2; exit 1; }
+  files=$(shadow_git write-tree)
+  checkout_git for-each-ref --format='ref %(objectname) %(refname)' refs/heads refs/tags >"$tmp/tips"
   [ ! -f .git/logs/refs/stash ] || awk '{ print "stash " $2 }' .git/logs/refs/stash >>"$tmp/tips"
   capture_folders "$tmp/untracked" >>"$tmp/tips"
   state=$(printf 'head %s\nstaged %s\nfiles %s\n' "$head" "$staged" "$files"; cat "$tmp/tips")
@@ -74,27 +77,27 @@ capture() {
 # Makes the checkout, which was just captured, match $1.
 apply() {
   note incoming "$1"
-  # A failure would recur, so only a cut leaves the note to be finished.
+  # A failure would recur, so only an interruption leaves "incoming" to be finished.
   trap 'rm -rf "$tmp" "$own/incoming"' EXIT
   drop_folders "$state" "$1"
-  plain read-tree --reset -u "$(field files "$1")"
+  shadow_git read-tree --reset -u "$(field files "$1")"
   fill_folders "$1"
-  plain read-tree --reset -i "$(field staged "$1")"
+  shadow_git read-tree --reset -i "$(field staged "$1")"
   mv -f "$tmp/index" .git/index
   field ref "$state" >"$tmp/old"
   field ref "$1" >"$tmp/new"
   if ! cmp -s "$tmp/old" "$tmp/new"; then
     # Deletions go first and alone, since a new name may lie under an old one.
     cut -d ' ' -f 2 "$tmp/new" >"$tmp/kept"
-    cut -d ' ' -f 2 "$tmp/old" | comm -23 - "$tmp/kept" | sed 's/^/delete /' | refs update-ref --no-deref --stdin
-    awk '{ print "update " $2 " " $1 }' "$tmp/new" | refs update-ref --no-deref --stdin
+    cut -d ' ' -f 2 "$tmp/old" | comm -23 - "$tmp/kept" | sed 's/^/delete /' | checkout_git update-ref --no-deref --stdin
+    awk '{ print "update " $2 " " $1 }' "$tmp/new" | checkout_git update-ref --no-deref --stdin
   fi
   head=$(field head "$1")
-  case $head in refs/*) refs symbolic-ref HEAD "$head" ;; *) refs update-ref --no-deref HEAD "$head" ;; esac
+  case $head in refs/*) checkout_git symbolic-ref HEAD "$head" ;; *) checkout_git update-ref --no-deref HEAD "$head" ;; esac
   if [ "$(field stash "$1")" != "$(field stash "$state")" ]; then
-    refs update-ref -d refs/stash
+    checkout_git update-ref -d refs/stash
     for commit in $(field stash "$1"); do
-      refs update-ref --create-reflog -m "$(plain log -1 --format=%s $commit | grep . || echo stash)" refs/stash $commit
+      checkout_git update-ref --create-reflog -m "$(shadow_git log -1 --format=%s $commit | grep . || echo stash)" refs/stash $commit
     done
   fi
   mv -f "$own/incoming" "$own/agreed"
@@ -115,8 +118,8 @@ printf '%s\n\000' "$state"
 /** Prints a pack of what `wanted` needs, for a side that has `known`. */
 export const pack = (wanted: string[], known: string[]): Script => sh`${ENTER}
 printf '%s\n' ${wanted} >"$tmp/revisions"
-printf '%s\n' ${known} | plain cat-file --batch-check='^%(objectname)' | sed '/ missing$/d' >>"$tmp/revisions"
-plain pack-objects --quiet --revs --stdout <"$tmp/revisions"`;
+printf '%s\n' ${known} | shadow_git cat-file --batch-check='^%(objectname)' | sed '/ missing$/d' >>"$tmp/revisions"
+shadow_git pack-objects --quiet --revs --stdout <"$tmp/revisions"`;
 
 /**
  * Reads a pack, checks it, and makes the checkout match `next`. Unless the checkout is as it was last exchanged, what
@@ -125,16 +128,16 @@ plain pack-objects --quiet --revs --stdout <"$tmp/revisions"`;
 export const receive = (next: string, wanted: string[], known: string[]): Script => sh`${OPEN}
 cat >"$tmp/pack"
 if [ $(od -An -tu1 -j8 -N4 "$tmp/pack" | awk 'NR == 1 { print ($1 + $2 + $3 == 0 && $4 < 100) }') = 1 ]
-then plain unpack-objects -q --strict <"$tmp/pack"
-else plain index-pack --stdin --strict <"$tmp/pack" >/dev/null; fi
-{ printf '%s\n' ${wanted}; printf '^%s\n' ${known}; } | plain rev-list --quiet --objects --stdin
+then shadow_git unpack-objects -q --strict <"$tmp/pack"
+else shadow_git index-pack --stdin --strict <"$tmp/pack" >/dev/null; fi
+{ printf '%s\n' ${wanted}; printf '^%s\n' ${known}; } | shadow_git rev-list --quiet --objects --stdin
 if [ "$state" != "$(cat "$own/agreed" 2>/dev/null)" ]; then
-  parents=$(refs rev-list --no-walk --ignore-missing --branches --tags HEAD $(field stash "$state") -- | sed 's/^/-p /')
+  parents=$(checkout_git rev-list --no-walk --ignore-missing --branches --tags HEAD $(field stash "$state") -- | sed 's/^/-p /')
   parents="$parents $(field folder "$state" | while read -r tree folder; do
-    echo "-p $(printf "Files of $folder" | plain commit-tree $tree 2>/dev/null)"
+    echo "-p $(printf "Files of $folder" | shadow_git commit-tree $tree 2>/dev/null)"
   done)"
-  saved=$(plain commit-tree -m 'Replaced by work from a placed machine' $parents "$files")
-  refs update-ref "refs/brood/displaced/$saved" "$saved"
+  saved=$(shadow_git commit-tree -m 'Replaced by work from a placed machine' $parents "$files")
+  checkout_git update-ref "refs/brood/displaced/$saved" "$saved"
   echo "refs/brood/displaced/$saved"
 fi
 apply ${next}`;
@@ -143,27 +146,27 @@ apply ${next}`;
  * Prints a tar of all that a new machine needs: ignored files, those of submodules too, and in `.git` the rules that
  * ignore them, where the history stops, and a pack.
  */
-export const seed = (wanted: string[], base: string, submodules: string[]): Script => sh`${ENTER}
+export const packInitial = (wanted: string[], base: string, submodules: string[]): Script => sh`${ENTER}
 mkdir -p "$tmp/seed/.git/info"
 [ ! -f .git/info/exclude ] || cp .git/info/exclude "$tmp/seed/.git/info/"
 {
   [ ! -f .git/shallow ] || cat .git/shallow
-  plain rev-list --parents --max-count=${HISTORY_COMMITS} ${base} | awk '
+  shadow_git rev-list --parents --max-count=${HISTORY_COMMITS} ${base} | awk '
     { sent[$1] = $0 }
     END { for (c in sent) for (n = split(sent[c], ids); n > 1; n--) if (!(ids[n] in sent)) { print c; break } }'
 } >"$tmp/seed/.git/shallow"
 { sed 's/^/--shallow /' "$tmp/seed/.git/shallow"; printf '%s\n' ${wanted} ${base}; } >"$tmp/revisions"
 [ -s "$tmp/seed/.git/shallow" ] || rm "$tmp/seed/.git/shallow"
-plain pack-objects --quiet --revs --delta-base-offset --stdout <"$tmp/revisions" >"$tmp/seed/.git/seed.pack"
+shadow_git pack-objects --quiet --revs --delta-base-offset --stdout <"$tmp/revisions" >"$tmp/seed/.git/seed.pack"
 [ ! -f .git/index ] || cp .git/index "$tmp/index"
-plain ls-files -z --others --ignored --exclude-standard >"$tmp/names"
+shadow_git ls-files -z --others --ignored --exclude-standard >"$tmp/names"
 for name in ${submodules}; do
   [ ! -d "$name" ] || find "./$name" -name .git -prune -o ! -type d -print0 >>"$tmp/names"
 done
 tar -cf - --null -T "$tmp/names" -C "$tmp/seed" .git`;
 
 /** Reads that tar, and makes the checkout from nothing, unless it has been made before. */
-export const plant = (state: string, bytes: number): Script => sh`
+export const unpackInitial = (state: string, bytes: number): Script => sh`
 [ ! -f "$own/planted" ] || exit 0
 rm -rf "$root" "$own/incoming"
 cat >"$tmp/seed"
@@ -171,8 +174,8 @@ cat >"$tmp/seed"
 mkdir "$root"
 tar -xof "$tmp/seed" -C "$root" .git
 GIT_DEFAULT_REF_FORMAT=files git init -q --template= --object-format=$format "$root"
-refs config gc.auto 0
-refs index-pack --stdin <"$root/.git/seed.pack" >/dev/null
+checkout_git config gc.auto 0
+checkout_git index-pack --stdin <"$root/.git/seed.pack" >/dev/null
 ${OPEN}
 apply ${state}
 # Ignored files come last. Before the rules that ignore them, they would count as changes to undo.

@@ -14,7 +14,7 @@ pick() { tr '\n\000' '\001\n' | sed -n "$@" | tr '\001\n' '\n\000'; }
 
 # Git on the files of $top, byte for byte.
 raw() { GIT_INDEX_FILE="$index" GIT_OBJECT_DIRECTORY="$root/.git/objects" git --git-dir="$tmp/raw" --work-tree="$top" "$@"; }
-add() { raw update-index --add --remove --replace -z --stdin 2>"$tmp/said" || { cat "$tmp/said" >&2; exit 1; }; }
+add() { raw update-index --add --remove --replace -z --stdin 2>"$tmp/stderr" || { cat "$tmp/stderr" >&2; exit 1; }; }
 
 # Where git submodule update, run on a machine, has put the repository that the .git file $1 names.
 module_of() (
@@ -26,7 +26,7 @@ module_of() (
 # Goes into a folder, unless a link leads to it. Its index is kept between calls, so that files are read only once.
 enter() {
   name=$(printf "$1")
-  top=$(pwd -P)/$name index=$tmp/raw/index kept=$own/index.$(printf %s "$1" | plain hash-object --stdin)
+  top=$(pwd -P)/$name index=$tmp/raw/index kept=$own/index.$(printf %s "$1" | shadow_git hash-object --stdin)
   case $name in .git/*) return 1 ;; esac
   [ ! -f "\${top%/}" ] || top=$(module_of "\${top%/}") || return 1
   [ -d "$top" ] && cd -P "$top" && [ "$PWD/" = "$top" ] || return 1
@@ -88,12 +88,12 @@ capture_folder() (
 # Prints the state's lines for the submodules in the index, and for the repositories among the untracked names in $1.
 capture_folders() {
   : >"$tmp/gits"
-  for folder in $({ plain ls-files -z --stage | pick 's|^160000 [0-9a-f]* ..\(.*\)|\1/|p'; pick '\|/$|p' <"$1"; } | encode | sort -u)
+  for folder in $({ shadow_git ls-files -z --stage | pick 's|^160000 [0-9a-f]* ..\(.*\)|\1/|p'; pick '\|/$|p' <"$1"; } | encode | sort -u)
   do capture_folder "$folder"; done
   for folder in $(sort "$tmp/gits"); do capture_folder "$folder"; done
 }
 
-# Takes away the folders that the state $1 has and the state $2 has not.
+# Removes the folders that the state $1 has and the state $2 has not.
 drop_folders() {
   field folder "$2" | cut -d ' ' -f 2 | sort >"$tmp/staying"
   for folder in $(field folder "$1" | cut -d ' ' -f 2 | sort | comm -23 - "$tmp/staying" | sort -r); do (

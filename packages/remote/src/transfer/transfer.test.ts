@@ -6,7 +6,7 @@ import { noSshd } from '../../../../test/support/sshd.ts';
 import { fetchWork, placeOn, sendWork } from '../index.ts';
 import { here, MUCH_WORK, managedWorktree, open, STATE } from '../testing/fixtures.ts';
 import { startHost } from '../testing/host.ts';
-import { parseDescription } from './checkout-state.ts';
+import { parseStateReport } from './checkout-state.ts';
 
 const unable = noSshd ?? (await sandboxProblem());
 
@@ -197,7 +197,7 @@ describe.skipIf(unable)(unable ?? 'moving work', () => {
 test('a state that names anything but objects, branches and tags is refused', () => {
   const id = 'a'.repeat(40);
   const state = (head, more = '') => Buffer.from(`head ${head}\nstaged ${id}\nfiles ${id}\n${more}`);
-  expect(parseDescription(state('refs/heads/main')).state.objects).toEqual([id]);
+  expect(parseStateReport(state('refs/heads/main')).state.objects).toEqual([id]);
   for (const bad of [
     state('--help'),
     state(id, `ref ${id} refs/replace/${id}`),
@@ -205,6 +205,6 @@ test('a state that names anything but objects, branches and tags is refused', ()
     state(id, `folder ${id} %s`),
     Buffer.from(''),
   ]) {
-    expect(() => parseDescription(bad)).toThrow('cannot be read');
+    expect(() => parseStateReport(bad)).toThrow('cannot be read');
   }
 });

@@ -1,15 +1,15 @@
 /**
- * Moves work between a managed worktree and a machine. Either call may be cut at any point and repeated. Each
+ * Moves work between a managed worktree and a machine. Either call may be interrupted at any point and repeated. Each
  * compares the two checkouts with the state that they last exchanged, and sends only the objects that are missing.
  */
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import type { Address, Checkout, Profile } from '@brood/shared';
-import { Link } from '../connection/connection.ts';
+import { RemoteConnection } from '../connection/connection.ts';
 import { sh } from '../connection/script.ts';
-import { type Description, parseDescription, type State } from './checkout-state.ts';
-import { type Side, withSides } from './endpoints.ts';
-import { DESCRIBE, pack, plant, receive, seed } from './git-scripts.ts';
+import { type CheckoutState, parseStateReport, type StateReport } from './checkout-state.ts';
+import { type Endpoint, withEndpoints } from './endpoints.ts';
+import { DESCRIBE, pack, packInitial, receive, unpackInitial } from './git-scripts.ts';
 
 export interface Fetched {
   changed: boolean;
@@ -30,28 +30,28 @@ export function placeOn(address: Address, { path, cwd, branch }: Pick<Checkout, 
  */
 export async function sendWork(worktree: Checkout, address: Address, profile: Profile) {
   const place = placeOn(address, worktree);
-  await transfer(worktree, address, profile, async (here, there, ours, theirs) => {
+  await transfer(worktree, address, profile, async (local, remote, ours, theirs) => {
     if (!theirs) {
-      const parcel = await here.pack(seed(ours.state.objects, worktree.base, submodulesOf(worktree)));
+      const packFile = await local.pack(packInitial(ours.state.objects, worktree.base, submodulesOf(worktree)));
       // Git carries no empty folder, and the working folder may be one.
-      await there.run(sh`${plant(ours.state.text, parcel.bytes)}; mkdir -p ${place.cwd}`, parcel);
+      await remote.run(sh`${unpackInitial(ours.state.text, packFile.bytes)}; mkdir -p ${place.cwd}`, packFile);
     } else if (theirs.state.text !== ours.state.text) {
-      if (theirs.state.text !== ours.agreed) return;
-      await there.run(sh`note agreed ${ours.agreed}`);
-      await move(here, there, ours.state, theirs.state, worktree.base);
+      if (theirs.state.text !== ours.lastSynced) return;
+      await remote.run(sh`note agreed ${ours.lastSynced}`);
+      await move(local, remote, ours.state, theirs.state, worktree.base);
     }
-    await agree(here, ours);
+    await markSynced(local, ours);
   });
   return place;
 }
 
 /** Makes the worktree match the machine: refs, HEAD, stash, index, and every file that is not ignored, at any depth. */
 export function fetchWork(worktree: Checkout, address: Address, profile: Profile): Promise<Fetched> {
-  return transfer(worktree, address, profile, async (here, there, ours, theirs) => {
+  return transfer(worktree, address, profile, async (local, remote, ours, theirs) => {
     if (!theirs) return { changed: false };
-    if (theirs.state.text === ours.state.text) await agree(here, ours);
-    if ([ours.state.text, ours.agreed].includes(theirs.state.text)) return { changed: false };
-    const displaced = await move(there, here, theirs.state, ours.state, worktree.base);
+    if (theirs.state.text === ours.state.text) await markSynced(local, ours);
+    if ([ours.state.text, ours.lastSynced].includes(theirs.state.text)) return { changed: false };
+    const displaced = await move(remote, local, theirs.state, ours.state, worktree.base);
     return { changed: true, ...(displaced && { displaced }) };
   });
 }
@@ -66,25 +66,31 @@ function transfer<T>(
   worktree: Checkout,
   address: Address,
   profile: Profile,
-  job: (here: Side, there: Side, ours: Description, theirs: Description | undefined) => Promise<T>,
+  job: (local: Endpoint, remote: Endpoint, ours: StateReport, theirs: StateReport | undefined) => Promise<T>,
 ): Promise<T> {
   const { root } = placeOn(address, worktree);
-  const far = { link: new Link(address, profile), root, own: `${root}.brood` };
-  return withSides(worktree, far, async (here, there) => {
+  const target = { connection: new RemoteConnection(address, profile), root, stateDir: `${root}.brood` };
+  return withEndpoints(worktree, target, async (local, remote) => {
     const [ours, theirs] = await Promise.all([
-      here.run(DESCRIBE),
-      there.run(sh`[ -f "$own/planted" ] || exit 0; ${DESCRIBE}`),
+      local.run(DESCRIBE),
+      remote.run(sh`[ -f "$own/planted" ] || exit 0; ${DESCRIBE}`),
     ]);
-    return job(here, there, parseDescription(ours), theirs.length > 0 ? parseDescription(theirs) : undefined);
+    return job(local, remote, parseStateReport(ours), theirs.length > 0 ? parseStateReport(theirs) : undefined);
   });
 }
 
-async function move(from: Side, to: Side, next: State, current: State, base: string): Promise<string> {
+async function move(
+  from: Endpoint,
+  to: Endpoint,
+  next: CheckoutState,
+  current: CheckoutState,
+  base: string,
+): Promise<string> {
   const known = [...current.objects, base];
-  const parcel = await from.pack(pack(next.objects, known));
-  return (await to.run(receive(next.text, next.objects, known), parcel)).toString().trim();
+  const packFile = await from.pack(pack(next.objects, known));
+  return (await to.run(receive(next.text, next.objects, known), packFile)).toString().trim();
 }
 
-async function agree(here: Side, { state, agreed }: Description): Promise<void> {
-  if (state.text !== agreed) await here.run(sh`note agreed ${state.text}`);
+async function markSynced(local: Endpoint, { state, lastSynced }: StateReport): Promise<void> {
+  if (state.text !== lastSynced) await local.run(sh`note agreed ${state.text}`);
 }

@@ -21,7 +21,7 @@ export interface ToolCallReport {
   isError: boolean;
 }
 
-/** Is told of each call as it ends. */
+/** Notified of each call as it ends. */
 export interface CallObserver {
   modelCall(report: ModelCallReport): void;
   toolCall(report: ToolCallReport): void;

@@ -43,14 +43,14 @@ export async function observe({
       log.error({ err }, 'could not observe a commit');
     }
   };
-  const measures = measureCalls(metrics, labelsOf);
+  const callMetrics = measureCalls(metrics, labelsOf);
   const calls: CallObserver = {
     modelCall(report) {
-      measures.modelCall(report);
+      callMetrics.modelCall(report);
       traces?.modelCall(report);
     },
     toolCall(report) {
-      measures.toolCall(report);
+      callMetrics.toolCall(report);
       traces?.toolCall(report);
     },
   };

@@ -4,7 +4,7 @@ import type { Metrics } from '../metrics.ts';
 import type { ModelLabeller } from './model-labels.ts';
 import { RUN_BUCKETS } from './run-metrics.ts';
 
-/** Who waits now is read from the store at each scrape. A wait is timed by the process that ends it. */
+/** Waiting runs are counted from the store at each scrape. A wait is timed by the process that ends it. */
 export function measureProviderWaits(
   metrics: Metrics,
   store: Store,

@@ -4,7 +4,7 @@ import { isAdmitted, isTakenOver } from './run-transitions.ts';
 
 const idsOf = (run: Run) => ({ runId: run.id, treeId: treeIdOf(run), agentId: run.spec.agentId });
 
-/** Of a failure only the code, since its error may quote what a user or a model wrote. */
+/** Logs only a failure's code, since its error may quote what a user or a model wrote. */
 export function logRuns(log: Logger): (before: Run, after: Run) => void {
   return (before, after) => {
     if (isTakenOver(before, after)) log.info(idsOf(after), 'took over a run whose executor was lost');

@@ -1,14 +1,10 @@
 import { invalid } from '@brood/shared';
-import { z } from 'zod';
 import type { Route } from '../route.ts';
-
-export const mcpQuery = z.strictObject({
-  project: z.string().min(1).max(4096).optional().describe('The absolute path of the folder that children work in.'),
-});
+import { mcpQuery } from './query.ts';
 
 const ONLY_POST = invalid('method_not_allowed', '/mcp keeps no stream or session between requests. Use POST.');
 
-/** The protocol takes 405 to mean that there is no standing stream to open, and no session to end. */
+/** The protocol takes 405 to mean that there is no server-initiated stream to open, and no session to end. */
 const notOffered = (method: Route['method']): Route => ({
   method,
   path: '/mcp',
@@ -27,7 +23,7 @@ export const mcpRoutes: Route[] = [
     summary: 'Speak MCP over streamable HTTP',
     query: mcpQuery,
     streams: 'text/event-stream',
-    handle: async (exchange) => (await import('./server.ts')).serveMcp(exchange),
+    handle: async (ctx) => (await import('./server.ts')).serveMcp(ctx),
   },
   notOffered('get'),
   notOffered('delete'),

@@ -18,17 +18,17 @@ import {
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/server/validators/ajv';
 import manifest from '../../package.json' with { type: 'json' };
 import { askAdmission } from '../admission.ts';
-import type { Exchange } from '../route.ts';
+import type { RequestContext } from '../route.ts';
 import { callSessionTool } from '../routes/tools.ts';
 import { reportProgress } from './progress.ts';
-import { mcpQuery } from './route.ts';
+import { mcpQuery } from './query.ts';
 import { INSTRUCTIONS, isOffered, toolsFor } from './tools.ts';
 
 const SESSION_HEADER = 'mcp-session-id';
-/** Longer than the gateway goes on asking admission. */
-const OPENING_KEPT_MS = 60_000;
+/** Longer than the gateway repeats a request to admission. */
+const OPEN_SESSION_KEY_TTL_MS = 60_000;
 
-/** The servers of the calls in hand. Before 2026-07-28 a cancellation is a request of its own, and finds its call here. */
+/** The servers of the calls in progress. Before 2026-07-28 a cancellation is a separate request, matched here. */
 const calls = new Map<string, Server>();
 
 /** Each server would otherwise build one, which takes longer than the rest of its request. */
@@ -37,7 +37,7 @@ const jsonSchemaValidator = new AjvJsonSchemaValidator();
 const asText = (value: object): CallToolResult => ({ content: [{ type: 'text', text: JSON.stringify(value) }] });
 
 async function callTool(
-  exchange: Exchange,
+  ctx: RequestContext,
   openSession: () => Promise<ClientSession>,
   { name, arguments: args = {}, _meta: { progressToken } = {} }: CallToolRequest['params'],
   { mcpReq }: ServerContext,
@@ -48,29 +48,29 @@ async function callTool(
   let stopReporting: (() => void) | undefined;
   function onWait(runIds: string[]) {
     if (progressToken === undefined) return;
-    stopReporting ??= reportProgress(exchange.store, runIds, (message) =>
+    stopReporting ??= reportProgress(ctx.store, runIds, (message) =>
       mcpReq.notify({ method: 'notifications/progress', params: { progressToken, progress: ++progress, message } }),
     );
   }
   try {
     const { sessionKey } = await openSession();
-    return asText(await callSessionTool(exchange, name, { sessionKey, args }, onWait));
+    return asText(await callSessionTool(ctx, name, { sessionKey, args }, onWait));
   } catch (error) {
     if (error instanceof Refused) return { ...asText(error.refusal), isError: true };
-    exchange.log.error({ err: error }, 'an MCP call failed');
+    ctx.log.error({ err: error }, 'an MCP call failed');
     throw new ProtocolError(ProtocolErrorCode.InternalError, "The call failed inside Brood. See the gateway's log.");
   } finally {
     stopReporting?.();
   }
 }
 
-export async function serveMcp(exchange: Exchange): Promise<undefined> {
-  const { request, response, principal } = exchange;
+export async function serveMcp(ctx: RequestContext): Promise<undefined> {
+  const { request, response, principal } = ctx;
   const { project } = parseOrRefuse(mcpQuery, request.query);
   // The caller's Idempotency-Key, if there is one, is for its tool call.
-  const ownKey = () => ({ key: randomUUID(), chosen: false, keepMs: OPENING_KEPT_MS });
+  const ownKey = () => ({ key: randomUUID(), chosen: false, keepMs: OPEN_SESSION_KEY_TTL_MS });
   const openSession = () =>
-    askAdmission(exchange, { type: 'openClientSession', project }, ownKey()) as Promise<ClientSession>;
+    askAdmission(ctx, { type: 'openClientSession', project }, ownKey()) as Promise<ClientSession>;
   // Nothing is kept under this id. It only tells apart the request ids of clients that share a token.
   if (isInitializeRequest(request.body)) response.set(SESSION_HEADER, randomUUID());
   const client = request.get(SESSION_HEADER);
@@ -84,8 +84,8 @@ export async function serveMcp(exchange: Exchange): Promise<undefined> {
   server.setRequestHandler('tools/call', ({ params }, context) => {
     const name = nameOf(context.mcpReq.id);
     calls.set(name, server);
-    const signal = AbortSignal.any([exchange.signal, context.mcpReq.signal]);
-    return callTool({ ...exchange, signal }, openSession, params, context).finally(() => calls.delete(name));
+    const signal = AbortSignal.any([ctx.signal, context.mcpReq.signal]);
+    return callTool({ ...ctx, signal }, openSession, params, context).finally(() => calls.delete(name));
   });
   server.setNotificationHandler('notifications/cancelled', ({ params }) =>
     calls.get(nameOf(params.requestId))?.close(),

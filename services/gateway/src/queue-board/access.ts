@@ -3,12 +3,12 @@ import { createHmac, timingSafeEqual } from 'node:crypto';
 import type { ServiceContext } from '@brood/service';
 import { forbidden, refuse, requireScope } from '@brood/shared';
 import type { Request, RequestHandler } from 'express';
-import type { Exchange } from '../route.ts';
+import type { RequestContext } from '../route.ts';
 
 export const BOARD_PATH = '/queues';
 const COOKIE = 'brood_board';
-const PASS = new RegExp(`(?:^|; )${COOKIE}=(([^;.]+)\\.(\\d+))\\.([\\w-]{43})(?:;|$)`);
-const PASS_LASTS_MS = 3600_000;
+const COOKIE_PATTERN = new RegExp(`(?:^|; )${COOKIE}=(([^;.]+)\\.(\\d+))\\.([\\w-]{43})(?:;|$)`);
+const COOKIE_TTL_MS = 3600_000;
 
 /** Where browsers find the board, which behind a proxy may be under a prefix. */
 const publicBoardPath = ({ config }: ServiceContext): string =>
@@ -19,19 +19,19 @@ const sign = async (context: ServiceContext, claim: string): Promise<string> =>
     .update(`${COOKIE} ${claim}`)
     .digest('base64url');
 
-export async function grantBoardAccess(exchange: Exchange): Promise<{ path: string }> {
-  const { store, config, principal, response } = exchange;
+export async function grantBoardAccess(ctx: RequestContext): Promise<{ path: string }> {
+  const { store, config, principal, response } = ctx;
   requireScope(principal, 'operator.admin');
-  const claim = `${Buffer.from(principal.id).toString('base64url')}.${store.now() + PASS_LASTS_MS}`;
-  const path = publicBoardPath(exchange);
+  const claim = `${Buffer.from(principal.id).toString('base64url')}.${store.now() + COOKIE_TTL_MS}`;
+  const path = publicBoardPath(ctx);
   const secure = config.gateway.publicUrl?.startsWith('https:');
-  const options = { path, secure, httpOnly: true, sameSite: 'strict', maxAge: PASS_LASTS_MS } as const;
-  response.cookie(COOKIE, `${claim}.${await sign(exchange, claim)}`, options);
+  const options = { path, secure, httpOnly: true, sameSite: 'strict', maxAge: COOKIE_TTL_MS } as const;
+  response.cookie(COOKIE, `${claim}.${await sign(ctx, claim)}`, options);
   return { path };
 }
 
-async function hasPass(context: ServiceContext, request: Request): Promise<boolean> {
-  const [, claim, holder = '', until, signature = ''] = PASS.exec(request.get('cookie') ?? '') ?? [];
+async function hasValidCookie(context: ServiceContext, request: Request): Promise<boolean> {
+  const [, claim, holder = '', until, signature = ''] = COOKIE_PATTERN.exec(request.get('cookie') ?? '') ?? [];
   return (
     claim !== undefined &&
     timingSafeEqual(Buffer.from(signature), Buffer.from(await sign(context, claim))) &&
@@ -40,11 +40,11 @@ async function hasPass(context: ServiceContext, request: Request): Promise<boole
   );
 }
 
-/** Serves the board to those with a pass, and loads it when the first of them comes. */
+/** Serves the board to requests with a valid cookie, and loads it on the first. */
 export function serveBoard(context: ServiceContext): RequestHandler {
   let board: Promise<RequestHandler> | undefined;
   return async (request, response, next) => {
-    if (!(await hasPass(context, request)))
+    if (!(await hasValidCookie(context, request)))
       refuse(forbidden('unauthorized', "Open Bull Board from the dashboard's Fleet page, as an admin."));
     // Any page on this host can have the cookie sent, so it must not be enough to change anything.
     if (request.method !== 'GET') refuse(forbidden('read_only', 'Bull Board is read-only here.'));

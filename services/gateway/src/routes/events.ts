@@ -2,9 +2,9 @@ import { mayReadWorkOf, parseOrRefuse, type SnapshotEvent, type TreeEvent } from
 import type { Envelope } from '@brood/store';
 import { z } from 'zod';
 import { EventWriter } from '../event-writer.ts';
-import type { Exchange, Route } from '../route.ts';
+import type { RequestContext, Route } from '../route.ts';
 import { readableSession } from './lookups.ts';
-import { showSnapshot } from './snapshot.ts';
+import { sendSnapshot } from './snapshot.ts';
 
 /** Keeps proxies from closing a quiet stream, and ends that of a principal who has been revoked. */
 const HEARTBEAT_MS = 5000;
@@ -33,21 +33,21 @@ function sharedFrameOf(event: TreeEvent, id: string | undefined, detail: keyof t
   return frame;
 }
 
-async function streamEvents(exchange: Exchange): Promise<undefined> {
-  const { store, principal, request, response, signal } = exchange;
+async function streamEvents(ctx: RequestContext): Promise<undefined> {
+  const { store, principal, request, response, signal } = ctx;
   const { detail } = parseOrRefuse(eventsQuery, request.query);
-  const session = await readableSession(exchange);
-  const writer = new EventWriter(exchange);
-  const show = (event: TreeEvent, id?: string) => {
+  const session = await readableSession(ctx);
+  const writer = new EventWriter(ctx);
+  const send = (event: TreeEvent, id?: string) => {
     if (detail === 'full' || event.type === 'run' || event.sessionKey === session.key)
       writer.write(sharedFrameOf(event, id, detail));
   };
   const onEvent = (id: string, { ancestors, principalId, event }: Envelope) => {
     const inTree = event.sessionKey === session.key || ancestors.includes(session.key);
-    if (inTree && mayReadWorkOf(principal, principalId)) show(event, id);
+    if (inTree && mayReadWorkOf(principal, principalId)) send(event, id);
   };
   const onReset = async (id: string) => {
-    const truncated = await showSnapshot(exchange, session.key, { writer, withResults: detail === 'full', show });
+    const truncated = await sendSnapshot(ctx, session.key, { writer, withResults: detail === 'full', send });
     const end: SnapshotEvent = { type: 'snapshot', truncated: truncated || undefined };
     if (!signal.aborted) writer.write(frameOf(end, id));
   };

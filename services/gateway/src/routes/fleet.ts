@@ -45,7 +45,7 @@ export const fleetRoutes: Route[] = [
       requireScope(principal, 'operator.admin');
       const bucketMs = (parseOrRefuse(activityQuery, request.query).minutes * 60_000) / BUCKETS;
       const from = (Math.floor(store.now() / bucketMs) + 1 - BUCKETS) * bucketMs;
-      const starts = Array.from({ length: BUCKETS }, (_, place) => from + place * bucketMs);
+      const starts = Array.from({ length: BUCKETS }, (_, index) => from + index * bucketMs);
       return { bucketMs, buckets: await Promise.all(starts.map((at) => store.indexes.activity(at, at + bucketMs))) };
     },
   },

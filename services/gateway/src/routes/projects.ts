@@ -13,12 +13,12 @@ import {
   type Session,
 } from '@brood/shared';
 import { askAdmission } from '../admission.ts';
-import type { Exchange, Route } from '../route.ts';
+import type { RequestContext, Route } from '../route.ts';
 import { pageQuery, readableRun, readableSession, sessionKeyOf } from './lookups.ts';
 
-const LOOK_AGAIN_MS = 100;
+const POLL_MS = 100;
 /** A restore may run a project's set-up. */
-const ORDER_TIMEOUT_MS = 15 * 60_000;
+const WORKTREE_CHANGE_TIMEOUT_MS = 15 * 60_000;
 
 function worktreeView({ key, label, lastRunId, updatedAt, worktree, placement }: Session) {
   const made = worktree && 'checkout' in worktree ? worktree : undefined;
@@ -38,7 +38,7 @@ function worktreeView({ key, label, lastRunId, updatedAt, worktree, placement }:
   };
 }
 
-async function diffOf({ dataDir }: Exchange, session: Session | undefined): Promise<object> {
+async function diffOf({ dataDir }: RequestContext, session: Session | undefined): Promise<object> {
   if (!session?.worktree || !('checkout' in session.worktree)) return refuse(notFound('Its worktree'));
   const saved = await readFile(diffFile(dataDir, session.worktree.checkout.path), 'utf8').catch((error) =>
     error.code === 'ENOENT' ? undefined : Promise.reject(error),
@@ -47,18 +47,15 @@ async function diffOf({ dataDir }: Exchange, session: Session | undefined): Prom
 }
 
 /** Asks for a worktree to be removed or restored, and answers when the provisioner has done it. */
-async function order(exchange: Exchange, wanted: 'remove' | 'restore'): Promise<object> {
-  const { store, signal } = exchange;
-  await askAdmission(exchange, { type: 'orderWorktree', sessionKey: sessionKeyOf(exchange), order: wanted });
+async function changeWorktree(ctx: RequestContext, wanted: 'remove' | 'restore'): Promise<object> {
+  const { store, signal } = ctx;
+  await askAdmission(ctx, { type: 'orderWorktree', sessionKey: sessionKeyOf(ctx), order: wanted });
   for (
-    const deadline = store.now() + ORDER_TIMEOUT_MS;
+    const deadline = store.now() + WORKTREE_CHANGE_TIMEOUT_MS;
     store.now() < deadline && !signal.aborted;
-    await sleep(LOOK_AGAIN_MS)
+    await sleep(POLL_MS)
   ) {
-    const [session] = await Promise.all([
-      readableSession(exchange),
-      exchange.store.principals.refuseIfRevoked(exchange.principal.id),
-    ]);
+    const [session] = await Promise.all([readableSession(ctx), ctx.store.principals.refuseIfRevoked(ctx.principal.id)]);
     const { order, error } = session.worktree && 'checkout' in session.worktree ? session.worktree : {};
     if (!order) return error ? refuse(invalid('worktree_failed', error)) : worktreeView(session);
     if (store.fleet.replicasOf('worktree-provisioner') === 0) break;
@@ -83,13 +80,13 @@ export const projectRoutes: Route[] = [
     summary: 'Register a repository as a project',
     body: addProjectSchema,
     status: 201,
-    handle: (exchange) => askAdmission(exchange, { type: 'addProject', body: exchange.request.body }),
+    handle: (ctx) => askAdmission(ctx, { type: 'addProject', body: ctx.request.body }),
   },
   {
     method: 'delete',
     path: '/v1/projects/:name',
     summary: 'Forget a project; its repository is left as it is',
-    handle: (exchange) => askAdmission(exchange, { type: 'removeProject', id: exchange.request.params.name ?? '' }),
+    handle: (ctx) => askAdmission(ctx, { type: 'removeProject', id: ctx.request.params.name ?? '' }),
   },
   {
     method: 'get',
@@ -109,27 +106,27 @@ export const projectRoutes: Route[] = [
     method: 'get',
     path: '/v1/runs/:id/diff',
     summary: "Get the changes in a run's worktree, as of its session's last turn",
-    async handle(exchange) {
-      const { spec } = await readableRun(exchange);
-      return diffOf(exchange, await exchange.store.records.session(spec.sessionKey));
+    async handle(ctx) {
+      const { spec } = await readableRun(ctx);
+      return diffOf(ctx, await ctx.store.records.session(spec.sessionKey));
     },
   },
   {
     method: 'get',
     path: '/v1/sessions/:key/worktree/diff',
     summary: "Get the changes in a session's worktree, as of its last turn",
-    handle: async (exchange) => diffOf(exchange, await readableSession(exchange)),
+    handle: async (ctx) => diffOf(ctx, await readableSession(ctx)),
   },
   {
     method: 'delete',
     path: '/v1/sessions/:key/worktree',
     summary: "Snapshot a session's worktree, and remove it",
-    handle: (exchange) => order(exchange, 'remove'),
+    handle: (ctx) => changeWorktree(ctx, 'remove'),
   },
   {
     method: 'post',
     path: '/v1/sessions/:key/worktree/restore',
     summary: "Bring a session's worktree back from its snapshot",
-    handle: (exchange) => order(exchange, 'restore'),
+    handle: (ctx) => changeWorktree(ctx, 'restore'),
   },
 ];

@@ -13,8 +13,8 @@ import {
   spawnSchema,
 } from '@brood/shared';
 import { z } from 'zod';
-import { askAdmission, chosenKeyOf } from '../admission.ts';
-import type { Exchange, Route } from '../route.ts';
+import { askAdmission, idempotencyKeyHeader } from '../admission.ts';
+import type { RequestContext, Route } from '../route.ts';
 import { pageQuery, readableRun } from './lookups.ts';
 
 const MAX_WAIT_SECONDS = 3600;
@@ -28,18 +28,18 @@ const runsQuery = pageQuery.extend({
   agentId: z.string().optional(),
 });
 
-async function awaitedRun(exchange: Exchange, seconds: number): Promise<Run> {
-  const run = await exchange.store.awaitRun(await readableRun(exchange), seconds * 1000, exchange.signal);
-  await exchange.store.principals.refuseIfRevoked(exchange.principal.id);
+async function awaitedRun(ctx: RequestContext, seconds: number): Promise<Run> {
+  const run = await ctx.store.awaitRun(await readableRun(ctx), seconds * 1000, ctx.signal);
+  await ctx.store.principals.refuseIfRevoked(ctx.principal.id);
   return run;
 }
 
 /** Brings the next attempt forward. It would have been made anyway, so there is nothing for admission to judge. */
-async function retryDelivery(exchange: Exchange): Promise<object> {
-  const { store, config, principal } = exchange;
-  const run = await readableRun(exchange);
+async function retryDelivery(ctx: RequestContext): Promise<object> {
+  const { store, config, principal } = ctx;
+  const run = await readableRun(ctx);
   if (!mayControl(principal, run)) refuse(forbidden('not_controller', `${principal.id} does not control this run.`));
-  const key = chosenKeyOf(exchange);
+  const key = idempotencyKeyHeader(ctx);
   const once = key && { key: `retry ${run.id} ${key}`, keepMs: retentionMs(config) };
   await store.transact(async (change) => {
     if (once && (await store.records.answer(once))) return;
@@ -59,7 +59,7 @@ export const runRoutes: Route[] = [
     summary: 'Spawn a child, and get its receipt',
     body: spawnSchema.extend(spawnEnvelopeSchema.shape),
     status: 202,
-    handle: (exchange) => askAdmission(exchange, { type: 'spawn', body: exchange.request.body }),
+    handle: (ctx) => askAdmission(ctx, { type: 'spawn', body: ctx.request.body }),
   },
   {
     method: 'get',
@@ -76,17 +76,17 @@ export const runRoutes: Route[] = [
     path: '/v1/runs/:id',
     summary: 'Read a run, or wait for it to end',
     query: runQuery,
-    async handle(exchange) {
-      const { store, request } = exchange;
+    async handle(ctx) {
+      const { store, request } = ctx;
       const { wait } = parseOrRefuse(runQuery, request.query);
-      return store.records.view(await (wait > 0 ? awaitedRun(exchange, wait) : readableRun(exchange)));
+      return store.records.view(await (wait > 0 ? awaitedRun(ctx, wait) : readableRun(ctx)));
     },
   },
   {
     method: 'post',
     path: '/v1/runs/:id/cancel',
     summary: 'Cancel a run and its descendants',
-    handle: (exchange) => askAdmission(exchange, { type: 'cancel', runId: exchange.request.params.id ?? '' }),
+    handle: (ctx) => askAdmission(ctx, { type: 'cancel', runId: ctx.request.params.id ?? '' }),
   },
   {
     method: 'post',
@@ -94,9 +94,9 @@ export const runRoutes: Route[] = [
     summary: 'Go on with a run that did not finish, in a new run',
     body: retrySchema,
     status: 202,
-    handle(exchange) {
-      const { params, body } = exchange.request;
-      return askAdmission(exchange, { type: 'retry', runId: params.id ?? '', body });
+    handle(ctx) {
+      const { params, body } = ctx.request;
+      return askAdmission(ctx, { type: 'retry', runId: params.id ?? '', body });
     },
   },
   {

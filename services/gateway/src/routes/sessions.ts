@@ -37,7 +37,7 @@ export const sessionRoutes: Route[] = [
     summary: 'Create a root session, and with a message start its first run',
     body: createSessionSchema,
     status: 201,
-    handle: (exchange) => askAdmission(exchange, { type: 'createSession', body: exchange.request.body ?? {} }),
+    handle: (ctx) => askAdmission(ctx, { type: 'createSession', body: ctx.request.body ?? {} }),
   },
   {
     method: 'get',
@@ -68,31 +68,31 @@ export const sessionRoutes: Route[] = [
     method: 'get',
     path: '/v1/sessions/:key',
     summary: 'Read a session',
-    handle: async (exchange) => sessionView(await readableSession(exchange)),
+    handle: async (ctx) => sessionView(await readableSession(ctx)),
   },
   {
     method: 'patch',
     path: '/v1/sessions/:key',
     summary: "Change a session's label, group, owner, queue mode or model",
     body: updateSessionSchema,
-    handle: (exchange) =>
-      askAdmission(exchange, {
+    handle: (ctx) =>
+      askAdmission(ctx, {
         type: 'updateSession',
-        sessionKey: sessionKeyOf(exchange),
-        body: exchange.request.body,
+        sessionKey: sessionKeyOf(ctx),
+        body: ctx.request.body,
       }),
   },
   {
     method: 'delete',
     path: '/v1/sessions/:key',
     summary: 'Delete a session, and end its runs',
-    handle: (exchange) => askAdmission(exchange, { type: 'deleteSession', sessionKey: sessionKeyOf(exchange) }),
+    handle: (ctx) => askAdmission(ctx, { type: 'deleteSession', sessionKey: sessionKeyOf(ctx) }),
   },
   {
     method: 'post',
     path: '/v1/sessions/:key/reset',
     summary: 'Start a session afresh, and end its runs',
-    handle: (exchange) => askAdmission(exchange, { type: 'resetSession', sessionKey: sessionKeyOf(exchange) }),
+    handle: (ctx) => askAdmission(ctx, { type: 'resetSession', sessionKey: sessionKeyOf(ctx) }),
   },
   {
     method: 'post',
@@ -100,8 +100,7 @@ export const sessionRoutes: Route[] = [
     summary: 'Send to a session, or resume a paused child',
     body: sendSchema,
     status: 202,
-    handle: (exchange) =>
-      askAdmission(exchange, { type: 'send', sessionKey: sessionKeyOf(exchange), body: exchange.request.body }),
+    handle: (ctx) => askAdmission(ctx, { type: 'send', sessionKey: sessionKeyOf(ctx), body: ctx.request.body }),
   },
   {
     method: 'post',
@@ -109,9 +108,9 @@ export const sessionRoutes: Route[] = [
     summary: "Bring in a message from a channel's conversation",
     body: channelMessageSchema,
     status: 202,
-    handle(exchange) {
-      const { params, body } = exchange.request;
-      return askAdmission(exchange, { type: 'channelMessage', channel: params.id ?? '', body });
+    handle(ctx) {
+      const { params, body } = ctx.request;
+      return askAdmission(ctx, { type: 'channelMessage', channel: params.id ?? '', body });
     },
   },
   {
@@ -119,12 +118,12 @@ export const sessionRoutes: Route[] = [
     path: '/v1/sessions/:key/history',
     summary: "Read the end of a session's transcript, or the page before a position",
     query: historyQuery,
-    async handle(exchange) {
-      const query = parseOrRefuse(historyQuery, exchange.request.query);
-      const session = await readableSession(exchange);
-      const { entries, from } = await exchange.store.transcripts.page(session, query);
-      const messages = entries.flatMap((entry, place) =>
-        isShown(entry) ? { position: from + place, ...entryView(entry) } : [],
+    async handle(ctx) {
+      const query = parseOrRefuse(historyQuery, ctx.request.query);
+      const session = await readableSession(ctx);
+      const { entries, from } = await ctx.store.transcripts.page(session, query);
+      const messages = entries.flatMap((entry, index) =>
+        isShown(entry) ? { position: from + index, ...entryView(entry) } : [],
       );
       return { messages, nextBefore: from > session.historyFrom ? from : undefined };
     },
@@ -133,9 +132,9 @@ export const sessionRoutes: Route[] = [
     method: 'get',
     path: '/v1/sessions/:key/tools',
     summary: "List a session's tools, and what removed each missing one",
-    async handle(exchange) {
-      const { config, store, principal } = exchange;
-      const session = await readableSession(exchange);
+    async handle(ctx) {
+      const { config, store, principal } = ctx;
+      const session = await readableSession(ctx);
       // What its latest run was allowed depends on who asked for that run.
       const run = await store.records.run(session.lastRunId ?? '');
       const authority = run?.spec.authority ?? { principal };

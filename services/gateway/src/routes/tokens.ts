@@ -1,11 +1,11 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { bearerOf } from '@brood/service';
 import { createTokenSchema, invalid, notFound, own, parseOrRefuse, refuse, requireScope } from '@brood/shared';
-import { chosenKeyOf } from '../admission.ts';
-import type { Exchange, Route } from '../route.ts';
+import { idempotencyKeyHeader } from '../admission.ts';
+import type { RequestContext, Route } from '../route.ts';
 
-async function createToken(exchange: Exchange): Promise<object> {
-  const { store, config, principal, request } = exchange;
+async function createToken(ctx: RequestContext): Promise<object> {
+  const { store, config, principal, request } = ctx;
   requireScope(principal, 'operator.admin');
   const { name, role, ...asked } = parseOrRefuse(createTokenSchema, request.body);
   const ofRole =
@@ -20,7 +20,7 @@ async function createToken(exchange: Exchange): Promise<object> {
     models: asked.models ?? ofRole?.models,
   };
   // A token is never stored, so a repeated request can get the same one only by deriving it again.
-  const secret = createHmac('sha256', bearerOf(request)).update(chosenKeyOf(exchange) ?? randomBytes(32));
+  const secret = createHmac('sha256', bearerOf(request)).update(idempotencyKeyHeader(ctx) ?? randomBytes(32));
   const token = `brood_${secret.digest('base64url')}`;
   return { ...(await store.principals.create(wanted, token)), token };
 }

@@ -7,7 +7,7 @@ import { type Provider, pathIn, prepareMachine } from './provider.ts';
 
 /** Room to list ten thousand names. */
 const MAX_OUTPUT_CHARS = 1024 * 1024;
-/** A failing program ends with the cause, so the end is what an error keeps. */
+/** A failing program prints the cause last, so an error keeps the tail. */
 const MAX_ERROR_CHARS = 1000;
 /** Shorter values, such as `1` or `true`, are no secrets, and hiding them would garble a message. */
 const MIN_SECRET_CHARS = 8;

@@ -11,7 +11,7 @@ const MAX_PROCESSES = 4096;
 const PROVISION_TIMEOUT_MS = 10 * 60_000;
 /** For an engine that hangs. Removing a container with many files takes some seconds. */
 const CALL_TIMEOUT_MS = 120_000;
-/** Between looks at a container that another call is making or removing. */
+/** Between polls of a container that another call is making or removing. */
 const POLL_MS = 100;
 
 const NOT_MODIFIED = 304;
@@ -19,7 +19,7 @@ const NOT_FOUND = 404;
 const CONFLICT = 409;
 
 /** Turns these HTTP statuses into results. */
-function expecting<Status extends number>(...statuses: Status[]): (error: { statusCode?: number }) => Status {
+function catchStatus<Status extends number>(...statuses: Status[]): (error: { statusCode?: number }) => Status {
   return (error) => {
     const status = statuses.find((each) => each === error.statusCode);
     if (status === undefined) throw error;
@@ -36,7 +36,7 @@ export function dockerProvider(profile: ProfileOf<'docker'>, prefix: string): Pr
     const image = await docker
       .getImage(profile.image)
       .inspect({ abortSignal } as object)
-      .catch(expecting(NOT_FOUND));
+      .catch(catchStatus(NOT_FOUND));
     if (image === NOT_FOUND) {
       const progress = await docker.pull(profile.image, { abortSignal });
       const events = await promisify(docker.modem.followProgress.bind(docker.modem))(progress);
@@ -67,7 +67,7 @@ export function dockerProvider(profile: ProfileOf<'docker'>, prefix: string): Pr
         },
         abortSignal,
       })
-      .catch(expecting(CONFLICT));
+      .catch(catchStatus(CONFLICT));
     if (created === CONFLICT) await sleep(POLL_MS, undefined, { signal: abortSignal });
   }
 
@@ -76,9 +76,9 @@ export function dockerProvider(profile: ProfileOf<'docker'>, prefix: string): Pr
       const abortSignal = AbortSignal.timeout(PROVISION_TIMEOUT_MS);
       const container = (await dockerEngine(profile)).getContainer(name);
       for (;;) {
-        const found = await container.inspect({ abortSignal }).catch(expecting(NOT_FOUND));
+        const found = await container.inspect({ abortSignal }).catch(catchStatus(NOT_FOUND));
         if (found !== NOT_FOUND) {
-          await container.start({ abortSignal }).catch(expecting(NOT_MODIFIED));
+          await container.start({ abortSignal }).catch(catchStatus(NOT_MODIFIED));
           return prepareMachine(name, { via: 'docker', container: found.Id }, profile, pathIn(profile, ''));
         }
         await create(name, machineClass, abortSignal);
@@ -89,7 +89,7 @@ export function dockerProvider(profile: ProfileOf<'docker'>, prefix: string): Pr
       const abortSignal = AbortSignal.timeout(CALL_TIMEOUT_MS);
       const container = (await dockerEngine(profile)).getContainer(name);
       const options = { force: true, v: true, abortSignal };
-      while ((await container.remove(options).catch(expecting(NOT_FOUND, CONFLICT))) === CONFLICT) {
+      while ((await container.remove(options).catch(catchStatus(NOT_FOUND, CONFLICT))) === CONFLICT) {
         await sleep(POLL_MS, undefined, { signal: abortSignal });
       }
     },

@@ -1,4 +1,4 @@
-import { Link, type Script, sh } from '@brood/remote';
+import { RemoteConnection, type Script, sh } from '@brood/remote';
 import type { Address, MachineChoice, Profile } from '@brood/shared';
 
 /** Makes machines for one profile and one installation. Any call may be killed at any point and repeated. */
@@ -24,13 +24,13 @@ export const pathIn = ({ folder }: Profile, name: string): Script =>
 export const makeFolder = (path: Script): Script =>
   sh`umask 077; mkdir -p ${path} && cd -P ${path} && printf %s "$PWD"`;
 
-/** Readies a machine that is the child's alone. */
+/** Prepares a machine that is dedicated to one child. */
 export async function prepareMachine(
   name: string,
   route: Address['route'],
   profile: Profile,
   folder: Script,
 ): Promise<Address> {
-  const real = await new Link({ route }, profile).run(sh`${CHECK_TOOLS}; ${makeFolder(folder)}`);
+  const real = await new RemoteConnection({ route }, profile).run(sh`${CHECK_TOOLS}; ${makeFolder(folder)}`);
   return { name, folder: real.toString(), route };
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { killTagged, Link, type Script, sh } from '@brood/remote';
+import { killTagged, RemoteConnection, type Script, sh } from '@brood/remote';
 import type { Address, ProfileOf } from '@brood/shared';
 import { CHECK_TOOLS, makeFolder, type Provider, pathIn } from './provider.ts';
 
@@ -19,7 +19,7 @@ export function sshProvider(profile: ProfileOf<'ssh'>, prefix: string): Provider
     hostKey,
   });
   const runOn = async (host: Host, script: Script) =>
-    (await new Link({ route: routeTo(host) }, profile).run(sh`slots=${slots}; ${script}`)).toString();
+    (await new RemoteConnection({ route: routeTo(host) }, profile).run(sh`slots=${slots}; ${script}`)).toString();
   const namesOn = async (host: Host) =>
     (await runOn(host, sh`for slot in "$slots"/*; do readlink "$slot" || :; done`)).split('\n').filter(Boolean);
 
@@ -66,11 +66,11 @@ export function sshProvider(profile: ProfileOf<'ssh'>, prefix: string): Provider
         .filter((host) => host.os === os && host.machineClass === machineClass)
         .sort((a, b) => rank(a).compare(rank(b)));
       const problems: string[] = [];
-      const noting = (error: Error) => void problems.push(error.message);
-      const held = await Promise.all(hosts.map((host) => namesOn(host).catch(noting)));
+      const recordProblem = (error: Error) => void problems.push(error.message);
+      const held = await Promise.all(hosts.map((host) => namesOn(host).catch(recordProblem)));
       const holder = hosts.find((_, index) => held[index]?.includes(name));
       for (const host of holder ? [holder] : hosts.filter((_, index) => held[index])) {
-        const folder = await claim(host, name).catch(noting);
+        const folder = await claim(host, name).catch(recordProblem);
         if (folder) return { name, folder, route: routeTo(host) };
         if (folder === '') problems.push(`${host.host} is full, with a capacity of ${host.capacity}.`);
       }
@@ -85,7 +85,7 @@ export function sshProvider(profile: ProfileOf<'ssh'>, prefix: string): Provider
       if (failure) throw failure.reason;
     },
 
-    /** A host that does not answer is passed over, so that it does not keep the others from being tidied. */
+    /** A host that does not answer is skipped, so that the others can still be cleaned up. */
     async list() {
       const results = await Promise.allSettled(profile.hosts.map(namesOn));
       const failures = results.filter((result) => result.status === 'rejected');
