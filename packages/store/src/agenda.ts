@@ -1,8 +1,8 @@
 import { backoffMs, logLimiter } from '@brood/shared';
 import type { Worker } from 'bullmq';
 import { Claim, ClaimLost, type RunVersions } from './claim.ts';
+import type { StoreContext } from './context.ts';
 import { type AgendaName, globalKeys } from './keys.ts';
-import type { Link } from './link.ts';
 import type { Queues } from './queues.ts';
 import { ignore, type Notice } from './signals.ts';
 
@@ -35,98 +35,97 @@ export interface ConsumerOptions {
   work(claim: Claim): Promise<void>;
 }
 
-/** Tells a service that its agenda has work. A ring may be doubled, lost or refused, since every heartbeat looks too. */
-export function ring(queues: Queues, agenda: AgendaName): void {
+/** Tells a service that its agenda has work. The job may be doubled, lost or refused, since every heartbeat looks too. */
+export function notifyService(queues: Queues, agenda: AgendaName): void {
   queues.internal(agenda).add('look', {}).catch(ignore);
 }
 
-/** Works through one agenda: takes from it when its queue rings, when a slot comes free, and at each heartbeat. */
+/** Works through one agenda: takes from it when it is notified, when a slot comes free, and at each heartbeat. */
 export class Consumer {
   /** By `token member`. */
   readonly claims = new Map<string, Claim>();
-  readonly #link: Link;
+  readonly #context: StoreContext;
   readonly #agenda: AgendaName;
   readonly #options: ConsumerOptions;
   readonly #mayLog = logLimiter();
   readonly #working = new Set<Promise<void>>();
-  readonly #bell: Worker;
+  readonly #worker: Worker;
   #taking: Promise<void> | undefined;
-  /** The agenda may have ready members. */
-  #wanted = false;
+  #mayHaveWork = false;
   /** Large turns wait for the memory that any turn's end may free. */
   #hasPassedOver = false;
   #stopping = false;
-  #vacancy = Promise.withResolvers<void>();
+  #slotFreed = Promise.withResolvers<void>();
 
-  constructor(link: Link, agenda: AgendaName, options: ConsumerOptions) {
-    this.#link = link;
+  constructor(context: StoreContext, agenda: AgendaName, options: ConsumerOptions) {
+    this.#context = context;
     this.#agenda = agenda;
     this.#options = options;
-    this.#bell = link.queues.workInternal(agenda, () => this.#answerBell(), 1);
-    link.fleet.on('tick', this.#onTick).on('rejoined', this.#verifyClaims);
-    link.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims);
+    this.#worker = context.queues.workInternal(agenda, () => this.#onNotified(), 1);
+    context.fleet.on('tick', this.#onTick).on('rejoined', this.#verifyClaims);
+    context.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims);
   }
 
-  /** Takes no more, and resolves when the work in hand has ended. */
+  /** Takes no more, and resolves when the work in progress has ended. */
   async stop(): Promise<void> {
-    const { fleet, signals } = this.#link;
+    const { fleet, signals } = this.#context;
     this.#stopping = true;
-    this.#vacancy.resolve();
+    this.#slotFreed.resolve();
     fleet.retire(this.#agenda);
-    await Promise.all([this.#bell.close(true), this.#taking]);
+    await Promise.all([this.#worker.close(true), this.#taking]);
     await Promise.all(this.#working);
     fleet.off('tick', this.#onTick).off('rejoined', this.#verifyClaims);
     signals.off('revoked', this.#onRevoked).off('gap', this.#verifyClaims);
   }
 
-  get #free(): number {
+  get #freeSlots(): number {
     const { slots, room } = this.#options;
     return room && !room() ? 0 : slots - this.claims.size;
   }
 
   /** Tells whoever takes this session's next turn how large it is. */
   setBytes({ member }: Claim, bytes: number): void {
-    this.#link.writer.write(['setBytes', member, bytes]).catch(ignore);
+    this.#context.writer.write(['setBytes', member, bytes]).catch(ignore);
   }
 
   /** Takes from the agenda, if it has room to. */
   offer(): boolean {
     this.#look();
-    return this.#free > 0 && !this.#stopping;
+    return this.#freeSlots > 0 && !this.#stopping;
   }
 
-  async #answerBell(): Promise<void> {
+  async #onNotified(): Promise<void> {
     if (this.offer()) return;
-    // Pass the ring on, and hear no other until there is room.
-    ring(this.#link.queues, this.#agenda);
-    this.#vacancy = Promise.withResolvers();
-    if (!this.#stopping) await this.#vacancy.promise;
+    // Leaves the job to another replica, and takes no other until a slot is free.
+    notifyService(this.#context.queues, this.#agenda);
+    this.#slotFreed = Promise.withResolvers();
+    if (!this.#stopping) await this.#slotFreed.promise;
   }
 
   readonly #onTick = (): void => {
-    if (this.#link.fleet.depths[this.#agenda]) this.#look();
+    if (this.#context.fleet.depths[this.#agenda]) this.#look();
   };
 
   #look(): void {
-    this.#wanted = true;
-    this.#takeIfWanted();
+    this.#mayHaveWork = true;
+    this.#takeIfPossible();
   }
 
-  #takeIfWanted(): void {
-    if (!this.#wanted || this.#taking || this.#stopping || this.#free <= 0) return;
-    this.#wanted = false;
+  #takeIfPossible(): void {
+    if (!this.#mayHaveWork || this.#taking || this.#stopping || this.#freeSlots <= 0) return;
+    this.#mayHaveWork = false;
     this.#taking = this.#take()
-      .catch((error) => this.#link.log.error({ err: error, agenda: this.#agenda }, 'could not take work'))
+      .catch((error) => this.#context.log.error({ err: error, agenda: this.#agenda }, 'could not take work'))
       .finally(() => {
         this.#taking = undefined;
-        this.#takeIfWanted();
+        this.#takeIfPossible();
       });
   }
 
   async #take(): Promise<void> {
-    const { writer, fleet, queues } = this.#link;
+    const { writer, fleet, queues } = this.#context;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
-    const most = Math.min(this.#free, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.chores);
+    const most = Math.min(this.#freeSlots, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.chores);
     const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, this.#options.room?.() ?? false]);
     const { token = '', left, passedOver, sizes, members = [], versions, lost } = taken;
     for (const [place, member] of members.entries()) {
@@ -139,13 +138,13 @@ export class Consumer {
     }
     this.#hasPassedOver = !!passedOver;
     if (left === 0) return;
-    // No commit rings for an agenda that is not empty, so what was left is this consumer's to pass on or come back to.
-    if (replicas > 1) ring(queues, this.#agenda);
-    if (replicas === 1 || members.length === most) this.#wanted = true;
+    // No commit notifies for an agenda that is not empty, so this consumer does, or comes back for the rest itself.
+    if (replicas > 1) notifyService(queues, this.#agenda);
+    if (replicas === 1 || members.length === most) this.#mayHaveWork = true;
   }
 
   async #work(claim: Claim, failures: number): Promise<void> {
-    const { writer, log, fleet } = this.#link;
+    const { writer, log, fleet } = this.#context;
     const { agenda, member, token } = claim;
     let ending: [unfinished: boolean, failures?: number, delayMs?: number] = [false];
     this.claims.set(`${token} ${member}`, claim);
@@ -153,16 +152,16 @@ export class Consumer {
       await this.#options.work(claim);
     } catch (error) {
       ending = error instanceof ClaimLost ? [true] : [true, failures + 1, Math.ceil(backoffMs(failures, RETRY))];
-      // Each kind of chore is a topic, and so are turns.
+      // The log is limited apart for each kind of chore, and for turns.
       const counts = ending[1] && this.#mayLog(member.slice(0, member.indexOf(' ') + 1), fleet.now());
       if (counts)
         log.error({ err: error, agenda, member, failures, ...counts }, 'work failed, and will be tried again');
     }
     this.claims.delete(`${token} ${member}`);
     if (!claim.released) writer.write(['release', agenda, member, token, ...ending]).catch(ignore);
-    this.#vacancy.resolve();
-    this.#wanted ||= this.#hasPassedOver;
-    this.#takeIfWanted();
+    this.#slotFreed.resolve();
+    this.#mayHaveWork ||= this.#hasPassedOver;
+    this.#takeIfPossible();
   }
 
   readonly #onRevoked = ({ agenda, member, token }: Extract<Notice, { type: 'revoked' }>): void => {
@@ -175,7 +174,7 @@ export class Consumer {
 
   readonly #verifyClaims = (): void => {
     for (const claim of this.claims.values()) {
-      this.#link.read<string | null>('HGET', globalKeys.held(this.#agenda), claim.member).then((token) => {
+      this.#context.read<string | null>('HGET', globalKeys.held(this.#agenda), claim.member).then((token) => {
         if (token !== claim.token && !claim.released) claim.abort(new ClaimLost());
       }, ignore);
     }

@@ -10,12 +10,15 @@ export interface RunVersions {
   pendingResults: number;
 }
 
-/** The right to work on one member of an agenda. Commits that name it are refused once it is lost. */
-export class Claim {
+/**
+ * The right to work on one member of an agenda. Commits that name it are refused once it is lost.
+ * It is aborted then, or when the work on it is told to stop.
+ */
+export class Claim extends AbortController {
   readonly agenda: AgendaName;
   readonly member: string;
   readonly token: string;
-  /** When its last holder was last known to be at it, if that one died or failed. */
+  /** When its last holder was last known to be working on it, if that one died or failed. */
   readonly lostAt: number | undefined;
   /** For a turn, about how many bytes its task and context have. */
   bytes = 0;
@@ -23,10 +26,10 @@ export class Claim {
   released = false;
   /** For a turn, gives the text of the last reply that its model began. */
   streamed: (() => StreamedText) | undefined;
-  readonly #controller = new AbortController();
   #versions: RunVersions | undefined;
 
   constructor(agenda: AgendaName, member: string, token: string, lostAt: number | undefined, versions?: RunVersions) {
+    super();
     this.agenda = agenda;
     this.member = member;
     this.token = token;
@@ -39,15 +42,6 @@ export class Claim {
     const versions = this.#versions;
     this.#versions = undefined;
     return versions;
-  }
-
-  /** Aborts when the claim is lost, or when the work on it is told to stop. */
-  get signal(): AbortSignal {
-    return this.#controller.signal;
-  }
-
-  abort(reason: unknown): void {
-    this.#controller.abort(reason);
   }
 }
 

@@ -13,21 +13,15 @@ export type Conflict = 'claim' | 'record' | 'mail' | 'answered' | 'cap' | 'watch
 /** Lua cannot pass on more than about 8,000 arguments. */
 const MAX_WORDS = 2000;
 
-interface Sum {
-  field: string;
-  by: number;
-  max: number | undefined;
-}
-
 /** The guards and writes of one commit, as they are put together. */
 export class Commit {
   readonly guards: Guard[] = [];
   readonly conflicts: Conflict[] = [];
   readonly writes: Write[] = [];
   /** An agenda that it may give work to. */
-  readies: AgendaName | undefined;
+  wakesAgenda: AgendaName | undefined;
   readonly #merged = new Map<string, Write>();
-  readonly #sums = new Map<string, Sum[]>();
+  readonly #sums = new Map<string, { key: string; field: string; by: number; max?: number }>();
 
   guard(conflict: Conflict, guard: Guard): void {
     this.guards.push(guard);
@@ -50,35 +44,18 @@ export class Commit {
     }
   }
 
-  /** Writes `head` and `word`. If the write before began with the same head, it takes the word instead. */
-  extend(head: Write, word: string): void {
-    const last = this.writes.at(-1);
-    if (last && last.length < MAX_WORDS && head.every((part, place) => part === last[place])) last.push(word);
-    else this.writes.push([...head, word]);
-  }
-
   /** Adds to a hash's field. With `max`, the commit is refused if the field would pass it. */
   sum(key: string, field: string, by: number, max?: number): void {
     if (by === 0 && max === undefined) return;
-    let fields = this.#sums.get(key);
-    if (!fields) {
-      fields = [];
-      this.#sums.set(key, fields);
-    }
-    const earlier = fields.find((sum) => sum.field === field);
-    if (earlier) {
-      earlier.by += by;
-      earlier.max = max ?? earlier.max;
-    } else fields.push({ field, by, max });
+    const earlier = this.#sums.get(`${field} ${key}`);
+    this.#sums.set(`${field} ${key}`, { key, field, by: by + (earlier?.by ?? 0), max: max ?? earlier?.max });
   }
 
   /** Writes out the sums. Call it once, after the last of them. */
   closeSums(): void {
-    for (const [key, fields] of this.#sums) {
-      for (const { field, by, max } of fields) {
-        if (max !== undefined) this.guard('cap', ['max', max - by, 'HGET', key, field]);
-        if (by !== 0) this.add('add', key, field, String(by));
-      }
+    for (const { key, field, by, max } of this.#sums.values()) {
+      if (max !== undefined) this.guard('cap', ['max', max - by, 'HGET', key, field]);
+      if (by !== 0) this.add('add', key, field, String(by));
     }
   }
 }

@@ -10,7 +10,7 @@ const SILENT_LINK_MS = 15_000;
 const HANG_UP_MS = 500;
 
 /** What no waiting will cure: wrong credentials, a certificate that either side refuses, or the wrong kind of server. */
-const LASTING = /NOAUTH|WRONGPASS|NOPERM|certificate|cluster support disabled|unknown command|No such master/;
+const PERMANENT = /NOAUTH|WRONGPASS|NOPERM|certificate|cluster support disabled|unknown command|No such master/;
 
 function routeTo(address: Address): RedisOptions {
   const { topology, endpoints, tls, sentinel } = address;
@@ -63,7 +63,7 @@ export function whenReady(redis: Redis): Promise<void> {
   return new Promise((resolve, reject) => {
     redis.once('ready', resolve);
     redis.on('error', ({ message }: Error) => {
-      if (LASTING.test(message)) reject(new Error(`Cannot connect to Redis: ${message}`));
+      if (PERMANENT.test(message)) reject(new Error(`Cannot connect to Redis: ${message}`));
     });
   });
 }

@@ -31,9 +31,9 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       break;
     case 'schedule': {
       const { turn, lane } = effect;
-      commit.readies = 'run-executor';
+      commit.wakesAgenda = 'run-executor';
       const { flow, woken = false, priority = 0 } = turn;
-      commit.extend(['schedule', flow, woken, priority, lane?.id ?? false, lane?.limit ?? 0], turn.runId);
+      commit.write('schedule', turn.runId, flow, woken, priority, lane?.id ?? false, lane?.limit ?? 0);
       break;
     }
     case 'deschedule': {
@@ -48,7 +48,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       commit.write('ZREM', globalKeys.timers(CHORES[effect.kind]), choreMember(effect.kind, effect.id));
       break;
     case 'post':
-      commit.readies ??= CHORES.wake;
+      commit.wakesAgenda ??= CHORES.wake;
       commit.write('post', effect.mailbox, JSON.stringify(effect.mail), weightOf(effect.mail));
       break;
     case 'consume': {
@@ -56,18 +56,18 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       const inbox = treeKeys.inbox(mailbox);
       commit.write('LTRIM', inbox, read.length, -1);
       for (const mail of kept.toReversed()) commit.write('LPUSH', inbox, JSON.stringify(mail));
-      commit.write('add', treeKeys.scale(mailbox), 'weight', String(totalWeight(kept) - totalWeight(read)));
+      commit.write('add', treeKeys.inboxWeight(mailbox), 'weight', String(totalWeight(kept) - totalWeight(read)));
       break;
     }
     case 'expectMail':
       commit.guard('mail', ['is', String(effect.count), 'LLEN', treeKeys.inbox(effect.mailbox)]);
       break;
     case 'arm':
-      commit.readies ??= CHORES.wake;
-      commit.write('arm', effect.mailbox, effect.weight);
+      commit.wakesAgenda ??= CHORES.wake;
+      commit.write('setWakeThreshold', effect.mailbox, effect.weight);
       break;
     case 'disarm':
-      commit.write('HDEL', treeKeys.scale(effect.mailbox), 'alarm');
+      commit.write('HDEL', treeKeys.inboxWeight(effect.mailbox), 'alarm');
       commit.write('DEL', treeKeys.latches(effect.mailbox));
       break;
     case 'awaitRuns':
@@ -107,7 +107,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       const { id, line, attempts } = effect.outbound;
       commit.write('SET', globalKeys.outbound(id), JSON.stringify(effect.outbound));
       if (effect.parked) commit.write('park', destinationOf(effect.outbound), id, attempts, Math.ceil(effect.at ?? 0));
-      else if (line && attempts === 0) commit.write('joinLine', globalKeys.outboundLine(line), id);
+      else if (line && attempts === 0) commit.write('pushOrdered', globalKeys.orderedOutbounds(line), id);
       else askForChore(commit, 'deliver', id, effect.at);
       break;
     }
@@ -116,7 +116,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       break;
     case 'sent':
       commit.write('DEL', globalKeys.outbound(effect.outboundId));
-      if (effect.line) commit.write('leaveLine', globalKeys.outboundLine(effect.line), effect.outboundId);
+      if (effect.line) commit.write('removeOrdered', globalKeys.orderedOutbounds(effect.line), effect.outboundId);
       break;
     case 'openToolJob':
       commit.write('SET', treeKeys.toolJob(effect.job.id), JSON.stringify(effect.job));

@@ -100,7 +100,7 @@ export function encodeRun(commit: Commit, { before, after }: Revision<Run>): voi
   if (stored) commit.guard('record', ['is', String(before.version), 'HGET', key, 'v']);
   if (after === before) return;
   if (!after) {
-    commit.write('DEL', key, treeKeys.inbox(id), treeKeys.scale(id), treeKeys.stash(id));
+    commit.write('DEL', key, treeKeys.inbox(id), treeKeys.inboxWeight(id), treeKeys.stash(id));
     for (const index of [...runIndexes(before), globalKeys.runs(before.state.status)])
       commit.add('ZREM', index, indexEntry(before.spec.createdAt, id));
     for (const session of controllersOf(before)) commit.add('ZREM', treeKeys.ended(session), id);
@@ -151,7 +151,7 @@ export function encodeSession(commit: Commit, { before, after }: Revision<Sessio
   if (!after) {
     // Mail that is on its way is still passed on; an empty mailbox needs no alarm.
     commit.write('DEL', key);
-    commit.write('HDEL', treeKeys.scale(before.key), 'alarm');
+    commit.write('HDEL', treeKeys.inboxWeight(before.key), 'alarm');
     for (const index of sessionIndexes(before)) commit.add('ZREM', index, entry);
     // A thread that is kept leads to its session in the archive too, until what is left of that is purged.
     if (thread && (!before.keepsThread || before.remainsOf)) commit.write('HDEL', globalKeys.threads, thread);

@@ -12,8 +12,8 @@ import {
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { Commit } from './commit.ts';
+import type { StoreContext } from './context.ts';
 import { treeKeys } from './keys.ts';
-import type { Link } from './link.ts';
 import { ignore } from './signals.ts';
 
 /** How long after its last watcher has left a stream can still be resumed. */
@@ -39,7 +39,7 @@ export interface Watcher {
   reader: { isBehind: boolean; ready(): Promise<void> };
 }
 
-const familyOf = ({ spec }: Run): string => spec.ancestors[0] ?? spec.sessionKey;
+const rootOf = ({ spec }: Run): string => spec.ancestors[0] ?? spec.sessionKey;
 
 function isAfter(id: string, other: string): boolean {
   const [ms, otherMs] = [Number.parseInt(id, 10), Number.parseInt(other, 10)];
@@ -66,7 +66,7 @@ function emit(run: Run, body: Body): [string, string, string] {
     principalId: authority.principal.id,
     event: { ...body, sessionKey, runId: run.id },
   };
-  return ['emit', treeKeys.events(familyOf(run)), JSON.stringify(envelope)];
+  return ['emit', treeKeys.events(rootOf(run)), JSON.stringify(envelope)];
 }
 
 /** Visits what watchers are told of a change: an effect that they see, or else the run's new state. */
@@ -84,45 +84,45 @@ function bodyOf(run: Run, effect: SeenEffect | undefined, at: number): Body {
 }
 
 export class Events {
-  readonly #link: Link;
+  readonly #context: StoreContext;
   readonly #watched = new LRUCache<string, true>({ max: MAX_WATCHED, ttl: 3 * RENEW_MS });
   /** One event can be megabytes, so watchers that catch up together take turns. */
   readonly #pages = new Semaphore(4);
   #lastHeard: { message: string; entry: StreamEntry } | undefined;
 
-  constructor(link: Link) {
-    this.#link = link;
-    link.signals.on('watching', ({ family }) => this.#watched.set(family, true));
+  constructor(context: StoreContext) {
+    this.#context = context;
+    context.signals.on('watching', ({ root }) => this.#watched.set(root, true));
   }
 
   isWatched(run: Run): boolean {
-    return this.#watched.has(familyOf(run));
+    return this.#watched.has(rootOf(run));
   }
 
   /** Adds a change's events to its commit. Where it leaves them out, a guard makes sure that nobody wanted them. */
   encode(commit: Commit, change: Change): void {
     let unwatched: string | undefined;
     eachEvent(change, (run, effect) => {
-      const family = familyOf(run);
-      if (family === unwatched) return;
-      if (this.#watched.has(family)) commit.write(...emit(run, bodyOf(run, effect, change.now)));
+      const root = rootOf(run);
+      if (root === unwatched) return;
+      if (this.#watched.has(root)) commit.write(...emit(run, bodyOf(run, effect, change.now)));
       else {
-        unwatched = family;
-        commit.guard('watched', ['is', '0', 'EXISTS', treeKeys.events(family)]);
+        unwatched = root;
+        commit.guard('watched', ['is', '0', 'EXISTS', treeKeys.events(root)]);
       }
     });
   }
 
   /** After a `watched` conflict: has the change's events written next time. */
   assumeWatched(change: Change): void {
-    eachEvent(change, (run) => this.#watched.set(familyOf(run), true));
+    eachEvent(change, (run) => this.#watched.set(rootOf(run), true));
   }
 
   emitDelta(run: Run, text: string, offset: number): void {
-    this.#link.writer.write(emit(run, { type: 'delta', text, offset })).catch(ignore);
+    this.#context.writer.write(emit(run, { type: 'delta', text, offset })).catch(ignore);
   }
 
-  /** A family's watchers hear each message in turn, and share one reading of it. */
+  /** A root session's watchers hear each message in turn, and share one reading of it. */
   #hear(message: string): StreamEntry {
     if (this.#lastHeard?.message !== message) {
       const space = message.indexOf(' ');
@@ -131,11 +131,11 @@ export class Events {
     return this.#lastHeard.entry;
   }
 
-  /** Follows the events of a session's family, from `lastId` if they are still there, until `signal` aborts. */
+  /** Follows the events of a session's root and all below it, from `lastId` if they are still there, until `signal` aborts. */
   async watch(session: Session, lastId: string | undefined, watcher: Watcher, signal: AbortSignal): Promise<void> {
-    const { read, writer, signals } = this.#link;
-    const family = session.ancestors[0] ?? session.key;
-    const stream = treeKeys.events(family);
+    const { read, writer, signals } = this.#context;
+    const root = session.ancestors[0] ?? session.key;
+    const stream = treeKeys.events(root);
     const renew = async () => {
       // An entry without an event makes the stream, and marks where it begins.
       await writer.commit(
@@ -146,7 +146,7 @@ export class Events {
         ],
       );
       await writer.write(['PEXPIRE', stream, RESUMABLE_MS]);
-      signals.broadcast({ type: 'watching', family });
+      signals.broadcast({ type: 'watching', root });
     };
 
     let cursor = lastId !== undefined && /^\d{1,15}-\d{1,15}$/.test(lastId) ? lastId : '0-0';

@@ -3,8 +3,8 @@ import { hostname } from 'node:os';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
 import { readInfo } from './connection.ts';
-import { type AgendaName, PREFIX } from './keys.ts';
-import { Memory } from './memory.ts';
+import { type AgendaName, globalKeys } from './keys.ts';
+import { RedisMemory } from './memory.ts';
 import type { Signals } from './signals.ts';
 import type { Writer } from './writer.ts';
 
@@ -15,7 +15,7 @@ const GRACE_MS = 3000;
 export interface Member {
   name: string;
   host: string;
-  /** The agendas that it works through, each with how many items it has in hand. */
+  /** The agendas that it works through, each with how many members it is working on. */
   services: Partial<Record<AgendaName, number>>;
   leaseMs: number;
   /** When it was last heard from. */
@@ -47,13 +47,13 @@ export class Fleet extends EventEmitter<{
   members: Record<string, Member> = {};
   /** How many members of each agenda are ready. */
   depths: Partial<Record<AgendaName, number>> = {};
-  readonly memory: Memory;
+  readonly memory: RedisMemory;
   readonly #options: FleetOptions;
   readonly #services = new Map<AgendaName, () => number>();
   #serverId = '';
   #clockOffsetMs = 0;
   #heardAt = performance.now();
-  #patientUntil = 0;
+  #graceUntil = 0;
   #timer: NodeJS.Timeout | undefined;
   #stopped = false;
 
@@ -61,19 +61,19 @@ export class Fleet extends EventEmitter<{
     super();
     this.setMaxListeners(0);
     this.#options = options;
-    this.memory = new Memory(options.log);
+    this.memory = new RedisMemory(options.log);
   }
 
   async start(): Promise<void> {
     const { redis, signals } = this.#options;
-    const bePatient = () => {
-      this.#patientUntil = performance.now() + GRACE_MS;
+    const startGrace = () => {
+      this.#graceUntil = performance.now() + GRACE_MS;
     };
     redis.on('ready', () => {
       this.#serverId = '';
-      bePatient();
+      startGrace();
     });
-    signals.on('gap', bePatient);
+    signals.on('gap', startGrace);
     await this.tick();
     this.#beatLater();
   }
@@ -107,19 +107,19 @@ export class Fleet extends EventEmitter<{
     this.memory.note(await readInfo(redis, 'memory'));
     const sentAt = performance.now();
     // If this process has not heard from Redis, the others may not have either.
-    if (sentAt - this.#heardAt > leaseMs / 2) this.#patientUntil = sentAt + GRACE_MS;
+    if (sentAt - this.#heardAt > leaseMs / 2) this.#graceUntil = sentAt + GRACE_MS;
     const services = Object.fromEntries([...this.#services].map(([service, load]) => [service, load()]));
     const me = { name, host: hostname(), services, leaseMs };
-    const tick = await writer.write<Tick>(['tick', me, this.#serverId, sentAt < this.#patientUntil, GRACE_MS]);
+    const tick = await writer.write<Tick>(['tick', me, this.#serverId, sentAt < this.#graceUntil, GRACE_MS]);
 
     const heardAt = performance.now();
-    if (heardAt - sentAt > leaseMs / 2) this.#patientUntil = heardAt + GRACE_MS;
+    if (heardAt - sentAt > leaseMs / 2) this.#graceUntil = heardAt + GRACE_MS;
     // Redis read its clock between these two moments. Moving no further than that keeps this one steady.
     this.#clockOffsetMs = Math.min(Math.max(this.#clockOffsetMs, tick.now - heardAt), tick.now + 1 - sentAt);
     this.#heardAt = heardAt;
     if (tick.rejoined) this.emit('rejoined');
     // Read apart, since a write's reply may be stored, and so would put the whole fleet in Redis's log at each beat.
-    const all = await redis.hgetall(`${PREFIX}fleet`);
+    const all = await redis.hgetall(globalKeys.fleet);
     for (const [id, member] of Object.entries(this.members)) if (!(id in all)) this.emit('departed', member);
     this.members = Object.fromEntries(Object.entries(all).map(([id, json]) => [id, JSON.parse(json)]));
     this.depths = tick.depths;

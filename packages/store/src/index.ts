@@ -1,3 +1,4 @@
+export type { Job } from 'bullmq';
 export type { Consumer, Room } from './agenda.ts';
 export { Claim, ClaimLost } from './claim.ts';
 export type { Envelope } from './events.ts';
@@ -5,5 +6,4 @@ export type { ChildIds, Page } from './indexes.ts';
 export { heapShare } from './memory.ts';
 export { hashToken, type TokenRecord } from './principals.ts';
 export type { Permit } from './providers.ts';
-export type { Job } from './queues.ts';
 export { Store } from './store.ts';

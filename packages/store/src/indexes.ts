@@ -19,7 +19,7 @@ import { readBucket } from './activity.ts';
 import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
 import type { Records } from './records.ts';
-import { readPhases, readStuckDelivery } from './trail.ts';
+import { readPhases } from './run-timeline.ts';
 
 /** A filter that matches little ends its page here, with a cursor to go on from. */
 const MAX_SCANNED = 2000;
@@ -85,14 +85,12 @@ export class Indexes {
       (treeId ?? treeIdOf(run)) === treeIdOf(run) &&
       (sessionKey ?? run.spec.sessionKey) === run.spec.sessionKey &&
       (query.matches?.(run) ?? true);
-    return this.#page(await this.#narrowest(principal, query), (id) => this.#records.summary(id), {
-      ...query,
-      matches,
-    });
+    const source = await this.#narrowestIndex(principal, query);
+    return this.#page(source, (id) => this.#records.summary(id), { ...query, matches });
   }
 
   /** A cursor names a run, so a principal is never paged through the index of work that it may not read. */
-  async #narrowest(principal: Principal, { status, sessionKey, treeId, agentId }: RunsQuery): Promise<Source> {
+  async #narrowestIndex(principal: Principal, { status, sessionKey, treeId, agentId }: RunsQuery): Promise<Source> {
     const readsAll = hasScope(principal, 'operator.read');
     const readable = (work: Run | Session | undefined) => work !== undefined && mayRead(principal, work);
     if (sessionKey !== undefined && (readsAll || readable(await this.#records.session(sessionKey))))
@@ -136,15 +134,8 @@ export class Indexes {
     let cursor = query.cursor && Buffer.from(query.cursor, 'base64url').toString();
     const more = () => ({ items, nextCursor: Buffer.from(cursor ?? '').toString('base64url') });
     for (let scanned = 0, size = query.limit + 1; scanned < MAX_SCANNED; scanned += size, size *= 2) {
-      const entries = await this.#read<string[]>(
-        'ZREVRANGEBYLEX',
-        index,
-        cursor ? `(${cursor}` : '+',
-        '-',
-        'LIMIT',
-        0,
-        size,
-      );
+      const newest = cursor ? `(${cursor}` : '+';
+      const entries = await this.#read<string[]>('ZREVRANGEBYLEX', index, newest, '-', 'LIMIT', 0, size);
       const ended = entries.length < size;
       if (ended && oldest && oldest !== cursor) entries.push(oldest);
       const loaded = await Promise.all(entries.map((entry) => load(idOfIndexEntry(entry))));
@@ -190,8 +181,9 @@ export class Indexes {
     return readPhases(this.#read, run);
   }
 
-  stuckDelivery(runId: string): Promise<string | undefined> {
-    return readStuckDelivery(this.#read, runId);
+  /** The outbound that last failed to carry a run's result. */
+  stuckDelivery(runId: string): Promise<string | null> {
+    return this.#read('HGET', treeKeys.run(runId), 'stuck');
   }
 
   activity(from: number, to: number): Promise<ActivityBucket> {

@@ -20,7 +20,7 @@ const under = (space: string) => (id: string) => `${PREFIX}${space}:${id}`;
 
 /** What belongs to one tree, and could move to a shard with it. */
 export const treeKeys = {
-  /** Hash: `RUN_FIELDS`, a long `task`, its `session`'s key, `final` once it is, and its trail. */
+  /** Hash: `RUN_FIELDS`, a long `task`, its `session`'s key, `final` once it is, and its timeline. */
   run: under('run'),
   /** Sorted by creation, as `indexEntry` members: a session's own runs, and those of a tree below its top. */
   runsOfSession: under('own'),
@@ -31,8 +31,8 @@ export const treeKeys = {
   transcript: under('transcript'),
   /** List of mail. */
   inbox: under('inbox'),
-  /** Hash: the `weight` of an inbox, and the `alarm` weight at which it asks for a wake. */
-  scale: under('scale'),
+  /** Hash: the `weight` of an inbox, and the threshold (`alarm`) at which its run is woken. */
+  inboxWeight: under('scale'),
   /** Set of the runs that have yet to send a run their results. */
   pending: under('pending'),
   /** Hash of what a run keeps outside its transcript until it ends. */
@@ -81,12 +81,14 @@ export const globalKeys = {
   /** A text that many transcripts refer to by its hash. It expires once none uses it. */
   sharedText: under('shared-text'),
   outbound: under('outbound'),
-  /** List of the ids of a line's outbounds, of which only the first is being sent. */
-  outboundLine: under('outbound-line'),
+  /** List of the ids of outbounds that must keep their order. Only the first is being sent. */
+  orderedOutbounds: under('outbound-line'),
   /** Hash: principal id to its record. */
   principals: `${PREFIX}principals`,
   /** Hash: the hash of a token to its principal's id. */
   tokens: `${PREFIX}tokens`,
+  /** Hash: process id to its `Member`. */
+  fleet: `${PREFIX}fleet`,
   /** Hash: member to the token of the claim on it. */
   held: under('held'),
   /** Sorted set of an agenda's members by when they are due. */
@@ -111,11 +113,10 @@ export const scriptKeys = {
   again: under('again'),
   flows: `${PREFIX}flows`,
   lane: under('lane'),
-  line: under('line'),
+  laneQueue: under('line'),
   lost: under('lost'),
   failures: under('failures'),
   retries: under('retries'),
-  fleet: `${PREFIX}fleet`,
   parked: under('parked'),
   replay: under('replay'),
   head: `${PREFIX}head`,

@@ -17,7 +17,7 @@ function usedShare({ used_memory, mem_not_counted_for_evict = '0', maxmemory }: 
 export const isNearlyFull = (info: Info): boolean => usedShare(info) > FULL_ABOVE;
 
 /** Whether Redis has room for new work, as of the last heartbeat. */
-export class Memory {
+export class RedisMemory {
   readonly #log: Logger;
   #room: PromiseWithResolvers<void> | undefined;
 

@@ -1,15 +1,22 @@
 // Brings what an earlier release stored to the present format. It is safe to repeat, and to run in several processes.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { noteToolCalls, openReply, type Run, toolCallKey, toolCallsOf } from '@brood/shared';
+import { type Change, noteToolCalls, openReply, type Run, toolCallKey, toolCallsOf } from '@brood/shared';
 import type { Redis } from 'ioredis';
+import type { StoreContext } from './context.ts';
 import { pendingResultOf } from './encode-records.ts';
 import { channels, globalKeys, idOfIndexEntry, treeKeys } from './keys.ts';
-import type { Link } from './link.ts';
+import type { Records } from './records.ts';
 import { FORMAT_VERSION } from './server.ts';
-import type { Store } from './store.ts';
+import type { Transcripts } from './transcripts.ts';
 
 const RUNS_AT_ONCE = 200;
 const LOOK_AGAIN_MS = 250;
+
+interface Store {
+  records: Records;
+  transcripts: Transcripts;
+  transact<T>(decide: (change: Change) => Promise<T>): Promise<T>;
+}
 
 /** Format 1 counted what a run was owed, listed its queue jobs, and had no records of tool calls. */
 type Format1Progress = Run['progress'] & { owed?: number; toolJobs?: string[] };
@@ -27,7 +34,7 @@ async function startedCalls(store: Store, { spec, state }: Run): Promise<string[
   );
 }
 
-async function migrateRun(store: Store, { writer }: Link, id: string): Promise<void> {
+async function migrateRun(store: Store, { writer }: StoreContext, id: string): Promise<void> {
   const run = await store.transact(async (change) => {
     const run = await store.records.run(id);
     const { owed, toolJobs = [], ...progress }: Partial<Format1Progress> = run?.progress ?? {};
@@ -50,43 +57,32 @@ async function migrateRun(store: Store, { writer }: Link, id: string): Promise<v
 }
 
 /** The runs that are unfinished, whose work is being saved, or whose queue jobs are open. */
-async function liveRunIds(store: Store, { read }: Link): Promise<string[]> {
-  const unfinished = (await read<string[]>('ZRANGE', globalKeys.runs('unfinished'), 0, -1)).map(idOfIndexEntry);
+async function liveRunIds(store: Store, redis: Redis): Promise<string[]> {
+  const unfinished = (await redis.zrange(globalKeys.runs('unfinished'), 0, '-1')).map(idOfIndexEntry);
   const others: string[] = [];
   for (const id of unfinished) {
     const run = await store.records.summary(id);
     if (run?.progress.startedAt === undefined) continue;
-    others.push(
-      ...(await read<string[]>('ZRANGE', treeKeys.ended(run.spec.sessionKey), run.spec.createdAt, '+inf', 'BYSCORE')),
-    );
+    others.push(...(await redis.zrangebyscore(treeKeys.ended(run.spec.sessionKey), run.spec.createdAt, '+inf')));
   }
-  for (let cursor = ''; cursor !== '0'; ) {
-    const [next, keys] = await read<[string, string[]]>(
-      'SCAN',
-      cursor || 0,
-      'MATCH',
-      treeKeys.toolJob('*'),
-      'COUNT',
-      10_000,
-    );
-    others.push(...keys.map((key) => key.slice(treeKeys.toolJob('').length).replace(/-\d+-\d+$/, '')));
-    cursor = next;
-  }
+  for await (const keys of redis.scanStream({ match: treeKeys.toolJob('*'), count: 10_000 }))
+    others.push(...keys.map((key: string) => key.slice(treeKeys.toolJob('').length).replace(/-\d+-\d+$/, '')));
   return [...new Set([...unfinished, ...others])];
 }
 
 /** Waits until no process of the earlier release is left, since one would go on writing in its own format. */
-export async function migrate(store: Store, link: Link, redis: Redis): Promise<void> {
+export async function migrate(store: Store, context: StoreContext, redis: Redis): Promise<void> {
   const isEarlier = async () => Number((await redis.get(globalKeys.format)) ?? FORMAT_VERSION) < FORMAT_VERSION;
   for (let looks = 0; await isEarlier(); looks++) {
     if ((await redis.pubsub('CHANNELS', channels.process('*'))).length > 0) {
-      if (looks === 0) link.log.warn('waiting for every process of the earlier release to stop, to upgrade the data');
+      if (looks === 0)
+        context.log.warn('waiting for every process of the earlier release to stop, to upgrade the data');
       await sleep(LOOK_AGAIN_MS);
       continue;
     }
-    const ids = await liveRunIds(store, link);
-    while (ids.length > 0) await Promise.all(ids.splice(-RUNS_AT_ONCE).map((id) => migrateRun(store, link, id)));
+    const ids = await liveRunIds(store, redis);
+    while (ids.length > 0) await Promise.all(ids.splice(-RUNS_AT_ONCE).map((id) => migrateRun(store, context, id)));
     break;
   }
-  await link.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION)]);
+  await context.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION)]);
 }

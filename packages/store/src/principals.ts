@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
 import { ADMIN, forbidden, invalid, KEY_REUSED, type Principal, QUEUE_PRINCIPAL_ID, refuse } from '@brood/shared';
+import type { StoreContext } from './context.ts';
 import { choreMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
-import type { Link } from './link.ts';
+import { readJson, readJsonList } from './reader.ts';
 
 export interface TokenRecord extends Principal {
   role?: string;
@@ -17,15 +18,15 @@ const isBuiltIn = (id: string): boolean => id === ADMIN.id || id === QUEUE_PRINC
 
 /** The principals that have tokens. A name is never used twice, since what its holder made still bears it. */
 export class Principals {
-  readonly #link: Link;
+  readonly #context: StoreContext;
 
-  constructor(link: Link) {
-    this.#link = link;
+  constructor(context: StoreContext) {
+    this.#context = context;
   }
 
   /** Stores the principal with the hash of its token. Doing the very same again changes nothing. */
   async create(principal: Omit<TokenRecord, 'createdAt'>, token: string): Promise<TokenRecord> {
-    const { read, writer, fleet } = this.#link;
+    const { writer, fleet } = this.#context;
     const taken = invalid('name_taken', `name: "${principal.id}" is, or once was, another principal's.`);
     if (isBuiltIn(principal.id)) refuse(taken);
     const record: TokenRecord = { ...principal, createdAt: fleet.now() };
@@ -41,30 +42,28 @@ export class Principals {
       ],
     );
     if (!failed) return record;
-    const earlier =
-      (await this.#find((await read<string | null>('HGET', globalKeys.tokens, hash)) ?? '')) ?? refuse(taken);
-    const same =
-      JSON.stringify({ ...earlier, revokedAt: undefined }) ===
-      JSON.stringify({ ...record, createdAt: earlier.createdAt });
-    return same ? earlier : refuse(KEY_REUSED);
+    const earlier = (await this.#findByToken(token)) ?? refuse(taken);
+    const { createdAt, revokedAt, ...asked } = earlier;
+    return JSON.stringify(asked) === JSON.stringify(principal) ? earlier : refuse(KEY_REUSED);
   }
 
-  async #find(id: string): Promise<TokenRecord | undefined> {
-    return JSON.parse((await this.#link.read<string | null>('HGET', globalKeys.principals, id)) ?? 'null') ?? undefined;
+  #find(id: string): Promise<TokenRecord | undefined> {
+    return readJson(this.#context.read, 'HGET', globalKeys.principals, id);
+  }
+
+  async #findByToken(token: string): Promise<TokenRecord | undefined> {
+    const id = await this.#context.read<string | null>('HGET', globalKeys.tokens, hashToken(token));
+    return id === null ? undefined : this.#find(id);
   }
 
   async authenticate(token: string): Promise<Principal | undefined> {
-    const id = await this.#link.read<string | null>('HGET', globalKeys.tokens, hashToken(token));
-    const record = id === null ? undefined : await this.#find(id);
-    return record && record.revokedAt === undefined
-      ? { id: record.id, scopes: record.scopes, models: record.models }
-      : undefined;
+    const record = await this.#findByToken(token);
+    if (!record || record.revokedAt !== undefined) return undefined;
+    return { id: record.id, scopes: record.scopes, models: record.models };
   }
 
   async list(): Promise<TokenRecord[]> {
-    const all: TokenRecord[] = (await this.#link.read<string[]>('HVALS', globalKeys.principals)).map((json) =>
-      JSON.parse(json),
-    );
+    const all = await readJsonList<TokenRecord>(this.#context.read, 'HVALS', globalKeys.principals);
     return all.sort((a, b) => a.createdAt - b.createdAt);
   }
 
@@ -72,8 +71,8 @@ export class Principals {
   async revoke(id: string): Promise<TokenRecord | undefined> {
     const record = await this.#find(id);
     if (!record) return undefined;
-    record.revokedAt ??= this.#link.fleet.now();
-    await this.#link.writer.write(
+    record.revokedAt ??= this.#context.fleet.now();
+    await this.#context.writer.write(
       ['HSET', globalKeys.principals, id, JSON.stringify(record)],
       ['enqueue', 'spawn-admission', choreMember('revoke', id)],
     );

@@ -1,8 +1,8 @@
 // Permits to call a model, which hold a provider's limits across all executors. See lua/providers.lua.
 import { type Model, type ProviderStatus, troubleOf } from '@brood/shared';
+import type { StoreContext } from './context.ts';
 import { choreMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
-import type { Link } from './link.ts';
 import { ignore } from './signals.ts';
 import { Throttles } from './throttles.ts';
 
@@ -16,17 +16,17 @@ const UNLIMITED: Permit = { delayMs: 0, release: ignore };
 
 export class Providers {
   readonly throttles: Throttles;
-  readonly #link: Link;
+  readonly #context: StoreContext;
   #permits = 0;
 
-  constructor(link: Link) {
-    this.#link = link;
-    this.throttles = new Throttles(link);
+  constructor(context: StoreContext) {
+    this.#context = context;
+    this.throttles = new Throttles(context);
   }
 
   /** There is none if the run would have to wait. A model with no limit, set or learned, costs no round trip. */
   async acquire({ ref, provider }: Model, runId: string): Promise<Permit | undefined> {
-    const { writer, processId } = this.#link;
+    const { writer, processId } = this.#context;
     const { id, maxConcurrent: limit = 0 } = provider;
     await this.throttles.reported(ref);
     if (limit === 0 && !this.throttles.of(ref)) return UNLIMITED;
@@ -43,7 +43,7 @@ export class Providers {
 
   /** Each model that is throttled, or that runs are waiting for. */
   async statuses(): Promise<ProviderStatus[]> {
-    const { read } = this.#link;
+    const { read } = this.#context;
     const [throttles, awaited] = await Promise.all([this.throttles.load(), this.#awaitedModels()]);
     const statusOf = async (model: string): Promise<ProviderStatus> => {
       const throttle = throttles.get(model);
@@ -59,7 +59,7 @@ export class Providers {
    * model now. `fingerprint` stands for the settings that this process has.
    */
   async adoptSettings(fingerprint: string): Promise<void> {
-    const { read, writer } = this.#link;
+    const { read, writer } = this.#context;
     const known = await read<string | null>('GET', globalKeys.modelSettings);
     if (known === fingerprint) return;
     await this.throttles.clear();
@@ -72,7 +72,7 @@ export class Providers {
   }
 
   async #awaitedModels(): Promise<string[]> {
-    const { read } = this.#link;
+    const { read } = this.#context;
     const providers = await read<string[]>('HKEYS', globalKeys.awaitedProviders);
     return (await Promise.all(providers.map((id) => read<string[]>('SMEMBERS', globalKeys.awaitedModels(id))))).flat();
   }

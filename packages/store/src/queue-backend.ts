@@ -3,7 +3,7 @@ import { setImmediate as nextTick } from 'node:timers/promises';
 import { inexactMetadataIn, isRecord, overgrowthOf, parseJsonOr } from '@brood/shared';
 import { createRedisBackendFactory, type JobJson, RedisQueueBackend } from 'bullmq';
 import type { Logger } from 'pino';
-import { untilTaken } from './script.ts';
+import { retryWhileRefused } from './script.ts';
 import { ignore } from './signals.ts';
 
 /** Whatever shorter JSON holds, parsing it takes little memory. */
@@ -30,7 +30,7 @@ export function workerBackend(log: Logger, isClosing: () => boolean, { isPublic 
     }
 
     #send<Reply>(call: () => Promise<Reply>): Promise<Reply> {
-      return untilTaken(isPublic ? () => this.#inOrder(call) : call, log);
+      return retryWhileRefused(isPublic ? () => this.#inOrder(call) : call, log);
     }
 
     /** Both calls can bring the next job. Each gets a turn of the event loop each way, so jobs start in queue order. */

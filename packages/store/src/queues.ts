@@ -10,63 +10,52 @@ import { AGENDAS, globalKeys } from './keys.ts';
 import { heapShare } from './memory.ts';
 import { workerBackend } from './queue-backend.ts';
 
-export type { Job };
-
 /** Producers choose their result queues' names, so only the recent ones are kept open. */
 const MAX_OPEN_PUBLIC_QUEUES = 256;
 const RETRY_DELAY_MS = 250;
 const JOB_RETRY = { minDelayMs: 100, maxDelayMs: 5000 };
 /** A public queue's worker that holds this much takes no more jobs. */
-const MAX_BYTES_IN_HAND = heapShare(1 / 64);
+const MAX_ACTIVE_BYTES = heapShare(1 / 64);
 export const REQUEST_QUEUE = 'spawn-admission-requests';
 
 /** A job of ours is only a signal, so it leaves nothing behind. */
 const DISPOSABLE = { removeOnComplete: true, removeOnFail: true };
+const INTERNAL_QUEUE = {
+  prefix: globalKeys.internalQueues,
+  defaultJobOptions: DISPOSABLE,
+  streams: { events: { maxLen: 100 } },
+};
 
 /** A dead worker's jobs are taken back soon, and as often as it takes. */
-const RETAKEN = { lockDuration: 3000, stalledInterval: 1000, maxStalledCount: Number.MAX_SAFE_INTEGER };
+const QUICK_RECOVERY = { lockDuration: 3000, stalledInterval: 1000, maxStalledCount: Number.MAX_SAFE_INTEGER };
 
 export class Queues {
-  readonly #redis: Redis;
+  /** Options for all that BullMQ makes. The prefix is that of the public queues. */
+  readonly #base: { connection: Redis; prefix: string; skipVersionCheck: true };
   readonly #log: Logger;
   readonly #mayLog = logLimiter();
-  readonly #publicPrefix: string;
   readonly #internal = new Map<string, Queue>();
   readonly #public = new LRUCache<string, Queue>({
     max: MAX_OPEN_PUBLIC_QUEUES,
+    memoMethod: (name) => this.#openPublic(name),
     dispose: (queue) => void queue.close(),
   });
-
   #flows: FlowProducer | undefined;
 
   constructor(redis: Redis, log: Logger, publicPrefix: string) {
-    this.#redis = redis;
+    this.#base = { connection: redis, prefix: publicPrefix, skipVersionCheck: true };
     this.#log = log;
-    this.#publicPrefix = publicPrefix;
   }
 
   internal(name: string): Queue {
-    let queue = this.#internal.get(name);
-    if (!queue) {
-      const options = {
-        prefix: globalKeys.internalQueues,
-        defaultJobOptions: DISPOSABLE,
-        streams: { events: { maxLen: 100 } },
-      };
-      queue = this.#quiet(new Queue(name, { connection: this.#redis, skipVersionCheck: true, ...options }));
-      this.#internal.set(name, queue);
-    }
+    const queue = this.#internal.get(name) ?? this.#quiet(new Queue(name, { ...this.#base, ...INTERNAL_QUEUE }));
+    this.#internal.set(name, queue);
     return queue;
   }
 
   /** A queue of someone else's, whose settings are left as they made them. */
   public(name: string): Queue {
-    let queue = this.#public.get(name);
-    if (!queue) {
-      queue = this.#openPublic(name);
-      this.#public.set(name, queue);
-    }
-    return queue;
+    return this.#public.memo(name);
   }
 
   /**
@@ -77,9 +66,7 @@ export class Queues {
     answers: string,
     { queue, id, name, data }: { queue: string; id: string; name: string; data: object },
   ): Promise<void> {
-    this.#flows ??= this.#quiet(
-      new FlowProducer({ connection: this.#redis, prefix: this.#publicPrefix, skipVersionCheck: true }),
-    );
+    this.#flows ??= this.#quiet(new FlowProducer(this.#base));
     const call = { queueName: queue, name, data, opts: { jobId: id, ...DISPOSABLE, ignoreDependencyOnFailure: true } };
     await this.#flows.add({ queueName: answers, name: 'answer', opts: { jobId: id, ...DISPOSABLE }, children: [call] });
   }
@@ -118,15 +105,12 @@ export class Queues {
       // Left unanswered, the job stalls and goes to another replica.
       return new Promise(() => {});
     };
-    const worker = this.#work(name, (job: Job<Data>) => persist(job).finally(() => hold(job, -1)), {
-      ...RETAKEN,
-      prefix: this.#publicPrefix,
-      ...options,
-    });
+    const processor = (job: Job<Data>) => persist(job).finally(() => hold(job, -1));
+    const worker = this.#work(name, processor, { ...QUICK_RECOVERY, ...options });
     let bytes = 0;
     const hold = ({ data }: Job<Data>, sign: number) => {
       bytes += sign * sizeOf(data);
-      worker.concurrency = bytes < MAX_BYTES_IN_HAND ? (options.concurrency ?? 1) : 1;
+      worker.concurrency = bytes < MAX_ACTIVE_BYTES ? (options.concurrency ?? 1) : 1;
     };
     worker.on('active', (job) => hold(job, 1));
     return () => {
@@ -136,9 +120,9 @@ export class Queues {
   }
 
   #work<Data>(name: string, processor: Processor<Data>, options: Partial<WorkerOptions>): Worker<Data> {
-    const isPublic = options.prefix === this.#publicPrefix;
+    const isPublic = options.prefix !== globalKeys.internalQueues;
     const backend = workerBackend(this.#log, () => worker.closing !== undefined, { isPublic });
-    const settings = { connection: this.#redis, skipVersionCheck: true, runRetryDelay: RETRY_DELAY_MS, ...options };
+    const settings = { ...this.#base, runRetryDelay: RETRY_DELAY_MS, ...options };
     const worker: Worker<Data> = new Worker(name, processor, settings, backend);
     return this.#quiet(worker);
   }
@@ -150,8 +134,7 @@ export class Queues {
   }
 
   #openPublic(name: string): Queue {
-    const options = { prefix: this.#publicPrefix, skipVersionCheck: true, skipMetasUpdate: true };
-    return this.#quiet(new Queue(name, { connection: this.#redis, ...options }));
+    return this.#quiet(new Queue(name, { ...this.#base, skipMetasUpdate: true }));
   }
 
   /** The connection reports an outage once; every queue on it would say so again. */

@@ -1,7 +1,7 @@
 import { coalesce, type Pending } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
-import type { History } from './history.ts';
+import type { RollbackDetector } from './rollback-detector.ts';
 import { loadScript } from './script.ts';
 
 /** Keeps one script call to a few milliseconds of Redis's time. */
@@ -9,8 +9,18 @@ const MAX_READS_PER_CALL = 2000;
 
 export type Read = <Reply>(...command: (string | number)[]) => Promise<Reply>;
 
+/** Reads a value that is stored as JSON, if it is there. */
+export async function readJson<T>(read: Read, ...command: string[]): Promise<T | undefined> {
+  const json = await read<string | null>(...command);
+  return json === null ? undefined : JSON.parse(json);
+}
+
+export async function readJsonList<T>(read: Read, ...command: (string | number)[]): Promise<T[]> {
+  return (await read<string[]>(...command)).map((json) => JSON.parse(json));
+}
+
 /** Reads asked for in one turn of the event loop share a round trip. */
-export function createReader(redis: Redis, log: Logger, history: History): Read {
+export function createReader(redis: Redis, log: Logger, rollbacks: RollbackDetector): Read {
   const script = loadScript(redis, log, ['read']);
   const enqueue = coalesce<Pending<never> & { command: (string | number)[] }>((reads) => {
     for (let from = 0; from < reads.length; from += MAX_READS_PER_CALL) {
@@ -19,7 +29,7 @@ export function createReader(redis: Redis, log: Logger, history: History): Read 
       for (const { command } of some) args.push(command.length, ...command);
       script(args).then(
         (replies) => {
-          history.noteRead((replies as (string | null)[]).at(-1) ?? null);
+          rollbacks.noteRead((replies as (string | null)[]).at(-1) ?? null);
           for (const [index, { resolve }] of some.entries()) resolve((replies as never[])[index] as never);
         },
         (error) => {

@@ -27,10 +27,12 @@ import {
 import type { Archive } from './archive.ts';
 import type { RunVersions } from './claim.ts';
 import { deletesField, globalKeys, treeKeys } from './keys.ts';
-import type { Read } from './reader.ts';
+import { type Read, readJson, readJsonList } from './reader.ts';
 import type { RecordCache } from './record-cache.ts';
 
 const LEDGER_FIELDS = Object.keys(EMPTY_LEDGER) as (keyof Ledger)[];
+
+type StoredSession = [version: string | null, data: string, live: string];
 
 export class Records {
   readonly #read: Read;
@@ -43,11 +45,6 @@ export class Records {
     this.#archive = archive;
   }
 
-  async #json<T>(...command: string[]): Promise<T | undefined> {
-    const json = await this.#read<string | null>(...command);
-    return json === null ? undefined : JSON.parse(json);
-  }
-
   /** A run, its session, and what its mailbox holds and awaits. It costs no round trip if both are cached at these `versions`. */
   async standing(id: string, versions?: RunVersions) {
     if (versions) {
@@ -55,18 +52,14 @@ export class Records {
       if (run?.version === versions.run && session && session.version === versions.session)
         return { ...versions, run, session };
     }
+    const reading = this.run(id);
     const [run, session, mailWeight, pendingResults] = await Promise.all([
-      this.run(id),
-      versions && this.session(versions.sessionKey),
+      reading,
+      versions ? this.session(versions.sessionKey) : reading.then((run) => run && this.session(run.spec.sessionKey)),
       this.mailWeight(id),
       this.pendingResults(id),
     ]);
-    return {
-      run,
-      session: versions ? session : run && (await this.session(run.spec.sessionKey)),
-      mailWeight,
-      pendingResults,
-    };
+    return { run, session, mailWeight, pendingResults };
   }
 
   async run(id: string): Promise<Run | undefined> {
@@ -74,7 +67,7 @@ export class Records {
   }
 
   async withWholeTask(run: Run): Promise<Run> {
-    const task = run.spec.taskIsCut && (await this.#json<string>('HGET', treeKeys.run(run.id), 'task'));
+    const task = run.spec.taskIsCut && (await readJson<string>(this.#read, 'HGET', treeKeys.run(run.id), 'task'));
     return task ? { ...run, spec: { ...run.spec, task, taskIsCut: undefined } } : run;
   }
 
@@ -118,13 +111,7 @@ export class Records {
   }
 
   async session(key: string): Promise<Session | undefined> {
-    const [v, data, live] = await this.#read<[string | null, string, string]>(
-      'HMGET',
-      treeKeys.session(key),
-      'v',
-      'data',
-      'live',
-    );
+    const [v, data, live] = await this.#read<StoredSession>('HMGET', treeKeys.session(key), 'v', 'data', 'live');
     if (v !== null) return { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) };
     const [deletes, isDeleted] = await Promise.all([
       this.#read<string | null>('HGET', globalKeys.deletes, deletesField(key)),
@@ -138,8 +125,8 @@ export class Records {
     return (await Promise.all(keys.map((key) => this.session(key)))).filter((session) => session !== undefined);
   }
 
-  async inbox(mailbox: string): Promise<Mail[]> {
-    return (await this.#read<string[]>('LRANGE', treeKeys.inbox(mailbox), 0, -1)).map((json) => JSON.parse(json));
+  inbox(mailbox: string): Promise<Mail[]> {
+    return readJsonList(this.#read, 'LRANGE', treeKeys.inbox(mailbox), 0, -1);
   }
 
   pendingResults(runId: string): Promise<number> {
@@ -152,7 +139,7 @@ export class Records {
   }
 
   async mailWeight(mailbox: string): Promise<number> {
-    return Number(await this.#read('HGET', treeKeys.scale(mailbox), 'weight'));
+    return Number(await this.#read('HGET', treeKeys.inboxWeight(mailbox), 'weight'));
   }
 
   async count(sessionKey: string, counter: string): Promise<number> {
@@ -167,26 +154,26 @@ export class Records {
   }
 
   stashed<T>(runId: string, name: string): Promise<T | undefined> {
-    return this.#json('HGET', treeKeys.stash(runId), name);
+    return readJson(this.#read, 'HGET', treeKeys.stash(runId), name);
   }
 
   answer<T>(once: Once): Promise<T | undefined> {
-    return 'key' in once ? this.#json('GET', globalKeys.answer(once.key)) : this.stashed(once.runId, once.name);
+    return 'key' in once
+      ? readJson(this.#read, 'GET', globalKeys.answer(once.key))
+      : this.stashed(once.runId, once.name);
   }
 
   outbound(id: string): Promise<Outbound | undefined> {
-    return this.#json('GET', globalKeys.outbound(id));
+    return readJson(this.#read, 'GET', globalKeys.outbound(id));
   }
 
   toolJob(id: string): Promise<ToolJob | undefined> {
-    return this.#json('GET', treeKeys.toolJob(id));
+    return readJson(this.#read, 'GET', treeKeys.toolJob(id));
   }
 
   /** Those of the configuration, and those that were registered by hand. */
   async projects(config: Config): Promise<Project[]> {
-    const registered: Project[] = (await this.#read<string[]>('HVALS', globalKeys.projects)).map((json) =>
-      JSON.parse(json),
-    );
+    const registered = await readJsonList<Project>(this.#read, 'HVALS', globalKeys.projects);
     const configured = Object.entries(config.projects).map(([id, project]) => ({ id, ...project }));
     return [...configured, ...registered.filter(({ id }) => !own(config.projects, id))].sort((a, b) =>
       a.id < b.id ? -1 : 1,
@@ -194,6 +181,6 @@ export class Records {
   }
 
   attachments(id: string): Promise<Attachment[] | undefined> {
-    return this.#json('GET', treeKeys.attachments(id));
+    return readJson(this.#read, 'GET', treeKeys.attachments(id));
   }
 }

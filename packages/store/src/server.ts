@@ -10,7 +10,7 @@ import { redisVersionProblem } from './redis-version.ts';
 /** The layout of what is stored, in Redis and in the archive. */
 export const FORMAT_VERSION = 2;
 
-function objectionTo(info: Info, { topology }: Address): string | undefined {
+function problemWith(info: Info, { topology }: Address): string | undefined {
   // Valkey has its own name for the field.
   const mode = info.redis_mode ?? info.server_mode;
   const tooOld = redisVersionProblem(info.redis_version);
@@ -27,8 +27,8 @@ function objectionTo(info: Info, { topology }: Address): string | undefined {
 /** Refuses a Redis that could lose what is stored, or that holds what this version cannot read. */
 export async function checkServer(redis: Redis, address: Address): Promise<Info> {
   const info = await readInfo(redis, 'default');
-  const objection = objectionTo(info, address);
-  if (objection) throw new Error(objection);
+  const problem = problemWith(info, address);
+  if (problem) throw new Error(problem);
   const stored = await redis.get(globalKeys.format);
   if (!(Number(stored) <= FORMAT_VERSION)) {
     throw new Error(

@@ -6,9 +6,9 @@ import { type AgendaName, channels } from './keys.ts';
 export interface AdmissionRequest {
   id: string;
   command: Command;
-  /** After this its asker has given up, so it must not take effect. */
+  /** After this its sender has given up, so it must not take effect. */
   deadline?: number;
-  /** What a turn had seen of Redis's history when it asked. If that is taken back, so is the call. */
+  /** The last batch that the asking turn had seen. If Redis has rolled that back, the request is dropped. */
   seen?: string;
 }
 
@@ -21,11 +21,11 @@ export interface RequestJob {
 export type Notice =
   | { type: 'revoked'; agenda: AgendaName; member: string; token: string }
   | { type: 'requests'; job: RequestJob }
-  | { type: 'inHand'; ids: string[] }
+  | { type: 'inProgress'; ids: string[] }
   | { type: 'replies'; replies: [id: string, reply: unknown][] }
   | { type: 'askText'; id: number; from: string; held: { runId: string; token: string }[] }
   | { type: 'text'; id: number; from: string; texts: [runId: string, streamed: StreamedText][] }
-  | { type: 'watching'; family: string }
+  | { type: 'watching'; root: string }
   | { type: 'throttle'; model: string; throttle?: Throttle };
 
 type Notices = { [N in Notice as N['type']]: [N] } & {

@@ -14,20 +14,19 @@ import {
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
 import { type Address, parseAddress } from './address.ts';
-import { AdmissionLine } from './admission-line.ts';
-import { Consumer, type ConsumerOptions, ring } from './agenda.ts';
+import { AdmissionRequests } from './admission-requests.ts';
+import { Consumer, type ConsumerOptions, notifyService } from './agenda.ts';
 import { Archive } from './archive.ts';
 import { type Claim, ClaimLost } from './claim.ts';
 import { Commit, type Conflict } from './commit.ts';
 import { openConnection, whenReady } from './connection.ts';
+import type { StoreContext } from './context.ts';
 import { encodeEffect } from './encode-effects.ts';
 import { encodeRun, encodeSession } from './encode-records.ts';
 import { Events } from './events.ts';
 import { Fleet } from './fleet.ts';
-import { History } from './history.ts';
 import { Indexes } from './indexes.ts';
 import { type AgendaName, channels, globalKeys, publicQueuesPrefix, treeKeys } from './keys.ts';
-import type { Link } from './link.ts';
 import { migrate } from './migrate.ts';
 import { Principals } from './principals.ts';
 import { Providers } from './providers.ts';
@@ -35,15 +34,16 @@ import { Queues } from './queues.ts';
 import { createReader } from './reader.ts';
 import { RecordCache } from './record-cache.ts';
 import { Records } from './records.ts';
+import { RollbackDetector } from './rollback-detector.ts';
+import { encodeTimeline } from './run-timeline.ts';
 import { checkServer, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
 import { StreamedTexts } from './streamed-text.ts';
-import { encodeTrail } from './trail.ts';
 import { Transcripts } from './transcripts.ts';
 import { Writer } from './writer.ts';
 
 /** How long closing waits for a Redis that may be down. */
-const GOODBYE_MS = 1000;
+const CLOSE_TIMEOUT_MS = 1000;
 const CONFLICT_RETRY = { minDelayMs: 1, maxDelayMs: 50 };
 
 export interface StoreOptions {
@@ -70,7 +70,7 @@ type ChoresOf<Service> = {
   ) => Promise<void>;
 };
 
-/** The truth about every run, and the ways between the services. One to a process. */
+/** All stored state, and the messaging between the services. One to a process. */
 export class Store {
   readonly config: Config;
   readonly fleet: Fleet;
@@ -81,11 +81,11 @@ export class Store {
   readonly transcripts: Transcripts;
   readonly events: Events;
   readonly streamed: StreamedTexts;
-  readonly admission: AdmissionLine;
+  readonly admission: AdmissionRequests;
   readonly principals: Principals;
   readonly providers: Providers;
   onCommit?: (change: Change) => void;
-  readonly #link: Link;
+  readonly #context: StoreContext;
   readonly #cache = new RecordCache();
   readonly #connections: Redis[];
   readonly #consumers = new Map<AgendaName, Consumer>();
@@ -99,8 +99,8 @@ export class Store {
       await Promise.all(connections.map(whenReady));
       await checkServer(connections[0], address);
       const store = new Store(options, address, ...connections);
-      await migrate(store, store.#link, connections[0]);
-      await store.#link.signals.start();
+      await migrate(store, store.#context, connections[0]);
+      await store.#context.signals.start();
       await Promise.all([store.fleet.start(), store.providers.throttles.load()]);
       return store;
     } catch (error) {
@@ -118,17 +118,26 @@ export class Store {
     const processId = randomBytes(8).toString('hex');
     const queues = new Queues(redis, log, publicQueuesPrefix(topology === 'cluster'));
     const signals = new Signals(redis, subscriber, processId);
-    const history = new History(redis, () => {
+    const rollbacks = new RollbackDetector(redis, () => {
       log.warn('Redis has lost its latest writes, as in a failover; work goes on from what it still has');
       signals.emit('gap');
     });
-    const writer = new Writer(redis, log, processId, history, (agenda) => {
+    const writer = new Writer(redis, log, processId, rollbacks, (agenda) => {
       // A service in this process needs no job to tell it, which halves a round trip (docs/performance.md).
-      if (!this.#consumers.get(agenda)?.offer()) ring(queues, agenda);
+      if (!this.#consumers.get(agenda)?.offer()) notifyService(queues, agenda);
     });
     const fleet = new Fleet({ redis, writer, signals, log, name, leaseMs: config.executor.leaseSeconds * 1000 });
-    const link = { processId, log, read: createReader(redis, log, history), writer, history, signals, fleet, queues };
-    this.#link = link;
+    const context = {
+      processId,
+      log,
+      read: createReader(redis, log, rollbacks),
+      writer,
+      rollbacks,
+      signals,
+      fleet,
+      queues,
+    };
+    this.#context = context;
     // After lost writes, a version can be reached again with other content.
     signals.on('gap', () => this.#cache.clear());
     this.#connections = [redis, subscriber];
@@ -136,14 +145,14 @@ export class Store {
     this.fleet = fleet;
     this.queues = queues;
     this.archive = new Archive(dataDir);
-    this.records = new Records(link.read, this.archive, this.#cache);
-    this.indexes = new Indexes(link.read, this.records);
-    this.transcripts = new Transcripts(link, this.archive);
-    this.events = new Events(link);
-    this.streamed = new StreamedTexts(link);
-    this.admission = new AdmissionLine(link);
-    this.principals = new Principals(link);
-    this.providers = new Providers(link);
+    this.records = new Records(context.read, this.archive, this.#cache);
+    this.indexes = new Indexes(context.read, this.records);
+    this.transcripts = new Transcripts(context, this.archive);
+    this.events = new Events(context);
+    this.streamed = new StreamedTexts(context);
+    this.admission = new AdmissionRequests(context);
+    this.principals = new Principals(context);
+    this.providers = new Providers(context);
   }
 
   isReady(): boolean {
@@ -167,7 +176,7 @@ export class Store {
     for (const revision of change.sessions.values()) encodeSession(commit, revision);
     for (const effect of change.effects) encodeEffect(commit, effect, change, claim);
     commit.closeSums();
-    encodeTrail(commit, change);
+    encodeTimeline(commit, change);
     this.events.encode(commit, change);
     if (claim && options.releases) commit.write('release', claim.agenda, claim.member, claim.token, false);
     const releases =
@@ -175,9 +184,9 @@ export class Store {
       change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
     if (claim?.agenda === 'run-executor' && !releases) commit.write('LLEN', treeKeys.inbox(claim.member));
 
-    const sent = this.#link.writer.commit<number>(commit.guards, commit.writes);
+    const sent = this.#context.writer.commit<number>(commit.guards, commit.writes);
     // The take then shares the commit's round trip and disk sync, which saves a fifth of a child's round trip.
-    if (commit.readies) this.#consumers.get(commit.readies)?.offer();
+    if (commit.wakesAgenda) this.#consumers.get(commit.wakesAgenda)?.offer();
     const outcome = await sent;
     if (outcome.failed === undefined) {
       this.#cache.noteCommitted(change);
@@ -196,9 +205,9 @@ export class Store {
   async transact<T>(decide: (change: Change) => Promise<T>, claim?: Claim, options?: CommitOptions): Promise<T> {
     for (let attempt = 0; ; attempt++) {
       const change = this.change();
-      const { rollbacks } = this.#link.history;
+      const { count } = this.#context.rollbacks;
       const value = await decide(change);
-      if (rollbacks !== this.#link.history.rollbacks) continue;
+      if (count !== this.#context.rollbacks.count) continue;
       if (change.isEmpty) return value;
       const { conflict } = await this.commit(change, claim, options);
       if (!conflict) return value;
@@ -222,7 +231,7 @@ export class Store {
 
   /** Joins the fleet as a replica of this service, and works through its agenda. */
   async consume(agenda: AgendaName, options: ConsumerOptions): Promise<Consumer> {
-    const consumer = new Consumer(this.#link, agenda, options);
+    const consumer = new Consumer(this.#context, agenda, options);
     this.#consumers.set(agenda, consumer);
     if (agenda === 'run-executor') this.streamed.serve(consumer.claims);
     await this.fleet.serve(agenda, () => consumer.claims.size);
@@ -245,7 +254,7 @@ export class Store {
       run = (await this.records.run(run.id)) ?? run;
       return isFinal(run) || undefined;
     };
-    if (!isFinal(run)) await this.#link.signals.until([channels.run(run.id)], look, timeoutMs, signal);
+    if (!isFinal(run)) await this.#context.signals.until([channels.run(run.id)], look, timeoutMs, signal);
     return run;
   }
 
@@ -259,12 +268,12 @@ export class Store {
       open = runs.map(({ id }) => id);
       return ids.length - open.length >= count || paused > pausedAtFirst || undefined;
     };
-    await this.#link.signals.until(ids.map(channels.run), look, timeoutMs, signal);
+    await this.#context.signals.until(ids.map(channels.run), look, timeoutMs, signal);
   }
 
   async close(): Promise<void> {
-    const goodbye = Promise.all([this.fleet.leave(), this.queues.close()]).catch(ignore);
-    await Promise.race([goodbye, sleep(GOODBYE_MS, undefined, { ref: false })]);
+    const leaving = Promise.all([this.fleet.leave(), this.queues.close()]).catch(ignore);
+    await Promise.race([leaving, sleep(CLOSE_TIMEOUT_MS, undefined, { ref: false })]);
     for (const connection of this.#connections) connection.disconnect();
   }
 }

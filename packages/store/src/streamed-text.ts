@@ -1,12 +1,12 @@
 // A reply is durable only once it is whole. Whoever is about to stop a run asks its executor for the text so far.
 import { type Change, keepStreamedText, type Run, type StreamedText } from '@brood/shared';
 import type { Claim } from './claim.ts';
+import type { StoreContext } from './context.ts';
 import { globalKeys } from './keys.ts';
-import type { Link } from './link.ts';
 import type { Notice } from './signals.ts';
 
 /** The longest that a dead or frozen executor holds a stop up. */
-const PATIENCE_MS = 750;
+const ANSWER_TIMEOUT_MS = 750;
 /** Keeps an answer well below the size at which Redis drops a subscriber, 32 MB by default. */
 const RUNS_PER_QUESTION = 100;
 
@@ -14,23 +14,23 @@ type Question = Extract<Notice, { type: 'askText' }>;
 type Texts = Extract<Notice, { type: 'text' }>['texts'];
 
 export class StreamedTexts {
-  readonly #link: Link;
+  readonly #context: StoreContext;
   readonly #asked = new Map<number, (texts: Texts) => void>();
   /** Executors that have left a question unanswered. They are not waited for until they answer one. */
   readonly #silent = new Set<string>();
   #questions = 0;
 
-  constructor(link: Link) {
-    this.#link = link;
-    link.signals.on('text', ({ id, from, texts }) => {
+  constructor(context: StoreContext) {
+    this.#context = context;
+    context.signals.on('text', ({ id, from, texts }) => {
       this.#silent.delete(from);
       this.#asked.get(id)?.(texts);
     });
   }
 
-  /** Answers for the turns that this process has in hand, which are keyed by `token member`. */
+  /** Answers for the turns that this process is running, which are keyed by `token member`. */
   serve(claims: ReadonlyMap<string, Claim>): void {
-    const { signals, processId: from } = this.#link;
+    const { signals, processId: from } = this.#context;
     signals.on('askText', ({ id, from: asker, held }) => {
       const texts = held.flatMap(({ runId, token }): Texts => {
         const streamed = claims.get(`${token} ${runId}`)?.streamed?.();
@@ -45,7 +45,7 @@ export class StreamedTexts {
     const found = new Map<string, StreamedText>();
     const ids = runs.filter(({ state }) => state.status === 'running').map(({ id }) => id);
     if (ids.length === 0) return found;
-    const tokens = await this.#link.read<(string | null)[]>('HMGET', globalKeys.held('run-executor'), ...ids);
+    const tokens = await this.#context.read<(string | null)[]>('HMGET', globalKeys.held('run-executor'), ...ids);
     const held = ids.flatMap((runId, place) => (tokens[place] ? { runId, token: tokens[place] } : []));
     const byExecutor = Map.groupBy(held, ({ token }) => token.slice(0, token.indexOf(':')));
     await Promise.all(
@@ -72,9 +72,9 @@ export class StreamedTexts {
     const timer = setTimeout(() => {
       this.#silent.add(executor);
       resolve([]);
-    }, PATIENCE_MS);
+    }, ANSWER_TIMEOUT_MS);
     this.#asked.set(id, resolve);
-    this.#link.signals.tell(executor, { type: 'askText', id, from: this.#link.processId, held });
+    this.#context.signals.tell(executor, { type: 'askText', id, from: this.#context.processId, held });
     const texts = await promise;
     clearTimeout(timer);
     this.#asked.delete(id);

@@ -1,8 +1,8 @@
 // The fleet's one view of each model. Every executor reports how its calls went, and each report adjusts the throttle.
 import { adjustThrottle, type CallReport, isStale, type Throttle, type Trouble } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
+import type { StoreContext } from './context.ts';
 import { globalKeys } from './keys.ts';
-import type { Link } from './link.ts';
 import { ignore } from './signals.ts';
 import type { Write } from './writer.ts';
 
@@ -25,25 +25,28 @@ interface Calls {
 const emptyReport = (from: number): CallReport => ({ from, sent: 0, refused: 0 });
 
 export class Throttles {
-  readonly #link: Link;
+  readonly #context: StoreContext;
   /** As this process last heard of them. Redis has the say on each permit. */
   readonly #known = new Map<string, Throttle>();
-  readonly #calls = new LRUCache<string, Calls>({ max: MAX_MODELS });
+  readonly #calls = new LRUCache<string, Calls>({
+    max: MAX_MODELS,
+    memoMethod: () => ({ report: emptyReport(this.#context.fleet.now()) }),
+  });
 
-  constructor(link: Link) {
-    this.#link = link;
-    link.signals.on('throttle', ({ model, throttle }) => this.#learn(model, throttle));
-    link.signals.on('gap', () => this.load().catch(ignore));
+  constructor(context: StoreContext) {
+    this.#context = context;
+    context.signals.on('throttle', ({ model, throttle }) => this.#learn(model, throttle));
+    context.signals.on('gap', () => this.load().catch(ignore));
   }
 
   /** Reads them all, and drops those that are out of date. */
   async load(): Promise<ReadonlyMap<string, Throttle>> {
-    const pairs = await this.#link.read<string[]>('HGETALL', globalKeys.throttles);
+    const pairs = await this.#context.read<string[]>('HGETALL', globalKeys.throttles);
     this.#known.clear();
     for (let at = 0; at < pairs.length; at += 2) {
       const [model = '', json = ''] = pairs.slice(at, at + 2);
       const throttle: Throttle = JSON.parse(json);
-      if (isStale(throttle, this.#link.fleet.now())) this.#replace(model, json, undefined).catch(ignore);
+      if (isStale(throttle, this.#context.fleet.now())) this.#replace(model, json, undefined).catch(ignore);
       else this.#known.set(model, throttle);
     }
     return this.#known;
@@ -59,8 +62,8 @@ export class Throttles {
   }
 
   noteSent(model: string): void {
-    const calls = this.#callsTo(model);
-    const now = this.#link.fleet.now();
+    const calls = this.#calls.memo(model);
+    const now = this.#context.fleet.now();
     if (!this.#known.has(model) && !calls.writing && now - calls.report.from > RECENT_MS) {
       calls.earlier = now - calls.report.from < 2 * RECENT_MS ? calls.report : undefined;
       calls.report = emptyReport(now);
@@ -76,18 +79,18 @@ export class Throttles {
       this.#noteTrouble(model, { cause: 'rate_limit', reason, sentAt, pauseMs, perSecond: spent.perSecond });
     }
     if (!this.#known.has(model)) return;
-    const { report } = this.#callsTo(model);
+    const { report } = this.#calls.memo(model);
     report.acceptedSentAt = Math.max(sentAt, report.acceptedSentAt ?? 0);
     this.#reportSoon(model);
   }
 
   noteRefused(model: string, trouble: Trouble): void {
-    this.#callsTo(model).report.refused++;
+    this.#calls.memo(model).report.refused++;
     this.#noteTrouble(model, trouble);
   }
 
   #noteTrouble(model: string, trouble: Trouble): void {
-    const { report } = this.#callsTo(model);
+    const { report } = this.#calls.memo(model);
     const [pauseMs = 0, earlierMs = 0] = [trouble.pauseMs, report.trouble?.pauseMs];
     const latest = report.trouble && report.trouble.sentAt > trouble.sentAt ? report.trouble : trouble;
     report.trouble = { ...latest, pauseMs: Math.max(pauseMs, earlierMs) };
@@ -96,15 +99,6 @@ export class Throttles {
 
   async clear(): Promise<void> {
     for (const model of [...(await this.load()).keys()]) await this.#update(model, () => undefined);
-  }
-
-  #callsTo(model: string): Calls {
-    let calls = this.#calls.get(model);
-    if (!calls) {
-      calls = { report: emptyReport(this.#link.fleet.now()) };
-      this.#calls.set(model, calls);
-    }
-    return calls;
   }
 
   #learn(model: string, throttle: Throttle | undefined): void {
@@ -116,18 +110,18 @@ export class Throttles {
 
   #reportSoon(model: string): void {
     if (!this.#known.has(model)) return;
-    this.#callsTo(model).timer ??= setTimeout(() => this.#report(model), REPORT_EVERY_MS).unref();
+    this.#calls.memo(model).timer ??= setTimeout(() => this.#report(model), REPORT_EVERY_MS).unref();
   }
 
   /** One report at a time. What is noted meanwhile goes into the next. */
   #report(model: string): void {
-    const calls = this.#callsTo(model);
+    const calls = this.#calls.memo(model);
     if (calls.isQueued) return;
     calls.isQueued = true;
     const send = async () => {
       const { report, earlier = emptyReport(report.from) } = calls;
       clearTimeout(calls.timer);
-      const fresh = emptyReport(this.#link.fleet.now());
+      const fresh = emptyReport(this.#context.fleet.now());
       Object.assign(calls, { report: fresh, earlier: undefined, timer: undefined, isQueued: false });
       const whole = { ...report, from: earlier.from, sent: earlier.sent + report.sent };
       await this.#update(model, (before, now) => adjustThrottle(before, whole, now)).catch(ignore);
@@ -139,8 +133,8 @@ export class Throttles {
 
   async #update(model: string, decide: (before: Throttle | undefined, now: number) => Throttle | undefined) {
     for (;;) {
-      const json = (await this.#link.read<string | null>('HGET', globalKeys.throttles, model)) ?? '';
-      const now = this.#link.fleet.now();
+      const json = (await this.#context.read<string | null>('HGET', globalKeys.throttles, model)) ?? '';
+      const now = this.#context.fleet.now();
       const stored: Throttle | undefined = json ? JSON.parse(json) : undefined;
       if (await this.#replace(model, json, decide(stored && !isStale(stored, now) ? stored : undefined, now))) return;
     }
@@ -148,7 +142,7 @@ export class Throttles {
 
   /** Resolves to whether the stored throttle was still `json`. */
   async #replace(model: string, json: string, after: Throttle | undefined): Promise<boolean> {
-    const { writer, signals } = this.#link;
+    const { writer, signals } = this.#context;
     const before: Throttle | undefined = json ? JSON.parse(json) : undefined;
     const hasTurned = after?.since !== before?.since || after?.resumeAt !== before?.resumeAt;
     const writes: Write[] = [

@@ -10,8 +10,8 @@ import {
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { Archive } from './archive.ts';
+import type { StoreContext } from './context.ts';
 import { globalKeys, treeKeys } from './keys.ts';
-import type { Link } from './link.ts';
 import { heapShare } from './memory.ts';
 
 const CACHE_CHARS = heapShare(1 / 128);
@@ -25,17 +25,17 @@ const SHARED_TEXT_TTL_MS = 7 * DAY_MS;
 const SHARED_TEXT_RENEW_MS = 3600_000;
 
 /** Consecutive entries of one transcript. */
-interface Stretch {
+interface CachedRange {
   from: number;
   entries: Entry[];
   chars: number;
 }
 
 export class Transcripts {
-  readonly #link: Link;
+  readonly #context: StoreContext;
   readonly #archive: Archive;
   /** Entries never change, so a turn reads only those that are new to this process. */
-  readonly #cache = new LRUCache<string, Stretch>({
+  readonly #cache = new LRUCache<string, CachedRange>({
     maxSize: CACHE_CHARS,
     ttl: CACHE_TTL_MS,
     sizeCalculation: ({ chars }) => chars,
@@ -43,11 +43,11 @@ export class Transcripts {
   readonly #renewed = new LRUCache<string, Promise<unknown>>({ max: 1000, ttl: SHARED_TEXT_RENEW_MS });
   readonly #pages = new Semaphore(2);
 
-  constructor(link: Link, archive: Archive) {
-    this.#link = link;
+  constructor(context: StoreContext, archive: Archive) {
+    this.#context = context;
     this.#archive = archive;
     // A failover can take back the last writes.
-    link.signals.on('gap', () => {
+    context.signals.on('gap', () => {
       this.#cache.clear();
       this.#renewed.clear();
     });
@@ -55,11 +55,7 @@ export class Transcripts {
 
   /** The length of a session's own transcript. */
   ownLength(session: Session): Promise<number> {
-    return this.#link.read<number>('LLEN', treeKeys.transcript(session.transcriptId));
-  }
-
-  async length(session: Session): Promise<number> {
-    return pastLength(session) + (await this.ownLength(session));
+    return this.#context.read<number>('LLEN', treeKeys.transcript(session.transcriptId));
   }
 
   /** Positions `from` to `to` of a session's history, or to its end. */
@@ -85,7 +81,7 @@ export class Transcripts {
         const last = segmentsOf(session, Math.max(session.historyFrom, from - missing), from).at(-1);
         if (!last) return;
         const key = treeKeys.transcript(last.transcriptId);
-        const [count, left] = await this.#link.read<[number, number]>('countBack', key, last.from, last.to, bytes);
+        const [count, left] = await this.#context.read<[number, number]>('countBack', key, last.from, last.to, bytes);
         const more = await this.#readSegment({ ...last, from: last.to - count });
         entries = more.concat(entries);
         [from, missing, bytes] = [from - count, missing - more.filter(isShown).length, left];
@@ -98,7 +94,7 @@ export class Transcripts {
   async keepSharedText(id: string, text: string): Promise<void> {
     let written = this.#renewed.get(id);
     if (!written) {
-      written = this.#link.writer.write(['SET', globalKeys.sharedText(id), text, 'PX', String(SHARED_TEXT_TTL_MS)]);
+      written = this.#context.writer.write(['SET', globalKeys.sharedText(id), text, 'PX', String(SHARED_TEXT_TTL_MS)]);
       written.catch(() => this.#renewed.delete(id));
       this.#renewed.set(id, written);
     }
@@ -106,14 +102,14 @@ export class Transcripts {
   }
 
   async sharedText(id: string): Promise<string | undefined> {
-    const text = await this.#link.read<string | null>('GET', globalKeys.sharedText(id));
+    const text = await this.#context.read<string | null>('GET', globalKeys.sharedText(id));
     if (text !== null) await this.keepSharedText(id, text);
     return text ?? undefined;
   }
 
   /** Copies a session's own transcript to the archive, and returns its length. */
   async copyToArchive({ transcriptId }: Session): Promise<number> {
-    const lines = await this.#link.read<string[]>('LRANGE', treeKeys.transcript(transcriptId), 0, -1);
+    const lines = await this.#context.read<string[]>('LRANGE', treeKeys.transcript(transcriptId), 0, -1);
     if (lines.length > 0) await this.#archive.putTranscript(transcriptId, lines);
     return lines.length;
   }
@@ -133,7 +129,7 @@ export class Transcripts {
   async #readLines(id: string, from: number, to: number): Promise<string[]> {
     if (from >= to) return [];
     const openEnded = to === Number.POSITIVE_INFINITY;
-    const lines = await this.#link.read<string[]>('LRANGE', treeKeys.transcript(id), from, openEnded ? -1 : to - 1);
+    const lines = await this.#context.read<string[]>('LRANGE', treeKeys.transcript(id), from, openEnded ? -1 : to - 1);
     if (openEnded || lines.length > 0) return lines;
     const archived = await this.#archive.transcript(id);
     if (!archived)

@@ -1,8 +1,8 @@
 import type { Pending } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
-import type { History } from './history.ts';
 import type { AgendaName } from './keys.ts';
+import type { RollbackDetector } from './rollback-detector.ts';
 import { loadScript, type Script } from './script.ts';
 
 export type Guard =
@@ -15,14 +15,14 @@ export type WriteOutcome<Value> = { failed: number } | { failed?: undefined; val
 interface BatchReply {
   head: string;
   rolledBack: boolean;
-  rung: Partial<Record<AgendaName, true>>;
+  toNotify: Partial<Record<AgendaName, true>>;
   outcomes: (WriteOutcome<never> & { error?: string })[];
 }
 
 /** Keeps one batch to some tens of milliseconds of Redis's time. */
 const MAX_BATCH_CHARS = 2_000_000;
 /** With this many commits waiting, half go at once, so that Redis works on one part while this process works on another. */
-const PLENTY = 32;
+const SPLIT_ABOVE = 32;
 
 /**
  * Group commit. A process has one batch of commits in flight, and those that come meanwhile form the next, so
@@ -31,17 +31,23 @@ const PLENTY = 32;
 export class Writer {
   readonly #script: Script;
   readonly #processId: string;
-  readonly #history: History;
+  readonly #rollbacks: RollbackDetector;
   readonly #onReady: (agenda: AgendaName) => void;
   readonly #waiting: (Pending<WriteOutcome<never>> & { json: string; isGuarded: boolean })[] = [];
   #batches = 0;
   #busy = false;
 
   /** `onReady` is told of each agenda that a batch has taken from empty to not. */
-  constructor(redis: Redis, log: Logger, processId: string, history: History, onReady: (agenda: AgendaName) => void) {
-    this.#script = loadScript(redis, log, ['prelude', 'history', 'agenda', 'mail', 'providers', 'fleet', 'batch']);
+  constructor(
+    redis: Redis,
+    log: Logger,
+    processId: string,
+    rollbacks: RollbackDetector,
+    onReady: (agenda: AgendaName) => void,
+  ) {
+    this.#script = loadScript(redis, log, ['prelude', 'rollback', 'agenda', 'mail', 'providers', 'fleet', 'batch']);
     this.#processId = processId;
-    this.#history = history;
+    this.#rollbacks = rollbacks;
     this.#onReady = onReady;
   }
 
@@ -73,7 +79,7 @@ export class Writer {
   }
 
   async #send(): Promise<void> {
-    const most = Math.max(PLENTY, this.#waiting.length / 2);
+    const most = Math.max(SPLIT_ABOVE, this.#waiting.length / 2);
     let chars = 0;
     const overflow = this.#waiting.findIndex(({ json }, index) => {
       chars += json.length;
@@ -81,13 +87,13 @@ export class Writer {
     });
     const batch = this.#waiting.splice(0, overflow < 0 ? this.#waiting.length : overflow);
     try {
-      const noteReply = this.#history.noteBatch();
+      const noteReply = this.#rollbacks.noteBatch();
       const commits = batch.map(({ json }) => json);
-      const reply = await this.#script([this.#processId, ++this.#batches, this.#history.seen, ...commits]);
-      const { head, rolledBack, rung, outcomes }: BatchReply = JSON.parse(reply as string);
+      const reply = await this.#script([this.#processId, ++this.#batches, this.#rollbacks.seen, ...commits]);
+      const { head, rolledBack, toNotify, outcomes }: BatchReply = JSON.parse(reply as string);
       if (rolledBack) this.#refuseWaiting();
       noteReply(head, rolledBack);
-      for (const agenda of Object.keys(rung)) this.#onReady(agenda as AgendaName);
+      for (const agenda of Object.keys(toNotify)) this.#onReady(agenda as AgendaName);
       for (const [index, outcome] of outcomes.entries()) {
         if (outcome.error) batch[index]?.reject(new Error(`a commit failed in Redis: ${outcome.error}`));
         else batch[index]?.resolve(outcome);

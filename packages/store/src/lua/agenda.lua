@@ -16,6 +16,12 @@ local function bandOf(priority)
   return priority == 0 and 0 or AHEAD + priority * BAND
 end
 
+-- The score behind every member of a sorted set's band.
+local function endOfBand(key, band)
+  local last = call('ZRANGE', key, band + BAND - 1, band, 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')
+  return (tonumber(last[2]) or band) + 1
+end
+
 local function priorityAt(score)
   return score < AHEAD and 0 or math.floor((score - AHEAD) / BAND)
 end
@@ -25,14 +31,13 @@ local function flowAt(priority, flow)
   return priority == 0 and flow or priority .. ' ' .. flow
 end
 
--- The agendas that were empty and no longer are. The caller rings their services.
-local rung = {}
+-- The agendas that were empty and no longer are. The caller notifies their services.
+local toNotify = {}
 
--- Takes scores and members in turn, as ZADD does.
-local function makeReady(agenda, ...)
+local function makeReady(agenda, score, member)
   local ready = $keys.ready .. agenda
-  if not rung[agenda] and call('EXISTS', ready) == 0 then rung[agenda] = true end
-  call('ZADD', ready, 'NX', ...)
+  if not toNotify[agenda] and call('EXISTS', ready) == 0 then toNotify[agenda] = true end
+  call('ZADD', ready, 'NX', score, member)
 end
 
 -- Asks for a chore. One that is being done is done again afterwards, never twice at once.
@@ -45,45 +50,31 @@ function ops.enqueue(agenda, member)
 end
 
 -- Woken runs go first. The others go by priority, and within one are fair-queued: a flow's next run scores one more
--- than its last, or than the run taken last (kept under the empty name), so a newcomer stands beside the head of a
+-- than its last, or than the run taken last (kept under the empty name), so a new flow is level with the head of a
 -- backlog and not behind it.
-local function readyTurns(runs, flow, woken, priority)
-  local last
-  if not woken then
-    local flows, name = $keys.flows, flowAt(priority, flow)
-    local scores = call('ZMSCORE', flows, flowAt(priority, ''), name)
-    last = math.max(bandOf(priority), tonumber(scores[1]) or 0, tonumber(scores[2]) or 0)
-    call('ZADD', flows, last + #runs, name)
-  end
-  local scored = {}
-  for i, run in ipairs(runs) do
-    scored[2 * i - 1], scored[2 * i] = woken and stamp() - AHEAD or last + i, run
-  end
-  makeReady(TURNS, unpack(scored))
+local function readyTurn(run, flow, woken, priority)
+  if woken then return makeReady(TURNS, stamp() - AHEAD, run) end
+  local name = flowAt(priority, flow)
+  local scores = call('ZMSCORE', $keys.flows, flowAt(priority, ''), name)
+  local score = math.max(bandOf(priority), tonumber(scores[1]) or 0, tonumber(scores[2]) or 0) + 1
+  call('ZADD', $keys.flows, score, name)
+  makeReady(TURNS, score, run)
 end
 
--- The score at which a run joins a lane's line: behind all of its priority.
-local function endOfLine(line, woken, priority)
+-- The score at which a run joins a lane's queue: behind all of its priority.
+local function endOfQueue(queue, woken, priority)
   if woken then return stamp() - AHEAD end
-  if priority == 0 then return stamp() end
-  local band = bandOf(priority)
-  local last = call('ZREVRANGEBYSCORE', line, band + BAND - 1, band, 'WITHSCORES', 'LIMIT', 0, 1)
-  return (tonumber(last[2]) or band) + 1
+  return priority == 0 and stamp() or endOfBand(queue, bandOf(priority))
 end
 
--- A lane lets `limit` runs be ready or held at once, and keeps the rest in order.
-function ops.schedule(flow, woken, priority, lane, limit, ...)
-  local runs = { ... }
+-- A lane lets `limit` runs be ready or held at once, and queues the rest.
+function ops.schedule(run, flow, woken, priority, lane, limit)
   if lane then
-    local inside, line = $keys.lane .. lane, $keys.line .. lane
-    for i = math.max(0, limit - call('SCARD', inside)) + 1, #runs do
-      call('ZADD', line, endOfLine(line, woken, priority), runs[i])
-      runs[i] = nil
-    end
-    if not runs[1] then return end
-    call('SADD', inside, unpack(runs))
+    local inside, queue = $keys.lane .. lane, $keys.laneQueue .. lane
+    if call('SCARD', inside) >= limit then return call('ZADD', queue, endOfQueue(queue, woken, priority), run) end
+    call('SADD', inside, run)
   end
-  readyTurns(runs, flow, woken, priority)
+  readyTurn(run, flow, woken, priority)
 end
 
 local function forgetLosses(agenda, ...)
@@ -108,16 +99,13 @@ function ops.deschedule(run, flow, own, lane, limit)
   call('HDEL', held, run)
   if not lane then return end
 
-  local inside, line = $keys.lane .. lane, $keys.line .. lane
-  if call('SREM', inside, run) == 0 then
-    call('ZREM', line, run)
-    return
-  end
-  while call('EXISTS', line) == 1 and call('SCARD', inside) < limit do
-    local first = call('ZPOPMIN', line)
+  local inside, queue = $keys.lane .. lane, $keys.laneQueue .. lane
+  if call('SREM', inside, run) == 0 then return call('ZREM', queue, run) end
+  while call('EXISTS', queue) == 1 and call('SCARD', inside) < limit do
+    local first = call('ZPOPMIN', queue)
     call('SADD', inside, first[1])
     local score = tonumber(first[2])
-    readyTurns({ first[1] }, flow, score < 0, priorityAt(score))
+    readyTurn(first[1], flow, score < 0, priorityAt(score))
   end
 end
 
@@ -128,7 +116,7 @@ local function versionsOf(agenda, member)
   if not (run and run[2]) then return false end
   return {
     run = tonumber(run[1]), sessionKey = run[2], session = tonumber(call('HGET', $keys.session .. run[2], 'v')),
-    mailWeight = tonumber(call('HGET', $keys.scale .. id, 'weight')) or 0, pendingResults = call('SCARD', $keys.pending .. id),
+    mailWeight = tonumber(call('HGET', $keys.inboxWeight .. id, 'weight')) or 0, pendingResults = call('SCARD', $keys.pending .. id),
   }
 end
 
@@ -155,8 +143,8 @@ function ops.take(agenda, most, sharers, room)
   -- Nobody would notice the death of a process that is not in the fleet.
   if depth == 0 or call('HEXISTS', $keys.fleet, process) == 0 then return { left = 0 } end
 
-  -- Whatever is left is the taker's to pass on.
-  rung[agenda] = nil
+  -- The taker notifies the others of whatever is left.
+  toNotify[agenda] = nil
   local popped = call('ZPOPMIN', ready, math.min(most, math.ceil(depth / sharers)))
   local token, members, versions, holds, lost = process .. ':' .. batch, {}, {}, {}, {}
   local sizes, last = {}, 0
@@ -208,14 +196,14 @@ function ops.release(agenda, member, token, unfinished, failures, delayMs)
   end
 end
 
--- Outbounds in a line are sent one at a time: only the first has a chore.
-function ops.joinLine(line, id)
-  if call('RPUSH', line, id) == 1 then ops.enqueue($chores.deliver, 'deliver ' .. id) end
+-- Outbounds that must keep their order share a list, and only the first of it is on the agenda.
+function ops.pushOrdered(list, id)
+  if call('RPUSH', list, id) == 1 then ops.enqueue($chores.deliver, 'deliver ' .. id) end
 end
 
-function ops.leaveLine(line, id)
-  call('LREM', line, 1, id)
-  local first = call('LINDEX', line, 0)
+function ops.removeOrdered(list, id)
+  call('LREM', list, 1, id)
+  local first = call('LINDEX', list, 0)
   if first then ops.enqueue($chores.deliver, 'deliver ' .. first) end
 end
 

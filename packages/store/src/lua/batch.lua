@@ -2,7 +2,7 @@
 --   guard  [test, expected, command…]  `is`: the reply equals the text, "" for none; `max`: it is at most the number
 --   write  [name, arguments…]          one of `ops`, or a Redis command
 --
--- Returns JSON: { head, rolledBack, rung = { [agenda] = true }, outcomes = { one for each commit } }. An outcome is
+-- Returns JSON: { head, rolledBack, toNotify = { [agenda] = true }, outcomes = { one for each commit } }. An outcome is
 --   { value = the last write's reply }  applied
 --   { failed = N }                      guard N (from 1) did not hold, and nothing was written
 --   { error = text }                    a bug
@@ -46,10 +46,10 @@ for i = 4, #ARGV do
 end
 -- A heartbeat alone is safe to repeat or lose, so only enough are recorded to keep `head` from expiring.
 if hasTicked and #outcomes == 1 and not rolledBack and batch % 100 ~= 0 then
-  return cjson.encode({ head = head, rolledBack = false, rung = rung, outcomes = outcomes })
+  return cjson.encode({ head = head, rolledBack = false, toNotify = toNotify, outcomes = outcomes })
 end
 head = epoch .. ' ' .. process .. ' ' .. batch
 call('SET', $keys.head, head, 'EX', REPLAY_SECONDS)
-local reply = cjson.encode({ head = head, rolledBack = rolledBack, rung = rung, outcomes = outcomes })
+local reply = cjson.encode({ head = head, rolledBack = rolledBack, toNotify = toNotify, outcomes = outcomes })
 call('SET', replay, batch .. ' ' .. reply, 'EX', REPLAY_SECONDS)
 return reply

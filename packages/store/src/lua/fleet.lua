@@ -30,19 +30,19 @@ end
 
 -- The heartbeat and the reconciler: says that this process lives, takes back the claims of those that do not, and makes
 -- due timers ready. A process is dead when its connection has closed, or when it has been silent for its lease.
--- Nobody is judged while `patient`, nor for `graceMs` after `server` (Redis's run id) has changed.
+-- No process is evicted while `inGrace`, nor for `graceMs` after `server` (Redis's run id) has changed.
 -- Returns { now, rejoined, depths = { [agenda] = ready members } }.
-function ops.tick(member, server, patient, graceMs)
+function ops.tick(member, server, inGrace, graceMs)
   local fleet, grace = $keys.fleet, $keys.grace
   local previous = call('GET', $keys.server)
   if previous ~= server then
     call('SET', $keys.server, server)
     if previous then call('SET', grace, 1, 'PX', graceMs) end
   end
-  patient = patient or call('EXISTS', grace) == 1
+  inGrace = inGrace or call('EXISTS', grace) == 1
   -- A long gap in this process's own beats may have been Redis's, and so everyone's.
   local own = call('HGET', fleet, process)
-  patient = patient or (own and now - cjson.decode(own).at > member.leaseMs / 2)
+  inGrace = inGrace or (own and now - cjson.decode(own).at > member.leaseMs / 2)
 
   member.at, hasTicked = now, true
   local rejoined = call('HSET', fleet, process, cjson.encode(member)) == 1
@@ -50,7 +50,7 @@ function ops.tick(member, server, patient, graceMs)
   for i = 1, #all, 2 do
     local id, other = all[i], cjson.decode(all[i + 1])
     local dead = now - other.at > other.leaseMs or call('PUBSUB', 'NUMSUB', $channels.process .. id)[2] == 0
-    if dead and not patient and id ~= process then evict(id, other.at) end
+    if dead and not inGrace and id ~= process then evict(id, other.at) end
   end
 
   wakeForProviders()

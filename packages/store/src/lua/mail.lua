@@ -4,21 +4,24 @@ local function askForWake(id)
   ops.enqueue($chores.wake, 'wake ' .. id)
 end
 
+-- Asks for a wake if the inbox's weight has reached the threshold, which is stored as `alarm`.
+local function checkWeight(mailbox)
+  local fields = call('HMGET', $keys.inboxWeight .. mailbox, 'weight', 'alarm')
+  if fields[2] and (tonumber(fields[1]) or 0) >= tonumber(fields[2]) then askForWake(mailbox) end
+end
+
 function ops.post(mailbox, mail, weight)
-  local scale = $keys.scale .. mailbox
   call('RPUSH', $keys.inbox .. mailbox, mail)
-  local total = call('HINCRBY', scale, 'weight', weight)
-  local alarm = tonumber(call('HGET', scale, 'alarm'))
-  if alarm and total >= alarm then askForWake(mailbox) end
+  call('HINCRBY', $keys.inboxWeight .. mailbox, 'weight', weight)
+  checkWeight(mailbox)
 end
 
-function ops.arm(mailbox, alarm)
-  local scale = $keys.scale .. mailbox
-  call('HSET', scale, 'alarm', alarm)
-  if (tonumber(call('HGET', scale, 'weight')) or 0) >= alarm then askForWake(mailbox) end
+function ops.setWakeThreshold(mailbox, weight)
+  call('HSET', $keys.inboxWeight .. mailbox, 'alarm', weight)
+  checkWeight(mailbox)
 end
 
--- Sets a latch of `waiter`'s that trips when `count` of the `runs` are final.
+-- Sets a countdown latch that wakes `waiter` when `count` of the `runs` are final.
 function ops.await(waiter, latch, runs, count)
   for _, run in ipairs(runs) do
     local record = call('HMGET', $keys.run .. run, 'v', 'final')
@@ -32,7 +35,7 @@ function ops.await(waiter, latch, runs, count)
   call('HSET', $keys.latches .. waiter, latch, count)
 end
 
--- Counts a final run off the latches that wait for it. A pause trips them outright.
+-- Counts a final run off the latches that wait for it. A pause opens them at once.
 function ops.settle(run, paused)
   local key = $keys.waiters .. run
   local waiters = call('SMEMBERS', key)

@@ -1,12 +1,12 @@
 #!lua flags=allow-oom
--- The one script that writes. Its parts follow in this order: prelude, history, agenda, mail, providers, fleet, batch.
+-- The one script that writes. Its parts follow in this order: prelude, rollback, agenda, mail, providers, fleet, batch.
 -- It may run on a full Redis, so that accepted work can finish; admission is what refuses new work.
 -- A name that begins with a dollar sign is put in by script.ts. For a family of keys, it is the part before the id.
 --
 -- KEYS[1]    the prefix of every key, which leads a cluster to our slot
 -- ARGV[1]    the calling process's id
 -- ARGV[2]    the number of this batch among that process's batches
--- ARGV[3]    the last batch, of any process, that it has seen: see history.lua
+-- ARGV[3]    the last batch, of any process, that it has seen: see rollback.lua
 -- ARGV[4..]  commits, each as JSON: see batch.lua
 
 local call = redis.call

@@ -16,8 +16,6 @@ local MAX_DELAY_MS, MAX_NEWCOMER_DELAY_MS = 1000, 250
 -- A woken run that has not come by then waits for something else too, and no room is kept for it.
 local KEEP_ROOM_MS = 1000
 local MAX_WAKES = 1000
--- Leaves room for a flow's place among those of its priority.
-local PRIORITY_STEP = 2 ^ 31
 
 -- When the model may next be called, and how soon after that again if it is throttled.
 local function nextCallOf(ref)
@@ -32,9 +30,7 @@ local function expected(ref)
 end
 
 local function sendToBack(flows, flow)
-  local first = tonumber(flow:match('^%d+')) * PRIORITY_STEP
-  local last = call('ZRANGE', flows, first + PRIORITY_STEP - 1, first, 'BYSCORE', 'REV', 'LIMIT', 0, 1, 'WITHSCORES')
-  call('ZADD', flows, (tonumber(last[2]) or first) + 1, flow)
+  call('ZADD', flows, endOfBand(flows, tonumber(flow:match('^%d+')) * BAND), flow)
 end
 
 -- Wakes as many of the provider's waiting runs as can now have a permit.

@@ -3,7 +3,7 @@
 --
 -- KEYS[1]  the prefix of every key, which leads a cluster to our slot
 -- ARGV     for each command, its number of words and then those words
--- Returns  the commands' replies, in order, and then the head of the history that they come from: see history.lua
+-- Returns  the commands' replies, in order, and then the last batch that was applied: see rollback.lua
 
 local call = redis.call
 

@@ -9,7 +9,7 @@ const PHASE = 'phase:';
 /** A run that has waited more often than this shows none of it, as a part would mislead. */
 const MAX_PHASES = 3000;
 
-export function encodeTrail(commit: Commit, change: Change): void {
+export function encodeTimeline(commit: Commit, change: Change): void {
   for (const { before, after } of change.runs.values()) {
     // The record has the times of its first start and of its end.
     if (!after || before.progress.startedAt === undefined || isEnded(after.state)) continue;
@@ -36,7 +36,3 @@ export async function readPhases(read: Read, { id, spec, progress: { startedAt }
   }
   return [queued, { status: 'running', at: startedAt }, ...later.sort(([a], [b]) => a - b).map(([, phase]) => phase)];
 }
-
-/** The outbound that last failed to carry a run's result. */
-export const readStuckDelivery = async (read: Read, runId: string): Promise<string | undefined> =>
-  (await read<string | null>('HGET', treeKeys.run(runId), 'stuck')) ?? undefined;

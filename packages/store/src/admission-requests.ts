@@ -1,13 +1,13 @@
-// Requests to spawn-admission go as BullMQ jobs, many to a job, and replies come back on the asker's own channel.
-// A process that runs spawn-admission itself skips the queue, as it does for rings (see `Store`).
-// A request is not durable, and need not be: the asker repeats one that may be lost, and it takes effect once.
+// Requests to spawn-admission go as BullMQ jobs, many to a job, and replies come back on the sender's own channel.
+// A process that runs spawn-admission itself skips the queue, as it does for notifications (see `Store`).
+// A request is not durable, and need not be: the sender repeats one that may be lost, and it takes effect once.
 
 import { type Command, coalesce, invalid, type ReplyTo } from '@brood/shared';
-import type { Link } from './link.ts';
+import type { StoreContext } from './context.ts';
 import { REQUEST_QUEUE } from './queues.ts';
 import { type AdmissionRequest, ignore, type RequestJob } from './signals.ts';
 
-/** A request is lost once it has for so long been neither on the queue nor, by a replica's word, in hand. */
+/** A request is lost once it has for so long been neither on the queue nor reported by a replica as in progress. */
 const LOST_AFTER_MS = 5000;
 /** Keeps jobs small enough that replicas share a burst. */
 const MAX_REQUESTS_PER_JOB = 64;
@@ -20,7 +20,7 @@ export interface AskOptions {
   deadline?: number;
 }
 
-interface Asked {
+interface OpenRequest {
   request: AdmissionRequest;
   /** When it was last known not to be lost. */
   seenAt: number;
@@ -31,60 +31,60 @@ interface Asked {
 
 const INTERNAL_ERROR = invalid('internal_error', 'The request failed inside Brood. See the log of spawn-admission.');
 
-export class AdmissionLine {
-  readonly #link: Link;
-  readonly #asked = new Map<string, Asked>();
-  readonly #send: (asked: Asked) => void;
+export class AdmissionRequests {
+  readonly #context: StoreContext;
+  readonly #open = new Map<string, OpenRequest>();
+  readonly #send: (open: OpenRequest) => void;
   #requests = 0;
   #isServing = false;
 
-  constructor(link: Link) {
-    const { signals, fleet, processId } = link;
-    this.#link = link;
-    this.#send = coalesce<Asked>((all) => {
+  constructor(context: StoreContext) {
+    const { signals, fleet, processId } = context;
+    this.#context = context;
+    this.#send = coalesce<OpenRequest>((all) => {
       for (let from = 0; from < all.length; from += MAX_REQUESTS_PER_JOB) {
         const some = all.slice(from, from + MAX_REQUESTS_PER_JOB);
-        const note = (jobId: number) => some.map((asked) => Object.assign(asked, { jobId, seenAt: performance.now() }));
+        const note = (jobId: number) => some.map((open) => Object.assign(open, { jobId, seenAt: performance.now() }));
         note(Infinity);
         this.#deliver({ replyTo: processId, requests: some.map(({ request }) => request) }).then(note, () => note(0));
       }
     });
     signals.on('replies', ({ replies }) => {
-      for (const [id, reply] of replies) this.#asked.get(id)?.resolve(reply as never);
+      for (const [id, reply] of replies) this.#open.get(id)?.resolve(reply as never);
     });
-    signals.on('inHand', ({ ids }) => {
-      for (const id of ids) Object.assign(this.#asked.get(id) ?? {}, { seenAt: performance.now() });
+    signals.on('inProgress', ({ ids }) => {
+      for (const id of ids) Object.assign(this.#open.get(id) ?? {}, { seenAt: performance.now() });
     });
-    signals.on('gap', () => this.#asked.forEach(this.#send));
+    signals.on('gap', () => this.#open.forEach(this.#send));
     fleet.on('departed', ({ services }) => 'spawn-admission' in services && this.#resendLost(0).catch(ignore));
     fleet.on('tick', () => this.#resendLost(LOST_AFTER_MS).catch(ignore));
   }
 
   /** Waits for the reply for as long as it takes, or until `signal` aborts. */
   ask<C extends Command>(command: C, { signal, deadline }: AskOptions = {}): Promise<ReplyTo<C>> {
-    const seen = command.from === 'outside' ? undefined : this.#link.history.seen;
+    const seen = command.from === 'outside' ? undefined : this.#context.rollbacks.seen;
     const request = { id: String(++this.#requests), command, deadline, seen };
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       const onAbort = () => {
-        this.#asked.delete(request.id);
+        this.#open.delete(request.id);
         reject(signal?.reason);
       };
       const onReply = (reply: never) => {
-        this.#asked.delete(request.id);
+        this.#open.delete(request.id);
         signal?.removeEventListener('abort', onAbort);
         resolve(reply);
       };
       signal?.addEventListener('abort', onAbort, { once: true });
-      const asked = { request, seenAt: performance.now(), jobId: Infinity, resolve: onReply };
-      this.#asked.set(request.id, asked);
-      this.#send(asked);
+      const open = { request, seenAt: performance.now(), jobId: Infinity, resolve: onReply };
+      this.#open.set(request.id, open);
+      this.#send(open);
     });
   }
 
   /** Resolves to the id of its job, or 0 if it went without one. */
   async #deliver(job: RequestJob): Promise<number> {
-    const { queues, fleet, read, signals, processId } = this.#link;
+    const { queues, fleet, read, signals, processId } = this.#context;
     // Like a job, it waits out an outage before its deadline is looked at.
     if (this.#isServing && job.requests.some(({ deadline }) => deadline)) await read('PING');
     try {
@@ -101,23 +101,23 @@ export class AdmissionLine {
 
   async #resendLost(unseenMs: number): Promise<void> {
     const now = performance.now();
-    if (!this.#asked.values().some(({ seenAt }) => now - seenAt >= unseenMs / 5)) return;
-    const [next = Infinity] = await this.#link.queues.internal(REQUEST_QUEUE).getRanges(['wait'], 0, 0, true);
-    for (const asked of this.#asked.values()) {
-      const isQueued = asked.jobId >= Number(next);
-      if (!isQueued && now - asked.seenAt < unseenMs) continue;
-      asked.seenAt = performance.now();
-      if (!isQueued) this.#send(asked);
+    if (!this.#open.values().some(({ seenAt }) => now - seenAt >= unseenMs / 5)) return;
+    const [next = Infinity] = await this.#context.queues.internal(REQUEST_QUEUE).getRanges(['wait'], 0, 0, true);
+    for (const open of this.#open.values()) {
+      const isQueued = open.jobId >= Number(next);
+      if (!isQueued && now - open.seenAt < unseenMs) continue;
+      open.seenAt = performance.now();
+      if (!isQueued) this.#send(open);
     }
   }
 
   /** Answers requests until the returned function is called. */
   serve(answer: (command: Command) => Promise<unknown>): () => Promise<void> {
-    const { queues, fleet, history, writer, signals, log } = this.#link;
-    const inHand = new Map<string, { to: string; id: string }>();
-    const reassure = () => {
-      for (const [to, some] of Map.groupBy(inHand.values(), ({ to }) => to))
-        signals.tell(to, { type: 'inHand', ids: some.map(({ id }) => id) });
+    const { queues, fleet, rollbacks, writer, signals, log } = this.#context;
+    const inProgress = new Map<string, { to: string; id: string }>();
+    const reportProgress = () => {
+      for (const [to, some] of Map.groupBy(inProgress.values(), ({ to }) => to))
+        signals.tell(to, { type: 'inProgress', ids: some.map(({ id }) => id) });
     };
     const reply = coalesce<{ to: string; id: string; value: unknown }>((all) => {
       for (const [to, some] of Map.groupBy(all, ({ to }) => to)) {
@@ -125,21 +125,21 @@ export class AdmissionLine {
       }
     });
     const handle = async (to: string, { id, command, seen }: AdmissionRequest) => {
-      if (seen && !history.vouchesFor(seen) && !(await writer.write(['survived', seen])))
-        return void inHand.delete(`${to} ${id}`);
+      if (seen && !rollbacks.canTrust(seen) && !(await writer.write(['survived', seen])))
+        return void inProgress.delete(`${to} ${id}`);
       const value = await answer(command).catch((error) => {
         log.error({ err: error }, 'a request failed');
         return INTERNAL_ERROR;
       });
-      inHand.delete(`${to} ${id}`);
+      inProgress.delete(`${to} ${id}`);
       reply({ to, id, value });
     };
     const working = new Set<Promise<unknown>>();
     const work = async ({ job: { replyTo, requests } }: { job: RequestJob }) => {
       const due = requests.filter(
-        ({ id, deadline = Infinity }) => deadline > fleet.now() && !inHand.has(`${replyTo} ${id}`),
+        ({ id, deadline = Infinity }) => deadline > fleet.now() && !inProgress.has(`${replyTo} ${id}`),
       );
-      for (const { id } of due) inHand.set(`${replyTo} ${id}`, { to: replyTo, id });
+      for (const { id } of due) inProgress.set(`${replyTo} ${id}`, { to: replyTo, id });
       const { promise, resolve } = Promise.withResolvers();
       const timer = setTimeout(resolve, SLOW_REQUEST_MS);
       Promise.allSettled(due.map((request) => handle(replyTo, request))).then(resolve);
@@ -150,12 +150,12 @@ export class AdmissionLine {
     };
     const worker = queues.workInternal<RequestJob>(REQUEST_QUEUE, ({ data }) => work({ job: data }), JOBS_AT_ONCE);
     signals.on('requests', work);
-    fleet.on('tick', reassure);
+    fleet.on('tick', reportProgress);
     this.#isServing = true;
     return async () => {
       this.#isServing = false;
       signals.off('requests', work);
-      fleet.off('tick', reassure);
+      fleet.off('tick', reportProgress);
       await Promise.all([worker.close(), ...working]);
     };
   }

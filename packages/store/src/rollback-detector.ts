@@ -3,14 +3,11 @@ import type { Redis } from 'ioredis';
 /** By then every process has found its way back to Redis, and a loss that any of them saw has begun a new epoch. */
 const UNSETTLED_MS = 60_000;
 
-/**
- * The last batch, of any process, whose effects this process may have seen. Each of its own batches names that one, and
- * so learns whether a failover or a restore has taken it back. See history.lua.
- */
-export class History {
+/** Finds out when a failover or a restore has undone writes that this process has seen. See rollback.lua. */
+export class RollbackDetector {
+  /** The last batch, of any process, whose effects this one may have seen. Each of its own batches has that checked. */
   seen = '';
-  /** How often that has happened. */
-  rollbacks = 0;
+  count = 0;
   readonly #onRollback: () => void;
   #disconnects = 0;
   #settledAt = 0;
@@ -26,7 +23,7 @@ export class History {
   }
 
   /** Whether what another process saw can be trusted without asking Redis. */
-  vouchesFor(head: string): boolean {
+  canTrust(head: string): boolean {
     return performance.now() > this.#settledAt && head.startsWith(this.seen.slice(0, this.seen.indexOf(' ') + 1));
   }
 
@@ -41,7 +38,7 @@ export class History {
       this.#checkedDisconnects = rolledBack ? this.#disconnects : disconnects;
       this.noteRead(head);
       if (!rolledBack) return;
-      this.rollbacks++;
+      this.count++;
       this.#onRollback();
     };
   }
