@@ -23,7 +23,7 @@ export const LIMITS = {
   openRunsPerSession: 256,
   /** Messages that a run has not read yet. */
   unreadMessages: 256,
-  /** A message counts once for each such length that it begins, since a turn reads its whole inbox. */
+  /** A message counts as its length divided by this, rounded up, since a turn reads its whole inbox. */
   unreadMessageChars: 32_000,
 } as const;
 

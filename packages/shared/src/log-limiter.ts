@@ -2,7 +2,7 @@ const WINDOW_MS = 30_000;
 
 /**
  * Says whether a failure is worth a line of log: the first of its topic in each half minute is. For those it gives how
- * many were left out since the last, so that the log still shows how large the trouble is.
+ * many were left out since the last, so that the log still shows how many failures there are.
  */
 export function logLimiter(): (topic: string, now: number) => { omitted: number } | undefined {
   let [current, previous] = [new Map<string, number>(), new Map<string, number>()];

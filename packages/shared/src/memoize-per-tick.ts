@@ -1,6 +1,6 @@
 /**
- * Remembers what was found under a key until the event loop's next turn, so that work which starts together looks once.
- * What it gives is as old as it would be for whoever came first.
+ * Memoizes a lookup by key until the event loop's next turn, so that work which starts together shares one lookup.
+ * The value is no staler than it is for the first caller.
  */
 export function briefMemory<Value>(): (key: string, find: () => Value) => Value {
   const found = new Map<string, Value>();

@@ -7,14 +7,14 @@ const MIN_SECRET_CHARS = 8;
 const CREDENTIAL_NAME = /((api|access|private|secret)[_-]?key|token|secret|password|_pat|authorization|cookie)$/i;
 
 /** What the configuration gives to a program or a server. */
-type Entrusted = { env?: Record<string, string>; headers?: Record<string, string> };
+type ProgramSettings = { env?: Record<string, string>; headers?: Record<string, string> };
 
-const valuesOf = ({ env, headers }: Entrusted, isSecret: (name: string) => boolean): string[] =>
+const valuesOf = ({ env, headers }: ProgramSettings, isSecret: (name: string) => boolean): string[] =>
   Object.entries({ ...env, ...headers }).flatMap(([name, value]) =>
     isSecret(name) ? value.replace(/^(Bearer|Basic) /i, '') : [],
   );
 
-const credentialsOf = (given: Entrusted): string[] => valuesOf(given, (name) => CREDENTIAL_NAME.test(name));
+const credentialsOf = (given: ProgramSettings): string[] => valuesOf(given, (name) => CREDENTIAL_NAME.test(name));
 
 /** Each as it is and as JSON quotes it. The longest come first, since one may hold another. */
 const spellingsOf = (secrets: Iterable<string>, minChars = MIN_SECRET_CHARS): string[] =>
@@ -30,14 +30,14 @@ export const withoutSecrets = (text: string, secrets: Iterable<string>, minChars
   hide(text, spellingsOf(secrets, minChars));
 
 /** For a program's errors, which often quote its settings: hides every value that it was given. */
-export const withoutSettings = (text: string, given: Entrusted): string =>
+export const withoutSettings = (text: string, given: ProgramSettings): string =>
   withoutSecrets(
     text,
     valuesOf(given, () => true),
   );
 
 /** For its results, in which a configured path or name must survive: hides the values named like credentials. */
-export const withoutCredentials = (text: string, given: Entrusted): string =>
+export const withoutCredentials = (text: string, given: ProgramSettings): string =>
   withoutSecrets(text, credentialsOf(given));
 
 /** `withoutCredentials` for text that comes in pieces, any two of which may divide a credential between them. */
@@ -46,7 +46,7 @@ export class CredentialFilter {
   readonly #longest: number;
   #held = '';
 
-  constructor(given: Entrusted) {
+  constructor(given: ProgramSettings) {
     this.#spellings = spellingsOf(credentialsOf(given));
     this.#longest = Math.max(0, ...this.#spellings.map(({ length }) => length));
   }

@@ -11,7 +11,7 @@ import {
   hasCheckout,
   isEnded,
   isFinal,
-  isLasting,
+  isPersistent,
   openToolJobs,
   type Run,
   retentionMs,
@@ -22,7 +22,7 @@ import type { Claim, Store } from '@brood/store';
 const MIN_POSTPONE_MS = 500;
 const MAX_POSTPONE_MS = 60_000;
 
-/** Looks again soon at first, and less often the longer something has been held up. */
+/** Retries soon at first, and less often the longer the wait has been. */
 function postpone(change: Change, kind: ChoreKind, id: string, since: number): void {
   const delayMs = Math.min(Math.max((change.now - since) / 4, MIN_POSTPONE_MS), MAX_POSTPONE_MS);
   change.add({ type: 'chore', kind, id, at: change.now + delayMs });
@@ -30,11 +30,11 @@ function postpone(change: Change, kind: ChoreKind, id: string, since: number): v
 
 const isSettled = (run: Run): boolean => isFinal(run) && run.delivery.status !== 'pending';
 
-/** A lasting session waits for the records of its runs to leave, and any other only for their debts to be paid. */
-async function isHeldUp({ records, indexes }: Store, session: Session): Promise<boolean> {
+/** A persistent session waits until its runs' records are removed, and any other only until their results are delivered. */
+async function hasUnfinishedWork({ records, indexes }: Store, session: Session): Promise<boolean> {
   const { key, ended = [] } = session;
   const [ownWork, workBelow] = await Promise.all([
-    isLasting(session)
+    isPersistent(session)
       ? indexes.runs(ADMIN, { sessionKey: key, limit: 1 }).then(({ items }) => items.length > 0)
       : records.runs(ended).then((runs) => !runs.every(isSettled)),
     indexes.hasWorkBelow(key),
@@ -65,7 +65,7 @@ async function moveRecord(store: Store, change: Change, session: Session): Promi
 /** When a session will have been idle for long enough. A one-task session that is busy has its timer set as its run ends. */
 function dueAtOf({ now, config }: Change, session: Session): number | undefined {
   const { open, updatedAt, archiveAfterMs, archivedAt } = session;
-  if (isLasting(session)) return (open.length > 0 ? now : updatedAt) + retentionMs(config);
+  if (isPersistent(session)) return (open.length > 0 ? now : updatedAt) + retentionMs(config);
   if (archiveAfterMs === undefined || open.length > 0) return undefined;
   return archivedAt === undefined ? updatedAt + archiveAfterMs : updatedAt;
 }
@@ -82,17 +82,17 @@ export function archive(context: ServiceContext, key: string, claim: Claim): Pro
     if (!session || dueAt === undefined) return;
     if (change.now < dueAt) return change.add({ type: 'chore', kind: 'archive', id: key, at: dueAt });
     const isMoved = session.archivedAt !== undefined;
-    // A one-task session's record leaves with its last run, unless it was changed after that had left.
-    if (isMoved && !isLasting(session) && (await store.records.run(session.lastRunId ?? ''))) return;
-    if (await isHeldUp(store, session)) return postpone(change, 'archive', key, dueAt);
+    // A one-task session's record is archived when its last run is removed, unless it was changed after that.
+    if (isMoved && !isPersistent(session) && (await store.records.run(session.lastRunId ?? ''))) return;
+    if (await hasUnfinishedWork(store, session)) return postpone(change, 'archive', key, dueAt);
     if (!isMoved) {
       await moveTranscript(context, change, session);
-      if (isLasting(session)) change.add({ type: 'chore', kind: 'archive', id: key });
+      if (isPersistent(session)) change.add({ type: 'chore', kind: 'archive', id: key });
     } else if (!(await moveRecord(store, change, session))) postpone(change, 'archive', key, dueAt);
   }, claim);
 }
 
-/** A deleted session's counts are kept while its children run, since each takes itself off them. */
+/** A deleted session's counters are kept while its children run, since each decrements them as it ends. */
 async function dropCountersIfDeleted({ records, indexes }: Store, change: Change, sessionKey: string): Promise<void> {
   const [session, workBelow] = await Promise.all([records.session(sessionKey), indexes.hasWorkBelow(sessionKey)]);
   if (session || workBelow) return;
@@ -100,26 +100,26 @@ async function dropCountersIfDeleted({ records, indexes }: Store, change: Change
   change.add({ type: 'dropCounters', sessionKey });
 }
 
-/** Removes what a deleted session left. History that a fork shares goes to the archive instead. */
+/** Removes a deleted session's tombstone and files. History that a fork shares goes to the archive instead. */
 export function purge(context: ServiceContext, key: string, claim: Claim): Promise<void> {
   const { store } = context;
   return store.transact(async (change) => {
-    const remains = await store.records.session(key);
-    if (!remains) return;
-    if (remains.worktree) return postpone(change, 'purge', key, remains.updatedAt);
-    // Its record may be in the archive, or on its way there. Until now the remains have hidden it.
-    if (remains.remainsOf && remains.archiveAfterMs !== undefined)
-      await store.archive.burySession(remains.remainsOf, remains.updatedAt);
-    await removeAttachments(context, remains);
+    const tombstone = await store.records.session(key);
+    if (!tombstone) return;
+    if (tombstone.worktree) return postpone(change, 'purge', key, tombstone.updatedAt);
+    // Its record may be in the archive, or on its way there. Until now the tombstone has masked it.
+    if (tombstone.remainsOf && tombstone.archiveAfterMs !== undefined)
+      await store.archive.burySession(tombstone.remainsOf, tombstone.updatedAt);
+    await removeAttachments(context, tombstone);
     // Its last transcript has a file too, if it was being archived as it was deleted.
-    const own = remains.forked ? [] : [...remains.past.slice(remains.inheritedSegments ?? 0), remains];
+    const own = tombstone.forked ? [] : [...tombstone.past.slice(tombstone.inheritedSegments ?? 0), tombstone];
     await Promise.all(own.map(({ transcriptId }) => store.archive.removeTranscript(transcriptId)));
-    const length = await (remains.forked
-      ? store.transcripts.copyToArchive(remains)
-      : store.transcripts.ownLength(remains));
-    archiveSession(change, remains, length);
-    change.removeSession(remains);
-    if (remains.remainsOf) await dropCountersIfDeleted(store, change, remains.remainsOf);
+    const length = await (tombstone.forked
+      ? store.transcripts.copyToArchive(tombstone)
+      : store.transcripts.ownLength(tombstone));
+    archiveSession(change, tombstone, length);
+    change.removeSession(tombstone);
+    if (tombstone.remainsOf) await dropCountersIfDeleted(store, change, tombstone.remainsOf);
   }, claim);
 }
 
@@ -148,10 +148,10 @@ export function forget(store: Store, runId: string, claim: Claim): Promise<void>
     // Its tools and its descendants still need its mailbox, and a cancel still needs it to find them.
     if (expectsTool || [...active, ...undelivered].some(({ spec }) => spec.lineage.includes(runId)))
       return postpone(change, 'forget', runId, createdAt);
-    const takesSession = session?.lastRunId === runId && session.version > 0 && session.archiveAfterMs !== undefined;
-    if (takesSession && !(await moveRecord(store, change, session)))
+    const movesSession = session?.lastRunId === runId && session.version > 0 && session.archiveAfterMs !== undefined;
+    if (movesSession && !(await moveRecord(store, change, session)))
       return postpone(change, 'forget', runId, createdAt);
-    // A run that spawned this one is kept for as long as this is at work, and sees to the sessions above it.
+    // A run that spawned this one is kept until this has ended, and its own removal checks the sessions above it.
     const above = origin === 'spawn' && lineage.length > 0 ? [] : ancestors;
     const mayBeDeleted = session ? above : [sessionKey, ...above];
     await Promise.all(mayBeDeleted.map((key) => dropCountersIfDeleted(store, change, key)));

@@ -7,28 +7,28 @@ import {
   messageOf,
   type Outbound,
   own,
-  settleDelivery,
+  setDeliveryStatus,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
-import { Destinations } from './destinations.ts';
+import { DestinationHealth } from './destinations.ts';
 import type { WebhookSender } from './webhooks.ts';
 
 /**
  * BullMQ keeps a completed job for good unless told otherwise. While it is kept, a repeated delivery is dropped by its
  * id. This never removes a job that waits or has failed.
  */
-const KEPT_JOBS = { age: 3600, count: 10_000 };
+const JOB_RETENTION = { age: 3600, count: 10_000 };
 /** For one delivery that fails while its destination is up. */
 const RETRY = { minDelayMs: 500, maxDelayMs: 5 * 60_000 };
 
 /**
- * Sends what is owed to queues and webhooks: at least once, under one id, for as long as it takes. What a destination
- * cannot take now, being down or busy, is parked in Redis at no further cost. Each delivery that it takes unparks more.
+ * Sends pending deliveries to queues and webhooks: at least once, under one id, with no limit on retries. Those for a
+ * destination that is down or busy are parked in Redis without timers. Each successful delivery unparks more.
  */
-export class Courier {
+export class DeliverySender {
   readonly #context: ServiceContext;
   readonly #delivered: { inc(): void };
-  readonly #destinations = new Destinations();
+  readonly #health = new DestinationHealth();
   readonly #mayLog = logLimiter();
   #webhooks: Promise<WebhookSender> | undefined;
 
@@ -45,16 +45,16 @@ export class Courier {
     const outbound = await store.records.outbound(id);
     if (!outbound) return;
     const destination = destinationOf(outbound);
-    const isAdmitted = this.#destinations.admits(destination, store.now());
-    const error = isAdmitted ? await this.#attempt(outbound) : this.#destinations.whyDown(destination);
+    const canSend = this.#health.canSend(destination, store.now());
+    const error = canSend ? await this.#attempt(outbound) : this.#health.outageError(destination);
     await store.transact(async (change) => {
       const run = outbound.runId === undefined ? undefined : await store.records.run(outbound.runId);
-      if (run && error !== undefined) settleDelivery(change, run, { status: 'pending', error });
-      if (!isAdmitted) return this.#park(change, outbound);
-      if (error !== undefined) return this.#tryLater(change, outbound);
-      if (run) settleDelivery(change, run, { status: 'delivered' });
+      if (run && error !== undefined) setDeliveryStatus(change, run, { status: 'pending', error });
+      if (!canSend) return this.#park(change, outbound);
+      if (error !== undefined) return this.#scheduleRetry(change, outbound);
+      if (run) setDeliveryStatus(change, run, { status: 'delivered' });
       change.add({ type: 'sent', outboundId: id, line: outbound.line });
-      this.#unpark(change, destination, this.#destinations.followers(destination));
+      this.#unpark(change, destination, this.#health.unparkCount(destination));
     }, claim);
   }
 
@@ -69,7 +69,7 @@ export class Courier {
   async #payloadOf({ id, type, runId, body }: Outbound): Promise<object> {
     const { records } = this.#context.store;
     const run = runId === undefined ? undefined : await records.run(runId);
-    // Whoever reads this has been delivered to.
+    // By the time anyone reads this payload, it has been delivered.
     const fields = run && { ...(await records.view(run)), deliveryStatus: 'delivered', deliveryError: undefined };
     return { type, deliveryId: id, ...body, ...fields };
   }
@@ -80,7 +80,7 @@ export class Courier {
     if ('queue' in to) {
       await store.queues
         .public(to.queue)
-        .add(type, await this.#payloadOf(outbound), { jobId: id, removeOnComplete: KEPT_JOBS });
+        .add(type, await this.#payloadOf(outbound), { jobId: id, removeOnComplete: JOB_RETENTION });
       return;
     }
     const webhook = own(config.webhooks, to.webhook);
@@ -94,29 +94,29 @@ export class Courier {
     const { store, log } = this.#context;
     const { id, runId, to, attempts } = outbound;
     const destination = destinationOf(outbound);
-    const end = this.#destinations.begin(destination);
+    const end = this.#health.begin(destination);
     const error = await this.#send(outbound).then(() => undefined, messageOf);
     end(error, store.now());
     if (error === undefined) this.#delivered.inc();
-    const counts = error !== undefined && this.#mayLog(destination, store.now());
-    if (counts)
-      log.warn({ deliveryId: id, runId, to, attempts: attempts + 1, ...counts }, `a delivery failed: ${error}`);
+    const logFields = error !== undefined && this.#mayLog(destination, store.now());
+    if (logFields)
+      log.warn({ deliveryId: id, runId, to, attempts: attempts + 1, ...logFields }, `a delivery failed: ${error}`);
     return error;
   }
 
-  #tryLater(change: Change, failed: Outbound): void {
+  #scheduleRetry(change: Change, failed: Outbound): void {
     const outbound = { ...failed, attempts: failed.attempts + 1 };
-    if (this.#destinations.whyDown(destinationOf(outbound)) !== undefined) this.#park(change, outbound);
+    if (this.#health.outageError(destinationOf(outbound)) !== undefined) this.#park(change, outbound);
     else change.add({ type: 'send', outbound, at: change.now + backoffMs(failed.attempts, RETRY) });
   }
 
   #park(change: Change, outbound: Outbound): void {
-    const at = change.now + this.#destinations.probeDelayMs(destinationOf(outbound));
+    const at = change.now + this.#health.probeDelayMs(destinationOf(outbound));
     change.add({ type: 'send', outbound, parked: true, at });
   }
 
   #unpark(change: Change, destination: string, count: number): void {
-    const probeAt = change.now + this.#destinations.probeDelayMs(destination);
+    const probeAt = change.now + this.#health.probeDelayMs(destination);
     change.add({ type: 'unpark', destination, count, probeAt });
   }
 }

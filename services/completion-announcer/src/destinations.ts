@@ -1,4 +1,4 @@
-// What this process knows of each queue and webhook, and so whether a delivery may be sent to it now.
+// A circuit breaker and a concurrency limit for each queue and webhook, kept per process.
 import { backoffMs } from '@brood/shared';
 
 const MAX_IN_FLIGHT_PER_WEBHOOK = 128;
@@ -10,7 +10,7 @@ const DOWN_AFTER_FAILURES = 5;
 const MIN_PROBE_GAP_MS = 1000;
 const PROBES = { minDelayMs: 2 * MIN_PROBE_GAP_MS, maxDelayMs: 15_000 };
 
-interface Trouble {
+interface FailureStreak {
   /** In a row. */
   failures: number;
   failedProbes: number;
@@ -18,21 +18,21 @@ interface Trouble {
   error: string;
 }
 
-export class Destinations {
+export class DestinationHealth {
   readonly #inFlight = new Map<string, number>();
-  readonly #trouble = new Map<string, Trouble>();
+  readonly #streak = new Map<string, FailureStreak>();
   #allInFlight = 0;
 
   /** Its last error, if it is down. */
-  whyDown(destination: string): string | undefined {
-    const trouble = this.#trouble.get(destination);
-    return trouble && trouble.failures >= DOWN_AFTER_FAILURES ? trouble.error : undefined;
+  outageError(destination: string): string | undefined {
+    const streak = this.#streak.get(destination);
+    return streak && streak.failures >= DOWN_AFTER_FAILURES ? streak.error : undefined;
   }
 
-  admits(destination: string, now: number): boolean {
+  canSend(destination: string, now: number): boolean {
     const inFlight = this.#inFlight.get(destination) ?? 0;
-    if (this.whyDown(destination) !== undefined)
-      return inFlight === 0 && now - (this.#trouble.get(destination)?.at ?? 0) >= MIN_PROBE_GAP_MS;
+    if (this.outageError(destination) !== undefined)
+      return inFlight === 0 && now - (this.#streak.get(destination)?.at ?? 0) >= MIN_PROBE_GAP_MS;
     // A queue is in our own Redis, and cannot hang by itself.
     if (destination.startsWith('queue:') || inFlight === 0) return true;
     return inFlight < MAX_IN_FLIGHT_PER_WEBHOOK && this.#allInFlight < MAX_IN_FLIGHT;
@@ -40,13 +40,13 @@ export class Destinations {
 
   /** Counts an attempt as under way. The returned function takes its error, if it had one. */
   begin(destination: string): (error: string | undefined, now: number) => void {
-    const isProbe = this.whyDown(destination) !== undefined;
+    const isProbe = this.outageError(destination) !== undefined;
     this.#count(destination, 1);
     return (error, at) => {
       this.#count(destination, -1);
-      if (error === undefined) return void this.#trouble.delete(destination);
-      const { failures = 0, failedProbes = 0 } = this.#trouble.get(destination) ?? {};
-      this.#trouble.set(destination, {
+      if (error === undefined) return void this.#streak.delete(destination);
+      const { failures = 0, failedProbes = 0 } = this.#streak.get(destination) ?? {};
+      this.#streak.set(destination, {
         failures: failures + 1,
         failedProbes: failedProbes + Number(isProbe),
         at,
@@ -56,11 +56,11 @@ export class Destinations {
   }
 
   probeDelayMs(destination: string): number {
-    return backoffMs(this.#trouble.get(destination)?.failedProbes ?? 0, PROBES);
+    return backoffMs(this.#streak.get(destination)?.failedProbes ?? 0, PROBES);
   }
 
-  /** How many parked deliveries follow one that was taken. The pace doubles with each round, up to the limit. */
-  followers(destination: string): number {
+  /** How many deliveries to unpark after one has succeeded. The rate doubles with each round, up to the limit. */
+  unparkCount(destination: string): number {
     return (this.#inFlight.get(destination) ?? 0) < MAX_IN_FLIGHT_PER_WEBHOOK / 2 ? 2 : 1;
   }
 

@@ -1,7 +1,7 @@
 import type { Service, ServiceContext } from '@brood/service';
 import { archive, forget, purge } from './archive.ts';
-import { Courier } from './deliveries.ts';
-import { takeToolAnswers, tendToolJob } from './tool-jobs.ts';
+import { DeliverySender } from './deliveries.ts';
+import { consumeToolResults, reconcileToolJob } from './tool-jobs.ts';
 import { wake } from './wake.ts';
 
 /** Room for many slow webhooks beside the wakes, which take a round trip each. */
@@ -9,20 +9,20 @@ const CHORES_AT_ONCE = 2000;
 
 export async function start(context: ServiceContext): Promise<Service> {
   const { store } = context;
-  const courier = new Courier(context);
-  const stopTakingAnswers = takeToolAnswers(context);
+  const sender = new DeliverySender(context);
+  const stopConsumingResults = consumeToolResults(context);
   const chores = await store.doChores('completion-announcer', CHORES_AT_ONCE, {
     wake: (mailbox, claim) => wake(store, mailbox, claim),
-    deliver: (outboundId, claim) => courier.deliver(outboundId, claim),
-    probe: (destination, claim) => courier.probe(destination, claim),
+    deliver: (outboundId, claim) => sender.deliver(outboundId, claim),
+    probe: (destination, claim) => sender.probe(destination, claim),
     archive: (sessionKey, claim) => archive(context, sessionKey, claim),
     purge: (sessionKey, claim) => purge(context, sessionKey, claim),
-    toolJob: (callId, claim) => tendToolJob(store, callId, claim),
+    toolJob: (callId, claim) => reconcileToolJob(store, callId, claim),
     forget: (runId, claim) => forget(store, runId, claim),
   });
   return {
     async stop() {
-      await Promise.all([chores.stop(), courier.close(), stopTakingAnswers()]);
+      await Promise.all([chores.stop(), sender.close(), stopConsumingResults()]);
     },
   };
 }

@@ -4,14 +4,14 @@ import { closeToolJob, cut, isEnded, parseJsonOr, TOOL_RESULT_QUEUE, type ToolJo
 import type { Claim, Job, Store } from '@brood/store';
 
 const MAX_RESULT_CHARS = 50_000;
-const ANSWERS_AT_ONCE = 64;
+const RESULT_CONCURRENCY = 64;
 
-interface Answer {
+interface WorkerResult {
   text: string;
   isError: boolean;
 }
 
-function close(store: Store, id: string, { text, isError }: Answer): Promise<void> {
+function close(store: Store, id: string, { text, isError }: WorkerResult): Promise<void> {
   const shown =
     text.length > MAX_RESULT_CHARS
       ? `${cut(text, MAX_RESULT_CHARS)}\n[Cut at ${MAX_RESULT_CHARS} of ${text.length} characters.]`
@@ -22,15 +22,15 @@ function close(store: Store, id: string, { text, isError }: Answer): Promise<voi
   });
 }
 
-/** What the worker said, as kept with the job that awaits it. */
-async function answerTo({ queues }: Store, awaiting: Job): Promise<Answer | undefined> {
+/** The worker's return value or failure, which BullMQ stores with the parent job. */
+async function resultOf({ queues }: Store, parentJob: Job): Promise<WorkerResult | undefined> {
   const [values, failures] = await Promise.all([
     // As text, since what a worker in another language calls JSON may not be: Python writes NaN.
     queues
       .public(TOOL_RESULT_QUEUE)
       .getBackend()
-      .getProcessedChildrenValues(awaiting.id ?? ''),
-    awaiting.getIgnoredChildrenFailures(),
+      .getProcessedChildrenValues(parentJob.id ?? ''),
+    parentJob.getIgnoredChildrenFailures(),
   ]);
   const [[value], [failure]] = [Object.values(values), Object.values(failures)];
   if (value !== undefined)
@@ -39,13 +39,13 @@ async function answerTo({ queues }: Store, awaiting: Job): Promise<Answer | unde
 }
 
 /** Ends a call that is not to be waited for any longer. */
-async function withdraw(store: Store, { id, queue }: ToolJob, awaiting: Job | undefined, why: string): Promise<void> {
+async function withdraw(store: Store, { id, queue }: ToolJob, parentJob: Job | undefined, why: string): Promise<void> {
   // It may have been answered in time, while no announcer was running.
-  const answer = awaiting && (await answerTo(store, awaiting));
-  if (answer) await close(store, id, answer);
+  const result = parentJob && (await resultOf(store, parentJob));
+  if (result) await close(store, id, result);
   // This one first, since it would take the other's removal for an answer.
   await store.queues.public(TOOL_RESULT_QUEUE).remove(id, { removeChildren: false });
-  // A job that a worker has in hand cannot be removed, and its answer is ignored.
+  // A job that a worker is processing cannot be removed, and its answer is ignored.
   const removed = (await store.queues.public(queue).remove(id)) === 1;
   const outcome = removed
     ? `No worker on the queue "${queue}" finished it`
@@ -54,30 +54,32 @@ async function withdraw(store: Store, { id, queue }: ToolJob, awaiting: Job | un
 }
 
 /** Puts a call on its queue, or withdraws it if its time is up or its run is over. */
-export async function tendToolJob(store: Store, id: string, claim: Claim): Promise<void> {
+export async function reconcileToolJob(store: Store, id: string, claim: Claim): Promise<void> {
   const { records, queues } = store;
-  // In this order: a call is closed before the job that awaits its answer goes, so one that is open and has none was never added.
-  const awaiting = await queues.public(TOOL_RESULT_QUEUE).getJob(id);
+  // In this order: a call is closed before its parent job is removed, so one that is open and has none was never added.
+  const parentJob = await queues.public(TOOL_RESULT_QUEUE).getJob(id);
   const job = await records.toolJob(id);
   if (!job) return;
   const run = await records.run(job.runId);
   if (!run || (isEnded(run.state) && !(job.detached && run.state.handsOn)))
-    return withdraw(store, job, awaiting, 'Its run has ended.');
-  if (store.now() >= job.deadline) return withdraw(store, job, awaiting, 'The call timed out.');
+    return withdraw(store, job, parentJob, 'Its run has ended.');
+  if (store.now() >= job.deadline) return withdraw(store, job, parentJob, 'The call timed out.');
 
   const { tool, queue, args, runId, sessionKey, principalId } = job;
   const data = { callId: id, tool, args, runId, sessionKey, principalId };
-  if (!awaiting) await queues.addAwaited(TOOL_RESULT_QUEUE, { queue, id, name: tool, data });
+  if (!parentJob) await queues.addAwaited(TOOL_RESULT_QUEUE, { queue, id, name: tool, data });
   await store.transact(async (change) => change.add({ type: 'chore', kind: 'toolJob', id, at: job.deadline }), claim);
 }
 
-async function takeAnswer(store: Store, awaiting: Job): Promise<void> {
+async function consumeResult(store: Store, parentJob: Job): Promise<void> {
   const removed = { text: 'The job was removed from its queue before it was answered.', isError: true };
-  await close(store, awaiting.id ?? '', (await answerTo(store, awaiting)) ?? removed);
+  await close(store, parentJob.id ?? '', (await resultOf(store, parentJob)) ?? removed);
 }
 
-/** Takes workers' answers until the returned function is called. */
-export function takeToolAnswers({ store, config }: ServiceContext): () => Promise<void> {
+/** Consumes workers' results until the returned function is called. */
+export function consumeToolResults({ store, config }: ServiceContext): () => Promise<void> {
   if (Object.keys(config.queueTools).length === 0) return async () => {};
-  return store.queues.workPublic(TOOL_RESULT_QUEUE, (job) => takeAnswer(store, job), { concurrency: ANSWERS_AT_ONCE });
+  return store.queues.workPublic(TOOL_RESULT_QUEUE, (job) => consumeResult(store, job), {
+    concurrency: RESULT_CONCURRENCY,
+  });
 }

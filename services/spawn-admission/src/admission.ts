@@ -24,8 +24,8 @@ import {
   type ToolCommand,
   type ToolResultReply,
 } from '@brood/shared';
-import { controlled, outsideActor, runActor } from './commands/actors.ts';
-import { onceAllDispatched, onceDispatched } from './commands/await-dispatch.ts';
+import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts';
+import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
 import { type AtMostOnce, atMostOnce, type OnceOptions } from './commands/idempotency.ts';
@@ -34,18 +34,18 @@ import { addProject, orderWorktree, removeProject } from './commands/projects.ts
 import { retry } from './commands/retry.ts';
 import { remove, reset, updateSession } from './commands/sessions.ts';
 import { spawnAs, spawnFromOutside } from './commands/spawn.ts';
-import { FactFinder } from './commands/spawn-lookups.ts';
+import { SpawnLookups } from './commands/spawn-lookups.ts';
 import type { Call } from './tools/call.ts';
 import { callTool } from './tools/index.ts';
 
-/** More calls than any model reply holds, so that a reply's place and a call's make one order. */
+/** More calls than any model reply holds, so that a reply's position and a call's combine into one sort key. */
 const CALLS_PER_REPLY = 1_000_000;
 
 const DELETED_SINCE = 'The call took effect. The session that made it has since been deleted.';
 
 type ToolAction = Extract<Action, { type: 'callTool' }>;
 
-const answerTo = ({ runId, reply }: CallPosition, call: number): Once => ({ runId, name: `answer ${reply} ${call}` });
+const callKey = ({ runId, reply }: CallPosition, call: number): Once => ({ runId, name: `answer ${reply} ${call}` });
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('base64url');
 
@@ -83,9 +83,9 @@ export class Admission {
     }
   }
 
-  /** Each call of a run takes effect once, by its place in the run. */
+  /** Each call of a run takes effect once, keyed by its position in the run. */
   #onceForCall(position: CallPosition, call: number): AtMostOnce {
-    return atMostOnce(this.#context.store, answerTo(position, call));
+    return atMostOnce(this.#context.store, callKey(position, call));
   }
 
   /** The change is committed only while the run is as it was read, so that nothing is admitted after its cancel. */
@@ -100,11 +100,11 @@ export class Admission {
     const spawns = command.spawns.map(({ call, args }) => ({ args, order: command.reply * CALLS_PER_REPLY + call }));
     const once = this.#onceForCall(command, command.spawns[0]?.call ?? 0);
     const replies = await once(async (change) => {
-      const facts = new FactFinder(this.#context);
-      const [actor] = await Promise.all([this.#caller(change, command), facts.readAhead(command)]);
-      return spawnAs(this.#context, change, actor, spawns, facts);
+      const lookups = new SpawnLookups(this.#context);
+      const [actor] = await Promise.all([this.#caller(change, command), lookups.readAhead(command)]);
+      return spawnAs(this.#context, change, actor, spawns, lookups);
     });
-    return onceAllDispatched(store, replies);
+    return awaitAllDispatched(store, replies);
   }
 
   async #toolCall(command: ToolCommand): Promise<object> {
@@ -113,7 +113,7 @@ export class Admission {
     const onceForCall = this.#onceForCall(command, command.call);
     const once: Call['once'] = (decide) =>
       onceForCall(async (change) => decide(change, await this.#caller(change, command)));
-    const tookEffect = async () => (await store.records.answer(answerTo(command, command.call))) !== undefined;
+    const tookEffect = async () => (await store.records.answer(callKey(command, command.call))) !== undefined;
     return callTool(
       { store, canceller: this.canceller, actor: await runActor(store, command), since, interrupted, once, tookEffect },
       name,
@@ -136,7 +136,7 @@ export class Admission {
     switch (action.type) {
       case 'spawn':
         return once((change) => spawnFromOutside(this.#context, change, principal, body, ownKey)).then((receipt) =>
-          onceDispatched(store, receipt),
+          awaitDispatch(store, receipt),
         );
       case 'createSession':
         return once((change) => createSession(store, change, principal, body, ownKey));
@@ -178,7 +178,7 @@ export class Admission {
   async #cancel(once: AtMostOnce, principal: Principal, runId: string): Promise<object> {
     const { store } = this.#context;
     const view = await once(async (change) => {
-      const run = controlled(principal, await store.records.run(runId), 'The run');
+      const run = controlledOrRefuse(principal, await store.records.run(runId), 'The run');
       await cancelRun(store, change, run, cancelled('cancelled', `Cancelled by ${principal.id}.`));
       return runView(change.run(run));
     });
@@ -217,7 +217,7 @@ export class Admission {
       const replies = await asSession((change, actor) =>
         spawnAs(this.#context, change, actor, [{ args, order: change.now }]),
       );
-      return (await onceAllDispatched(store, replies))[0] as object;
+      return (await awaitAllDispatched(store, replies))[0] as object;
     }
     const findActor = () => outsideActor(store, principal, sessionKey);
     const actor = await findActor().catch(async (error): Promise<Actor | ToolResultReply> => {

@@ -1,6 +1,6 @@
 import type { Service, ServiceContext } from '@brood/service';
 import { Admission } from './admission.ts';
-import { workPublicQueue } from './public-queue.ts';
+import { consumePublicQueue } from './public-queue.ts';
 
 const CHORES_AT_ONCE = 64;
 
@@ -12,7 +12,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     'Requests from other services that were answered.',
   );
   const stopServing = store.admission.serve((command) => admission.answer(command).finally(() => requests.inc()));
-  const stopQueue = workPublicQueue(context, admission);
+  const stopQueue = consumePublicQueue(context, admission);
   const chores = await store.doChores('spawn-admission', CHORES_AT_ONCE, {
     stop: (runId) => admission.canceller.stopDescendants(runId),
     revoke: (principalId) => admission.canceller.stopPrincipal(principalId),

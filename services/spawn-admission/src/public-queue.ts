@@ -34,9 +34,9 @@ import { isReachable } from './commands/requesters.ts';
 
 /** Long enough to outlast any stall of a job that has no key of its own. */
 const UNKEYED_ANSWER_MS = 24 * 3600 * 1000;
-const KEPT_JOBS = { age: 24 * 3600, count: 10_000 };
+const JOB_RETENTION = { age: 24 * 3600, count: 10_000 };
 
-const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: KEPT_JOBS };
+const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: JOB_RETENTION };
 
 function actionOf({ name, data }: Job<unknown>): Action {
   if (typeof data === 'string') {
@@ -92,8 +92,8 @@ function deliverRefusal(change: Change, { data, opts }: Job<unknown>, refusal: R
   sendToRequester(change, requester, { type: 'refused', body: { ...refusal } });
 }
 
-/** Works the queue until the returned function is called. */
-export function workPublicQueue({ store, config }: ServiceContext, admission: Admission): () => Promise<void> {
+/** Consumes the queue until the returned function is called. */
+export function consumePublicQueue({ store, config }: ServiceContext, admission: Admission): () => Promise<void> {
   const answer = async (job: Job<unknown>): Promise<object> => {
     // A producer that has gone away could not try again, so on a full Redis its job waits and is not refused.
     if (job.name !== 'cancel') await store.fleet.memory.room();

@@ -1,4 +1,4 @@
-import { CHORES, type Turn } from '@brood/shared';
+import { CHORES, type QueuedTurn } from '@brood/shared';
 
 export const TURNS = 'run-executor';
 
@@ -12,7 +12,7 @@ class Agenda {
   readonly lost = new Map<string, number>();
 }
 
-const rankOf = ({ woken, priority = 0 }: Turn): number => (woken ? -1 : priority);
+const rankOf = ({ woken, priority = 0 }: QueuedTurn): number => (woken ? -1 : priority);
 
 export interface AgendaListener {
   onReady(agenda: string): void;
@@ -24,7 +24,7 @@ export interface AgendaListener {
 export class Agendas {
   readonly byName = new Map([TURNS, ...Object.values(CHORES)].map((name) => [name, new Agenda()]));
   readonly timers = new Map<string, { kind: string; id: string; at: number }>();
-  readonly lanes = new Map<string, { inside: Set<string>; line: Turn[] }>();
+  readonly lanes = new Map<string, { inside: Set<string>; line: QueuedTurn[] }>();
   readonly #listener: AgendaListener;
 
   constructor(listener: AgendaListener) {

@@ -43,7 +43,7 @@ export interface OutsideCommand {
   priority?: number;
 }
 
-/** A tool call in a model's reply. `reply` is that reply's place in the session's history. */
+/** A tool call in a model's reply. `reply` is that reply's position in the session's history. */
 export interface CallPosition {
   runId: string;
   sessionKey: string;

@@ -34,14 +34,14 @@ function pathToInfinite(value: unknown): PropertyKey[] | undefined {
   return undefined;
 }
 
-/** Names a number in a request's `metadata` that parsing would change. Overgrown text is not parsed. */
+/** Names a number in a request's `metadata` that parsing would change. Text beyond the JSON limits is not parsed. */
 export function inexactMetadataIn(json: string): string | undefined {
   if (!LONG_NUMBER.test(json) || overgrowthOf(json)) return undefined;
   const path = pathToInfinite((parseJsonOr(markInexact(json), undefined) as { metadata?: unknown } | null)?.metadata);
-  // Marking could mend text that is not JSON.
+  // Marking could make invalid JSON valid.
   if (!path || parseJsonOr(json, undefined) === undefined) return undefined;
-  const place = abridge(z.core.toDotPath(['metadata', ...path]), 200);
-  return `${place}: this number is too large or too precise to come back unchanged. Send it as a string.`;
+  const keyPath = abridge(z.core.toDotPath(['metadata', ...path]), 200);
+  return `${keyPath}: this number is too large or too precise to come back unchanged. Send it as a string.`;
 }
 
 export function refuseInexactMetadata(json: string): void {

@@ -238,7 +238,7 @@ export interface SelfView {
 
 export interface FleetView {
   now: number;
-  /** `services` says how many items each has in hand. */
+  /** `services` says how many items each is working on. */
   members: { id: string; name: string; host: string; services: Partial<Record<string, number>>; heardAt: number }[];
   /** How many items are ready for each service. */
   depths: Partial<Record<string, number>>;
@@ -251,7 +251,7 @@ export interface Quantiles {
   p90: number;
 }
 
-/** What has become of the runs that were admitted in one stretch of time. `failed` includes timeouts. */
+/** What has become of the runs that were admitted in one interval. `failed` includes timeouts. */
 export interface ActivityBucket {
   at: number;
   done: number;

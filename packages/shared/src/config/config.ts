@@ -29,26 +29,26 @@ export class ConfigError extends Error {}
 /** `${NAME}` is replaced; `$${NAME}` stands for the text itself. */
 const ENV_REFERENCE = /\$(\$?)\{([A-Z_][A-Z0-9_]*)\}/g;
 
-function expand(value: unknown, env: Environment, place: string): unknown {
+function expand(value: unknown, env: Environment, keyPath: string): unknown {
   if (typeof value === 'string') {
     return value.replace(ENV_REFERENCE, (whole, escaped: string, name: string) => {
       if (escaped) return whole.slice(1);
       const found = env[name];
-      if (!found) throw new ConfigError(`${place}: the environment variable ${name} is not set`);
+      if (!found) throw new ConfigError(`${keyPath}: the environment variable ${name} is not set`);
       return found;
     });
   }
-  if (Array.isArray(value)) return value.map((item, index) => expand(item, env, `${place}[${index}]`));
+  if (Array.isArray(value)) return value.map((item, index) => expand(item, env, `${keyPath}[${index}]`));
   if (typeof value !== 'object' || value === null) return value;
-  const inside = (key: string) => (place ? `${place}.${key}` : key);
+  const inside = (key: string) => (keyPath ? `${keyPath}.${key}` : key);
   return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, expand(inner, env, inside(key))]));
 }
 
 /** A misspelt provider would leave the tools that its policy denies. */
-function* strayProviderPolicies(config: Config, place: string, byProvider = {}): Generator<string> {
+function* strayProviderPolicies(config: Config, keyPath: string, byProvider = {}): Generator<string> {
   for (const key of Object.keys(byProvider)) {
     const [id = ''] = key.split('/');
-    if (!config.providers.has(id) && !isKnownProvider(id)) yield `${place}.byProvider: there is no provider "${id}"`;
+    if (!config.providers.has(id) && !isKnownProvider(id)) yield `${keyPath}.byProvider: there is no provider "${id}"`;
   }
 }
 
@@ -68,11 +68,11 @@ function* brokenReferences(config: Config, settings: Settings): Generator<string
     for (const [key, choice, setHere] of chosen) {
       for (const name of choice ? [choice.primary, ...choice.fallbacks] : []) {
         if (findModel(config, agent, name)) continue;
-        const place = setHere ? `agents.entries.${agent.id}` : 'agents.defaults';
+        const keyPath = setHere ? `agents.entries.${agent.id}` : 'agents.defaults';
         const offered = [...config.providers.values()].flatMap(({ id, models = [{ id: '*' }] }) =>
           models.map((model) => JSON.stringify(`${id}/${model.id}`)),
         );
-        yield `${place}.${key}: no provider offers "${name}" (offered: ${offered.join(', ') || 'none'})`;
+        yield `${keyPath}.${key}: no provider offers "${name}" (offered: ${offered.join(', ') || 'none'})`;
       }
     }
   }

@@ -54,7 +54,7 @@ export const acpSchema = z
     startupTimeoutSeconds: timeoutSeconds.default(60),
     /** A harness is silent while one of its commands runs, and they allow a command up to ten minutes. */
     idleTimeoutSeconds: timeoutSeconds.default(900),
-    /** Each word of progress can cost the requester a model call. */
+    /** Each progress notice can cost the requester a model call. */
     streamIntervalSeconds: timeoutSeconds.default(30),
     agents: z
       .record(

@@ -105,7 +105,7 @@ export type ProfileOf<P extends Profile['provider']> = Extract<Profile, { provid
 
 const profileSchema = anyProfileSchema.superRefine((profile, context) => {
   const complain = (key: string, message: string) => context.addIssue({ code: 'custom', path: [key], message });
-  if (offersOf(profile).length === 0) {
+  if (optionsOf(profile).length === 0) {
     return complain(profile.provider === 'ssh' ? 'hosts' : 'machineClasses', 'must not be empty');
   }
   const { defaultOs: os, defaultMachineClass: machineClass } = profile;
@@ -140,13 +140,13 @@ export interface MachineChoice {
   machineClass: string;
 }
 
-interface Offer extends MachineChoice {
+interface MachineOption extends MachineChoice {
   cpus?: number;
   memoryMb?: number;
 }
 
 /** Every pair of system and size that a profile can make, in the order that it lists them. */
-function offersOf(profile: Profile): Offer[] {
+function optionsOf(profile: Profile): MachineOption[] {
   switch (profile.provider) {
     case 'docker':
       return Object.entries(profile.machineClasses).map(([machineClass, size]) => ({
@@ -163,19 +163,21 @@ function offersOf(profile: Profile): Offer[] {
   }
 }
 
-const distinct = (offers: Offer[], key: keyof MachineChoice) => [...new Set(offers.map((offer) => offer[key]))];
+const distinct = (options: MachineOption[], key: keyof MachineChoice) => [
+  ...new Set(options.map((option) => option[key])),
+];
 
 type Chosen = { ok: true; value: MachineChoice } | { ok: false; key: keyof MachineChoice; problem: string };
 
 function choose(profile: Profile, wanted: Partial<MachineChoice>): Chosen {
-  const all = offersOf(profile);
+  const all = optionsOf(profile);
   const os = wanted.os ?? profile.defaultOs ?? all[0]?.os;
-  const offers = all.filter((offer) => offer.os === os);
-  const [first] = offers;
+  const options = all.filter((option) => option.os === os);
+  const [first] = options;
   if (!first) {
     return { ok: false, key: 'os', problem: `"${os}" is not offered (systems: ${distinct(all, 'os').join(', ')})` };
   }
-  const classes = distinct(offers, 'machineClass');
+  const classes = distinct(options, 'machineClass');
   const machineClass =
     wanted.machineClass ?? classes.find((each) => each === profile.defaultMachineClass) ?? first.machineClass;
   if (classes.includes(machineClass)) return { ok: true, value: { os: first.os, machineClass } };
@@ -195,7 +197,7 @@ export function resolveMachineChoice(
 
 /** What a model may know of a profile. */
 export function catalogue(profile: Profile) {
-  const offers = offersOf(profile);
+  const options = optionsOf(profile);
   const defaults = choose(profile, {});
   return {
     provider: profile.provider,
@@ -203,9 +205,9 @@ export function catalogue(profile: Profile) {
     available: !profile.disabledReason,
     disabledReason: profile.disabledReason,
     defaults: defaults.ok ? defaults.value : undefined,
-    systems: distinct(offers, 'os'),
-    machineClasses: distinct(offers, 'machineClass').map((id) => {
-      const matching = offers.filter((offer) => offer.machineClass === id);
+    systems: distinct(options, 'os'),
+    machineClasses: distinct(options, 'machineClass').map((id) => {
+      const matching = options.filter((option) => option.machineClass === id);
       return { id, systems: distinct(matching, 'os'), cpus: matching[0]?.cpus, memoryMb: matching[0]?.memoryMb };
     }),
   };

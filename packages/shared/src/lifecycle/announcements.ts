@@ -53,34 +53,34 @@ export function announcePause(change: Change, run: Run, acknowledgment: string |
   }
 }
 
-/** Tells the run that is waiting for this one how it is getting on. */
+/** Sends a progress notice to the run that is waiting for this one. */
 export function relayProgress(change: Change, { id, spec: { requester }, delivery }: Run, text: string): void {
   if (requester.kind === 'session' && requester.runId && delivery.status === 'pending')
     post(change, requester, { kind: 'progress', runId: id, text });
 }
 
-/** Starts paying the debt of a run that has just become final. */
+/** Starts delivering the result of a run that has just become final. */
 export function announceResult(change: Change, run: Run): void {
   const { spec, delivery } = change.run(run);
-  if (delivery.status !== 'pending') retire(change, run);
+  if (delivery.status !== 'pending') scheduleCleanup(change, run);
   else if (spec.requester.kind === 'outside') {
     sendToRequester(change, spec.requester, { type: 'completed', runId: run.id, body: {} });
   } else post(change, spec.requester, { kind: 'result', runId: run.id, order: spec.order, private: spec.private });
 }
 
-/** Records what became of a debt. */
-export function settleDelivery(change: Change, run: Run, delivery: Delivery): void {
-  if (isFinal(change.saveRun(run, { delivery })) && delivery.status !== 'pending') retire(change, run);
+/** Records the state of a result's delivery. */
+export function setDeliveryStatus(change: Change, run: Run, delivery: Delivery): void {
+  if (isFinal(change.saveRun(run, { delivery })) && delivery.status !== 'pending') scheduleCleanup(change, run);
 }
 
-/** A final run that owes nothing is kept only to be read. */
-function retire(change: Change, run: Run): void {
+/** A final run with no pending delivery is kept for the retention time, and then removed. */
+function scheduleCleanup(change: Change, run: Run): void {
   change.add({ type: 'chore', kind: 'forget', id: run.id, at: change.now + retentionMs(change.config) });
   if (run.spec.cleanup === 'delete') change.add({ type: 'chore', kind: 'archive', id: run.spec.sessionKey });
 }
 
-/** A run without the `message` tool, such as a child in its thread, could otherwise never be heard. */
-function speaksByTool(change: Change, session: Session, run: Run): boolean {
+/** A run without the `message` tool, such as a child in its thread, must have its replies shown, or it could say nothing. */
+function repliesViaMessageTool(change: Change, session: Session, run: Run): boolean {
   const { config } = change;
   if (channelOf(config, session)?.replies !== 'message_tool') return false;
   const actor = { config, agent: change.agent(session.agentId), session, run, authority: run.spec.authority };
@@ -88,11 +88,11 @@ function speaksByTool(change: Change, session: Session, run: Run): boolean {
 }
 
 /**
- * Says something to the people in a run's conversation.
+ * Sends a reply to the people in a run's conversation.
  * - `interim` and `final` are the model's own replies, which some channels do not show.
- * - `direct` is Brood's word that the run is waiting, which is shown everywhere.
+ * - `direct` is Brood's own notice that the run is waiting, which is shown everywhere.
  */
-export function say(
+export function postReply(
   change: Change,
   session: Session,
   run: Run,
@@ -101,7 +101,7 @@ export function say(
 ): void {
   const { state, spec } = change.run(run);
   if (state.status !== 'running' || state.turn.private) return;
-  if (as !== 'direct' && speaksByTool(change, session, run)) return;
+  if (as !== 'direct' && repliesViaMessageTool(change, session, run)) return;
   markReplied(change, run);
   change.add({ type: 'reply', run, text });
   sendToChannel(change, session, 'reply', { runId: run.id, text });

@@ -1,4 +1,4 @@
-// Commands cannot move to another executor, so a turn keeps what it needs to tell its model of those that it has lost.
+// Commands cannot move to another executor, so a turn records them, to tell its model of any that are lost.
 import type { Run } from '../records/run.ts';
 import type { CommandNote } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';

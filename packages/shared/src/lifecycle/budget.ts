@@ -6,7 +6,7 @@ import type { Change } from './change.ts';
 import type { Ledger } from './effects.ts';
 
 const NANO = 1e9;
-/** A cap beyond what can be counted exactly, some nine million dollars, is as good as that much. */
+/** A cap beyond what can be counted exactly, some nine million dollars, is clamped to that. */
 const nano = (usd: number): number => Math.min(Math.round(usd * NANO), Number.MAX_SAFE_INTEGER);
 
 export const EMPTY_LEDGER: Ledger = {
@@ -35,7 +35,7 @@ export function usageOfLedger(ledger: Ledger): Usage {
   };
 }
 
-/** What an account could still give if no call were in flight. */
+/** The budget that an account would have left if no call were in flight. */
 export function headroom(account: Account, ledger: Ledger): Reservation {
   const spent = usageOfLedger(ledger);
   return {
@@ -44,11 +44,11 @@ export function headroom(account: Account, ledger: Ledger): Reservation {
   };
 }
 
-export function book(change: Change, run: Run, add: Partial<Ledger>): void {
+export function addToLedger(change: Change, run: Run, add: Partial<Ledger>): void {
   for (const { id } of run.spec.accounts) change.add({ type: 'book', accountId: id, add });
 }
 
-/** Sets aside the most that the next model call can use. The commit is refused if any account lacks it. */
+/** Reserves the most that the next model call can use. The commit is refused if any account lacks it. */
 export function reserve(change: Change, run: Run, reserved: Reservation): void {
   const { state } = change.run(run);
   if (state.status !== 'running') return;
@@ -72,7 +72,7 @@ export function charge(change: Change, run: Run, usage: Usage): void {
   const reserved = takeReservation(change, run) ?? { tokens: 0, usd: 0 };
   const { progress } = change.run(run);
   change.saveRun(run, { progress: { ...progress, usage: addUsage(progress.usage, usage) } });
-  book(change, run, {
+  addToLedger(change, run, {
     inputTokens: usage.inputTokens,
     outputTokens: usage.outputTokens,
     cachedInputTokens: usage.cachedInputTokens,
@@ -85,5 +85,5 @@ export function charge(change: Change, run: Run, usage: Usage): void {
 /** Charges the whole reservation of a call whose real use will never be known. */
 export function forfeit(change: Change, run: Run): void {
   const reserved = takeReservation(change, run);
-  if (reserved) book(change, run, { lostTokens: reserved.tokens, lostNanoUsd: nano(reserved.usd) });
+  if (reserved) addToLedger(change, run, { lostTokens: reserved.tokens, lostNanoUsd: nano(reserved.usd) });
 }

@@ -2,7 +2,7 @@ import type { Agent } from '../config/agents.ts';
 import type { Config } from '../config/config.ts';
 import { agentOf } from '../config/config.ts';
 import type { Run } from '../records/run.ts';
-import { isLasting, type Session } from '../records/session.ts';
+import { isPersistent, type Session } from '../records/session.ts';
 import { DAY_MS } from '../time.ts';
 import type { Effect } from './effects.ts';
 
@@ -15,7 +15,7 @@ export interface Revision<T> {
 }
 
 /**
- * One atomic commit in the making. The lifecycle's functions decide by writing into it, and touch nothing else;
+ * A unit of work: the writes of one atomic commit. The lifecycle's functions write into it, and touch nothing else;
  * the store applies all of it, or none if a record it names has changed meanwhile.
  */
 export class Change {
@@ -61,8 +61,8 @@ export class Change {
   }
 
   saveSession(session: Session, fields: Partial<Session> = {}): Session {
-    // A record that is new, or back from the archive, must leave again even if no run follows.
-    const leavesByTimer = isLasting(session) || (session.archivedAt !== undefined && !session.remainsOf);
+    // A record that is new, or restored from the archive, must be archived even if no run follows.
+    const leavesByTimer = isPersistent(session) || (session.archivedAt !== undefined && !session.remainsOf);
     if (this.session(session).version === 0 && leavesByTimer)
       this.add({ type: 'chore', kind: 'archive', id: session.key, at: this.now + retentionMs(this.config) });
     const { before, after: latest = before } = this.sessions.get(session.key) ?? { before: session };

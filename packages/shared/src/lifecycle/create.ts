@@ -1,4 +1,4 @@
-// How sessions and runs come to be.
+// Creates sessions and runs.
 import { cappedTimeout } from '../config/agents.ts';
 import type { Config } from '../config/config.ts';
 import type { Budget } from '../config/schema.ts';
@@ -7,7 +7,7 @@ import type { Progress } from '../records/run-progress.ts';
 import type { Account, RunSpec } from '../records/run-spec.ts';
 import type { Session } from '../records/session.ts';
 import { NO_USAGE } from '../records/usage.ts';
-import { book } from './budget.ts';
+import { addToLedger } from './budget.ts';
 import type { Change } from './change.ts';
 import { queueTurn } from './turn-queue.ts';
 
@@ -67,7 +67,7 @@ export function openRun(change: Change, session: Session, draft: RunDraft): Run 
   const { key, incarnation, agentId, ancestors, taskTimeoutSeconds, open, lastRunId } = change.session(session);
   const agent = change.agent(agentId);
   const id = change.newId();
-  const owed = !quiet && (spec.requester.kind === 'session' || spec.requester.deliverTo !== undefined);
+  const needsDelivery = !quiet && (spec.requester.kind === 'session' || spec.requester.deliverTo !== undefined);
   const run = change.saveRun({
     id,
     version: 0,
@@ -87,9 +87,9 @@ export function openRun(change: Change, session: Session, draft: RunDraft): Run 
     },
     state: { status: 'queued' },
     progress: { usage: NO_USAGE, ...progress },
-    delivery: { status: owed ? 'pending' : 'not_required' },
+    delivery: { status: needsDelivery ? 'pending' : 'not_required' },
   });
-  book(change, run, { runs: 1 });
+  addToLedger(change, run, { runs: 1 });
   change.saveSession(session, { open: [...open, id], lastRunId: id, updatedAt: change.now, archivedAt: undefined });
   queueTurn(change, session, run, { next });
   return run;

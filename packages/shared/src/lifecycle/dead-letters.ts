@@ -8,27 +8,27 @@ import type { Account } from '../records/run-spec.ts';
 import { isEnded } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import { cut } from '../text.ts';
-import { settleDelivery } from './announcements.ts';
+import { setDeliveryStatus } from './announcements.ts';
 import type { Change } from './change.ts';
 import { openRun } from './create.ts';
 
 export interface DeadLetters {
   mailbox: string;
   inbox: Mail[];
-  /** The runs that the mail speaks of. */
-  subjects: ReadonlyMap<string, Run>;
+  /** The runs that the mail refers to. */
+  mentionedRuns: ReadonlyMap<string, Run>;
   /** The ended run whose mailbox it is, unless it is a session's. */
-  addressee?: Run;
+  recipient?: Run;
   session?: Session;
   /** The session's unfinished runs. */
   openRuns: Run[];
 }
 
-function whyUndeliverable({ addressee, session }: DeadLetters, incarnation: string | undefined): string | undefined {
+function whyUndeliverable({ recipient, session }: DeadLetters, incarnation: string | undefined): string | undefined {
   if (!session) return 'The requester was deleted.';
   if (session.incarnation !== incarnation) return 'The requester was reset.';
-  if (!addressee) return undefined;
-  const { spec, state, progress } = addressee;
+  if (!recipient) return undefined;
+  const { spec, state, progress } = recipient;
   // Another run would fail in the same way, and hand on to another without end.
   if (spec.origin === 'results' && state.status === 'failed' && !progress.hasRead)
     return `The requester cannot run. ${state.error}`;
@@ -36,12 +36,14 @@ function whyUndeliverable({ addressee, session }: DeadLetters, incarnation: stri
 }
 
 /** Hands each result to a new run in its session, or records why it cannot be delivered. */
-export function forwardMail(change: Change, letters: DeadLetters): void {
-  const { mailbox, inbox, subjects, addressee, session } = letters;
+export function forwardMail(change: Change, deadLetters: DeadLetters): void {
+  const { mailbox, inbox, mentionedRuns, recipient, session } = deadLetters;
   // Results that are ready together arrive together, in one run that has not started yet.
-  const receivers = letters.openRuns.filter(({ spec, progress }) => spec.origin === 'results' && !progress.startedAt);
+  const receivers = deadLetters.openRuns.filter(
+    ({ spec, progress }) => spec.origin === 'results' && !progress.startedAt,
+  );
   const requester =
-    addressee?.spec.requester.kind === 'outside' ? addressee.spec.requester : { kind: 'outside' as const };
+    recipient?.spec.requester.kind === 'outside' ? recipient.spec.requester : { kind: 'outside' as const };
 
   function receiverFor(session: Session, authority: Authority, accounts: Account[], priority?: number): Run {
     const fits = ({ spec }: Run) =>
@@ -62,40 +64,41 @@ export function forwardMail(change: Change, letters: DeadLetters): void {
 
   for (const mail of inbox) {
     if (mail.kind === 'message') {
-      if (session && addressee?.spec.incarnation === session.incarnation) keepMessage(change, session, addressee, mail);
+      if (session && recipient?.spec.incarnation === session.incarnation) keepMessage(change, session, recipient, mail);
       continue;
     }
     if (mail.kind === 'progress') continue;
     if (mail.kind === 'tool') {
-      if (!mail.detached || !session || !addressee || whyUndeliverable(letters, addressee.spec.incarnation)) continue;
-      const { authority, accounts, priority } = addressee.spec;
+      if (!mail.detached || !session || !recipient || whyUndeliverable(deadLetters, recipient.spec.incarnation))
+        continue;
+      const { authority, accounts, priority } = recipient.spec;
       change.add({ type: 'post', mailbox: receiverFor(session, authority, accounts, priority).id, mail });
       continue;
     }
-    const child = subjects.get(mail.runId);
+    const child = mentionedRuns.get(mail.runId);
     if (child?.spec.requester.kind !== 'session') continue;
-    const error = whyUndeliverable(letters, child.spec.requester.incarnation);
+    const error = whyUndeliverable(deadLetters, child.spec.requester.incarnation);
     if (error || !session) {
-      if (mail.kind === 'result') settleDelivery(change, child, { status: 'failed', error });
+      if (mail.kind === 'result') setDeliveryStatus(change, child, { status: 'failed', error });
       continue;
     }
     const accounts = child.spec.accounts.filter((account) => account !== ownAccount(child));
-    const { authority, priority } = (addressee ?? child).spec;
+    const { authority, priority } = (recipient ?? child).spec;
     const receiver = receiverFor(session, authority, accounts, priority);
     // If it has started meanwhile, it may have ended without this mail.
     change.relyOnRun(receiver);
     change.add({ type: 'post', mailbox: receiver.id, mail });
   }
   change.add({ type: 'consume', mailbox, read: inbox, kept: [] });
-  // Each result for a session sets the alarm anew.
-  if (!addressee) change.add({ type: 'disarm', mailbox });
+  // Each result for a session sets the wake threshold again.
+  if (!recipient) change.add({ type: 'disarm', mailbox });
 }
 
 /** A steer that came too late becomes a follow-up; after a cancel it waits for whatever turn comes next. */
-function keepMessage(change: Change, session: Session, addressee: Run, mail: Extract<Mail, { kind: 'message' }>): void {
+function keepMessage(change: Change, session: Session, recipient: Run, mail: Extract<Mail, { kind: 'message' }>): void {
   const { text, from, authority, hops } = mail;
-  if (addressee.state.status !== 'cancelled') {
-    const { accounts, priority } = addressee.spec;
+  if (recipient.state.status !== 'cancelled') {
+    const { accounts, priority } = recipient.spec;
     const inTree = hops === undefined ? undefined : accounts;
     const requester = { kind: 'outside' } as const;
     openRun(change, session, {

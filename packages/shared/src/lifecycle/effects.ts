@@ -3,7 +3,7 @@ import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
 import type { Run } from '../records/run.ts';
 import type { ProviderQueue } from '../records/run-progress.ts';
-import type { Lane, Turn } from '../records/session.ts';
+import type { Lane, QueuedTurn } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import type { Entry } from '../records/transcript.ts';
 
@@ -17,7 +17,7 @@ export const CHORES = {
   probe: 'completion-announcer',
   /** Archive an idle session. */
   archive: 'completion-announcer',
-  /** Remove what a deleted session left. */
+  /** Remove a deleted session's tombstone and files. */
   purge: 'completion-announcer',
   /** Remove the record of a run that is past retention. */
   forget: 'completion-announcer',
@@ -66,12 +66,12 @@ export interface Attachment {
 
 /**
  * Everything a commit can do beside saving records. None of these reads what it changes, so any number of them can
- * land on one parent or tree at once. A `max` refuses the whole commit if the sum would pass it.
+ * be applied to one parent or tree without conflict. A `max` refuses the whole commit if the sum would pass it.
  */
 export type Effect =
   | { type: 'append'; run: Run; transcriptId: string; entry: Entry }
   | { type: 'dropTranscript'; transcriptId: string; length: number }
-  | { type: 'schedule'; turn: Turn; lane?: Lane }
+  | { type: 'schedule'; turn: QueuedTurn; lane?: Lane }
   /** Frees the run's lane and fences off the executor that holds it. */
   | { type: 'deschedule'; run: Run; lane?: Lane }
   | { type: 'chore'; kind: ChoreKind; id: string; at?: number }
@@ -81,7 +81,7 @@ export type Effect =
   /** Replaces the mail that was `read` with what of it is `kept`. */
   | { type: 'consume'; mailbox: string; read: Mail[]; kept: Mail[] }
   | { type: 'expectMail'; mailbox: string; count: number }
-  /** Asks for a `wake` chore whenever the mail weighs this much. */
+  /** Asks for a `wake` chore whenever the inbox's total weight is at least this. */
   | { type: 'arm'; mailbox: string; weight: number }
   | { type: 'disarm'; mailbox: string }
   /** Asks for a `wake` chore when `count` of these runs are final, or one of them pauses. */
@@ -91,7 +91,7 @@ export type Effect =
   | { type: 'leaveProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'count'; sessionKey: string; counter: string; by: number; max?: number }
   | { type: 'book'; accountId: string; add: Partial<Ledger>; max?: Partial<Ledger> }
-  /** An account goes with the last record that names it. */
+  /** An account is deleted with the last run that refers to it. */
   | { type: 'leaveAccount'; accountId: string }
   | { type: 'dropCounters'; sessionKey: string; only?: string }
   | { type: 'expectNoSession'; sessionKey: string }
@@ -115,5 +115,5 @@ export type Effect =
   /** Records the answer to a request, and refuses the commit if it already has one. */
   | { type: 'answer'; once: Once; value: unknown };
 
-/** Names a request that must take effect only once: an outside one by a key, a run's by its place in the run. */
+/** Names a request that must take effect only once: an outside one by a key, a run's by its position in the run. */
 export type Once = { key: string; keepMs: number } | { runId: string; name: string };

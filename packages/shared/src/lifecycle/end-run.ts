@@ -7,34 +7,34 @@ import type { Change } from './change.ts';
 import { noteStalledCall } from './provider-queues.ts';
 import { markStop } from './stop-marks.ts';
 import { openToolJobs } from './tool-calls.ts';
-import { collectWork, leaveTurn, turnUnderWay } from './turn-queue.ts';
+import { leaveTurn, requestWorktreeSync, turnUnderWay } from './turn-queue.ts';
 
-export interface Ending {
+export interface EndOptions {
   /**
    * What becomes of its descendants when it does not end `done`. By default a child's are stopped, and a root run's go
    * on and hand their results to a new run. `abandon`: they go on, and their results are not delivered.
    */
   descendants?: 'stop' | 'handOn' | 'abandon';
-  /** Its requester is being stopped too, and is owed nothing. */
+  /** Its requester is being stopped too, so no result is delivered. */
   unannounced?: boolean;
-  /** Its session's history ends here, so nobody would read a mark. */
+  /** Its session's history ends here, so it needs no stop mark. */
   unmarked?: boolean;
 }
 
-/** Gives a run its one outcome, together with the debt to its requester. Does nothing to a run that has one. */
-export function endRun(change: Change, session: Session, run: Run, outcome: Outcome, ending: Ending = {}): void {
+/** Gives a run its one outcome, together with the pending delivery to its requester. Does nothing to a run that has one. */
+export function endRun(change: Change, session: Session, run: Run, outcome: Outcome, options: EndOptions = {}): void {
   const before = change.run(run);
   if (isEnded(before.state)) return;
   const { spec } = run;
-  const { descendants = spec.kind === 'child' ? 'stop' : 'handOn' } = ending;
+  const { descendants = spec.kind === 'child' ? 'stop' : 'handOn' } = options;
   // The session that asked for it learns this from its spawn's receipt.
-  const unannounced = ending.unannounced || (before.progress.undispatched && spec.requester.kind === 'session');
+  const unannounced = options.unannounced || (before.progress.undispatched && spec.requester.kind === 'session');
   const { open, ended = [], archiveAfterMs, worktree } = change.session(session);
 
   forfeit(change, run);
   noteStalledCall(change, run, undefined);
   const hasStarted = before.progress.startedAt !== undefined;
-  if (outcome.status !== 'done' && hasStarted && !ending.unmarked) markStop(change, session, before, outcome);
+  if (outcome.status !== 'done' && hasStarted && !options.unmarked) markStop(change, session, before, outcome);
   const state: Ended = { ...outcome, endedAt: change.now };
   if (outcome.status !== 'done' && descendants === 'handOn') state.handsOn = true;
   if (outcome.status !== 'done' && turnUnderWay(before)?.private) state.private = true;
@@ -59,34 +59,35 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   }
   for (const id of openToolJobs(before)) change.add({ type: 'chore', kind: 'toolJob', id });
   if (state.saving) {
-    save(change, session, run);
+    requestSave(change, session, run);
   } else {
-    collectWork(change, session);
+    requestWorktreeSync(change, session);
     announceResult(change, run);
   }
 }
 
 /** Work on a machine is fetched first, and placement then asks for it to be saved. */
-function save(change: Change, session: Session, run: Run): void {
+function requestSave(change: Change, session: Session, run: Run): void {
   const { placement } = change.session(session);
   if (placement?.machine.status === 'ready') {
     change.saveSession(session, { placement: { ...placement, unfetched: [...(placement.unfetched ?? []), run.id] } });
   } else {
     change.add({ type: 'chore', kind: 'save', id: run.id });
   }
-  if (placement) collectWork(change, session);
+  if (placement) requestWorktreeSync(change, session);
 }
 
-/** Ends all of a session's unfinished runs, the last in line first, so that none is scheduled as the one before it leaves. */
+/** Ends all of a session's unfinished runs, the last in the queue first, so that none is scheduled as the one before it leaves. */
 export function failOpenRuns(
   change: Change,
   session: Session,
   open: Run[],
   outcome: Outcome,
-  ending?: (run: Run) => Ending,
+  options?: (run: Run) => EndOptions,
 ): void {
-  const place = (run: Run) => session.turns.findIndex(({ runId }) => runId === run.id);
-  for (const run of open.toSorted((a, b) => place(b) - place(a))) endRun(change, session, run, outcome, ending?.(run));
+  const position = (run: Run) => session.turns.findIndex(({ runId }) => runId === run.id);
+  for (const run of open.toSorted((a, b) => position(b) - position(a)))
+    endRun(change, session, run, outcome, options?.(run));
 }
 
 /** Completes the result of a run whose worktree has been saved. */

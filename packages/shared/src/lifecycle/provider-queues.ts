@@ -1,9 +1,9 @@
-// A run whose next model call cannot be made yet stands in the queue of each model that could make it.
+// A run whose next model call cannot be made yet waits in the queue of each model that could make it.
 import type { Run } from '../records/run.ts';
 import type { ProviderQueue, StalledCall } from '../records/run-progress.ts';
 import type { Change } from './change.ts';
 
-/** Saves how the run's next model call stands, or that it has gone through, and takes the run out of all queues. */
+/** Saves the failures of the run's next model call, or clears them once it has succeeded, and takes the run out of all queues. */
 export function noteStalledCall(change: Change, run: Run, stalled: Omit<StalledCall, 'queues'> | undefined): void {
   const { progress } = change.run(run);
   if (!progress.stalled && !stalled) return;

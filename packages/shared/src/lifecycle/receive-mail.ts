@@ -1,4 +1,4 @@
-// Mail becomes transcript. Both happen in one commit, which is why a result arrives exactly once.
+// Moves mail from a run's inbox to its transcript. That is one commit, so a result arrives exactly once.
 import {
   fitCompletions,
   MIN_LINE_BYTES,
@@ -10,12 +10,12 @@ import {
 import { participantId } from '../records/authority.ts';
 import { isPrivate, type Mail, type Mailbox, resultsOwed } from '../records/mail.ts';
 import type { Run } from '../records/run.ts';
-import type { TurnClock } from '../records/run-state.ts';
+import type { TurnState } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import { toolJobId } from '../records/tool-call.ts';
 import type { Entry, UserEntry } from '../records/transcript.ts';
 import { BYTES_PER_TOKEN } from '../text.ts';
-import { settleDelivery } from './announcements.ts';
+import { setDeliveryStatus } from './announcements.ts';
 import type { Change } from './change.ts';
 import { INTERRUPTION_MARK } from './stop-marks.ts';
 import { noteToolCalls } from './tool-calls.ts';
@@ -42,28 +42,28 @@ export function roomForResults(run: Run, context: readonly Entry[], contextWindo
 
 const isNotice = (mail: Mail) => mail.kind === 'pause' || mail.kind === 'progress';
 
-function isDue(mail: Mail, session: Session, turn: TurnClock): boolean {
+function isDue(mail: Mail, session: Session, turn: TurnState): boolean {
   const atStart = turn.modelCalls === 0;
   if (atStart && turn.asked) return true;
   const holdsNotices = session.queueMode === 'followup' || session.queueMode === 'collect';
-  // A call takes its own answer. One that is still here is a detached tool's, or that of a tool the run has since lost.
+  // A waiting tool call reads its own result. One that is still here is a detached tool's, or that of a tool the run has since lost.
   const waitsForTurn = mail.kind === 'tool' || (isNotice(mail) && holdsNotices);
   return isPrivate(mail) === (turn.private === true) && (atStart || !waitsForTurn);
 }
 
 /** The mail that a turn takes now: results first, in spawn order, and no more of them than could fit. */
-function dueMail(inbox: Mail[], session: Session, turn: TurnClock, maxBytes: number): Mail[] {
+function dueMail(inbox: Mail[], session: Session, turn: TurnState, maxBytes: number): Mail[] {
   const due = inbox.filter((mail) => isDue(mail, session, turn));
   const results = due.filter((mail) => mail.kind === 'result').sort((a, b) => a.order - b.order);
   return [...results.slice(0, Math.ceil(maxBytes / MIN_LINE_BYTES)), ...due.filter((mail) => mail.kind !== 'result')];
 }
 
-/** The runs that this mail speaks of. */
+/** The ids of the runs that this mail refers to. */
 export const subjectsOf = (mail: Mail[]): string[] => mail.flatMap((one) => ('runId' in one ? [one.runId] : []));
 
 /** Takes mail out of a run's inbox, and counts the results among it as delivered. */
 export function takeMail(change: Change, run: Run, inbox: Mail[], taken: ReadonlySet<Mail>, results: Run[]): void {
-  for (const child of results) settleDelivery(change, child, { status: 'delivered' });
+  for (const child of results) setDeliveryStatus(change, child, { status: 'delivered' });
   noteProgress(change, run, { hasRead: true });
   const answered = new Set([...taken].flatMap((mail) => (mail.kind === 'tool' ? mail.callId : [])));
   const keys = Object.keys(change.run(run).progress.calls ?? {}).filter((key) => answered.has(toolJobId(run.id, key)));
@@ -74,21 +74,21 @@ export function takeMail(change: Change, run: Run, inbox: Mail[], taken: Readonl
   change.add({ type: 'consume', mailbox: run.id, read: inbox, kept });
 }
 
-function noteSender(change: Change, run: Run, { authority, hops = 0 }: Extract<Mail, { kind: 'message' }>): void {
+function recordSender(change: Change, run: Run, { authority, hops = 0 }: Extract<Mail, { kind: 'message' }>): void {
   const { participants = [], hops: before = 0 } = change.run(run).progress;
   const known = [run.spec.authority, ...participants].some((one) => participantId(one) === participantId(authority));
   if (!known) noteProgress(change, run, { participants: [...participants, authority] });
   if (hops > before) noteProgress(change, run, { hops });
 }
 
-export interface Post extends Mailbox {
+export interface MailBatch extends Mailbox {
   maxBytes: number;
-  /** The runs that the due mail speaks of. */
+  /** The runs that the due mail refers to. */
   subjects: ReadonlyMap<string, Run>;
 }
 
 /** Moves the mail that is due into the transcript. */
-export function receiveMail(change: Change, session: Session, run: Run, post: Post): void {
+export function receiveMail(change: Change, session: Session, run: Run, post: MailBatch): void {
   const { inbox, maxBytes, subjects } = post;
   const due = dueMail(inbox, session, runningState(change, run).turn, maxBytes);
   if (due.length === 0) return;
@@ -110,7 +110,7 @@ export function receiveMail(change: Change, session: Session, run: Run, post: Po
   for (const mail of due) {
     if (mail.kind === 'message') {
       entries.push({ kind: 'message', text: mail.text, from: mail.from });
-      noteSender(change, run, mail);
+      recordSender(change, run, mail);
     }
     if (mail.kind === 'tool') entries.push({ kind: 'notice', text: toolResultText(mail) });
     const child = isNotice(mail) && !delivered.has(mail.runId) && subjects.get(mail.runId);

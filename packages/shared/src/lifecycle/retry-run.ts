@@ -10,7 +10,7 @@ import { openRun } from './create.ts';
 import { noteProgress } from './turn-steps.ts';
 
 export interface Retry extends Pick<RunSpec, 'authority' | 'accounts' | 'priority'> {
-  /** The run that is owed the result, if a run is. */
+  /** The run that the result is delivered to, if any. */
   parent?: Run;
   /** Nobody is told how it ends. */
   quiet: boolean;
@@ -83,7 +83,7 @@ export function openRetry(change: Change, session: Session, old: Run, retry: Ret
   });
   noteProgress(change, old, { retriedBy: run.id });
   adoptResults(change, old, run, retry);
-  // A new version makes the parent's turn read again what it is owed.
+  // A new version makes the parent's turn read its outstanding results again.
   if (parent) change.saveRun(parent);
   return run;
 }

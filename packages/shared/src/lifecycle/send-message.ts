@@ -19,7 +19,7 @@ export type SendMode = QueueMode | 'steerOnly' | 'resumeOnly';
 /** A message, as the run that it would start. */
 export type Message = Omit<RunDraft, 'origin'>;
 
-export interface Addressee {
+export interface Recipient {
   session: Session;
   /** Its unfinished runs, oldest first, with how many messages each has not read. */
   open: { run: Run; unread: number }[];
@@ -27,7 +27,7 @@ export interface Addressee {
   streamed?: ReadonlyMap<string, StreamedText>;
 }
 
-export interface Sent {
+export interface SendResult {
   run: Run;
   disposition: 'started' | 'queued' | 'steered' | 'resumed' | 'collected' | 'interrupted';
 }
@@ -46,13 +46,13 @@ function mayJoin(run: Run, message: Message): boolean {
 const needsOwnRun = ({ settings, budget, requester }: Message): boolean =>
   settings !== undefined || budget !== undefined || (requester.kind === 'outside' && requester.deliverTo !== undefined);
 
-function refuseDeaf({ collector, passive }: Session): void {
+function refuseIfOneShot({ collector, passive }: Session): void {
   // A message would start a run in the client's folder that nobody there asked for.
   if (passive) refuse(invalid('one_shot', "An MCP client's session takes no messages."));
   if (collector) refuse(invalid('one_shot', 'A collector runs once and takes no messages.'));
 }
 
-function join(change: Change, { session, open }: Addressee, run: Run, message: Message, interrupts?: true): void {
+function join(change: Change, { session, open }: Recipient, run: Run, message: Message, interrupts?: true): void {
   if ((open.find((one) => one.run === run)?.unread ?? 0) >= LIMITS.unreadMessages) {
     refuse(
       forbidden(
@@ -70,7 +70,7 @@ function join(change: Change, { session, open }: Addressee, run: Run, message: M
   wake(change, session, run);
 }
 
-function start(change: Change, session: Session, message: Message): Sent {
+function start(change: Change, session: Session, message: Message): SendResult {
   if (change.session(session).open.length >= LIMITS.openRunsPerSession) {
     refuse(
       forbidden('queue_full', `That session has ${LIMITS.openRunsPerSession} unfinished runs. Wait for some to end.`),
@@ -81,7 +81,7 @@ function start(change: Change, session: Session, message: Message): Sent {
 }
 
 /** A root run is replaced by the message's own. A child keeps its task and requester, and drops only what it was doing. */
-function interrupt(change: Change, to: Addressee, active: Run, message: Message): Sent {
+function interrupt(change: Change, to: Recipient, active: Run, message: Message): SendResult {
   keepStreamedText(change, active, to.streamed?.get(active.id));
   if (active.spec.kind === 'child') {
     const isRunning = active.state.status === 'running';
@@ -98,14 +98,14 @@ function interrupt(change: Change, to: Addressee, active: Run, message: Message)
   return { run, disposition: 'interrupted' };
 }
 
-export function sendMessage(change: Change, to: Addressee, message: Message, mode: SendMode): Sent {
+export function sendMessage(change: Change, to: Recipient, message: Message, mode: SendMode): SendResult {
   const { session } = to;
-  refuseDeaf(session);
+  refuseIfOneShot(session);
   change.relyOnSession(session);
   const runs = to.open.map(({ run }) => run);
   const inTurn = runs.find(({ id }) => id === session.turns[0]?.runId);
   const joinable = needsOwnRun(message) ? [] : runs.filter((run) => mayJoin(run, message));
-  const joined = (run: Run, disposition: Sent['disposition']): Sent => {
+  const joined = (run: Run, disposition: SendResult['disposition']): SendResult => {
     join(change, to, run, message);
     return { run, disposition };
   };
@@ -138,7 +138,7 @@ export function sendMessage(change: Change, to: Addressee, message: Message, mod
 /** Leaves context for the session's next turn, and wakes nothing. */
 export function leaveNote(change: Change, session: Session, text: string, from: string): void {
   const { notes = [] } = session;
-  refuseDeaf(session);
+  refuseIfOneShot(session);
   if (text.length > LIMITS.announcedChars) {
     refuse(invalid('too_large', `message: a notification holds at most ${LIMITS.announcedChars} characters.`));
   }

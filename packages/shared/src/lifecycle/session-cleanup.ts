@@ -6,7 +6,7 @@ import { hasCheckout, pastLength, remainsKey, type Session } from '../records/se
 import type { Change } from './change.ts';
 import { cancelled, failOpenRuns } from './end-run.ts';
 
-/** Ends a session's own runs. A root's children go on, but their results will find it gone. */
+/** Ends a session's own runs. A root's children go on, but their results become undeliverable. */
 function endOpenRuns(change: Change, session: Session, open: Run[], why: 'reset' | 'deleted'): void {
   const outcome = cancelled(`session_${why}`, `Its session was ${why}.`);
   change.saveSession(session, { pendingMarks: undefined });
@@ -31,20 +31,21 @@ export function resetSession(change: Change, session: Session, open: Run[], leng
   });
 }
 
-/** Time for the commands of a run that was just stopped to die, before their worktree is saved. */
-const COMMANDS_DIE_MS = 2000;
+/** Time for the commands of a run that was just stopped to exit, before their worktree is saved. */
+const COMMAND_EXIT_GRACE_MS = 2000;
 
 /** Frees the session's key at once, and leaves its worktree and files to chores. */
 export function deleteSession(change: Change, session: Session, open: Run[]): void {
   endOpenRuns(change, session, open, 'deleted');
-  // The remains of a one-task session are found by its key, and hide its file. Other keys are used again.
+  // A one-task session's tombstone is found by its key, and masks its archived record. Other keys can be reused.
   const key = remainsKey(session.archiveAfterMs === undefined ? change.newId() : session.key);
-  const remains = { ...change.session(session), key, version: 0, remainsOf: session.key, updatedAt: change.now };
+  const tombstone = { ...change.session(session), key, version: 0, remainsOf: session.key, updatedAt: change.now };
   change.removeSession(session);
   change.add({ type: 'dropTimer', kind: 'archive', id: session.key });
-  change.saveSession(remains);
+  change.saveSession(tombstone);
   change.add({ type: 'chore', kind: 'purge', id: key });
-  if (session.worktree) change.add({ type: 'chore', kind: 'worktree', id: key, at: change.now + COMMANDS_DIE_MS });
+  if (session.worktree)
+    change.add({ type: 'chore', kind: 'worktree', id: key, at: change.now + COMMAND_EXIT_GRACE_MS });
 }
 
 /** Drops a transcript that is safely in the archive. It becomes the session's past, so a later message simply goes on from it. */

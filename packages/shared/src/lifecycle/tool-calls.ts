@@ -1,4 +1,4 @@
-// The records of a run's tool calls, and what it is still owed.
+// The records of a run's tool calls, and the results that are outstanding.
 import { type Mailbox, resultsOwed } from '../records/mail.ts';
 import type { Run } from '../records/run.ts';
 import { type ToolCallRecord, type ToolCallRecords, toolJobId } from '../records/tool-call.ts';

@@ -1,24 +1,24 @@
 // A session's queue of turns: the first in it is scheduled, and the others follow as it leaves.
 import { type Run, treeIdOf } from '../records/run.ts';
-import type { TurnClock } from '../records/run-state.ts';
-import type { Session, Turn } from '../records/session.ts';
+import type { TurnState } from '../records/run-state.ts';
+import type { QueuedTurn, Session } from '../records/session.ts';
 import type { Change } from './change.ts';
 import { appendPendingMarks } from './stop-marks.ts';
 
-/** Outside spawns of one principal are one backlog; anything else is its tree's. */
+/** The fair-queueing key: the principal for an outside spawn, and otherwise the tree. */
 export function flowOf(run: Run): string {
   const { requester, origin, authority } = run.spec;
   return requester.kind === 'outside' && origin === 'spawn' ? authority.principal.id : treeIdOf(run);
 }
 
 /** A turn lasts while its tool calls wait, and while it changes executor. */
-export function turnUnderWay({ state }: Run): TurnClock | undefined {
+export function turnUnderWay({ state }: Run): TurnState | undefined {
   if (state.status === 'running') return state.turn;
   if (state.status === 'queued') return state.resumes;
   return state.status === 'waiting' && 'turn' in state.wait ? state.wait.turn : undefined;
 }
 
-/** Hands the first turn to the executors, or if there is nowhere to run it yet, to whoever makes that place. */
+/** Hands the first turn to the executors, or first asks for the worktree or machine that it needs. */
 export function scheduleFirstTurn(change: Change, session: Session): void {
   const { turns, worktree, placement, lane, key } = change.session(session);
   const [turn] = turns;
@@ -31,8 +31,12 @@ export function scheduleFirstTurn(change: Change, session: Session): void {
 export function queueTurn(change: Change, session: Session, run: Run, { next = false } = {}): void {
   const { turns } = change.session(session);
   const woken = run.progress.startedAt !== undefined;
-  const turn: Turn = { runId: run.id, flow: flowOf(run), ...(woken ? { woken } : { priority: run.spec.priority }) };
-  const overtaken = woken || next ? turns.findIndex((other, place) => place > 0 && (next || !other.woken)) : -1;
+  const turn: QueuedTurn = {
+    runId: run.id,
+    flow: flowOf(run),
+    ...(woken ? { woken } : { priority: run.spec.priority }),
+  };
+  const overtaken = woken || next ? turns.findIndex((other, position) => position > 0 && (next || !other.woken)) : -1;
   change.saveSession(session, { turns: turns.toSpliced(overtaken < 0 ? turns.length : overtaken, 0, turn) });
   if (turns.length === 0) scheduleFirstTurn(change, session);
 }
@@ -48,12 +52,12 @@ export function leaveTurn(change: Change, session: Session, run: Run): void {
 
 /** Schedules again a run that has kept its session's turn while it had no executor. */
 export function rescheduleTurn(change: Change, session: Session, run: Run): void {
-  const turn: Turn = { runId: run.id, flow: flowOf(run), woken: true };
+  const turn: QueuedTurn = { runId: run.id, flow: flowOf(run), woken: true };
   change.add({ type: 'schedule', turn, lane: session.lane });
 }
 
-/** Has what a turn did in a managed worktree brought back to its branch, from its machine if it is placed. */
-export function collectWork(change: Change, { machineOf, place }: Session): void {
+/** Asks for a turn's commits in a managed worktree to be copied to its branch, from its machine if it is placed. */
+export function requestWorktreeSync(change: Change, { machineOf, place }: Session): void {
   if (machineOf) change.add({ type: 'chore', kind: 'machine', id: machineOf });
   else if (place?.worktreeOf) change.add({ type: 'chore', kind: 'sync', id: place.worktreeOf });
 }

@@ -1,9 +1,9 @@
-// The course of a turn on an executor: start, steps, and leaving it unfinished.
+// A turn on an executor: its start, its steps, and its handover to another executor.
 import { retryNotice } from '../prompt/retry.ts';
 import { isPrivate, type Mail } from '../records/mail.ts';
 import type { Run } from '../records/run.ts';
 import type { Progress } from '../records/run-progress.ts';
-import type { RunState, TurnClock } from '../records/run-state.ts';
+import type { RunState, TurnState } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import type { EntryBody } from '../records/transcript.ts';
 import { forfeit } from './budget.ts';
@@ -23,8 +23,8 @@ export function runningState(change: Change, run: Run): Running {
   return state;
 }
 
-/** The turn's clock with the time up to `until` counted in. */
-export const clockAt = ({ turn, since }: Running, until: number): TurnClock => ({
+/** The turn's state with the time up to `until` counted in. */
+export const clockAt = ({ turn, since }: Running, until: number): TurnState => ({
   ...turn,
   spentMs: turn.spentMs + Math.max(0, until - since),
 });
@@ -39,7 +39,7 @@ export function noteProgress(change: Change, run: Run, fields: Partial<Progress>
   change.saveRun(run, { progress: { ...change.run(run).progress, ...fields } });
 }
 
-export function noteTurn(change: Change, run: Run, fields: Partial<TurnClock>): void {
+export function noteTurn(change: Change, run: Run, fields: Partial<TurnState>): void {
   const state = runningState(change, run);
   change.saveRun(run, { state: { ...state, turn: { ...state.turn, ...fields } } });
 }
@@ -60,11 +60,11 @@ export function finishStep(change: Change, run: Run, { modelCalls = 0 } = {}): v
 
 /**
  * Starts or continues a turn on an executor that has just been given the run.
- * `lostAt` is when its last executor was last known to be at it, if that one died or failed.
+ * `lostAt` is when its last executor was last known to be alive, if that one died or failed.
  */
 export function startTurn(change: Change, session: Session, run: Run, inbox: Mail[], lostAt?: number): void {
   const { state, spec, progress } = run;
-  const start = ({ background, ...turn }: TurnClock, takeovers = lostAt === undefined ? 0 : 1) => {
+  const start = ({ background, ...turn }: TurnState, takeovers = lostAt === undefined ? 0 : 1) => {
     // They ran on its last executor.
     if (background) turn.lostCommands = [...(turn.lostCommands ?? []), ...background];
     change.saveRun(run, { state: { status: 'running', since: change.now, turn, takeovers } });

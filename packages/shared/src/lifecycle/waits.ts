@@ -5,32 +5,32 @@ import type { Run } from '../records/run.ts';
 import type { MidTurnWait, ParkReason, Wait } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import type { CallWait } from '../records/tool-call.ts';
-import { announcePause, say } from './announcements.ts';
+import { announcePause, postReply } from './announcements.ts';
 import type { Change } from './change.ts';
 import { endRun } from './end-run.ts';
 import { isOwedAnything } from './tool-calls.ts';
-import { collectWork, leaveTurn, queueTurn, rescheduleTurn } from './turn-queue.ts';
+import { leaveTurn, queueTurn, requestWorktreeSync, rescheduleTurn } from './turn-queue.ts';
 import { clockAt, noteProgress, runningState } from './turn-steps.ts';
 
 const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
 
-/** The weight of mail at which a wait is over. */
-function alarmOf(wait: Wait): number {
+/** The inbox weight at which a wait is over. */
+function wakeThresholdOf(wait: Wait): number {
   if (wait.for !== 'results') return URGENT;
   return wait.until === 'all' ? wait.results : 1;
 }
 
 /** `weight` is that of the run's mail, and `pending` how many results are still to come. */
 const isOver = (wait: Wait, weight: number, pending: number): boolean =>
-  wait.for === 'results' && wait.until === 'all' ? pending === 0 || weight >= URGENT : weight >= alarmOf(wait);
+  wait.for === 'results' && wait.until === 'all' ? pending === 0 || weight >= URGENT : weight >= wakeThresholdOf(wait);
 
 /** Ends the turn, so that the session's other runs can take theirs. */
 function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, MidTurnWait>): void {
   change.saveRun(run, { state: { status: 'waiting', wait } });
-  change.add({ type: 'arm', mailbox: run.id, weight: alarmOf(wait) });
+  change.add({ type: 'arm', mailbox: run.id, weight: wakeThresholdOf(wait) });
   if (wait.for === 'message') change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });
   leaveTurn(change, session, run);
-  collectWork(change, session);
+  requestWorktreeSync(change, session);
 }
 
 /** Frees the run's slot in the middle of its turn. It keeps its session's turn, and is woken by `wakeAt` at the latest. */
@@ -41,17 +41,17 @@ export function park(change: Change, session: Session, run: Run, reason: ParkRea
   change.add({ type: 'deschedule', run, lane: session.lane });
 }
 
-/** A root run does not fall silent on the people who are waiting for it. */
+/** Tells the people in a root run's conversation that it is waiting, unless it has replied already. */
 function acknowledge(change: Change, session: Session, run: Run, acknowledgment?: string): void {
   const { spec, progress } = change.run(run);
   const interactive = spec.kind === 'root' && spec.origin === 'message' && spec.requester.kind === 'outside';
   if (!interactive) return;
   const due = !runningState(change, run).turn.replied && (acknowledgment !== undefined || !progress.acknowledged);
-  if (due) say(change, session, run, acknowledgment ?? DEFAULT_WAITING_REPLY, 'direct');
+  if (due) postReply(change, session, run, acknowledgment ?? DEFAULT_WAITING_REPLY, 'direct');
   noteProgress(change, run, { acknowledged: true });
 }
 
-export interface Yielding {
+export interface YieldOptions {
   /** What the model said in the reply that yields. */
   text: string;
   note?: string;
@@ -70,34 +70,34 @@ export function yieldForResults(
   session: Session,
   run: Run,
   awaited: ResultsWait,
-  how: Yielding & { staysOn: boolean },
+  options: YieldOptions & { staysOn: boolean },
 ): void {
-  if (how.text) say(change, session, run, how.text, 'interim');
-  acknowledge(change, session, run, how.acknowledgment);
-  noteProgress(change, run, { yieldNote: how.note });
-  if (how.staysOn) {
+  if (options.text) postReply(change, session, run, options.text, 'interim');
+  acknowledge(change, session, run, options.acknowledgment);
+  noteProgress(change, run, { yieldNote: options.note });
+  if (options.staysOn) {
     change.saveRun(run, { state: { status: 'queued', after: awaited } });
-    collectWork(change, session);
+    requestWorktreeSync(change, session);
   } else wait(change, session, run, awaited);
 }
 
 /** Pauses a child until someone continues it. A message already in its inbox does that, with no notice sent. */
-export function pause(change: Change, session: Session, run: Run, inbox: Mail[], how: Yielding): void {
-  if (how.text) say(change, session, run, how.text, 'interim');
-  noteProgress(change, run, { yieldNote: how.note });
+export function pause(change: Change, session: Session, run: Run, inbox: Mail[], options: YieldOptions): void {
+  if (options.text) postReply(change, session, run, options.text, 'interim');
+  noteProgress(change, run, { yieldNote: options.note });
   const deadline = change.now + change.agent(session.agentId).subagents.maxPauseSeconds * 1000;
   wait(change, session, run, { for: 'message', deadline });
   change.add({ type: 'expectMail', mailbox: run.id, count: inbox.length });
   if (inbox.some((mail) => mail.kind === 'message')) wake(change, session, run);
-  else announcePause(change, run, how.acknowledgment);
+  else announcePause(change, run, options.acknowledgment);
 }
 
 /** `seen` is the mail that the calls knew of when they chose to wait, which must not wake them again. */
 export function waitForCalls(change: Change, session: Session, run: Run, waits: CallWait[], seen: Mail[]): void {
-  const passedOver = seen.filter((mail) => mail.kind !== 'result' && !isAnswerToCall(mail));
+  const ignored = seen.filter((mail) => mail.kind !== 'result' && !isAnswerToCall(mail));
   const deadline = Math.min(...waits.map((one) => one.deadline));
   park(change, session, run, { for: 'calls', deadline }, deadline);
-  change.add({ type: 'arm', mailbox: run.id, weight: totalWeight(passedOver) + URGENT });
+  change.add({ type: 'arm', mailbox: run.id, weight: totalWeight(ignored) + URGENT });
   for (const { runIds, count } of waits) change.add({ type: 'awaitRuns', runId: run.id, runIds, count });
 }
 
@@ -107,7 +107,7 @@ export function concludeTurn(change: Change, session: Session, run: Run, mailbox
   const { progress } = change.run(run);
   const finished = inbox.length === 0 && !isOwedAnything(change.run(run), mailbox);
   noteProgress(change, run, { answer: text || progress.answer, draft: undefined });
-  if (text) say(change, session, run, text, finished ? 'final' : 'interim');
+  if (text) postReply(change, session, run, text, finished ? 'final' : 'interim');
   if (finished) {
     change.add({ type: 'expectMail', mailbox: run.id, count: 0 });
     endRun(change, session, run, { status: 'done' });
@@ -132,11 +132,11 @@ export function wake(change: Change, session: Session, run: Run): void {
   }
 }
 
-/** Looks at a waiting run whose alarm or timer may have gone off. */
+/** Wakes or times out a waiting run, if its wake threshold or its deadline has been reached. */
 export function reviewWait(change: Change, session: Session, run: Run, weight: number, pending: number): void {
   if (run.state.status !== 'waiting') return;
   const { wait } = run.state;
-  // A parked run judges for itself, and parks again if it is too early.
+  // A parked run checks its own condition, and parks again if it was woken too early.
   if ('turn' in wait || isOver(wait, weight, pending)) {
     wake(change, session, run);
   } else if (wait.for === 'message' && change.now < wait.deadline) {

@@ -26,7 +26,7 @@ const PROFILES = {
   full: ['*'],
 };
 
-function names(patterns: string[], tool: string): boolean {
+function matchesTool(patterns: string[], tool: string): boolean {
   return patterns.some((pattern) => {
     const group = pattern.toLowerCase();
     return group === ADDED_GROUP
@@ -36,7 +36,7 @@ function names(patterns: string[], tool: string): boolean {
 }
 
 export const passes = ({ allow, deny }: ToolFilter, tool: string): boolean =>
-  (!allow || names(allow, tool)) && !(deny && names(deny, tool));
+  (!allow || matchesTool(allow, tool)) && !(deny && matchesTool(deny, tool));
 
 /** A filter that can remove nothing makes no layer, and so does not make a sender restricted. */
 export function layer(name: string, { allow, deny }: ToolFilter = {}): ToolLayer[] {
@@ -99,8 +99,8 @@ export function restrictionsOf(
   return layers.length > 0 ? layers : undefined;
 }
 
-/** Reasons that lie in what the session is, not in policy. They are not inherited. */
-function unfit({ config, agent, session }: Actor, tool: string): string | undefined {
+/** Why a tool does not apply to this kind of session, whatever its policy. These reasons are not inherited. */
+function inapplicableBecause({ config, agent, session }: Actor, tool: string): string | undefined {
   const atLastDepth = session.depth >= agent.subagents.maxSpawnDepth;
   switch (tool) {
     case 'sessions_spawn':
@@ -127,14 +127,14 @@ export const isReadOnly = (agent: Actor['agent'], session: Actor['session']): bo
 
 /** The layer that takes a tool from this session, or nothing if the session has it. */
 export const removedBy = (actor: Actor, tool: string, layers = layersOf(actor)): string | undefined =>
-  layers.find((one) => !passes(one, tool))?.name ?? unfit(actor, tool);
+  layers.find((one) => !passes(one, tool))?.name ?? inapplicableBecause(actor, tool);
 
 export interface EffectiveTools {
   tools: string[];
   removed: { tool: string; layer: string }[];
 }
 
-/** The tools that the configuration can tell of. Only an executor knows an MCP server's, so `server__*` stands for them. */
+/** The tools that are known from the configuration. Only an executor knows an MCP server's, so `server__*` stands for them. */
 const configuredTools = ({ queueTools, mcpServers }: Config): string[] => [
   ...BUILT_IN_TOOLS,
   ...Object.keys(queueTools),

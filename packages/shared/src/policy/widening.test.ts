@@ -1,7 +1,16 @@
 // Whatever the configuration, nothing that an agent or a sender does gains it a tool or a scope.
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { admitSpawn, cancelled, endRun, forwardMail, judgeSpawn, openRun, QUEUE_MODES, sendMessage } from '../index.ts';
+import {
+  admitSpawn,
+  cancelled,
+  endRun,
+  forwardMail,
+  openRun,
+  QUEUE_MODES,
+  sendMessage,
+  validateSpawn,
+} from '../index.ts';
 import { ADMIN, effectiveTools, isRestricted, isSandboxed, layer } from './index.ts';
 import { actorOf, changeOf, configOf, GUEST, OPERATOR } from './testing/actors.ts';
 
@@ -55,7 +64,7 @@ function running(change, actor) {
 async function spawned(parent, args) {
   const { config, authority } = parent;
   const facts = async () => ({ count: () => 0, treeSpawns: 0, backlog: 0 });
-  const request = await judgeSpawn({ config, authority, parent }, { task: 'Work', ...args }, facts);
+  const request = await validateSpawn({ config, authority, parent }, { task: 'Work', ...args }, facts);
   if (!('args' in request)) return undefined;
   const change = changeOf(config);
   const receipt = admitSpawn(change, request, { order: 0, gatewayUrl: '', attachmentsFolder: String });

@@ -1,7 +1,7 @@
 // What a turn is told about its session's children. A block is added to the conversation when it changes, and stays.
 import type { Run } from '../records/run.ts';
 import { abridge } from '../text.ts';
-import { completionOf, identify } from './results.ts';
+import { completionOf, runIdentifiers } from './results.ts';
 
 export const BLOCK_LIMITS = { active: 20, recent: 8, undelivered: 8 } as const;
 export const RECENT_MS = 30 * 60 * 1000;
@@ -14,12 +14,12 @@ const HEADER =
 const FOOTER = 'End of runtime status.';
 
 /** The first few of `total`. */
-export interface Sample {
+export interface RunSample {
   runs: Run[];
   total: number;
 }
 
-export type Children = Record<keyof typeof BLOCK_LIMITS, Sample>;
+export type Children = Record<keyof typeof BLOCK_LIMITS, RunSample>;
 
 interface Block {
   of: keyof Children;
@@ -31,12 +31,16 @@ interface Block {
 }
 
 const outline = (run: Run): string =>
-  JSON.stringify({ ...identify(run), status: run.state.status, task: abridge(run.spec.task, TASK_CHARS) });
+  JSON.stringify({ ...runIdentifiers(run), status: run.state.status, task: abridge(run.spec.task, TASK_CHARS) });
 
 function resultOnce(run: Run, earlier: string[]): string {
   const line = JSON.stringify(completionOf(run, RESULT_CHARS));
   if (!earlier.some((block) => block.includes(line))) return line;
-  return JSON.stringify({ ...identify(run), status: run.state.status, note: 'Its result is in an earlier list.' });
+  return JSON.stringify({
+    ...runIdentifiers(run),
+    status: run.state.status,
+    note: 'Its result is in an earlier list.',
+  });
 }
 
 const BLOCKS: Block[] = [
@@ -56,7 +60,7 @@ const BLOCKS: Block[] = [
 ];
 
 /** The block as it is now, unless the conversation says that already. */
-function changed({ heading, none, line }: Block, { runs, total }: Sample, earlier: string[]): string | undefined {
+function changed({ heading, none, line }: Block, { runs, total }: RunSample, earlier: string[]): string | undefined {
   const last = earlier.findLastIndex((block) => block.startsWith(heading) || block === none);
   if (runs.length === 0) return last < 0 || earlier[last] === none ? undefined : none;
   const omitted = total > runs.length ? [`(${total - runs.length} more not shown)`] : [];

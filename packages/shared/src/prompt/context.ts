@@ -37,13 +37,13 @@ export const sinceRestart = (context: readonly Entry[]): readonly Entry[] => con
 export const runtimeEntries = (context: readonly Entry[]): (Entry & UserEntry)[] =>
   sinceRestart(context).filter((entry): entry is Entry & UserEntry => !isShown(entry));
 
-/** Says whether the model is given the entry at a place in this context. */
-export function isSentIn(context: readonly Entry[]): (entry: Entry, place: number) => boolean {
+/** Says whether the model is given the entry at an index of this context. */
+export function isSentIn(context: readonly Entry[]): (entry: Entry, position: number) => boolean {
   const restart = restartOf(context);
   const summary = context.findLast(isSummary);
-  return (entry, place) => {
+  return (entry, position) => {
     if (isSummary(entry)) return entry === summary;
-    return isShown(entry) || (place >= restart && plainText(entry) !== '');
+    return isShown(entry) || (position >= restart && plainText(entry) !== '');
   };
 }
 
@@ -55,10 +55,10 @@ export function isSentIn(context: readonly Entry[]): (entry: Entry, place: numbe
 export function contextTokens(entries: readonly Entry[], fixedTokens = 0): number {
   let [estimated, counted] = [fixedTokens, 0];
   const isSent = isSentIn(entries);
-  for (const [place, entry] of withOutputSetAside(entries, 0).entries()) {
+  for (const [position, entry] of withOutputSetAside(entries, 0).entries()) {
     // Counts from before a compaction include what it took out.
     if (isSummary(entry) || setsOutputAside(entry)) counted = 0;
-    if (!isSent(entry, place)) continue;
+    if (!isSent(entry, position)) continue;
     estimated += entryTokens(entry);
     if (entry.role === 'assistant' && !entry.cutShort) counted = entry.usage.totalTokens;
     else counted += entryTokens(entry);

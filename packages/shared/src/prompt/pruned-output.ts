@@ -19,14 +19,14 @@ function pointerTo({ results }: ToolEntry, index: number, position: number | und
 export function withOutputSetAside(context: readonly Entry[], from?: number): readonly Entry[] {
   if (!context.some(setsOutputAside)) return context;
   const aside = new Set(
-    context.flatMap((entry, place) =>
-      entry.role === 'user' ? (entry.setsAside ?? []).map(([back, index]) => `${place - back} ${index}`) : [],
+    context.flatMap((entry, entryIndex) =>
+      entry.role === 'user' ? (entry.setsAside ?? []).map(([back, index]) => `${entryIndex - back} ${index}`) : [],
     ),
   );
-  return context.map((entry, place) => {
-    const isAside = (_: unknown, index: number) => aside.has(`${place} ${index}`);
+  return context.map((entry, entryIndex) => {
+    const isAside = (_: unknown, index: number) => aside.has(`${entryIndex} ${index}`);
     if (entry.role !== 'tool' || !entry.results.some(isAside)) return entry;
-    const position = from === undefined ? undefined : from + place;
+    const position = from === undefined ? undefined : from + entryIndex;
     const results = entry.results.map((result, index) =>
       isAside(result, index) ? { ...result, text: pointerTo(entry, index, position) } : result,
     );

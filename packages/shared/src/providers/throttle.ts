@@ -24,7 +24,7 @@ export interface CallReport {
   trouble?: Trouble;
 }
 
-/** Running totals of the fleet's calls. */
+/** Running totals of all executors' calls. */
 type Sample = [at: number, sent: number, refused: number];
 
 type Phase =
@@ -47,7 +47,7 @@ export type Throttle = Phase & {
   samples: Sample[];
 };
 
-/** Probes are this share of the trouble's age apart, so its end is noticed within that share of its length. */
+/** The gap between probes is this share of the failure's duration so far, which bounds how late a recovery is noticed. */
 const PROBE = { share: 0.25, minMs: 1000, maxMs: 10_000 };
 const RECOVERY = { perSecond: 10, doublesInMs: 500 };
 /** The share of the accepted rate that is then used, and is given back over `holdMs`. */
@@ -110,22 +110,22 @@ function measure(samples: Sample[]): { perSecond: number; refusedShare: number }
   };
 }
 
-type Course = Omit<Throttle, 'intervalMs' | 'updatedAt' | 'samples'> & Phase;
+type ThrottleDraft = Omit<Throttle, 'intervalMs' | 'updatedAt' | 'samples'> & Phase;
 
-function afterTrouble(before: Throttle | undefined, trouble: Trouble, samples: Sample[], now: number): Course {
+function afterTrouble(before: Throttle | undefined, trouble: Trouble, samples: Sample[], now: number): ThrottleDraft {
   const { cause, reason, sentAt, pauseMs: statedMs = 0 } = trouble;
   const { perSecond: measured, refusedShare } = measure(samples);
-  const isNews = !before || sentAt > before.since;
+  const isFresh = !before || sentAt > before.since;
   const isTolerated = cause === 'rate_limit' && statedMs === 0 && refusedShare < TOLERATED_SHARE;
-  if (before && (isNews ? isTolerated : before.phase === 'recovering')) return before;
+  if (before && (isFresh ? isTolerated : before.phase === 'recovering')) return before;
 
-  const pauseMs = Math.min(Math.max(statedMs, isNews ? MIN_PAUSE_MS : 0), MAX_PAUSE_MS);
+  const pauseMs = Math.min(Math.max(statedMs, isFresh ? MIN_PAUSE_MS : 0), MAX_PAUSE_MS);
   const resumeAt = Math.max(before?.resumeAt ?? 0, now + pauseMs);
   const perSecond = trouble.perSecond ?? measured;
   if (cause === 'rate_limit' && perSecond > 0) {
-    const since = isNews ? now : before.since;
+    const since = isFresh ? now : before.since;
     const isRough =
-      before?.phase !== 'limited' || refusedShare > ROUGH.refusedShare || (!isNews && before.holdMs === ROUGH.holdMs);
+      before?.phase !== 'limited' || refusedShare > ROUGH.refusedShare || (!isFresh && before.holdMs === ROUGH.holdMs);
     const holdMs = isRough ? ROUGH.holdMs : clamp(HOLD.pauses * (resumeAt - since), HOLD);
     return { phase: 'limited', perSecond, holdMs, cause, reason, since, resumeAt };
   }
@@ -138,14 +138,14 @@ function afterTrouble(before: Throttle | undefined, trouble: Trouble, samples: S
 export function adjustThrottle(before: Throttle | undefined, report: CallReport, now: number): Throttle | undefined {
   const { trouble, acceptedSentAt = 0 } = report;
   const samples = withReport(before ? samplesSincePause(before, now) : [], report, now);
-  let course: Course | undefined = before;
-  if (trouble) course = afterTrouble(before, trouble, samples, now);
+  let draft: ThrottleDraft | undefined = before;
+  if (trouble) draft = afterTrouble(before, trouble, samples, now);
   else if (before?.phase === 'probing' && acceptedSentAt > before.since)
-    course = { ...before, phase: 'recovering', since: now };
-  if (!course) return undefined;
+    draft = { ...before, phase: 'recovering', since: now };
+  if (!draft) return undefined;
 
-  const from = course.phase === 'probing' ? course.since : Math.max(course.since, course.resumeAt);
-  const intervalMs = intervalAt(course, Math.max(0, now - from));
+  const from = draft.phase === 'probing' ? draft.since : Math.max(draft.since, draft.resumeAt);
+  const intervalMs = intervalAt(draft, Math.max(0, now - from));
   const isLifted = !trouble && 1000 / intervalMs > UNLIMITED_PER_SECOND;
-  return isLifted ? undefined : { ...course, intervalMs, updatedAt: now, samples };
+  return isLifted ? undefined : { ...draft, intervalMs, updatedAt: now, samples };
 }

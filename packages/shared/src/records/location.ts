@@ -2,7 +2,7 @@
 import type { Address, MachineChoice } from '../config/placement.ts';
 
 /** Where tools run. Without one, in the agent's workspace. */
-export interface Place {
+export interface WorkingFolder {
   /** The folder that tools are confined to. */
   root: string;
   cwd: string;
@@ -14,7 +14,7 @@ export interface Place {
   project?: { id?: string };
 }
 
-/** What readies a new worktree: a project's command, or failing that for an admin the repository's own script. */
+/** What sets up a new worktree: a project's command, or failing that for an admin the repository's own script. */
 export type Setup = { command: string; projectPath: string } | 'script';
 
 export interface WorktreeRequest {
@@ -22,7 +22,7 @@ export interface WorktreeRequest {
   name: string;
   baseRef?: string;
   /** The checkout to start from, with the session that manages it if one does; or a repository to clone. */
-  source: Pick<Place, 'cwd' | 'worktreeOf' | 'project'> | { gitUrl: string };
+  source: Pick<WorkingFolder, 'cwd' | 'worktreeOf' | 'project'> | { gitUrl: string };
 }
 
 /** The provisioner's own record of a checkout, of which others read only these fields. */
@@ -54,7 +54,7 @@ export interface CreatedWorktree {
   status: 'ready' | 'removing' | 'removed';
   setup?: Setup;
   checkout: Checkout;
-  /** What someone has asked for and is waiting on. */
+  /** The operation that has been requested and has not finished. */
   order?: 'remove' | 'restore';
   /** Why the last removal or restoring failed. */
   error?: string;
@@ -78,6 +78,6 @@ export interface Placement extends MachineChoice {
   wanted?: true;
   /** Ended runs whose work is still on the machine. */
   unfetched?: string[];
-  /** What is amiss with the work that was last fetched, or why a wanted machine could not be made. */
+  /** What is wrong with the work that was last fetched, or why a wanted machine could not be made. */
   warning?: string;
 }

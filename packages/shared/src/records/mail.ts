@@ -1,6 +1,6 @@
 import type { Authority } from './authority.ts';
 
-/** What others leave for a run. Only that run's turn moves it into the transcript. */
+/** An item in a run's inbox. Only that run's turn moves it into the transcript. */
 export type Mail =
   | { kind: 'result'; runId: string; order: number; private?: true }
   | { kind: 'pause'; runId: string; acknowledgment?: string; private?: true }
@@ -25,10 +25,13 @@ export interface Mailbox {
 export const resultsOwed = ({ inbox, pending }: Mailbox): number =>
   pending + inbox.filter(({ kind }) => kind === 'result').length;
 
-/** More than any number of results, so that one such piece sets off any alarm. */
+/** The weight of any mail but a result. It exceeds every count of results, so one such item reaches any wake threshold. */
 export const URGENT = 1_000_000;
 
-/** A long message `countsAs` several, which bounds an inbox in bytes. */
+/**
+ * Mail has a weight, and a waiting run is woken when its inbox's total reaches a threshold. So one counter tells both
+ * how many results are in and whether anything else is. A long message `countsAs` several, which bounds an inbox in bytes.
+ */
 export const weightOf = (mail: Mail): number =>
   mail.kind === 'result' ? 1 : URGENT * ((mail.kind === 'message' && mail.countsAs) || 1);
 
@@ -36,5 +39,5 @@ export const totalWeight = (inbox: Mail[]): number => inbox.reduce((sum, mail) =
 
 export const isPrivate = (mail: Mail): boolean => 'private' in mail && mail.private === true;
 
-/** The call that is waiting for it takes it, as that call's result. */
+/** It is the result of a tool call that is still waiting, and is read by that call. */
 export const isAnswerToCall = (mail: Mail): boolean => mail.kind === 'tool' && !mail.detached;

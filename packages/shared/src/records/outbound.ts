@@ -1,14 +1,14 @@
 import type { DeliverTo } from '../config/deliver-to.ts';
 
-/** Something owed to a queue or a webhook, kept until it has gone out. */
+/** A pending delivery to a queue or a webhook, stored until it has been sent. */
 export interface Outbound {
   id: string;
   to: DeliverTo;
   type: 'completed' | 'paused' | 'refused' | 'reply' | 'progress' | 'thread';
-  /** For `completed`: the run whose fields are added when it is sent, and whose debt that pays. */
+  /** For `completed`: the run whose fields are added when it is sent, and whose result is then marked delivered. */
   runId?: string;
   body: Record<string, unknown>;
-  /** Those of one line go out one at a time, in the order they were made. */
+  /** An ordering key: outbounds that share one are sent one at a time, oldest first. */
   line?: string;
   attempts: number;
 }

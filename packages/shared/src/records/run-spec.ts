@@ -19,10 +19,10 @@ export interface SessionRequester {
   runId?: string;
 }
 
-/** Who is owed the result. */
+/** Who the result is delivered to. */
 export type Requester = OutsideRequester | SessionRequester;
 
-/** A tree's or a subtree's spending, named after the run at its top. */
+/** The budget of a tree or a subtree. Its id is that of the run at the top. */
 export interface Account extends Budget {
   id: string;
 }
@@ -53,7 +53,7 @@ export interface RunSpec {
   label?: string;
   createdAt: number;
   requester: Requester;
-  /** Its place among the results owed to its requester. */
+  /** Sorts the results that are delivered to its requester together. */
   order: number;
   /** Its result is delivered in a private turn. */
   private?: true;
@@ -65,7 +65,7 @@ export interface RunSpec {
   streamsToParent?: true;
   /** The group of a collector. */
   groupId?: string;
-  /** The requester's counter that it occupies until it ends. */
+  /** The spawner's counter of unfinished children, in which it counts until it ends. */
   slot?: string;
   cleanup?: 'delete';
   outputSchema?: Record<string, unknown>;

@@ -2,12 +2,12 @@
 import type { ProviderTrouble } from '../providers/status.ts';
 
 export type Wait =
-  /** `yielded` is false when the run ended its turn with results still owed. `results` is how many were owed then. */
+  /** `yielded` is false when the run ended its turn with results outstanding. `results` is how many were outstanding then. */
   | { for: 'results'; until: 'all' | 'any'; yielded: boolean; results: number }
   | { for: 'message'; deadline: number }
   | MidTurnWait;
 
-/** `model` is the one whose trouble is the `cause`, and `parkedAt` when the run last left its executor. */
+/** `model` is the one that the `cause` is about, and `parkedAt` when the run last left its executor. */
 type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & ProviderTrouble;
 
 /** What a run waits for in the middle of a turn. */
@@ -15,29 +15,29 @@ export type ParkReason =
   /** Tool calls that wait for other runs, or for a queue worker. */
   | { for: 'calls'; deadline: number }
   | (ProviderWait & { deadline: number })
-  /** Other calls' reservations to be settled, which they always are. */
+  /** Budget that other calls have reserved. It needs no deadline, since every reservation is released. */
   | { for: 'budget'; deadline?: undefined }
   /** The worktree or machine of another session, in which it works. */
   | { for: 'machine'; deadline: number };
-export type MidTurnWait = ParkReason & { turn: TurnClock };
+export type MidTurnWait = ParkReason & { turn: TurnState };
 
-/** What a turn has used up, which survives a change of executor. */
-export interface TurnClock {
+/** A turn's time, counters and flags, which survive a change of executor. */
+export interface TurnState {
   spentMs: number;
   modelCalls: number;
-  /** It ends a wait that the model asked for. */
+  /** It follows a `sessions_yield`, so all mail is due at its start. */
   asked?: true;
   /** Its replies go to no channel. */
   private?: true;
   /** It has already said something to its conversation. */
   replied?: true;
-  /** Its last replies were no use: how many in a row, and the text of an answer that the output limit cut off. */
+  /** Its last replies were unusable: how many in a row, and the text of an answer that the output limit cut off. */
   faults?: { count: number; unfinished?: string };
   /** Kept from a failed call on: fingerprints of the `recent` steps, up to the reply at `position`, and how many in a row were not new. */
   repeats?: { position: number; recent: string[]; count: number; sinceFailure: number };
   /** Its background commands that are running or uncollected. */
   background?: CommandNote[];
-  /** Commands that went with an executor, until the model has been told. */
+  /** Commands that were lost with an executor, kept until the model has been told. */
   lostCommands?: CommandNote[];
 }
 
@@ -83,13 +83,13 @@ export type RunState =
       /** The wait it was woken from. */
       after?: Wait;
       /** The turn it goes on with. `cutShort`: tool calls may have been in flight. */
-      resumes?: TurnClock & { cutShort?: true };
+      resumes?: TurnState & { cutShort?: true };
     }
   | {
       status: 'running';
       since: number;
-      /** As it stood at `since`, but for the calls made. */
-      turn: TurnClock;
+      /** Its `spentMs` is as of `since`; the other fields are current. */
+      turn: TurnState;
       /** Takeovers since its last finished step. */
       takeovers: number;
       reserved?: Reservation;

@@ -1,6 +1,6 @@
 import type { FastMode, Thinking } from '../config/schema.ts';
 import type { ToolLayer } from './authority.ts';
-import type { CreatedWorktree, ManagedWorktree, Place, Placement } from './location.ts';
+import type { CreatedWorktree, ManagedWorktree, Placement, WorkingFolder } from './location.ts';
 import type { Entry, Segment } from './transcript.ts';
 
 export const QUEUE_MODES = ['steer', 'followup', 'collect', 'interrupt'] as const;
@@ -20,10 +20,10 @@ export interface Lane {
   limit: number;
 }
 
-/** A run's place in its session's queue. */
-export interface Turn {
+/** An entry in a session's queue of turns. */
+export interface QueuedTurn {
   runId: string;
-  /** Backlogs of different flows take turns at the executors. */
+  /** Its fair-queueing key: the executors serve different flows round-robin. */
   flow: string;
   /** It has run before, and so goes ahead of runs that have not. */
   woken?: true;
@@ -109,7 +109,7 @@ interface SessionMessaging {
 
 /** Where its tools run. With none of these, on the executor's host, in its agent's workspace. */
 export interface SessionLocation {
-  place?: Place;
+  place?: WorkingFolder;
   /** The worktree that it owns. */
   worktree?: ManagedWorktree;
   /** The machine that it owns. Only a session with a worktree has one. */
@@ -138,7 +138,7 @@ interface SessionActivity {
   /** Its unfinished runs, oldest first. */
   open: string[];
   /** The first has the turn; the others wait for it. */
-  turns: Turn[];
+  turns: QueuedTurn[];
   lastRunId?: string;
   /** Context for its next turn. */
   notes?: Note[];
@@ -148,7 +148,7 @@ interface SessionActivity {
 
 /** Archiving and deletion. */
 interface SessionRetention {
-  /** Absent: a lasting session is archived after the retention time, and any other never. */
+  /** Absent: a persistent session is archived after the retention time, and any other never. */
   archiveAfterMs?: number;
   /** Ended runs whose results must have been delivered before it is archived. */
   ended?: string[];
@@ -170,11 +170,11 @@ export interface Session
     SessionActivity,
     SessionRetention {}
 
-/** It is there to be talked to again, and not just for one task. */
-export const isLasting = ({ kind, keepsThread, remainsOf }: Session): boolean =>
+/** It is kept for further messages, unlike a session made for one task. */
+export const isPersistent = ({ kind, keepsThread, remainsOf }: Session): boolean =>
   remainsOf === undefined && (kind !== 'hidden' || keepsThread === true);
 
-/** Where what a deleted session left is kept until it is purged. */
+/** The key of a deleted session's tombstone, which is kept until it is purged. */
 export const remainsKey = (name: string): string => `deleted:${name}`;
 
 export const mainSessionKey = (agentId: string): string => `agent:${agentId}:main`;
@@ -187,7 +187,7 @@ export function conversationKey(agentId: string, { channel, group, peer = '', th
 
 export const pastLength = (session: Session): number => session.past.reduce((sum, { from, to }) => sum + to - from, 0);
 
-/** The stored stretches that make up positions `from` to `to` of a session's history. */
+/** The stored segments that make up positions `from` to `to` of a session's history. */
 export function segmentsOf(session: Session, from: number, to = Number.POSITIVE_INFINITY): Segment[] {
   const current = { transcriptId: session.transcriptId, from: 0, to: Number.POSITIVE_INFINITY };
   const segments: Segment[] = [];
@@ -209,7 +209,7 @@ export const createdWorktree = (session: SessionLocation | undefined): CreatedWo
 export const hasCheckout = ({ worktree }: Session): boolean =>
   worktree?.status === 'ready' || worktree?.status === 'removing';
 
-/** Its worktree and its machine are to go as soon as they can. */
+/** Its worktree and its machine are to be removed as soon as possible. */
 export function isDiscarded(session: Session): boolean {
   const { remainsOf, archiveAfterMs, archivedAt } = session;
   const { order, restoredAt } = createdWorktree(session) ?? {};

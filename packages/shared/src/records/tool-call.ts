@@ -1,5 +1,5 @@
 /**
- * How a tool call stands, from when it may have had an effect until its result has been read. A call in the transcript
+ * The state of a tool call, from when it may have had an effect until its result has been read. A call in the transcript
  * with neither a record nor a result has not been started.
  */
 export type ToolCallRecord =
@@ -9,13 +9,13 @@ export type ToolCallRecord =
   | { status: 'waiting'; for: 'runs' }
   /** It waits for a queue worker's answer. */
   | { status: 'waiting'; for: 'job'; deadline: number }
-  /** The model has been told that a queue worker is at it, and the worker's answer comes as a later turn. */
+  /** The model has been told that a queue worker has the job, and the worker's answer comes as a later turn. */
   | { status: 'answered'; for: 'job' };
 
 /** By `toolCallKey`. */
 export type ToolCallRecords = Record<string, ToolCallRecord>;
 
-/** Names a call within its run: by its reply's place in the history, and its own among that reply's calls. */
+/** Names a call within its run: by its reply's position in the history, and its own among that reply's calls. */
 export const toolCallKey = (reply: number, call: number): string => `${reply}-${call}`;
 
 export const toolJobId = (runId: string, key: string): string => `${runId}-${key}`;

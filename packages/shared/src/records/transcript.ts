@@ -45,7 +45,7 @@ export interface UserEntry {
   runIds?: string[];
   /** For `runtime`: the version of the workspace files that the model has from here on. */
   filesId?: string;
-  /** For `runtime`: tool results that leave the context, each by how many entries back it is and its place in that one. */
+  /** For `runtime`: tool results that leave the context, each by how many entries back it is and its index in that one. */
   setsAside?: [back: number, index: number][];
   /** For `runtime`: how far a compaction has come. */
   partialSummary?: PartialSummary;
@@ -71,7 +71,7 @@ export interface ToolEntry {
 export type EntryBody = UserEntry | AssistantEntry | ToolEntry;
 export type Entry = EntryBody & { runId: string; at: number };
 
-/** A stretch of a stored transcript: entries `from` up to, but not including, `to`. */
+/** A range of a stored transcript: entries `from` up to, but not including, `to`. */
 export interface Segment {
   transcriptId: string;
   from: number;

@@ -12,7 +12,7 @@ import type { Requester } from '../records/run-spec.ts';
 import type { Lane, ModelSettings, Party, Session } from '../records/session.ts';
 import { attachedFiles } from './attachments.ts';
 import { capsOn, occupyCaps } from './caps.ts';
-import { locate } from './child-location.ts';
+import { childLocation } from './child-location.ts';
 import { childAuthority, childSettings, harnessSettings } from './child-settings.ts';
 import { groupOf, type SpawnRequest, wantsFork } from './request.ts';
 import { childIsSandboxed } from './rules.ts';
@@ -30,7 +30,7 @@ export const personOf = (authority: Authority): Party => {
   return { type: 'human', id, label: authority.sender?.name ?? id };
 };
 
-/** The actor's run, or failing that its session, as the one who is owed a result. */
+/** The actor's run, or failing that its session, as the requester of a result. */
 export const requesterOf = ({ session, run }: Actor): Requester => ({
   kind: 'session',
   sessionKey: session.key,
@@ -88,8 +88,8 @@ function forkOf(request: SpawnRequest): { past?: Session['past']; note?: string 
   };
 }
 
-export interface Admitting {
-  /** Its place among the results owed to its requester. */
+export interface AdmitOptions {
+  /** Sorts the results that are delivered to its requester together. */
   order: number;
   /** The gateway's address, unless the configuration has one. */
   gatewayUrl: string;
@@ -100,7 +100,7 @@ export interface Admitting {
 export function admitSpawn(
   change: Change,
   request: SpawnRequest,
-  { order, gatewayUrl, attachmentsFolder }: Admitting,
+  { order, gatewayUrl, attachmentsFolder }: AdmitOptions,
 ): SpawnReceipt {
   const { args, parent, target, config, outside } = request;
   if (!target) throw new Error('a spawn without an agent passed the rules');
@@ -110,11 +110,11 @@ export function admitSpawn(
   const limits = parent?.agent ?? target;
   const id = change.newId();
   const key = `agent:${target.id}:${args.visible ? 'dashboard' : inHarness ? 'acp' : 'subagent'}:${id}`;
-  const location = locate(request, target, id, key);
+  const location = childLocation(request, target, id, key);
   const mode = args.thread ? (args.mode ?? 'session') : 'run';
-  const lasting = args.visible === true || mode === 'session';
-  const cleanup = !lasting && args.cleanup === 'delete' ? 'delete' : undefined;
-  const archiveAfterMs = lasting ? 0 : target.subagents.archiveAfterMinutes * MINUTE_MS;
+  const persistent = args.visible === true || mode === 'session';
+  const cleanup = !persistent && args.cleanup === 'delete' ? 'delete' : undefined;
+  const archiveAfterMs = persistent ? 0 : target.subagents.archiveAfterMinutes * MINUTE_MS;
   const askedTimeout = args.runTimeoutSeconds ?? limits.subagents.runTimeoutSeconds;
   const timeoutSeconds = cappedTimeout(target, cappedTimeout(limits, askedTimeout));
   const fork = forkOf(request);
@@ -197,7 +197,7 @@ export function admitSpawn(
       timeoutSeconds !== askedTimeout &&
       `Its timeout is ${timeoutSeconds} s, the operator's limit.`,
     args.projectGitUrl !== undefined && !args.worktree && 'It works in a worktree of its own, made from the clone.',
-    lasting && args.cleanup === 'delete' && 'A lasting session is always kept.',
+    persistent && args.cleanup === 'delete' && 'A lasting session is always kept.',
   ];
   const { machine: _, ...placed } = location.placement ?? {};
   return {

@@ -33,7 +33,7 @@ export function attachedFiles({ attachments = [], attachAs }: SpawnArgs): Attach
   }));
 }
 
-/** A spawn's forgiven arguments as a transcript keeps them, or nothing if they attach no files. */
+/** A spawn's coerced arguments as a transcript keeps them, or nothing if they attach no files. */
 export function withoutAttachmentContent(args: unknown): Record<string, unknown> | undefined {
   if (!isRecord(args) || args.attachments === undefined) return undefined;
   const redact = (file: unknown) => (isRecord(file) ? { name: file.name, content: NOT_KEPT } : NOT_KEPT);

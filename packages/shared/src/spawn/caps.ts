@@ -5,8 +5,8 @@ import type { Config } from '../config/config.ts';
 import type { Change } from '../lifecycle/change.ts';
 import { CHILDREN_COUNTER, groupCounters } from '../records/counters.ts';
 import { type Run, treeIdOf } from '../records/run.ts';
-import { type Asking, groupOf, type SpawnRequest } from './request.ts';
-import { barred, type Rule } from './violation.ts';
+import { groupOf, type ParsedSpawn, type SpawnRequest } from './request.ts';
+import { forbiddenSpawn, type SpawnRule } from './violation.ts';
 
 interface Cap {
   counter: string;
@@ -40,7 +40,7 @@ export function capOfSlot({ tools }: Config, spawner: Agent, groupId: string | u
 }
 
 /** The parent's counters that this spawn raises. The first falls again when the child ends. */
-export function capsOn(request: Asking): Cap[] {
+export function capsOn(request: ParsedSpawn): Cap[] {
   const { parent, config } = request;
   if (!parent) return [];
   const groupId = groupOf(request);
@@ -60,26 +60,26 @@ export function capsOn(request: Asking): Cap[] {
 }
 
 export const capReached = ({ code, max, counts, setting, advice }: Cap) =>
-  barred(code, `There are ${max} ${counts}, the limit of ${setting}. ${advice}`);
+  forbiddenSpawn(code, `There are ${max} ${counts}, the limit of ${setting}. ${advice}`);
 
-export const treeSpawnsObjection = (max: number) =>
-  barred(
+export const treeSpawnLimitReached = (max: number) =>
+  forbiddenSpawn(
     'max_tree_spawns',
     `This tree has started ${max} runs, the limit of budgets.tree.spawns. Do the rest yourself.`,
   );
 
-export const backlogObjection = (max: number) =>
-  barred('backlog_full', `This principal has ${max} unfinished runs, the limit of principals.maxBacklog.`);
+export const backlogFull = (max: number) =>
+  forbiddenSpawn('backlog_full', `This principal has ${max} unfinished runs, the limit of principals.maxBacklog.`);
 
-export const CAP_RULES: Rule[] = [
+export const CAP_RULES: SpawnRule[] = [
   (request) => {
     const full = capsOn(request).find(({ counter, max }) => request.facts.count(counter) >= max);
     return full && capReached(full);
   },
   ({ parent, facts, config: { budgets } }) =>
-    parent?.run && facts.treeSpawns >= budgets.tree.spawns && treeSpawnsObjection(budgets.tree.spawns),
+    parent?.run && facts.treeSpawns >= budgets.tree.spawns && treeSpawnLimitReached(budgets.tree.spawns),
   ({ parent, facts, config: { principals } }) =>
-    !parent?.run && facts.backlog >= principals.maxBacklog && backlogObjection(principals.maxBacklog),
+    !parent?.run && facts.backlog >= principals.maxBacklog && backlogFull(principals.maxBacklog),
 ];
 
 /** Counts a run that an agent started against its tree. */
@@ -97,7 +97,7 @@ export function occupyCaps(change: Change, request: SpawnRequest): void {
   for (const { counter, max } of capsOn(request)) {
     if (parent) change.add({ type: 'count', sessionKey: parent.session.key, counter, by: 1, max });
   }
-  // An archived session's counts go with its record, so that record must be here, and known to have changed.
+  // An archived session's counters are deleted with its record, so that record must be here, and known to have changed.
   if (parent?.session.archivedAt !== undefined) change.saveSession(parent.session);
   if (parent?.run) countTreeSpawn(change, parent.run);
   else change.add({ type: 'expectBacklog', principalId: authority.principal.id, max: config.principals.maxBacklog });

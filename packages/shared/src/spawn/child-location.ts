@@ -4,17 +4,17 @@ import { resolveMachineChoice } from '../config/placement.ts';
 import type { Project } from '../config/projects.ts';
 import { isAdmin } from '../policy/access.ts';
 import { isRestricted } from '../policy/actor.ts';
-import type { Place, Placement, Setup } from '../records/location.ts';
+import type { Placement, Setup, WorkingFolder } from '../records/location.ts';
 import type { SessionLocation } from '../records/session.ts';
 import { own } from '../text.ts';
 import { childAuthority } from './child-settings.ts';
 import type { SpawnRequest } from './request.ts';
 
 /** Where the child works, or what its worktree is made from. */
-function placeOf(
+function workingFolderOf(
   { args, facts: { folder, projects, harnessSession }, parent }: SpawnRequest,
   target: Agent,
-): Place | undefined {
+): WorkingFolder | undefined {
   const project = projects?.find(({ id }) => id === args.projectId);
   if (project) return { root: project.path, cwd: project.path, project: { id: project.id } };
   // A harness finds a session again only in the folder where it began.
@@ -45,10 +45,10 @@ function placementOf({ args, config }: SpawnRequest): Placement | undefined {
 }
 
 /** `id` is the unique part of the child's session key. */
-export function locate(request: SpawnRequest, target: Agent, id: string, key: string): SessionLocation {
+export function childLocation(request: SpawnRequest, target: Agent, id: string, key: string): SessionLocation {
   const { args, parent } = request;
   if (parent?.session.machineOf) return { place: parent.session.place, machineOf: parent.session.machineOf };
-  const place = placeOf(request, target);
+  const place = workingFolderOf(request, target);
   // A clone is shared by everyone who names it, so nobody works in it directly.
   if (!args.worktree && args.projectGitUrl === undefined) return { place };
 

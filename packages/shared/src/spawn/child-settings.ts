@@ -7,15 +7,15 @@ import { chosenSettings, fastModeFor, modelChain } from '../policy/actor.ts';
 import { type Authority, participantId } from '../records/authority.ts';
 import type { ModelSettings } from '../records/session.ts';
 import { own } from '../text.ts';
-import type { Asking } from './request.ts';
+import type { ParsedSpawn } from './request.ts';
 
-export const participantsOf = ({ authority, parent }: Asking): Authority[] => [
+export const participantsOf = ({ authority, parent }: ParsedSpawn): Authority[] => [
   authority,
   ...(parent?.run?.progress.participants ?? []),
 ];
 
 /** Whom the child acts for: the participant that `user` names, else the spawner. */
-export const childAuthority = (request: Asking): Authority =>
+export const childAuthority = (request: ParsedSpawn): Authority =>
   participantsOf(request).find((one) => participantId(one) === request.args.user) ?? request.authority;
 
 export interface ChildSettings {
@@ -26,7 +26,7 @@ export interface ChildSettings {
 }
 
 /** Absent when there is no model that the child could use. */
-export function childSettings(request: Asking, target: Agent): ChildSettings | undefined {
+export function childSettings(request: ParsedSpawn, target: Agent): ChildSettings | undefined {
   const { args, config, parent } = request;
   const { principal } = childAuthority(request);
   const usable = (name: string) => {
@@ -60,7 +60,7 @@ export function childSettings(request: Asking, target: Agent): ChildSettings | u
 }
 
 /** A harness has models of its own, so a name is passed on as it is, and none means the harness's default. */
-export function harnessSettings({ args, parent }: Asking, target: Agent): ModelSettings {
+export function harnessSettings({ args, parent }: ParsedSpawn, target: Agent): ModelSettings {
   const model = args.model ?? target.subagents.model?.primary;
   const chosen = args.thinking ?? target.subagents.thinking ?? (parent && chosenSettings(parent).thinking);
   return { model, thinking: chosen ?? target.thinkingDefault ?? own(target.models, model ?? '')?.params?.thinking };

@@ -6,12 +6,12 @@ import type { Authority } from '../records/authority.ts';
 import { without } from '../validation/tool-arguments.ts';
 import { childAuthority } from './child-settings.ts';
 import type { Spawner } from './request.ts';
-import { barred, type Rule, wrong } from './violation.ts';
+import { forbiddenSpawn, invalidSpawn, type SpawnRule } from './violation.ts';
 
 const HARNESS_TOOLS = ['read', 'write', 'edit', 'exec'];
 
 /** Why a harness could not keep to this requester's limits, if so. */
-export function harnessBarredBy(parent: Actor | undefined, { principal }: Authority): string | undefined {
+export function whyHarnessForbidden(parent: Actor | undefined, { principal }: Authority): string | undefined {
   if (isGuest(principal)) return 'it needs the operator.write scope';
   if (principal.models) return "it cannot keep to this principal's models";
   if (!parent) return undefined;
@@ -28,23 +28,25 @@ export const harnessSessionKey = (owner: string, harnessId: string, sessionId: s
 
 export const harnessOwner = ({ parent, authority }: Spawner): string => parent?.session.key ?? authority.principal.id;
 
-const RULES: Rule[] = [
+const RULES: SpawnRule[] = [
   ({ args, target, config }) => {
     if (target) return false;
     const choices = [...config.harnesses.keys()].join(', ');
     const error = choices
       ? `agentId: with runtime=acp, choose from: ${choices}.`
       : 'runtime=acp: acp.allowedAgents lists no harness.';
-    return barred('acp_not_allowed', error, without(args, ['runtime', 'agentId']));
+    return forbiddenSpawn('acp_not_allowed', error, without(args, ['runtime', 'agentId']));
   },
   (request) => {
     const reason =
-      harnessBarredBy(request.parent, request.authority) ?? harnessBarredBy(undefined, childAuthority(request));
+      whyHarnessForbidden(request.parent, request.authority) ?? whyHarnessForbidden(undefined, childAuthority(request));
     const error = `runtime=acp: a harness runs outside the sandbox, and ${reason}.`;
-    return reason !== undefined && barred('acp_not_allowed', error, without(request.args, ['runtime', 'agentId']));
+    return (
+      reason !== undefined && forbiddenSpawn('acp_not_allowed', error, without(request.args, ['runtime', 'agentId']))
+    );
   },
   ({ args }) =>
-    args.tools && wrong('incompatible_parameters', 'tools: a harness has its own, which cannot be narrowed.'),
+    args.tools && invalidSpawn('incompatible_parameters', 'tools: a harness has its own, which cannot be narrowed.'),
   ({ args, parent, config }) => {
     const { tokens, usd } = config.budgets.tree;
     // The cap on tokens that every tree has by default is a backstop for Brood's own model calls.
@@ -53,17 +55,20 @@ const RULES: Rule[] = [
     );
     const capped = args.budget !== undefined || usd !== undefined || inherited;
     return (
-      capped && wrong('acp_budget', "budget: a harness's spending cannot be capped, so it cannot run under a budget.")
+      capped &&
+      invalidSpawn('acp_budget', "budget: a harness's spending cannot be capped, so it cannot run under a budget.")
     );
   },
   ({ args, facts }) =>
     args.resumeSessionId !== undefined &&
     !facts.harnessSession &&
-    barred(
+    forbiddenSpawn(
       'acp_session_not_found',
       'resumeSessionId: this requester has no such session with that harness.',
       without(args, ['resumeSessionId']),
     ),
 ];
 
-export const HARNESS_RULES: Rule[] = RULES.map((rule) => (request) => request.args.runtime === 'acp' && rule(request));
+export const HARNESS_RULES: SpawnRule[] = RULES.map(
+  (rule) => (request) => request.args.runtime === 'acp' && rule(request),
+);

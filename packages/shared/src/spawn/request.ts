@@ -3,7 +3,7 @@ import type { Config } from '../config/config.ts';
 import type { Project } from '../config/projects.ts';
 import type { Actor } from '../policy/actor.ts';
 import type { Authority } from '../records/authority.ts';
-import type { Place } from '../records/location.ts';
+import type { WorkingFolder } from '../records/location.ts';
 import type { OutsideRequester } from '../records/run-spec.ts';
 import type { Segment } from '../records/transcript.ts';
 import { own } from '../text.ts';
@@ -22,26 +22,26 @@ export interface Spawner {
 }
 
 /** What a `cwd` turned out to be. */
-export interface Folder {
+export interface InspectedFolder {
   /** With links resolved. */
   path: string;
   /** The agents in whose workspaces it lies, each with that workspace's real path. */
   workspaces: Map<string, string>;
   /** The managed worktree of the spawner's tree in which it lies. */
-  worktree?: Place;
+  worktree?: WorkingFolder;
   /** It lies within what the parent's tools can reach. */
   withinParent: boolean;
 }
 
-/** What has to be looked up before a spawn can be judged. */
-export interface Facts {
+/** What has to be looked up before a spawn can be validated. */
+export interface SpawnFacts {
   /** The parent session's counters. */
   count(counter: string): number;
   treeSpawns: number;
   /** The principal's unfinished runs. */
   backlog: number;
   /** A text says why the `cwd` is unusable. */
-  folder?: Folder | string;
+  folder?: InspectedFolder | string;
   fork?: { segments: Segment[]; tokens: number };
   /** For a spawn that names a project or wants a worktree. */
   projects?: Project[];
@@ -54,12 +54,12 @@ export interface Facts {
   unpricedModel?: string;
 }
 
-/** One spawn under judgement. */
+/** A spawn with everything that the rules need to check it. */
 export interface SpawnRequest extends Spawner {
   args: SpawnArgs;
   /** The agent it would run as; absent if `agentId` names none. */
   target?: Agent;
-  facts: Facts;
+  facts: SpawnFacts;
 }
 
 export function groupOf({ args, parent }: Pick<SpawnRequest, 'args' | 'parent'>): string | undefined {
@@ -69,10 +69,10 @@ export function groupOf({ args, parent }: Pick<SpawnRequest, 'args' | 'parent'>)
 export const hasThreads = ({ config, session }: Actor): boolean =>
   session.conversation !== undefined && own(config.channels, session.conversation.channel)?.threads === true;
 
-export function wantsFork({ args, config, parent, target }: Asking): boolean {
+export function wantsFork({ args, config, parent, target }: ParsedSpawn): boolean {
   if (args.context) return args.context === 'fork';
   return args.thread === true && config.threadBindings.defaultSpawnContext === 'fork' && target === parent?.agent;
 }
 
-/** A spawn as it stands before its facts have been looked up. */
-export type Asking = Omit<SpawnRequest, 'facts'>;
+/** A spawn before its facts have been looked up. */
+export type ParsedSpawn = Omit<SpawnRequest, 'facts'>;

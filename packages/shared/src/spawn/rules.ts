@@ -1,4 +1,4 @@
-// Every rule on how a spawn's parameters combine, and on who may use them. The first rule that objects decides.
+// Every rule on how a spawn's parameters combine, and on who may use them. The first rule that is violated decides.
 
 import { NO_MODEL_ADVICE } from '../config/models.ts';
 import { isAdmin, isGuest } from '../policy/access.ts';
@@ -9,49 +9,52 @@ import { without } from '../validation/tool-arguments.ts';
 import { attachmentsProblem } from './attachments.ts';
 import { childAuthority, childSettings, participantsOf } from './child-settings.ts';
 import { HARNESS_RULES } from './harness-rules.ts';
-import { PLACED_PARENT_RULE, WORKPLACE_RULES } from './location-rules.ts';
+import { LOCATION_RULES, PLACED_PARENT_RULE } from './location-rules.ts';
 import { hasThreads, type SpawnRequest } from './request.ts';
 import {
-  barred,
+  forbiddenSpawn,
+  invalidSpawn,
   isSet,
   LOCATION,
-  type Name,
-  type Objection,
-  type Rule,
+  type ParameterName,
+  type SpawnRule,
   setAmong,
+  type Violation,
   WORKTREE,
-  wrong,
 } from './violation.ts';
 
 /** `name` cannot be used with any of `others`. The fix drops `name`, or with `wins` the others. */
 const excludes =
-  (name: Name, others: Name[], { wins = false } = {}): Rule =>
+  (name: ParameterName, others: ParameterName[], { wins = false } = {}): SpawnRule =>
   ({ args }) => {
     const clashing = isSet(args, name) ? setAmong(args, others) : [];
     if (clashing.length === 0) return false;
-    const show = (one: Name) => (typeof args[one] === 'object' ? one : `${one}=${args[one]}`);
+    const show = (one: ParameterName) => (typeof args[one] === 'object' ? one : `${one}=${args[one]}`);
     const error = `${show(name)} cannot be combined with ${clashing.map(show).join(', ')}.`;
-    return wrong('incompatible_parameters', error, without(args, wins ? clashing : [name]));
+    return invalidSpawn('incompatible_parameters', error, without(args, wins ? clashing : [name]));
   };
 
 const needs =
-  (names: Name[], required: 'worktree' | 'collect', fix: 'add' | 'drop'): Rule =>
+  (names: ParameterName[], required: 'worktree' | 'collect', fix: 'add' | 'drop'): SpawnRule =>
   ({ args }) => {
     const set = args[required] ? [] : setAmong(args, names);
     const fixed = fix === 'add' ? { ...args, [required]: true } : without(args, set);
-    return set.length > 0 && wrong('incompatible_parameters', `${set.join(', ')}: needs ${required}=true.`, fixed);
+    return (
+      set.length > 0 && invalidSpawn('incompatible_parameters', `${set.join(', ')}: needs ${required}=true.`, fixed)
+    );
   };
 
-const NOT_WHEN_VISIBLE: Name[] = ['thread', 'mode', 'thinking', 'lightContext', 'attachments'];
+const NOT_WHEN_VISIBLE: ParameterName[] = ['thread', 'mode', 'thinking', 'lightContext', 'attachments'];
 
-const COMBINATIONS: Rule[] = [
+const COMBINATIONS: SpawnRule[] = [
   ({ args: { placement } }) => {
     const { kind = 'local', ...selectors } = placement ?? {};
     if (kind === 'profile')
-      return !selectors.profileId && wrong('invalid_placement', 'placement.profileId: is required.');
+      return !selectors.profileId && invalidSpawn('invalid_placement', 'placement.profileId: is required.');
     const named = Object.keys(selectors).join(', ');
     return (
-      named !== '' && wrong('invalid_placement', `placement: ${named} needs kind "profile"; a local one takes none.`)
+      named !== '' &&
+      invalidSpawn('invalid_placement', `placement: ${named} needs kind "profile"; a local one takes none.`)
     );
   },
   ({ args }) => {
@@ -67,7 +70,7 @@ const COMBINATIONS: Rule[] = [
       'streamTo',
     ]);
     const error = `Parameters require visible=true: ${set.join(', ')}. Drop them for a hidden child, or if the user wants a separate session, make it visible.`;
-    return set.length > 0 && wrong('requires_visible', error, { ...cleared, visible: true });
+    return set.length > 0 && invalidSpawn('requires_visible', error, { ...cleared, visible: true });
   },
   excludes('runtime', [
     'context',
@@ -91,33 +94,39 @@ const COMBINATIONS: Rule[] = [
     args.projectId !== undefined &&
     !args.visible &&
     !args.worktree &&
-    wrong('incompatible_parameters', 'projectId: a hidden child needs worktree=true.', { ...args, worktree: true }),
+    invalidSpawn('incompatible_parameters', 'projectId: a hidden child needs worktree=true.', {
+      ...args,
+      worktree: true,
+    }),
   ({ args }) =>
     args.mode === 'session' &&
     !args.thread &&
-    wrong('incompatible_parameters', 'mode=session needs thread=true. Use mode="run".', { ...args, mode: 'run' }),
+    invalidSpawn('incompatible_parameters', 'mode=session needs thread=true. Use mode="run".', {
+      ...args,
+      mode: 'run',
+    }),
   ({ args }) => {
     const problem = attachmentsProblem(args);
-    return problem !== undefined && wrong('invalid_attachments', problem);
+    return problem !== undefined && invalidSpawn('invalid_attachments', problem);
   },
   ({ facts: { outputSchemaProblem: problem } }) =>
-    problem !== undefined && wrong('invalid_output_schema', `outputSchema: ${problem}`),
+    problem !== undefined && invalidSpawn('invalid_output_schema', `outputSchema: ${problem}`),
 ];
 
-const AGENT: Rule[] = [
+const AGENT: SpawnRule[] = [
   ({ args, parent }) =>
     parent?.agent.subagents.requireAgentId &&
     !args.agentId &&
-    barred('agent_required', `agentId is required. Choose from: ${spawnableAgents(parent).join(', ')}.`, {
+    forbiddenSpawn('agent_required', `agentId is required. Choose from: ${spawnableAgents(parent).join(', ')}.`, {
       ...args,
       agentId: parent.agent.id,
     }),
   ({ args, parent }) => {
     if (!parent || !isRestricted(parent)) return false;
-    const otherAgent: Name[] = (args.agentId ?? parent.agent.id) === parent.agent.id ? [] : ['agentId'];
+    const otherAgent: ParameterName[] = (args.agentId ?? parent.agent.id) === parent.agent.id ? [] : ['agentId'];
     const set = [...otherAgent, ...setAmong(args, ['visible', 'group', 'runtime', ...LOCATION, ...WORKTREE])];
     const error = `This sender's tools are restricted, so it may spawn only hidden helpers of the same agent, without ${set.join(', ')}.`;
-    return set.length > 0 && barred('restricted_sender', error, without(args, set));
+    return set.length > 0 && forbiddenSpawn('restricted_sender', error, without(args, set));
   },
   ...HARNESS_RULES,
   ({ args, parent, target, config }) => {
@@ -126,12 +135,12 @@ const AGENT: Rule[] = [
     if (target && allowed.includes(target.id)) return false;
     const choices = `Choose from: ${allowed.join(', ')}.`;
     return target
-      ? barred(
+      ? forbiddenSpawn(
           'agent_not_allowed',
           `agentId: subagents.allowAgents does not permit "${target.id}". ${choices}`,
           without(args, ['agentId']),
         )
-      : wrong(
+      : invalidSpawn(
           'unknown_agent',
           `agentId: there is no agent ${JSON.stringify(args.agentId)}. ${choices}`,
           without(args, ['agentId']),
@@ -140,7 +149,7 @@ const AGENT: Rule[] = [
   ({ args, parent, target }) =>
     args.context === 'fork' &&
     parent?.agent !== target &&
-    wrong('fork_unavailable', 'context=fork needs a requester session of the same agent.', {
+    invalidSpawn('fork_unavailable', 'context=fork needs a requester session of the same agent.', {
       ...args,
       context: 'isolated',
     }),
@@ -165,18 +174,18 @@ function cwdProblem(request: SpawnRequest): string | undefined {
   return parent && !withinParent ? 'it lies outside what the requester can reach' : undefined;
 }
 
-const AUTHORITY: Rule[] = [
+const AUTHORITY: SpawnRule[] = [
   (request) => {
     const { args } = request;
     const ids = participantsOf(request).map(participantId);
     if (args.user === undefined ? ids.length === 1 : ids.includes(args.user)) return false;
     const error = `user: must name the participant that the child acts for, one of ${JSON.stringify(ids)}.`;
-    return barred('user_required', error, ids.length === 1 ? without(args, ['user']) : undefined);
+    return forbiddenSpawn('user_required', error, ids.length === 1 ? without(args, ['user']) : undefined);
   },
   (request) =>
     request.args.visible &&
     isGuest(childAuthority(request).principal) &&
-    barred(
+    forbiddenSpawn(
       'scope_required',
       'visible=true needs the operator.write scope.',
       without(request.args, ['visible', 'group']),
@@ -185,51 +194,56 @@ const AUTHORITY: Rule[] = [
     request.parent &&
     isSandboxed(request.parent) &&
     !childIsSandboxed(request) &&
-    barred('sandbox_required', 'A sandboxed session cannot spawn an unsandboxed one.'),
+    forbiddenSpawn('sandbox_required', 'A sandboxed session cannot spawn an unsandboxed one.'),
   (request) =>
     request.args.sandbox === 'require' &&
     !childIsSandboxed(request) &&
-    barred('sandbox_required', `sandbox=require: the agent "${request.target?.id}" is not sandboxed.`),
+    forbiddenSpawn('sandbox_required', `sandbox=require: the agent "${request.target?.id}" is not sandboxed.`),
   ({ args, facts }) =>
-    typeof facts.folder === 'string' && wrong('invalid_cwd', `cwd: ${facts.folder}.`, without(args, ['cwd'])),
+    typeof facts.folder === 'string' && invalidSpawn('invalid_cwd', `cwd: ${facts.folder}.`, without(args, ['cwd'])),
   (request) => {
     const problem = cwdProblem(request);
-    return problem !== undefined && barred('cwd_not_allowed', `cwd: ${problem}.`, without(request.args, ['cwd']));
+    return (
+      problem !== undefined && forbiddenSpawn('cwd_not_allowed', `cwd: ${problem}.`, without(request.args, ['cwd']))
+    );
   },
 ];
 
-export const unpricedRefusal = (model: string): Objection =>
-  wrong('unpriced_model', `A dollar budget applies, but ${model} has no price. Give the model a cost, or cap tokens.`);
+export const unpricedRefusal = (model: string): Violation =>
+  invalidSpawn(
+    'unpriced_model',
+    `A dollar budget applies, but ${model} has no price. Give the model a cost, or cap tokens.`,
+  );
 
-const AVAILABILITY: Rule[] = [
+const AVAILABILITY: SpawnRule[] = [
   ({ args, parent }) =>
     args.thread &&
     !(parent && hasThreads(parent)) &&
-    wrong('threads_unavailable', 'thread=true: this conversation has no threads. Use mode="run".', {
+    invalidSpawn('threads_unavailable', 'thread=true: this conversation has no threads. Use mode="run".', {
       ...without(args, ['thread']),
       mode: 'run',
     }),
   ({ args, config }) =>
     args.collect &&
     !config.tools.swarm.enabled &&
-    barred('swarm_disabled', 'collect=true: tools.swarm is disabled.', without(args, ['collect', 'groupId'])),
+    forbiddenSpawn('swarm_disabled', 'collect=true: tools.swarm is disabled.', without(args, ['collect', 'groupId'])),
   ({ args, parent }) =>
     args.completionTarget &&
     !parent &&
-    wrong(
+    invalidSpawn(
       'incompatible_parameters',
       'completionTarget needs a requester session.',
       without(args, ['completionTarget']),
     ),
-  ...WORKPLACE_RULES,
+  ...LOCATION_RULES,
   (request) => {
     if (!request.target || request.args.runtime === 'acp' || childSettings(request, request.target)) return false;
     const { models } = childAuthority(request).principal;
     return models
-      ? barred('model_not_allowed', `model: this principal may use only ${models.join(', ')}.`)
-      : wrong('no_model', NO_MODEL_ADVICE);
+      ? forbiddenSpawn('model_not_allowed', `model: this principal may use only ${models.join(', ')}.`)
+      : invalidSpawn('no_model', NO_MODEL_ADVICE);
   },
   ({ facts: { unpricedModel } }) => unpricedModel !== undefined && unpricedRefusal(unpricedModel),
 ];
 
-export const RULES: Rule[] = [PLACED_PARENT_RULE, ...COMBINATIONS, ...AGENT, ...AUTHORITY, ...AVAILABILITY];
+export const RULES: SpawnRule[] = [PLACED_PARENT_RULE, ...COMBINATIONS, ...AGENT, ...AUTHORITY, ...AVAILABILITY];

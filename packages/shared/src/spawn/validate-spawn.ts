@@ -4,12 +4,12 @@ import { removedBy, toolNotAllowed } from '../policy/tools.ts';
 import { forbidden, type Refusal } from '../refusal.ts';
 import { faultyParameters, readArguments, without } from '../validation/tool-arguments.ts';
 import { CAP_RULES } from './caps.ts';
-import type { Asking, Facts, Spawner, SpawnRequest } from './request.ts';
+import type { ParsedSpawn, Spawner, SpawnFacts, SpawnRequest } from './request.ts';
 import { RULES } from './rules.ts';
 import { type SpawnArgs, spawnSchema } from './schema.ts';
-import type { Objection } from './violation.ts';
+import type { Violation } from './violation.ts';
 
-export type LookUp = (request: Asking) => Promise<Facts>;
+export type LookUpFacts = (request: ParsedSpawn) => Promise<SpawnFacts>;
 
 const ALL_RULES = [...RULES, ...CAP_RULES];
 const DELIVERY_PARAMETERS = ['target', 'channel', 'to', 'threadId', 'replyTo', 'transport'];
@@ -18,9 +18,9 @@ const NEVER_DROPPED = ['task', 'placement', 'tools', 'sandbox', 'budget', 'outpu
 /** A correction that repeats a very long task would cost more to read than it saves. */
 const MAX_CORRECTION_CHARS = 20_000;
 
-function objectToArguments(meant: unknown, error: string, faulty: string[]): Objection {
+function argumentViolation(coerced: unknown, error: string, faulty: string[]): Violation {
   const delivery = faulty.filter((name) => DELIVERY_PARAMETERS.includes(name));
-  const objection: Objection =
+  const violation: Violation =
     delivery.length > 0
       ? {
           status: 'error',
@@ -28,16 +28,17 @@ function objectToArguments(meant: unknown, error: string, faulty: string[]): Obj
           error: `${delivery.join(', ')}: not accepted. A child answers its requester, who passes the result on.`,
         }
       : { status: 'error', code: 'invalid_arguments', error };
-  if (!isRecord(meant) || faulty.length === 0 || faulty.some((name) => NEVER_DROPPED.includes(name))) return objection;
-  const fix = without(meant, faulty) as SpawnArgs;
-  const seconds = meant.runTimeoutSeconds;
+  if (!isRecord(coerced) || faulty.length === 0 || faulty.some((name) => NEVER_DROPPED.includes(name)))
+    return violation;
+  const fix = without(coerced, faulty) as SpawnArgs;
+  const seconds = coerced.runTimeoutSeconds;
   if (typeof seconds === 'number' && seconds > 0 && Number.isSafeInteger(Math.ceil(seconds)))
     fix.runTimeoutSeconds = Math.ceil(seconds);
-  return { ...objection, fix };
+  return { ...violation, fix };
 }
 
 /** The agent that a spawn is for. Naming one that is only a harness is enough to choose that runtime. */
-function aim({ config, parent }: Spawner, args: SpawnArgs): Pick<SpawnRequest, 'args' | 'target'> {
+function resolveTarget({ config, parent }: Spawner, args: SpawnArgs): Pick<SpawnRequest, 'args' | 'target'> {
   const { agents, harnesses, acp } = config;
   const { agentId, runtime } = args;
   if (runtime !== 'acp' && (agentId === undefined || agents.has(agentId) || !harnesses.has(agentId))) {
@@ -47,33 +48,36 @@ function aim({ config, parent }: Spawner, args: SpawnArgs): Pick<SpawnRequest, '
   return { args: { ...args, runtime: 'acp' }, target: harnesses.get(agentId ?? acp.defaultAgent ?? only ?? '') };
 }
 
-async function evaluate(spawner: Spawner, raw: unknown, lookUp: LookUp): Promise<SpawnRequest | Objection> {
-  const { meant, parsed } = readArguments(spawnSchema, raw);
-  if (!parsed.ok) return objectToArguments(meant, parsed.error, faultyParameters(parsed.issues));
-  const asking = { ...spawner, ...aim(spawner, parsed.value) };
-  const request = { ...asking, facts: await lookUp(asking) };
+async function evaluate(spawner: Spawner, raw: unknown, lookUp: LookUpFacts): Promise<SpawnRequest | Violation> {
+  const { coerced, parsed } = readArguments(spawnSchema, raw);
+  if (!parsed.ok) return argumentViolation(coerced, parsed.error, faultyParameters(parsed.issues));
+  const spawn = { ...spawner, ...resolveTarget(spawner, parsed.value) };
+  const request = { ...spawn, facts: await lookUp(spawn) };
   for (const rule of ALL_RULES) {
-    const objection = rule(request);
-    if (objection) return objection;
+    const violation = rule(request);
+    if (violation) return violation;
   }
   return request;
 }
 
 /** Follows fixes until a call is accepted, so a correction that is offered is known to work. */
-async function correct(spawner: Spawner, first: Objection, lookUp: LookUp): Promise<SpawnArgs | undefined> {
+async function findCorrectedCall(
+  spawner: Spawner,
+  first: Violation,
+  lookUp: LookUpFacts,
+): Promise<SpawnArgs | undefined> {
   let { fix } = first;
   for (let fixes = 0; fix && fixes < ALL_RULES.length; fixes++) {
-    const verdict = await evaluate(spawner, fix, lookUp);
+    const result = await evaluate(spawner, fix, lookUp);
     // Attachments stay out of transcripts, so a call that has some cannot be shown.
-    if ('args' in verdict)
-      return fix.attachments || JSON.stringify(fix).length > MAX_CORRECTION_CHARS ? undefined : fix;
-    fix = verdict.fix;
+    if ('args' in result) return fix.attachments || JSON.stringify(fix).length > MAX_CORRECTION_CHARS ? undefined : fix;
+    fix = result.fix;
   }
   return undefined;
 }
 
 /** Why this session may not spawn at all, if so. */
-export function refuseSpawner({ parent }: Spawner): Refusal | undefined {
+export function spawnerRefusal({ parent }: Spawner): Refusal | undefined {
   const layer = parent && removedBy(parent, 'sessions_spawn');
   if (!parent || !layer) return undefined;
   return layer === 'depth'
@@ -81,10 +85,14 @@ export function refuseSpawner({ parent }: Spawner): Refusal | undefined {
     : toolNotAllowed('sessions_spawn', layer);
 }
 
-/** Judges a spawn, whichever way it came in. Changes nothing. */
-export async function judgeSpawn(spawner: Spawner, raw: unknown, lookUp: LookUp): Promise<SpawnRequest | Refusal> {
-  const verdict = await evaluate(spawner, raw, lookUp);
-  if ('args' in verdict) return verdict;
-  const { status, code, error } = verdict;
-  return { status, code, error, correctedCall: await correct(spawner, verdict, lookUp) };
+/** Checks a spawn against every rule, whichever way it came in. Changes nothing. */
+export async function validateSpawn(
+  spawner: Spawner,
+  raw: unknown,
+  lookUp: LookUpFacts,
+): Promise<SpawnRequest | Refusal> {
+  const result = await evaluate(spawner, raw, lookUp);
+  if ('args' in result) return result;
+  const { status, code, error } = result;
+  return { status, code, error, correctedCall: await findCorrectedCall(spawner, result, lookUp) };
 }

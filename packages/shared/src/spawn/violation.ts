@@ -1,25 +1,25 @@
 import type { SpawnRequest } from './request.ts';
 import type { SpawnArgs } from './schema.ts';
 
-export type Name = keyof SpawnArgs;
+export type ParameterName = keyof SpawnArgs;
 
-export interface Objection {
+export interface Violation {
   status: 'forbidden' | 'error';
   code: string;
   error: string;
-  /** The nearest call that this rule has nothing against. */
+  /** The nearest call that passes this rule. */
   fix?: SpawnArgs;
 }
 
-export type Rule = (request: SpawnRequest) => Objection | false | undefined;
+export type SpawnRule = (request: SpawnRequest) => Violation | false | undefined;
 
-export const wrong = (code: string, error: string, fix?: SpawnArgs): Objection => ({
+export const invalidSpawn = (code: string, error: string, fix?: SpawnArgs): Violation => ({
   status: 'error',
   code,
   error,
   fix,
 });
-export const barred = (code: string, error: string, fix?: SpawnArgs): Objection => ({
+export const forbiddenSpawn = (code: string, error: string, fix?: SpawnArgs): Violation => ({
   status: 'forbidden',
   code,
   error,
@@ -29,13 +29,14 @@ export const barred = (code: string, error: string, fix?: SpawnArgs): Objection 
 /** A parameter at its default value is as good as absent. */
 const DEFAULTS: Partial<SpawnArgs> = { runtime: 'subagent', mode: 'run', context: 'isolated', sandbox: 'inherit' };
 
-export function isSet(args: SpawnArgs, name: Name): boolean {
+export function isSet(args: SpawnArgs, name: ParameterName): boolean {
   if (name === 'expectsCompletionMessage') return args[name] === false;
   if (name === 'placement') return args.placement?.kind === 'profile';
   return args[name] !== undefined && args[name] !== false && args[name] !== DEFAULTS[name];
 }
 
-export const setAmong = (args: SpawnArgs, names: Name[]): Name[] => names.filter((name) => isSet(args, name));
+export const setAmong = (args: SpawnArgs, names: ParameterName[]): ParameterName[] =>
+  names.filter((name) => isSet(args, name));
 
-export const WORKTREE: Name[] = ['worktree', 'worktreeName', 'worktreeBaseRef'];
-export const LOCATION: Name[] = ['cwd', 'projectId', 'projectGitUrl'];
+export const WORKTREE: ParameterName[] = ['worktree', 'worktreeName', 'worktreeBaseRef'];
+export const LOCATION: ParameterName[] = ['cwd', 'projectId', 'projectGitUrl'];

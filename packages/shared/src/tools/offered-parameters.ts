@@ -4,7 +4,7 @@ import type { SessionToolName } from '../config/tool-names.ts';
 import { isAdmin, isGuest } from '../policy/access.ts';
 import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
 import { seesOnlySubtree, spawnableAgents } from '../policy/visibility.ts';
-import { harnessBarredBy } from '../spawn/harness-rules.ts';
+import { whyHarnessForbidden } from '../spawn/harness-rules.ts';
 import { hasThreads } from '../spawn/request.ts';
 
 /** Accepted so that calls written for other systems work, but of no use to a model. */
@@ -27,7 +27,7 @@ export const offersPlacement = (actor: Actor): boolean =>
   !actor.session.machineOf;
 
 export const offersHarnesses = (actor: Actor): boolean =>
-  actor.config.harnesses.size > 0 && !actor.session.machineOf && !harnessBarredBy(actor, actor.authority);
+  actor.config.harnesses.size > 0 && !actor.session.machineOf && !whyHarnessForbidden(actor, actor.authority);
 
 /** The parameters to leave out of each session tool, given the tools that the session has. */
 export function hiddenParameters(

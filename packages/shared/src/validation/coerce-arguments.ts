@@ -1,4 +1,4 @@
-// Models fill in every field and blur types. This reads their arguments as they were meant.
+// Models fill in unused fields and confuse types. This coerces their arguments to what the schema expects.
 
 import { z } from 'zod';
 import { isRecord, parseJsonOr } from '../json.ts';
@@ -44,15 +44,15 @@ const isPlaceholder = ({ required = [] }: JsonSchema, item: unknown): boolean =>
   isBlank(item) ||
   (isRecord(item) && required.length > 0 && required.every((key) => item[key] === '' || item[key] === null));
 
-function forgiveValue(schema: JsonSchema | boolean | undefined, raw: unknown): unknown {
+function coerceDeep(schema: JsonSchema | boolean | undefined, raw: unknown): unknown {
   if (typeof schema !== 'object') return raw;
   const value = coerce(schema, raw);
   const { items, properties, required = [] } = schema;
   if (Array.isArray(value) && isRecord(items)) {
-    return value.filter((item) => !isPlaceholder(items, item)).map((item) => forgiveValue(items, item));
+    return value.filter((item) => !isPlaceholder(items, item)).map((item) => coerceDeep(items, item));
   }
   if (!isRecord(value) || !properties) return value;
-  const fields = Object.entries(value).map(([key, inner]) => [key, forgiveValue(own(properties, key), inner)] as const);
+  const fields = Object.entries(value).map(([key, inner]) => [key, coerceDeep(own(properties, key), inner)] as const);
   // A blank text is a real value where one is required, as in an empty file, or where the schema says `verbatim`.
   const keepsBlank = (key: string) => required.includes(key) || (own(properties, key) as JsonSchema)?.verbatim;
   return Object.fromEntries(
@@ -62,6 +62,6 @@ function forgiveValue(schema: JsonSchema | boolean | undefined, raw: unknown): u
 
 /** Drops `null`, blank strings, `[]` and `{}`; reads "10" as 10, "true" as true, and JSON text as what it holds. */
 export function forgive(schema: z.ZodType, args: unknown): unknown {
-  const value = forgiveValue(jsonSchemaOf(schema), args);
+  const value = coerceDeep(jsonSchemaOf(schema), args);
   return isBlank(value) ? {} : value;
 }

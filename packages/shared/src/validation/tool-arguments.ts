@@ -5,15 +5,15 @@ import { invalid, type Refusal, refuse } from '../refusal.ts';
 import { forgive, jsonSchemaOf } from './coerce-arguments.ts';
 import { type Validated, validate } from './validate.ts';
 
-export interface Reading<T> {
-  /** The arguments as they were meant, valid or not. */
-  meant: unknown;
+export interface ParsedArguments<T> {
+  /** The arguments after coercion, valid or not. */
+  coerced: unknown;
   parsed: Validated<T>;
 }
 
-export function readArguments<T>(schema: z.ZodType<T>, raw: unknown): Reading<T> {
-  const meant = nestsTooDeep(raw) ? raw : forgive(schema, raw);
-  return { meant, parsed: validate(schema, meant) };
+export function readArguments<T>(schema: z.ZodType<T>, raw: unknown): ParsedArguments<T> {
+  const coerced = nestsTooDeep(raw) ? raw : forgive(schema, raw);
+  return { coerced, parsed: validate(schema, coerced) };
 }
 
 /** The top-level parameters that these issues are about. */
@@ -35,12 +35,14 @@ const hasTarget = (schema: z.ZodType): boolean =>
 
 /** Reads a tool's arguments, or refuses them. Where only unknown parameters are at fault, the refusal shows the call without them. */
 export function argumentsOrRefuse<T>(schema: z.ZodType<T>, raw: unknown): T {
-  const { meant, parsed } = readArguments(schema, raw);
+  const { coerced, parsed } = readArguments(schema, raw);
   if (parsed.ok) return parsed.value;
   const onlyUnknown =
     parsed.issues.length > 0 && parsed.issues.every(({ code, path }) => code === 'unrecognized_keys' && !path.length);
   const correctedCall =
-    onlyUnknown && isRecord(meant) && !hasTarget(schema) ? without(meant, faultyParameters(parsed.issues)) : undefined;
+    onlyUnknown && isRecord(coerced) && !hasTarget(schema)
+      ? without(coerced, faultyParameters(parsed.issues))
+      : undefined;
   return refuse({ ...badArguments(parsed.error), correctedCall });
 }
 

@@ -7,7 +7,7 @@ import { abridge } from '../text.ts';
 const MAX_ISSUES_SHOWN = 8;
 const MAX_KEY_CHARS = 80;
 
-const placeOf = (path: PropertyKey[]): string => abridge(z.core.toDotPath(path), 200);
+const pathText = (path: PropertyKey[]): string => abridge(z.core.toDotPath(path), 200);
 
 function likelyKey(key: string, known: string[]): string | undefined {
   if (known.length === 0) return undefined;
@@ -16,8 +16,8 @@ function likelyKey(key: string, known: string[]): string | undefined {
   return near ? nearest : known.find((name) => key.length > 2 && name.toLowerCase().includes(key.toLowerCase()));
 }
 
-/** Words each issue while zod still knows which schema raised it. */
-const wording: z.core.$ZodErrorMap = (issue) => {
+/** Writes each issue's message while zod still knows which schema raised it. */
+const errorMap: z.core.$ZodErrorMap = (issue) => {
   if (issue.code === 'invalid_type' && issue.input === undefined) return 'is required';
   if (issue.code !== 'unrecognized_keys') return undefined;
   const known = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
@@ -36,10 +36,10 @@ function linesOf(issue: z.core.$ZodIssue, above: PropertyKey[] = []): string[] {
   if (issue.code === 'invalid_key') return issue.issues.flatMap((inner) => linesOf(inner, path));
   if (issue.code === 'invalid_union') {
     // The branch of the right type has the useful complaint.
-    const meant = issue.errors.find((branch) => branch.some((one) => one.path.length > 0));
-    if (meant) return meant.flatMap((inner) => linesOf(inner, path));
+    const matching = issue.errors.find((branch) => branch.some((one) => one.path.length > 0));
+    if (matching) return matching.flatMap((inner) => linesOf(inner, path));
   }
-  return [path.length > 0 ? `${placeOf(path)}: ${issue.message}` : issue.message];
+  return [path.length > 0 ? `${pathText(path)}: ${issue.message}` : issue.message];
 }
 
 export type Validated<T> = { ok: true; value: T } | { ok: false; error: string; issues: z.core.$ZodIssue[] };
@@ -49,7 +49,7 @@ export function validate<T>(schema: z.ZodType<T>, input: unknown): Validated<T> 
   if (nestsTooDeep(input)) {
     return { ok: false, error: `nested more than ${LIMITS.nestingDepth} levels deep`, issues: [] };
   }
-  const parsed = schema.safeParse(input, { error: wording });
+  const parsed = schema.safeParse(input, { error: errorMap });
   if (parsed.success) return { ok: true, value: parsed.data };
   const { issues } = parsed.error;
   const lines = issues.slice(0, MAX_ISSUES_SHOWN).flatMap((issue) => linesOf(issue));

@@ -24,7 +24,11 @@ export function agentOrRefuse(config: Config, id: string): Agent {
   );
 }
 
-export function controlled<T extends Session | Run>(principal: Principal, work: T | undefined, what: string): T {
+export function controlledOrRefuse<T extends Session | Run>(
+  principal: Principal,
+  work: T | undefined,
+  what: string,
+): T {
   if (!work || !mayRead(principal, work)) return refuse(notFound(what));
   return mayControl(principal, work)
     ? work
@@ -32,7 +36,7 @@ export function controlled<T extends Session | Run>(principal: Principal, work: 
 }
 
 export async function controlledSession(store: Store, principal: Principal, key: string): Promise<Session> {
-  return controlled(principal, await store.records.session(key), 'The session');
+  return controlledOrRefuse(principal, await store.records.session(key), 'The session');
 }
 
 /** A session as whom someone outside acts, with no more than their own authority. */

@@ -10,14 +10,14 @@ import {
 } from '@brood/shared';
 import type { Store } from '@brood/store';
 
-const LOOK_AGAIN_MS = 100;
+const POLL_INTERVAL_MS = 100;
 
 /** Giving the task and recording that are one commit, so it is never unknown whether it was sent. */
 export type DispatchFailure = Refusal & { childSessionKey: string; runId: string; initialTaskStatus: 'not-sent' };
 
 const isPending = (run: Run): boolean => run.progress.undispatched === true && !isEnded(run.state);
 
-async function giveUp(store: Store, runId: string, seconds: number): Promise<void> {
+async function failWithTimeout(store: Store, runId: string, seconds: number): Promise<void> {
   await store.transact(async (change) => {
     const run = await store.records.run(runId);
     const session = run && isPending(run) && (await store.records.session(run.spec.sessionKey));
@@ -26,26 +26,26 @@ async function giveUp(store: Store, runId: string, seconds: number): Promise<voi
   });
 }
 
-export async function onceDispatched(store: Store, receipt: SpawnReceipt): Promise<SpawnReceipt | DispatchFailure> {
+export async function awaitDispatch(store: Store, receipt: SpawnReceipt): Promise<SpawnReceipt | DispatchFailure> {
   const { runId, childSessionKey, placement } = receipt;
   if (!placement) return receipt;
   const { dispatchTimeoutSeconds: seconds } = store.config.cloudWorkers;
   let run = await store.records.run(runId);
   for (; run && isPending(run); run = await store.records.run(runId)) {
-    if (store.now() < run.spec.createdAt + seconds * 1000) await store.awaitRuns([runId], 1, LOOK_AGAIN_MS);
-    else await giveUp(store, runId, seconds);
+    if (store.now() < run.spec.createdAt + seconds * 1000) await store.awaitRuns([runId], 1, POLL_INTERVAL_MS);
+    else await failWithTimeout(store, runId, seconds);
   }
   if (!run?.progress.undispatched || !('error' in run.state)) return receipt;
   const error = `${run.state.error} The child was kept for inspection, and its task has not run.`;
   return { status: 'error', code: run.state.code, error, childSessionKey, runId, initialTaskStatus: 'not-sent' };
 }
 
-export function onceAllDispatched(
+export function awaitAllDispatched(
   store: Store,
   replies: ToolResultReply[],
 ): ToolResultReply[] | Promise<ToolResultReply[]> {
   if (!replies.some(({ result }) => (result as SpawnReceipt).placement)) return replies;
   return Promise.all(
-    replies.map(async ({ result }) => ({ result: await onceDispatched(store, result as SpawnReceipt) })),
+    replies.map(async ({ result }) => ({ result: await awaitDispatch(store, result as SpawnReceipt) })),
   );
 }

@@ -1,7 +1,7 @@
 import {
   type Change,
   cancelled,
-  type Ending,
+  type EndOptions,
   endRun,
   isEnded,
   keepStreamedText,
@@ -25,7 +25,7 @@ export async function cancelRun(store: Store, change: Change, run: Run, outcome:
   else change.add({ type: 'chore', kind: 'stop', id: run.id });
 }
 
-/** Tells the runs that these led to. What was spawned from outside as a sub-agent's session counts as its task's. */
+/** A test for descendants of these runs. A spawn made from outside as a sub-agent's session descends from that sub-agent's task. */
 export function descendsFrom(above: Run[]): (run: Run) => boolean {
   const ids = new Set(above.map(({ id }) => id));
   const sessions = new Set(above.flatMap(({ spec }) => (spec.origin === 'spawn' ? spec.sessionKey : [])));
@@ -34,14 +34,14 @@ export function descendsFrom(above: Run[]): (run: Run) => boolean {
 }
 
 /**
- * One commit to a session, so that a busy run can hold up only its own cancel. The newest go first, so that no queued
- * run is let into the place of one that has just been cancelled.
+ * One commit per session, so that a busy run can delay only its own cancel. The newest go first, so that no queued
+ * run starts in the slot of one that has just been cancelled.
  */
 async function cancelEach(
   store: Store,
   runs: Run[],
   outcome: Outcome,
-  endingOf = (_: Run): Ending => ({ descendants: 'stop' }),
+  optionsOf = (_: Run): EndOptions => ({ descendants: 'stop' }),
 ): Promise<void> {
   const newestFirst = runs.toSorted((a, b) => b.spec.createdAt - a.spec.createdAt || b.spec.order - a.spec.order);
   const bySession = [...Map.groupBy(newestFirst, ({ spec }) => spec.sessionKey)];
@@ -52,7 +52,7 @@ async function cancelEach(
       if (!session) return;
       for (const run of current) {
         keepStreamedText(change, run, streamed.get(run.id));
-        endRun(change, session, run, outcome, endingOf(run));
+        endRun(change, session, run, outcome, optionsOf(run));
       }
     });
   for (let from = 0; from < bySession.length; from += CANCELS_AT_ONCE) {

@@ -1,4 +1,4 @@
-// The session that stands for an MCP client. It follows from who asks and in which folder, so it is found again.
+// The session that represents an MCP client. Its key is derived from the principal and the folder, so a reconnect finds it.
 
 import { createHash } from 'node:crypto';
 import { realpath, stat } from 'node:fs/promises';
@@ -14,10 +14,10 @@ import {
   invalid,
   isAdmin,
   isGuest,
-  type Place,
   type Principal,
   refuse,
   requireScope,
+  type WorkingFolder,
 } from '@brood/shared';
 import { agentOrRefuse } from './actors.ts';
 import type { AtMostOnce } from './idempotency.ts';
@@ -41,7 +41,7 @@ async function rootAbove(
   return roots.filter((root) => reaches(root, cwd, secrets)).sort((a, b) => b.length - a.length)[0];
 }
 
-async function placeFor(context: ServiceContext, principal: Principal, folder: string): Promise<Place> {
+async function placeFor(context: ServiceContext, principal: Principal, folder: string): Promise<WorkingFolder> {
   if (!isAbsolute(folder)) refuse(invalid('invalid_project', 'project: must be an absolute path.'));
   const [cwd] = await existing([folder]);
   // A folder that agents can replace with a link is no boundary, so tools are confined to what holds it.

@@ -7,9 +7,9 @@ export type AtMostOnce = <T>(decide: (change: Change) => Promise<T>) => Promise<
 type Answer<T> = { fingerprint?: string } & ({ value: T } | { refusal: Refusal });
 
 export interface OnceOptions {
-  /** Stands for the request's content, where a key could be reused for another. */
+  /** A hash of the request, which detects a key that is reused for a different one. */
   fingerprint?: string;
-  /** The key is one that Brood made up, so a caller who tries again does so under another. */
+  /** Brood generated the key, so a caller who tries again does so under another. */
   isOneOff?: boolean;
   /** What else a refusal commits. */
   onRefusal?: (change: Change, refusal: Refusal) => void;
@@ -20,7 +20,7 @@ const STORE_FULL = invalid(
   'Redis is nearly out of memory, so Brood takes no new work for now. Try again later, under the same idempotency key if you gave one.',
 );
 
-const opensWork = ({ runs, sessions }: Change): boolean =>
+const createsWork = ({ runs, sessions }: Change): boolean =>
   runs.values().some(({ before }) => before.version === 0) ||
   sessions.values().some(({ before, after }) => before.version === 0 && after && after !== before && !after.remainsOf);
 
@@ -42,20 +42,20 @@ export function atMostOnce(
       if (earlier || 'refusal' in decided) change.discard();
       if (earlier?.fingerprint !== undefined && earlier.fingerprint !== fingerprint) {
         if (onRefusal && 'key' in once) {
-          // The key is another request's, so this one's refusal is noted beside it, and goes out only once.
-          const beside = { ...once, key: `${once.key} ${fingerprint}` };
-          if (!(await store.records.answer(beside))) {
+          // The key is another request's, so this one's refusal is recorded under a derived key, and is sent only once.
+          const conflictKey = { ...once, key: `${once.key} ${fingerprint}` };
+          if (!(await store.records.answer(conflictKey))) {
             onRefusal(change, KEY_REUSED);
-            change.add({ type: 'answer', once: beside, value: true });
+            change.add({ type: 'answer', once: conflictKey, value: true });
           }
         }
         return { refusal: KEY_REUSED };
       }
       if (earlier) return earlier;
       // A run's own calls belong to accepted work, and a queue job, which alone has `onRefusal`, has waited for room.
-      if (store.fleet.memory.isFull && 'key' in once && !onRefusal && opensWork(change)) {
+      if (store.fleet.memory.isFull && 'key' in once && !onRefusal && createsWork(change)) {
         change.discard();
-        // A caller's own key serves again. Any other is closed, or a late copy could succeed beside the next try.
+        // A caller's own key can be retried. A generated one records the refusal, or a late duplicate could succeed as well as the retry.
         if (isOneOff) change.add({ type: 'answer', once, value: { refusal: STORE_FULL } });
         return { refusal: STORE_FULL };
       }

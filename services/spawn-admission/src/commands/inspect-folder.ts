@@ -1,4 +1,4 @@
-// What a spawn's `cwd` turns out to be.
+// Resolves a spawn's `cwd`, and finds the workspaces and the worktree that contain it.
 
 import { lstat, realpath, stat } from 'node:fs/promises';
 import { devNull } from 'node:os';
@@ -6,27 +6,28 @@ import { dirname, join, relative, resolve, sep } from 'node:path';
 import type { ServiceContext } from '@brood/service';
 import {
   type Actor,
-  type Asking,
   childAuthority,
-  type Folder,
+  type InspectedFolder,
   isAdmin,
   isBelow,
   mayRead,
+  type ParsedSpawn,
   type Principal,
 } from '@brood/shared';
 
 const isInside = (path: string, folder: string): boolean =>
   `${path}${sep}`.startsWith(folder.endsWith(sep) ? folder : `${folder}${sep}`);
 
-/** Whether `root` holds a path with nothing secret between the two, as the data folder in a workspace would be. */
+/** Whether a path is under `root` and outside every secret folder below `root`, such as a data folder in a workspace. */
 export const reaches = (root: string, path: string, secrets: string[]): boolean =>
   isInside(path, root) && !secrets.some((secret) => isInside(path, secret) && !isInside(root, secret));
 
-const andAbove = (path: string): string[] => (dirname(path) === path ? [path] : [path, ...andAbove(dirname(path))]);
+const withAncestors = (path: string): string[] =>
+  dirname(path) === path ? [path] : [path, ...withAncestors(dirname(path))];
 
 /** Where a path leads, whether or not anything is there, so that a link cannot be used to ask what exists elsewhere. */
-async function real(path: string): Promise<string> {
-  for (const above of andAbove(path)) {
+async function resolveLinks(path: string): Promise<string> {
+  for (const above of withAncestors(path)) {
     if (!(await lstat(above).catch(() => undefined))) continue;
     // A link to nothing leads into no workspace.
     return join(await realpath(above).catch(() => devNull), relative(above, path));
@@ -40,8 +41,8 @@ async function worktreeOfTree(
   parent: Actor | undefined,
   principal: Principal,
   path: string,
-): Promise<Folder['worktree']> {
-  const owner = parent && (await store.indexes.ownerOfWorktree(andAbove(path)));
+): Promise<InspectedFolder['worktree']> {
+  const owner = parent && (await store.indexes.ownerOfWorktree(withAncestors(path)));
   if (!parent || owner?.worktree?.status !== 'ready' || !mayRead(principal, owner)) return undefined;
   const { session } = parent;
   const sameTree = (owner.ancestors[0] ?? owner.key) === (session.ancestors[0] ?? session.key);
@@ -49,19 +50,23 @@ async function worktreeOfTree(
   return sameTree && reachable ? owner.place : undefined;
 }
 
-export async function inspectFolder(context: ServiceContext, asking: Asking, cwd: string): Promise<Folder | string> {
-  const { parent, target, config } = asking;
-  const { principal } = childAuthority(asking);
-  const parentRoot = parent && (await real(parent.session.place?.root ?? parent.agent.workspace));
-  const path = await real(
-    resolve(parent?.session.place?.cwd ?? parentRoot ?? (await real(target?.workspace ?? '')), cwd),
+export async function inspectFolder(
+  context: ServiceContext,
+  spawn: ParsedSpawn,
+  cwd: string,
+): Promise<InspectedFolder | string> {
+  const { parent, target, config } = spawn;
+  const { principal } = childAuthority(spawn);
+  const parentRoot = parent && (await resolveLinks(parent.session.place?.root ?? parent.agent.workspace));
+  const path = await resolveLinks(
+    resolve(parent?.session.place?.cwd ?? parentRoot ?? (await resolveLinks(target?.workspace ?? '')), cwd),
   );
   const worktree = await worktreeOfTree(context, parent, principal, path);
-  const secrets = await Promise.all(context.secretPaths.map(real));
+  const secrets = await Promise.all(context.secretPaths.map(resolveLinks));
 
   const workspaces = new Map<string, string>();
   for (const agent of config.agents.values()) {
-    const root = await real(agent.workspace);
+    const root = await resolveLinks(agent.workspace);
     if (reaches(root, path, secrets)) workspaces.set(agent.id, root);
   }
   const withinParent = parentRoot !== undefined && reaches(parentRoot, path, secrets);
@@ -69,7 +74,7 @@ export async function inspectFolder(context: ServiceContext, asking: Asking, cwd
   const project =
     withinParent && parent?.agent === target && parent?.session.place?.project ? parent.session.place : undefined;
   const folder = { path, workspaces, worktree: worktree ?? project, withinParent };
-  // What exists where a caller may not look is not told: the rules refuse the place itself.
+  // Do not reveal whether a folder exists where the caller may not look. The rules refuse that location anyway.
   if (!worktree && workspaces.size === 0 && !folder.withinParent && !isAdmin(principal)) return folder;
   const found = await stat(path).catch(() => undefined);
   return found?.isDirectory() ? folder : `${JSON.stringify(cwd)} is not a folder`;

@@ -1,16 +1,14 @@
 // Messages from outside: to a session by its key, or through a channel.
 import {
   type Actor,
-  type Addressee,
   type Authority,
-  backlogObjection,
+  backlogFull,
   type Change,
   type Conversation,
   channelMessageSchema,
   conversationKey,
   DEFAULT_AGENT_ID,
   forbidden,
-  harnessBarredBy,
   hasScope,
   invalid,
   type Message,
@@ -24,6 +22,7 @@ import {
   type Principal,
   parseOrRefuse,
   type QueueMode,
+  type Recipient,
   refuse,
   requireScope,
   restrictionsOf,
@@ -33,6 +32,7 @@ import {
   URGENT,
   unpricedRefusal,
   usableModels,
+  whyHarnessForbidden,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
 import { agentOrRefuse } from './actors.ts';
@@ -40,7 +40,7 @@ import { outsideRequester } from './requesters.ts';
 import { chosenModel, createRoot, openRoot } from './sessions.ts';
 import { unpricedModel } from './spawn-lookups.ts';
 
-export async function addresseeOf({ records }: Store, session: Session): Promise<Addressee> {
+export async function loadRecipient({ records }: Store, session: Session): Promise<Recipient> {
   const open = await Promise.all(
     (await records.runs(session.open)).map(async (run) => ({
       run,
@@ -72,8 +72,8 @@ export async function checkRunnable(
   const { config } = change;
   const { principal } = authority;
   if (session.harness) {
-    const barred = harnessBarredBy(undefined, authority) ?? (budget && 'its spending cannot be capped');
-    if (barred) refuse(forbidden('acp_not_allowed', `That session is in a harness, and ${barred}.`));
+    const reason = whyHarnessForbidden(undefined, authority) ?? (budget && 'its spending cannot be capped');
+    if (reason) refuse(forbidden('acp_not_allowed', `That session is in a harness, and ${reason}.`));
     return;
   }
   const agent = agentOrRefuse(config, session.agentId);
@@ -97,20 +97,20 @@ export async function checkRunnable(
 
 export function occupyBacklog(change: Change, principalId: string, backlog: number): void {
   const max = change.config.principals.maxBacklog;
-  if (backlog >= max) refuse(backlogObjection(max));
+  if (backlog >= max) refuse(backlogFull(max));
   change.add({ type: 'expectBacklog', principalId, max });
 }
 
 async function deliver(store: Store, change: Change, session: Session, message: Message, asked: QueueMode | undefined) {
   const principalId = message.authority.principal.id;
-  const [addressee, backlog] = await Promise.all([
-    addresseeOf(store, session),
+  const [recipient, backlog] = await Promise.all([
+    loadRecipient(store, session),
     store.indexes.backlog(principalId),
     checkRunnable(change, session, message),
   ]);
   const mode = asked ?? session.queueMode ?? 'steer';
-  if (mode === 'interrupt') addressee.streamed = await store.streamed.of(addressee.open.map(({ run }) => run));
-  const { run, disposition } = sendMessage(change, addressee, message, mode);
+  if (mode === 'interrupt') recipient.streamed = await store.streamed.of(recipient.open.map(({ run }) => run));
+  const { run, disposition } = sendMessage(change, recipient, message, mode);
   // A message that joins a run adds nothing to the backlog, and may be what lets that run end.
   if (!session.open.includes(run.id)) occupyBacklog(change, principalId, backlog);
   return { status: 'accepted', sessionKey: session.key, runId: run.id, targetDisposition: disposition };

@@ -1,4 +1,4 @@
-// Judges a request to retry a run.
+// Validates and admits a request to retry a run.
 import {
   type Account,
   ADMIN,
@@ -24,7 +24,7 @@ import {
   unreadResults,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
-import { controlled } from './actors.ts';
+import { controlledOrRefuse } from './actors.ts';
 import type { Canceller } from './cancel.ts';
 import { checkRunnable, occupyBacklog } from './messages.ts';
 
@@ -32,7 +32,7 @@ import { checkRunnable, occupyBacklog } from './messages.ts';
 const LATER_RUNS = 1000;
 const UNDELIVERED = 'The run that asked for it has ended, so its result is delivered to nobody. Read it from the run.';
 
-const cannot = (code: string, error: string): never => refuse(invalid(code, error));
+const refuseRetry = (code: string, error: string): never => refuse(invalid(code, error));
 
 const isStopped = ({ state }: Run): boolean => isEnded(state) && state.status !== 'done';
 
@@ -45,15 +45,16 @@ const receiptOf = (runId: string, { id, spec: { sessionKey, requester } }: Run):
 });
 
 async function sessionOf({ records }: Store, { spec }: Run): Promise<Session> {
-  const session = (await records.session(spec.sessionKey)) ?? cannot('session_deleted', 'Its session was deleted.');
-  if (session.incarnation !== spec.incarnation) cannot('session_reset', 'Its session has been reset since.');
+  const session =
+    (await records.session(spec.sessionKey)) ?? refuseRetry('session_deleted', 'Its session was deleted.');
+  if (session.incarnation !== spec.incarnation) refuseRetry('session_reset', 'Its session has been reset since.');
   if (spec.hasAttachments && !session.attachmentsId)
-    cannot('attachments_gone', 'Its attachments were removed when its session was archived. Spawn it again.');
+    refuseRetry('attachments_gone', 'Its attachments were removed when its session was archived. Spawn it again.');
   return session;
 }
 
 /** A later run that failed too has answered nothing, unless it took over this one's results. */
-async function refuseIfMovedOn({ indexes }: Store, session: Session, old: Run, endedAt: number): Promise<void> {
+async function refuseIfSuperseded({ indexes }: Store, session: Session, old: Run, endedAt: number): Promise<void> {
   if (session.lastRunId === old.id) return;
   const { items } = await indexes.runs(ADMIN, { sessionKey: session.key, limit: LATER_RUNS });
   const later = items.find((run) => {
@@ -61,7 +62,8 @@ async function refuseIfMovedOn({ indexes }: Store, session: Session, old: Run, e
     const counts = run.spec.origin === 'results' || !(isStopped(run) || run.spec.retryOf);
     return run.id !== old.id && startedAt >= endedAt && counts;
   });
-  if (later) cannot('session_moved_on', `Its session has moved on, to the run ${later.id}. Send it a message instead.`);
+  if (later)
+    refuseRetry('session_moved_on', `Its session has moved on, to the run ${later.id}. Send it a message instead.`);
 }
 
 /** The run that asked for this one, or its latest retry. */
@@ -71,7 +73,7 @@ async function parentOf({ records }: Store, { spec: { requester }, state }: Run)
   // A parent that left its children to go on can still have been cancelled afterwards.
   const wasStoppedWithIt = 'code' in state && state.code === 'ancestor_ended';
   if (parent && isStopped(parent) && (wasStoppedWithIt || !handsOn(parent)))
-    cannot('parent_stopped', `The run ${parent.id}, which it worked for, did not finish. Retry that one first.`);
+    refuseRetry('parent_stopped', `The run ${parent.id}, which it worked for, did not finish. Retry that one first.`);
   return parent;
 }
 
@@ -88,9 +90,9 @@ function accountsOf({ config }: Change, old: Run, parent: Run | undefined, budge
       ? treeAccount(config, account.id, { ...account, ...budget })
       : (parent?.spec.accounts.find(({ id }) => id === account.id) ?? account),
   );
-  const isRaised = accounts.some((before, place) =>
+  const isRaised = accounts.some((before, position) =>
     (['tokens', 'usd'] as const).some(
-      (cap) => (renewed[place]?.[cap] ?? 0) > (before[cap] ?? Number.POSITIVE_INFINITY),
+      (cap) => (renewed[position]?.[cap] ?? 0) > (before[cap] ?? Number.POSITIVE_INFINITY),
     ),
   );
   if ('code' in old.state && old.state.code === 'budget_exceeded' && !isRaised) {
@@ -102,16 +104,16 @@ function accountsOf({ config }: Change, old: Run, parent: Run | undefined, budge
   return renewed;
 }
 
-/** A retry takes a place among its spawner's unfinished children, as its first attempt did. */
+/** A retry counts among its spawner's unfinished children, as its first attempt did. */
 async function occupySlot({ records }: Store, change: Change, { spec }: Run): Promise<void> {
   const key = spec.ancestors.at(-1);
   if (!spec.slot || !key) return;
   const [found, taken] = await Promise.all([records.session(key), records.count(key, spec.slot)]);
-  const spawner = found ?? cannot('session_deleted', 'The session that spawned it was deleted.');
+  const spawner = found ?? refuseRetry('session_deleted', 'The session that spawned it was deleted.');
   const cap = capOfSlot(change.config, change.agent(spawner.agentId), spec.groupId);
   if (taken >= cap.max) refuse(capReached(cap));
   change.add({ type: 'count', sessionKey: key, counter: cap.counter, by: 1, max: cap.max });
-  // An archived session's counts go with its record.
+  // An archived session's counters are deleted with its record.
   if (spawner.archivedAt === undefined) change.relyOnSession(spawner);
   else change.saveSession(spawner);
 }
@@ -126,7 +128,7 @@ async function controlledRuns({ indexes, records }: Store, canceller: Canceller,
   if (working.length === 0) return runs;
   if (!handsOn(old)) return canceller.stopDescendants(old.id).then(read);
   if (working.every(({ delivery }) => delivery.status !== 'pending')) return runs;
-  return cannot(
+  return refuseRetry(
     'children_running',
     'Its sub-agents are still at work, and their results will start a run in its session that goes on in its place.',
   );
@@ -140,12 +142,12 @@ export async function retry(
   runId: string,
   body: unknown,
 ): Promise<RetryReceipt> {
-  const old = controlled(principal, await store.records.run(runId), 'The run');
+  const old = controlledOrRefuse(principal, await store.records.run(runId), 'The run');
   const { budget, priority = old.spec.priority } = parseOrRefuse(retrySchema, body);
   const { spec, state, progress, delivery } = old;
   if (progress.retriedBy) return { ...receiptOf(progress.retriedBy, old), repeated: true };
   if (!isEnded(state) || state.status === 'done')
-    return cannot(
+    return refuseRetry(
       'not_retryable',
       `It is ${state.status}. Only a run that failed, timed out or was cancelled can be retried.`,
     );
@@ -162,7 +164,7 @@ export async function retry(
   if (!mayMessage(principal, session))
     refuse(forbidden('not_controller', `${principal.id} may not start a run in its session.`));
   const accounts = accountsOf(change, old, parent, budget);
-  await refuseIfMovedOn(store, session, old, state.endedAt);
+  await refuseIfSuperseded(store, session, old, state.endedAt);
   const [below, inbox, backlog] = await Promise.all([
     controlledRuns(store, canceller, old),
     store.records.inbox(old.id),
@@ -173,10 +175,10 @@ export async function retry(
   occupyBacklog(change, ownerId, backlog);
   const unread = unreadResults(old, inbox, below);
   if (spec.origin === 'results' && !hasBegun(old) && unread.length === 0)
-    cannot('not_retryable', 'It was started to receive results, and none is left for it.');
+    refuseRetry('not_retryable', 'It was started to receive results, and none is left for it.');
 
-  const isOwedToRun = spec.requester.kind === 'session' && spec.requester.runId !== undefined;
-  const hasNoReader = isOwedToRun && (!parent || parent.state.status === 'done');
+  const deliversToRun = spec.requester.kind === 'session' && spec.requester.runId !== undefined;
+  const hasNoReader = deliversToRun && (!parent || parent.state.status === 'done');
   const quiet = hasNoReader || delivery.status === 'not_required';
   const run = openRetry(change, session, await store.records.withWholeTask(old), {
     authority,

@@ -10,7 +10,7 @@ import {
   forbidden,
   invalid,
   isGuest,
-  isLasting,
+  isPersistent,
   mayUseModel,
   openSession,
   type Principal,
@@ -112,13 +112,13 @@ export async function reset(store: Store, change: Change, principal: Principal, 
   return sessionView(change.session(session));
 }
 
-/** Stops the session's runs and hides it at once. Its worktree and its files go as chores. */
+/** Stops the session's runs and hides it at once. Its worktree and its files are removed in the background. */
 export async function remove(store: Store, change: Change, principal: Principal, key: string) {
   const session = await controlledSession(store, principal, key);
   const open = await store.records.runs(session.open);
   await store.streamed.keep(change, open);
   deleteSession(change, session, open);
   // Its key is free at once, so its file cannot wait for the purge.
-  if (isLasting(session)) await store.archive.burySession(key, session.updatedAt);
+  if (isPersistent(session)) await store.archive.burySession(key, session.updatedAt);
   return { sessionKey: key, deleted: true };
 }

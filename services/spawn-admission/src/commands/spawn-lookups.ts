@@ -1,19 +1,19 @@
 import type { ServiceContext } from '@brood/service';
 import {
-  type Asking,
   type Budget,
   CHILDREN_COUNTER,
   capsOn,
   childSettings,
   contextTokens,
-  type Facts,
   harnessOwner,
   harnessSessionKey,
   type Model,
   outputSchemaProblem,
+  type ParsedSpawn,
   priceOf,
   type Session,
   type SpawnCommand,
+  type SpawnFacts,
   type SpawnRequest,
   segmentsOf,
   treeIdOf,
@@ -31,12 +31,12 @@ export async function unpricedModel(
   return undefined;
 }
 
-/** Looks up what the spawns of one commit are judged on, each thing once, and counts in those already admitted. */
-export class FactFinder {
+/** Looks up the facts that one commit's spawns are validated against, each once. Counts include spawns already admitted. */
+export class SpawnLookups {
   readonly #context: ServiceContext;
   readonly #counts = new Map<string, number>();
   #treeSpawns: number | undefined;
-  #fork: Facts['fork'];
+  #fork: SpawnFacts['fork'];
 
   constructor(context: ServiceContext) {
     this.#context = context;
@@ -47,21 +47,21 @@ export class FactFinder {
     await Promise.all([this.#readCount(sessionKey, CHILDREN_COUNTER), this.#readTreeSpawns(treeId)]);
   }
 
-  readonly lookUp = async (asking: Asking): Promise<Facts> => {
-    const { args, parent, target, authority, config } = asking;
+  readonly lookUp = async (spawn: ParsedSpawn): Promise<SpawnFacts> => {
+    const { args, parent, target, authority, config } = spawn;
     const models = () => {
-      const chosen = target && args.runtime !== 'acp' && childSettings(asking, target);
+      const chosen = target && args.runtime !== 'acp' && childSettings(spawn, target);
       return chosen ? [chosen.model, ...chosen.fallbacks] : [];
     };
     const [backlog, folder, fork, schemaProblem, unpriced, projects, harnessSession] = await Promise.all([
       parent?.run ? 0 : this.#context.store.indexes.backlog(authority.principal.id),
-      args.cwd === undefined ? undefined : inspectFolder(this.#context, asking, args.cwd),
-      parent && wantsFork(asking) ? this.#forkOf(parent.session) : undefined,
+      args.cwd === undefined ? undefined : inspectFolder(this.#context, spawn, args.cwd),
+      parent && wantsFork(spawn) ? this.#forkOf(parent.session) : undefined,
       args.outputSchema && outputSchemaProblem(args.outputSchema),
       unpricedModel([args.budget, ...(parent?.run?.spec.accounts ?? [config.budgets.tree])], models),
       args.projectId !== undefined || args.worktree ? this.#context.store.records.projects(config) : undefined,
-      args.runtime === 'acp' ? this.#harnessSession(asking) : undefined,
-      this.#readCounts(asking),
+      args.runtime === 'acp' ? this.#harnessSession(spawn) : undefined,
+      this.#readCounts(spawn),
     ]);
     return {
       count: (counter) => this.#counts.get(counter) ?? 0,
@@ -77,25 +77,25 @@ export class FactFinder {
     };
   };
 
-  noteAdmitted(request: SpawnRequest): void {
+  countAdmitted(request: SpawnRequest): void {
     for (const { counter } of capsOn(request)) this.#counts.set(counter, request.facts.count(counter) + 1);
     this.#treeSpawns = request.facts.treeSpawns + 1;
   }
 
-  async #harnessSession(asking: Asking): Promise<Facts['harnessSession']> {
-    const { args, target, config } = asking;
+  async #harnessSession(spawn: ParsedSpawn): Promise<SpawnFacts['harnessSession']> {
+    const { args, target, config } = spawn;
     const harness = config.harnesses.get(target?.id ?? '')?.harness;
     if (!harness || args.resumeSessionId === undefined) return undefined;
     return this.#context.store.records.answer({
-      key: harnessSessionKey(harnessOwner(asking), harness.id, args.resumeSessionId),
+      key: harnessSessionKey(harnessOwner(spawn), harness.id, args.resumeSessionId),
       keepMs: 0,
     });
   }
 
-  async #readCounts(asking: Asking): Promise<void> {
-    const { parent } = asking;
+  async #readCounts(spawn: ParsedSpawn): Promise<void> {
+    const { parent } = spawn;
     if (!parent) return;
-    const unread = capsOn(asking).filter(({ counter }) => !this.#counts.has(counter));
+    const unread = capsOn(spawn).filter(({ counter }) => !this.#counts.has(counter));
     await Promise.all([
       parent.run && this.#treeSpawns === undefined ? this.#readTreeSpawns(treeIdOf(parent.run)) : undefined,
       ...unread.map(({ counter }) => this.#readCount(parent.session.key, counter)),
@@ -111,7 +111,7 @@ export class FactFinder {
   }
 
   /** The session's context as it stands. Calls that have no result yet are left out when a fork reads it. */
-  async #forkOf(session: Session): Promise<Facts['fork']> {
+  async #forkOf(session: Session): Promise<SpawnFacts['fork']> {
     if (this.#fork) return this.#fork;
     const context = await this.#context.store.transcripts.read(session, session.contextFrom);
     const segments = segmentsOf(session, session.contextFrom, session.contextFrom + context.length);

@@ -6,57 +6,60 @@ import {
   childAuthority,
   forbidden,
   isRefusal,
-  judgeSpawn,
   type OutsideRequester,
   type Principal,
   parseOrRefuse,
   type Refusal,
   refuse,
-  refuseSpawner,
   requireScope,
   type Spawner,
   type SpawnReceipt,
   sendToChannel,
   spawnEnvelopeSchema,
+  spawnerRefusal,
   type ToolResultReply,
+  validateSpawn,
   without,
 } from '@brood/shared';
 import { outsideActor } from './actors.ts';
 import { outsideRequester } from './requesters.ts';
-import { FactFinder } from './spawn-lookups.ts';
+import { SpawnLookups } from './spawn-lookups.ts';
 
 export interface Spawn {
   args: unknown;
-  /** Its place among the results owed to its requester. */
+  /** Sorts the results that are delivered to its requester together. */
   order: number;
 }
 
-/** Judges each spawn in turn, and adds the children of those that pass to one commit. */
+/** Validates each spawn in turn, and adds the children of those that pass to one commit. */
 async function admitAll(
   context: ServiceContext,
   change: Change,
   spawner: Spawner,
   spawns: Spawn[],
-  finder = new FactFinder(context),
+  lookups = new SpawnLookups(context),
 ): Promise<(SpawnReceipt | Refusal)[]> {
-  const barred = refuseSpawner(spawner);
-  if (barred) return spawns.map(() => barred);
+  const refusal = spawnerRefusal(spawner);
+  if (refusal) return spawns.map(() => refusal);
   const answers: (SpawnReceipt | Refusal)[] = [];
   for (const { args, order } of spawns) {
-    const verdict = await judgeSpawn(spawner, args, finder.lookUp);
-    if (!('args' in verdict)) {
-      answers.push(verdict);
-    } else if (verdict.args.user && (await context.store.principals.isRevoked(childAuthority(verdict).principal.id))) {
+    const validated = await validateSpawn(spawner, args, lookups.lookUp);
+    if (!('args' in validated)) {
+      answers.push(validated);
+    } else if (
+      validated.args.user &&
+      (await context.store.principals.isRevoked(childAuthority(validated).principal.id))
+    ) {
       answers.push(forbidden('revoked', "user: that participant's access has been revoked."));
     } else {
       answers.push(
-        admitSpawn(change, verdict, {
+        admitSpawn(change, validated, {
           order,
           gatewayUrl: context.gatewayUrl,
           attachmentsFolder: (id) => attachmentsFolder(context.dataDir, id),
         }),
       );
-      finder.noteAdmitted(verdict);
+      lookups.countAdmitted(validated);
     }
   }
   return answers;
@@ -68,10 +71,10 @@ export async function spawnAs(
   change: Change,
   parent: Actor,
   spawns: Spawn[],
-  finder?: FactFinder,
+  lookups?: SpawnLookups,
 ): Promise<ToolResultReply[]> {
   const { config, authority, session, run } = parent;
-  const answers = await admitAll(context, change, { config, authority, parent }, spawns, finder);
+  const answers = await admitAll(context, change, { config, authority, parent }, spawns, lookups);
   const children = answers.flatMap((answer) => (isRefusal(answer) ? [] : (change.runs.get(answer.runId)?.after ?? [])));
   if (children.length > 0 && run?.state.status === 'running' && !run.state.turn.private) {
     const spawned = () => children.map(({ id, spec }) => ({ runId: id, label: spec.label ?? spec.taskName }));

@@ -1,6 +1,6 @@
 import { type Actor, fitCompletions, isFinal, type Run, usableModels, wakeBytes } from '@brood/shared';
 import { DEFAULT_WAIT_SECONDS, type SessionTool, waitFor } from './call.ts';
-import { Targets } from './run-targets.ts';
+import { RunTargets } from './run-targets.ts';
 
 /** An MCP client's model is not known, and such clients cut or refuse a tool result that is much longer. */
 const CLIENT_RESULTS_BYTES = 40_000;
@@ -16,7 +16,7 @@ export const agentsWait: SessionTool<'agents_wait'> = async (
   call,
   { ids, until, timeoutSeconds = DEFAULT_WAIT_SECONDS },
 ) => {
-  const targets = new Targets(call.store, call.actor);
+  const targets = new RunTargets(call.store, call.actor);
   const { runs, unknown } = await targets.findEach(ids);
   const ended = runs.filter(isFinal);
   const pending = runs.filter((run) => !isFinal(run)).map(({ id }) => id);

@@ -1,7 +1,7 @@
 // How a session finds the sessions that it may see.
 import { type Actor, canSee, notFound, refuse, type Session, seesOnlySubtree } from '@brood/shared';
 import type { Page, Store } from '@brood/store';
-import { Targets } from './run-targets.ts';
+import { RunTargets } from './run-targets.ts';
 
 /** The sessions in which the actor controls a run that is still on record, newest first. */
 export async function controlledSessions(store: Store, { session }: Actor): Promise<Session[]> {
@@ -30,7 +30,7 @@ export async function visibleSessions(
 /** A session by its key, or by any name for one of the actor's sub-agents. */
 export async function sessionByHandle(store: Store, actor: Actor, handle: string): Promise<Session | undefined> {
   if (handle.startsWith('agent:')) return store.records.session(handle);
-  const [run, another] = await new Targets(store, actor).find(handle);
+  const [run, another] = await new RunTargets(store, actor).find(handle);
   return run && !another ? store.records.session(run.spec.sessionKey) : undefined;
 }
 

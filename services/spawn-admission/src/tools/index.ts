@@ -13,15 +13,15 @@ import type { z } from 'zod';
 import { agentsWait } from './agents-wait.ts';
 import type { Call, SessionTool } from './call.ts';
 import { sessions } from './cloud-profiles.ts';
-import { agentsList, sessionsHistory, sessionsList, yieldWithNothingOwed } from './read-only-tools.ts';
+import { agentsList, sessionsHistory, sessionsList, yieldWithoutWaiting } from './read-only-tools.ts';
 import { message, sessionsSend } from './send-tools.ts';
 import { subagents } from './subagents.ts';
 
-/** Spawns come in batches, and have their own way in. */
+/** Spawns come in batches, and are handled by `commands/spawn.ts`. */
 export type SingleToolName = Exclude<SessionToolName, 'sessions_spawn'>;
 
 const TOOLS: { [Name in SingleToolName]: SessionTool<Name> } = {
-  sessions_yield: yieldWithNothingOwed,
+  sessions_yield: yieldWithoutWaiting,
   subagents,
   agents_wait: agentsWait,
   sessions_send: sessionsSend,

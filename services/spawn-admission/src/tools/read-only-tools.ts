@@ -1,4 +1,4 @@
-// The tools that only look: at sessions, their histories, agents, and what is still owed.
+// The tools that change nothing: they list sessions, histories, agents and pending results.
 import {
   abridge,
   type EntryView,
@@ -89,24 +89,24 @@ export const agentsList: SessionTool<'agents_list'> = async ({ store, actor }) =
   return { result: { requester: actor.agent.id, agents: [...agents, ...external], projects } };
 };
 
-/** `sessions_yield` for a caller that is itself owed nothing, and so does not wait. */
-export const yieldWithNothingOwed: SessionTool<'sessions_yield'> = async ({ store, actor }) => {
+/** `sessions_yield` for a caller that has no outstanding results of its own, and so does not wait. */
+export const yieldWithoutWaiting: SessionTool<'sessions_yield'> = async ({ store, actor }) => {
   const { key, incarnation } = actor.session;
   const below = (await Promise.all([store.indexes.activeRuns(key), store.indexes.undeliveredRuns(key)])).flat();
   const requesterOf = ({ spec: { requester } }: Run) =>
     requester.kind === 'session' && requester.sessionKey === key && requester.incarnation === incarnation
       ? requester
       : undefined;
-  const owed = below
+  const pending = below
     .filter((run) => requesterOf(run) && run.delivery.status === 'pending' && mayRead(actor.authority.principal, run))
     .slice(0, MAX_PENDING_SHOWN);
-  if (owed.length === 0) {
+  if (pending.length === 0) {
     return {
       result: { status: 'nothing_pending', note: 'No sub-agent owes you a result. Go on, or give your final answer.' },
     };
   }
-  const waiters = await store.records.runsById([...new Set(owed.flatMap((run) => requesterOf(run)?.runId ?? []))]);
-  const pendingChildren = owed.map((run) => ({
+  const waiters = await store.records.runsById([...new Set(pending.flatMap((run) => requesterOf(run)?.runId ?? []))]);
+  const pendingChildren = pending.map((run) => ({
     sessionKey: run.spec.sessionKey,
     runId: run.id,
     label: run.spec.label,

@@ -21,7 +21,7 @@ const controls = ({ session, authority }: Actor, run: Run): boolean =>
   controllersOf(run).includes(session.key) && mayRead(authority.principal, run);
 
 /** Resolves names among the runs that `subagents` lists, which it reads at most once. */
-export class Targets {
+export class RunTargets {
   readonly #store: Store;
   readonly #actor: Actor;
   #listed: Promise<Run[]> | undefined;
@@ -45,7 +45,7 @@ export class Targets {
       : indexes.controlledRuns(key, this.#store.now() - RECENT_MS);
   }
 
-  /** A client's list reaches far back, and a name means the work in hand before it means last week's. */
+  /** A client's list reaches far back, so a name matches active or recent runs before older ones. */
   #preferRecent(runs: Run[]): Run[] {
     const since = this.#store.now() - RECENT_MS;
     const recent = runs.filter(({ state }) => !isEnded(state) || state.endedAt >= since);
@@ -84,7 +84,7 @@ export class Targets {
   async findEach(handles: string[]): Promise<{ runs: Run[]; unknown: string[] }> {
     const found = await Promise.all(handles.map((handle) => this.find(handle)));
     const runs = [...new Map(found.flat().map((run) => [run.id, run])).values()];
-    return { runs, unknown: handles.filter((_, place) => found[place]?.length === 0) };
+    return { runs, unknown: handles.filter((_, position) => found[position]?.length === 0) };
   }
 
   async findOrRefuse(handle: string): Promise<Run[]> {

@@ -7,7 +7,6 @@ import {
   completionOf,
   countTreeSpawn,
   forbidden,
-  harnessBarredBy,
   invalid,
   isBelow,
   isFinal,
@@ -24,19 +23,20 @@ import {
   type SessionToolArgs,
   sendMessage,
   sendToChannel,
-  settleDelivery,
+  setDeliveryStatus,
   treeIdOf,
-  treeSpawnsObjection,
+  treeSpawnLimitReached,
+  whyHarnessForbidden,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
-import { addresseeOf, sessionOrMain } from '../commands/messages.ts';
+import { loadRecipient, sessionOrMain } from '../commands/messages.ts';
 import { type SessionTool, waitFor } from './call.ts';
 import { controlledSessions, sessionByHandle, visibleOrRefuse, visibleSessions } from './find-sessions.ts';
 
 type Args = SessionToolArgs<'sessions_send'>;
 
 const MODES = { steer: 'steerOnly', resume: 'resumeOnly', followup: 'followup' } as const;
-const MAX_NAMESAKES = 20;
+const MAX_LABEL_MATCHES = 20;
 
 async function findTarget(
   store: Store,
@@ -54,13 +54,14 @@ async function findTarget(
   // A session's own children are what it most likely means.
   const below = (await controlledSessions(store, actor))
     .filter((session) => labelled(session) && isBelow(session, actor.session) && canSee(actor, session))
-    .slice(0, MAX_NAMESAKES);
-  const meant = below.length > 0 ? below : (await visibleSessions(store, actor, MAX_NAMESAKES, labelled)).items;
-  if (meant.length < 2) return meant[0];
+    .slice(0, MAX_LABEL_MATCHES);
+  const candidates =
+    below.length > 0 ? below : (await visibleSessions(store, actor, MAX_LABEL_MATCHES, labelled)).items;
+  if (candidates.length < 2) return candidates[0];
   return refuse(
     invalid(
       'ambiguous_target',
-      `label: several sessions have it. Use one of: ${meant.map(({ key }) => key).join(', ')}`,
+      `label: several sessions have it. Use one of: ${candidates.map(({ key }) => key).join(', ')}`,
     ),
   );
 }
@@ -76,8 +77,8 @@ function checkTarget(actor: Actor, target: Session): void {
       ),
     );
   }
-  const barred = target.harness && harnessBarredBy(actor, authority);
-  if (barred) refuse(forbidden('acp_not_allowed', `That session is in a harness, and ${barred}.`));
+  const reason = target.harness && whyHarnessForbidden(actor, authority);
+  if (reason) refuse(forbidden('acp_not_allowed', `That session is in a harness, and ${reason}.`));
   if (!mayMessage(authority.principal, target))
     refuse(forbidden('not_controller', "That session is another principal's."));
 }
@@ -90,14 +91,14 @@ function modeFor(actor: Actor, target: Session, asked: keyof typeof MODES | unde
   return 'followup';
 }
 
-/** Someone outside who waits for the reply takes it in the session's place. */
+/** An outside caller who waits for the reply gets it instead of the session. */
 const takesReply = ({ run }: Actor, { timeoutSeconds = 0 }: Args): boolean => !run && timeoutSeconds > 0;
 
-/** Makes the session owed a reply that its outside caller has stopped waiting for, unless it has just come. */
+/** Delivers a reply to the session once its outside caller has stopped waiting for it, unless it has just come. */
 const leaveToSession = (store: Store, runId: string): Promise<Run | undefined> =>
   store.transact(async (change) => {
     const run = await store.records.run(runId);
-    if (run && !isFinal(run)) settleDelivery(change, run, { status: 'pending' });
+    if (run && !isFinal(run)) setDeliveryStatus(change, run, { status: 'pending' });
     return run && change.run(run);
   });
 
@@ -130,11 +131,11 @@ async function admit(store: Store, change: Change, actor: Actor, args: Args) {
     progress: { hops },
     quiet: takesReply(actor, args) || session.passive,
   };
-  const sent = sendMessage(change, await addresseeOf(store, target), message, modeFor(actor, target, args.mode));
+  const sent = sendMessage(change, await loadRecipient(store, target), message, modeFor(actor, target, args.mode));
   const started = sent.disposition === 'started' || sent.disposition === 'queued';
   if (started && run) {
     const { spawns } = config.budgets.tree;
-    if ((await store.records.ledger(treeIdOf(run))).spawns >= spawns) refuse(treeSpawnsObjection(spawns));
+    if ((await store.records.ledger(treeIdOf(run))).spawns >= spawns) refuse(treeSpawnLimitReached(spawns));
     countTreeSpawn(change, run);
   }
   return { sessionKey: target.key, runId: sent.run.id, disposition: sent.disposition, started };
@@ -159,7 +160,7 @@ export const sessionsSend: SessionTool<'sessions_send'> = async (call, args) => 
     started && takesReply(actor, args) && !actor.session.passive ? await leaveToSession(store, runId) : current;
   const replied = timeoutSeconds > 0 && target !== undefined && isFinal(target);
   const requester = target?.spec.requester;
-  const owedHere = target && requester?.kind === 'session' && requester.sessionKey === actor.session.key;
+  const deliversHere = target && requester?.kind === 'session' && requester.sessionKey === actor.session.key;
   const { result: reply, ...completion } = replied ? completionOf(target) : {};
   return {
     result: {
@@ -167,7 +168,7 @@ export const sessionsSend: SessionTool<'sessions_send'> = async (call, args) => 
       runId,
       sessionKey,
       targetDisposition: disposition,
-      delivery: { status: replied ? 'delivered' : owedHere ? target.delivery.status : 'not_required' },
+      delivery: { status: replied ? 'delivered' : deliversHere ? target.delivery.status : 'not_required' },
       ...(replied && { reply, run: completion }),
     },
     carries: replied ? runId : undefined,

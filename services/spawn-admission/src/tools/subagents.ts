@@ -4,13 +4,13 @@ import {
   cancelled,
   cut,
   forbidden,
-  identify,
   isEnded,
   isFinal,
   isPaused,
   mayControl,
   type Run,
   refuse,
+  runIdentifiers,
   runResult,
   type SessionToolArgs,
   type ToolReply,
@@ -18,7 +18,7 @@ import {
 import { descendsFrom } from '../commands/cancel.ts';
 import { completionsFor } from './agents-wait.ts';
 import { type Call, DEFAULT_WAIT_SECONDS, type SessionTool, waitFor } from './call.ts';
-import { Targets } from './run-targets.ts';
+import { RunTargets } from './run-targets.ts';
 
 const LIST_PAGE = 100;
 const RESULT_PAGE_CHARS = 40_000;
@@ -32,7 +32,7 @@ type Args = SessionToolArgs<'subagents'>;
 function snapshot(run: Run) {
   const { state, delivery, spec } = run;
   return {
-    ...identify(run),
+    ...runIdentifiers(run),
     task: abridge(spec.task, TASK_CHARS),
     status: state.status,
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
@@ -51,9 +51,9 @@ const handleOf = ({ runId, target, runIds, action }: Args): string =>
   (runIds?.length === 1 ? runIds[0] : undefined) ??
   refuse(badArguments(`runId: is required for ${action}.`));
 
-async function list({ actor }: Call, targets: Targets, { offset = 0 }: Args): Promise<ToolReply> {
+async function list({ actor }: Call, targets: RunTargets, { offset = 0 }: Args): Promise<ToolReply> {
   const listed = await targets.listed();
-  const numbered = listed.map((run, place) => ({ run, index: place + 1 }));
+  const numbered = listed.map((run, position) => ({ run, index: position + 1 }));
   // A client's list reaches far back, so it starts with the newest.
   const tasks = (actor.session.passive ? numbered.reverse() : numbered)
     .slice(offset, offset + LIST_PAGE)
@@ -63,7 +63,7 @@ async function list({ actor }: Call, targets: Targets, { offset = 0 }: Args): Pr
   return { result: { status: 'ok', total: listed.length, tasks, nextOffset, note } };
 }
 
-async function wait(call: Call, targets: Targets, args: Args): Promise<ToolReply> {
+async function wait(call: Call, targets: RunTargets, args: Args): Promise<ToolReply> {
   const single = args.runId ?? args.target;
   const handles = args.runIds ?? (single ? [single] : refuse(badArguments('runIds: is required for wait.')));
   const { runs, unknown: unavailable } = await targets.findEach(handles);
@@ -95,7 +95,7 @@ async function cancel(call: Call, args: Args): Promise<ToolReply> {
   const handle = handleOf(args);
   // Only the choice is made once. Thousands of cancels in one commit would be refused for any step that one of them took.
   const { live, ended } = await call.once(async (_, actor) => {
-    const named = await new Targets(store, actor).findOrRefuse(handle);
+    const named = await new RunTargets(store, actor).findOrRefuse(handle);
     // Descendants stop with the runs above them, and so wake nobody.
     const isDescendant = descendsFrom(named);
     const tops = named.filter((run) => !isDescendant(run));
@@ -116,7 +116,7 @@ async function cancel(call: Call, args: Args): Promise<ToolReply> {
   return { result: { status: 'ok', total: cancelledIds.length, cancelled: cancelledIds.slice(0, LIST_PAGE), note } };
 }
 
-async function result(targets: Targets, args: Args): Promise<ToolReply> {
+async function result(targets: RunTargets, args: Args): Promise<ToolReply> {
   const [run, another] = await targets.findOrRefuse(handleOf(args));
   if (!run || another) return refuse(badArguments('runId: result reads one run at a time.'));
   const { result, partialResult, structured } = runResult(run);
@@ -124,11 +124,11 @@ async function result(targets: Targets, args: Args): Promise<ToolReply> {
   const { offset = 0 } = args;
   const text = cut(whole.slice(offset), RESULT_PAGE_CHARS);
   const nextOffset = offset + text.length < whole.length ? offset + text.length : undefined;
-  return { result: { ...identify(run), status: run.state.status, text, totalChars: whole.length, nextOffset } };
+  return { result: { ...runIdentifiers(run), status: run.state.status, text, totalChars: whole.length, nextOffset } };
 }
 
 export const subagents: SessionTool<'subagents'> = (call, args) => {
-  const targets = new Targets(call.store, call.actor);
+  const targets = new RunTargets(call.store, call.actor);
   switch (args.action ?? 'list') {
     case 'list':
       return list(call, targets, args);
