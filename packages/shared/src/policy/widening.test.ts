@@ -167,10 +167,10 @@ test('a result wakes a run with the authority of the one that asked, whoever els
     forwardMail(change, {
       openRuns: [openRun(change, parent.session, draft)],
       mailbox: parent.run.id,
-      addressee: change.run(parent.run),
+      recipient: change.run(parent.run),
       session: change.session(parent.session),
       inbox: [{ kind: 'result', runId: child.run.id, order: 0 }],
-      subjects: new Map([[child.run.id, child.run]]),
+      mentionedRuns: new Map([[child.run.id, child.run]]),
     });
 
     const { mailbox } = change.effects.find(({ type }) => type === 'post');
