@@ -1,5 +1,6 @@
 import { mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { DAY_MS } from '@brood/shared';
 import { expect, onTestFinished, test } from 'vitest';
 import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
 import { FORMAT_VERSION } from '../../packages/store/src/server.ts';
@@ -13,7 +14,10 @@ const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, earlier) => earlier +
 async function worldOf(name, config = {}) {
   const world = await prepareWorld({ config: { ...KEEP_FOR_A_CENTURY, ...config } });
   const { redis, dataDir } = world;
-  const fixture = await readFile(join(import.meta.dirname, `../fixtures/${name}.jsonl`), 'utf8');
+  const stored = await readFile(join(import.meta.dirname, `../fixtures/${name}.jsonl`), 'utf8');
+  // A pause lasts a day, and has to outlast the fixture's age.
+  const pauseEnd = /message\\",\\"deadline\\":(\d+)/.exec(stored)?.[1];
+  const fixture = pauseEnd ? stored.replaceAll(pauseEnd, String(Date.now() + DAY_MS)) : stored;
   const [{ runs }, ...lines] = fixture
     .trim()
     .split('\n')
