@@ -97,11 +97,10 @@ export class Process {
   /** A refusal stops all calls for a while. The rate at which they then go is not modelled. */
   #providers() {
     const { db, clock, random } = this.world;
-    const noteRefused = () =>
-      this.send(() => db.providers.holdUp((release) => clock.after(random.spread(1, 3000), release)));
-    const throttles = { of: nothing, reported: nothing, noteSent: nothing, noteAccepted: nothing, noteRefused };
+    const updateThrottle = () =>
+      this.roundTrip(() => db.providers.holdUp((release) => clock.after(random.spread(1, 3000), release)));
     const acquire = async () => (db.providers.isHeldUp ? this.roundTrip(nothing) : { delayMs: 0, release: nothing });
-    return { throttles, acquire, adoptSettings: nothing };
+    return { throttleOf: nothing, updateThrottle, acquire, adoptSettings: nothing };
   }
 
   #store() {

@@ -24,13 +24,13 @@ interface Taken {
 }
 
 /** How many `bytes` there are for the turns that are `above` a size. */
-export type Room = Record<'above' | 'bytes', number>;
+export type MemoryBudget = Record<'above' | 'bytes', number>;
 
 export interface ConsumerOptions {
   /** How many members it works on at once. */
   slots: number;
   /** For turns. While it gives nothing, none is taken. */
-  room?(): Room | undefined;
+  room?(): MemoryBudget | undefined;
   /** If this throws, the member is tried again, later each time. */
   work(claim: Claim): Promise<void>;
 }

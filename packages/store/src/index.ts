@@ -1,5 +1,5 @@
 export type { Job } from 'bullmq';
-export type { Consumer, Room } from './agenda.ts';
+export type { Consumer, MemoryBudget } from './agenda.ts';
 export { Claim, ClaimLost } from './claim.ts';
 export type { Envelope } from './events.ts';
 export type { ChildIds, Page } from './indexes.ts';

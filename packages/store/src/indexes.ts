@@ -1,7 +1,6 @@
 // Finding records. Every list is read from an index that the commits keep; nothing scans the keyspace.
-// Runs come as summaries, but for the few `children` that a turn is told of.
+// Runs come as summaries.
 import {
-  type ActivityBucket,
   BLOCK_LIMITS,
   type Children,
   DEFAULT_AGENT_ID,
@@ -15,7 +14,6 @@ import {
   type Session,
   treeIdOf,
 } from '@brood/shared';
-import { readBucket } from './activity.ts';
 import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
 import type { Records } from './records.ts';
@@ -50,17 +48,6 @@ export interface Page<T> {
 }
 
 export type ChildIds = Record<keyof Children, { ids: string[]; total: number }>;
-
-export interface ChildrenQuery {
-  /** Runs that need not be read again. */
-  known: ReadonlyMap<string, Run>;
-  /** Results that the turn's own input carries. */
-  delivering: ReadonlySet<string>;
-  shows(run: Run): boolean;
-  showsResult(run: Run): boolean;
-}
-
-const NONE: ReadonlySet<string> = new Set();
 
 const inSpawnOrder = (a: Run, b: Run): number => a.spec.createdAt - b.spec.createdAt || a.spec.order - b.spec.order;
 
@@ -186,8 +173,26 @@ export class Indexes {
     return this.#read('HGET', treeKeys.run(runId), 'stuck');
   }
 
-  activity(from: number, to: number): Promise<ActivityBucket> {
-    return readBucket(this.#read, this.#records, from, to);
+  /** How many runs of each index were admitted from `from` until `to`, and a sample spread evenly over them. */
+  async admittedBetween(from: number, to: number, sampleSize: number) {
+    const [first, last] = [indexEntry(from, ''), indexEntry(to, '')];
+    const count = (index: string, min = `[${first}`, max = `(${last}`) =>
+      this.#read<number>('ZLEXCOUNT', globalKeys.runs(index), min, max);
+    const [earlier, all, unfinished, failed, timeout, cancelled] = await Promise.all([
+      count('all', '-', `(${first}`),
+      count('all'),
+      count('unfinished'),
+      count('failed'),
+      count('timeout'),
+      count('cancelled'),
+    ]);
+    const size = Math.min(all, sampleSize);
+    const ranks = Array.from({ length: size }, (_, place) => earlier + Math.floor(((place + 0.5) * all) / size));
+    const entries = await Promise.all(
+      ranks.map((at) => this.#read<string[]>('ZRANGE', globalKeys.runs('all'), at, at)),
+    );
+    const sample = await this.#records.summaries(entries.flat().map(idOfIndexEntry));
+    return { counts: { all, unfinished, failed, timeout, cancelled }, sample };
   }
 
   /** The ended runs that a session controls and whose results have not been delivered. */
@@ -213,22 +218,6 @@ export class Indexes {
       list(treeKeys.undelivered(sessionKey), '-inf', BLOCK_LIMITS.undelivered + spare),
     ]);
     return { active, recent, undelivered };
-  }
-
-  /** What a turn is told of its session's children. */
-  async children(listed: ChildIds, { known, delivering, shows, showsResult }: ChildrenQuery): Promise<Children> {
-    const sample = async (kind: keyof Children, except = NONE) => {
-      const { ids, total } = listed[kind];
-      const wanted = ids.filter((id) => !except.has(id)).slice(0, BLOCK_LIMITS[kind]);
-      const runs = await Promise.all(wanted.map((id) => known.get(id) ?? this.#records.run(id)));
-      return { runs: runs.filter((run) => run !== undefined).filter(shows), total: total - except.size };
-    };
-    const [active, recent, undelivered] = await Promise.all([
-      sample('active'),
-      sample('recent'),
-      sample('undelivered', delivering),
-    ]);
-    return { active, recent, undelivered: { ...undelivered, runs: undelivered.runs.filter(showsResult) } };
   }
 
   backlog(principalId: string): Promise<number> {

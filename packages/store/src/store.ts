@@ -101,7 +101,7 @@ export class Store {
       const store = new Store(options, address, ...connections);
       await migrate(store, store.#context, connections[0]);
       await store.#context.signals.start();
-      await Promise.all([store.fleet.start(), store.providers.throttles.load()]);
+      await Promise.all([store.fleet.start(), store.providers.loadThrottles()]);
       return store;
     } catch (error) {
       for (const connection of connections) connection.disconnect();
@@ -127,16 +127,8 @@ export class Store {
       if (!this.#consumers.get(agenda)?.offer()) notifyService(queues, agenda);
     });
     const fleet = new Fleet({ redis, writer, signals, log, name, leaseMs: config.executor.leaseSeconds * 1000 });
-    const context = {
-      processId,
-      log,
-      read: createReader(redis, log, rollbacks),
-      writer,
-      rollbacks,
-      signals,
-      fleet,
-      queues,
-    };
+    const read = createReader(redis, log, rollbacks);
+    const context = { processId, log, read, writer, rollbacks, signals, fleet, queues };
     this.#context = context;
     // After lost writes, a version can be reached again with other content.
     signals.on('gap', () => this.#cache.clear());
@@ -145,8 +137,8 @@ export class Store {
     this.fleet = fleet;
     this.queues = queues;
     this.archive = new Archive(dataDir);
-    this.records = new Records(context.read, this.archive, this.#cache);
-    this.indexes = new Indexes(context.read, this.records);
+    this.records = new Records(read, this.archive, this.#cache);
+    this.indexes = new Indexes(read, this.records);
     this.transcripts = new Transcripts(context, this.archive);
     this.events = new Events(context);
     this.streamed = new StreamedTexts(context);

@@ -6,6 +6,7 @@ import type { Consumer } from '@brood/store';
 import { InstructionFiles } from './context/instruction-files.ts';
 import { CrashIsolation } from './crash-isolation.ts';
 import { type TurnRunner, takeTurn } from './loop/take-turn.ts';
+import { CallReporter } from './model/call-reporter.ts';
 import { HealthChecks } from './model/health-checks.ts';
 import { AddedTools } from './tools/added-tools.ts';
 import { Draining } from './turn/early-exits.ts';
@@ -31,6 +32,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     ...context,
     instructionFiles: new InstructionFiles(secretPaths, context.log),
     addedTools: new AddedTools(context),
+    callReporter: new CallReporter(store),
     healthChecks: new HealthChecks(),
     memory,
     killers: new Map(),

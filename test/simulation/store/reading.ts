@@ -80,16 +80,17 @@ function indexesOf(db: Database, read: Read, records) {
       read(() => ({ items: [...db.runs.values()].filter(({ spec }) => spec.sessionKey === sessionKey) })),
     hasWorkBelow: (key) => read(() => below(key).some((run) => isActive(run) || isUndelivered(run))),
     backlog: (principalId) => read(() => db.backlog(principalId)),
-    // This only feeds the prompt, so its bounds and filters are left out.
-    childIds: (key, now) => read(() => ({ all: below(key), now })),
-    async children({ all, now }) {
-      const sample = (runs: Run[]) => ({ runs, total: runs.length });
-      return {
-        active: sample(all.filter(isActive)),
-        recent: sample(all.filter(({ state }) => state.endedAt >= now - RECENT_MS)),
-        undelivered: sample(all.filter(isUndelivered)),
-      };
-    },
+    // This only feeds the prompt, so its bounds are left out.
+    childIds: (key, now) =>
+      read(() => {
+        const all = below(key);
+        const list = (runs: Run[]) => ({ ids: runs.map(({ id }) => id), total: runs.length });
+        return {
+          active: list(all.filter(isActive)),
+          recent: list(all.filter(({ state }) => state.endedAt >= now - RECENT_MS)),
+          undelivered: list(all.filter(isUndelivered)),
+        };
+      }),
   };
 }
 

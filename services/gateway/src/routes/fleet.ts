@@ -1,5 +1,6 @@
 import { type ActivityView, type FleetView, parseOrRefuse, requireScope, type SelfView } from '@brood/shared';
 import { z } from 'zod';
+import { readActivity } from '../activity.ts';
 import { grantBoardAccess } from '../queue-board/access.ts';
 import type { Route } from '../route.ts';
 
@@ -46,7 +47,7 @@ export const fleetRoutes: Route[] = [
       const bucketMs = (parseOrRefuse(activityQuery, request.query).minutes * 60_000) / BUCKETS;
       const from = (Math.floor(store.now() / bucketMs) + 1 - BUCKETS) * bucketMs;
       const starts = Array.from({ length: BUCKETS }, (_, index) => from + index * bucketMs);
-      return { bucketMs, buckets: await Promise.all(starts.map((at) => store.indexes.activity(at, at + bucketMs))) };
+      return { bucketMs, buckets: await Promise.all(starts.map((at) => readActivity(store, at, at + bucketMs))) };
     },
   },
   {

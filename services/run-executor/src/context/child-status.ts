@@ -1,5 +1,13 @@
 // Tells the model the status of its session's children.
-import { isStatusText, mayRead, runtimeEntries, statusUpdate } from '@brood/shared';
+import {
+  BLOCK_LIMITS,
+  type Children,
+  isStatusText,
+  mayRead,
+  type Run,
+  runtimeEntries,
+  statusUpdate,
+} from '@brood/shared';
 import type { Turn } from '../turn/turn.ts';
 
 export const statusTexts = (turn: Turn): string[] =>
@@ -7,18 +15,29 @@ export const statusTexts = (turn: Turn): string[] =>
     .map(({ text }) => text)
     .filter(isStatusText);
 
+async function loadChildren({ run, session, store, childIds, delivering, subjects }: Turn): Promise<Children> {
+  const listed = childIds ?? (await store.indexes.childIds(session.key, store.now(), delivering.size));
+  const load = async (kind: keyof Children, except?: ReadonlySet<string>) => {
+    const ids = listed[kind].ids.filter((id) => !except?.has(id)).slice(0, BLOCK_LIMITS[kind]);
+    const children = await Promise.all(ids.map((id) => subjects.get(id) ?? store.records.run(id)));
+    const runs = children.filter((child): child is Run => !!child && mayRead(run.spec.authority.principal, child));
+    return { runs, total: listed[kind].total - (except?.size ?? 0) };
+  };
+  const [active, recent, undelivered] = await Promise.all([
+    load('active'),
+    load('recent'),
+    load('undelivered', delivering),
+  ]);
+  // No private result, even in a private turn, since the block would still be there in the next public one.
+  return {
+    active,
+    recent,
+    undelivered: { ...undelivered, runs: undelivered.runs.filter(({ spec }) => !spec.private) },
+  };
+}
+
 /** Adds the blocks that have changed to the transcript. */
 export async function updateStatus(turn: Turn): Promise<void> {
-  const { principal } = turn.run.spec.authority;
-  const { delivering, store } = turn;
-  const childIds = turn.childIds ?? (await store.indexes.childIds(turn.session.key, store.now(), delivering.size));
-  const children = await store.indexes.children(childIds, {
-    known: turn.subjects,
-    delivering,
-    shows: (run) => mayRead(principal, run),
-    // Not even in a private turn, since the block would still be there in the next public one.
-    showsResult: (run) => !run.spec.private,
-  });
-  const text = statusUpdate(children, statusTexts(turn));
+  const text = statusUpdate(await loadChildren(turn), statusTexts(turn));
   if (text) turn.append({ role: 'user', kind: 'runtime', text });
 }

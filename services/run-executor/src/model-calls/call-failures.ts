@@ -33,19 +33,19 @@ function causeOf({ kind }: ModelError): TroubleCause {
   return kind === 'rate-limit' ? 'rate_limit' : 'outage';
 }
 
-function report({ store }: Turn, model: Model, error: ModelError, sentAt: number): void {
+function report({ executor }: Turn, model: Model, error: ModelError, sentAt: number): void {
   const trouble = { cause: causeOf(error), reason: error.message, sentAt, pauseMs: error.retryAfterMs };
-  store.providers.throttles.noteRefused(model.ref, trouble);
+  executor.callReporter.noteRefused(model.ref, trouble);
 }
 
 /** Sends the smallest of requests, and tells the fleet how that went. */
 export async function isUp(turn: Turn, model: Model): Promise<boolean> {
-  const { store, healthChecks } = turn.executor;
+  const { store, callReporter, healthChecks } = turn.executor;
   const sentAt = store.now();
-  store.providers.throttles.noteSent(model.ref);
+  callReporter.noteSent(model.ref);
   const error = await untilDraining(turn, (signal) => unlessAborted(healthChecks.check(model), signal));
   if (error) report(turn, model, error, sentAt);
-  else store.providers.throttles.noteAccepted(model.ref, sentAt);
+  else callReporter.noteAccepted(model.ref, sentAt);
   return !error;
 }
 
@@ -73,7 +73,7 @@ export async function handleFailure(
   const { refusals = 0, errors = 0 } = progress.stalled?.failures?.[model.ref] ?? {};
   const cause = causeOf(error);
   // Only the first report of a provider's trouble is worth a warning.
-  const level = turn.store.providers.throttles.of(model.ref) ? 'debug' : 'warn';
+  const level = turn.store.providers.throttleOf(model.ref) ? 'debug' : 'warn';
   log[level]({ runId, treeId: treeIdOf(turn.run), model: model.ref }, `a model call failed: ${error.message}`);
 
   if (cause !== 'outage' || (error.kind === 'unavailable' && error.retryAfterMs)) {

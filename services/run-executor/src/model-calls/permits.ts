@@ -7,16 +7,17 @@ import { pause } from '../turn/waits.ts';
 export class NoPermit extends Error {}
 
 export function releasePermit(turn: Turn): void {
-  turn.permit?.release();
+  const { permit, executor } = turn;
+  // Not before its trouble is reported, or the next in the queue would call a provider that has just refused.
+  if (permit) void Promise.resolve(executor.callReporter.reported(permit.model.ref)).then(permit.release);
   turn.permit = undefined;
 }
 
 /** It is not if the provider has refused another call since it was given. */
-export async function isPermitValid({ permit, store }: Turn): Promise<boolean> {
+export async function isPermitValid({ permit, store, executor }: Turn): Promise<boolean> {
   if (!permit) return false;
-  const { throttles } = store.providers;
-  await throttles.reported(permit.model.ref);
-  const throttle = throttles.of(permit.model.ref);
+  await executor.callReporter.reported(permit.model.ref);
+  const throttle = store.providers.throttleOf(permit.model.ref);
   return !throttle || throttle.phase === 'recovering' || throttle.since === permit.throttledSince;
 }
 
@@ -25,9 +26,10 @@ export async function takePermit(turn: Turn, model: Model): Promise<void> {
   const { providers } = turn.store;
   while (turn.permit?.model !== model) {
     releasePermit(turn);
+    await turn.executor.callReporter.reported(model.ref);
     const permit = await providers.acquire(model, turn.run.id);
     if (!permit) throw new NoPermit();
-    turn.permit = { ...permit, model, throttledSince: providers.throttles.of(model.ref)?.since };
+    turn.permit = { ...permit, model, throttledSince: providers.throttleOf(model.ref)?.since };
     const { stalled } = turn.run.progress;
     if (stalled?.queues) turn.apply((change, _, run) => noteStalledCall(change, run, stalled));
     if (permit.delayMs === 0) return;

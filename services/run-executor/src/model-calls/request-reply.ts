@@ -38,7 +38,6 @@ function isFast(turn: Turn, model: Model, now: number): boolean {
 
 async function send(turn: Turn, model: Model, fast: boolean, { isCompaction = false, ...prepared }: PreparedRequest) {
   const { store, run, signal, executor } = turn;
-  const { throttles } = store.providers;
   const { maxOutputTokens } = prepared;
   const stream = isCompaction ? undefined : new ReplyStream(turn, model.ref);
   const thinking = isCompaction ? undefined : thinkingFor(turn.actor, model);
@@ -46,11 +45,11 @@ async function send(turn: Turn, model: Model, fast: boolean, { isCompaction = fa
   const report: ModelCallReport = { run, model, maxOutputTokens, isCompaction, durationMs: 0 };
   const onAccepted: ModelRequest['onAccepted'] = (spent) => {
     report.firstOutputMs = performance.now() - startedAt;
-    throttles.noteAccepted(model.ref, sentAt, spent);
+    executor.callReporter.noteAccepted(model.ref, sentAt, spent);
   };
   try {
     executor.modelCalls.inc();
-    throttles.noteSent(model.ref);
+    executor.callReporter.noteSent(model.ref);
     const reply = await callModel({ ...prepared, model, fast, thinking, signal, onText: stream?.add, onAccepted });
     report.usage = reply.usage;
     executor.healthChecks.noteReply(model);
@@ -73,12 +72,11 @@ async function send(turn: Turn, model: Model, fast: boolean, { isCompaction = fa
 /** With neither an answer nor an obstacle, the model is to be tried again at once. */
 async function attempt(turn: Turn, model: Model, prepare: Prepare) {
   const { store } = turn;
-  const { throttles } = store.providers;
   let sentAt = 0;
   try {
     await takePermit(turn, model);
     // A real request could be charged for failing, and could fail for reasons of its own.
-    const { phase, cause } = throttles.of(model.ref) ?? {};
+    const { phase, cause } = store.providers.throttleOf(model.ref) ?? {};
     if (phase === 'probing' && cause === 'outage' && !(await isUp(turn, model))) return undefined;
     const fast = isFast(turn, model, store.now());
     const request = await prepare(model, fast);
@@ -88,7 +86,7 @@ async function attempt(turn: Turn, model: Model, prepare: Prepare) {
   } catch (error) {
     if (error instanceof ModelError) return await handleFailure(turn, model, error, sentAt);
     if (!(error instanceof NoPermit)) throw error;
-    const trouble = troubleOf(throttles.of(model.ref));
+    const trouble = troubleOf(store.providers.throttleOf(model.ref));
     return { model, ...trouble, fallsBack: trouble.cause !== 'busy' };
   } finally {
     releasePermit(turn);

@@ -1,9 +1,11 @@
 import type { ServiceContext } from '@brood/service';
+import type { CallReporter } from '../model/call-reporter.ts';
 import type { HealthChecks } from '../model/health-checks.ts';
 import type { TurnMemory } from './memory.ts';
 
 /** What the turns of one executor share. */
 export interface Executor extends ServiceContext {
+  callReporter: CallReporter;
   healthChecks: HealthChecks;
   memory: TurnMemory;
   /** Aborts when the executor has been asked to stop. */

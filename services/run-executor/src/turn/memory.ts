@@ -1,7 +1,7 @@
 // An executor takes turns by the bytes that it has free, as well as by its slots. A turn's bytes are those of its
 // task and context as stored; with the request to its model, it needs up to six times as much.
 import { type Entry, sizeOf } from '@brood/shared';
-import { type Claim, heapShare, type Room } from '@brood/store';
+import { type Claim, heapShare, type MemoryBudget } from '@brood/store';
 
 /** A turn above this is large, and may have to wait while smaller ones pass it. */
 const LARGE_BYTES = 64 * 1024;
@@ -34,7 +34,7 @@ export class TurnMemory {
     return this.#all;
   }
 
-  get room(): Room | undefined {
+  get room(): MemoryBudget | undefined {
     return this.#all < FOR_ALL_BYTES ? { above: LARGE_BYTES, bytes: FOR_LARGE_BYTES - this.#large } : undefined;
   }
 
