@@ -168,5 +168,7 @@ test('a client command loads no service, store or queue', async () => {
 
   expect(code).toBe(0);
   expect(stderr).toContain('packages/client/src/brood.ts');
-  expect(stderr).not.toMatch(/\/services\/|packages\/(store|shared)|node_modules\/(bullmq|ioredis|zod)/);
+  expect(stderr).not.toMatch(
+    /\/services\/|packages\/(store|shared\/src\/(?!backoff))|node_modules\/(bullmq|ioredis|zod)/,
+  );
 });

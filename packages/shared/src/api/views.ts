@@ -4,6 +4,7 @@ import type { DeliverTo } from '../config/deliver-to.ts';
 import type { Budget } from '../config/schema.ts';
 import type { Scope } from '../config/scopes.ts';
 import type { ProviderStatus, ProviderTrouble } from '../providers/status.ts';
+import type { CheckResult } from '../records/check.ts';
 import { ownAccount, type Run, treeIdOf } from '../records/run.ts';
 import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
@@ -67,6 +68,7 @@ export interface RunResult {
   partialResult?: string;
   structured?: unknown;
   schemaError?: string;
+  check?: CheckResult;
   worktree?: WorktreeReport;
   /** Continues a harness's session, as the `resumeSessionId` of a spawn. */
   resumeSessionId?: string;
@@ -111,11 +113,12 @@ export function runSummary(run: Run): RunSummary {
   };
 }
 
-export function runResult({ state, progress: { answer, draft, structured, harnessSessionId } }: Run): RunResult {
+export function runResult({ state, progress: { answer, draft, structured, check, harnessSessionId } }: Run): RunResult {
   if (!isEnded(state)) return {};
   return {
     ...(state.status === 'done' ? { result: answer } : { partialResult: draft ?? answer }),
     ...(structured && ('value' in structured ? { structured: structured.value } : { schemaError: structured.error })),
+    check,
     worktree: state.worktree,
     resumeSessionId: harnessSessionId,
   };

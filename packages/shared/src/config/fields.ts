@@ -24,3 +24,9 @@ export const programFields = {
   args: z.array(argument).optional(),
   env: z.record(z.string().regex(/^[a-zA-Z_]\w*$/, 'must be the name of a variable'), argument).optional(),
 };
+
+export const shellCommand = z
+  .string()
+  .min(1)
+  .max(10_000)
+  .refine((text) => !text.includes('\0'), 'must not hold a NUL character');

@@ -1,11 +1,13 @@
 import { z } from 'zod';
-import { absolutePath } from './fields.ts';
+import { absolutePath, shellCommand } from './fields.ts';
 
 export const projectSchema = z.strictObject({
   path: z.string().min(1),
   description: z.string().max(500).optional(),
   /** A shell command that readies each new worktree, such as `npm ci`. */
-  setup: z.string().min(1).max(10_000).optional(),
+  setup: shellCommand.optional(),
+  /** A shell command that must succeed before a child is done, such as `npm test`. */
+  check: shellCommand.optional(),
 });
 
 export type Project = z.infer<typeof projectSchema> & { id: string };

@@ -255,6 +255,9 @@ export const configSchema = z.strictObject({
   worktrees: z
     .strictObject({ idleDays: z.number().positive().default(7), setupTimeoutSeconds: count.max(86_400).default(600) })
     .prefault({}),
+  checks: z
+    .strictObject({ retries: z.int().min(0).max(100).default(3), timeoutSeconds: count.max(86_400).default(1800) })
+    .prefault({}),
   cloudWorkers: cloudWorkersSchema,
   acp: acpSchema.prefault({}),
   mcpServers: mcpServersSchema.default({}),

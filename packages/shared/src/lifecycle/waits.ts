@@ -101,11 +101,15 @@ export function waitForCalls(change: Change, session: Session, run: Run, waits: 
   for (const { runIds, count } of waits) change.add({ type: 'awaitRuns', runId: run.id, runIds, count });
 }
 
+/** Nothing more is on its way to the run, so an answer would end it. */
+export const wouldFinish = (run: Run, mailbox: Mailbox): boolean =>
+  mailbox.inbox.length === 0 && !isOwedAnything(run, mailbox);
+
 /** The model has answered and called no tool. The run is done, unless more is on its way to it. */
 export function concludeTurn(change: Change, session: Session, run: Run, mailbox: Mailbox, text: string): void {
   const { inbox } = mailbox;
   const { progress } = change.run(run);
-  const finished = inbox.length === 0 && !isOwedAnything(change.run(run), mailbox);
+  const finished = wouldFinish(change.run(run), mailbox);
   noteProgress(change, run, { answer: text || progress.answer, draft: undefined });
   if (text) postReply(change, session, run, text, finished ? 'final' : 'interim');
   if (finished) {

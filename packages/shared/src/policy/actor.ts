@@ -26,6 +26,9 @@ export function isSandboxed({ agent, session, authority }: Actor): boolean {
 export const isRestricted = ({ session, authority }: Actor): boolean =>
   session.restricted === true || authority.restrictions !== undefined;
 
+export const offersVisible = (actor: Actor): boolean =>
+  actor.session.kind !== 'hidden' && !isRestricted(actor) && !isGuest(actor.authority.principal);
+
 /** What the session or its run explicitly chose. */
 export const chosenSettings = ({ session, run }: Actor): ModelSettings =>
   run?.spec.settings ? { ...session.settings, ...run.spec.settings } : session.settings;

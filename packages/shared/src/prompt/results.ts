@@ -27,7 +27,7 @@ export const runIdentifiers = ({ id, spec, progress }: Run) => ({
 export function completionOf(run: Run, maxChars: number = LIMITS.announcedChars): Record<string, unknown> {
   const { state, progress, spec } = run;
   if (!isEnded(state)) return { ...runIdentifiers(run), status: state.status };
-  const { result, partialResult, structured, schemaError, worktree, resumeSessionId } = runResult(run);
+  const { result, partialResult, structured, schemaError, check, worktree, resumeSessionId } = runResult(run);
   const structuredChars = JSON.stringify(structured)?.length ?? 0;
   const structuredFits = structuredChars <= maxChars;
   const answer = result ?? partialResult ?? '';
@@ -40,6 +40,7 @@ export function completionOf(run: Run, maxChars: number = LIMITS.announcedChars)
     [state.status === 'done' ? 'result' : 'partialAnswer']: shown || undefined,
     structured: structuredFits ? structured : undefined,
     schemaError,
+    check,
     note: answer || structured !== undefined ? undefined : 'It gave no answer.',
     cut: whole
       ? undefined

@@ -1,7 +1,6 @@
-import type { Actor } from '../policy/actor.ts';
+import { type Actor, offersVisible } from '../policy/actor.ts';
 import { mainSessionKey, type Session } from '../records/session.ts';
 import { own } from '../text.ts';
-import { offersVisible } from '../tools/offered-parameters.ts';
 
 /** An answer that means "say nothing". */
 export const SILENT_REPLY = 'NO_REPLY';

@@ -1,4 +1,5 @@
 export * from './authority.ts';
+export * from './check.ts';
 export * from './counters.ts';
 export * from './location.ts';
 export * from './mail.ts';

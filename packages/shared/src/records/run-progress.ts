@@ -1,4 +1,5 @@
 import type { Authority } from './authority.ts';
+import type { CheckResult } from './check.ts';
 import type { ToolCallRecords } from './tool-call.ts';
 import type { Usage } from './usage.ts';
 
@@ -31,6 +32,7 @@ export interface Progress {
   /** The others who have steered it. */
   participants?: Authority[];
   structured?: { value: unknown } | { error: string; attempts: number };
+  check?: CheckResult;
   retriedBy?: string;
 }
 

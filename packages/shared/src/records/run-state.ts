@@ -35,6 +35,8 @@ export interface TurnState {
   faults?: { count: number; unfinished?: string };
   /** Kept from a failed call on: fingerprints of the `recent` steps, up to the reply at `position`, and how many in a row were not new. */
   repeats?: { position: number; recent: string[]; count: number; sinceFailure: number };
+  /** The model has answered, and its check is under way. */
+  checking?: true;
   /** Its background commands that are running or uncollected. */
   background?: CommandNote[];
   /** Commands that were lost with an executor, kept until the model has been told. */

@@ -1,5 +1,6 @@
 import type { FastMode, Thinking } from '../config/schema.ts';
 import type { ToolLayer } from './authority.ts';
+import type { Check } from './check.ts';
 import type { CreatedWorktree, ManagedWorktree, Placement, WorkingFolder } from './location.ts';
 import type { Entry, Segment } from './transcript.ts';
 
@@ -90,6 +91,7 @@ interface SessionRunOptions {
   attachmentsId?: string;
   /** The timeout its spawn recorded. Present only in a child's first incarnation. */
   taskTimeoutSeconds?: number;
+  check?: Check;
   lane?: Lane;
   /** It runs in an external harness, which knows it by this id once it has begun. */
   harness?: { sessionId?: string };

@@ -12,7 +12,7 @@ import type { Requester } from '../records/run-spec.ts';
 import type { Lane, ModelSettings, Party, Session } from '../records/session.ts';
 import { attachedFiles } from './attachments.ts';
 import { capsOn, occupyCaps } from './caps.ts';
-import { childLocation } from './child-location.ts';
+import { checkOf, childLocation } from './child-location.ts';
 import { childAuthority, childSettings, harnessSettings } from './child-settings.ts';
 import { groupOf, type SpawnRequest, wantsFork } from './request.ts';
 import { childIsSandboxed } from './rules.ts';
@@ -118,6 +118,7 @@ export function admitSpawn(
   const askedTimeout = args.runTimeoutSeconds ?? limits.subagents.runTimeoutSeconds;
   const timeoutSeconds = cappedTimeout(target, cappedTimeout(limits, askedTimeout));
   const fork = forkOf(request);
+  const check = checkOf(request, target);
   const files = attachedFiles(args);
   const conversation =
     args.thread && parent?.session.conversation ? { ...parent.session.conversation, thread: id } : undefined;
@@ -147,6 +148,7 @@ export function admitSpawn(
     collector: args.collect || undefined,
     conversation,
     keepsThread: mode === 'session' || undefined,
+    check,
     lane: laneOf(request),
     ...location,
     ...(fork.past && { past: fork.past, inheritedSegments: fork.past.length }),
@@ -168,7 +170,7 @@ export function admitSpawn(
   const run = openRun(change, session, {
     origin: 'spawn',
     task: args.task,
-    briefing: `Your task follows. Runtime context: ${JSON.stringify({ ...identity, attachments })}`,
+    briefing: `Your task follows. Runtime context: ${JSON.stringify({ ...identity, attachments, mustPass: check?.command })}`,
     taskName: args.taskName,
     label: args.label,
     requester,

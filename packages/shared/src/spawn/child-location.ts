@@ -1,9 +1,11 @@
 // Where the child of an admitted spawn will work.
+import { join, relative } from 'node:path';
 import type { Agent } from '../config/agents.ts';
 import { resolveMachineChoice } from '../config/placement.ts';
 import type { Project } from '../config/projects.ts';
 import { isAdmin } from '../policy/access.ts';
 import { isRestricted } from '../policy/actor.ts';
+import type { Check } from '../records/check.ts';
 import type { Placement, Setup, WorkingFolder } from '../records/location.ts';
 import type { SessionLocation } from '../records/session.ts';
 import { own } from '../text.ts';
@@ -35,6 +37,21 @@ function projectAt({ facts: { projects = [] } }: SpawnRequest, cwd: string, chos
 function setupOf(request: SpawnRequest, project: Project | undefined): Setup | undefined {
   if (project?.setup) return { command: project.setup, projectPath: project.path };
   return isAdmin(childAuthority(request).principal) ? 'script' : undefined;
+}
+
+/** The spawn's check, else that of the project which the child works in. */
+export function checkOf(request: SpawnRequest, target: Agent): Check | undefined {
+  const { args, parent } = request;
+  if (args.check !== undefined) return { command: args.check };
+  if (args.runtime === 'acp' || args.projectGitUrl !== undefined) return undefined;
+  const place = parent?.session.machineOf ? parent.session.place : workingFolderOf(request, target);
+  const cwd = place?.cwd ?? target.workspace;
+  const project = projectAt(request, cwd, place?.project?.id);
+  if (!project?.check) return undefined;
+  // A child may start deeper in its parent's project, whose check still runs in the project's folder.
+  const above = args.projectId === undefined && project.path !== cwd ? parent?.session : undefined;
+  const workdir = above?.place && join(relative(cwd, above.place.cwd), above.check?.workdir ?? '');
+  return { command: project.check, workdir, ofProject: true };
 }
 
 function placementOf({ args, config }: SpawnRequest): Placement | undefined {

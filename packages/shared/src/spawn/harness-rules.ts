@@ -47,6 +47,9 @@ const RULES: SpawnRule[] = [
   },
   ({ args }) =>
     args.tools && invalidSpawn('incompatible_parameters', 'tools: a harness has its own, which cannot be narrowed.'),
+  ({ args }) =>
+    args.check !== undefined &&
+    invalidSpawn('incompatible_parameters', 'check: a harness runs its own commands. Ask for the check in the task.'),
   ({ args, parent, config }) => {
     const { tokens, usd } = config.budgets.tree;
     // The cap on tokens that every tree has by default is a backstop for Brood's own model calls.

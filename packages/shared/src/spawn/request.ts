@@ -43,7 +43,7 @@ export interface SpawnFacts {
   /** A text says why the `cwd` is unusable. */
   folder?: InspectedFolder | string;
   fork?: { segments: Segment[]; tokens: number };
-  /** For a spawn that names a project or wants a worktree. */
+  /** For a spawn that names or inherits a project, or wants a worktree. */
   projects?: Project[];
   /** A placement service is running. */
   canPlace: boolean;

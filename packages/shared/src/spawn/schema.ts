@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { shellCommand } from '../config/fields.ts';
 import { budgetSchema, fastModeSchema, thinkingSchema, toolFilterSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
 import { messageText, shortText } from '../validation/text-fields.ts';
@@ -49,6 +50,7 @@ export const spawnSchema = z
       .regex(/^[a-z0-9][a-z0-9-]{0,63}$/, 'must match [a-z0-9][a-z0-9-]{0,63}')
       .describe('With worktree: names its branch, brood/<name>.'),
     worktreeBaseRef: pathText.describe('With worktree: the git ref to start from. Default: HEAD.'),
+    check: shellCommand.describe('A command that must pass before it is done, like the tests. Failures go back to it.'),
     placement: z
       .strictObject({
         kind: z.enum(['local', 'profile']),
@@ -62,12 +64,14 @@ export const spawnSchema = z
     mode: z.enum(['run', 'session']).describe('With thread: session keeps it there for follow-ups.'),
     cleanup: z.enum(['keep', 'delete']).describe('delete: archive it once its result is delivered.'),
     expectsCompletionMessage: z.boolean().describe('false: you never get its result.'),
-    completionTarget: z.enum(['parent']).describe('Get its result in a private turn, whose reply nobody sees.'),
+    completionTarget: z
+      .enum(['parent'])
+      .describe('Keep its result from the user: your reply to that result is not shown to them.'),
     sandbox: z.enum(['inherit', 'require']).describe('require: refuse unless it would be sandboxed.'),
     visible: z.boolean().describe('A lasting session in the dashboard. Only if the user wants one.'),
-    group: shortText.describe('With visible: its sidebar group.'),
+    group: shortText.describe('With visible: the heading that the dashboard lists it under.'),
     collect: z.boolean().describe('For large batches: get its result with agents_wait, not sessions_yield.'),
-    groupId: shortText.describe('With collect: the batch it belongs to.'),
+    groupId: shortText.describe('With collect: a name for the batch. Each batch has its own limit on size.'),
     outputSchema: z.record(z.string(), z.unknown()).describe('JSON text of a JSON Schema that its result must fit.'),
     lightContext: z.boolean().describe("Skip the workspace's AGENTS.md."),
     attachments: z.array(attachmentSchema).max(LIMITS.attachments).describe('Files for it to read.'),

@@ -1,8 +1,8 @@
 // A model is shown only the parameters that its session can use.
 
 import type { SessionToolName } from '../config/tool-names.ts';
-import { isAdmin, isGuest } from '../policy/access.ts';
-import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
+import { isAdmin } from '../policy/access.ts';
+import { type Actor, isRestricted, isSandboxed, offersVisible } from '../policy/actor.ts';
 import { seesOnlySubtree, spawnableAgents } from '../policy/visibility.ts';
 import { whyHarnessForbidden } from '../spawn/harness-rules.ts';
 import { hasThreads } from '../spawn/request.ts';
@@ -15,9 +15,6 @@ const NEVER_OFFERED: Partial<Record<SessionToolName, string[]>> = {
 };
 
 export const mayPause = ({ run, session }: Actor): boolean => run?.spec.kind === 'child' && !session.collector;
-
-export const offersVisible = (actor: Actor): boolean =>
-  actor.session.kind !== 'hidden' && !isRestricted(actor) && !isGuest(actor.authority.principal);
 
 /** A model has no use for `sessions` unless it can place a child. */
 export const offersPlacement = (actor: Actor): boolean =>
@@ -52,6 +49,7 @@ export function hiddenParameters(
       ...unless(mayMove, 'cwd', 'worktree', 'worktreeName', 'worktreeBaseRef'),
       ...unless(mayMove && hasProjects, 'projectId'),
       ...unless(mayMove && offersVisible(actor), 'projectGitUrl'),
+      ...unless(tools.has('exec'), 'check'),
       ...unless(offersPlacement(actor), 'placement'),
       ...unless(!session.machineOf, 'attachments'),
       ...unless(offersVisible(actor), 'visible', 'group'),

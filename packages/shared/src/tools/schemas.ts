@@ -22,10 +22,12 @@ export const SESSION_TOOLS = {
       .strictObject({
         until: until.describe('all (default): wake when every result is in. any: at the first.'),
         message: z.string().max(LIMITS.announcedChars).describe('A note to yourself, handed back when you wake.'),
-        acknowledgment: z.string().describe('What to tell whoever is waiting for you.'),
+        acknowledgment: z.string().describe('What to tell whoever is waiting for you. With waitFor: what you need.'),
         waitFor: z
           .enum(['message'])
-          .describe('With no sub-agents to wait for: pause until someone sends you a message.'),
+          .describe(
+            'Pause until you are sent a message. Only if your task says to, or you cannot go on without an answer.',
+          ),
       })
       .partial(),
   },

@@ -73,6 +73,14 @@ const resultShape = {
   partialResult: text.optional(),
   structured: z.unknown().optional(),
   schemaError: text.optional(),
+  check: z
+    .object({
+      command: text,
+      status: z.enum(['passed', 'failed', 'skipped']),
+      attempts: count,
+      output: text.optional(),
+    })
+    .optional(),
   worktree: z
     .object({
       path: text,
@@ -174,8 +182,9 @@ const project = named(
   z.object({
     id: text,
     description: text.optional(),
-    path: text.optional().describe('Shown to admins only, as is setup'),
+    path: text.optional().describe('Shown to admins only, as are setup and check'),
     setup: text.optional(),
+    check: text.optional(),
   }),
 );
 const worktree = named(

@@ -21,7 +21,8 @@ import { offerTo } from '../tools/tool-limit.ts';
 import { toolboxFor } from '../tools/toolbox.ts';
 import { Draining, RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
-import { recordReply } from './record-reply.ts';
+import { failIfCheckCannotRun } from './check.ts';
+import { finishTurn, recordReply } from './record-reply.ts';
 import { checkForRepeats } from './repeated-calls.ts';
 
 /** Each time that the provider calls a request too long, the context is at least halved. */
@@ -54,6 +55,8 @@ export class AgentLoop {
   /** Takes steps until the run ends or waits. */
   async run(): Promise<void> {
     const turn = this.#turn;
+    failIfCheckCannotRun(turn, this.#tools);
+    if (turn.running?.turn.checking) await finishTurn(turn, this.#tools, turn.run.progress.draft ?? '');
     await runToolCalls(turn, this.#tools);
     while (turn.running) {
       turn.signal.throwIfAborted();
@@ -66,7 +69,7 @@ export class AgentLoop {
       checkForRepeats(turn);
       const answer = await this.#callModel();
       const isShortOfBudget = answer.maxOutputTokens < (this.#lastRequest?.maxOutputTokens ?? 0);
-      await recordReply(turn, this.#tools.toolbox.names, answer, isShortOfBudget);
+      await recordReply(turn, this.#tools, answer, isShortOfBudget);
       await runToolCalls(turn, this.#tools);
     }
   }

@@ -15,13 +15,15 @@ import {
   textOf,
   toolCallsOf,
   withoutAttachmentContent,
+  wouldFinish,
 } from '@brood/shared';
 import { overBudget } from '../model-calls/budget-reservation.ts';
 import type { Answer } from '../model-calls/request-reply.ts';
-import { errorResult, stashName } from '../tools/call.ts';
+import { errorResult, stashName, type TurnTools } from '../tools/call.ts';
 import { reviewOutput } from '../tools/structured-output.ts';
 import { continued, withoutThinking } from '../turn/reply-text.ts';
 import type { Turn } from '../turn/turn.ts';
+import { checkOf, runCheck } from './check.ts';
 import { atOutputLimit, CUT_OFF_CALL, correct, cutOffCallOf, faultOf } from './reply-faults.ts';
 
 /** A spawn's arguments without the content of its attachments, if it has any. */
@@ -72,14 +74,14 @@ function recordCalls(turn: Turn, answer: Answer, calls: ToolCall[]): void {
  */
 export async function recordReply(
   turn: Turn,
-  tools: ReadonlySet<string>,
+  tools: TurnTools,
   answer: Answer,
   isShortOfBudget: boolean,
 ): Promise<void> {
   const calls = toolCallsOf(answer.parts);
   const text = withoutThinking(textOf(answer.parts));
   const whole = continued(calls.length > 0 ? undefined : turn.running?.turn.faults?.unfinished, text);
-  const fault = calls.length > 0 ? undefined : faultOf(turn, tools, answer, { text, whole });
+  const fault = calls.length > 0 ? undefined : faultOf(turn, tools.toolbox.names, answer, { text, whole });
   const said = fault?.code === 'malformed_tool_call' ? '' : whole.trim();
   appendReply(turn, answer, said);
   if (answer.truncated && isShortOfBudget) throw overBudget('');
@@ -89,8 +91,17 @@ export async function recordReply(
 
   const review = resultsOwed(turn.mailbox) === 0 ? await reviewOutput(turn.run, said) : undefined;
   if (review) turn.apply(review.step);
-  if (review?.again) return;
-  turn.apply((change, session, run) => concludeTurn(change, session, run, turn.mailbox, said));
+  if (!review?.again) await finishTurn(turn, tools, said);
+}
+
+/** Ends the turn on this answer, unless the run would be done and its check fails. */
+export async function finishTurn(turn: Turn, tools: TurnTools, answer: string): Promise<void> {
+  const check = wouldFinish(turn.run, turn.mailbox) ? checkOf(turn) : undefined;
+  if (check && !(await runCheck(turn, tools, check))) return;
+  turn.apply((change, session, run) => {
+    if (run.state.status === 'running' && run.state.turn.checking) noteTurn(change, run, { checking: undefined });
+    concludeTurn(change, session, run, turn.mailbox, answer);
+  });
   // Only the commit can tell whether a message came meanwhile, in which case the turn goes on.
   await turn.flush();
 }

@@ -1,6 +1,6 @@
 import { isRecord } from '@brood/shared';
 import { Ajv2020 } from 'ajv/dist/2020.js';
-import { flatten, type Schema } from '../tools/flatten-schema.ts';
+import { flatten, type Schema } from '../model/flatten-schema.ts';
 
 /** About 25,000 tokens, which would be sent with every model call. */
 const MAX_SCHEMA_CHARS = 100_000;

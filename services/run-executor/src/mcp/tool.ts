@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { abridge, isRecord, messageOf, own } from '@brood/shared';
 import type { Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
-import type { Schema } from '../tools/flatten-schema.ts';
+import type { Schema } from '../model/flatten-schema.ts';
 import { portableSchema } from './parameters.ts';
 
 /** Providers agree on letters, digits, `_` and `-`, and on this many of them. */

@@ -2,8 +2,8 @@
 import type { ServiceContext } from '@brood/service';
 import { loadableSchema } from '@brood/shared';
 import type { McpServers, McpTool } from '../mcp/index.ts';
+import { flatten } from '../model/flatten-schema.ts';
 import { type AddedTool, type Additions, argumentsOf } from './call.ts';
-import { flatten } from './flatten-schema.ts';
 import { callQueueTool } from './queue-tools.ts';
 
 /** Projects are registered by hand, so a few seconds' delay in offering the first is not noticed. */

@@ -59,7 +59,9 @@ export class SpawnLookups {
       parent && wantsFork(spawn) ? this.#forkOf(parent.session) : undefined,
       args.outputSchema && outputSchemaProblem(args.outputSchema),
       unpricedModel([args.budget, ...(parent?.run?.spec.accounts ?? [config.budgets.tree])], models),
-      args.projectId !== undefined || args.worktree ? this.#context.store.records.projects(config) : undefined,
+      args.projectId !== undefined || args.worktree || parent?.session.place?.project?.id
+        ? this.#context.store.records.projects(config)
+        : undefined,
       args.runtime === 'acp' ? this.#harnessSession(spawn) : undefined,
       this.#readCounts(spawn),
     ]);
