@@ -20,8 +20,17 @@ const HOLD_COMMITS = 3;
 const WANTED = [
   ...['claim', 'record', 'mail', 'cap', 'answered'],
   ...['append', 'dropTranscript', 'schedule', 'deschedule', 'chore', 'dropTimer', 'post', 'consume', 'expectMail'],
-  ...['arm', 'disarm', 'awaitRuns', 'count', 'book', 'leaveAccount', 'dropCounters', 'expectNoSession'],
-  ...['expectBacklog', 'send', 'sent', 'answer', 'a full lane', 'a line of outbounds'],
+  ...[
+    'setWakeThreshold',
+    'clearWakeThreshold',
+    'awaitRuns',
+    'count',
+    'addToLedger',
+    'leaveAccount',
+    'dropCounters',
+    'expectNoSession',
+  ],
+  ...['expectBacklog', 'send', 'sent', 'answer', 'a full lane', 'ordered outbounds'],
 ];
 const nothing = () => {};
 
@@ -36,8 +45,8 @@ async function record(seed) {
   const onCommit = (db, commit, claim, { conflict }) => {
     commits.push({ commit, claim, isStale: conflict === 'claim' });
     for (const feature of conflict ? [conflict] : commit.effects.map(({ type }) => type)) features.add(feature);
-    if (db.agendas.lanes.values().some(({ line }) => line.length > 1)) features.add('a full lane');
-    if (db.outboundLines.values().some((line) => line.length > 1)) features.add('a line of outbounds');
+    if (db.agendas.lanes.values().some(({ waiting }) => waiting.length > 1)) features.add('a full lane');
+    if (db.orderedOutbounds.values().some((waiting) => waiting.length > 1)) features.add('ordered outbounds');
   };
   await simulate(seed, { onCommit });
   return { commits, features };

@@ -3,7 +3,7 @@ import type { World } from './world.ts';
 
 const RESEND_MS = 5000;
 
-/** The line to admission. An asker repeats its request until it is answered, and any replica may get any copy. */
+/** Requests to admission. A sender repeats its request until it is answered, and any replica may get any copy. */
 export class Requests {
   readonly #world: World;
   readonly #open = new Set<{ asker: Process; json: string; resolve(reply: object): void }>();

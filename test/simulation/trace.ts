@@ -18,8 +18,8 @@ function describeRun({ before, after }): string | false {
   if (!after) return `${before.id} is forgotten`;
   if (before.version > 0) return stateOf(before) !== stateOf(after) && `${after.id} ${stateOf(after)}`;
   const { kind, origin, task, sessionKey, requester } = after.spec;
-  const owedTo = requester.runId ?? requester.sessionKey ?? 'outside';
-  return `${after.id} is a new ${kind} run in ${sessionKey}, for ${owedTo}: ${task || origin}; ${stateOf(after)}`;
+  const recipient = requester.runId ?? requester.sessionKey ?? 'outside';
+  return `${after.id} is a new ${kind} run in ${sessionKey}, for ${recipient}: ${task || origin}; ${stateOf(after)}`;
 }
 
 function describeSession({ before, after }): string | false {

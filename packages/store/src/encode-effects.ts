@@ -62,11 +62,11 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'expectMail':
       commit.guard('mail', ['is', String(effect.count), 'LLEN', treeKeys.inbox(effect.mailbox)]);
       break;
-    case 'arm':
+    case 'setWakeThreshold':
       commit.wakesAgenda ??= CHORES.wake;
       commit.write('setWakeThreshold', effect.mailbox, effect.weight);
       break;
-    case 'disarm':
+    case 'clearWakeThreshold':
       commit.write('HDEL', treeKeys.inboxWeight(effect.mailbox), 'alarm');
       commit.write('DEL', treeKeys.latches(effect.mailbox));
       break;
@@ -84,7 +84,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'count':
       commit.sum(treeKeys.counters(effect.sessionKey), effect.counter, effect.by, effect.max);
       break;
-    case 'book': {
+    case 'addToLedger': {
       const key = treeKeys.account(effect.accountId);
       let field: keyof Ledger;
       for (field in effect.add) commit.sum(key, field, effect.add[field] ?? 0, effect.max?.[field]);

@@ -3,6 +3,7 @@ import {
   ADMIN,
   changedRunFields,
   controllersOf,
+  createdWorktree,
   DEFAULT_AGENT_ID,
   hasScope,
   isEnded,
@@ -128,8 +129,7 @@ function sessionIndexes({ kind, agentId, principalId, remainsOf, worktree }: Ses
   return names.map(globalKeys.sessions);
 }
 
-const checkoutPath = (session: Session | undefined): string | undefined =>
-  session?.worktree && 'checkout' in session.worktree ? session.worktree.checkout.path : undefined;
+const checkoutPath = (session: Session | undefined): string | undefined => createdWorktree(session)?.checkout.path;
 
 const machineId = (session: Session | undefined): string | undefined =>
   session?.placement && 'id' in session.placement.machine ? session.placement.machine.id : undefined;

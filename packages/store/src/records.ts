@@ -3,12 +3,13 @@
 import {
   type Attachment,
   type Config,
+  createdWorktree,
   EMPTY_LEDGER,
+  type IdempotencyKey,
   isFinal,
   type Ledger,
   type Mail,
   type Mailbox,
-  type Once,
   type Outbound,
   own,
   ownAccount,
@@ -17,11 +18,11 @@ import {
   RUN_FIELDS,
   type Run,
   type RunView,
-  remainsKey,
   runView,
   type Session,
   SUMMARY_FIELDS,
   type ToolJob,
+  tombstoneKey,
   usageOfLedger,
 } from '@brood/shared';
 import type { Archive } from './archive.ts';
@@ -104,7 +105,7 @@ export class Records {
       account && this.ledger(account.id),
       run.spec.origin === 'spawn' && !view.worktree ? this.session(run.spec.sessionKey) : undefined,
     ]);
-    const checkout = session?.worktree && 'checkout' in session.worktree ? session.worktree.checkout : undefined;
+    const checkout = createdWorktree(session)?.checkout;
     const worktree =
       view.worktree ?? (checkout && { path: checkout.path, branch: checkout.branch, base: checkout.base });
     return { ...view, worktree, treeUsage: ledger && usageOfLedger(ledger) };
@@ -115,7 +116,7 @@ export class Records {
     if (v !== null) return { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) };
     const [deletes, isDeleted] = await Promise.all([
       this.#read<string | null>('HGET', globalKeys.deletes, deletesField(key)),
-      this.#read<number>('EXISTS', treeKeys.session(remainsKey(key))),
+      this.#read<number>('EXISTS', treeKeys.session(tombstoneKey(key))),
     ]);
     const archived = isDeleted ? undefined : await this.#archive.session(key);
     return archived && { ...archived, deletesSeen: Number(deletes) };
@@ -157,7 +158,7 @@ export class Records {
     return readJson(this.#read, 'HGET', treeKeys.stash(runId), name);
   }
 
-  answer<T>(once: Once): Promise<T | undefined> {
+  answer<T>(once: IdempotencyKey): Promise<T | undefined> {
     return 'key' in once
       ? readJson(this.#read, 'GET', globalKeys.answer(once.key))
       : this.stashed(once.runId, once.name);

@@ -5,6 +5,7 @@ import type { ServiceContext } from '@brood/service';
 import {
   type Change,
   type Checkout,
+  createdWorktree,
   DAY_MS,
   endRun,
   failed,
@@ -214,8 +215,8 @@ const steps = new OneAtATime();
 
 export async function reconcileMachine(context: ServiceContext, sessionKey: string, claim: Claim): Promise<void> {
   const session = await context.store.records.session(sessionKey);
-  if (!session?.placement || !session.worktree || !('checkout' in session.worktree)) return;
-  const { checkout } = session.worktree;
+  const checkout = createdWorktree(session)?.checkout;
+  if (!session?.placement || !checkout) return;
   const reconciler = new MachineReconciler(
     context,
     claim,

@@ -8,10 +8,10 @@ import {
   type Command,
   callToolSchema,
   cancelled,
+  type IdempotencyKey,
   isRecord,
   isSessionTool,
   notFound,
-  type Once,
   OneAtATime,
   type OutsideCommand,
   type Principal,
@@ -28,7 +28,7 @@ import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts
 import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
-import { type AtMostOnce, atMostOnce, type OnceOptions } from './commands/idempotency.ts';
+import { type AtMostOnce, atMostOnce, type IdempotencyOptions } from './commands/idempotency.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
 import { addProject, orderWorktree, removeProject } from './commands/projects.ts';
 import { retry } from './commands/retry.ts';
@@ -45,7 +45,10 @@ const DELETED_SINCE = 'The call took effect. The session that made it has since 
 
 type ToolAction = Extract<Action, { type: 'callTool' }>;
 
-const callKey = ({ runId, reply }: CallPosition, call: number): Once => ({ runId, name: `answer ${reply} ${call}` });
+const callKey = ({ runId, reply }: CallPosition, call: number): IdempotencyKey => ({
+  runId,
+  name: `answer ${reply} ${call}`,
+});
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('base64url');
 
@@ -73,7 +76,7 @@ export class Admission {
     this.canceller = new Canceller(context.store);
   }
 
-  async answer(command: Command, onRefusal?: OnceOptions['onRefusal']): Promise<object> {
+  async answer(command: Command, onRefusal?: IdempotencyOptions['onRefusal']): Promise<object> {
     try {
       if (command.from === 'outside') return await this.#fromOutside(command, onRefusal);
       return await (command.from === 'spawns' ? this.#spawns(command) : this.#toolCall(command));
@@ -123,7 +126,7 @@ export class Admission {
 
   #fromOutside(
     { principal, action, idempotency, priority }: OutsideCommand,
-    onRefusal: OnceOptions['onRefusal'],
+    onRefusal: IdempotencyOptions['onRefusal'],
   ): Promise<object> {
     const { store, config } = this.#context;
     const { key, chosen, keepMs = retentionMs(config) } = idempotency;

@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import { diffFile, type ServiceContext } from '@brood/service';
-import { messageOf, type Session } from '@brood/shared';
+import { createdWorktree, messageOf, type Session } from '@brood/shared';
 import type { Worktree } from './git/index.ts';
 
 /** The git code is loaded with the first worktree, so that a Brood without any starts sooner. */
@@ -8,7 +8,7 @@ export const loadGit = () => import('./git/index.ts');
 
 /** A session stores the whole `Worktree` record, of which the other services know only a part. */
 export const checkoutOf = (session: Session | undefined): Worktree | undefined =>
-  session?.worktree && 'checkout' in session.worktree ? (session.worktree.checkout as Worktree) : undefined;
+  createdWorktree(session)?.checkout as Worktree | undefined;
 
 /** Deletes a removed checkout's refs, record and diff. A git error must not block the deletion of a session. */
 export async function purgeCheckout({ dataDir, log }: ServiceContext, checkout: Worktree): Promise<void> {

@@ -2,7 +2,7 @@ import { realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { localMachine, runCommand } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
-import type { Setup } from '@brood/shared';
+import type { WorktreeSetup } from '@brood/shared';
 import { entryAt, readSmallFile, within } from './git/files.ts';
 import type { Worktree } from './git/index.ts';
 
@@ -36,7 +36,7 @@ async function scriptOf({ config, store }: ServiceContext, { origin }: Worktree)
 export async function setUp(
   context: ServiceContext,
   checkout: Worktree,
-  setup: Setup | undefined,
+  setup: WorktreeSetup | undefined,
   signal: AbortSignal,
 ): Promise<void> {
   const { config, secretPaths } = context;

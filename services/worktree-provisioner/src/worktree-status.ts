@@ -1,8 +1,13 @@
 // Records the status of a session's worktree in a change.
-import { type Change, DAY_MS, type ManagedWorktree, type Session, scheduleFirstTurn } from '@brood/shared';
+import {
+  type Change,
+  type CreatedWorktree,
+  createdWorktree,
+  DAY_MS,
+  type Session,
+  scheduleFirstTurn,
+} from '@brood/shared';
 import type { Worktree } from './git/index.ts';
-
-type CreatedWorktree = Extract<ManagedWorktree, { checkout: unknown }>;
 
 export const idleMsOf = ({ config }: Pick<Change, 'config'>): number => config.worktrees.idleDays * DAY_MS;
 
@@ -12,7 +17,7 @@ export function scheduleReconcile(change: Change, { key }: Session, at?: number)
 
 /** A requested removal or restore (`order`) stays on record until it is done or has failed. */
 export function recordStatus(change: Change, session: Session, next: CreatedWorktree): void {
-  const before = session.worktree && 'checkout' in session.worktree ? session.worktree : undefined;
+  const before = createdWorktree(session);
   const fulfilled = before?.order === (next.status === 'ready' ? 'restore' : next.status === 'removed' && 'remove');
   const order = fulfilled || next.error ? undefined : before?.order;
   const restoredAt = fulfilled && next.status === 'ready' ? change.now : before?.restoredAt;

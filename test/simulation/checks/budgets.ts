@@ -28,7 +28,7 @@ export class Budgets {
 
   onCommit({ effects, runs }: Commit): void {
     const { db } = this.#world;
-    if (!effects.some(({ type }) => type === 'book' || type === 'deschedule')) return;
+    if (!effects.some(({ type }) => type === 'addToLedger' || type === 'deschedule')) return;
     const accounts = new Map(runs.flatMap(({ before }) => before.spec.accounts.map((one) => [one.id, one])));
     const reserving = db.unfinished().filter(({ state }) => state.reserved);
     for (const { id, tokens = Number.POSITIVE_INFINITY } of accounts.values()) {

@@ -3,18 +3,18 @@ import { broken } from './violation.ts';
 
 /** Once every run is past retention, only sessions are left, with their transcripts and their groups' totals. */
 export function checkNothingLeft(db: Database): void {
-  const { runs, accounts, stashes, outbounds, outboundLines, mail, agendas } = db;
-  const { inboxes, weights, alarms, latches } = mail;
+  const { runs, accounts, stashes, outbounds, orderedOutbounds, mail, agendas } = db;
+  const { inboxes, weights, wakeThresholds, latches } = mail;
   const tables = {
     runs,
     accounts,
     stashes,
     outbounds,
-    outboundLines,
+    orderedOutbounds,
     parked: db.parked,
     inboxes,
     weights,
-    alarms,
+    wakeThresholds,
     latches,
     lanes: agendas.lanes,
     providerQueue: db.providers.waiting,

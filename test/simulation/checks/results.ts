@@ -1,4 +1,4 @@
-// Each owed result reaches its requester once, and its delivery status says what became of it.
+// Each pending result reaches its requester once, and its delivery status says what became of it.
 import { isEnded, isFinal, type Run } from '@brood/shared';
 import type { World } from '../world.ts';
 import { broken } from './violation.ts';
@@ -26,7 +26,7 @@ export class Results {
     const delivered = new Set(settled.flatMap(({ after }) => (after.delivery.status === 'delivered' ? after.id : [])));
     for (const { entry } of appends) {
       for (const id of entry.runIds ?? []) {
-        delivered.delete(id) || broken(`results: ${entry.runId} read the result of ${id}, which was not owed`);
+        delivered.delete(id) || broken(`results: ${entry.runId} read the result of ${id}, which was not pending`);
         this.#checkReader(runs.get(id), runs.get(entry.runId));
       }
     }
@@ -56,9 +56,9 @@ export class Results {
   #checkSettlement(before: Run, { id, spec: { requester }, delivery }: Run): void {
     const { checker, tally } = this.#world;
     if (requester.runId !== before.spec.requester.runId) {
-      tally('result owed anew to a retry');
-      const isOwedAnew = checker.runs.get(requester.runId).spec.retryOf && before.delivery.status !== 'delivered';
-      (isOwedAnew && delivery.status === 'pending') || broken(`results: that of ${id} changed hands`);
+      tally('result redirected to a retry');
+      const isRedirected = checker.runs.get(requester.runId).spec.retryOf && before.delivery.status !== 'delivered';
+      (isRedirected && delivery.status === 'pending') || broken(`results: that of ${id} changed hands`);
       return;
     }
     tally(`delivery ${delivery.status}`);
@@ -76,14 +76,14 @@ export class Results {
     checker.runs.values().some(isExcused) || broken(`results: that of ${id} was given up: ${delivery.error}`);
   }
 
-  /** A result that is still owed lies where a live run will read it, or is being retried. */
+  /** A result that is still pending lies where a live run will read it, or is being retried. */
   atRest(): void {
     const { db } = this.#world;
     const held = db.unfinished().flatMap(({ id }) => db.mail.inboxes.of(id).filter(({ kind }) => kind === 'result'));
     const onItsWay = new Set([...held, ...db.outbounds.values()].map(({ runId }) => runId));
     for (const run of db.runs.values()) {
       if (isFinal(run) && run.delivery.status === 'pending' && !onItsWay.has(run.id))
-        broken(`results: that of ${run.id} is owed, and on its way to nobody`);
+        broken(`results: that of ${run.id} is pending, and on its way to nobody`);
     }
   }
 

@@ -66,7 +66,7 @@ export class Waits {
       const isOver = ({ runIds, count }) => runIds.filter((one) => isFinal(checker.runs.get(one))).length >= count;
       return !this.#awaited.get(id).some(isOver);
     }
-    const isDebtor = ({ spec, delivery }: Run) => spec.requester.runId === id && delivery.status === 'pending';
-    return db.unfinished().some(isDebtor) && (wait.until === 'all' || inbox.length === 0);
+    const hasPendingResult = ({ spec, delivery }: Run) => spec.requester.runId === id && delivery.status === 'pending';
+    return db.unfinished().some(hasPendingResult) && (wait.until === 'all' || inbox.length === 0);
   }
 }

@@ -20,11 +20,11 @@ export interface AgendaListener {
   onRevoked(token: string, member: string): void;
 }
 
-/** Due work, claims and lanes. Which ready member goes first is left to the taker, so only a lane's line has an order. */
+/** Due work, claims and lanes. Which ready member goes first is left to the taker, so only a lane's queue has an order. */
 export class Agendas {
   readonly byName = new Map([TURNS, ...Object.values(CHORES)].map((name) => [name, new Agenda()]));
   readonly timers = new Map<string, { kind: string; id: string; at: number }>();
-  readonly lanes = new Map<string, { inside: Set<string>; line: QueuedTurn[] }>();
+  readonly lanes = new Map<string, { inside: Set<string>; waiting: QueuedTurn[] }>();
   readonly #listener: AgendaListener;
 
   constructor(listener: AgendaListener) {
@@ -72,11 +72,11 @@ export class Agendas {
 
   schedule(turn, lane): void {
     if (lane) {
-      const { inside, line } = this.lanes.get(lane.id) ?? { inside: new Set(), line: [] };
-      const others = line.filter(({ runId }) => runId !== turn.runId);
+      const { inside, waiting } = this.lanes.get(lane.id) ?? { inside: new Set(), waiting: [] };
+      const others = waiting.filter(({ runId }) => runId !== turn.runId);
       const isFull = inside.size >= lane.limit;
       const place = others.filter((other) => rankOf(other) <= rankOf(turn)).length;
-      this.lanes.set(lane.id, { inside, line: isFull ? others.toSpliced(place, 0, turn) : line });
+      this.lanes.set(lane.id, { inside, waiting: isFull ? others.toSpliced(place, 0, turn) : waiting });
       if (isFull) return;
       inside.add(turn.runId);
     }
@@ -93,14 +93,14 @@ export class Agendas {
     held.delete(runId);
     const state = lane && this.lanes.get(lane.id);
     if (!state) return;
-    if (!state.inside.delete(runId)) state.line = state.line.filter((turn) => turn.runId !== runId);
+    if (!state.inside.delete(runId)) state.waiting = state.waiting.filter((turn) => turn.runId !== runId);
     else {
-      for (const next of state.line.splice(0, lane.limit - state.inside.size)) {
+      for (const next of state.waiting.splice(0, lane.limit - state.inside.size)) {
         state.inside.add(next.runId);
         this.#makeReady(TURNS, next.runId);
       }
     }
-    if (state.inside.size + state.line.length === 0) this.lanes.delete(lane.id);
+    if (state.inside.size + state.waiting.length === 0) this.lanes.delete(lane.id);
   }
 
   /** Claims a ready member. Returns when its last holder was lost, if it was. */

@@ -40,7 +40,7 @@ export class Database {
   readonly stashes = new Hashes<unknown>();
   readonly answers = new Map<string, unknown>();
   readonly outbounds = new Map<string, Outbound>();
-  readonly outboundLines = new Lists<string>();
+  readonly orderedOutbounds = new Lists<string>();
   /** By destination. */
   readonly parked = new Lists<Outbound>();
   readonly mail = new Mailboxes((mailbox) => this.agendas.chore('wake', mailbox));
@@ -90,7 +90,7 @@ export class Database {
       if ((this.sessions.get(before.key)?.version ?? 0) !== before.version || before.deletesSeen < this.deletes)
         return 'record';
     for (const effect of commit.effects) {
-      const conflict = this.#objectionTo(effect);
+      const conflict = this.#failedGuardOf(effect);
       if (conflict) return conflict;
     }
     const sums = this.#sumsOf(commit);
@@ -101,7 +101,7 @@ export class Database {
     }
   }
 
-  #objectionTo(effect: Effect): string | false {
+  #failedGuardOf(effect: Effect): string | false {
     switch (effect.type) {
       case 'dropTranscript':
         return this.transcripts.of(effect.transcriptId).length !== effect.length && 'record';
@@ -124,7 +124,7 @@ export class Database {
       if (effect.type === 'count') {
         const { sessionKey: key, counter: name, by, max } = effect;
         sums.push({ table: this.counters, key, name, by, max });
-      } else if (effect.type === 'book') {
+      } else if (effect.type === 'addToLedger') {
         for (const name in effect.add)
           sums.push({
             table: this.accounts,
@@ -159,7 +159,7 @@ export class Database {
     if (after) this.sessions.set(key, after);
     else {
       this.sessions.delete(key);
-      this.mail.alarms.delete(key);
+      this.mail.wakeThresholds.delete(key);
     }
   }
 
@@ -182,10 +182,10 @@ export class Database {
         return mail.post(effect.mailbox, effect.mail);
       case 'consume':
         return mail.consume(effect.mailbox, effect.read, effect.kept);
-      case 'arm':
-        return mail.arm(effect.mailbox, effect.weight);
-      case 'disarm':
-        return mail.disarm(effect.mailbox);
+      case 'setWakeThreshold':
+        return mail.setWakeThreshold(effect.mailbox, effect.weight);
+      case 'clearWakeThreshold':
+        return mail.clearWakeThreshold(effect.mailbox);
       case 'awaitRuns': {
         const open = effect.runIds.filter((id) => this.runs.has(id) && !isFinal(this.runs.get(id)));
         return mail.latch(effect.runId, open, effect.count - (effect.runIds.length - open.length));
@@ -217,7 +217,7 @@ export class Database {
       case 'expectNoSession':
       case 'expectBacklog':
       case 'count':
-      case 'book':
+      case 'addToLedger':
       case 'reply':
         return;
       default:
@@ -229,8 +229,8 @@ export class Database {
     const { id, line, attempts } = outbound;
     this.outbounds.set(id, outbound);
     if (line && attempts === 0) {
-      this.outboundLines.push(line, id);
-      if (this.outboundLines.of(line).length > 1) return;
+      this.orderedOutbounds.push(line, id);
+      if (this.orderedOutbounds.of(line).length > 1) return;
     }
     this.agendas.chore('deliver', id, at);
   }
@@ -253,8 +253,8 @@ export class Database {
   #sent(id: string, line: string | undefined): void {
     this.outbounds.delete(id);
     if (!line) return;
-    const rest = this.outboundLines.of(line).filter((other) => other !== id);
-    this.outboundLines.put(line, rest);
+    const rest = this.orderedOutbounds.of(line).filter((other) => other !== id);
+    this.orderedOutbounds.put(line, rest);
     if (rest.length > 0) this.agendas.chore('deliver', rest[0]);
   }
 }

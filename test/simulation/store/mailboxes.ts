@@ -1,12 +1,12 @@
 import { type Mail, totalWeight } from '@brood/shared';
 import { Lists } from './tables.ts';
 
-/** Inboxes, and the alarms and latches that ask for a wake. */
+/** Inboxes, and the thresholds and latches that ask for a wake. */
 export class Mailboxes {
   readonly inboxes = new Lists<Mail>();
   /** Kept apart from the inboxes, as the store keeps them, so that mail consumed twice shows. */
   readonly weights = new Map<string, number>();
-  readonly alarms = new Map<string, number>();
+  readonly wakeThresholds = new Map<string, number>();
   /** By the run that waits. */
   readonly latches = new Lists<{ open: Set<string>; count: number }>();
   readonly #wake: (mailbox: string) => void;
@@ -19,33 +19,33 @@ export class Mailboxes {
     return this.weights.get(mailbox) ?? 0;
   }
 
-  #weigh(mailbox: string, by: number): void {
+  #addWeight(mailbox: string, by: number): void {
     this.weights.set(mailbox, this.weight(mailbox) + by);
     if (this.weight(mailbox) === 0) this.weights.delete(mailbox);
   }
 
-  #ringIfDue(mailbox: string): void {
-    if (this.weight(mailbox) >= this.alarms.get(mailbox)) this.#wake(mailbox);
+  #wakeIfDue(mailbox: string): void {
+    if (this.weight(mailbox) >= this.wakeThresholds.get(mailbox)) this.#wake(mailbox);
   }
 
   post(mailbox: string, mail: Mail): void {
     this.inboxes.push(mailbox, mail);
-    this.#weigh(mailbox, totalWeight([mail]));
-    this.#ringIfDue(mailbox);
+    this.#addWeight(mailbox, totalWeight([mail]));
+    this.#wakeIfDue(mailbox);
   }
 
   consume(mailbox: string, read: Mail[], kept: Mail[]): void {
     this.inboxes.put(mailbox, [...kept, ...this.inboxes.of(mailbox).slice(read.length)]);
-    this.#weigh(mailbox, totalWeight(kept) - totalWeight(read));
+    this.#addWeight(mailbox, totalWeight(kept) - totalWeight(read));
   }
 
-  arm(mailbox: string, weight: number): void {
-    this.alarms.set(mailbox, weight);
-    this.#ringIfDue(mailbox);
+  setWakeThreshold(mailbox: string, weight: number): void {
+    this.wakeThresholds.set(mailbox, weight);
+    this.#wakeIfDue(mailbox);
   }
 
-  disarm(mailbox: string): void {
-    this.alarms.delete(mailbox);
+  clearWakeThreshold(mailbox: string): void {
+    this.wakeThresholds.delete(mailbox);
     this.latches.delete(mailbox);
   }
 
@@ -62,6 +62,6 @@ export class Mailboxes {
   }
 
   remove(mailbox: string): void {
-    for (const table of [this.inboxes, this.weights, this.alarms]) table.delete(mailbox);
+    for (const table of [this.inboxes, this.weights, this.wakeThresholds]) table.delete(mailbox);
   }
 }

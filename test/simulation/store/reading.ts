@@ -6,9 +6,9 @@ import {
   isFinal,
   RECENT_MS,
   type Run,
-  remainsKey,
   runView,
   segmentsOf,
+  tombstoneKey,
 } from '@brood/shared';
 import type { Database } from './database.ts';
 
@@ -23,7 +23,7 @@ export const pendingResults = (db: Database, id: string): number =>
 function recordsOf(db: Database, read: Read) {
   const runs = async (ids) => (ids.length > 0 ? read(() => ids.flatMap((id) => db.runs.get(id) ?? [])) : []);
   async function archived(key) {
-    const [deletesSeen, isDeleted] = await read(() => [db.deletes, db.sessions.has(remainsKey(key))]);
+    const [deletesSeen, isDeleted] = await read(() => [db.deletes, db.sessions.has(tombstoneKey(key))]);
     const session = isDeleted ? undefined : await read(() => db.archive.sessions.get(key));
     return session && { ...session, version: 0, deletesSeen };
   }

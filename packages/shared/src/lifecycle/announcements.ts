@@ -40,7 +40,7 @@ export function sendToChannel(change: Change, session: Session, type: Outbound['
 function post(change: Change, requester: SessionRequester, mail: Mail): void {
   const mailbox = requester.runId ?? requester.sessionKey;
   change.add({ type: 'post', mailbox, mail });
-  if (!requester.runId) change.add({ type: 'arm', mailbox, weight: 1 });
+  if (!requester.runId) change.add({ type: 'setWakeThreshold', mailbox, weight: 1 });
 }
 
 export function announcePause(change: Change, run: Run, acknowledgment: string | undefined): void {

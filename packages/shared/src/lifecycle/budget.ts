@@ -45,7 +45,7 @@ export function headroom(account: Account, ledger: Ledger): Reservation {
 }
 
 export function addToLedger(change: Change, run: Run, add: Partial<Ledger>): void {
-  for (const { id } of run.spec.accounts) change.add({ type: 'book', accountId: id, add });
+  for (const { id } of run.spec.accounts) change.add({ type: 'addToLedger', accountId: id, add });
 }
 
 /** Reserves the most that the next model call can use. The commit is refused if any account lacks it. */
@@ -56,7 +56,7 @@ export function reserve(change: Change, run: Run, reserved: Reservation): void {
   const add = { heldTokens: reserved.tokens, heldNanoUsd: nano(reserved.usd) };
   for (const { id, tokens, usd } of run.spec.accounts) {
     const max = { heldTokens: tokens, heldNanoUsd: usd === undefined ? undefined : nano(usd) };
-    change.add({ type: 'book', accountId: id, add, max });
+    change.add({ type: 'addToLedger', accountId: id, add, max });
   }
 }
 

@@ -91,7 +91,7 @@ export function forwardMail(change: Change, deadLetters: DeadLetters): void {
   }
   change.add({ type: 'consume', mailbox, read: inbox, kept: [] });
   // Each result for a session sets the wake threshold again.
-  if (!recipient) change.add({ type: 'disarm', mailbox });
+  if (!recipient) change.add({ type: 'clearWakeThreshold', mailbox });
 }
 
 /** A steer that came too late becomes a follow-up; after a cancel it waits for whatever turn comes next. */

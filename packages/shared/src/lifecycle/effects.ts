@@ -82,15 +82,15 @@ export type Effect =
   | { type: 'consume'; mailbox: string; read: Mail[]; kept: Mail[] }
   | { type: 'expectMail'; mailbox: string; count: number }
   /** Asks for a `wake` chore whenever the inbox's total weight is at least this. */
-  | { type: 'arm'; mailbox: string; weight: number }
-  | { type: 'disarm'; mailbox: string }
+  | { type: 'setWakeThreshold'; mailbox: string; weight: number }
+  | { type: 'clearWakeThreshold'; mailbox: string }
   /** Asks for a `wake` chore when `count` of these runs are final, or one of them pauses. */
   | { type: 'awaitRuns'; runId: string; runIds: string[]; count: number }
   /** Asks for a `wake` chore when the model has a permit for the run. */
   | { type: 'joinProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'leaveProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'count'; sessionKey: string; counter: string; by: number; max?: number }
-  | { type: 'book'; accountId: string; add: Partial<Ledger>; max?: Partial<Ledger> }
+  | { type: 'addToLedger'; accountId: string; add: Partial<Ledger>; max?: Partial<Ledger> }
   /** An account is deleted with the last run that refers to it. */
   | { type: 'leaveAccount'; accountId: string }
   | { type: 'dropCounters'; sessionKey: string; only?: string }
@@ -113,7 +113,7 @@ export type Effect =
   /** Values that a run keeps outside its transcript until it ends. */
   | { type: 'stash'; runId: string; name: string; value: unknown }
   /** Records the answer to a request, and refuses the commit if it already has one. */
-  | { type: 'answer'; once: Once; value: unknown };
+  | { type: 'answer'; once: IdempotencyKey; value: unknown };
 
 /** Names a request that must take effect only once: an outside one by a key, a run's by its position in the run. */
-export type Once = { key: string; keepMs: number } | { runId: string; name: string };
+export type IdempotencyKey = { key: string; keepMs: number } | { runId: string; name: string };

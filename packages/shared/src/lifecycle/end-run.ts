@@ -53,7 +53,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
 
   if (outcome.status !== 'done') {
     // Mail may be waiting, or on its way from children.
-    change.add({ type: 'arm', mailbox: run.id, weight: 1 });
+    change.add({ type: 'setWakeThreshold', mailbox: run.id, weight: 1 });
     if (descendants === 'stop' && hasStarted) change.add({ type: 'chore', kind: 'stop', id: run.id });
     sendToChannel(change, session, 'progress', { runId: run.id, ...outcome });
   }

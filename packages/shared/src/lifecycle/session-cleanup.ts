@@ -2,7 +2,7 @@
 
 import { groupCounters } from '../records/counters.ts';
 import type { Run } from '../records/run.ts';
-import { hasCheckout, pastLength, remainsKey, type Session } from '../records/session.ts';
+import { hasCheckout, pastLength, type Session, tombstoneKey } from '../records/session.ts';
 import type { Change } from './change.ts';
 import { cancelled, failOpenRuns } from './end-run.ts';
 
@@ -38,7 +38,7 @@ const COMMAND_EXIT_GRACE_MS = 2000;
 export function deleteSession(change: Change, session: Session, open: Run[]): void {
   endOpenRuns(change, session, open, 'deleted');
   // A one-task session's tombstone is found by its key, and masks its archived record. Other keys can be reused.
-  const key = remainsKey(session.archiveAfterMs === undefined ? change.newId() : session.key);
+  const key = tombstoneKey(session.archiveAfterMs === undefined ? change.newId() : session.key);
   const tombstone = { ...change.session(session), key, version: 0, remainsOf: session.key, updatedAt: change.now };
   change.removeSession(session);
   change.add({ type: 'dropTimer', kind: 'archive', id: session.key });

@@ -27,7 +27,7 @@ const isOver = (wait: Wait, weight: number, pending: number): boolean =>
 /** Ends the turn, so that the session's other runs can take theirs. */
 function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, MidTurnWait>): void {
   change.saveRun(run, { state: { status: 'waiting', wait } });
-  change.add({ type: 'arm', mailbox: run.id, weight: wakeThresholdOf(wait) });
+  change.add({ type: 'setWakeThreshold', mailbox: run.id, weight: wakeThresholdOf(wait) });
   if (wait.for === 'message') change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });
   leaveTurn(change, session, run);
   requestWorktreeSync(change, session);
@@ -97,7 +97,7 @@ export function waitForCalls(change: Change, session: Session, run: Run, waits: 
   const ignored = seen.filter((mail) => mail.kind !== 'result' && !isAnswerToCall(mail));
   const deadline = Math.min(...waits.map((one) => one.deadline));
   park(change, session, run, { for: 'calls', deadline }, deadline);
-  change.add({ type: 'arm', mailbox: run.id, weight: totalWeight(ignored) + URGENT });
+  change.add({ type: 'setWakeThreshold', mailbox: run.id, weight: totalWeight(ignored) + URGENT });
   for (const { runIds, count } of waits) change.add({ type: 'awaitRuns', runId: run.id, runIds, count });
 }
 
@@ -126,7 +126,7 @@ export function concludeTurn(change: Change, session: Session, run: Run, mailbox
 export function wake(change: Change, session: Session, run: Run): void {
   const { state } = change.run(run);
   if (state.status !== 'waiting') return;
-  change.add({ type: 'disarm', mailbox: run.id });
+  change.add({ type: 'clearWakeThreshold', mailbox: run.id });
   if (state.wait.for !== 'results') change.add({ type: 'dropTimer', kind: 'wake', id: run.id });
   if ('turn' in state.wait) {
     change.saveRun(run, { state: { status: 'queued', resumes: state.wait.turn } });

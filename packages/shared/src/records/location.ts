@@ -15,7 +15,7 @@ export interface WorkingFolder {
 }
 
 /** What sets up a new worktree: a project's command, or failing that for an admin the repository's own script. */
-export type Setup = { command: string; projectPath: string } | 'script';
+export type WorktreeSetup = { command: string; projectPath: string } | 'script';
 
 export interface WorktreeRequest {
   id: string;
@@ -45,14 +45,14 @@ export const objectFormatOf = (commit: string): ObjectFormat =>
 
 export interface RequestedWorktree {
   status: 'requested';
-  setup?: Setup;
+  setup?: WorktreeSetup;
   request: WorktreeRequest;
 }
 
 /** A worktree that has been created. It keeps its checkout's record after removal, so that it can be restored. */
 export interface CreatedWorktree {
   status: 'ready' | 'removing' | 'removed';
-  setup?: Setup;
+  setup?: WorktreeSetup;
   checkout: Checkout;
   /** The operation that has been requested and has not finished. */
   order?: 'remove' | 'restore';

@@ -177,7 +177,7 @@ export const isPersistent = ({ kind, keepsThread, remainsOf }: Session): boolean
   remainsOf === undefined && (kind !== 'hidden' || keepsThread === true);
 
 /** The key of a deleted session's tombstone, which is kept until it is purged. */
-export const remainsKey = (name: string): string => `deleted:${name}`;
+export const tombstoneKey = (name: string): string => `deleted:${name}`;
 
 export const mainSessionKey = (agentId: string): string => `agent:${agentId}:main`;
 

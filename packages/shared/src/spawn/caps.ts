@@ -85,7 +85,7 @@ export const CAP_RULES: SpawnRule[] = [
 /** Counts a run that an agent started against its tree. */
 export function countTreeSpawn(change: Change, parent: Run): void {
   change.add({
-    type: 'book',
+    type: 'addToLedger',
     accountId: treeIdOf(parent),
     add: { spawns: 1 },
     max: { spawns: change.config.budgets.tree.spawns },

@@ -6,7 +6,7 @@ import type { Project } from '../config/projects.ts';
 import { isAdmin } from '../policy/access.ts';
 import { isRestricted } from '../policy/actor.ts';
 import type { Check } from '../records/check.ts';
-import type { Placement, Setup, WorkingFolder } from '../records/location.ts';
+import type { Placement, WorkingFolder, WorktreeSetup } from '../records/location.ts';
 import type { SessionLocation } from '../records/session.ts';
 import { own } from '../text.ts';
 import { childAuthority } from './child-settings.ts';
@@ -34,7 +34,7 @@ function projectAt({ facts: { projects = [] } }: SpawnRequest, cwd: string, chos
   return projects.find(({ id }) => id === chosen) ?? projects.find(({ path }) => path === cwd);
 }
 
-function setupOf(request: SpawnRequest, project: Project | undefined): Setup | undefined {
+function setupOf(request: SpawnRequest, project: Project | undefined): WorktreeSetup | undefined {
   if (project?.setup) return { command: project.setup, projectPath: project.path };
   return isAdmin(childAuthority(request).principal) ? 'script' : undefined;
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { diffFile } from '@brood/service';
 import {
   addProjectSchema,
+  createdWorktree,
   invalid,
   isAdmin,
   mayRead,
@@ -20,8 +21,9 @@ const POLL_MS = 100;
 /** A restore may run a project's set-up. */
 const WORKTREE_CHANGE_TIMEOUT_MS = 15 * 60_000;
 
-function worktreeView({ key, label, lastRunId, updatedAt, worktree, placement }: Session) {
-  const made = worktree && 'checkout' in worktree ? worktree : undefined;
+function worktreeView(session: Session) {
+  const { key, label, lastRunId, updatedAt, worktree, placement } = session;
+  const made = createdWorktree(session);
   const { path, branch, base } = made?.checkout ?? {};
   const profileId = placement?.profileId;
   return {
@@ -39,8 +41,8 @@ function worktreeView({ key, label, lastRunId, updatedAt, worktree, placement }:
 }
 
 async function diffOf({ dataDir }: RequestContext, session: Session | undefined): Promise<object> {
-  if (!session?.worktree || !('checkout' in session.worktree)) return refuse(notFound('Its worktree'));
-  const saved = await readFile(diffFile(dataDir, session.worktree.checkout.path), 'utf8').catch((error) =>
+  const { checkout } = createdWorktree(session) ?? refuse(notFound('Its worktree'));
+  const saved = await readFile(diffFile(dataDir, checkout.path), 'utf8').catch((error) =>
     error.code === 'ENOENT' ? undefined : Promise.reject(error),
   );
   return saved === undefined ? { patch: '', truncated: false } : JSON.parse(saved);
@@ -56,7 +58,7 @@ async function changeWorktree(ctx: RequestContext, wanted: 'remove' | 'restore')
     await sleep(POLL_MS)
   ) {
     const [session] = await Promise.all([readableSession(ctx), ctx.store.principals.refuseIfRevoked(ctx.principal.id)]);
-    const { order, error } = session.worktree && 'checkout' in session.worktree ? session.worktree : {};
+    const { order, error } = createdWorktree(session) ?? {};
     if (!order) return error ? refuse(invalid('worktree_failed', error)) : worktreeView(session);
     if (store.fleet.replicasOf('worktree-provisioner') === 0) break;
   }

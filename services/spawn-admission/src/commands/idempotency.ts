@@ -1,4 +1,4 @@
-import { type Change, invalid, KEY_REUSED, type Once, type Refusal, Refused, refuse } from '@brood/shared';
+import { type Change, type IdempotencyKey, invalid, KEY_REUSED, type Refusal, Refused, refuse } from '@brood/shared';
 import type { Store } from '@brood/store';
 
 /** Decides and commits at most once, however often its request arrives. Every arrival gets the first answer. */
@@ -6,7 +6,7 @@ export type AtMostOnce = <T>(decide: (change: Change) => Promise<T>) => Promise<
 
 type Answer<T> = { fingerprint?: string } & ({ value: T } | { refusal: Refusal });
 
-export interface OnceOptions {
+export interface IdempotencyOptions {
   /** A hash of the request, which detects a key that is reused for a different one. */
   fingerprint?: string;
   /** Brood generated the key, so a caller who tries again does so under another. */
@@ -26,8 +26,8 @@ const createsWork = ({ runs, sessions }: Change): boolean =>
 
 export function atMostOnce(
   store: Store,
-  once: Once,
-  { fingerprint, isOneOff, onRefusal }: OnceOptions = {},
+  once: IdempotencyKey,
+  { fingerprint, isOneOff, onRefusal }: IdempotencyOptions = {},
 ): AtMostOnce {
   return async <T>(decide: (change: Change) => Promise<T>): Promise<T> => {
     const answer = await store.transact(async (change): Promise<Answer<T>> => {

@@ -3,6 +3,7 @@ import { realpath, stat } from 'node:fs/promises';
 import {
   addProjectSchema,
   type Change,
+  createdWorktree,
   invalid,
   notFound,
   own,
@@ -49,8 +50,7 @@ export async function orderWorktree(
   order: 'remove' | 'restore',
 ) {
   const session = await controlledSession(store, principal, key);
-  const { worktree } = session;
-  if (!worktree || worktree.status === 'requested') return refuse(notFound("The session's worktree"));
+  const worktree = createdWorktree(session) ?? refuse(notFound("The session's worktree"));
   if (order === 'remove' && (session.open.length > 0 || (await store.indexes.hasWorkBelow(key)))) {
     refuse(invalid('worktree_in_use', 'A run is still at work in that worktree. Wait for it, or cancel it.'));
   }
