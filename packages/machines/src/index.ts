@@ -1,7 +1,9 @@
 export { checkPath, fileError, MAX_UPDATE_BYTES } from './file-rules.ts';
 export { sandboxProblem } from './local/bubblewrap.ts';
 export { COMMON_ENV } from './local/launchers.ts';
+export { changesIn, type Dependencies, layersOf, manifestIn, readLayers } from './local/layers.ts';
 export { type LocalMachineOptions, localMachine } from './local/local-machine.ts';
+export { canOverlay } from './local/overlays.ts';
 export { RpcProcess } from './local/rpc-process.ts';
 export type { Command, FolderEntry, Machine, MachineProcess, Outcome } from './machine.ts';
 export { MAX_OUTPUT_CHARS, OutputBuffer } from './output-buffer.ts';

@@ -1,6 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
 import { briefMemory } from '@brood/shared';
+import { type FileView, HOST_VIEW } from './file-view.ts';
 import { isWithin, resolveSymlinks } from './paths.ts';
 
 export interface AccessOptions {
@@ -51,6 +52,8 @@ export class AccessPolicy {
   readonly cwd: string;
   readonly frozen: string[];
   readonly rules: PathRule[];
+  /** A sandbox that has overlays puts its own here while it is open. */
+  view: FileView = HOST_VIEW;
 
   constructor({ root, cwd = '.', readOnly, readable = [], frozen = [], writable = [], hidden = [] }: AccessOptions) {
     try {

@@ -7,9 +7,9 @@ import { ignoring, OneAtATime } from '@brood/shared';
 import { checkPath, fileError, MAX_UPDATE_BYTES } from '../file-rules.ts';
 import type { FolderEntry } from '../machine.ts';
 import type { AccessPolicy } from './access-policy.ts';
-import { type FileRef, openRef } from './file-ref.ts';
+import type { FileRef } from './file-ref.ts';
 import { belongsToGit } from './git-folder.ts';
-import { errorCode, resolveSymlinks } from './paths.ts';
+import { errorCode } from './paths.ts';
 
 /** More than one tool result holds, so most reads are a single call. */
 const FIRST_CHUNK_BYTES = 64 * 1024;
@@ -103,7 +103,7 @@ async function writeAtomically(
 ) {
   try {
     if (path.endsWith('/')) throw new Error('names a folder, not a file');
-    const target = resolveSymlinks(absolute(policy, path));
+    const target = policy.view.resolve(absolute(policy, path));
     assertWritable(policy, target);
     await writes.run(target, async () => replace(policy, target, await produce(target)));
   } catch (error) {
@@ -144,7 +144,7 @@ async function replace(policy: AccessPolicy, target: string, content: string | B
 
 async function openOrMakeFolder(policy: AccessPolicy, path: string): Promise<FileRef> {
   try {
-    return openRef(path);
+    return policy.view.open(path);
   } catch (error) {
     if (errorCode(error) !== 'ENOENT') throw error;
   }
@@ -153,7 +153,7 @@ async function openOrMakeFolder(policy: AccessPolicy, path: string): Promise<Fil
     assertWritable(policy, join(parent.realPath, basename(path)));
     const entryPath = join(parent.stablePath, basename(path));
     await mkdir(entryPath).catch(ignoring('EEXIST'));
-    return openRef(entryPath);
+    return policy.view.open(entryPath);
   } finally {
     parent.release();
   }
@@ -162,12 +162,12 @@ async function openOrMakeFolder(policy: AccessPolicy, path: string): Promise<Fil
 function openReadableRef(policy: AccessPolicy, path: string): FileRef {
   let ref: FileRef | undefined;
   try {
-    ref = openRef(path);
+    ref = policy.view.open(path);
     policy.assertAccess('read', ref.realPath);
     return ref;
   } catch (error) {
     // The error must not reveal whether a forbidden path exists.
-    if (!ref) policy.assertAccess('read', resolveSymlinks(path));
+    if (!ref) policy.assertAccess('read', policy.view.resolve(path));
     ref?.release();
     throw error;
   }

@@ -1,7 +1,11 @@
 import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { delimiter, dirname } from 'node:path';
 import { probeHostWrapper } from './bubblewrap.ts';
+import { NO_DEPENDENCIES, pythonEnv } from './layers.ts';
 import type { Launch } from './process.ts';
+import { operatorPath } from './toolchains/find-toolchains.ts';
+import { findVersionManagers } from './toolchains/version-managers.ts';
 
 export const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
@@ -21,12 +25,17 @@ export const COMMON_ENV = {
 /** Says how to start a command. Adds the descriptors it opens to `descriptors`, for the caller to close. */
 export type Launcher = (command: string, workdir: string, descriptors: number[]) => Launch;
 
-export async function hostLauncher(): Promise<Launcher> {
+export async function hostLauncher(root = '/', dependencies = NO_DEPENDENCIES): Promise<Launcher> {
   const wrapper = await probeHostWrapper();
-  const { PATH = SYSTEM_PATH, HOME, USER, LOGNAME, LANG, TZ, TMPDIR } = process.env;
-  const path = [dirname(process.execPath), PATH].join(delimiter);
-  const env = { ...COMMON_ENV, PATH: path, HOME, USER, LOGNAME, LANG, TZ, TMPDIR };
-  return (command, cwd) => ({ argv: [...wrapper, ...shell(command)], cwd, env });
+  const { HOME, USER, LOGNAME, LANG, TZ, TMPDIR } = process.env;
+  const searchPath = [...operatorPath(process.env), dirname(process.execPath), SYSTEM_PATH];
+  const toolchains = findVersionManagers(process.env, HOME || homedir()).env;
+  const env = { ...COMMON_ENV, ...toolchains, HOME, USER, LOGNAME, LANG, TZ, TMPDIR };
+  return (command, cwd) => {
+    const python = pythonEnv(dependencies, root, cwd);
+    const PATH = [...python.searchPath, ...searchPath].join(delimiter);
+    return { argv: [...wrapper, ...shell(command)], cwd, env: { ...env, ...python.env, PATH } };
+  };
 }
 
 export function shell(command: string): string[] {

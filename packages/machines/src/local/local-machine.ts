@@ -1,15 +1,21 @@
 import { closeSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { checkPath } from '../file-rules.ts';
 import type { Command, FolderEntry, Machine, MachineProcess } from '../machine.ts';
 import { ProcessTable } from '../process-table.ts';
 import { type AccessOptions, AccessPolicy } from './access-policy.ts';
 import { findFolder, listFolder, readFile, updateFile, writeFile } from './files.ts';
 import { hostLauncher, type Launcher } from './launchers.ts';
+import { type Layers, readLayers } from './layers.ts';
+import { isWithin, resolveSymlinks } from './paths.ts';
 import { LocalProcess } from './process.ts';
 import { Sandbox, type SandboxOptions } from './sandbox.ts';
 
 export interface LocalMachineOptions extends AccessOptions {
   /** With `false`, commands can do whatever this process's user can. File operations are confined either way. */
   sandbox: SandboxOptions | false;
+  /** Root is a managed worktree, whose dependencies may be overlays. */
+  isWorktree?: boolean;
 }
 
 /** A machine on this host. It does no I/O until its first use. */
@@ -21,6 +27,7 @@ class LocalMachine implements Machine {
   readonly #options: LocalMachineOptions;
   readonly #processes = new ProcessTable();
   #cachedPolicy: AccessPolicy | undefined;
+  #cachedLayers: Layers | undefined;
   #sandbox: Promise<Sandbox> | undefined;
 
   constructor(options: LocalMachineOptions) {
@@ -32,20 +39,29 @@ class LocalMachine implements Machine {
     return this.#cachedPolicy;
   }
 
-  readFile(path: string): AsyncIterable<Buffer> {
-    return readFile(this.#policy, path);
+  get #layers(): Layers | undefined {
+    if (this.#options.isWorktree) this.#cachedLayers ??= readLayers(this.#policy.root);
+    return this.#cachedLayers;
+  }
+
+  async *readFile(path: string): AsyncIterable<Buffer> {
+    await this.#mountOverlayAt(path);
+    yield* readFile(this.#policy, path);
   }
 
   async writeFile(path: string, content: string | Buffer): Promise<void> {
+    await this.#mountOverlayAt(path);
     await writeFile(this.#policy, path, content);
   }
 
   async updateFile(path: string, change: (content: Buffer) => Buffer): Promise<void> {
+    await this.#mountOverlayAt(path);
     await updateFile(this.#policy, path, change);
   }
 
-  listFolder(path: string): AsyncIterable<FolderEntry> {
-    return listFolder(this.#policy, path);
+  async *listFolder(path: string): AsyncIterable<FolderEntry> {
+    await this.#mountOverlayAt(path);
+    yield* listFolder(this.#policy, path);
   }
 
   async start(command: Command): Promise<MachineProcess> {
@@ -76,10 +92,22 @@ class LocalMachine implements Machine {
     return uncollected;
   }
 
+  /** An overlay exists only in the sandbox, so a file operation that leads into one opens the sandbox first. */
+  async #mountOverlayAt(path: string): Promise<void> {
+    const overlays = this.#options.sandbox && this.#layers?.dependencies.overlays;
+    if (!overlays || overlays.length === 0) return;
+    checkPath(path);
+    const { root, cwd } = this.#policy;
+    const target = resolveSymlinks(resolve(cwd, path));
+    if (!overlays.some((overlay) => isWithin(join(root, overlay.path), target))) return;
+    this.#processes.checkCanStart({ command: '' });
+    await this.#launcher();
+  }
+
   async #launcher(): Promise<Launcher> {
     const { sandbox, readOnly } = this.#options;
     if (sandbox) {
-      this.#sandbox ??= Sandbox.open(this.#policy, sandbox).catch((error) => {
+      this.#sandbox ??= Sandbox.open(this.#policy, sandbox, this.#layers).catch((error) => {
         // The next command tries again.
         this.#sandbox = undefined;
         throw error;
@@ -87,6 +115,6 @@ class LocalMachine implements Machine {
       return (await this.#sandbox).launcher;
     }
     if (readOnly) throw new Error('Commands are unavailable: this session is read-only, which needs the sandbox on.');
-    return hostLauncher();
+    return hostLauncher(this.#policy.root, this.#layers?.dependencies);
   }
 }

@@ -1,6 +1,6 @@
 // The namespaces that the commands of one sandbox share. Descriptors keep them alive, not a process, so they cost
 // nothing while idle and end with this process, however it ends.
-import { spawn } from 'node:child_process';
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { close, closeSync, openSync } from 'node:fs';
 import { createInterface } from 'node:readline';
@@ -12,6 +12,8 @@ import { FIRST_PASSED_FD } from './process.ts';
 export const TEMP_MOUNT = '/dev/shm';
 /** A launch takes milliseconds. This is for one that hangs. */
 export const LAUNCH_TIMEOUT_MS = 30_000;
+
+const WHOLE_HOST = ['--unshare-user', '--die-with-parent', '--dev-bind', '/', '/'];
 
 /** nsenter's option for each namespace, and its name in /proc. */
 const KINDS = { user: 'user', mount: 'mnt', ipc: 'ipc', net: 'net' };
@@ -27,7 +29,19 @@ export interface NamespaceOptions {
   tempBytes: number;
   /** Bubblewrap's arguments for what must be mounted only once, however many commands run. */
   mounts?: string[];
+  overlays?: OverlayMounts;
 }
+
+/** Bubblewrap looks for an overlay's folders by path, where it was started. So another bubblewrap prepares them. */
+export interface OverlayMounts {
+  /** The arguments of the one that prepares. */
+  before: string[];
+  /** What that one inherits, from FIRST_SOURCE_FD on. */
+  descriptors: number[];
+  args: string[];
+}
+
+export const FIRST_SOURCE_FD = 3;
 
 /**
  * They hold the host's whole file system, so they confine nothing: each command makes its own mount, PID and user
@@ -41,13 +55,19 @@ export class SharedNamespaces {
   readonly #rootFd: number;
 
   static async create(programs: Programs, options: NamespaceOptions): Promise<SharedNamespaces> {
-    const { hostNetwork, tempBytes, mounts = [] } = options;
+    const { hostNetwork, tempBytes, mounts = [], overlays } = options;
     const args = [
-      ...['--unshare-user', '--unshare-ipc', ...(hostNetwork ? [] : ['--unshare-net']), '--die-with-parent'],
-      ...['--dev-bind', '/', '/', '--size', `${tempBytes}`, '--tmpfs', TEMP_MOUNT, ...mounts],
+      ...[...WHOLE_HOST, '--size', `${tempBytes}`, '--tmpfs', TEMP_MOUNT, ...mounts],
+      ...(overlays?.args.length ? [...overlays.before, '--', programs.bwrap, ...WHOLE_HOST, ...overlays.args] : []),
+      ...['--unshare-ipc', ...(hostNetwork ? [] : ['--unshare-net'])],
       ...['--', '/bin/sh', '-c', 'echo $$; read -r _'],
     ];
-    const child = spawn(programs.bwrap, args, { cwd: '/', env: {}, timeout: LAUNCH_TIMEOUT_MS });
+    const child = spawn(programs.bwrap, args, {
+      cwd: '/',
+      env: {},
+      timeout: LAUNCH_TIMEOUT_MS,
+      stdio: ['pipe', 'pipe', 'pipe', ...(overlays?.descriptors ?? [])],
+    }) as ChildProcessWithoutNullStreams;
     await once(child, 'spawn');
     const errors = text(child.stderr);
     try {

@@ -1,11 +1,20 @@
-import { lstatSync, readlinkSync, realpathSync } from 'node:fs';
+import { type Dirent, lstatSync, readdirSync, readlinkSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 
 /** Linux's own limit, which is what ends a loop of links. */
-const MAX_LINKS = 40;
+export const MAX_LINKS = 40;
 
 export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException).code;
+}
+
+/** None, if it is no folder or cannot be read. */
+export function entriesOf(folder: string): Dirent[] {
+  try {
+    return readdirSync(folder, { withFileTypes: true });
+  } catch {
+    return [];
+  }
 }
 
 /** Whether `path` is `folder` or lies under it. Both are absolute and normalised. */

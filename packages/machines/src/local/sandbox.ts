@@ -2,12 +2,16 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import type { AccessPolicy } from './access-policy.ts';
 import { IN_NEW_SESSION, ISOLATION, probeSandbox } from './bubblewrap.ts';
+import { HOST_VIEW, viewWithMounts } from './file-view.ts';
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
+import { type Dependencies, type Layers, NO_DEPENDENCIES, pythonEnv } from './layers.ts';
 import { planMounts } from './mounts.ts';
 import { SharedNamespaces, TEMP_MOUNT } from './namespaces.ts';
+import { Overlays } from './overlays.ts';
 import { isWithin } from './paths.ts';
 import type { Launch } from './process.ts';
 import { findSystemFiles, NODE_LINKS_FOLDER, type SystemFiles } from './system-files.ts';
+import { findOperatorTools, type OperatorTools, type ToolOptions } from './toolchains/operator-tools.ts';
 
 /** Temporary space is memory. This is room for a package cache and a compiler's temporary files. */
 const TEMP_BYTES = 4 * 1024 ** 3;
@@ -17,6 +21,17 @@ const TEMP = { tmp: join(TEMP_MOUNT, 'tmp'), home: join(TEMP_MOUNT, 'home'), shm
 
 export interface SandboxOptions {
   network: boolean;
+  /** Without them, commands get only the system's programs and Brood's own Node. */
+  tools?: ToolOptions;
+}
+
+/** What a sandbox is made of, besides its policy. */
+interface Parts {
+  bwrap: string;
+  namespaces: SharedNamespaces;
+  overlays: Overlays;
+  tools: OperatorTools;
+  dependencies: Dependencies;
 }
 
 let system: SystemFiles | undefined;
@@ -26,53 +41,68 @@ let system: SystemFiles | undefined;
  * it started can be ended alone, and its own mounts, so that a secret file which has appeared since is hidden too.
  */
 export class Sandbox {
-  readonly #bwrap: string;
   readonly #policy: AccessPolicy;
   readonly #options: SandboxOptions;
-  readonly #namespaces: SharedNamespaces;
+  readonly #parts: Parts;
 
-  static async open(policy: AccessPolicy, options: SandboxOptions): Promise<Sandbox> {
+  /** `layers` is the folder that keeps a worktree's changes to shared folders. */
+  static async open(policy: AccessPolicy, options: SandboxOptions, layers?: Layers): Promise<Sandbox> {
     const probe = await probeSandbox();
     if (probe.problem !== undefined) throw new Error(probe.problem);
-    const namespaces = await SharedNamespaces.create(probe, {
-      hostNetwork: options.network,
-      tempBytes: TEMP_BYTES,
-      // An overlay belongs here, at its own path: each command's mount of the folder above brings it along.
-      mounts: Object.values(TEMP).flatMap((path) => ['--dir', path]),
-    }).catch((cause: Error) => {
+    system ??= findSystemFiles();
+    const inside = { home: SANDBOX_HOME, hasHostNetwork: options.network };
+    const tools = findOperatorTools(policy, system, options.tools, inside);
+    const { namespaces, overlays } = await Overlays.mount(
+      { policy, layers, caches: tools.caches, home: TEMP.home },
+      (overlays) =>
+        SharedNamespaces.create(probe, {
+          hostNetwork: options.network,
+          tempBytes: TEMP_BYTES,
+          mounts: Object.values(TEMP).flatMap((path) => ['--dir', path]),
+          overlays,
+        }),
+    ).catch((cause: Error) => {
       throw new Error(`The sandbox could not start: ${cause.message}`, { cause });
     });
+    const dependencies = layers?.dependencies ?? NO_DEPENDENCIES;
+    const sandbox = new Sandbox(policy, options, { bwrap: probe.bwrap, namespaces, overlays, tools, dependencies });
     try {
-      ignoreHiddenFiles(policy, join(namespaces.root, TEMP.home));
-      return new Sandbox(probe.bwrap, policy, options, namespaces);
+      writeFiles(join(namespaces.root, TEMP.home), { ...tools.files, ...gitIgnoreFile(policy) });
+      if (overlays.dependencies.length > 0) policy.view = viewWithMounts(namespaces.root, overlays.dependencies);
+      return sandbox;
     } catch (error) {
-      await namespaces.close();
+      await sandbox.close();
       throw error;
     }
   }
 
-  private constructor(bwrap: string, policy: AccessPolicy, options: SandboxOptions, namespaces: SharedNamespaces) {
-    this.#bwrap = bwrap;
+  private constructor(policy: AccessPolicy, options: SandboxOptions, parts: Parts) {
     this.#policy = policy;
     this.#options = options;
-    this.#namespaces = namespaces;
+    this.#parts = parts;
   }
 
   readonly launcher: Launcher = (command, workdir, descriptors): Launch => {
-    system ??= findSystemFiles();
-    const entry = this.#namespaces.enter(descriptors);
+    const { bwrap, namespaces, overlays, tools, dependencies } = this.#parts;
+    const { system } = tools;
+    const entry = namespaces.enter(descriptors);
     const mounts = planMounts(this.#policy, system, descriptors);
+    const python = pythonEnv(dependencies, this.#policy.root, workdir);
+    const searchPath = new Set([...python.searchPath, ...tools.searchPath, ...SYSTEM_PATH.split(':')]);
     return {
       argv: [
         ...entry,
-        this.#bwrap,
+        bwrap,
         ...ISOLATION,
         ...['--bind', TEMP.tmp, '/tmp', '--bind', TEMP.home, SANDBOX_HOME],
         ...system.links.flatMap(({ path, target }) => ['--symlink', target, path]),
         ...mounts.args,
+        ...overlays.bindings(),
         ...['--proc', '/proc', '--dev', '/dev', '--bind', TEMP.shm, '/dev/shm'],
         // These two have no size limit. And a write to the wrong place should fail, rather than vanish.
         ...['--remount-ro', '/dev', '--remount-ro', '/'],
+        // Commands can write to folders on this path, so the programs that start the sandbox must not have it.
+        ...['--setenv', 'PATH', [...searchPath, NODE_LINKS_FOLDER].join(':')],
         ...['--chdir', workdir],
         ...IN_NEW_SESSION,
         ...shell(command),
@@ -80,33 +110,41 @@ export class Sandbox {
       cwd: '/',
       env: {
         ...COMMON_ENV,
-        PATH: `${NODE_LINKS_FOLDER}:${SYSTEM_PATH}`,
+        PATH: SYSTEM_PATH,
         HOME: SANDBOX_HOME,
         LANG: 'C.UTF-8',
         // A mounted workspace often belongs to another user, and git would refuse it.
         GIT_CONFIG_COUNT: '1',
         GIT_CONFIG_KEY_0: 'safe.directory',
         GIT_CONFIG_VALUE_0: '*',
-        // Otherwise npm retries for over a minute before it says that there is no network.
-        ...(!this.#options.network && { npm_config_offline: 'true' }),
+        // Otherwise these retry, npm for over a minute, before they say that there is no network.
+        ...(!this.#options.network && { npm_config_offline: 'true', CARGO_NET_OFFLINE: 'true', UV_OFFLINE: '1' }),
+        ...python.env,
+        ...tools.env,
       },
       afterEnd: mounts.afterEnd,
     };
   };
 
   /** Call it once its commands have ended. */
-  close(): Promise<void> {
-    return this.#namespaces.close();
+  async close(): Promise<void> {
+    this.#policy.view = HOST_VIEW;
+    await this.#parts.namespaces.close();
+    await this.#parts.overlays.release();
   }
 }
 
 /** Lists hidden files in git's own ignore file, or `git add -A` would fail on the placeholders mounted over them. */
-function ignoreHiddenFiles({ root, rules }: AccessPolicy, home: string): void {
+function gitIgnoreFile({ root, rules }: AccessPolicy): Record<string, string> {
   const patterns = rules
     .filter(({ path, access }) => access === 'hidden' && isWithin(root, path))
     .map(({ path }) => `/${relative(root, path).replace(/[\\*?[ ]/g, '\\$&')}\n`);
-  if (patterns.length === 0) return;
-  const file = join(home, '.config/git/ignore');
-  mkdirSync(dirname(file), { recursive: true });
-  writeFileSync(file, patterns.join(''));
+  return patterns.length > 0 ? { '.config/git/ignore': patterns.join('') } : {};
+}
+
+function writeFiles(folder: string, files: Record<string, string>): void {
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content);
+  }
 }

@@ -3,7 +3,7 @@ import { basename, delimiter, dirname, isAbsolute, join, resolve } from 'node:pa
 import type { PathRule } from './access-policy.ts';
 import { resolveSymlinks } from './paths.ts';
 
-const PROGRAM_FOLDERS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32'];
+export const PROGRAM_FOLDERS = ['/usr', '/bin', '/sbin', '/lib', '/lib32', '/lib64', '/libx32'];
 /** Where /usr holds settings, data and applications rather than programs. A global npmrc, for one, may hold a token. */
 const PRIVATE_FOLDERS = ['/usr/etc', '/usr/home', '/usr/src', '/usr/local/etc', '/usr/local/src', '/usr/local/var'];
 /** What programs need from /etc. All else there is taken to be secret. */
@@ -14,6 +14,8 @@ const PUBLIC_SETTINGS = [
   'hosts',
   'ld.so.cache',
   'localtime',
+  'maven/logging',
+  'maven/m2.conf',
   'nsswitch.conf',
   'os-release',
   'passwd',

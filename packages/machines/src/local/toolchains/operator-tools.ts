@@ -1,0 +1,93 @@
+// All that a sandbox takes from the operator's account: toolchains, package caches and package managers' settings.
+import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { briefMemory } from '@brood/shared';
+import type { AccessPolicy, PathRule } from '../access-policy.ts';
+import { isWithin, resolveSymlinks } from '../paths.ts';
+import { NODE_LINKS_FOLDER, type SystemFiles } from '../system-files.ts';
+import { findToolchains, type Toolchains } from './find-toolchains.ts';
+import { findPackageCaches, type PackageCache } from './package-caches.ts';
+import { goSettingsOf, readPackageSettings } from './package-settings.ts';
+
+export interface ToolOptions {
+  /** The environment that Brood was started in. Only what names a toolchain, a registry or a certificate is passed on. */
+  operatorEnv: NodeJS.ProcessEnv;
+  /** Folders that agents write to, besides the machine's own. No toolchain is taken from them. */
+  workspaces?: string[];
+  /** They may hold private packages. */
+  withCaches?: boolean;
+  /** More files and folders that commands can read. */
+  paths?: string[];
+  /** More variables. A PATH goes before the operator's. */
+  env?: Record<string, string>;
+}
+
+export interface OperatorTools {
+  /** The system's files, and the toolchains. */
+  system: SystemFiles;
+  searchPath: string[];
+  env: Record<string, string>;
+  /** Contents by path from the sandbox's home. */
+  files: Record<string, string>;
+  caches: PackageCache[];
+}
+
+const recentToolchains = briefMemory<Toolchains>();
+
+export function findOperatorTools(
+  policy: AccessPolicy,
+  system: SystemFiles,
+  options: ToolOptions | undefined,
+  sandbox: { home: string; hasHostNetwork: boolean },
+): OperatorTools {
+  if (!options) return { system, searchPath: [NODE_LINKS_FOLDER], env: {}, files: {}, caches: [] };
+  const { operatorEnv, workspaces = [], paths = [], env: { PATH = '', ...env } = {} } = options;
+  const home = operatorEnv.HOME || homedir();
+  const hidden = policy.rules.filter(({ access }) => access === 'hidden').map(({ path }) => path);
+  const untrusted = [...hidden, ...workspaces.map((path) => resolveSymlinks(path))];
+  // Only a worktree lies in a hidden folder. Leaving it out lets all worktrees share one search.
+  if (!untrusted.some((folder) => isWithin(folder, policy.root))) untrusted.push(policy.root);
+  const toolchains = recentToolchains(JSON.stringify([operatorEnv.PATH, home, untrusted]), () =>
+    findToolchains(operatorEnv, home, untrusted),
+  );
+  const settings = readPackageSettings(operatorEnv, {
+    home,
+    homeInside: sandbox.home,
+    withProxy: sandbox.hasHostNetwork,
+  });
+
+  const added = paths.map((path) => ({ path, target: checkAddedPath(path, untrusted) }));
+  const readable = [...toolchains.readable, ...added.map(({ target }) => target)].filter(
+    (path) => !policy.accessAt(path),
+  );
+  const isMounted = (path: string) =>
+    [...readable, ...system.rules.map(({ path }) => path)].some((top) => isWithin(top, path));
+  const links = [...toolchains.links, ...added].filter(({ path }) => !isMounted(path) && !policy.accessAt(path));
+  const isTrusted = (path: string) => !untrusted.some((folder) => isWithin(folder, path) || isWithin(path, folder));
+  const caches = findPackageCaches(operatorEnv, home, goSettingsOf(operatorEnv, home));
+  const rules = (paths: string[], access: PathRule['access']) => paths.map((path) => ({ path, access }));
+  return {
+    system: {
+      ...system,
+      rules: [...system.rules, ...rules(readable, 'read'), ...rules(toolchains.hidden, 'hidden')],
+      links: [...system.links, ...links],
+    },
+    searchPath: [...PATH.split(':').filter(Boolean), ...toolchains.searchPath],
+    env: { ...toolchains.env, ...settings.env, ...env },
+    files: settings.files,
+    caches: caches.map(({ path, source }) =>
+      options.withCaches && source && isTrusted(source) ? { path, source } : { path },
+    ),
+  };
+}
+
+/** Where a path of `sandbox.paths` leads. */
+function checkAddedPath(path: string, untrusted: string[]): string {
+  const target = resolveSymlinks(path);
+  const refusal = (why: string) => new Error(`Commands are unavailable: sandbox.paths names ${path}, which ${why}.`);
+  if (!existsSync(target)) throw refusal('does not exist');
+  if (target !== path && untrusted.some((folder) => isWithin(folder, path))) {
+    throw refusal('is a symbolic link in a folder that agents can change. Name its target');
+  }
+  return target;
+}

@@ -1,0 +1,36 @@
+// Where package managers keep what they have downloaded. An offline build needs it, and it is not in the project.
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { resolveSymlinks } from '../paths.ts';
+
+export interface PackageCache {
+  /** From the sandbox's home: where its tool looks by default. */
+  path: string;
+  /** The operator's own, if there is one. */
+  source?: string;
+}
+
+/** `goSettings` is the text of the file that `go env -w` writes. */
+export function findPackageCaches(env: NodeJS.ProcessEnv, home: string, goSettings: string): PackageCache[] {
+  const go = (name: string) => env[name] || new RegExp(`^${name}=(.+)`, 'm').exec(goSettings)?.[1];
+  const cargo = env.CARGO_HOME || join(home, '.cargo');
+  const gradle = env.GRADLE_USER_HOME || join(home, '.gradle');
+  const cache = env.XDG_CACHE_HOME || join(home, '.cache');
+  // None may lie in another, where a command could put a link on the way to its mount point.
+  const sources = {
+    '.cargo/registry': join(cargo, 'registry'),
+    '.cargo/git': join(cargo, 'git'),
+    'go/pkg/mod': go('GOMODCACHE') || join(go('GOPATH')?.split(delimiter)[0] || join(home, 'go'), 'pkg/mod'),
+    '.m2/repository': join(home, '.m2/repository'),
+    '.gradle/caches/modules-2': join(gradle, 'caches/modules-2'),
+    '.gradle/wrapper/dists': join(gradle, 'wrapper/dists'),
+    '.cache/node/corepack': env.COREPACK_HOME || join(cache, 'node/corepack'),
+    '.cache/ms-playwright': join(cache, 'ms-playwright'),
+    // Not the operator's, which holds the code of all their projects.
+    '.cache/go-build': '',
+  };
+  return Object.entries(sources).map(([path, source]) => ({
+    path,
+    source: existsSync(source) ? resolveSymlinks(source) : undefined,
+  }));
+}
