@@ -1,10 +1,10 @@
-/** Gathers what is pushed during one turn of the event loop, and hands it to `flush` together. */
-export function coalesce<T>(flush: (items: T[]) => void): (item: T) => void {
+/** Gathers what is pushed during one turn of the event loop, and hands it to `flush`, up to `max` at a time. */
+export function coalesce<T>(flush: (items: T[]) => void, max = Infinity): (item: T) => void {
   let items: T[] = [];
   const drain = () => {
     const gathered = items;
     items = [];
-    flush(gathered);
+    for (let from = 0; from < gathered.length; from += max) flush(gathered.slice(from, from + max));
   };
   return (item) => {
     if (items.push(item) === 1) setImmediate(drain);

@@ -42,13 +42,10 @@ export class AdmissionRequests {
     const { signals, fleet, processId } = context;
     this.#context = context;
     this.#send = coalesce<OpenRequest>((all) => {
-      for (let from = 0; from < all.length; from += MAX_REQUESTS_PER_JOB) {
-        const some = all.slice(from, from + MAX_REQUESTS_PER_JOB);
-        const note = (jobId: number) => some.map((open) => Object.assign(open, { jobId, seenAt: performance.now() }));
-        note(Infinity);
-        this.#deliver({ replyTo: processId, requests: some.map(({ request }) => request) }).then(note, () => note(0));
-      }
-    });
+      const note = (jobId: number) => all.map((open) => Object.assign(open, { jobId, seenAt: performance.now() }));
+      note(Infinity);
+      this.#deliver({ replyTo: processId, requests: all.map(({ request }) => request) }).then(note, () => note(0));
+    }, MAX_REQUESTS_PER_JOB);
     signals.on('replies', ({ replies }) => {
       for (const [id, reply] of replies) this.#open.get(id)?.resolve(reply as never);
     });

@@ -14,7 +14,7 @@ test('a late write of an earlier version does not replace a later one, or undo a
   await archive.putSession(session(9, 'earlier'));
   expect(await archive.session('agent:main:main')).toMatchObject({ label: 'later' });
 
-  await archive.burySession('agent:main:main', 10);
+  await archive.deleteSession('agent:main:main', 10);
   await archive.putSession(session(10, 'later'));
   expect(await archive.session('agent:main:main')).toBeUndefined();
 });

@@ -88,8 +88,8 @@ export class Archive {
     return session.updatedAt <= Number(await readIfThere(`${folder}.json.deleted`)) ? undefined : session;
   }
 
-  /** Leaves a marker, so that no write still on its way can bring the session back as it was at `upTo` or before. */
-  async burySession(key: string, upTo: number): Promise<void> {
+  /** Leaves a tombstone, so that no write still on its way can bring the session back as it was at `upTo` or before. */
+  async deleteSession(key: string, upTo: number): Promise<void> {
     const folder = this.#sessionPath(key);
     await replaceDurably(`${folder}.json.deleted`, String(upTo));
     for (const path of await versionsIn(folder)) await rm(path, { force: true });

@@ -38,7 +38,7 @@ export class Claim extends AbortController {
   }
 
   /** Gives them only once, so that a second attempt reads afresh. */
-  takeGlance(): RunVersions | undefined {
+  takeVersions(): RunVersions | undefined {
     const versions = this.#versions;
     this.#versions = undefined;
     return versions;

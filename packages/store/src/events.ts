@@ -1,7 +1,6 @@
 // Events of a root session and everything below it. They are written only while someone watches.
 import {
   type Change,
-  type Effect,
   entryView,
   isShown,
   type Run,
@@ -15,6 +14,7 @@ import type { Commit } from './commit.ts';
 import type { StoreContext } from './context.ts';
 import { treeKeys } from './keys.ts';
 import { ignore } from './signals.ts';
+import type { Write } from './writer.ts';
 
 /** How long after its last watcher has left a stream can still be resumed. */
 const RESUMABLE_MS = 5 * 60_000;
@@ -57,8 +57,6 @@ const entryOf = (id: string, json: string): StreamEntry => ({ id, envelope: json
 
 type Body = TreeEvent extends infer E ? (E extends TreeEvent ? Omit<E, 'runId' | 'sessionKey'> : never) : never;
 
-type SeenEffect = Extract<Effect, { type: 'append' | 'reply' }>;
-
 function emit(run: Run, body: Body): [string, string, string] {
   const { ancestors, sessionKey, authority } = run.spec;
   const envelope: Envelope = {
@@ -69,18 +67,15 @@ function emit(run: Run, body: Body): [string, string, string] {
   return ['emit', treeKeys.events(rootOf(run)), JSON.stringify(envelope)];
 }
 
-/** Visits what watchers are told of a change: an effect that they see, or else the run's new state. */
-function eachEvent({ effects, runs }: Change, visit: (run: Run, effect?: SeenEffect) => void): void {
-  for (const effect of effects)
-    if (effect.type === 'reply' || (effect.type === 'append' && isShown(effect.entry))) visit(effect.run, effect);
-  for (const { before, after } of runs.values()) if (after && after !== before) visit(after);
-}
-
-function bodyOf(run: Run, effect: SeenEffect | undefined, at: number): Body {
-  if (!effect) return { type: 'run', run: runView(run), at };
-  return effect.type === 'append'
-    ? { type: 'message', message: entryView(effect.entry) }
-    : { type: 'reply', text: effect.text };
+/** What watchers are told of a change. Each event is built only if someone watches. */
+function* eventsOf({ effects, runs, now }: Change): Generator<[Run, () => Body]> {
+  for (const effect of effects) {
+    if (effect.type === 'reply') yield [effect.run, () => ({ type: 'reply', text: effect.text })];
+    else if (effect.type === 'append' && isShown(effect.entry))
+      yield [effect.run, () => ({ type: 'message', message: entryView(effect.entry) })];
+  }
+  for (const { before, after } of runs.values())
+    if (after && after !== before) yield [after, () => ({ type: 'run', run: runView(after), at: now })];
 }
 
 export class Events {
@@ -101,21 +96,17 @@ export class Events {
 
   /** Adds a change's events to its commit. Where it leaves them out, a guard makes sure that nobody wanted them. */
   encode(commit: Commit, change: Change): void {
-    let unwatched: string | undefined;
-    eachEvent(change, (run, effect) => {
-      const root = rootOf(run);
-      if (root === unwatched) return;
-      if (this.#watched.has(root)) commit.write(...emit(run, bodyOf(run, effect, change.now)));
-      else {
-        unwatched = root;
-        commit.guard('watched', ['is', '0', 'EXISTS', treeKeys.events(root)]);
-      }
-    });
+    const unwatched = new Set<string>();
+    for (const [run, body] of eventsOf(change)) {
+      if (this.isWatched(run)) commit.write(...emit(run, body()));
+      else unwatched.add(rootOf(run));
+    }
+    for (const root of unwatched) commit.guard('watched', ['is', '0', 'EXISTS', treeKeys.events(root)]);
   }
 
   /** After a `watched` conflict: has the change's events written next time. */
   assumeWatched(change: Change): void {
-    eachEvent(change, (run) => this.#watched.set(rootOf(run), true));
+    for (const [run] of eventsOf(change)) this.#watched.set(rootOf(run), true);
   }
 
   emitDelta(run: Run, text: string, offset: number): void {
@@ -138,14 +129,9 @@ export class Events {
     const stream = treeKeys.events(root);
     const renew = async () => {
       // An entry without an event makes the stream, and marks where it begins.
-      await writer.commit(
-        [['is', '0', 'EXISTS', stream]],
-        [
-          ['XADD', stream, '*', 'event', ''],
-          ['PEXPIRE', stream, RESUMABLE_MS],
-        ],
-      );
-      await writer.write(['PEXPIRE', stream, RESUMABLE_MS]);
+      const keep: Write = ['PEXPIRE', stream, RESUMABLE_MS];
+      await writer.commit([['is', '0', 'EXISTS', stream]], [['XADD', stream, '*', 'event', ''], keep]);
+      await writer.write(keep);
       signals.broadcast({ type: 'watching', root });
     };
 

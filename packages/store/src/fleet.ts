@@ -102,7 +102,7 @@ export class Fleet extends EventEmitter<{
 
   async tick(): Promise<void> {
     const { redis, writer, signals, name, leaseMs } = this.#options;
-    signals.probe();
+    void signals.probe();
     this.#serverId ||= (await readInfo(redis, 'server')).run_id ?? 'unknown';
     this.memory.note(await readInfo(redis, 'memory'));
     const sentAt = performance.now();

@@ -23,20 +23,17 @@ export async function readJsonList<T>(read: Read, ...command: (string | number)[
 export function createReader(redis: Redis, log: Logger, rollbacks: RollbackDetector): Read {
   const script = loadScript(redis, log, ['read']);
   const enqueue = coalesce<Pending<never> & { command: (string | number)[] }>((reads) => {
-    for (let from = 0; from < reads.length; from += MAX_READS_PER_CALL) {
-      const some = reads.slice(from, from + MAX_READS_PER_CALL);
-      const args: (string | number)[] = [];
-      for (const { command } of some) args.push(command.length, ...command);
-      script(args).then(
-        (replies) => {
-          rollbacks.noteRead((replies as (string | null)[]).at(-1) ?? null);
-          for (const [index, { resolve }] of some.entries()) resolve((replies as never[])[index] as never);
-        },
-        (error) => {
-          for (const { reject } of some) reject(error);
-        },
-      );
-    }
-  });
+    const args: (string | number)[] = [];
+    for (const { command } of reads) args.push(command.length, ...command);
+    script(args).then(
+      (replies) => {
+        rollbacks.noteRead((replies as (string | null)[]).at(-1) ?? null);
+        for (const [index, { resolve }] of reads.entries()) resolve((replies as never[])[index] as never);
+      },
+      (error) => {
+        for (const { reject } of reads) reject(error);
+      },
+    );
+  }, MAX_READS_PER_CALL);
   return (...command) => new Promise((resolve, reject) => enqueue({ command, resolve, reject }));
 }

@@ -47,7 +47,7 @@ export class Records {
   }
 
   /** A run, its session, and what its mailbox holds and awaits. It costs no round trip if both are cached at these `versions`. */
-  async standing(id: string, versions?: RunVersions) {
+  async runWithSession(id: string, versions?: RunVersions) {
     if (versions) {
       const [run, session] = [this.#cache.runs.peek(id), this.#cache.sessions.peek(versions.sessionKey)];
       if (run?.version === versions.run && session && session.version === versions.session)

@@ -82,15 +82,11 @@ export class Signals extends EventEmitter<Notices> {
   }
 
   /** A connection that only listens is found dead only if it is asked something. */
-  probe(): void {
+  async probe(): Promise<void> {
     if (this.#probing) return;
     this.#probing = true;
-    void this.#subscriber
-      .ping()
-      .catch(ignore)
-      .then(() => {
-        this.#probing = false;
-      });
+    await this.#subscriber.ping().catch(ignore);
+    this.#probing = false;
   }
 
   /** Resolves, once messages are coming, to the function that stops them. */

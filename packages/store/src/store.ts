@@ -55,11 +55,6 @@ export interface StoreOptions {
   dataDir: string;
 }
 
-interface CommitOptions {
-  /** It finishes the claimed chore, which then needs no round trip to give it up. */
-  releases?: boolean;
-}
-
 /** `unread` is how much mail the claimed run has after the commit. */
 export type CommitResult = { conflict: Conflict } | { conflict?: undefined; unread: number };
 
@@ -161,7 +156,7 @@ export class Store {
   }
 
   /** Applies a change, all or nothing. With a claim, only while that claim is held. */
-  async commit(change: Change, claim?: Claim, options: CommitOptions = {}): Promise<CommitResult> {
+  async commit(change: Change, claim?: Claim): Promise<CommitResult> {
     const commit = new Commit();
     if (claim) commit.guard('claim', ['is', claim.token, 'HGET', globalKeys.held(claim.agenda), claim.member]);
     for (const revision of change.runs.values()) encodeRun(commit, revision);
@@ -170,10 +165,7 @@ export class Store {
     commit.closeSums();
     encodeTimeline(commit, change);
     this.events.encode(commit, change);
-    if (claim && options.releases) commit.write('release', claim.agenda, claim.member, claim.token, false);
-    const releases =
-      options.releases ||
-      change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
+    const releases = change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
     if (claim?.agenda === 'run-executor' && !releases) commit.write('LLEN', treeKeys.inbox(claim.member));
 
     const sent = this.#context.writer.commit<number>(commit.guards, commit.writes);
@@ -190,18 +182,18 @@ export class Store {
     if (conflict === 'record') this.#cache.forget(change);
     if (conflict !== 'watched') return { conflict };
     this.events.assumeWatched(change);
-    return this.commit(change, claim, options);
+    return this.commit(change, claim);
   }
 
   /** Reads and decides in `decide`, commits, and does it all again if what it read has changed meanwhile. */
-  async transact<T>(decide: (change: Change) => Promise<T>, claim?: Claim, options?: CommitOptions): Promise<T> {
+  async transact<T>(decide: (change: Change) => Promise<T>, claim?: Claim): Promise<T> {
     for (let attempt = 0; ; attempt++) {
       const change = this.change();
       const { count } = this.#context.rollbacks;
       const value = await decide(change);
       if (count !== this.#context.rollbacks.count) continue;
       if (change.isEmpty) return value;
-      const { conflict } = await this.commit(change, claim, options);
+      const { conflict } = await this.commit(change, claim);
       if (!conflict) return value;
       if (conflict === 'claim') throw new ClaimLost();
       if (attempt > 1) await sleep(backoffMs(attempt, CONFLICT_RETRY));

@@ -109,7 +109,7 @@ export function purge(context: ServiceContext, key: string, claim: Claim): Promi
     if (tombstone.worktree) return postpone(change, 'purge', key, tombstone.updatedAt);
     // Its record may be in the archive, or on its way there. Until now the tombstone has masked it.
     if (tombstone.remainsOf && tombstone.archiveAfterMs !== undefined)
-      await store.archive.burySession(tombstone.remainsOf, tombstone.updatedAt);
+      await store.archive.deleteSession(tombstone.remainsOf, tombstone.updatedAt);
     await removeAttachments(context, tombstone);
     // Its last transcript has a file too, if it was being archived as it was deleted.
     const own = tombstone.forked ? [] : [...tombstone.past.slice(tombstone.inheritedSegments ?? 0), tombstone];

@@ -18,9 +18,12 @@ async function forward({ records }: Store, change: Change, mailbox: string, reci
 /** Handles a mailbox's wake threshold or timer: wakes its run, or forwards the mail if it has no live run. */
 export function wake(store: Store, mailbox: string, claim: Claim): Promise<void> {
   const review = async (change: Change) => {
-    const { run, session, mailWeight, pendingResults } = await store.records.standing(mailbox, claim.takeGlance());
+    const { run, session, mailWeight, pendingResults } = await store.records.runWithSession(
+      mailbox,
+      claim.takeVersions(),
+    );
     if (!run || isEnded(run.state)) return forward(store, change, mailbox, run);
     if (session) reviewWait(change, session, run, mailWeight, pendingResults);
   };
-  return store.transact(review, claim, { releases: true });
+  return store.transact(review, claim);
 }

@@ -28,7 +28,7 @@ function recordsOf(db: Database, read: Read) {
     return session && { ...session, version: 0, deletesSeen };
   }
   return {
-    async standing(id) {
+    async runWithSession(id) {
       const [run, mailWeight, pendingResults] = await Promise.all([
         this.run(id),
         this.mailWeight(id),
@@ -123,7 +123,7 @@ export function readersOf(db: Database, read: Read) {
         if (session.updatedAt <= buried.get(session.key) || files.get(session.key)?.version > session.version) return;
         files.set(session.key, session);
       }),
-    burySession: (key, upTo) => read(() => buried.set(key, upTo) && files.delete(key)),
+    deleteSession: (key, upTo) => read(() => buried.set(key, upTo) && files.delete(key)),
     removeTranscript: (id) => read(() => db.archive.transcripts.delete(id)),
   };
   return { records, archive, indexes: indexesOf(db, read, records), transcripts: transcriptsOf(db, read) };

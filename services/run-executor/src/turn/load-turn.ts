@@ -14,7 +14,7 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
   const { records } = store;
   await store.transact(async (change) => {
     const [{ run, session }, inbox] = await Promise.all([
-      records.standing(claim.member, claim.takeGlance()),
+      records.runWithSession(claim.member, claim.takeVersions()),
       records.inbox(claim.member),
     ]);
     if (run && session && hasTurn(run, session))
@@ -26,7 +26,7 @@ export async function countTakeover(store: Store, claim: Claim): Promise<void> {
 export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn | undefined> {
   const { store } = executor;
   const { records, transcripts, indexes } = store;
-  const { run, session, mailWeight } = await records.standing(claim.member, claim.takeGlance());
+  const { run, session, mailWeight } = await records.runWithSession(claim.member, claim.takeVersions());
   if (!run || !session || !hasTurn(run, session)) return undefined;
   const isNew = isNewSession(run);
   const [whole, entries, mailbox, childIds] = await Promise.all([

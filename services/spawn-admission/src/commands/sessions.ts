@@ -119,6 +119,6 @@ export async function remove(store: Store, change: Change, principal: Principal,
   await store.streamed.keep(change, open);
   deleteSession(change, session, open);
   // Its key is free at once, so its file cannot wait for the purge.
-  if (isPersistent(session)) await store.archive.burySession(key, session.updatedAt);
+  if (isPersistent(session)) await store.archive.deleteSession(key, session.updatedAt);
   return { sessionKey: key, deleted: true };
 }
