@@ -28,7 +28,7 @@ async function skipWait({ redis }, store, key) {
   await store.fleet.tick();
 }
 
-test('failing chores back off in no slot, behind new work and with one line of log, and are done in the end', async () => {
+test('failing work items back off in no slot, behind new work and with one line of log, and are done in the end', async () => {
   const world = await prepareWorld();
   const { store, logged } = await connect(world);
   const [calls, done] = [[], new Set()];
@@ -43,11 +43,11 @@ test('failing chores back off in no slot, behind new work and with one line of l
   onTestFinished(() => consumer.stop());
   const retries = 'retries:completion-announcer';
   const triedBy = (count) => expect.poll(() => calls.length >= count && consumer.claims.size === 0).toBe(true);
-  const chore = (kind, id) => ({ type: 'chore', kind, id: String(id) });
+  const workItem = (kind, id) => ({ type: 'enqueue', kind, id: String(id) });
 
   await commit(
     store,
-    numbers(50).map((n) => chore('archive', n)),
+    numbers(50).map((n) => workItem('archive', n)),
   );
   for (const round of [1, 2, 3, 4, 5]) {
     await triedBy(50 * round);
@@ -59,11 +59,11 @@ test('failing chores back off in no slot, behind new work and with one line of l
   expect(Number(soonest) - store.now()).toBeGreaterThan(5000);
   expect(logged).toMatchObject([{ err: { message: 'the disk is full' } }]);
 
-  // A chore's own timer is not its retry, so dropping it drops nothing.
-  await commit(store, [{ type: 'dropTimer', kind: 'archive', id: '0' }, chore('wake', 'slow')]);
+  // A work item's own timer is not its retry, so dropping it drops nothing.
+  await commit(store, [{ type: 'dropTimer', kind: 'archive', id: '0' }, workItem('wake', 'slow')]);
   await expect.poll(() => calls.at(-1)).toBe('wake slow');
   await skipWait(world, store, retries);
-  await commit(store, [chore('wake', 'late')]);
+  await commit(store, [workItem('wake', 'late')]);
   isBroken = false;
   slot.resolve();
 
@@ -93,23 +93,23 @@ async function startDelivering(answer) {
       store,
       ids.map((id) => ({ type: 'send', outbound: { id, to, type: 'refused', body: {}, attempts: 0 } })),
     );
-  const chores = async () =>
+  const workItems = async () =>
     (await world.redis.zcard('{brood}:timers:completion-announcer')) +
     (await world.redis.zcard('{brood}:ready:completion-announcer'));
   const skipToProbe = () => skipWait(world, store, 'timers:completion-announcer');
-  return { ...world, ...context, requests, taken, send, chores, skipToProbe };
+  return { ...world, ...context, requests, taken, send, workItems, skipToProbe };
 }
 
 const BACKLOG = numbers(600).map((n) => `result-${n}`);
 
 test('a webhook that hangs, then fails, gets probes for its backlog, holds up no queue, and catches up', async () => {
   let status = 0;
-  const { requests, taken, logged, send, chores, skipToProbe, consumer } = await startDelivering(() => status);
+  const { requests, taken, logged, send, workItems, skipToProbe, consumer } = await startDelivering(() => status);
   await send({ webhook: 'hook' }, BACKLOG);
   await expect.poll(() => requests.length).toBe(128);
   await send({ queue: 'out' }, ['other']);
   await consumer('out').until({ deliveryId: 'other' });
-  await expect.poll(chores, { timeout: 5000 }).toBe(1);
+  await expect.poll(workItems, { timeout: 5000 }).toBe(1);
 
   status = 503;
   for (const { response } of requests) response.destroy();
@@ -123,11 +123,11 @@ test('a webhook that hangs, then fails, gets probes for its backlog, holds up no
 });
 
 test('a queue that cannot be written to keeps one timer for its backlog, and catches up', async () => {
-  const { redis, logged, send, chores, skipToProbe, store } = await startDelivering(() => 200);
+  const { redis, logged, send, workItems, skipToProbe, store } = await startDelivering(() => 200);
   await redis.set('bull:out:id', 'not a number');
   await send({ queue: 'out' }, BACKLOG);
   await expect.poll(() => logged.length).toBeGreaterThan(0);
-  await expect.poll(chores, { timeout: 5000 }).toBeLessThan(6);
+  await expect.poll(workItems, { timeout: 5000 }).toBeLessThan(6);
   expect(logged).toHaveLength(1);
 
   await redis.del('bull:out:id');

@@ -14,12 +14,12 @@ import { readersOf } from './store/reading.ts';
 import { simulate } from './world.ts';
 
 const MAX_SEEDS = 2000;
-/** Chores are held for so many commits, so that some are asked for again meanwhile. */
+/** Work items are held for so many commits, so that some are asked for again meanwhile. */
 const HOLD_COMMITS = 3;
 /** Seeds are replayed until, between them, they have had all of these. */
 const WANTED = [
   ...['claim', 'record', 'mail', 'cap', 'answered'],
-  ...['append', 'dropTranscript', 'schedule', 'deschedule', 'chore', 'dropTimer', 'post', 'consume', 'expectMail'],
+  ...['append', 'dropTranscript', 'schedule', 'deschedule', 'enqueue', 'dropTimer', 'post', 'consume', 'expectMail'],
   ...[
     'setWakeThreshold',
     'clearWakeThreshold',
@@ -67,7 +67,7 @@ async function realSide(store, agendas) {
   };
   return {
     claimOn: (member) => [...held.values()].findLast(({ claim }) => claim.member === member)?.claim,
-    releaseChores: () => release(({ agenda }) => agenda !== TURNS),
+    releaseWorkItems: () => release(({ agenda }) => agenda !== TURNS),
     async takeAll() {
       do await store.fleet.tick();
       while (Object.values(store.fleet.depths).some(Boolean));
@@ -89,7 +89,7 @@ function modelSide({ agendas }) {
   const token = 'model:1';
   return {
     claimOn: (member) => ({ agenda: TURNS, member, token }),
-    releaseChores() {
+    releaseWorkItems() {
       for (const [agenda, { held }] of agendas.byName)
         if (agenda !== TURNS) for (const member of held.keys()) agendas.release({ agenda, member, token });
     },
@@ -167,7 +167,7 @@ async function replay(seed, commits, dataDir) {
         await Promise.all([store, readers].map(({ transcripts }) => transcripts.copyToArchive(effect)));
       const told = ({ conflict, unread }) => conflict ?? (claim?.agenda === TURNS ? unread : 'applied');
       expect(told(db.commit(commit, claimOf(model))), where).toBe(told(await store.commit(change, claimOf(real))));
-      if (place % HOLD_COMMITS === 0) await Promise.all([real.releaseChores(), model.releaseChores()]);
+      if (place % HOLD_COMMITS === 0) await Promise.all([real.releaseWorkItems(), model.releaseWorkItems()]);
       const [due, state] = await Promise.all([real.takeAll(), observe(witness, commit)]);
       expect(model.takeAll(), where).toEqual(due);
       expect(await observe(readers, commit), where).toEqual(state);

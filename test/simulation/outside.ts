@@ -46,7 +46,7 @@ export class Outside {
     }
   }
 
-  /** A timer has gone off for this run or session. Chance alone would hardly ever race a request against its chore. */
+  /** A timer has gone off for this run or session. Chance alone would hardly ever race a request against its work item. */
   onTimer(id: string): void {
     const { clock, random, checker } = this.#world;
     if (this.#ambushes === 0 || !random.chance(0.3)) return;

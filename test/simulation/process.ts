@@ -129,10 +129,10 @@ export class Process {
         }
       },
       consume,
-      doChores: (service, slots, chores) => {
+      handleWorkItems: (service, slots, handlers) => {
         const work = (claim) => {
           const [kind, id] = claim.member.split(' ');
-          return chores[kind](id, claim);
+          return handlers[kind](id, claim);
         };
         return consume(service, { slots, work });
       },

@@ -32,7 +32,7 @@ const textOf = (entry: Entry) => entry.runIds?.join(' ') ?? (entry.role === 'use
 function describeEffect(effect: Effect): string | false {
   if (effect.type === 'post')
     return `${effect.mailbox} gets mail: ${effect.mail.kind} ${effect.mail.runId ?? effect.mail.text}`;
-  if (effect.type === 'chore') return effect.at === undefined && `chore: ${effect.kind} ${effect.id}`;
+  if (effect.type === 'enqueue') return effect.at === undefined && `enqueue: ${effect.kind} ${effect.id}`;
   if (effect.type === 'dropTranscript') return `transcript ${effect.transcriptId} is archived`;
   if (effect.type !== 'append') return false;
   const { entry } = effect;

@@ -8,9 +8,9 @@ import { ignore, type Notice } from './signals.ts';
 
 /**
  * Small takes keep the stages of a busy executor overlapping, and its backlog in Redis instead of on the heap.
- * Chores must keep up with those turns, and there are several for each.
+ * Work items must keep up with those turns, and there are several for each.
  */
-const MAX_TAKE = { turns: 32, chores: 256 };
+const MAX_TAKE = { turns: 32, workItems: 256 };
 const RETRY = { minDelayMs: 1000, maxDelayMs: 30_000 };
 
 interface Taken {
@@ -125,7 +125,7 @@ export class Consumer {
   async #take(): Promise<void> {
     const { writer, fleet, queues } = this.#context;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
-    const most = Math.min(this.#freeSlots, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.chores);
+    const most = Math.min(this.#freeSlots, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.workItems);
     const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, this.#options.room?.() ?? false]);
     const { token = '', left, passedOver, sizes, members = [], versions, lost } = taken;
     for (const [place, member] of members.entries()) {
@@ -152,7 +152,7 @@ export class Consumer {
       await this.#options.work(claim);
     } catch (error) {
       ending = error instanceof ClaimLost ? [true] : [true, failures + 1, Math.ceil(backoffMs(failures, RETRY))];
-      // The log is limited apart for each kind of chore, and for turns.
+      // The log is limited apart for each kind of work item, and for turns.
       const counts = ending[1] && this.#mayLog(member.slice(0, member.indexOf(' ') + 1), fleet.now());
       if (counts)
         log.error({ err: error, agenda, member, failures, ...counts }, 'work failed, and will be tried again');

@@ -1,23 +1,23 @@
 import {
-  CHORES,
   type Change,
-  type ChoreKind,
   destinationOf,
   type Effect,
   flowOf,
   type Ledger,
   totalWeight,
+  WORK_ITEMS,
+  type WorkItemKind,
   weightOf,
 } from '@brood/shared';
 import type { Claim } from './claim.ts';
 import type { Commit } from './commit.ts';
 import { globalKeys, treeKeys } from './keys.ts';
 
-export const choreMember = (kind: ChoreKind, id: string): string => `${kind} ${id}`;
+export const agendaMember = (kind: WorkItemKind, id: string): string => `${kind} ${id}`;
 
-function askForChore(commit: Commit, kind: ChoreKind, id: string, at: number | undefined): void {
-  if (at === undefined) commit.write('enqueue', CHORES[kind], choreMember(kind, id));
-  else commit.add('ZADD', globalKeys.timers(CHORES[kind]), String(Math.ceil(at)), choreMember(kind, id));
+function enqueue(commit: Commit, kind: WorkItemKind, id: string, at: number | undefined): void {
+  if (at === undefined) commit.write('enqueue', WORK_ITEMS[kind], agendaMember(kind, id));
+  else commit.add('ZADD', globalKeys.timers(WORK_ITEMS[kind]), String(Math.ceil(at)), agendaMember(kind, id));
 }
 
 export function encodeEffect(commit: Commit, effect: Effect, change: Change, claim: Claim | undefined): void {
@@ -41,14 +41,14 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       commit.write('deschedule', run.id, flowOf(run), claim?.member === run.id, lane?.id ?? false, lane?.limit ?? 0);
       break;
     }
-    case 'chore':
-      askForChore(commit, effect.kind, effect.id, effect.at);
+    case 'enqueue':
+      enqueue(commit, effect.kind, effect.id, effect.at);
       break;
     case 'dropTimer':
-      commit.write('ZREM', globalKeys.timers(CHORES[effect.kind]), choreMember(effect.kind, effect.id));
+      commit.write('ZREM', globalKeys.timers(WORK_ITEMS[effect.kind]), agendaMember(effect.kind, effect.id));
       break;
     case 'post':
-      commit.wakesAgenda ??= CHORES.wake;
+      commit.wakesAgenda ??= WORK_ITEMS.wake;
       commit.write('post', effect.mailbox, JSON.stringify(effect.mail), weightOf(effect.mail));
       break;
     case 'consume': {
@@ -63,7 +63,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       commit.guard('mail', ['is', String(effect.count), 'LLEN', treeKeys.inbox(effect.mailbox)]);
       break;
     case 'setWakeThreshold':
-      commit.wakesAgenda ??= CHORES.wake;
+      commit.wakesAgenda ??= WORK_ITEMS.wake;
       commit.write('setWakeThreshold', effect.mailbox, effect.weight);
       break;
     case 'clearWakeThreshold':
@@ -108,7 +108,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       commit.write('SET', globalKeys.outbound(id), JSON.stringify(effect.outbound));
       if (effect.parked) commit.write('park', destinationOf(effect.outbound), id, attempts, Math.ceil(effect.at ?? 0));
       else if (line && attempts === 0) commit.write('pushOrdered', globalKeys.orderedOutbounds(line), id);
-      else askForChore(commit, 'deliver', id, effect.at);
+      else enqueue(commit, 'deliver', id, effect.at);
       break;
     }
     case 'unpark':

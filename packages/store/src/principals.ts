@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { ADMIN, forbidden, invalid, KEY_REUSED, type Principal, QUEUE_PRINCIPAL_ID, refuse } from '@brood/shared';
 import type { StoreContext } from './context.ts';
-import { choreMember } from './encode-effects.ts';
+import { agendaMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
 import { readJson, readJsonList } from './reader.ts';
 
@@ -74,7 +74,7 @@ export class Principals {
     record.revokedAt ??= this.#context.fleet.now();
     await this.#context.writer.write(
       ['HSET', globalKeys.principals, id, JSON.stringify(record)],
-      ['enqueue', 'spawn-admission', choreMember('revoke', id)],
+      ['enqueue', 'spawn-admission', agendaMember('revoke', id)],
     );
     return record;
   }

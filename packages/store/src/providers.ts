@@ -1,7 +1,7 @@
 // Throttles and permits, which hold a provider's limits across all executors. See lua/providers.lua.
 import { isStale, type Model, type ProviderStatus, type Throttle, troubleOf } from '@brood/shared';
 import type { StoreContext } from './context.ts';
-import { choreMember } from './encode-effects.ts';
+import { agendaMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
 import { ignore } from './signals.ts';
 import type { Write } from './writer.ts';
@@ -117,7 +117,7 @@ export class Providers {
     for (const model of await this.#awaitedModels()) {
       const runIds = await read<string[]>('SMEMBERS', globalKeys.providerQueued(model));
       const timers = globalKeys.timers('completion-announcer');
-      await Promise.all(runIds.map((id) => writer.write(['ZADD', timers, 0, choreMember('wake', id)])));
+      await Promise.all(runIds.map((id) => writer.write(['ZADD', timers, 0, agendaMember('wake', id)])));
     }
     await writer.write(['SET', globalKeys.modelSettings, fingerprint]);
   }

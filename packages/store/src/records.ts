@@ -2,6 +2,7 @@
 
 import {
   type Attachment,
+  allProjects,
   type Config,
   createdWorktree,
   EMPTY_LEDGER,
@@ -11,7 +12,6 @@ import {
   type Mail,
   type Mailbox,
   type Outbound,
-  own,
   ownAccount,
   type Project,
   parseRun,
@@ -174,11 +174,7 @@ export class Records {
 
   /** Those of the configuration, and those that were registered by hand. */
   async projects(config: Config): Promise<Project[]> {
-    const registered = await readJsonList<Project>(this.#read, 'HVALS', globalKeys.projects);
-    const configured = Object.entries(config.projects).map(([id, project]) => ({ id, ...project }));
-    return [...configured, ...registered.filter(({ id }) => !own(config.projects, id))].sort((a, b) =>
-      a.id < b.id ? -1 : 1,
-    );
+    return allProjects(config.projects, await readJsonList(this.#read, 'HVALS', globalKeys.projects));
   }
 
   attachments(id: string): Promise<Attachment[] | undefined> {

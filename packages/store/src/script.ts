@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CHORES, messageOf } from '@brood/shared';
+import { messageOf, WORK_ITEMS } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
 import { AGENDAS, channels, globalKeys, PREFIX, scriptKeys, TURNS, treeKeys } from './keys.ts';
@@ -31,7 +31,7 @@ export async function retryWhileRefused<Reply>(send: () => Promise<Reply>, log?:
 const NAMES: Record<string, Record<string, string | readonly string[] | ((id: string) => string)>> = {
   keys: { ...treeKeys, ...globalKeys, ...scriptKeys },
   channels,
-  chores: CHORES,
+  services: WORK_ITEMS,
   agendas: { all: AGENDAS, turns: TURNS },
 };
 

@@ -2,14 +2,14 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   backoffMs,
-  type CHORES,
   Change,
-  type ChoreKind,
   type Config,
   isFinal,
   isPaused,
   type Run,
   type Session,
+  type WORK_ITEMS,
+  type WorkItemKind,
 } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
@@ -58,8 +58,8 @@ export interface StoreOptions {
 /** `unread` is how much mail the claimed run has after the commit. */
 export type CommitResult = { conflict: Conflict } | { conflict?: undefined; unread: number };
 
-type ChoresOf<Service> = {
-  [Kind in ChoreKind as (typeof CHORES)[Kind] extends Service ? Kind : never]: (
+type HandlersOf<Service> = {
+  [Kind in WorkItemKind as (typeof WORK_ITEMS)[Kind] extends Service ? Kind : never]: (
     id: string,
     claim: Claim,
   ) => Promise<void>;
@@ -222,11 +222,11 @@ export class Store {
     return consumer;
   }
 
-  doChores<Service extends AgendaName>(service: Service, slots: number, chores: ChoresOf<Service>): Promise<Consumer> {
+  handleWorkItems<Service extends AgendaName>(service: Service, slots: number, handlers: HandlersOf<Service>) {
     const work = (claim: Claim) => {
       const space = claim.member.indexOf(' ');
-      const kind = claim.member.slice(0, space) as keyof ChoresOf<Service>;
-      return (chores[kind] as (id: string, claim: Claim) => Promise<void>)(claim.member.slice(space + 1), claim);
+      const kind = claim.member.slice(0, space) as keyof HandlersOf<Service>;
+      return (handlers[kind] as (id: string, claim: Claim) => Promise<void>)(claim.member.slice(space + 1), claim);
     };
     return this.consume(service, { slots, work });
   }

@@ -6,7 +6,6 @@ import {
   ADMIN,
   archiveSession,
   type Change,
-  type ChoreKind,
   forgetRun,
   hasCheckout,
   isEnded,
@@ -16,6 +15,7 @@ import {
   type Run,
   retentionMs,
   type Session,
+  type WorkItemKind,
 } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 
@@ -23,9 +23,9 @@ const MIN_POSTPONE_MS = 500;
 const MAX_POSTPONE_MS = 60_000;
 
 /** Retries soon at first, and less often the longer the wait has been. */
-function postpone(change: Change, kind: ChoreKind, id: string, since: number): void {
+function postpone(change: Change, kind: WorkItemKind, id: string, since: number): void {
   const delayMs = Math.min(Math.max((change.now - since) / 4, MIN_POSTPONE_MS), MAX_POSTPONE_MS);
-  change.add({ type: 'chore', kind, id, at: change.now + delayMs });
+  change.add({ type: 'enqueue', kind, id, at: change.now + delayMs });
 }
 
 const isSettled = (run: Run): boolean => isFinal(run) && run.delivery.status !== 'pending';
@@ -80,14 +80,14 @@ export function archive(context: ServiceContext, key: string, claim: Claim): Pro
     const session = await store.records.session(key);
     const dueAt = session && session.version > 0 ? dueAtOf(change, session) : undefined;
     if (!session || dueAt === undefined) return;
-    if (change.now < dueAt) return change.add({ type: 'chore', kind: 'archive', id: key, at: dueAt });
+    if (change.now < dueAt) return change.add({ type: 'enqueue', kind: 'archive', id: key, at: dueAt });
     const isMoved = session.archivedAt !== undefined;
     // A one-task session's record is archived when its last run is removed, unless it was changed after that.
     if (isMoved && !isPersistent(session) && (await store.records.run(session.lastRunId ?? ''))) return;
     if (await hasUnfinishedWork(store, session)) return postpone(change, 'archive', key, dueAt);
     if (!isMoved) {
       await moveTranscript(context, change, session);
-      if (isPersistent(session)) change.add({ type: 'chore', kind: 'archive', id: key });
+      if (isPersistent(session)) change.add({ type: 'enqueue', kind: 'archive', id: key });
     } else if (!(await moveRecord(store, change, session))) postpone(change, 'archive', key, dueAt);
   }, claim);
 }

@@ -5,13 +5,13 @@ import { consumeToolResults, reconcileToolJob } from './tool-jobs.ts';
 import { wake } from './wake.ts';
 
 /** Room for many slow webhooks beside the wakes, which take a round trip each. */
-const CHORES_AT_ONCE = 2000;
+const ITEMS_AT_ONCE = 2000;
 
 export async function start(context: ServiceContext): Promise<Service> {
   const { store } = context;
   const sender = new DeliverySender(context);
   const stopConsumingResults = consumeToolResults(context);
-  const chores = await store.doChores('completion-announcer', CHORES_AT_ONCE, {
+  const workItems = await store.handleWorkItems('completion-announcer', ITEMS_AT_ONCE, {
     wake: (mailbox, claim) => wake(store, mailbox, claim),
     deliver: (outboundId, claim) => sender.deliver(outboundId, claim),
     probe: (destination, claim) => sender.probe(destination, claim),
@@ -22,7 +22,7 @@ export async function start(context: ServiceContext): Promise<Service> {
   });
   return {
     async stop() {
-      await Promise.all([chores.stop(), sender.close(), stopConsumingResults()]);
+      await Promise.all([workItems.stop(), sender.close(), stopConsumingResults()]);
     },
   };
 }

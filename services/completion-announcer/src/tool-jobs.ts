@@ -68,7 +68,7 @@ export async function reconcileToolJob(store: Store, id: string, claim: Claim): 
   const { tool, queue, args, runId, sessionKey, principalId } = job;
   const data = { callId: id, tool, args, runId, sessionKey, principalId };
   if (!parentJob) await queues.addAwaited(TOOL_RESULT_QUEUE, { queue, id, name: tool, data });
-  await store.transact(async (change) => change.add({ type: 'chore', kind: 'toolJob', id, at: job.deadline }), claim);
+  await store.transact(async (change) => change.add({ type: 'enqueue', kind: 'toolJob', id, at: job.deadline }), claim);
 }
 
 async function consumeResult(store: Store, parentJob: Job): Promise<void> {

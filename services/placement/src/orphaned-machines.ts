@@ -23,7 +23,7 @@ export async function destroyOrphans(context: ServiceContext, profileId: string,
   }
   await store.transact(
     async (change) =>
-      change.add({ type: 'chore', kind: 'sweep', id: profileId, at: change.now + sweepMinutes * 60_000 }),
+      change.add({ type: 'enqueue', kind: 'sweep', id: profileId, at: change.now + sweepMinutes * 60_000 }),
     claim,
   );
 }

@@ -97,7 +97,7 @@ class MachineReconciler {
   }
 
   #scheduleReconcile(change: Change, at?: number): void {
-    change.add({ type: 'chore', kind: 'machine', id: this.#session.key, at });
+    change.add({ type: 'enqueue', kind: 'machine', id: this.#session.key, at });
   }
 
   #transition(change: Change, session: Session, machine: PlacedMachine): void {
@@ -167,8 +167,9 @@ class MachineReconciler {
         warning,
         unfetched: session.placement?.unfetched?.filter((id) => !fetchedFor.includes(id)),
       });
-      for (const id of fetchedFor) change.add({ type: 'chore', kind: 'save', id });
-      if (fetchedFor.length === 0 && outcome === 'saved') change.add({ type: 'chore', kind: 'sync', id: session.key });
+      for (const id of fetchedFor) change.add({ type: 'enqueue', kind: 'save', id });
+      if (fetchedFor.length === 0 && outcome === 'saved')
+        change.add({ type: 'enqueue', kind: 'sync', id: session.key });
 
       const dueAt = isDiscarded(session) ? change.now : session.updatedAt + this.#idleMs;
       const stillIdle = wasIdle && session.version === before.version && !(await indexes.hasWorkBelow(session.key));
@@ -176,7 +177,7 @@ class MachineReconciler {
       if (outcome === 'lost' || (stillIdle && ((outcome === 'saved' && change.now >= dueAt) || givenUp))) {
         this.#transition(change, session, { status: 'releasing', id: machine.id });
         for (const id of change.session(session).placement?.unfetched ?? [])
-          change.add({ type: 'chore', kind: 'save', id });
+          change.add({ type: 'enqueue', kind: 'save', id });
         this.#save(change, session, { unfetched: undefined });
         const [inTurn] = await records.runs(session.turns.slice(0, 1).map(({ runId }) => runId));
         if (!inTurn) return;
@@ -205,7 +206,7 @@ class MachineReconciler {
       change.add({ type: 'dropTimer', kind: 'machine', id: session.key });
       scheduleFirstTurn(change, session);
       if (session.placement?.wanted) this.#scheduleReconcile(change);
-      if (isDiscarded(session)) change.add({ type: 'chore', kind: 'worktree', id: session.key });
+      if (isDiscarded(session)) change.add({ type: 'enqueue', kind: 'worktree', id: session.key });
     });
   }
 }

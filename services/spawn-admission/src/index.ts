@@ -2,7 +2,7 @@ import type { Service, ServiceContext } from '@brood/service';
 import { Admission } from './admission.ts';
 import { consumePublicQueue } from './public-queue.ts';
 
-const CHORES_AT_ONCE = 64;
+const ITEMS_AT_ONCE = 64;
 
 export async function start(context: ServiceContext): Promise<Service> {
   const { store, metrics } = context;
@@ -13,7 +13,7 @@ export async function start(context: ServiceContext): Promise<Service> {
   );
   const stopServing = store.admission.serve((command) => admission.answer(command).finally(() => requests.inc()));
   const stopQueue = consumePublicQueue(context, admission);
-  const chores = await store.doChores('spawn-admission', CHORES_AT_ONCE, {
+  const workItems = await store.handleWorkItems('spawn-admission', ITEMS_AT_ONCE, {
     stop: (runId) => admission.canceller.stopDescendants(runId),
     revoke: (principalId) => admission.canceller.stopPrincipal(principalId),
   });
@@ -21,7 +21,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     // Turns that are finishing in this process may still have calls to make.
     stopsLast: true,
     async stop() {
-      await Promise.all([stopServing(), stopQueue(), chores.stop()]);
+      await Promise.all([stopServing(), stopQueue(), workItems.stop()]);
     },
   };
 }

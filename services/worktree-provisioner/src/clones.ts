@@ -35,7 +35,7 @@ export async function cloneOf(context: ServiceContext, url: string): Promise<str
 
 function scheduleCollection({ store }: ServiceContext, name: string, claim?: Claim): Promise<void> {
   return store.transact(
-    async (change) => change.add({ type: 'chore', kind: 'clone', id: name, at: change.now + idleMsOf(change) }),
+    async (change) => change.add({ type: 'enqueue', kind: 'clone', id: name, at: change.now + idleMsOf(change) }),
     claim,
   );
 }

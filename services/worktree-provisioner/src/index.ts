@@ -3,14 +3,14 @@ import { WorktreeReconciler } from './reconcile-worktree.ts';
 import { saveWork, syncWork } from './sync-work.ts';
 
 /** Checkouts are bound by the disk, so more at once only makes each slower. */
-const CHORES_AT_ONCE = 24;
+const ITEMS_AT_ONCE = 24;
 
 export async function start(context: ServiceContext): Promise<Service> {
-  const chores = await context.store.doChores('worktree-provisioner', CHORES_AT_ONCE, {
+  const workItems = await context.store.handleWorkItems('worktree-provisioner', ITEMS_AT_ONCE, {
     worktree: (sessionKey, claim) => new WorktreeReconciler(context, sessionKey, claim).reconcile(),
     clone: async (name, claim) => (await import('./clones.ts')).collectClone(context, name, claim),
     sync: (sessionKey) => syncWork(context, sessionKey),
     save: (runId, claim) => saveWork(context, runId, claim),
   });
-  return { stop: () => chores.stop() };
+  return { stop: () => workItems.stop() };
 }

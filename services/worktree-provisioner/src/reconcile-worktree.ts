@@ -94,7 +94,7 @@ export class WorktreeReconciler {
     if (checkout) await purgeCheckout(this.#context, checkout);
     await this.#update((change, session) => {
       change.saveSession(session, { worktree: undefined });
-      change.add({ type: 'chore', kind: 'purge', id: this.#key });
+      change.add({ type: 'enqueue', kind: 'purge', id: this.#key });
     });
   }
 
@@ -144,7 +144,7 @@ export class WorktreeReconciler {
       ]);
       // A machine may still hold work for it.
       const placed = placement !== undefined && placement.machine.status !== 'absent';
-      if (placed && unwanted) change.add({ type: 'chore', kind: 'machine', id: this.#key });
+      if (placed && unwanted) change.add({ type: 'enqueue', kind: 'machine', id: this.#key });
       const inUse = placed || session.open.length > 0 || workBelow || (last !== undefined && !isFinal(last));
       removing = !inUse && change.now >= dueAt;
       if (removing) recordStatus(change, session, { status: 'removing', checkout: worktree.checkout });

@@ -12,7 +12,7 @@ import type { Worktree } from './git/index.ts';
 export const idleMsOf = ({ config }: Pick<Change, 'config'>): number => config.worktrees.idleDays * DAY_MS;
 
 export function scheduleReconcile(change: Change, { key }: Session, at?: number): void {
-  change.add({ type: 'chore', kind: 'worktree', id: key, at });
+  change.add({ type: 'enqueue', kind: 'worktree', id: key, at });
 }
 
 /** A requested removal or restore (`order`) stays on record until it is done or has failed. */

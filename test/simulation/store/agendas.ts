@@ -1,4 +1,4 @@
-import { CHORES, type QueuedTurn } from '@brood/shared';
+import { type QueuedTurn, WORK_ITEMS } from '@brood/shared';
 
 export const TURNS = 'run-executor';
 
@@ -22,7 +22,7 @@ export interface AgendaListener {
 
 /** Due work, claims and lanes. Which ready member goes first is left to the taker, so only a lane's queue has an order. */
 export class Agendas {
-  readonly byName = new Map([TURNS, ...Object.values(CHORES)].map((name) => [name, new Agenda()]));
+  readonly byName = new Map([TURNS, ...Object.values(WORK_ITEMS)].map((name) => [name, new Agenda()]));
   readonly timers = new Map<string, { kind: string; id: string; at: number }>();
   readonly lanes = new Map<string, { inside: Set<string>; waiting: QueuedTurn[] }>();
   readonly #listener: AgendaListener;
@@ -46,14 +46,14 @@ export class Agendas {
     if (wasEmpty) this.#listener.onReady(name);
   }
 
-  chore(kind: string, id: string, at?: number): void {
+  enqueue(kind: string, id: string, at?: number): void {
     const member = `${kind} ${id}`;
-    const { held, again } = this.byName.get(CHORES[kind]);
+    const { held, again } = this.byName.get(WORK_ITEMS[kind]);
     if (at !== undefined) {
       this.timers.set(member, { kind, id, at: Math.ceil(at) });
       this.#listener.onTimer(Math.ceil(at));
     } else if (held.has(member)) again.add(member);
-    else this.#makeReady(CHORES[kind], member);
+    else this.#makeReady(WORK_ITEMS[kind], member);
   }
 
   dropTimer(kind: string, id: string): void {
@@ -65,7 +65,7 @@ export class Agendas {
     const due = [...this.timers.values()].filter(({ at }) => at <= now);
     for (const { kind, id } of due) {
       this.dropTimer(kind, id);
-      this.chore(kind, id);
+      this.enqueue(kind, id);
     }
     return due.map(({ id }) => id);
   }

@@ -43,8 +43,8 @@ export class Database {
   readonly orderedOutbounds = new Lists<string>();
   /** By destination. */
   readonly parked = new Lists<Outbound>();
-  readonly mail = new Mailboxes((mailbox) => this.agendas.chore('wake', mailbox));
-  readonly providers = new ProviderQueue((runId) => this.agendas.chore('wake', runId));
+  readonly mail = new Mailboxes((mailbox) => this.agendas.enqueue('wake', mailbox));
+  readonly providers = new ProviderQueue((runId) => this.agendas.enqueue('wake', runId));
   readonly agendas: Agendas;
   deletes = 0;
   /** The files in the data folder. */
@@ -174,8 +174,8 @@ export class Database {
         return agendas.schedule(effect.turn, effect.lane);
       case 'deschedule':
         return agendas.deschedule(effect.run.id, effect.lane, claim?.member === effect.run.id);
-      case 'chore':
-        return agendas.chore(effect.kind, effect.id, effect.at);
+      case 'enqueue':
+        return agendas.enqueue(effect.kind, effect.id, effect.at);
       case 'dropTimer':
         return agendas.dropTimer(effect.kind, effect.id);
       case 'post':
@@ -232,7 +232,7 @@ export class Database {
       this.orderedOutbounds.push(line, id);
       if (this.orderedOutbounds.of(line).length > 1) return;
     }
-    this.agendas.chore('deliver', id, at);
+    this.agendas.enqueue('deliver', id, at);
   }
 
   #park(outbound: Outbound, probeAt: number): void {
@@ -244,10 +244,10 @@ export class Database {
 
   #unpark(destination: string, count: number, probeAt: number): void {
     const parked = this.parked.of(destination).toSorted((a, b) => a.attempts - b.attempts);
-    for (const { id } of parked.splice(0, count)) this.agendas.chore('deliver', id);
+    for (const { id } of parked.splice(0, count)) this.agendas.enqueue('deliver', id);
     this.parked.put(destination, parked);
     if (parked.length > 0 && !this.agendas.timers.has(`probe ${destination}`))
-      this.agendas.chore('probe', destination, probeAt);
+      this.agendas.enqueue('probe', destination, probeAt);
   }
 
   #sent(id: string, line: string | undefined): void {
@@ -255,6 +255,6 @@ export class Database {
     if (!line) return;
     const rest = this.orderedOutbounds.of(line).filter((other) => other !== id);
     this.orderedOutbounds.put(line, rest);
-    if (rest.length > 0) this.agendas.chore('deliver', rest[0]);
+    if (rest.length > 0) this.agendas.enqueue('deliver', rest[0]);
   }
 }

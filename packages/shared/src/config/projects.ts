@@ -12,6 +12,14 @@ export const projectSchema = z.strictObject({
 
 export type Project = z.infer<typeof projectSchema> & { id: string };
 
+/** In the order of their ids. A configured project hides a registered one of the same id. */
+export function allProjects(configured: Record<string, Omit<Project, 'id'>>, registered: Project[]): Project[] {
+  return [
+    ...Object.entries(configured).map(([id, project]) => ({ id, ...project })),
+    ...registered.filter(({ id }) => !Object.hasOwn(configured, id)),
+  ].sort((a, b) => (a.id < b.id ? -1 : 1));
+}
+
 const gitHostSchema = z.strictObject({
   /** For HTTPS. */
   token: z.string().min(1).optional(),

@@ -75,8 +75,8 @@ export function setDeliveryStatus(change: Change, run: Run, delivery: Delivery):
 
 /** A final run with no pending delivery is kept for the retention time, and then removed. */
 function scheduleCleanup(change: Change, run: Run): void {
-  change.add({ type: 'chore', kind: 'forget', id: run.id, at: change.now + retentionMs(change.config) });
-  if (run.spec.cleanup === 'delete') change.add({ type: 'chore', kind: 'archive', id: run.spec.sessionKey });
+  change.add({ type: 'enqueue', kind: 'forget', id: run.id, at: change.now + retentionMs(change.config) });
+  if (run.spec.cleanup === 'delete') change.add({ type: 'enqueue', kind: 'archive', id: run.spec.sessionKey });
 }
 
 /** A run without the `message` tool, such as a child in its thread, must have its replies shown, or it could say nothing. */

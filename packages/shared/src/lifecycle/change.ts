@@ -64,7 +64,7 @@ export class Change {
     // A record that is new, or restored from the archive, must be archived even if no run follows.
     const leavesByTimer = isPersistent(session) || (session.archivedAt !== undefined && !session.remainsOf);
     if (this.session(session).version === 0 && leavesByTimer)
-      this.add({ type: 'chore', kind: 'archive', id: session.key, at: this.now + retentionMs(this.config) });
+      this.add({ type: 'enqueue', kind: 'archive', id: session.key, at: this.now + retentionMs(this.config) });
     const { before, after: latest = before } = this.sessions.get(session.key) ?? { before: session };
     const after = Object.assign({ ...latest }, fields);
     // A key can be used again after a delete, and its versions must not be.

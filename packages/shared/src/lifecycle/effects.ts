@@ -7,8 +7,8 @@ import type { Lane, QueuedTurn } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import type { Entry } from '../records/transcript.ts';
 
-/** Background work, each kind done by one service. A chore is safe to do twice. */
-export const CHORES = {
+/** Background work, each kind done by one service. A work item is safe to do twice. */
+export const WORK_ITEMS = {
   /** Wake a run whose wait is over, or pass on mail that no live run will read. */
   wake: 'completion-announcer',
   /** Send an outbound delivery. */
@@ -40,7 +40,7 @@ export const CHORES = {
   /** Destroy a profile's orphaned machines. */
   sweep: 'placement',
 } as const;
-export type ChoreKind = keyof typeof CHORES;
+export type WorkItemKind = keyof typeof WORK_ITEMS;
 
 /** Dollars are counted in billionths, so that sums are exact. */
 export interface Ledger {
@@ -74,19 +74,19 @@ export type Effect =
   | { type: 'schedule'; turn: QueuedTurn; lane?: Lane }
   /** Frees the run's lane and fences off the executor that holds it. */
   | { type: 'deschedule'; run: Run; lane?: Lane }
-  | { type: 'chore'; kind: ChoreKind; id: string; at?: number }
-  | { type: 'dropTimer'; kind: ChoreKind; id: string }
+  | { type: 'enqueue'; kind: WorkItemKind; id: string; at?: number }
+  | { type: 'dropTimer'; kind: WorkItemKind; id: string }
   /** A mailbox is named after a run, or after a session for results that no run asked for. */
   | { type: 'post'; mailbox: string; mail: Mail }
   /** Replaces the mail that was `read` with what of it is `kept`. */
   | { type: 'consume'; mailbox: string; read: Mail[]; kept: Mail[] }
   | { type: 'expectMail'; mailbox: string; count: number }
-  /** Asks for a `wake` chore whenever the inbox's total weight is at least this. */
+  /** Asks for a `wake` work item whenever the inbox's total weight is at least this. */
   | { type: 'setWakeThreshold'; mailbox: string; weight: number }
   | { type: 'clearWakeThreshold'; mailbox: string }
-  /** Asks for a `wake` chore when `count` of these runs are final, or one of them pauses. */
+  /** Asks for a `wake` work item when `count` of these runs are final, or one of them pauses. */
   | { type: 'awaitRuns'; runId: string; runIds: string[]; count: number }
-  /** Asks for a `wake` chore when the model has a permit for the run. */
+  /** Asks for a `wake` work item when the model has a permit for the run. */
   | { type: 'joinProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'leaveProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'count'; sessionKey: string; counter: string; by: number; max?: number }

@@ -48,16 +48,16 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   leaveTurn(change, session, run);
   if (archiveAfterMs !== undefined) {
     change.saveSession(session, { ended: [...ended, run.id] });
-    change.add({ type: 'chore', kind: 'archive', id: session.key, at: change.now + archiveAfterMs });
+    change.add({ type: 'enqueue', kind: 'archive', id: session.key, at: change.now + archiveAfterMs });
   }
 
   if (outcome.status !== 'done') {
     // Mail may be waiting, or on its way from children.
     change.add({ type: 'setWakeThreshold', mailbox: run.id, weight: 1 });
-    if (descendants === 'stop' && hasStarted) change.add({ type: 'chore', kind: 'stop', id: run.id });
+    if (descendants === 'stop' && hasStarted) change.add({ type: 'enqueue', kind: 'stop', id: run.id });
     sendToChannel(change, session, 'progress', { runId: run.id, ...outcome });
   }
-  for (const id of openToolJobs(before)) change.add({ type: 'chore', kind: 'toolJob', id });
+  for (const id of openToolJobs(before)) change.add({ type: 'enqueue', kind: 'toolJob', id });
   if (state.saving) {
     requestSave(change, session, run);
   } else {
@@ -72,7 +72,7 @@ function requestSave(change: Change, session: Session, run: Run): void {
   if (placement?.machine.status === 'ready') {
     change.saveSession(session, { placement: { ...placement, unfetched: [...(placement.unfetched ?? []), run.id] } });
   } else {
-    change.add({ type: 'chore', kind: 'save', id: run.id });
+    change.add({ type: 'enqueue', kind: 'save', id: run.id });
   }
   if (placement) requestWorktreeSync(change, session);
 }

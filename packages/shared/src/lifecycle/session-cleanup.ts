@@ -34,7 +34,7 @@ export function resetSession(change: Change, session: Session, open: Run[], leng
 /** Time for the commands of a run that was just stopped to exit, before their worktree is saved. */
 const COMMAND_EXIT_GRACE_MS = 2000;
 
-/** Frees the session's key at once, and leaves its worktree and files to chores. */
+/** Frees the session's key at once, and leaves its worktree and files to work items. */
 export function deleteSession(change: Change, session: Session, open: Run[]): void {
   endOpenRuns(change, session, open, 'deleted');
   // A one-task session's tombstone is found by its key, and masks its archived record. Other keys can be reused.
@@ -43,9 +43,9 @@ export function deleteSession(change: Change, session: Session, open: Run[]): vo
   change.removeSession(session);
   change.add({ type: 'dropTimer', kind: 'archive', id: session.key });
   change.saveSession(tombstone);
-  change.add({ type: 'chore', kind: 'purge', id: key });
+  change.add({ type: 'enqueue', kind: 'purge', id: key });
   if (session.worktree)
-    change.add({ type: 'chore', kind: 'worktree', id: key, at: change.now + COMMAND_EXIT_GRACE_MS });
+    change.add({ type: 'enqueue', kind: 'worktree', id: key, at: change.now + COMMAND_EXIT_GRACE_MS });
 }
 
 /** Drops a transcript that is safely in the archive. It becomes the session's past, so a later message simply goes on from it. */
@@ -53,7 +53,7 @@ export function archiveSession(change: Change, session: Session, length: number)
   const { transcriptId, past, attachmentsId } = session;
   change.add({ type: 'dropTranscript', transcriptId, length });
   if (attachmentsId) change.add({ type: 'detach', id: attachmentsId });
-  if (hasCheckout(session)) change.add({ type: 'chore', kind: 'worktree', id: session.key });
+  if (hasCheckout(session)) change.add({ type: 'enqueue', kind: 'worktree', id: session.key });
   change.saveSession(session, {
     past: length > 0 ? [...past, { transcriptId, from: 0, to: length }] : past,
     transcriptId: change.newId(),

@@ -15,7 +15,7 @@ export function startToolJob(change: Change, session: Session, run: Run, key: st
     detached ? { status: 'answered', for: 'job' } : { status: 'waiting', for: 'job', deadline },
   );
   change.add({ type: 'openToolJob', job });
-  change.add({ type: 'chore', kind: 'toolJob', id: job.id });
+  change.add({ type: 'enqueue', kind: 'toolJob', id: job.id });
   if (detached)
     sendToChannel(change, session, 'progress', { runId: run.id, callId: job.id, tool: job.tool, status: 'running' });
 }

@@ -23,8 +23,8 @@ export function scheduleFirstTurn(change: Change, session: Session): void {
   const { turns, worktree, placement, lane, key } = change.session(session);
   const [turn] = turns;
   if (!turn) return;
-  if (worktree && worktree.status !== 'ready') change.add({ type: 'chore', kind: 'worktree', id: key });
-  else if (placement && placement.machine.status !== 'ready') change.add({ type: 'chore', kind: 'machine', id: key });
+  if (worktree && worktree.status !== 'ready') change.add({ type: 'enqueue', kind: 'worktree', id: key });
+  else if (placement && placement.machine.status !== 'ready') change.add({ type: 'enqueue', kind: 'machine', id: key });
   else change.add({ type: 'schedule', turn, lane });
 }
 
@@ -58,6 +58,6 @@ export function rescheduleTurn(change: Change, session: Session, run: Run): void
 
 /** Asks for a turn's commits in a managed worktree to be copied to its branch, from its machine if it is placed. */
 export function requestWorktreeSync(change: Change, { machineOf, place }: Session): void {
-  if (machineOf) change.add({ type: 'chore', kind: 'machine', id: machineOf });
-  else if (place?.worktreeOf) change.add({ type: 'chore', kind: 'sync', id: place.worktreeOf });
+  if (machineOf) change.add({ type: 'enqueue', kind: 'machine', id: machineOf });
+  else if (place?.worktreeOf) change.add({ type: 'enqueue', kind: 'sync', id: place.worktreeOf });
 }

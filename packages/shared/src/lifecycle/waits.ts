@@ -28,7 +28,7 @@ const isOver = (wait: Wait, weight: number, pending: number): boolean =>
 function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, MidTurnWait>): void {
   change.saveRun(run, { state: { status: 'waiting', wait } });
   change.add({ type: 'setWakeThreshold', mailbox: run.id, weight: wakeThresholdOf(wait) });
-  if (wait.for === 'message') change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });
+  if (wait.for === 'message') change.add({ type: 'enqueue', kind: 'wake', id: run.id, at: wait.deadline });
   leaveTurn(change, session, run);
   requestWorktreeSync(change, session);
 }
@@ -37,7 +37,7 @@ function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, Mi
 export function park(change: Change, session: Session, run: Run, reason: ParkReason, wakeAt: number): void {
   const turn = clockAt(runningState(change, run), change.now);
   change.saveRun(run, { state: { status: 'waiting', wait: { ...reason, turn } } });
-  change.add({ type: 'chore', kind: 'wake', id: run.id, at: wakeAt });
+  change.add({ type: 'enqueue', kind: 'wake', id: run.id, at: wakeAt });
   change.add({ type: 'deschedule', run, lane: session.lane });
 }
 
@@ -144,7 +144,7 @@ export function reviewWait(change: Change, session: Session, run: Run, weight: n
   if ('turn' in wait || isOver(wait, weight, pending)) {
     wake(change, session, run);
   } else if (wait.for === 'message' && change.now < wait.deadline) {
-    change.add({ type: 'chore', kind: 'wake', id: run.id, at: wait.deadline });
+    change.add({ type: 'enqueue', kind: 'wake', id: run.id, at: wait.deadline });
   } else if (wait.for === 'message') {
     const { maxPauseSeconds } = change.agent(session.agentId).subagents;
     const error = `It was paused, and nobody continued it within ${maxPauseSeconds} s.`;

@@ -40,7 +40,7 @@ local function makeReady(agenda, score, member)
   call('ZADD', ready, 'NX', score, member)
 end
 
--- Asks for a chore. One that is being done is done again afterwards, never twice at once.
+-- Asks for a work item. One that is being done is done again afterwards, never twice at once.
 function ops.enqueue(agenda, member)
   if call('HEXISTS', $keys.held .. agenda, member) == 1 then
     call('SADD', $keys.again .. agenda, member)
@@ -198,21 +198,21 @@ end
 
 -- Outbounds that must keep their order share a list, and only the first of it is on the agenda.
 function ops.pushOrdered(list, id)
-  if call('RPUSH', list, id) == 1 then ops.enqueue($chores.deliver, 'deliver ' .. id) end
+  if call('RPUSH', list, id) == 1 then ops.enqueue($services.deliver, 'deliver ' .. id) end
 end
 
 function ops.removeOrdered(list, id)
   call('LREM', list, 1, id)
   local first = call('LINDEX', list, 0)
-  if first then ops.enqueue($chores.deliver, 'deliver ' .. first) end
+  if first then ops.enqueue($services.deliver, 'deliver ' .. first) end
 end
 
 -- `parked:DESTINATION` is a sorted set of the outbounds that wait for it. While it has any, a probe is on its way.
 function ops.unpark(destination, count, probeAt)
   local parked = $keys.parked .. destination
   local popped = call('ZPOPMIN', parked, count)
-  for i = 1, #popped, 2 do ops.enqueue($chores.deliver, 'deliver ' .. popped[i]) end
-  if call('EXISTS', parked) == 1 then call('ZADD', $keys.timers .. $chores.probe, 'NX', probeAt, 'probe ' .. destination) end
+  for i = 1, #popped, 2 do ops.enqueue($services.deliver, 'deliver ' .. popped[i]) end
+  if call('EXISTS', parked) == 1 then call('ZADD', $keys.timers .. $services.probe, 'NX', probeAt, 'probe ' .. destination) end
 end
 
 -- The least tried come first, so that results which are always refused do not use up the probes.

@@ -57,7 +57,7 @@ function ops.tick(member, server, inGrace, graceMs)
   local depths = {}
   for _, agenda in ipairs(AGENDAS) do
     for _, due in ipairs(popDue($keys.timers .. agenda)) do ops.enqueue(agenda, due) end
-    -- A chore that has failed goes behind all that have not.
+    -- A work item that has failed goes behind all that have not.
     local shift = agenda == TURNS and -AHEAD or AHEAD
     for _, due in ipairs(popDue($keys.retries .. agenda)) do makeReady(agenda, stamp() + shift, due) end
     depths[agenda] = call('ZCARD', $keys.ready .. agenda) + (agenda == TURNS and call('ZCARD', LARGE) or 0)

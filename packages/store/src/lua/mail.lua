@@ -1,7 +1,7 @@
 -- Waking, without anyone reading or rewriting the run that waits.
 
 local function askForWake(id)
-  ops.enqueue($chores.wake, 'wake ' .. id)
+  ops.enqueue($services.wake, 'wake ' .. id)
 end
 
 -- Asks for a wake if the inbox's weight has reached the threshold, which is stored as `alarm`.

@@ -46,7 +46,7 @@ async function retryDelivery(ctx: RequestContext): Promise<object> {
     const id = run.delivery.status === 'pending' && (await store.indexes.stuckDelivery(run.id));
     if (!id) return refuse(invalid('not_stuck', 'No failed attempt to deliver this run is waiting to be repeated.'));
     change.add({ type: 'dropTimer', kind: 'deliver', id });
-    change.add({ type: 'chore', kind: 'deliver', id });
+    change.add({ type: 'enqueue', kind: 'deliver', id });
     if (once) change.add({ type: 'answer', once, value: true });
   });
   return { status: 'accepted', runId: run.id };

@@ -61,7 +61,7 @@ export async function awaitBorrowed(turn: Turn, kind: keyof typeof BORROWED, own
       await store.reviseSession(ownerKey, turn.claim, (change, latest) => {
         if (stateOf(latest).isReady) return;
         askFor(change, latest);
-        change.add({ type: 'chore', kind, id: ownerKey });
+        change.add({ type: 'enqueue', kind, id: ownerKey });
       });
     }
     if (!hasAsked) turn.apply((change, _, run) => noteProgress(change, run, { askedFor }));

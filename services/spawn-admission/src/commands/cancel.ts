@@ -22,7 +22,7 @@ export async function cancelRun(store: Store, change: Change, run: Run, outcome:
     store.streamed.keep(change, [run]),
   ]);
   if (session) endRun(change, session, run, outcome, { descendants: 'stop' });
-  else change.add({ type: 'chore', kind: 'stop', id: run.id });
+  else change.add({ type: 'enqueue', kind: 'stop', id: run.id });
 }
 
 /** A test for descendants of these runs. A spawn made from outside as a sub-agent's session descends from that sub-agent's task. */
@@ -76,7 +76,7 @@ export class Canceller {
     await Promise.all(runs.map(({ id }) => this.stopDescendants(id)));
   }
 
-  /** Resolves when no descendant of the run is left unfinished. The chore and a caller who waits share the work. */
+  /** Resolves when no descendant of the run is left unfinished. The work item and a caller who waits share the work. */
   stopDescendants(runId: string): Promise<void> {
     const stopping = this.#stopping.get(runId) ?? this.#stop(runId).finally(() => this.#stopping.delete(runId));
     this.#stopping.set(runId, stopping);
@@ -98,7 +98,7 @@ export class Canceller {
       const live = (await indexes.activeRuns(sessionKey)).filter(descendsFrom(stopped));
       if (live.length === 0) return;
       await cancelEach(this.#store, live, outcome, (run) => ({
-        // What this chore could not find again after a crash gets a chore of its own.
+        // What this work item could not find again after a crash gets a work item of its own.
         descendants: isElsewhere(run) || !run.spec.lineage.includes(runId) ? 'stop' : 'abandon',
         unannounced: run.spec.requester.kind === 'session',
       }));

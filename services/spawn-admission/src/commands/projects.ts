@@ -55,6 +55,6 @@ export async function orderWorktree(
     refuse(invalid('worktree_in_use', 'A run is still at work in that worktree. Wait for it, or cancel it.'));
   }
   change.saveSession(session, { worktree: { ...worktree, order, error: undefined } });
-  change.add({ type: 'chore', kind: 'worktree', id: key });
+  change.add({ type: 'enqueue', kind: 'worktree', id: key });
   return { sessionKey: key };
 }
