@@ -8,7 +8,7 @@ import { cliIn, failure } from './processes.ts';
 
 const files = { 'a.txt': 'alpha', 'docs/b.txt': 'beta', '.env': 'KEY=hush', 'secrets.txt': 'hush', 'blob.dat': '\0' };
 
-test('run starts a Brood for the occasion, prints only the answer on stdout, and leaves nothing behind', async () => {
+test('run starts a temporary Brood, prints only the answer on stdout, and leaves nothing behind', async () => {
   const world = await prepareWorld({ files });
   const { brood, configFile, tmp } = await cliIn(world);
   world.model.on('Survey', (call) =>

@@ -1,4 +1,4 @@
-// The other end of relaunch.js. The channel closes when the launcher dies, and then `kill -9` must reach us too.
+// The child that relaunch.js starts. The channel closes when the launcher dies, and then `kill -9` must reach us too.
 const die = () => process.kill(process.pid, 'SIGKILL');
 
 if (!process.connected) die();

@@ -1,4 +1,4 @@
-// A person at a terminal should not sit waiting for what only they can mend.
+// A person at a terminal should not be left waiting on a problem that only they can fix.
 import type { RunView } from '@brood/client';
 import { needsAPerson } from '@brood/shared';
 

@@ -35,7 +35,7 @@ export async function locateBrood({ url, data }: ClientFlags): Promise<Address |
 
 export async function findBrood(flags: ClientFlags): Promise<Brood | undefined> {
   const found = await locateBrood(flags);
-  return found && (found.local ? new Brood({ url: found.url, token: found.token }) : probed(found.url));
+  return found && (found.local ? new Brood({ url: found.url, token: found.token }) : connectAfterProbe(found.url));
 }
 
 export async function connect(flags: ClientFlags): Promise<Brood> {
@@ -46,7 +46,7 @@ export async function connect(flags: ClientFlags): Promise<Brood> {
 }
 
 /** A client waits out a restart, but an address that has never answered is more likely a mistake. */
-async function probed(url: string): Promise<Brood> {
+async function connectAfterProbe(url: string): Promise<Brood> {
   const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
   await new Brood({ url, retryForMs: 0 }).request('GET', '/healthz', { signal }).catch((error) => {
     throw signal.aborted ? new Error(`Cannot reach Brood at ${url}: no answer`) : error;

@@ -11,7 +11,7 @@ const OPEN_FLAGS = constants.O_RDWR | constants.O_CREAT;
 const RETRY_MS = 20;
 
 /**
- * Takes a flock(2) lock and returns the descriptor that holds it, or nothing if someone else is in the way.
+ * Takes a flock(2) lock and returns the descriptor that holds it, or nothing if another process holds a conflicting one.
  * The kernel drops it when the last copy of the descriptor closes, so not even `kill -9` leaves a stale lock.
  */
 export async function tryLock(file: string, mode: Mode): Promise<number | undefined> {

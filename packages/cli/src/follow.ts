@@ -20,11 +20,11 @@ export async function follow(
 ): Promise<RunView> {
   const tree = new RunTree(handle.runId);
   const progress = await showProgress(tree);
-  let objection: unknown;
+  let cancelReason: unknown;
   const watch = async (signal: AbortSignal) => {
     for await (const event of handle.events({ signal })) {
       tree.apply(event).forEach(progress.changed);
-      if (needsProvider && !objection && event.type === 'run' && event.runId === handle.runId)
+      if (needsProvider && !cancelReason && event.type === 'run' && event.runId === handle.runId)
         throwIfCannotStart(event.run);
     }
   };
@@ -33,13 +33,13 @@ export async function follow(
     return await handle.wait({ signal: interrupted });
   } catch (error) {
     if (!interrupted.aborted && !(error instanceof CannotStart)) throw error;
-    objection = interrupted.reason ?? error;
+    cancelReason = interrupted.reason ?? error;
     const cancelling = handle.cancel().catch(() => undefined);
     if (!(await Promise.race([cancelling, sleep(CANCEL_TIMEOUT_MS, undefined, { ref: false })]))) {
       throw new Error(`Brood did not confirm the cancel. Later, run \`brood cancel ${shortId(handle.runId)}\``);
     }
     await watch(AbortSignal.timeout(CANCEL_TIMEOUT_MS));
-    throw objection;
+    throw cancelReason;
   } finally {
     progress.finish();
   }

@@ -3,7 +3,7 @@ import type { Brood, RunSummary, RunView } from '@brood/client';
 import type { SessionView } from '@brood/shared';
 
 const FULL_ID_CHARS = 36;
-/** Fewer would let a slip of the hand cancel someone's run. */
+/** Fewer would let a typo cancel someone's run. */
 const MIN_PREFIX_CHARS = 4;
 /** How far back a prefix is looked for. There is no index by id, so this bounds the reading. */
 const SEARCHED_RUNS = 3000;
@@ -14,27 +14,28 @@ const CANDIDATES_SHOWN = 5;
 export const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
 const isSessionKey = (target: string): boolean => target.startsWith('agent:');
 
-/** Up to `most` of the runs or worktrees, newest first. */
+/** Up to `maxCount` of the runs or worktrees, newest first. */
 export async function listOf<Item>(
   brood: Brood,
   what: 'runs' | 'worktrees',
-  most: number,
+  maxCount: number,
   filter = {},
 ): Promise<Item[]> {
   const items: Item[] = [];
   let cursor: string | undefined;
   do {
-    const query = { ...filter, cursor, limit: Math.min(most - items.length, MAX_PAGE) };
+    const query = { ...filter, cursor, limit: Math.min(maxCount - items.length, MAX_PAGE) };
     const page = await brood.request<Record<typeof what, Item[]> & { nextCursor?: string }>('GET', `/v1/${what}`, {
       query,
     });
     items.push(...page[what]);
     cursor = page.nextCursor;
-  } while (cursor && items.length < most);
+  } while (cursor && items.length < maxCount);
   return items;
 }
 
-export const listRuns = (brood: Brood, most: number, filter = {}) => listOf<RunSummary>(brood, 'runs', most, filter);
+export const listRuns = (brood: Brood, maxCount: number, filter = {}) =>
+  listOf<RunSummary>(brood, 'runs', maxCount, filter);
 
 /** A target is a run's id or the start of one, `last` for the newest top-level run, or a session's key for its latest. */
 export async function runIdOf(brood: Brood, target: string): Promise<string> {

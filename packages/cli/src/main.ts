@@ -2,10 +2,10 @@
 
 import { program } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
-import { addOperatingCommands } from './program/admin-commands.ts';
+import { addAdminCommands } from './program/admin-commands.ts';
 import { examples } from './program/options.ts';
 import { addRepositoryCommands } from './program/repository-commands.ts';
-import { addReadingCommands, addStartingCommands } from './program/run-commands.ts';
+import { addInspectCommands, addStartCommands } from './program/run-commands.ts';
 
 program
   .name('brood')
@@ -13,10 +13,10 @@ program
   .version(manifest.version)
   .configureHelp({ subcommandTerm: (command) => command.name() })
   .addHelpText(...examples('brood demo', 'brood run "Review each file in src/"', 'brood spawn --help'));
-addStartingCommands(program);
-addReadingCommands(program);
+addStartCommands(program);
+addInspectCommands(program);
 addRepositoryCommands(program);
-addOperatingCommands(program);
+addAdminCommands(program);
 program.helpCommand('help [command]', 'explain a command');
 
 try {

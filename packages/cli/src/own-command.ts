@@ -1,4 +1,4 @@
-/** What runs this same `brood` again, from a checkout or the package. A launcher's other end cannot run by itself. */
+/** What runs this same `brood` again, from a checkout or the package. relaunched.js cannot run by itself. */
 export const OWN_COMMAND = [
   process.execPath,
   ...process.execArgv,

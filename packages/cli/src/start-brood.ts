@@ -22,8 +22,8 @@ interface StartOptions extends LoadedConfig {
   /** By default, the data folder's private Redis. */
   redisUrl?: string;
   logLevel?: string;
-  /** Lets other commands find it. One started for the occasion must not be found, since it is about to go. */
-  findable?: boolean;
+  /** Lets other commands find it. A temporary Brood must not be found, since it is about to stop. */
+  discoverable?: boolean;
   /** Takes no Redis, token or address from the environment. */
   isolated?: boolean;
 }
@@ -55,13 +55,13 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
 
     const running = await runServices({ ...options, services, dataDir, port, redisUrl, env, name: only });
     undo.push(running.stop);
-    if (server) undo.push(reviveWhenDown(server, running));
+    if (server) undo.push(restartWhenDown(server, running));
 
     if ('run-executor' in services)
       void warnIfNoSandbox(config, only ? (text) => running.log.warn(text) : console.error);
 
     const dashboardUrl = config.gateway.publicUrl ?? running.url;
-    if (options.findable && 'gateway' in services) {
+    if (options.discoverable && 'gateway' in services) {
       undo.push(await recordGateway(dataDir, { url: running.url, dashboardUrl, producerRedisUrl: producerUrl }));
     }
     return { ...running, dashboardUrl, stop, stopTimeoutMs: config.executor.drainSeconds * 1000 + STOP_MARGIN_MS };
@@ -79,7 +79,7 @@ async function warnIfNoSandbox({ agents }: LoadedConfig['config'], warn: (text: 
 }
 
 /** Nothing else would restart a private Redis that crashed. Returns the function that ends the watch. */
-function reviveWhenDown(server: PrivateRedis, { store, log }: RunningServices): () => Promise<void> {
+function restartWhenDown(server: PrivateRedis, { store, log }: RunningServices): () => Promise<void> {
   const ended = new AbortController();
   const watching = (async () => {
     while (await sleep(REDIS_WATCH_MS, true, { signal: ended.signal }).catch(() => false)) {
@@ -108,7 +108,7 @@ interface ServeOptions extends LoadedConfig {
 /** Starts Brood as the command line asks, to run until a signal. */
 export async function serve(flags: ServeFlags, { beforeStop, ...options }: ServeOptions): Promise<Brood> {
   const { data: dataDir, port, redis: redisUrl } = flags;
-  const starting = startBrood({ ...options, dataDir, port, redisUrl, findable: true });
+  const starting = startBrood({ ...options, dataDir, port, redisUrl, discoverable: true });
   const stop = async (brood: Brood) => {
     await beforeStop?.();
     await brood.stop();

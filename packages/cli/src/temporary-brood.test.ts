@@ -13,7 +13,7 @@ const isListening = (port) =>
     );
   });
 
-test("a Brood for the occasion hides the user's data folder, distrusts what it wrote, and leaves nothing when killed", async () => {
+test("a temporary Brood hides the user's data folder, distrusts what it wrote, and leaves nothing when killed", async () => {
   const world = await prepareWorld({ files: { 'data/token': 'hush' } });
   const { brood, configFile, tmp } = await cliIn(world, { BROOD_DATA_DIR: join(world.workspace, 'data') });
   const ownFolders = async () => (await readdir(tmp)).filter((name) => name.startsWith('brood'));

@@ -6,15 +6,15 @@ import { join } from 'node:path';
 import { Brood } from '@brood/client';
 import { dataDirPath, type LoadedConfig } from '@brood/service';
 import { startBrood } from './start-brood.ts';
-import { discardFolder, FOLDER_PREFIX, postSweeper } from './temporary-cleanup.ts';
+import { FOLDER_PREFIX, removeDataFolder, startCleanupWatchdog } from './temporary-cleanup.ts';
 
-export async function withOwnBrood<T>(
+export async function withTemporaryBrood<T>(
   { config, file }: LoadedConfig,
   usersDataDir: string | undefined,
   use: (client: Brood) => Promise<T>,
 ): Promise<T> {
   const dataDir = await mkdtemp(join(tmpdir(), FOLDER_PREFIX));
-  const dismissSweeper = postSweeper(dataDir);
+  const stopWatchdog = startCleanupWatchdog(dataDir);
   try {
     const brood = await startBrood({
       // Nothing will pick its runs up again, so there is nothing to drain for.
@@ -28,7 +28,7 @@ export async function withOwnBrood<T>(
     const client = new Brood({ url: brood.url, token: await brood.adminToken() });
     return await use(client).finally(() => client.close().then(brood.stop));
   } finally {
-    dismissSweeper();
-    await discardFolder(dataDir);
+    stopWatchdog();
+    await removeDataFolder(dataDir);
   }
 }

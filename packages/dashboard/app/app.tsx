@@ -1,7 +1,7 @@
 import type { SelfView } from '@brood/shared';
 import { useEffect } from 'preact/hooks';
 import { drawerOpen } from './components/page.tsx';
-import { Pending } from './components/states.tsx';
+import { Loading } from './components/states.tsx';
 import { reachable, token } from './data/api.ts';
 import { setClock } from './data/clock.ts';
 import { useResource } from './data/hooks.ts';
@@ -58,7 +58,7 @@ function Shell() {
         <div role="status">
           {!reachable.value && <p class="banner">Brood cannot be reached. Trying again; what you see may be stale.</p>}
         </div>
-        {self ? <Page self={self} /> : <Pending error={error} />}
+        {self ? <Page self={self} /> : <Loading error={error} />}
       </main>
     </div>
   );

@@ -2,7 +2,7 @@ import type { SelfView, SessionView } from '@brood/shared';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { Icon, IconButton, type IconName } from './components/icon.tsx';
 import { drawerOpen } from './components/page.tsx';
-import { Problem } from './components/states.tsx';
+import { ErrorMessage } from './components/states.tsx';
 import { signOut } from './data/api.ts';
 import { now } from './data/clock.ts';
 import { age, sessionTitle } from './data/format.ts';
@@ -53,7 +53,7 @@ function Sessions() {
         onInput={({ currentTarget }) => setFilter(currentTarget.value)}
       />
       <nav class="sessions" aria-label="Sessions">
-        <Problem error={error} />
+        <ErrorMessage error={error} />
         {groups.map(([group, members]) => (
           <details key={group} open>
             <summary>

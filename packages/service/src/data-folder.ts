@@ -31,11 +31,11 @@ export const diffFile = (dataDir: string, path: string): string =>
   join(dataDir, 'diffs', `${createHash('sha256').update(path).digest('hex')}.json`);
 
 export async function adminToken(dataDir: string, env = process.env): Promise<string> {
-  return env.BROOD_TOKEN?.trim() || keptSecret(join(dataDir, 'token'));
+  return env.BROOD_TOKEN?.trim() || readOrCreateSecret(join(dataDir, 'token'));
 }
 
 /** The secret in a file, generated on first use. Processes that race to generate it all get the winner's. */
-export async function keptSecret(file: string): Promise<string> {
+export async function readOrCreateSecret(file: string): Promise<string> {
   if (!existsSync(file)) {
     await publish(file, `${randomBytes(SECRET_BYTES).toString('hex')}\n`, link).catch((error) => {
       if (error.code !== 'EEXIST') throw error;
@@ -47,7 +47,7 @@ export async function keptSecret(file: string): Promise<string> {
 }
 
 /** Writes a file so that a reader, or a crash, finds either the old text or the new. */
-export function replaceWhole(file: string, text: string): Promise<void> {
+export function writeFileAtomically(file: string, text: string): Promise<void> {
   return publish(file, text, rename);
 }
 

@@ -1,6 +1,13 @@
 export { type LoadedConfig, loadConfig } from './config-file.ts';
 export { checkConfigTrust, noteWorkspace, trustConfig } from './config-trust.ts';
-export { attachmentsFolder, dataDirPath, diffFile, keptSecret, prepareDataDir, replaceWhole } from './data-folder.ts';
+export {
+  attachmentsFolder,
+  dataDirPath,
+  diffFile,
+  prepareDataDir,
+  readOrCreateSecret,
+  writeFileAtomically,
+} from './data-folder.ts';
 export { bearerOf } from './http-server.ts';
 export { createLogger, type Logger } from './logger.ts';
 export type { Metrics } from './metrics.ts';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { MachineLost, RemoteConnection, sh } from '@brood/remote';
-import { keptSecret, type ServiceContext } from '@brood/service';
+import { readOrCreateSecret, type ServiceContext } from '@brood/service';
 import type { Address, MachineChoice, Profile } from '@brood/shared';
 import { commandProvider } from './providers/command.ts';
 import { dockerProvider } from './providers/docker.ts';
@@ -75,4 +75,4 @@ export class PlacedMachines {
 
 /** The installation's id is in the data folder, so that two Broods on one provider leave each other alone. */
 export const machinesOf = async ({ dataDir }: ServiceContext): Promise<PlacedMachines> =>
-  new PlacedMachines(await keptSecret(join(dataDir, 'installation')));
+  new PlacedMachines(await readOrCreateSecret(join(dataDir, 'installation')));

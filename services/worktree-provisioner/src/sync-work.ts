@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { diffFile, replaceWhole, type ServiceContext } from '@brood/service';
+import { diffFile, type ServiceContext, writeFileAtomically } from '@brood/service';
 import { finishSaving, isFinal, messageOf, type WorktreeReport } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { checkoutOf, loadGit } from './checkouts.ts';
@@ -21,7 +21,7 @@ export async function syncAndReport({ dataDir }: ServiceContext, checkout: Workt
     const { head, diffstat, branchHeld, uncaptured } = await syncWorktree(checkout);
     const file = diffFile(dataDir, path);
     await mkdir(dirname(file), { recursive: true });
-    await replaceWhole(
+    await writeFileAtomically(
       file,
       JSON.stringify(diffstat.files > 0 ? await diffWorktree(checkout) : { patch: '', truncated: false }),
     );

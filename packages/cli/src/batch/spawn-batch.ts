@@ -7,7 +7,7 @@ import { answerOf, problemOf } from '../follow.ts';
 import { latestAttempt, runOf } from '../lookup.ts';
 import { nameOf, readInput } from '../read-input.ts';
 import { retryRuns, runsIn } from '../retry-runs.ts';
-import { counted } from '../terminal/format.ts';
+import { pluralise } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 import { type Entry, parseBatch } from './parse-batch.ts';
@@ -41,7 +41,7 @@ export async function spawnBatch(
   const rows = await pMap(entries, (entry) => spawnEntry(brood, entry), { concurrency: REQUESTS_AT_ONCE });
   const accepted = rows.filter(({ handle }) => handle);
   console.error(
-    `${counted(accepted.length, 'task')} accepted. A line that was spawned before keeps its run; --batch NAME starts afresh.`,
+    `${pluralise(accepted.length, 'task')} accepted. A line that was spawned before keeps its run; --batch NAME starts afresh.`,
   );
   await findStopped(brood, accepted);
   if (flags.retry) await retryStopped(brood, accepted);
@@ -55,11 +55,11 @@ export async function spawnBatch(
   }
   const retryable = rows.filter((row) => isStopped(row) && !row.notRetried).length;
   if (retryable > 0) {
-    console.error(`${counted(retryable, 'task')} did not finish. Add --retry to go on from where each stopped.`);
+    console.error(`${pluralise(retryable, 'task')} did not finish. Add --retry to go on from where each stopped.`);
   }
-  const failed = rows.filter(troubleOf);
+  const failed = rows.filter(rowProblem);
   const [first] = failed;
-  if (first) throw new Error(`${failed.length} of ${rows.length} failed; line ${first.line}: ${troubleOf(first)}`);
+  if (first) throw new Error(`${failed.length} of ${rows.length} failed; line ${first.line}: ${rowProblem(first)}`);
 }
 
 async function spawnEntry(brood: Brood, { line, request }: Entry): Promise<Row> {
@@ -96,7 +96,7 @@ async function retryStopped(brood: Brood, rows: Row[]): Promise<void> {
     else row.notRetried = `run ${answer?.retryOf} cannot be retried: ${answer?.error}`;
   };
   await pMap(stopped, update, { concurrency: REQUESTS_AT_ONCE });
-  console.error(`${counted(stopped.filter(({ notRetried }) => !notRetried).length, 'task')} retried.`);
+  console.error(`${pluralise(stopped.filter(({ notRetried }) => !notRetried).length, 'task')} retried.`);
 }
 
 function awaitRow(brood: Brood, total: number): (row: Row) => Promise<void> {
@@ -107,7 +107,7 @@ function awaitRow(brood: Brood, total: number): (row: Row) => Promise<void> {
   };
 }
 
-const troubleOf = ({ refusal, notRetried, run }: Row): string | undefined =>
+const rowProblem = ({ refusal, notRetried, run }: Row): string | undefined =>
   refusal?.message ?? notRetried ?? (run?.endedAt === undefined ? undefined : problemOf(run));
 
 const jsonOf = ({ line, handle, refusal, run }: Row): object => ({
@@ -117,7 +117,7 @@ const jsonOf = ({ line, handle, refusal, run }: Row): object => ({
 
 function cellsOf(row: Row): string[] {
   const { line, handle, run } = row;
-  const detail = troubleOf(row) ?? (run ? answerOf(run) : handle?.receipt.warning);
+  const detail = rowProblem(row) ?? (run ? answerOf(run) : handle?.receipt.warning);
   return [
     String(line),
     (run ?? handle)?.runId ?? '',

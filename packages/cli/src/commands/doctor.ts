@@ -6,7 +6,7 @@ import { checkGit, checkSandbox, checkWorkspaces } from '../doctor/host.ts';
 import { checkProviders } from '../doctor/providers.ts';
 import { checkRedis } from '../doctor/redis.ts';
 import { checkServices } from '../doctor/services.ts';
-import { counted, paint } from '../terminal/format.ts';
+import { paint, pluralise } from '../terminal/format.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
 const MARKS = { ok: ['green', '✓'], warn: ['yellow', '!'], fail: ['red', '✗'] } as const;
@@ -38,7 +38,7 @@ export async function doctor(flags: ClientFlags & { config?: string; redis?: str
   if (flags.json) printJson(findings);
   else printFindings(findings);
   const failures = findings.filter(({ status }) => status === 'fail').length;
-  if (failures > 0) throw new Error(`${counted(failures, 'check')} failed`);
+  if (failures > 0) throw new Error(`${pluralise(failures, 'check')} failed`);
 }
 
 function printFindings(findings: Finding[]): void {

@@ -20,7 +20,7 @@ export async function logs(target: string, flags: Flags): Promise<void> {
     return flags.json ? printJson(messages) : messages.forEach(print);
   }
 
-  process.stdout.on('error', () => process.exit()); // Its reader, such as `head`, has had enough.
+  process.stdout.on('error', () => process.exit()); // Its reader, such as `head`, has closed the pipe.
   const handle = await brood.attach(await runIdOf(brood, target));
   // Events only say when to read. Reading by position neither repeats nor skips a message, whatever the stream does.
   let last: number | undefined;
@@ -34,13 +34,13 @@ export async function logs(target: string, flags: Flags): Promise<void> {
   if (problem) throw new Error(problem);
 }
 
-/** The last `most` messages, or as many of them as come after a position. Pages start small, since most reads are. */
-async function history(brood: Brood, key: string, most: number, after = -1): Promise<Message[]> {
+/** The last `maxCount` messages, or as many of them as come after a position. Pages start small, since most reads are. */
+async function history(brood: Brood, key: string, maxCount: number, after = -1): Promise<Message[]> {
   let messages: Message[] = [];
   let before: number | undefined;
   let size = after < 0 ? MAX_PAGE : 4;
   do {
-    const query = { before, limit: Math.min(size, most - messages.length, MAX_PAGE) };
+    const query = { before, limit: Math.min(size, maxCount - messages.length, MAX_PAGE) };
     const page = await brood.request<{ messages: Message[]; nextBefore?: number }>(
       'GET',
       `${sessionPath(key)}/history`,
@@ -49,7 +49,7 @@ async function history(brood: Brood, key: string, most: number, after = -1): Pro
     messages = [...page.messages.filter(({ position }) => position > after), ...messages];
     before = page.nextBefore;
     size *= 4;
-  } while (before !== undefined && before > after + 1 && messages.length < most);
+  } while (before !== undefined && before > after + 1 && messages.length < maxCount);
   return messages;
 }
 

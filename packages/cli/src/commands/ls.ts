@@ -11,17 +11,17 @@ export async function ls(flags: ClientFlags & { status?: string; agent?: string;
   if (flags.json) return printJson(runs);
   if (runs.length === 0) return console.error('No runs found.');
 
-  const forPeople = process.stdout.isTTY;
+  const isTerminal = process.stdout.isTTY;
   const rows = runs.map((run) => [
-    forPeople ? shortId(run.runId) : run.runId,
+    isTerminal ? shortId(run.runId) : run.runId,
     paint(STATUS_STYLES[run.status], run.status),
     run.agentId,
-    forPeople ? `${duration(Date.now() - run.createdAt)} ago` : new Date(run.createdAt).toISOString(),
+    isTerminal ? `${duration(Date.now() - run.createdAt)} ago` : new Date(run.createdAt).toISOString(),
     elapsed(run),
-    forPeople ? compact(run.usage.totalTokens) : String(run.usage.totalTokens),
-    (forPeople && run.parentRunId ? paint('dim', '↳ ') : '') +
+    isTerminal ? compact(run.usage.totalTokens) : String(run.usage.totalTokens),
+    (isTerminal && run.parentRunId ? paint('dim', '↳ ') : '') +
       titleOf(run) +
-      (forPeople && run.wait?.reason ? paint('dim', ` (${waitOf(run)})`) : ''),
+      (isTerminal && run.wait?.reason ? paint('dim', ` (${waitOf(run)})`) : ''),
   ]);
   printTable(['RUN', 'STATUS', 'AGENT', 'CREATED', 'TIME', 'TOKENS', 'TASK'], rows);
 }

@@ -2,11 +2,11 @@ import type { Brood, RunSummary } from '@brood/client';
 import pMap from 'p-map';
 import { type ClientFlags, connect, REQUESTS_AT_ONCE } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interrupt-signal.ts';
+import { interruptSignal } from '../interrupt-signal.ts';
 import { runOf } from '../lookup.ts';
 import { type Retried, retryRuns, runsIn } from '../retry-runs.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
-import { counted, shortId } from '../terminal/format.ts';
+import { pluralise, shortId } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
@@ -48,11 +48,11 @@ export async function retry(targets: string[], flags: Flags): Promise<void> {
 
   const [first] = answers;
   if (flags.wait && first?.status === 'accepted')
-    return report(await follow(await brood.attach(first.runId), interruption()), flags);
+    return report(await follow(await brood.attach(first.runId), interruptSignal()), flags);
   if (flags.json) printJson(answers);
   else if (answers.length > 0) printTable(['RUN', 'RETRY', 'STATUS', 'DETAIL'], answers.map(cellsOf));
   const started = answers.filter((answer) => answer.status === 'accepted' && !answer.repeated);
-  console.error(`${counted(started.length, 'run')} retried.`);
+  console.error(`${pluralise(started.length, 'run')} retried.`);
 
   const refused = answers
     .filter((answer) => answer.status === 'refused')

@@ -1,7 +1,7 @@
 import type { Brood, RunView } from '@brood/client';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interrupt-signal.ts';
+import { interruptSignal } from '../interrupt-signal.ts';
 import { messageFrom } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 
@@ -13,21 +13,21 @@ export async function run(argument: string, flags: RunFlags): Promise<void> {
   if (running && flags.config && flags.config !== process.env.BROOD_CONFIG) {
     throw new Error('a Brood is already running, with its own configuration: leave out --config, or stop it');
   }
-  const interrupted = interruption();
+  const interrupted = interruptSignal();
   const ask = async (brood: Brood) => {
     interrupted.throwIfAborted();
     return follow(await brood.start(message, taskFields(flags)), interrupted, { needsProvider: true });
   };
-  report(await (running ? ask(running) : askOwnBrood(flags, ask)), flags);
+  report(await (running ? ask(running) : askTemporaryBrood(flags, ask)), flags);
 }
 
-async function askOwnBrood(flags: RunFlags, ask: (brood: Brood) => Promise<RunView>): Promise<RunView> {
-  const [{ checkConfigTrust, loadConfig, prepareDataDir }, { withOwnBrood }] = await Promise.all([
+async function askTemporaryBrood(flags: RunFlags, ask: (brood: Brood) => Promise<RunView>): Promise<RunView> {
+  const [{ checkConfigTrust, loadConfig, prepareDataDir }, { withTemporaryBrood }] = await Promise.all([
     import('@brood/service'),
     import('../temporary-brood.ts'),
   ]);
   const loaded = await loadConfig(flags.config);
-  // Where agents have been able to write is remembered in the user's data folder, as the occasion's own is thrown away.
+  // Record the folders that agents can write in the user's data folder, since the temporary one is deleted.
   await checkConfigTrust(loaded, await prepareDataDir(flags.data));
-  return withOwnBrood(loaded, flags.data, ask);
+  return withTemporaryBrood(loaded, flags.data, ask);
 }

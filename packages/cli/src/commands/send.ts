@@ -1,7 +1,7 @@
 import type { SendReceipt } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interrupt-signal.ts';
+import { interruptSignal } from '../interrupt-signal.ts';
 import { sessionKeyOf, sessionPath } from '../lookup.ts';
 import { messageFrom } from '../read-input.ts';
 import { shortId } from '../terminal/format.ts';
@@ -25,7 +25,7 @@ export async function send(
   const brood = await connect(flags);
   const path = `${sessionPath(await sessionKeyOf(brood, target))}/messages` as const;
   const receipt = await brood.request<SendReceipt>('POST', path, { body });
-  if (flags.wait) return report(await follow(await brood.attach(receipt.runId), interruption()), flags);
+  if (flags.wait) return report(await follow(await brood.attach(receipt.runId), interruptSignal()), flags);
   if (flags.json) return printJson(receipt);
   console.log(`${WHAT_HAPPENED[receipt.targetDisposition]} ${shortId(receipt.runId)}.`);
 }

@@ -3,7 +3,7 @@ import { type ClientFlags, connect } from '../connect.ts';
 import { answerOf } from '../follow.ts';
 import { runOf } from '../lookup.ts';
 import { drawTree } from '../terminal/draw-tree.ts';
-import { counted, elapsed, paint, STATUS_STYLES, spending, titleOf, waitOf } from '../terminal/format.ts';
+import { elapsed, formatUsage, paint, pluralise, STATUS_STYLES, titleOf, waitOf } from '../terminal/format.ts';
 import { RunTree } from '../terminal/run-tree.ts';
 import { oneLine, printable, printJson } from '../terminal/text.ts';
 
@@ -21,7 +21,7 @@ export async function show(target: string, flags: ClientFlags): Promise<void> {
   const sections = [
     `${paint('bold', titleOf(run))}  ${paint(STATUS_STYLES[run.status], run.status)}`,
     facts.map(([name, value]) => `${paint('dim', name.padEnd(9))} ${oneLine(value ?? '')}`).join('\n'),
-    tree.branches.length > 1 &&
+    tree.nodes.length > 1 &&
       drawTree(tree, process.stdout, process.stdout.columns || PIPE_COLUMNS, MAX_TREE_ROWS).join('\n'),
     answerOf(run),
     run.partialResult && `${paint('dim', 'Partial answer:')}\n${printable(run.partialResult)}`,
@@ -43,11 +43,11 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     Priority: run.priority ? String(run.priority) : undefined,
     Time: elapsed(run),
     Waiting: waitOf(run),
-    Usage: spending(run.usage),
-    'Its tree': treeUsage && treeUsage.totalTokens > run.usage.totalTokens ? spending(treeUsage) : undefined,
+    Usage: formatUsage(run.usage),
+    'Its tree': treeUsage && treeUsage.totalTokens > run.usage.totalTokens ? formatUsage(treeUsage) : undefined,
     Delivery: [run.deliveryStatus.replace('_', ' '), run.deliveryError].filter(Boolean).join(': '),
     Worktree: worktree && `${worktree.branch} at ${worktree.path}`,
-    Changes: diffstat && `${counted(diffstat.files, 'file')}, +${diffstat.insertions} -${diffstat.deletions}`,
+    Changes: diffstat && `${pluralise(diffstat.files, 'file')}, +${diffstat.insertions} -${diffstat.deletions}`,
     Error: run.error ?? run.schemaError ?? worktree?.error,
   };
 }

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import type { SpawnRequest } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { follow, report } from '../follow.ts';
-import { interruption } from '../interrupt-signal.ts';
+import { interruptSignal } from '../interrupt-signal.ts';
 import { messageFrom, nameOf, readInput } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
@@ -31,7 +31,7 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
   const request = { ...fields, task: await messageFrom(task), idempotencyKey: flags.key };
   const handle = await (await connect(flags)).spawn(request);
   for (const remark of [handle.receipt.warning, handle.receipt.note]) if (remark) console.error(oneLine(remark));
-  if (flags.wait) report(await follow(handle, interruption()), flags);
+  if (flags.wait) report(await follow(handle, interruptSignal()), flags);
   else if (flags.json) printJson(handle.receipt);
   else console.log(handle.runId);
 }

@@ -23,8 +23,8 @@ export async function up(flags: ServeFlags & { tour?: boolean }): Promise<void> 
 
   console.log(`Brood is up at ${brood.dashboardUrl}\n`);
   touring = tour
-    .take(new Client({ url: brood.url, token }), stopping.signal)
-    .then((run) => report(run, {}))
+    .run(new Client({ url: brood.url, token }), stopping.signal)
+    .then((ended) => report(ended, {}))
     .catch((error) => {
       if (error instanceof CannotStart) return error;
       if (!stopping.signal.aborted) console.error(`\nThe tour failed: ${oneLine(messageOf(error))}`);

@@ -22,9 +22,9 @@ const SEARCHED_WORKTREES = 3000;
 async function ownerOf(brood: Brood, target: string): Promise<string> {
   if (!target.startsWith('brood/')) return sessionKeyOf(brood, target);
   const recent = await listOf<Worktree>(brood, 'worktrees', SEARCHED_WORKTREES);
-  const [found, ...namesakes] = recent.filter(({ branch }) => branch === target);
+  const [found, ...duplicates] = recent.filter(({ branch }) => branch === target);
   if (!found) throw new Error(`no recent worktree has the branch ${target}: see \`brood worktree ls\``);
-  if (namesakes.length > 0)
+  if (duplicates.length > 0)
     throw new Error(`several worktrees have the branch ${target}: give a run from \`brood worktree ls\``);
   return found.sessionKey;
 }
@@ -44,12 +44,12 @@ export async function list(flags: ClientFlags & { limit: number }): Promise<void
   if (flags.json) return printJson(worktrees);
   if (worktrees.length === 0) return console.error('No worktrees yet. `brood spawn --worktree TASK` makes one.');
 
-  const forPeople = process.stdout.isTTY;
+  const isTerminal = process.stdout.isTTY;
   const rows = worktrees.map(({ sessionKey, lastRunId, status, branch, updatedAt, path, snapshot }) => [
-    forPeople && lastRunId ? shortId(lastRunId) : (lastRunId ?? sessionKey),
+    isTerminal && lastRunId ? shortId(lastRunId) : (lastRunId ?? sessionKey),
     status,
     branch ?? '-',
-    forPeople ? `${duration(Date.now() - updatedAt)} ago` : new Date(updatedAt).toISOString(),
+    isTerminal ? `${duration(Date.now() - updatedAt)} ago` : new Date(updatedAt).toISOString(),
     oneLine((status === 'removed' ? snapshot : path) ?? '-'),
   ]);
   printTable(['RUN', 'STATUS', 'BRANCH', 'USED', 'WHERE'], rows);

@@ -18,34 +18,34 @@ const NAMES_SHOWN = 4;
 const QUOTE_CHARS = 60;
 
 /** Hidden, generated or binary, or likely to hold a secret; also the links, quoted names and notes of `ls`. */
-const LEFT_ALONE =
+const SKIPPED_NAMES =
   /^[."[]|@$|^node_modules\/|lock\.|\.(lock|pem|png|jpe?g|gif|ico|pdf|zip|t?gz|so|exe|env)$|^id_|secret|credential|passw|token|key/i;
 const CHILD_TASK = /^Describe the (file|folder) (".*")\.$/m;
 
 const textOf = ({ content }: ChatMessage): string =>
   typeof content === 'string' ? content : (content ?? []).map(({ text }) => text).join('\n');
 const isFolder = (name: string): boolean => name.endsWith('/');
-const namesIn = (listing: string): string[] => listing.split('\n').filter((name) => name && !LEFT_ALONE.test(name));
+const namesIn = (listing: string): string[] => listing.split('\n').filter((name) => name && !SKIPPED_NAMES.test(name));
 const readmeFirst = (a: string, b: string): number => Number(/^readme/i.test(b)) - Number(/^readme/i.test(a));
 
 export function nextReply(messages: ChatMessage[]): Reply {
-  const said = messages.filter(({ role }) => role === 'user').map(textOf);
-  const returned = messages.filter(({ role }) => role === 'tool').map(textOf);
-  const [, kind, quotedPath] = CHILD_TASK.exec(said[0] ?? '') ?? [];
-  if (!quotedPath) return lead(said, returned);
+  const userTexts = messages.filter(({ role }) => role === 'user').map(textOf);
+  const toolResults = messages.filter(({ role }) => role === 'tool').map(textOf);
+  const [, kind, quotedPath] = CHILD_TASK.exec(userTexts[0] ?? '') ?? [];
+  if (!quotedPath) return parentReply(userTexts, toolResults);
   const path: string = JSON.parse(quotedPath);
-  const [seen] = returned;
+  const [seen] = toolResults;
   if (seen === undefined) return { calls: [{ name: kind === 'file' ? 'read' : 'ls', args: { path } }] };
   // This API does not mark a tool's error as one, but the file tools start theirs with the path.
   if (seen.startsWith(`${path}: `)) return { text: `could not be read (${seen.slice(path.length + 2)})` };
   return { text: kind === 'file' ? describeFile(seen) : describeFolder(seen) };
 }
 
-function lead(said: string[], [listing, ...receipts]: string[]): Reply {
+function parentReply(userTexts: string[], [listing, ...receipts]: string[]): Reply {
   if (listing === undefined) return { text: 'Looking at what is here.', calls: [{ name: 'ls', args: {} }] };
   if (receipts.length === 0) return { calls: [...pick(listing).map(spawnFor), { name: 'sessions_yield', args: {} }] };
 
-  const lines = said.flatMap((text) => text.split('\n')).filter((line) => line.startsWith('{"runId"'));
+  const lines = userTexts.flatMap((text) => text.split('\n')).filter((line) => line.startsWith('{"runId"'));
   const completions = lines.map((line) => JSON.parse(line)).filter((entry) => 'stats' in entry);
   const findings = new Map(completions.map(({ label, result, error }) => [label, `- ${label}: ${result ?? error}`]));
   return { text: ['What the children found, as told by the scripted demo model:', ...findings.values()].join('\n') };
@@ -66,10 +66,10 @@ function spawnFor(name: string) {
 function describeFile(page: string): string {
   if (page === '[empty file]') return 'an empty file';
   const lines = page.replace(/\n$/, '').split('\n');
-  const isCut = /^\[Lines? \d.*offset=\d+\.\]$/.test(lines.at(-1) ?? '');
-  const length = `${isCut ? `over ${lines.length - 1}` : lines.length} ${lines.length === 1 ? 'line' : 'lines'}`;
-  const opening = lines.find((line) => /[\p{L}\p{N}]/u.test(line))?.trim();
-  return opening ? `${length}, starting “${abridge(opening, QUOTE_CHARS)}”` : length;
+  const isTruncated = /^\[Lines? \d.*offset=\d+\.\]$/.test(lines.at(-1) ?? '');
+  const length = `${isTruncated ? `over ${lines.length - 1}` : lines.length} ${lines.length === 1 ? 'line' : 'lines'}`;
+  const firstLine = lines.find((line) => /[\p{L}\p{N}]/u.test(line))?.trim();
+  return firstLine ? `${length}, starting “${abridge(firstLine, QUOTE_CHARS)}”` : length;
 }
 
 function describeFolder(listing: string): string {

@@ -23,7 +23,7 @@ const MESSAGE = [
 export interface Tour {
   /** The configuration to start Brood with. */
   config: Config;
-  take(client: Brood, interrupted: AbortSignal): Promise<RunView>;
+  run(client: Brood, interrupted: AbortSignal): Promise<RunView>;
 }
 
 export function prepareTour(base: Config): Tour {
@@ -57,7 +57,7 @@ export function prepareTour(base: Config): Tour {
     }
   }
 
-  async function take(client: Brood, interrupted: AbortSignal): Promise<RunView> {
+  async function run(client: Brood, interrupted: AbortSignal): Promise<RunView> {
     const folder = oneLine(main.workspace);
     if (main.model) {
       const { primary } = main.model;
@@ -78,5 +78,5 @@ export function prepareTour(base: Config): Tour {
     }
   }
 
-  return { config: { ...base, agents, providers }, take };
+  return { config: { ...base, agents, providers }, run };
 }

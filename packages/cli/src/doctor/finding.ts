@@ -6,7 +6,7 @@ export interface Finding {
   fix?: string;
 }
 
-/** Anything that works at all answers a check sooner. */
+/** Any working dependency answers well within this. */
 export const CHECK_TIMEOUT_MS = 5000;
 
 export const findingsOf = (check: string) => ({

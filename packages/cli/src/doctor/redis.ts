@@ -19,7 +19,7 @@ export async function checkRedis(flags: { redis?: string; data?: string; url?: s
   const { url, server } = await chooseRedis(flags.redis, dataDir);
   try {
     const report = await Store.inspect(url, CHECK_TIMEOUT_MS);
-    return judge(server ? { ...report, name: 'the private Redis' } : report);
+    return evaluate(server ? { ...report, name: 'the private Redis' } : report);
   } catch (error) {
     return [fail(`cannot use it: ${messageOf(error)}`, 'Check that it runs, and its URL and settings.')];
   } finally {
@@ -27,7 +27,7 @@ export async function checkRedis(flags: { redis?: string; data?: string; url?: s
   }
 }
 
-function judge({ name, info, appendfsync, isFull }: Awaited<ReturnType<typeof Store.inspect>>): Finding[] {
+function evaluate({ name, info, appendfsync, isFull }: Awaited<ReturnType<typeof Store.inspect>>): Finding[] {
   const version = info.valkey_version ? `Valkey ${info.valkey_version}` : `version ${info.redis_version}`;
   const set = (setting: string) => `Run CONFIG SET ${setting}, and put "${setting}" in redis.conf.`;
 

@@ -1,7 +1,7 @@
 import { type FleetView, needsAPerson, type ProviderStatus } from '@brood/shared';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { SERVICES } from '../services.ts';
-import { counted } from '../terminal/format.ts';
+import { pluralise } from '../terminal/format.ts';
 import { CHECK_TIMEOUT_MS, type Finding, findingsOf } from './finding.ts';
 
 const { ok, warn, fail } = findingsOf('services');
@@ -20,7 +20,7 @@ export async function checkServices(flags: ClientFlags, hasCloudProfiles: Promis
 function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus): Finding {
   const findings = findingsOf(model);
   const rate = callsPerSecond && `held to ${Number(callsPerSecond.toPrecision(2))} calls a second`;
-  const detail = [`${counted(waiting, 'run')} waiting`, rate, reason].filter(Boolean).join('; ');
+  const detail = [`${pluralise(waiting, 'run')} waiting`, rate, reason].filter(Boolean).join('; ');
   if (cause === 'busy') return findings.ok(detail);
   if (!needsAPerson(cause))
     return findings.warn(detail, 'Runs go on by themselves. A fallback model spares them the wait.');

@@ -18,7 +18,7 @@ import type { ServeFlags } from '../start-brood.ts';
 const START_TIMEOUT_MS = 300_000;
 const POLL_MS = 50;
 
-/** Says whether it started one. Of several clients that open at once, only the first does. */
+/** Returns whether it started one. Of several clients that open at once, only the first does. */
 export async function startInBackground(flags: ServeFlags): Promise<boolean> {
   const dataDir = await prepareDataDir(flags.data);
   const lock = await waitForLock(join(dataDir, 'starting.lock'), 'exclusive', START_TIMEOUT_MS);
@@ -45,12 +45,12 @@ async function launch({ config, port, redis }: ServeFlags, dataDir: string): Pro
     stdio: ['ignore', 'pipe', log, 'pipe'],
   });
   closeSync(log);
-  const lifeline = (shell.stdio[3] as Readable).resume();
+  const exitPipe = (shell.stdio[3] as Readable).resume();
   const pid = (await text(shell.stdout as Readable)).trim();
   try {
     for (
       const deadline = Date.now() + START_TIMEOUT_MS;
-      !lifeline.closed && Date.now() < deadline;
+      !exitPipe.closed && Date.now() < deadline;
       await sleep(POLL_MS)
     ) {
       const gateway = await findGateway(dataDir);
@@ -60,7 +60,7 @@ async function launch({ config, port, redis }: ServeFlags, dataDir: string): Pro
       );
     }
   } finally {
-    lifeline.destroy();
+    exitPipe.destroy();
   }
   const lastLine = (await readFile(logFile, 'utf8')).trim().split('\n').at(-1);
   throw new Error(`Brood did not start; ${logFile} ends: ${lastLine}`);

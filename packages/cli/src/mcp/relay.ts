@@ -18,7 +18,7 @@ import type { Address } from '../connect.ts';
 /** As long as every other command waits out a restart. */
 const OUTAGE_MS = 60_000;
 const RETRY_MS = 250;
-const PASSING_STATUSES = [429, 502, 503, 504];
+const RETRYABLE_STATUSES = [429, 502, 503, 504];
 /** Repeated without a key, these would start work twice. The others' results are not worth storing. */
 const STARTS_WORK: unknown[] = ['sessions_spawn', 'sessions_send'];
 
@@ -28,8 +28,8 @@ interface Upstream {
   project: string | undefined;
 }
 
-/** A failure that asking again may mend. */
-class Outage extends Error {}
+/** A failure that a retry may fix. */
+class RetryableError extends Error {}
 
 /** From 2026-07-28 on, a request names its revision, and over HTTP repeats parts of itself in headers. */
 function revisionHeaders({ method, params }: JSONRPCRequest): Record<string, string> {
@@ -52,7 +52,7 @@ async function* post(
   key: string | undefined,
   signal: AbortSignal,
 ): AsyncGenerator<JSONRPCMessage> {
-  const unreachable = () => new Outage(`Cannot reach Brood at ${url}`);
+  const unreachable = () => new RetryableError(`Cannot reach Brood at ${url}`);
   const query = project === undefined ? '' : `?${new URLSearchParams({ project })}`;
   const headers = {
     authorization: `Bearer ${token}`,
@@ -70,7 +70,7 @@ async function* post(
     // Such as the list of revisions that Brood speaks, from which the client chooses another.
     if (isJSONRPCErrorResponse(body) && body.id === request.id) return yield body;
     const message = `Brood answered ${response.status}: ${JSON.stringify(body) ?? response.statusText}`;
-    throw PASSING_STATUSES.includes(response.status) ? new Outage(message) : new Error(message);
+    throw RETRYABLE_STATUSES.includes(response.status) ? new RetryableError(message) : new Error(message);
   }
   const events = response.body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
   try {
@@ -86,41 +86,42 @@ async function answer(client: Transport, upstream: Upstream, request: JSONRPCReq
   for (let downSince: number | undefined; ; await sleep(RETRY_MS, undefined, { signal })) {
     try {
       const address = await upstream.locate(downSince ? Date.now() - downSince : 0);
-      if (!address) throw new Outage('No Brood is running: start one with `brood up`, or restart this MCP server');
+      if (!address)
+        throw new RetryableError('No Brood is running: start one with `brood up`, or restart this MCP server');
       for await (const message of post(address, upstream.project, request, key, signal)) {
         if (!('method' in message)) return await client.send(message);
         downSince = undefined;
         // Progress must only grow, and each attempt counts from one.
-        const counted = message.method === 'notifications/progress' && { progress: ++progress };
-        await client.send({ ...message, params: { ...message.params, ...counted } });
+        const renumbered = message.method === 'notifications/progress' && { progress: ++progress };
+        await client.send({ ...message, params: { ...message.params, ...renumbered } });
       }
-      throw new Outage('Brood stopped before it answered');
+      throw new RetryableError('Brood stopped before it answered');
     } catch (error) {
       downSince ??= Date.now();
-      if (!(error instanceof Outage) || Date.now() - downSince > OUTAGE_MS) throw error;
+      if (!(error instanceof RetryableError) || Date.now() - downSince > OUTAGE_MS) throw error;
     }
   }
 }
 
 export function relay(client: Transport, upstream: Upstream): Promise<void> {
-  const inHand = new Map<RequestId | undefined, AbortController>();
+  const inFlight = new Map<RequestId | undefined, AbortController>();
   client.onerror = ({ message }) => console.error(`brood: unreadable message from the client: ${message}`);
   client.onmessage = async (message) => {
     // The gateway keeps no state, so no other notification is of use to it.
-    if (isSpecType.CancelledNotification(message)) inHand.get(message.params.requestId)?.abort();
+    if (isSpecType.CancelledNotification(message)) inFlight.get(message.params.requestId)?.abort();
     if (!isJSONRPCRequest(message)) return;
     const { id, method } = message;
     if (method === 'ping') return client.send({ jsonrpc: '2.0', id, result: {} });
 
     const call = new AbortController();
-    inHand.set(id, call);
+    inFlight.set(id, call);
     try {
       await answer(client, upstream, message, call.signal);
     } catch (cause) {
       const error = { code: ProtocolErrorCode.InternalError, message: (cause as Error).message };
       if (!call.signal.aborted) await client.send({ jsonrpc: '2.0', id, error });
     } finally {
-      inHand.delete(id);
+      inFlight.delete(id);
     }
   };
   return client.start();

@@ -1,12 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_PORT, SERVICES } from '../services.ts';
-import { asClient, configOption, dataOption, examples, jsonOption, list, redisOption } from './options.ts';
+import { configOption, dataOption, examples, jsonOption, list, redisOption, withClientOptions } from './options.ts';
 
 const portOption = () =>
   new Option('--port <n>', 'the HTTP port').env('BROOD_PORT').default(DEFAULT_PORT).argParser(parsePort);
 
 /** For a command that runs services. */
-const serving = (command: Command) =>
+const withServerOptions = (command: Command) =>
   command.addOption(configOption()).addOption(dataOption()).addOption(portOption()).addOption(redisOption());
 
 function parsePort(text: string): number {
@@ -15,22 +15,22 @@ function parsePort(text: string): number {
   return Number(text);
 }
 
-export function addOperatingCommands(program: Command): void {
+export function addAdminCommands(program: Command): void {
   program.commandsGroup('Operating:');
 
-  serving(program.command('up'))
+  withServerOptions(program.command('up'))
     .description('run every service in one process')
     .option('--tour', 'begin with a small read-only fan-out, scripted if no model is configured')
     .addHelpText(...examples('brood up --tour', 'brood up --config prod.json5 --redis "$MY_REDIS_URL"'))
     .action(async (flags) => (await import('../commands/up.ts')).up(flags));
 
-  serving(program.command('service'))
+  withServerOptions(program.command('service'))
     .description('run one service; any number of each may run')
     .addArgument(program.createArgument('<name>', 'the service').choices(Object.keys(SERVICES)))
     .addHelpText(...examples('brood service gateway', 'brood service run-executor --port 0'))
     .action(async (name, flags) => (await import('../commands/service.ts')).service(name, flags));
 
-  asClient(program.command('mcp'))
+  withClientOptions(program.command('mcp'))
     .description('be an MCP server over stdio, starting Brood if none runs')
     .option('--project <dir>', 'the folder that children work in', '.')
     .option('--no-project', "use the agent's workspace, as for a Brood on another machine")
@@ -57,7 +57,7 @@ export function addOperatingCommands(program: Command): void {
     .addHelpText(...examples('brood init', 'brood init staging.json5'))
     .action(async (file, flags) => (await import('../commands/init.ts')).init(file, flags));
 
-  asClient(program.command('doctor'))
+  withClientOptions(program.command('doctor'))
     .description('check the set-up, and say how to fix it')
     .addOption(configOption())
     .addOption(redisOption())
@@ -65,8 +65,8 @@ export function addOperatingCommands(program: Command): void {
     .action(async (flags) => (await import('../commands/doctor.ts')).doctor(flags));
 
   program
-    .command('sweep <folder>', { hidden: true })
-    .action(async (folder) => (await import('../temporary-cleanup.ts')).sweep(folder));
+    .command('clean-up <folder>', { hidden: true })
+    .action(async (folder) => (await import('../temporary-cleanup.ts')).cleanUp(folder));
 
   addTokenCommands(program.command('token').description('create, list and revoke access tokens'));
 }
@@ -75,7 +75,7 @@ function addTokenCommands(token: Command): void {
   const load = () => import('../commands/token.ts');
   token.addHelpText(...examples('brood token create ci', 'brood token ls', 'brood token revoke ci'));
 
-  asClient(token.command('create'))
+  withClientOptions(token.command('create'))
     .description('create a principal, and print its token once')
     .argument('<name>', 'its name, which can never be used again')
     .option('--role <role>', 'a role under principals.roles')
@@ -84,13 +84,13 @@ function addTokenCommands(token: Command): void {
     .addHelpText(...examples('brood token create ci', 'brood token create viewer --scope operator.read'))
     .action(async (name, flags) => (await load()).create(name, flags));
 
-  asClient(token.command('ls'))
+  withClientOptions(token.command('ls'))
     .alias('list')
     .description('list the principals that have tokens')
     .addHelpText(...examples('brood token ls'))
     .action(async (flags) => (await load()).list(flags));
 
-  asClient(token.command('revoke'))
+  withClientOptions(token.command('revoke'))
     .description("revoke a token, and cancel its principal's runs")
     .argument('<name>', "the principal's name")
     .addHelpText(...examples('brood token revoke ci'))

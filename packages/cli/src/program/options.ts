@@ -14,7 +14,7 @@ export const redisOption = () =>
 export const jsonOption = () => new Option('--json', 'print JSON');
 
 /** For a command that talks to a running Brood. */
-export const asClient = (command: Command): Command =>
+export const withClientOptions = (command: Command): Command =>
   command
     .optionsGroup('Connection and output:')
     .addOption(new Option('--url <url>', "Brood's address, used with BROOD_TOKEN").env('BROOD_URL'))

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { asClient, configOption, dollars, examples, jsonOption, list, RUN, wholeNumber } from './options.ts';
+import { configOption, dollars, examples, jsonOption, list, RUN, wholeNumber, withClientOptions } from './options.ts';
 
 const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', 'cancelled'];
 
@@ -7,8 +7,8 @@ const priorityOption = (byDefault = '0') =>
   new Option('--priority <n>', `lower goes first (default: ${byDefault})`).argParser(wholeNumber(0));
 
 /** For a command that starts work. */
-const starting = (command: Command) =>
-  asClient(command)
+const withTaskOptions = (command: Command) =>
+  withClientOptions(command)
     .option('-a, --agent <id>', 'the agent (default: main)')
     .option('-m, --model <ref>', "provider/model (default: the agent's)")
     .option('--thinking <level>', 'off, minimal, low, medium, high or xhigh')
@@ -17,7 +17,7 @@ const starting = (command: Command) =>
     .option('--max-tokens <n>', 'a budget for the whole tree', wholeNumber(1))
     .option('--max-usd <amount>', 'the same, in dollars', dollars);
 
-export function addStartingCommands(program: Command): void {
+export function addStartCommands(program: Command): void {
   program.commandsGroup('Starting work:');
 
   program
@@ -27,11 +27,11 @@ export function addStartingCommands(program: Command): void {
     .addHelpText(...examples('cd my-project && brood demo    # reads the folder, and changes nothing'))
     .action(async (flags) => (await import('../commands/demo.ts')).demo(flags));
 
-  starting(program.command('run'))
+  withTaskOptions(program.command('run'))
     .summary('send a message, watch its tree, print the answer')
     .description(
       'Send a message, show its tree of children, and print the answer. Ctrl-C cancels.\n' +
-        'Uses the running Brood and its workspace, or starts one for the occasion.',
+        'Uses the running Brood and its workspace, or starts a temporary one.',
     )
     .argument('<message>', 'what to ask; "-" reads standard input')
     .addOption(configOption())
@@ -43,7 +43,7 @@ export function addStartingCommands(program: Command): void {
     )
     .action(async (message, flags) => (await import('../commands/run.ts')).run(message, flags));
 
-  starting(program.command('spawn'))
+  withTaskOptions(program.command('spawn'))
     .description('start a task, or a batch, in the background')
     .argument('[task]', 'what to do; "-" reads standard input')
     .option('--from <file>', 'a batch: one JSON spawn a line, with these options as defaults')
@@ -65,7 +65,7 @@ export function addStartingCommands(program: Command): void {
     )
     .action(async (task, flags) => (await import('../commands/spawn.ts')).spawn(task, flags));
 
-  asClient(program.command('send'))
+  withClientOptions(program.command('send'))
     .description('steer, resume or follow up on a run')
     .argument('<run>', RUN)
     .argument('<message>', 'what to say; "-" reads standard input')
@@ -77,13 +77,13 @@ export function addStartingCommands(program: Command): void {
     .addHelpText(...examples('brood send 3f2a "Skip the vendored code"', 'brood send last --wait "And the tests?"'))
     .action(async (run, message, flags) => (await import('../commands/send.ts')).send(run, message, flags));
 
-  asClient(program.command('cancel'))
+  withClientOptions(program.command('cancel'))
     .description('cancel runs and their descendants')
     .argument('<run...>', RUN)
     .addHelpText(...examples('brood cancel 3f2a', 'brood cancel $(brood ls --status queued | cut -f1)'))
     .action(async (runs, flags) => (await import('../commands/cancel.ts')).cancel(runs, flags));
 
-  asClient(program.command('retry'))
+  withClientOptions(program.command('retry'))
     .description('go on with runs that did not finish, from their last finished step')
     .argument('[run...]', RUN)
     .option('--all', 'every run that failed or timed out, and has not been retried')
@@ -98,10 +98,10 @@ export function addStartingCommands(program: Command): void {
     .action(async (runs, flags) => (await import('../commands/retry.ts')).retry(runs, flags));
 }
 
-export function addReadingCommands(program: Command): void {
+export function addInspectCommands(program: Command): void {
   program.commandsGroup('Looking at work:');
 
-  asClient(program.command('ls'))
+  withClientOptions(program.command('ls'))
     .alias('list')
     .description('list runs, newest first')
     .addOption(new Option('-s, --status <status>', 'only these').choices(STATUSES))
@@ -111,13 +111,13 @@ export function addReadingCommands(program: Command): void {
     .addHelpText(...examples('brood ls --status running', "brood ls --tree last --json | jq '.[].usage'"))
     .action(async (flags) => (await import('../commands/ls.ts')).ls(flags));
 
-  asClient(program.command('show'))
+  withClientOptions(program.command('show'))
     .description('show a run, its children and its result')
     .argument('<run>', RUN)
     .addHelpText(...examples('brood show last', 'brood show 3f2a --json | jq -r .result'))
     .action(async (run, flags) => (await import('../commands/show.ts')).show(run, flags));
 
-  asClient(program.command('logs'))
+  withClientOptions(program.command('logs'))
     .description("print the transcript of a run's session")
     .argument('<run>', RUN)
     .option('-f, --follow', 'go on until the run ends; with --json, a message a line')
@@ -126,7 +126,7 @@ export function addReadingCommands(program: Command): void {
     .addHelpText(...examples('brood logs 3f2a --follow', 'brood logs agent:main:main -n 20 --full'))
     .action(async (run, flags) => (await import('../commands/logs.ts')).logs(run, flags));
 
-  asClient(program.command('tools'))
+  withClientOptions(program.command('tools'))
     .description("list a session's tools, and why any is missing")
     .argument('[run]', `${RUN} (default: a new session)`)
     .option('-a, --agent <id>', "the new session's agent (default: main)")

@@ -5,7 +5,7 @@ export interface ChosenRedis {
   url: string;
   /** Known only for a Redis that Brood set up. */
   producerUrl?: string;
-  /** Present when the server is ours to look after. */
+  /** Present when Brood manages the server. */
   server?: PrivateRedis;
 }
 

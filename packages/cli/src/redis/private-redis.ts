@@ -12,11 +12,11 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { replaceWhole } from '@brood/service/data-folder';
+import { writeFileAtomically } from '@brood/service/data-folder';
 import { tryLock, waitForLock } from '../file-lock.ts';
 import { isFree } from '../free-port.ts';
 import { installedRedisProblem } from './installed-redis.ts';
-import { keptPasswords, type Passwords, redisSettings, redisUrl } from './settings.ts';
+import { type Passwords, readOrCreatePasswords, redisSettings, redisUrl } from './settings.ts';
 
 const HOST = '127.0.0.1';
 /** Below the ports that systems hand to outgoing connections, one of which could take ours between two starts. */
@@ -38,7 +38,7 @@ export class PrivateRedis {
   static async join(dataDir: string): Promise<PrivateRedis> {
     const dir = join(dataDir, 'redis');
     await mkdir(dir, { recursive: true, mode: 0o700 });
-    const passwords = await keptPasswords(dir);
+    const passwords = await readOrCreatePasswords(dir);
     const redis = new PrivateRedis(
       dir,
       passwords,
@@ -67,10 +67,10 @@ export class PrivateRedis {
   async ensureRunning(): Promise<void> {
     let ours: ChildProcess | undefined;
     for (const deadline = Date.now() + START_TIMEOUT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-      ours ??= await this.#launchIfVacant();
+      ours ??= await this.#launchIfNotRunning();
       if (ours && (ours.exitCode !== null || ours.signalCode !== null)) throw await this.#failure('stopped');
       const port = await this.#recordedPort();
-      const answer = port ? await this.#ask(port, 'PING') : '';
+      const answer = port ? await this.#sendCommand(port, 'PING') : '';
       if (answer.startsWith('-WRONGPASS')) throw await this.#failure(`refuses the password in ${this.#dir}`);
       if (port && answer.includes('+PONG')) {
         this.#port ||= port;
@@ -86,14 +86,14 @@ export class PrivateRedis {
     const alone = await tryLock(this.#file('users.lock'), 'exclusive');
     if (alone === undefined) return;
     try {
-      await this.#ask(this.#port, 'SHUTDOWN');
+      await this.#sendCommand(this.#port, 'SHUTDOWN');
       closeSync(await waitForLock(this.#file('server.lock'), 'exclusive', STOP_TIMEOUT_MS));
     } finally {
       closeSync(alone);
     }
   }
 
-  async #launchIfVacant(): Promise<ChildProcess | undefined> {
+  async #launchIfNotRunning(): Promise<ChildProcess | undefined> {
     const lock = await tryLock(this.#file('server.lock'), 'exclusive');
     if (lock === undefined) return undefined;
     const log = openSync(this.#file('redis.log'), 'w', 0o600);
@@ -103,8 +103,8 @@ export class PrivateRedis {
       // Once we are connected the port cannot change, since our clients would not follow.
       const port = this.#port || (await freePort(await this.#recordedPort()));
       await Promise.all([
-        replaceWhole(this.#file('port'), `${port}\n`),
-        replaceWhole(this.#file('redis.conf'), redisSettings(this.#passwords)),
+        writeFileAtomically(this.#file('port'), `${port}\n`),
+        writeFileAtomically(this.#file('redis.conf'), redisSettings(this.#passwords)),
       ]);
       // Detached, so that Ctrl-C does not reach it while the services still drain into it.
       const server = spawn('redis-server', ['./redis.conf', '--bind', HOST, '--port', String(port)], {
@@ -123,7 +123,7 @@ export class PrivateRedis {
   }
 
   /** Redis's replies to AUTH and one command, or nothing if it is not there. */
-  #ask(port: number, command: string): Promise<string> {
+  #sendCommand(port: number, command: string): Promise<string> {
     const socket = connect({ host: HOST, port, signal: AbortSignal.timeout(ANSWER_TIMEOUT_MS) });
     socket.write(`AUTH ${JSON.stringify(this.#passwords.default)}\r\n${command}\r\nQUIT\r\n`);
     return text(socket).catch(() => '');

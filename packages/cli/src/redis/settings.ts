@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { totalmem } from 'node:os';
 import { join } from 'node:path';
-import { keptSecret } from '@brood/service/data-folder';
+import { readOrCreateSecret } from '@brood/service/data-folder';
 
 /**
  * What BullMQ's clients and scripts call. It is a list and not categories, because a key pattern does not restrain
@@ -26,10 +26,10 @@ const PRODUCER_RULES = `~bull:* resetchannels -@all ${PRODUCER_COMMANDS.trim()
 /** By Redis user: `default` is Brood's own. */
 export type Passwords = Record<'default' | 'producer', string>;
 
-export async function keptPasswords(dir: string): Promise<Passwords> {
+export async function readOrCreatePasswords(dir: string): Promise<Passwords> {
   const [own, producer] = await Promise.all([
-    keptSecret(join(dir, 'password')),
-    keptSecret(join(dir, 'producer-password')),
+    readOrCreateSecret(join(dir, 'password')),
+    readOrCreateSecret(join(dir, 'producer-password')),
   ]);
   return { default: own, producer };
 }

@@ -1,7 +1,7 @@
 import truncate from 'cli-truncate';
 import stringWidth from 'string-width';
 import { compact, elapsed, paint, STATUS_STYLES, titleOf, waitOf } from './format.ts';
-import type { Branch, RunTree } from './run-tree.ts';
+import type { RunTree, TreeNode } from './run-tree.ts';
 import { oneLine } from './text.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
@@ -13,21 +13,21 @@ const PRECEDENCE = ['running', 'failed', 'timeout', 'waiting', 'queued', 'done',
 const FIGURES_COLUMNS = 27;
 const TITLE_COLUMNS = { min: 12, max: 56 };
 
-/** The most telling runs, each with its ancestors. */
-function choose(branches: Branch[], most: number): Set<Branch> {
-  const chosen = new Set<Branch>();
-  for (const branch of PRECEDENCE.flatMap((status) => branches.filter(({ run }) => run.status === status))) {
+/** The most relevant runs, each with its ancestors. */
+function choose(nodes: TreeNode[], maxCount: number): Set<TreeNode> {
+  const chosen = new Set<TreeNode>();
+  for (const node of PRECEDENCE.flatMap((status) => nodes.filter(({ run }) => run.status === status))) {
     const missing = [];
-    for (let at: Branch | undefined = branch; at && !chosen.has(at); at = at.parent) missing.unshift(at);
-    for (const one of missing.slice(0, most - chosen.size)) chosen.add(one);
-    if (chosen.size >= most) break;
+    for (let at: TreeNode | undefined = node; at && !chosen.has(at); at = at.parent) missing.unshift(at);
+    for (const one of missing.slice(0, maxCount - chosen.size)) chosen.add(one);
+    if (chosen.size >= maxCount) break;
   }
   return chosen;
 }
 
-function* walk(branch: Branch, chosen: Set<Branch>, stem = '', indent = ''): Generator<[Branch, string]> {
-  yield [branch, stem];
-  const children = branch.children.filter((child) => chosen.has(child));
+function* walk(node: TreeNode, chosen: Set<TreeNode>, prefix = '', indent = ''): Generator<[TreeNode, string]> {
+  yield [node, prefix];
+  const children = node.children.filter((child) => chosen.has(child));
   for (const child of children) {
     const [fork, below] = child === children.at(-1) ? ['└ ', '  '] : ['├ ', '│ '];
     yield* walk(child, chosen, indent + fork, indent + below);
@@ -36,15 +36,15 @@ function* walk(branch: Branch, chosen: Set<Branch>, stem = '', indent = ''): Gen
 
 /** The tree as lines that fit `columns` by `rows`, the last being its summary. */
 export function drawTree(tree: RunTree, stream: NodeJS.WriteStream, columns: number, rows: number): string[] {
-  const { root, branches } = tree;
+  const { root, nodes } = tree;
   if (!root) return [];
   const now = Date.now();
   const dim = (text: string) => text && paint('dim', text, stream);
-  const chosen = choose(branches, branches.length < rows ? branches.length : Math.max(1, rows - 2));
+  const chosen = choose(nodes, nodes.length < rows ? nodes.length : Math.max(1, rows - 2));
 
-  const named = [...walk(root, chosen)].map(([{ run, activity }, stem]) => {
+  const named = [...walk(root, chosen)].map(([{ run, activity }, prefix]) => {
     const mark = run.status === 'running' ? SPINNER.charAt((now / FRAME_MS) % SPINNER.length) : MARKS[run.status];
-    return { run, activity, name: `${dim(stem)}${paint(STATUS_STYLES[run.status], mark, stream)} ${titleOf(run)}` };
+    return { run, activity, name: `${dim(prefix)}${paint(STATUS_STYLES[run.status], mark, stream)} ${titleOf(run)}` };
   });
   const widest = named.reduce((max, { name }) => Math.max(max, stringWidth(name)), 0);
   const width = Math.min(widest, TITLE_COLUMNS.max, Math.max(TITLE_COLUMNS.min, columns - FIGURES_COLUMNS));
@@ -59,6 +59,6 @@ export function drawTree(tree: RunTree, stream: NodeJS.WriteStream, columns: num
     const fitted = room > 3 ? truncate(note, room, { position: run.error || run.wait ? 'end' : 'start' }) : '';
     return `${title}${' '.repeat(Math.max(0, width - stringWidth(title)))}  ${figures}  ${dim(fitted)}`.trimEnd();
   });
-  if (chosen.size < branches.length) lines.push(dim(`… ${branches.length - chosen.size} more`));
+  if (chosen.size < nodes.length) lines.push(dim(`… ${nodes.length - chosen.size} more`));
   return [...lines, dim(tree.summary())].slice(-rows).map((line) => truncate(line, columns));
 }

@@ -30,7 +30,7 @@ export const waitOf = ({ waitingFor, wait }: RunSummary): string | undefined =>
 export const titleOf = (run: RunSummary): string =>
   oneLine(run.label ?? run.taskName ?? run.task.trim().replace(/\n.*/s, ''));
 
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+export const pluralise = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 export function duration(ms: number): string {
   const seconds = Math.max(0, ms) / 1000;
@@ -52,5 +52,5 @@ export function compact(count: number): string {
   return count < 999_950 ? `${(count / 1e3).toFixed(1)}k` : `${(count / 1e6).toFixed(1)}M`;
 }
 
-export const spending = ({ totalTokens, usd }: Pick<Usage, 'totalTokens' | 'usd'>): string =>
+export const formatUsage = ({ totalTokens, usd }: Pick<Usage, 'totalTokens' | 'usd'>): string =>
   `${compact(totalTokens)} tokens${usd > 0 ? `, $${usd.toFixed(usd < 1 ? 4 : 2)}` : ''}`;

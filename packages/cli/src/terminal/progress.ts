@@ -1,13 +1,13 @@
 // A tree's progress, on stderr: redrawn in place on a terminal, and a line for each change anywhere else.
-import { elapsed, shortId, spending, titleOf } from './format.ts';
-import type { Branch, RunTree } from './run-tree.ts';
+import { elapsed, formatUsage, shortId, titleOf } from './format.ts';
+import type { RunTree, TreeNode } from './run-tree.ts';
 import { oneLine } from './text.ts';
 
 /** For a terminal that does not tell its size. */
 const USUAL_SIZE = { columns: 80, rows: 24 };
 
 interface Progress {
-  changed(branch: Branch): void;
+  changed(node: TreeNode): void;
   finish(): void;
 }
 
@@ -18,7 +18,7 @@ export const showProgress = async (tree: RunTree): Promise<Progress> => (isLive(
 function plain(tree: RunTree): Progress {
   return {
     changed({ run }) {
-      const figures = run.endedAt && ` (${[elapsed(run), spending(run.usage)].filter(Boolean).join(', ')})`;
+      const figures = run.endedAt && ` (${[elapsed(run), formatUsage(run.usage)].filter(Boolean).join(', ')})`;
       const reason = run.error ?? run.wait?.reason;
       console.error(
         `${shortId(run.runId)} ${run.status.padEnd(9)} ${titleOf(run)}${figures ?? ''}${reason ? `: ${oneLine(reason)}` : ''}`,
@@ -33,7 +33,7 @@ async function live(tree: RunTree): Promise<Progress> {
     import('log-update'),
     import('./draw-tree.ts'),
   ]);
-  // A terminal that has been closed must not stop the cancelling and clearing up that follow.
+  // A terminal that has been closed must not stop the cancelling and cleaning up that follow.
   const stream = process.stderr.on('error', () => {});
   const frame = createLogUpdate(stream, { showCursor: true });
   const draw = () => {

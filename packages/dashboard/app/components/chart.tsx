@@ -18,45 +18,45 @@ interface ChartProps {
 }
 
 /** A round number that is at least this, and whose half is whole. */
-function ceilingOf(value: number): number {
+function axisMax(value: number): number {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return ([2, 4, 6, 8].find((step) => step * magnitude >= value) ?? 10) * magnitude;
 }
 
-const sumAt = (series: Series[], place: number): number =>
-  series.reduce((sum, { values }) => sum + (values[place] ?? 0), 0);
+const sumAt = (series: Series[], index: number): number =>
+  series.reduce((sum, { values }) => sum + (values[index] ?? 0), 0);
 
 const barsOf = ({ values }: Series, below: Series[]): string =>
   values
-    .map((value, place) => (value ? `M${place + 0.12} ${-sumAt(below, place)}v${-value}h.76v${value}z` : ''))
+    .map((value, index) => (value ? `M${index + 0.12} ${-sumAt(below, index)}v${-value}h.76v${value}z` : ''))
     .join('');
 
 /** A gap breaks the line. Unless they are joined, its points are dots. */
 const lineOf = ({ values }: Series, joined: boolean): string =>
   values
-    .map((value, place) =>
-      value === undefined ? '' : `${joined && values[place - 1] !== undefined ? 'L' : 'M'}${place + 0.5} ${-value}h0`,
+    .map((value, index) =>
+      value === undefined ? '' : `${joined && values[index - 1] !== undefined ? 'L' : 'M'}${index + 0.5} ${-value}h0`,
     )
     .join('');
 
 export function Chart({ title, kind, times, series, format }: ChartProps) {
-  const [pointed, setPointed] = useState<number>();
+  const [hovered, setHovered] = useState<number>();
   const heights =
-    kind === 'bars' ? times.map((_, place) => sumAt(series, place)) : series.flatMap(({ values }) => values);
+    kind === 'bars' ? times.map((_, index) => sumAt(series, index)) : series.flatMap(({ values }) => values);
   const peak = Math.max(...heights.map((height) => height ?? 0));
-  const top = ceilingOf(peak);
+  const top = axisMax(peak);
   const point = ({ clientX, currentTarget }: PointerEvent) => {
     const { left, width } = (currentTarget as Element).getBoundingClientRect();
-    setPointed(Math.min(times.length - 1, Math.max(0, Math.floor(((clientX - left) / width) * times.length))));
+    setHovered(Math.min(times.length - 1, Math.max(0, Math.floor(((clientX - left) / width) * times.length))));
   };
 
   return (
     <figure class="card chart">
       <figcaption>
         <h2>{title}</h2>
-        {pointed !== undefined && <span>{clockTime(times[pointed] ?? 0)}</span>}
+        {hovered !== undefined && <span>{clockTime(times[hovered] ?? 0)}</span>}
         {series.map(({ name, tone, values }) => {
-          const value = pointed === undefined ? undefined : values[pointed];
+          const value = hovered === undefined ? undefined : values[hovered];
           return (
             <span key={name} class={`key ${tone}`}>
               {name} {value !== undefined && <b>{format(value)}</b>}
@@ -75,13 +75,13 @@ export function Chart({ title, kind, times, series, format }: ChartProps) {
         viewBox={`0 ${-top} ${times.length} ${top}`}
         preserveAspectRatio="none"
         onPointerMove={point}
-        onPointerLeave={() => setPointed(undefined)}
+        onPointerLeave={() => setHovered(undefined)}
       >
         <path class="rules" d={[0, top / 2, top].map((value) => `M0 ${-value}h${times.length}`).join('')} />
-        {pointed !== undefined && <rect class="pointed" x={pointed} y={-top} width={1} height={top} />}
-        {series.map((one, place) => (
+        {hovered !== undefined && <rect class="pointed" x={hovered} y={-top} width={1} height={top} />}
+        {series.map((one, index) => (
           <g key={one.name} class={one.tone}>
-            <path class={kind} d={kind === 'bars' ? barsOf(one, series.slice(0, place)) : lineOf(one, true)} />
+            <path class={kind} d={kind === 'bars' ? barsOf(one, series.slice(0, index)) : lineOf(one, true)} />
             {kind === 'lines' && <path class="dots" d={lineOf(one, false)} />}
           </g>
         ))}

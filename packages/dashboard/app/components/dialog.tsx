@@ -3,7 +3,7 @@ import { useId, useLayoutEffect, useRef } from 'preact/hooks';
 import { useAction } from '../data/hooks.ts';
 import { type Fields, fieldsOf } from './form.ts';
 import { IconButton } from './icon.tsx';
-import { Problem } from './states.tsx';
+import { ErrorMessage } from './states.tsx';
 
 interface DialogProps {
   title: string;
@@ -46,7 +46,7 @@ export function FormDialog({ verb, danger, onSubmit, children, ...dialog }: Form
     <Dialog {...dialog}>
       <form class="stack" onSubmit={submit}>
         {children}
-        <Problem error={action.error} />
+        <ErrorMessage error={action.error} />
         <button type="submit" class={danger ? 'danger end' : 'primary end'} aria-busy={action.busy}>
           {verb}
         </button>

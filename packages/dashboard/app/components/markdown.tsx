@@ -5,10 +5,10 @@ import { useMemo } from 'preact/hooks';
 
 /** Lexing takes quadratic time on some texts, so a longer one is shown as it is. */
 const MAX_MARKDOWN_CHARS = 40_000;
-const FOLLOWABLE = /^(https?:\/\/|mailto:)/i;
+const SAFE_LINK = /^(https?:\/\/|mailto:)/i;
 
 const Link = ({ href, children }: { href: string; children: ComponentChildren }) =>
-  FOLLOWABLE.test(href) ? (
+  SAFE_LINK.test(href) ? (
     <a href={href} title={href} target="_blank" rel="noopener noreferrer">
       {children}
     </a>
@@ -21,7 +21,7 @@ const Table = ({ header, rows }: Tokens.Table) => (
     <thead>
       <tr>
         {header.map(({ tokens, align }) => (
-          <th class={align ?? undefined}>{draw(tokens)}</th>
+          <th class={align ?? undefined}>{renderTokens(tokens)}</th>
         ))}
       </tr>
     </thead>
@@ -29,7 +29,7 @@ const Table = ({ header, rows }: Tokens.Table) => (
       {rows.map((row) => (
         <tr>
           {row.map(({ tokens, align }) => (
-            <td class={align ?? undefined}>{draw(tokens)}</td>
+            <td class={align ?? undefined}>{renderTokens(tokens)}</td>
           ))}
         </tr>
       ))}
@@ -37,25 +37,25 @@ const Table = ({ header, rows }: Tokens.Table) => (
   </table>
 );
 
-function drawOne(token: MarkedToken): ComponentChildren {
+function renderToken(token: MarkedToken): ComponentChildren {
   switch (token.type) {
     case 'space':
     case 'def':
       return null;
     case 'text':
-      return token.tokens ? draw(token.tokens) : token.text;
+      return token.tokens ? renderTokens(token.tokens) : token.text;
     case 'escape':
       return token.text;
     case 'paragraph':
-      return <p>{draw(token.tokens)}</p>;
+      return <p>{renderTokens(token.tokens)}</p>;
     case 'heading':
       // A message's headings are no part of the page's outline.
-      return <p class={token.depth < 3 ? 'heading large' : 'heading'}>{draw(token.tokens)}</p>;
+      return <p class={token.depth < 3 ? 'heading large' : 'heading'}>{renderTokens(token.tokens)}</p>;
     case 'strong':
     case 'em':
     case 'del':
     case 'blockquote':
-      return <token.type>{draw(token.tokens)}</token.type>;
+      return <token.type>{renderTokens(token.tokens)}</token.type>;
     case 'br':
     case 'hr':
       return <token.type />;
@@ -64,13 +64,17 @@ function drawOne(token: MarkedToken): ComponentChildren {
     case 'code':
       return <pre>{token.text}</pre>;
     case 'list':
-      return token.ordered ? <ol start={token.start || 0}>{draw(token.items)}</ol> : <ul>{draw(token.items)}</ul>;
+      return token.ordered ? (
+        <ol start={token.start || 0}>{renderTokens(token.items)}</ol>
+      ) : (
+        <ul>{renderTokens(token.items)}</ul>
+      );
     case 'list_item':
-      return <li>{draw(token.tokens)}</li>;
+      return <li>{renderTokens(token.tokens)}</li>;
     case 'checkbox':
       return token.checked ? '☑ ' : '☐ ';
     case 'link':
-      return <Link href={token.href}>{draw(token.tokens)}</Link>;
+      return <Link href={token.href}>{renderTokens(token.tokens)}</Link>;
     case 'image':
       // Fetching it would send whatever the model put in its address.
       return <Link href={token.href}>[image: {token.text || token.href}]</Link>;
@@ -81,11 +85,11 @@ function drawOne(token: MarkedToken): ComponentChildren {
   }
 }
 
-const draw = (tokens: Token[]): ComponentChildren => tokens.map((token) => drawOne(token as MarkedToken));
+const renderTokens = (tokens: Token[]): ComponentChildren => tokens.map((token) => renderToken(token as MarkedToken));
 
-function drawText(text: string): ComponentChildren {
+function renderText(text: string): ComponentChildren {
   try {
-    if (text.length <= MAX_MARKDOWN_CHARS) return draw(Lexer.lex(text, { gfm: true, breaks: true }));
+    if (text.length <= MAX_MARKDOWN_CHARS) return renderTokens(Lexer.lex(text, { gfm: true, breaks: true }));
   } catch {
     // It is nested too deeply for the stack.
   }
@@ -93,5 +97,5 @@ function drawText(text: string): ComponentChildren {
 }
 
 export const Markdown = ({ text }: { text: string }) => (
-  <div class="markdown">{useMemo(() => drawText(text), [text])}</div>
+  <div class="markdown">{useMemo(() => renderText(text), [text])}</div>
 );

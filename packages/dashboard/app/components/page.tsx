@@ -28,7 +28,7 @@ export function PageHeader({ title, facts, children }: PageHeaderProps) {
   );
 }
 
-interface ChoiceProps<Value> {
+interface SegmentedControlProps<Value> {
   label: string;
   options: [Value, string][];
   value: Value;
@@ -36,7 +36,7 @@ interface ChoiceProps<Value> {
 }
 
 /** A row of buttons, one of them pressed. */
-export const Choice = <Value,>({ label, options, value, onChange }: ChoiceProps<Value>) => (
+export const SegmentedControl = <Value,>({ label, options, value, onChange }: SegmentedControlProps<Value>) => (
   <fieldset class="choice" aria-label={label}>
     {options.map(([option, text]) => (
       <button key={text} type="button" aria-pressed={option === value} onClick={() => onChange(option)}>

@@ -3,7 +3,7 @@ import type { ComponentChildren } from 'preact';
 import { statusText } from '../data/format.ts';
 import { Icon } from './icon.tsx';
 
-export const Problem = ({ error }: { error: Error | string | undefined }) =>
+export const ErrorMessage = ({ error }: { error: Error | string | undefined }) =>
   error ? (
     <p class="problem" role="alert">
       <Icon name="alert" />
@@ -18,9 +18,9 @@ export const Empty = ({ title, children }: { title: string; children?: Component
   </div>
 );
 
-/** Stands in for what has not been read. */
-export const Pending = ({ error }: { error?: Error }) => (
-  <div class="empty">{error ? <Problem error={error} /> : <p class="loading">Loading…</p>}</div>
+/** Shown until data has loaded, or if loading failed. */
+export const Loading = ({ error }: { error?: Error }) => (
+  <div class="empty">{error ? <ErrorMessage error={error} /> : <p class="loading">Loading…</p>}</div>
 );
 
 export const Status = ({ run }: { run: RunSummary }) => (

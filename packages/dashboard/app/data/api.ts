@@ -28,7 +28,7 @@ export function signOut(problem?: string): void {
 }
 
 export class ApiError extends Error {
-  /** Brood said no. Otherwise the request may or may not have taken effect, and is worth repeating. */
+  /** Brood refused the request. Otherwise it may or may not have taken effect, and is worth repeating. */
   readonly refused: boolean;
 
   constructor(message: string, refused: boolean) {
@@ -57,22 +57,22 @@ export const read = async <T>(path: string): Promise<T> =>
 export const changes = signal(0);
 
 /** The last write, while it is not known to have been done or refused. Repeating it must not do it twice. */
-let unsettled: { request: string; key: string } | undefined;
+let pendingWrite: { request: string; key: string } | undefined;
 
 export async function write<T>(method: 'POST' | 'PATCH', path: string, fields: object = {}): Promise<T> {
   const body = JSON.stringify(fields);
   const request = `${method} ${path} ${body}`;
   // `randomUUID` is missing from pages that are served over plain HTTP.
-  if (unsettled?.request !== request)
-    unsettled = { request, key: crypto.getRandomValues(new Uint32Array(4)).join('-') };
-  const headers = { 'content-type': 'application/json', 'idempotency-key': unsettled.key };
+  if (pendingWrite?.request !== request)
+    pendingWrite = { request, key: crypto.getRandomValues(new Uint32Array(4)).join('-') };
+  const headers = { 'content-type': 'application/json', 'idempotency-key': pendingWrite.key };
   try {
     const answer = await (await open(path, { method, body, headers, signal: AbortSignal.timeout(TIMEOUT_MS) })).json();
-    unsettled = undefined;
+    pendingWrite = undefined;
     changes.value++;
     return answer;
   } catch (error) {
-    if (error instanceof ApiError && error.refused) unsettled = undefined;
+    if (error instanceof ApiError && error.refused) pendingWrite = undefined;
     throw error;
   }
 }

@@ -6,12 +6,13 @@ const fractions = new Intl.NumberFormat('en', { style: 'currency', currency: 'US
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
 const dateAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' });
 
-export const amount = (count: number): string => compact.format(count);
-export const whole = (count: number): string => count.toLocaleString('en');
+export const formatCompact = (count: number): string => compact.format(count);
+export const formatInteger = (count: number): string => count.toLocaleString('en');
 export const dollars = (usd: number): string => (usd > 0 && usd < 0.1 ? fractions : cents).format(usd);
 export const clockTime = (at: number): string => timeOfDay.format(at);
 export const fullTime = (at: number): string => dateAndTime.format(at);
-export const plural = (count: number, noun: string): string => `${whole(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const plural = (count: number, noun: string): string =>
+  `${formatInteger(count)} ${noun}${count === 1 ? '' : 's'}`;
 
 export function duration(ms: number): string {
   if (ms < 1000) return `${Math.max(0, Math.round(ms))}ms`;
@@ -29,7 +30,7 @@ export const age = (ms: number): string => (ms < 60_000 ? 'now' : duration(ms).r
 export const runTitle = ({ label, taskName, task }: RunSummary): string =>
   label ?? taskName ?? (task || 'Late results');
 
-/** Without a label, the telling part of its key. */
+/** Without a label, the distinctive part of its key. */
 export function sessionTitle({ label, sessionKey, agentId }: SessionView): string {
   const id = /:([0-9a-f]{8})-[0-9a-f-]{27}$/.exec(sessionKey)?.[1];
   return label ?? `${agentId} · ${id ?? sessionKey.split(':').slice(2).join(':')}`;
@@ -42,6 +43,6 @@ export function statusText({ status, waitingFor, wait, ready = 0 }: RunSummary &
   if (waitingFor === 'calls') return 'waiting on a tool call';
   if (waitingFor !== 'results') return `waiting for the ${waitingFor}`;
   const count = wait?.results ?? 0;
-  if (ready > 0 && ready < count) return `waiting for ${whole(count - ready)} of ${whole(count)}`;
+  if (ready > 0 && ready < count) return `waiting for ${formatInteger(count - ready)} of ${formatInteger(count)}`;
   return `waiting for ${wait?.until === 'any' && count > 1 ? 'any of ' : ''}${plural(count, 'result')}`;
 }

@@ -8,14 +8,14 @@ export interface Resource<T> {
   error?: Error;
 }
 
-interface Freshness {
+interface RefreshOptions {
   everyMs?: number;
   /** It is read again when this changes. */
   version?: unknown;
 }
 
-/** What is at a path. What was last read stays while Brood cannot be reached. */
-export function useResource<T>(path: string | undefined, { everyMs, version }: Freshness = {}): Resource<T> {
+/** Fetches a path. The last data stays while Brood cannot be reached. */
+export function useResource<T>(path: string | undefined, { everyMs, version }: RefreshOptions = {}): Resource<T> {
   const [state, setState] = useState<Resource<T> & { path?: string }>({});
   useEffect(() => {
     if (path === undefined) return;
@@ -30,9 +30,9 @@ export function useResource<T>(path: string | undefined, { everyMs, version }: F
         (error) => ({ error }),
       );
       if (!wanted) return;
-      const passing = outcome.error && !(outcome.error instanceof ApiError && outcome.error.refused);
-      setState((before) => (passing && before.path === path && before.data ? before : { ...outcome, path }));
-      again(passing ? RETRY_MS : everyMs);
+      const isRetryable = outcome.error && !(outcome.error instanceof ApiError && outcome.error.refused);
+      setState((before) => (isRetryable && before.path === path && before.data ? before : { ...outcome, path }));
+      again(isRetryable ? RETRY_MS : everyMs);
     };
     void load();
     return () => {
@@ -43,7 +43,7 @@ export function useResource<T>(path: string | undefined, { everyMs, version }: F
   return state.path === path ? state : {};
 }
 
-/** Something that a button does: once at a time, keeping its error. */
+/** An async action for a button: runs one at a time, and keeps its error. */
 export function useAction() {
   const [state, setState] = useState<{ busy?: boolean; error?: Error }>({});
   async function run(action: () => Promise<unknown>): Promise<void> {

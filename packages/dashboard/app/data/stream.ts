@@ -8,19 +8,19 @@ const RETRY = { minDelayMs: 250, maxDelayMs: 4000 };
 
 export type Connection = 'connecting' | 'live' | 'lost';
 
-export interface Follower<Event> {
+export interface StreamHandlers<Event> {
   onEvent(event: Event): void;
   onConnection(state: Connection): void;
 }
 
-const shownOrHidden = (signal: AbortSignal) =>
+const visibilityChange = (signal: AbortSignal) =>
   new Promise((resolve) => document.addEventListener('visibilitychange', resolve, { once: true, signal }));
 
 /**
  * Follows server-sent events until `signal` aborts or Brood refuses, and resumes after every break. `EventSource`
- * cannot send a token. A hidden tab lets go, since a browser allows a host only six connections.
+ * cannot send a token. A hidden tab disconnects, since a browser allows a host only six connections.
  */
-export async function follow<Event>(path: string, follower: Follower<Event>, signal: AbortSignal): Promise<void> {
+export async function follow<Event>(path: string, handlers: StreamHandlers<Event>, signal: AbortSignal): Promise<void> {
   let lastId: string | undefined;
   let failures = 0;
 
@@ -28,14 +28,14 @@ export async function follow<Event>(path: string, follower: Follower<Event>, sig
     const parser = createParser({
       onEvent({ id, data }) {
         lastId = id ?? lastId;
-        follower.onEvent(JSON.parse(data));
+        handlers.onEvent(JSON.parse(data));
       },
     });
     const giveUpLater = () => setTimeout(() => connection.abort(), SILENCE_MS);
     let silence = giveUpLater();
     const headers: HeadersInit = lastId ? { 'last-event-id': lastId } : {};
     const { body } = await open(path, { headers, signal: AbortSignal.any([signal, connection.signal]) });
-    follower.onConnection('live');
+    handlers.onConnection('live');
     failures = 0;
     const write = (text: string) => {
       clearTimeout(silence);
@@ -46,13 +46,13 @@ export async function follow<Event>(path: string, follower: Follower<Event>, sig
   }
 
   while (!signal.aborted) {
-    if (document.hidden) await shownOrHidden(signal);
+    if (document.hidden) await visibilityChange(signal);
     const connection = new AbortController();
-    void shownOrHidden(connection.signal).then(() => connection.abort());
+    void visibilityChange(connection.signal).then(() => connection.abort());
     const error = await listen(connection).catch((error) => error);
     connection.abort();
     if (error instanceof ApiError && error.refused) return;
-    follower.onConnection(document.hidden ? 'connecting' : 'lost');
+    handlers.onConnection(document.hidden ? 'connecting' : 'lost');
     await new Promise((resolve) => setTimeout(resolve, backoffMs(failures++, RETRY)));
   }
 }

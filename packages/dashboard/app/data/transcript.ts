@@ -21,7 +21,7 @@ export class Transcript {
   readonly unread = signal<{ runId: string; text: string }[]>([]);
   readonly #path: string;
   /** What arrived while history was being read. */
-  #early: EntryView[] | undefined;
+  #buffered: EntryView[] | undefined;
   /** The page that was read, whose events may still be on their way. */
   #loaded: string[] = [];
 
@@ -30,11 +30,11 @@ export class Transcript {
   }
 
   async load(): Promise<void> {
-    const early: EntryView[] = [];
-    this.#early = early;
+    const buffered: EntryView[] = [];
+    this.#buffered = buffered;
     const page = await read<History>(this.#path).catch((error: Error) => error);
-    if (this.#early !== early) return;
-    this.#early = undefined;
+    if (this.#buffered !== buffered) return;
+    this.#buffered = undefined;
     this.error.value = page instanceof Error ? page : undefined;
     if (page instanceof Error) return;
     this.#loaded = page.messages.map(identityOf);
@@ -42,7 +42,7 @@ export class Transcript {
       this.entries.value = page.messages;
       this.nextBefore.value = page.nextBefore;
       for (const entry of page.messages) this.#markRead(entry);
-      for (const entry of early) this.#append(entry);
+      for (const entry of buffered) this.#append(entry);
     });
   }
 
@@ -54,7 +54,7 @@ export class Transcript {
 
   add(entry: EntryView): void {
     if (entry.role === 'assistant') this.draft.value = undefined;
-    if (this.#early) this.#early.push(entry);
+    if (this.#buffered) this.#buffered.push(entry);
     else this.#append(entry);
   }
 
@@ -65,21 +65,21 @@ export class Transcript {
   }
 
   /** `since` is how many entries there were before it was sent, as its event can overtake the answer. */
-  expect(runId: string, text: string, since: number): void {
+  addUnread(runId: string, text: string, since: number): void {
     this.unread.value = [...this.unread.value, { runId, text }];
     for (const entry of this.entries.value?.slice(since) ?? []) this.#markRead(entry);
   }
 
   #append(entry: EntryView): void {
-    const place = this.#loaded.indexOf(identityOf(entry));
-    if (place >= 0) this.#loaded.splice(place, 1);
+    const index = this.#loaded.indexOf(identityOf(entry));
+    if (index >= 0) this.#loaded.splice(index, 1);
     else if (this.entries.value) this.entries.value = [...this.entries.value, entry];
     this.#markRead(entry);
   }
 
   #markRead(entry: EntryView): void {
     if (entry.role !== 'user') return;
-    const place = this.unread.value.findIndex(({ runId, text }) => runId === entry.runId && text === entry.text);
-    if (place >= 0) this.unread.value = this.unread.value.toSpliced(place, 1);
+    const index = this.unread.value.findIndex(({ runId, text }) => runId === entry.runId && text === entry.text);
+    if (index >= 0) this.unread.value = this.unread.value.toSpliced(index, 1);
   }
 }

@@ -1,10 +1,10 @@
 import type { ActivityBucket, ActivityView, FleetView, ProviderStatus } from '@brood/shared';
 import { useState } from 'preact/hooks';
 import { Chart } from '../components/chart.tsx';
-import { Choice, PageHeader, Stat } from '../components/page.tsx';
-import { Pending, Problem } from '../components/states.tsx';
+import { PageHeader, SegmentedControl, Stat } from '../components/page.tsx';
+import { ErrorMessage, Loading } from '../components/states.tsx';
 import { write } from '../data/api.ts';
-import { amount, duration, plural, whole } from '../data/format.ts';
+import { duration, formatCompact, formatInteger, plural } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
 
 const FLEET_REFRESH_MS = 1000;
@@ -48,7 +48,7 @@ function Charts({ bucketMs, buckets }: ActivityView) {
         kind="bars"
         times={times}
         series={outcomes}
-        format={amount}
+        format={formatCompact}
       />
       <div class="pair">
         {latency('Time to start', 'queuedMs')}
@@ -75,8 +75,8 @@ const Services = ({ fleet }: { fleet: FleetView }) => (
           <tr key={service}>
             <td class="fill">{service}</td>
             <td class="right">{loadsOf(fleet, service).length || <span class="status failed">none</span>}</td>
-            <td class="right">{whole(sum(loadsOf(fleet, service)))}</td>
-            <td class="right">{whole(fleet.depths[service] ?? 0)}</td>
+            <td class="right">{formatInteger(sum(loadsOf(fleet, service)))}</td>
+            <td class="right">{formatInteger(fleet.depths[service] ?? 0)}</td>
           </tr>
         ))}
     </tbody>
@@ -109,9 +109,9 @@ const Processes = ({ fleet: { members, now } }: { fleet: FleetView }) => (
 );
 
 function ModelNotice({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus) {
-  const rate = callsPerSecond ? `, at ${amount(callsPerSecond)} calls a second` : '';
+  const rate = callsPerSecond ? `, at ${formatCompact(callsPerSecond)} calls a second` : '';
   const text = `${plural(waiting, 'run')} waiting for ${model}${rate}: ${reason}`;
-  return cause === 'busy' || cause === 'rate_limit' ? <p class="muted">{text}</p> : <Problem error={text} />;
+  return cause === 'busy' || cause === 'rate_limit' ? <p class="muted">{text}</p> : <ErrorMessage error={text} />;
 }
 
 export function FleetPage() {
@@ -122,13 +122,13 @@ export function FleetPage() {
   const openBoard = () =>
     board.run(async () => location.assign((await write<{ path: string }>('POST', '/fleet/board')).path));
   const total = (count: (bucket: ActivityBucket) => number) =>
-    activity.data ? whole(sum(activity.data.buckets.map(count))) : '–';
+    activity.data ? formatInteger(sum(activity.data.buckets.map(count))) : '–';
   const span = SPANS.find(([value]) => value === minutes)?.[1];
 
   return (
     <>
       <PageHeader title="Fleet">
-        <Choice label="Time span" options={SPANS} value={minutes} onChange={setMinutes} />
+        <SegmentedControl label="Time span" options={SPANS} value={minutes} onChange={setMinutes} />
         <button type="button" onClick={openBoard}>
           Bull Board
         </button>
@@ -136,18 +136,18 @@ export function FleetPage() {
       {fleet ? (
         // biome-ignore lint/a11y/noNoninteractiveTabindex: nothing in it takes the focus, and the keyboard must scroll it
         <section class="scroll padded stack" aria-label="Fleet" tabIndex={0}>
-          <Problem error={board.error} />
+          <ErrorMessage error={board.error} />
           {fleet.providers.map((status) => (
             <ModelNotice key={status.model} {...status} />
           ))}
           <dl class="card stats large">
             <Stat name="Executors">{loadsOf(fleet, EXECUTOR).length}</Stat>
-            <Stat name="Turns running">{whole(sum(loadsOf(fleet, EXECUTOR)))}</Stat>
-            <Stat name="Turns queued">{whole(fleet.depths[EXECUTOR] ?? 0)}</Stat>
+            <Stat name="Turns running">{formatInteger(sum(loadsOf(fleet, EXECUTOR)))}</Stat>
+            <Stat name="Turns queued">{formatInteger(fleet.depths[EXECUTOR] ?? 0)}</Stat>
             <Stat name={`Done in ${span}`}>{total(({ done }) => done)}</Stat>
             <Stat name={`Failed in ${span}`}>{total(({ failed }) => failed)}</Stat>
           </dl>
-          {activity.data ? <Charts {...activity.data} /> : <Pending error={activity.error} />}
+          {activity.data ? <Charts {...activity.data} /> : <Loading error={activity.error} />}
           <div class="pair">
             <div class="card flush">
               <Services fleet={fleet} />
@@ -158,7 +158,7 @@ export function FleetPage() {
           </div>
         </section>
       ) : (
-        <Pending error={error} />
+        <Loading error={error} />
       )}
     </>
   );

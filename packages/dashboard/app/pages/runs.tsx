@@ -1,8 +1,8 @@
 import type { RunSummary } from '@brood/shared';
-import { Choice, PageHeader } from '../components/page.tsx';
-import { Empty, Pending, Status } from '../components/states.tsx';
+import { PageHeader, SegmentedControl } from '../components/page.tsx';
+import { Empty, Loading, Status } from '../components/states.tsx';
 import { now } from '../data/clock.ts';
-import { amount, dollars, duration, fullTime, runTitle } from '../data/format.ts';
+import { dollars, duration, formatCompact, fullTime, runTitle } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import { sessionLink, withQuery } from '../data/route.ts';
 import { Delivery } from '../tasks/delivery.tsx';
@@ -35,7 +35,7 @@ const Row = ({ run }: { run: RunSummary }) => (
     </td>
     <td class="optional muted">{fullTime(run.createdAt)}</td>
     <td class="right optional">{duration((run.endedAt ?? now.value) - run.createdAt)}</td>
-    <td class="right optional">{amount(run.usage.totalTokens)}</td>
+    <td class="right optional">{formatCompact(run.usage.totalTokens)}</td>
     <td class="right optional">{dollars(run.usage.usd)}</td>
   </tr>
 );
@@ -73,14 +73,14 @@ export function RunsPage({ query }: { query: URLSearchParams }) {
     <>
       <PageHeader title="Runs" facts={scope && <a href="#/runs">Of {scope}. Show all</a>} />
       <div class="scroll padded stack">
-        <Choice
+        <SegmentedControl
           label="Status"
           options={STATUSES}
           value={filters.status ?? ''}
           onChange={(status) => location.assign(link({ status }))}
         />
         <div class="card flush">
-          {!data && <Pending error={error} />}
+          {!data && <Loading error={error} />}
           {data?.runs.length === 0 && (
             <Empty title={data.nextCursor ? 'None among these runs' : 'No runs'}>
               {data.nextCursor ? 'Older ones may match.' : 'Runs from sessions, HTTP and the queue all appear here.'}

@@ -1,5 +1,5 @@
 import { fieldsOf } from '../components/form.ts';
-import { Problem } from '../components/states.tsx';
+import { ErrorMessage } from '../components/states.tsx';
 import { signIn, signInProblem } from '../data/api.ts';
 import { useTitle } from '../data/hooks.ts';
 import logo from '../icon.svg';
@@ -15,7 +15,7 @@ export function SignInPage() {
           Token
           <input name="token" type="password" autocomplete="current-password" required />
         </label>
-        <Problem error={signInProblem.value} />
+        <ErrorMessage error={signInProblem.value} />
         <button type="submit" class="primary">
           Sign in
         </button>

@@ -1,6 +1,6 @@
 import { type Fields, fieldsOf, submitOnEnter } from '../components/form.ts';
 import { PageHeader } from '../components/page.tsx';
-import { Problem } from '../components/states.tsx';
+import { ErrorMessage } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
 import { sessionLink } from '../data/route.ts';
@@ -61,7 +61,7 @@ export function StartPage({ agents }: { agents: string[] }) {
               <input name="usd" type="number" min="0.01" step="0.01" placeholder="Default" />
             </label>
           </div>
-          <Problem error={action.error} />
+          <ErrorMessage error={action.error} />
           <button type="submit" class="primary end" aria-busy={action.busy}>
             Start
           </button>

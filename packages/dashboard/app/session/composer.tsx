@@ -1,7 +1,7 @@
 import type { QueueMode } from '@brood/shared';
 import { useState } from 'preact/hooks';
 import { submitOnEnter } from '../components/form.ts';
-import { Problem } from '../components/states.tsx';
+import { ErrorMessage } from '../components/states.tsx';
 import { sessionPath, write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
@@ -25,7 +25,7 @@ export function Composer({ live }: { live: LiveSession }) {
     const since = live.transcript.entries.value?.length ?? 0;
     const body = { message, queueMode: busy ? mode : 'steer' };
     const { runId } = await write<{ runId: string }>('POST', `${sessionPath(live.key)}/messages`, body);
-    live.transcript.expect(runId, message, since);
+    live.transcript.addUnread(runId, message, since);
     // What was typed meanwhile stays.
     setText((typed) => (typed.startsWith(text) ? typed.slice(text.length) : typed));
   }
@@ -36,7 +36,7 @@ export function Composer({ live }: { live: LiveSession }) {
 
   return (
     <form class="composer" onSubmit={submit}>
-      <Problem error={action.error} />
+      <ErrorMessage error={action.error} />
       <div class="composer-box">
         <textarea
           aria-label="Message"

@@ -1,15 +1,15 @@
 import type { EntryView } from '@brood/shared';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Markdown } from '../components/markdown.tsx';
-import { Empty, Pending, Problem, Status } from '../components/states.tsx';
+import { Empty, ErrorMessage, Loading, Status } from '../components/states.tsx';
 import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
 import { Messages } from './messages.tsx';
 
-/** A reader this near the end is following along. */
-const FOLLOWING_PX = 48;
+/** Within this distance of the end, the view scrolls with new content. */
+const AUTO_SCROLL_PX = 48;
 
-/** What comes after the last message: the reply being written, what is unread, and how the runs stand. */
+/** What comes after the last message: the reply being written, what is unread, and the runs' statuses. */
 function Tail({ live }: { live: LiveSession }) {
   const runs = live.runs.value;
   const own = live.ownRuns;
@@ -40,14 +40,14 @@ function Tail({ live }: { live: LiveSession }) {
 }
 
 /** Keeps the end in view as the content grows, unless the reader has scrolled away. */
-function useFollowing() {
+function useAutoScroll() {
   const viewport = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
     const element = viewport.current;
     if (!element?.firstElementChild) return;
     let slack = 0;
     const observer = new ResizeObserver(() => {
-      if (slack - element.scrollTop < FOLLOWING_PX) element.scrollTop = element.scrollHeight;
+      if (slack - element.scrollTop < AUTO_SCROLL_PX) element.scrollTop = element.scrollHeight;
       slack = element.scrollHeight - element.clientHeight;
     });
     observer.observe(element);
@@ -66,7 +66,7 @@ function History({ live: { transcript }, entries }: { live: LiveSession; entries
           Show earlier messages
         </button>
       )}
-      <Problem error={earlier.error ?? transcript.error.value} />
+      <ErrorMessage error={earlier.error ?? transcript.error.value} />
       {entries.length === 0 && <Empty title="No messages yet" />}
       <Messages entries={entries} />
     </>
@@ -77,9 +77,9 @@ export function Conversation({ live }: { live: LiveSession }) {
   const { entries, error } = live.transcript;
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
-    <div ref={useFollowing()} class="scroll" role="log" aria-label="Messages" tabIndex={0}>
+    <div ref={useAutoScroll()} class="scroll" role="log" aria-label="Messages" tabIndex={0}>
       <div class="messages">
-        {entries.value ? <History live={live} entries={entries.value} /> : <Pending error={error.value} />}
+        {entries.value ? <History live={live} entries={entries.value} /> : <Loading error={error.value} />}
         <Tail live={live} />
       </div>
     </div>

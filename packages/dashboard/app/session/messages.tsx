@@ -3,7 +3,7 @@ import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
 import { Icon } from '../components/icon.tsx';
 import { Markdown } from '../components/markdown.tsx';
-import { clockTime, fullTime, plural, whole } from '../data/format.ts';
+import { clockTime, formatInteger, fullTime, plural } from '../data/format.ts';
 
 type EntryOf<Role> = Extract<EntryView, { role: Role }>;
 type Call = EntryOf<'assistant'>['toolCalls'][number];
@@ -11,13 +11,13 @@ type Result = EntryOf<'tool'>['results'][number];
 
 /** Laying out a text of millions of characters stalls the page. */
 const SHOWN_CHARS = 20_000;
-const GIST_CHARS = 160;
+const PREVIEW_CHARS = 160;
 /** More calls than this in one reply are folded together. */
 const LISTED_CALLS = 8;
 /** The arguments that say most about a call, in order. */
-const TELLING = ['label', 'taskName', 'task', 'command', 'path', 'message', 'action'];
-/** The fields of a child's report that hold its words, in order. */
-const WORDED = ['error', 'result', 'partialAnswer', 'acknowledgment', 'progress', 'note'];
+const SUMMARY_ARGUMENTS = ['label', 'taskName', 'task', 'command', 'path', 'message', 'action'];
+/** The fields of a child's report that hold its text, in order. */
+const TEXT_FIELDS = ['error', 'result', 'partialAnswer', 'acknowledgment', 'progress', 'note'];
 
 function parsed(text: string): Record<string, unknown> | undefined {
   try {
@@ -33,21 +33,21 @@ function pretty(text: string): string {
   return value ? JSON.stringify(value, null, 2) : text;
 }
 
-function Clipped({ text }: { text: string }) {
+function Truncated({ text }: { text: string }) {
   const [all, setAll] = useState(false);
   if (all || text.length <= SHOWN_CHARS) return <>{text}</>;
   return (
     <>
       {text.slice(0, SHOWN_CHARS)}…{' '}
       <button type="button" onClick={() => setAll(true)}>
-        Show all {whole(text.length)} characters
+        Show all {formatInteger(text.length)} characters
       </button>
     </>
   );
 }
 
 /** Its content is made only once it is open. */
-function Fold({ summary, content }: { summary: ComponentChildren; content(): ComponentChildren }) {
+function Collapsible({ summary, content }: { summary: ComponentChildren; content(): ComponentChildren }) {
   const [open, setOpen] = useState(false);
   return (
     <details class="fold" onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
@@ -62,17 +62,17 @@ function Fold({ summary, content }: { summary: ComponentChildren; content(): Com
 
 const Code = ({ text }: { text: string }) => (
   <pre>
-    <Clipped text={pretty(text)} />
+    <Truncated text={pretty(text)} />
   </pre>
 );
 
 function ToolCall({ call, result }: { call: Omit<Call, 'id'>; result: Result | undefined }) {
   const args = parsed(call.arguments);
-  const gist = TELLING.map((name) => args?.[name]).find((value) => typeof value === 'string');
+  const preview = SUMMARY_ARGUMENTS.map((name) => args?.[name]).find((value) => typeof value === 'string');
   const summary = (
     <>
       <code>{call.name}</code>
-      <span class="name">{gist?.slice(0, GIST_CHARS)}</span>
+      <span class="name">{preview?.slice(0, PREVIEW_CHARS)}</span>
       {result && <Icon name={result.isError ? 'failed' : 'check'} label={result.isError ? 'failed' : 'answered'} />}
     </>
   );
@@ -82,13 +82,13 @@ function ToolCall({ call, result }: { call: Omit<Call, 'id'>; result: Result | u
       {result ? <Code text={result.text} /> : <p class="muted">No result yet.</p>}
     </>
   );
-  return <Fold summary={summary} content={content} />;
+  return <Collapsible summary={summary} content={content} />;
 }
 
 function Reply({ entry, results }: { entry: EntryOf<'assistant'>; results: Result[] }) {
   const { text, toolCalls, cutShort } = entry;
   const byCall = new Map(results.map((result) => [result.call, result]));
-  const calls = () => toolCalls.map((call, place) => <ToolCall call={call} result={byCall.get(place)} />);
+  const calls = () => toolCalls.map((call, index) => <ToolCall call={call} result={byCall.get(index)} />);
   return (
     <article class="reply">
       {text && <Markdown text={text} />}
@@ -96,7 +96,7 @@ function Reply({ entry, results }: { entry: EntryOf<'assistant'>; results: Resul
       {toolCalls.length > 0 && (
         <div class="folds">
           {toolCalls.length > LISTED_CALLS ? (
-            <Fold summary={plural(toolCalls.length, 'tool call')} content={calls} />
+            <Collapsible summary={plural(toolCalls.length, 'tool call')} content={calls} />
           ) : (
             calls()
           )}
@@ -106,13 +106,13 @@ function Reply({ entry, results }: { entry: EntryOf<'assistant'>; results: Resul
   );
 }
 
-/** Results, and notices of a pause or of progress, are JSON, one to a line, among words for the model. */
+/** Results, and notices of a pause or of progress, are JSON, one to a line, among text for the model. */
 function Reports({ text }: { text: string }) {
   return text.split('\n').map((line) => {
     const report = parsed(line);
     if (!report) return null;
     const { label, taskName, runId, status = 'running', structured } = report;
-    const words = WORDED.map((name) => report[name]).filter((part) => typeof part === 'string');
+    const words = TEXT_FIELDS.map((name) => report[name]).filter((part) => typeof part === 'string');
     return (
       <div class="report">
         <p class="byline">
@@ -125,7 +125,7 @@ function Reports({ text }: { text: string }) {
   });
 }
 
-function Said({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
+function UserMessage({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
   if (kind === 'stop') return <p class="run-note">{text}</p>;
   if (kind === 'message' || kind === 'task') {
     return (
@@ -134,7 +134,7 @@ function Said({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
           <b>{from ?? (kind === 'task' ? 'Task' : 'Message')}</b> <time title={fullTime(at)}>{clockTime(at)}</time>
         </p>
         <p class="plain">
-          <Clipped text={text} />
+          <Truncated text={text} />
         </p>
       </article>
     );
@@ -146,7 +146,7 @@ function Said({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
   const summary = { results: `Received ${plural(reports, 'result')}`, summary: 'Summary of earlier messages' }[kind];
   return (
     <div class="folds">
-      <Fold
+      <Collapsible
         summary={summary ?? notice}
         content={() => (reports > 0 ? <Reports text={text} /> : <Markdown text={text} />)}
       />
@@ -157,7 +157,7 @@ function Said({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
 const keys = new WeakMap<EntryView, number>();
 let lastKey = 0;
 
-/** An entry keeps its key, and so its open folds, when earlier ones are put before it. */
+/** An entry keeps its key, and so its expanded sections, when earlier ones are put before it. */
 function keyOf(entry: EntryView): number {
   if (!keys.has(entry)) keys.set(entry, ++lastKey);
   return keys.get(entry) ?? 0;
@@ -184,7 +184,7 @@ export function Messages({ entries }: { entries: EntryView[] }) {
         </div>
       )}
       {entries.map((entry) => {
-        if (entry.role === 'user') return <Said key={keyOf(entry)} entry={entry} />;
+        if (entry.role === 'user') return <UserMessage key={keyOf(entry)} entry={entry} />;
         return (
           entry.role === 'assistant' && (
             <Reply key={keyOf(entry)} entry={entry} results={resultsAfter.get(entry) ?? []} />

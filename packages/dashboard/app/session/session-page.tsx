@@ -2,8 +2,8 @@ import type { SessionView } from '@brood/shared';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { FormDialog } from '../components/dialog.tsx';
 import type { Fields } from '../components/form.ts';
-import { Choice, PageHeader } from '../components/page.tsx';
-import { Pending } from '../components/states.tsx';
+import { PageHeader, SegmentedControl } from '../components/page.tsx';
+import { Loading } from '../components/states.tsx';
 import { sessionPath, write } from '../data/api.ts';
 import { runTitle, sessionTitle } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
@@ -13,7 +13,7 @@ import { Inspector } from '../tasks/inspector.tsx';
 import { Composer } from './composer.tsx';
 import { Conversation } from './conversation.tsx';
 
-/** Events do not tell of a session's own record. */
+/** No event reports a change to the session's own record, so it is polled. */
 const REFRESH_MS = 5000;
 
 const PANES: [string, string][] = [
@@ -102,7 +102,7 @@ export function SessionPage({ sessionKey }: { sessionKey: string }) {
     return (
       <>
         <PageHeader title="Session" />
-        <Pending error={error} />
+        <Loading error={error} />
       </>
     );
   }
@@ -110,7 +110,7 @@ export function SessionPage({ sessionKey }: { sessionKey: string }) {
     <>
       <Header session={session} live={live} />
       <div class="pane-choice">
-        <Choice label="Pane" options={PANES} value={pane} onChange={setPane} />
+        <SegmentedControl label="Pane" options={PANES} value={pane} onChange={setPane} />
       </div>
       <div class={`panes showing-${pane}`}>
         <section class="conversation" aria-label="Conversation">

@@ -11,7 +11,7 @@ const STATES = {
 export const isStuck = (run: RunSummary): boolean =>
   run.deliveryStatus === 'pending' && run.deliveryError !== undefined;
 
-/** What has become of a run's result. Until it has ended there is none to speak of. */
+/** The delivery status of a run's result. Shown only once the run has ended. */
 export function Delivery({ run, brief }: { run: RunSummary; brief?: boolean }) {
   if (run.deliveryStatus === 'not_required' || !run.endedAt) return null;
   const state = isStuck(run) ? 'stuck' : run.deliveryStatus;

@@ -1,6 +1,6 @@
 import { Dialog } from '../components/dialog.tsx';
-import { Empty, Pending } from '../components/states.tsx';
-import { whole } from '../data/format.ts';
+import { Empty, Loading } from '../components/states.tsx';
+import { formatInteger } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 
 /** Each line is an element, and more than this stall the page. */
@@ -27,7 +27,7 @@ function Patch({ patch, truncated }: { patch: string; truncated: boolean }) {
         ))}
       </pre>
       {(truncated || lines.length > MAX_LINES) && (
-        <p class="muted">These are the first {whole(shown.length)} lines. The branch has the rest.</p>
+        <p class="muted">These are the first {formatInteger(shown.length)} lines. The branch has the rest.</p>
       )}
     </>
   );
@@ -37,7 +37,7 @@ export function DiffDialog({ runId, branch, onClose }: { runId: string; branch: 
   const { data, error } = useResource<{ patch: string; truncated: boolean }>(`/runs/${runId}/diff`);
   return (
     <Dialog title={`Changes on ${branch}`} wide onClose={onClose}>
-      {data ? <Patch {...data} /> : <Pending error={error} />}
+      {data ? <Patch {...data} /> : <Loading error={error} />}
     </Dialog>
   );
 }

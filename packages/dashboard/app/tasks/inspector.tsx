@@ -1,14 +1,14 @@
 import type { RunView } from '@brood/shared';
 import { useMemo } from 'preact/hooks';
 import { Stat } from '../components/page.tsx';
-import { Empty, Pending } from '../components/states.tsx';
+import { Empty, Loading } from '../components/states.tsx';
 import { now } from '../data/clock.ts';
-import { amount, clockTime, dollars, duration, runTitle, whole } from '../data/format.ts';
+import { clockTime, dollars, duration, formatCompact, formatInteger, runTitle } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import type { LiveSession, TimedRun } from '../data/live-session.ts';
 import { route, sessionLink, withQuery } from '../data/route.ts';
 import { RunDetails } from './run-details.tsx';
-import { Forest, type Tree } from './run-trees.ts';
+import { RunTrees, type Tree } from './run-trees.ts';
 import { Timeline } from './timeline.tsx';
 
 const LEDGER_REFRESH_MS = 1000;
@@ -16,14 +16,14 @@ const STATUS_ORDER = ['running', 'waiting', 'queued', 'done', 'failed', 'timeout
 const NEARLY_SPENT = 0.8;
 const OPTION_CHARS = 60;
 
-interface SpendingProps {
+interface UsageMeterProps {
   name: string;
   used: number;
   cap: number | undefined;
   format(value: number): string;
 }
 
-const Spending = ({ name, used, cap, format }: SpendingProps) => (
+const UsageMeter = ({ name, used, cap, format }: UsageMeterProps) => (
   <Stat name={name}>
     {format(used)}
     {cap !== undefined && <span class="muted"> of {format(cap)}</span>}
@@ -48,15 +48,15 @@ function Totals({ tree: { own }, runs, span }: { tree: Tree; runs: TimedRun[]; s
   return (
     <div class="totals">
       <dl class="stats">
-        <Stat name="Runs">{whole(runs.length)}</Stat>
+        <Stat name="Runs">{formatInteger(runs.length)}</Stat>
         <Stat name="Elapsed">{duration(span)}</Stat>
-        <Spending name="Tokens" used={used('totalTokens')} cap={own?.budget?.tokens} format={amount} />
-        <Spending name="Cost" used={used('usd')} cap={own?.budget?.usd} format={dollars} />
+        <UsageMeter name="Tokens" used={used('totalTokens')} cap={own?.budget?.tokens} format={formatCompact} />
+        <UsageMeter name="Cost" used={used('usd')} cap={own?.budget?.usd} format={dollars} />
       </dl>
       <p class="keys">
         {STATUS_ORDER.filter((status) => byStatus.has(status)).map((status) => (
           <span key={status} class={`key ${status}`}>
-            <b>{whole(byStatus.get(status)?.length ?? 0)}</b> {status === 'timeout' ? 'timed out' : status}
+            <b>{formatInteger(byStatus.get(status)?.length ?? 0)}</b> {status === 'timeout' ? 'timed out' : status}
           </span>
         ))}
       </p>
@@ -66,14 +66,14 @@ function Totals({ tree: { own }, runs, span }: { tree: Tree; runs: TimedRun[]; s
 
 interface TreeViewProps {
   live: LiveSession;
-  forest: Forest;
+  runTrees: RunTrees;
   tree: Tree;
   selected: TimedRun;
   onSelect(run: TimedRun): void;
 }
 
-function TreeView({ live, forest, tree, selected, onSelect }: TreeViewProps) {
-  const runs = useMemo(() => forest.rows(tree).map(({ run }) => run), [forest, tree]);
+function TreeView({ live, runTrees, tree, selected, onSelect }: TreeViewProps) {
+  const runs = useMemo(() => runTrees.rows(tree).map(({ run }) => run), [runTrees, tree]);
   const from = runs.reduce((least, { createdAt }) => Math.min(least, createdAt), Number.POSITIVE_INFINITY);
   const to = runs.reduce(
     (most, { endedAt, phases }) => Math.max(most, endedAt ?? now.value, phases.at(-1)?.at ?? 0),
@@ -82,8 +82,8 @@ function TreeView({ live, forest, tree, selected, onSelect }: TreeViewProps) {
   return (
     <>
       <Totals tree={tree} runs={runs} span={to - from} />
-      <Timeline forest={forest} tree={tree} scale={{ from, to }} selected={selected} onSelect={onSelect} />
-      <RunDetails key={selected.runId} run={selected} forest={forest} sessionKey={live.key} onSelect={onSelect} />
+      <Timeline runTrees={runTrees} tree={tree} range={{ from, to }} selected={selected} onSelect={onSelect} />
+      <RunDetails key={selected.runId} run={selected} runTrees={runTrees} sessionKey={live.key} onSelect={onSelect} />
     </>
   );
 }
@@ -93,10 +93,10 @@ const nameOf = ({ own }: Tree): string =>
 
 export function Inspector({ live }: { live: LiveSession }) {
   const runs = live.runs.value;
-  const forest = useMemo(() => new Forest(runs ?? new Map(), live.key), [runs, live]);
+  const runTrees = useMemo(() => new RunTrees(runs ?? new Map(), live.key), [runs, live]);
   const chosen = runs?.get(route.value.query.get('run') ?? '');
-  const tree = forest.treeOf(chosen);
-  const selected = chosen ?? tree?.tops[0];
+  const tree = runTrees.treeOf(chosen);
+  const selected = chosen ?? tree?.roots[0];
   const select = (run: TimedRun | undefined) => location.replace(sessionLink(live.key, run?.runId));
   const older = tree?.own ? { treeId: tree.own.treeId } : {};
 
@@ -105,13 +105,15 @@ export function Inspector({ live }: { live: LiveSession }) {
       <div class="inspector-header">
         <h2>Tasks</h2>
         {live.truncated.value && <a href={withQuery('#/runs', older)}>Older runs are not shown</a>}
-        {forest.trees.length > 1 && (
+        {runTrees.trees.length > 1 && (
           <select
             aria-label="Run"
             value={tree?.id}
-            onChange={({ currentTarget }) => select(forest.trees.find(({ id }) => id === currentTarget.value)?.tops[0])}
+            onChange={({ currentTarget }) =>
+              select(runTrees.trees.find(({ id }) => id === currentTarget.value)?.roots[0])
+            }
           >
-            {forest.trees.toReversed().map((one) => (
+            {runTrees.trees.toReversed().map((one) => (
               <option key={one.id} value={one.id}>
                 {nameOf(one)}
               </option>
@@ -119,10 +121,10 @@ export function Inspector({ live }: { live: LiveSession }) {
           </select>
         )}
       </div>
-      {!runs && <Pending />}
+      {!runs && <Loading />}
       {runs && !tree && <Empty title="No runs">Send a message to start one. Its sub-agents will appear here.</Empty>}
       {tree && selected && (
-        <TreeView key={tree.id} live={live} forest={forest} tree={tree} selected={selected} onSelect={select} />
+        <TreeView key={tree.id} live={live} runTrees={runTrees} tree={tree} selected={selected} onSelect={select} />
       )}
     </section>
   );

@@ -4,29 +4,29 @@ import { FormDialog } from '../components/dialog.tsx';
 import { Icon } from '../components/icon.tsx';
 import { Markdown } from '../components/markdown.tsx';
 import { Stat } from '../components/page.tsx';
-import { Problem, Status } from '../components/states.tsx';
+import { ErrorMessage, Status } from '../components/states.tsx';
 import { write } from '../data/api.ts';
-import { amount, dollars, fullTime, plural, runTitle, whole } from '../data/format.ts';
+import { dollars, formatCompact, formatInteger, fullTime, plural, runTitle } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
 import type { TimedRun } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
 import { Delivery, isStuck } from './delivery.tsx';
 import { DiffDialog } from './diff.tsx';
-import type { Forest } from './run-trees.ts';
+import type { RunTrees } from './run-trees.ts';
 
 const NAMED_RUNS = 8;
 const REFRESH_MS = 2000;
 
 interface RunDetailsProps {
   run: TimedRun;
-  forest: Forest;
+  runTrees: RunTrees;
   /** The session that is open. */
   sessionKey: string;
   onSelect(run: TimedRun): void;
 }
 
-function Awaited({ run, forest, onSelect }: RunDetailsProps) {
-  const awaited = run.waitingFor === 'message' || run.waitingFor === 'provider' ? [] : forest.awaitedBy(run);
+function Awaited({ run, runTrees, onSelect }: RunDetailsProps) {
+  const awaited = run.waitingFor === 'message' || run.waitingFor === 'provider' ? [] : runTrees.awaitedBy(run);
   return (
     <>
       {awaited.length > 0 && (
@@ -38,7 +38,7 @@ function Awaited({ run, forest, onSelect }: RunDetailsProps) {
                 <span class="name">{runTitle(child)}</span>
               </button>
             ))}
-            {awaited.length > NAMED_RUNS && `and ${whole(awaited.length - NAMED_RUNS)} more`}
+            {awaited.length > NAMED_RUNS && `and ${formatInteger(awaited.length - NAMED_RUNS)} more`}
           </span>
         </Stat>
       )}
@@ -59,21 +59,21 @@ const Attempt = ({ name, sessionKey, runId }: { name: string; sessionKey: string
 function Facts({ run: { usage, budget, ...run }, view, sessionKey }: RunDetailsProps & { view: RunView | undefined }) {
   const { worktree, treeUsage } = view ?? {};
   const caps = [
-    budget?.tokens && `${amount(treeUsage?.totalTokens ?? 0)} of ${amount(budget.tokens)} tokens`,
+    budget?.tokens && `${formatCompact(treeUsage?.totalTokens ?? 0)} of ${formatCompact(budget.tokens)} tokens`,
     budget?.usd && `${dollars(treeUsage?.usd ?? 0)} of ${dollars(budget.usd)}`,
   ];
   const changed = worktree?.diffstat;
   return (
     <>
       <Stat name="Own usage">
-        {whole(usage.inputTokens)} in · {whole(usage.outputTokens)} out · {dollars(usage.usd)}
+        {formatInteger(usage.inputTokens)} in · {formatInteger(usage.outputTokens)} out · {dollars(usage.usd)}
       </Stat>
       {treeUsage && run.parentRunId && <Stat name="Budget">{caps.filter(Boolean).join(' · ')}</Stat>}
       {worktree && (
         <Stat name="Worktree">
           <code>{worktree.branch}</code>
           {changed && ` · ${plural(changed.files, 'file')}, +${changed.insertions} −${changed.deletions}`}
-          <Problem error={worktree.error} />
+          <ErrorMessage error={worktree.error} />
         </Stat>
       )}
       <Stat name="Admitted">
@@ -98,7 +98,7 @@ function Outcome({ view: { result, partialResult, structured, schemaError } }: {
       )}
       {(structured !== undefined || schemaError) && (
         <Stat name="Structured">
-          {schemaError ? <Problem error={schemaError} /> : <pre>{JSON.stringify(structured, null, 2)}</pre>}
+          {schemaError ? <ErrorMessage error={schemaError} /> : <pre>{JSON.stringify(structured, null, 2)}</pre>}
         </Stat>
       )}
     </>
@@ -106,14 +106,14 @@ function Outcome({ view: { result, partialResult, structured, schemaError } }: {
 }
 
 export function RunDetails(props: RunDetailsProps) {
-  const { run, forest, sessionKey } = props;
+  const { run, runTrees, sessionKey } = props;
   const { runId, status, deliveryStatus, endedAt } = run;
   const [dialog, setDialog] = useState<'cancel' | 'diff'>();
   const retry = useAction();
   // A worktree's report follows the end of its run.
   const everyMs = !endedAt || deliveryStatus === 'pending' ? REFRESH_MS : undefined;
   const { data: view } = useResource<RunView>(`/runs/${runId}`, { version: `${status} ${deliveryStatus}`, everyMs });
-  const unfinished = forest.rows({ id: runId, tops: [run] }).filter((row) => !row.run.endedAt).length;
+  const unfinished = runTrees.rows({ id: runId, roots: [run] }).filter((row) => !row.run.endedAt).length;
   const below = unfinished - (endedAt ? 0 : 1);
   const retriedBy = view?.retriedBy ?? run.retriedBy;
   const retryRun = async () => {
@@ -158,7 +158,7 @@ export function RunDetails(props: RunDetailsProps) {
       </div>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it */}
       <div class="scroll" tabIndex={0}>
-        <Problem error={retry.error} />
+        <ErrorMessage error={retry.error} />
         <dl class="properties">
           <Stat name="Status">
             <Status run={run} /> {run.error}

@@ -4,22 +4,22 @@ import type { TimedRun } from '../data/live-session.ts';
 export interface Tree {
   id: string;
   own?: TimedRun;
-  tops: TimedRun[];
+  roots: TimedRun[];
 }
 
 export interface Row {
   run: TimedRun;
   depth: number;
-  /** Its place among its siblings, from 1, and how many they are. */
-  place: number;
+  /** Its position among its siblings, from 1, and how many they are. */
+  position: number;
   siblings: number;
   children: number;
 }
 
 const OTHERS = 'others';
 
-/** A session's runs and their descendants, by who asked for whom. */
-export class Forest {
+/** A session's runs and their descendants, as trees of parents and children. */
+export class RunTrees {
   /** Oldest first. */
   readonly trees: Tree[] = [];
   readonly #runs: ReadonlyMap<string, TimedRun>;
@@ -30,11 +30,11 @@ export class Forest {
     this.#runs = runs;
     this.#sessionKey = sessionKey;
     this.#children = Map.groupBy(runs.values(), (run) => this.parentOf(run)?.runId);
-    const tops = this.#children.get(undefined) ?? [];
-    const others = tops.filter((run) => run.sessionKey !== sessionKey);
-    if (others.length > 0) this.trees.push({ id: OTHERS, tops: others });
-    for (const own of tops.filter((run) => run.sessionKey === sessionKey))
-      this.trees.push({ id: own.runId, own, tops: [own] });
+    const roots = this.#children.get(undefined) ?? [];
+    const others = roots.filter((run) => run.sessionKey !== sessionKey);
+    if (others.length > 0) this.trees.push({ id: OTHERS, roots: others });
+    for (const own of roots.filter((run) => run.sessionKey === sessionKey))
+      this.trees.push({ id: own.runId, own, roots: [own] });
   }
 
   parentOf(run: TimedRun): TimedRun | undefined {
@@ -49,23 +49,23 @@ export class Forest {
   treeOf(run: TimedRun | undefined): Tree | undefined {
     const parent = run && this.parentOf(run);
     if (parent) return this.treeOf(parent);
-    if (run) return this.trees.find(({ tops }) => tops.includes(run));
+    if (run) return this.trees.find(({ roots }) => roots.includes(run));
     const delegated = ({ own }: Tree) => !own || this.childrenOf(own).length > 0;
-    const underWay = this.trees.filter(({ tops }) => tops.some(({ endedAt }) => !endedAt));
+    const underWay = this.trees.filter(({ roots }) => roots.some(({ endedAt }) => !endedAt));
     return underWay.findLast(delegated) ?? underWay.at(-1) ?? this.trees.findLast(delegated) ?? this.trees.at(-1);
   }
 
   /** Depth first, without what is below a collapsed run. */
-  rows({ tops }: Tree, collapsed?: ReadonlySet<string>): Row[] {
+  rows({ roots }: Tree, collapsed?: ReadonlySet<string>): Row[] {
     const rows: Row[] = [];
     const add = (runs: TimedRun[], depth: number) => {
       for (const [index, run] of runs.entries()) {
         const children = this.childrenOf(run);
-        rows.push({ run, depth, place: index + 1, siblings: runs.length, children: children.length });
+        rows.push({ run, depth, position: index + 1, siblings: runs.length, children: children.length });
         if (!collapsed?.has(run.runId)) add(children, depth + 1);
       }
     };
-    add(tops, 0);
+    add(roots, 0);
     return rows;
   }
 

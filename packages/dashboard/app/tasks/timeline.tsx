@@ -1,27 +1,27 @@
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { Icon } from '../components/icon.tsx';
-import { amount, duration, runTitle, statusText } from '../data/format.ts';
+import { duration, formatCompact, runTitle, statusText } from '../data/format.ts';
 import type { TimedRun } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
 import { Delivery } from './delivery.tsx';
-import type { Forest, Row, Tree } from './run-trees.ts';
+import type { Row, RunTrees, Tree } from './run-trees.ts';
 
 /** Rows are of one height, so that only those in view need to be drawn. */
 const ROW_PX = 28;
-const SPARE_ROWS = 10;
+const OVERSCAN_ROWS = 10;
 const INDENT_PX = 14;
 
-interface Scale {
+interface TimeRange {
   from: number;
   to: number;
 }
 
-function Bar({ run, scale: { from, to } }: { run: TimedRun; scale: Scale }) {
+function Bar({ run, range: { from, to } }: { run: TimedRun; range: TimeRange }) {
   const percent = (ms: number) => `${(100 * ms) / Math.max(1, to - from)}%`;
   return (
     <span class="track">
-      {run.phases.map(({ status, at }, place) => {
-        const until = run.phases[place + 1]?.at ?? run.endedAt ?? to;
+      {run.phases.map(({ status, at }, position) => {
+        const until = run.phases[position + 1]?.at ?? run.endedAt ?? to;
         // The work of a run that has ended takes the colour of its outcome.
         const tone = status === 'running' && run.endedAt ? run.status : status;
         const style = { left: percent(at - from), width: percent(Math.max(0, until - at)) };
@@ -35,15 +35,15 @@ function Bar({ run, scale: { from, to } }: { run: TimedRun; scale: Scale }) {
 interface TimelineRowProps {
   row: Row;
   index: number;
-  scale: Scale;
+  range: TimeRange;
   selected: boolean;
   collapsed: boolean;
   onSelect(): void;
   onToggle(): void;
 }
 
-function TimelineRow({ row, index, scale, selected, collapsed, onSelect, onToggle }: TimelineRowProps) {
-  const { run, depth, place, siblings, children } = row;
+function TimelineRow({ row, index, range, selected, collapsed, onSelect, onToggle }: TimelineRowProps) {
+  const { run, depth, position, siblings, children } = row;
   return (
     // biome-ignore lint/a11y/useFocusableInteractive lint/a11y/useKeyWithClickEvents: the tree has the focus and the keys
     <div
@@ -52,7 +52,7 @@ function TimelineRow({ row, index, scale, selected, collapsed, onSelect, onToggl
       role="treeitem"
       style={{ top: `${index * ROW_PX}px`, height: `${ROW_PX}px` }}
       aria-level={depth + 1}
-      aria-posinset={place}
+      aria-posinset={position}
       aria-setsize={siblings}
       aria-selected={selected}
       aria-expanded={children > 0 ? !collapsed : undefined}
@@ -68,27 +68,27 @@ function TimelineRow({ row, index, scale, selected, collapsed, onSelect, onToggl
           {runTitle(run)}
         </span>
       </span>
-      <Bar run={run} scale={scale} />
-      <span class="right">{duration((run.endedAt ?? scale.to) - run.createdAt)}</span>
-      <span class="right optional">{run.usage.totalTokens > 0 ? amount(run.usage.totalTokens) : '–'}</span>
+      <Bar run={run} range={range} />
+      <span class="right">{duration((run.endedAt ?? range.to) - run.createdAt)}</span>
+      <span class="right optional">{run.usage.totalTokens > 0 ? formatCompact(run.usage.totalTokens) : '–'}</span>
       <Delivery run={run} brief />
     </div>
   );
 }
 
 interface TimelineProps {
-  forest: Forest;
+  runTrees: RunTrees;
   tree: Tree;
-  scale: Scale;
+  range: TimeRange;
   selected: TimedRun;
   onSelect(run: TimedRun): void;
 }
 
-export function Timeline({ forest, tree, scale, selected, onSelect }: TimelineProps) {
+export function Timeline({ runTrees, tree, range, selected, onSelect }: TimelineProps) {
   const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set());
   const [view, setView] = useState({ first: 0, count: 0 });
   const viewport = useRef<HTMLDivElement>(null);
-  const rows = useMemo(() => forest.rows(tree, collapsed), [forest, tree, collapsed]);
+  const rows = useMemo(() => runTrees.rows(tree, collapsed), [runTrees, tree, collapsed]);
   const at = rows.findIndex(({ run }) => run === selected);
 
   const measure = () => {
@@ -106,7 +106,7 @@ export function Timeline({ forest, tree, scale, selected, onSelect }: TimelinePr
 
   const toggle = ({ runId }: TimedRun) => setCollapsed(collapsed.symmetricDifference(new Set([runId])));
   const goTo = (index: number) => onSelect(rows[Math.min(Math.max(index, 0), rows.length - 1)]?.run ?? selected);
-  const branches = forest.childrenOf(selected).length > 0;
+  const hasChildren = runTrees.childrenOf(selected).length > 0;
   const isCollapsed = collapsed.has(selected.runId);
   const keys: Partial<Record<string, () => void>> = {
     ArrowDown: () => goTo(at + 1),
@@ -115,8 +115,9 @@ export function Timeline({ forest, tree, scale, selected, onSelect }: TimelinePr
     PageUp: () => goTo(at - view.count),
     Home: () => goTo(0),
     End: () => goTo(rows.length),
-    ArrowRight: () => branches && (isCollapsed ? toggle(selected) : goTo(at + 1)),
-    ArrowLeft: () => (branches && !isCollapsed ? toggle(selected) : onSelect(forest.parentOf(selected) ?? selected)),
+    ArrowRight: () => hasChildren && (isCollapsed ? toggle(selected) : goTo(at + 1)),
+    ArrowLeft: () =>
+      hasChildren && !isCollapsed ? toggle(selected) : onSelect(runTrees.parentOf(selected) ?? selected),
     Enter: () => location.assign(sessionLink(selected.sessionKey)),
   };
   const onKeyDown = (event: KeyboardEvent) => {
@@ -125,7 +126,7 @@ export function Timeline({ forest, tree, scale, selected, onSelect }: TimelinePr
     keys[event.key]?.();
   };
   const isDrawn = (index: number) =>
-    index === at || (index >= view.first - SPARE_ROWS && index <= view.first + view.count + SPARE_ROWS);
+    index === at || (index >= view.first - OVERSCAN_ROWS && index <= view.first + view.count + OVERSCAN_ROWS);
 
   return (
     <div class="timeline">
@@ -133,8 +134,8 @@ export function Timeline({ forest, tree, scale, selected, onSelect }: TimelinePr
         <span>Task</span>
         <span class="axis">
           <span>0</span>
-          <span class="optional">{duration((scale.to - scale.from) / 2)}</span>
-          <span>{duration(scale.to - scale.from)}</span>
+          <span class="optional">{duration((range.to - range.from) / 2)}</span>
+          <span>{duration(range.to - range.from)}</span>
         </span>
         <span class="right">Time</span>
         <span class="right optional">Tokens</span>
@@ -159,7 +160,7 @@ export function Timeline({ forest, tree, scale, selected, onSelect }: TimelinePr
                 key={row.run.runId}
                 row={row}
                 index={index}
-                scale={scale}
+                range={range}
                 selected={index === at}
                 collapsed={collapsed.has(row.run.runId)}
                 onSelect={() => onSelect(row.run)}
