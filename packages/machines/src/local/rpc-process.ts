@@ -104,7 +104,7 @@ export class RpcProcess {
   }
 
   /** The tail of its non-protocol output, for an error message. Truncated after `redact`, so no secret is split. */
-  lastWords(redact: (text: string) => string): string {
+  outputTail(redact: (text: string) => string): string {
     this.#stderr += this.#process.collect().output;
     const quote = (heading: string, text: string) =>
       text.trim() && `\n${heading}:\n${redact(text).trim().slice(-TAIL_CHARS).toWellFormed()}`;

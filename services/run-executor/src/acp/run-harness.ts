@@ -72,7 +72,7 @@ export async function runHarness(request: HarnessRequest): Promise<HarnessResult
     signal.throwIfAborted();
     if (run?.callerError) throw run.callerError;
     const reason = abridge(redact(reasonOf(error)), MAX_REASON_CHARS);
-    throw new Error(`The harness "${harness.id}" ${reason}.${child?.lastWords(redact) ?? ''}`);
+    throw new Error(`The harness "${harness.id}" ${reason}.${child?.outputTail(redact) ?? ''}`);
   }
 }
 

@@ -136,7 +136,7 @@ export class Connection {
       if (!(error instanceof ProtocolError)) await this.#check();
       await this.#loss?.ended;
       const redact = (text: string) => withoutSettings(text, this.#settings);
-      const message = `${abridge(redact(reason), MAX_REASON_CHARS)}.${this.lost ? this.#link.lastWords(redact) : ''}`;
+      const message = `${abridge(redact(reason), MAX_REASON_CHARS)}.${this.lost ? this.#link.outputTail(redact) : ''}`;
       // The protocol says 404. Servers that follow the SDK's examples say 400.
       const turnedAway = error instanceof SdkHttpError && (error.status === 404 || error.status === 400);
       throw turnedAway && this.lost ? new SessionExpired(message) : new Error(message);

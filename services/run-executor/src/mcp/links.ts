@@ -20,7 +20,7 @@ const GOODBYE_MS = 1000;
 export interface Link {
   transport: Transport;
   /** What a command last printed beside the protocol. */
-  lastWords(redact: (text: string) => string): string;
+  outputTail(redact: (text: string) => string): string;
 }
 
 type OnLoss = (reason: string) => void;
@@ -47,7 +47,7 @@ function stdioLink(program: Parameters<typeof RpcProcess.start>[0], onLoss: OnLo
       await (await starting.catch(() => undefined))?.stop();
     },
   };
-  return { transport, lastWords: (redact) => child?.lastWords(redact) ?? '' };
+  return { transport, outputTail: (redact) => child?.outputTail(redact) ?? '' };
 }
 
 function httpLink(url: string, headers: Record<string, string> | undefined, onLoss: OnLoss): Link {
@@ -79,5 +79,5 @@ function httpLink(url: string, headers: Record<string, string> | undefined, onLo
       return this.#closed;
     }
   }
-  return { transport: new Http(new URL(url), { requestInit: { headers }, fetch: boundedFetch }), lastWords: () => '' };
+  return { transport: new Http(new URL(url), { requestInit: { headers }, fetch: boundedFetch }), outputTail: () => '' };
 }
