@@ -5,6 +5,7 @@ export { changesIn, type Dependencies, layersOf, manifestIn, readLayers } from '
 export { type LocalMachineOptions, localMachine } from './local/local-machine.ts';
 export { canOverlay } from './local/overlays.ts';
 export { RpcProcess } from './local/rpc-process.ts';
+export { toolOptionsOf } from './local/toolchains/operator-tools.ts';
 export type { Command, FolderEntry, Machine, MachineProcess, Outcome } from './machine.ts';
 export { MAX_OUTPUT_CHARS, OutputBuffer } from './output-buffer.ts';
 export { checkInput, type ListedProcess, ProcessTable, stopOnTimeoutOrAbort } from './process-table.ts';

@@ -18,6 +18,8 @@ const SANDBOX_DEFAULTS: Required<NonNullable<AgentEntry['sandbox']>> = {
   mode: 'all',
   network: false,
   workspaceAccess: 'rw',
+  paths: [],
+  env: {},
 };
 
 const SUBAGENT_DEFAULTS = {

@@ -102,7 +102,8 @@ export function resolveConfig(raw: unknown, { env, baseDir }: { env: Environment
   const absolute = (path: string) => resolve(baseDir, path.replace(/^~(?=\/|$)/, env.HOME ?? '~'));
   const agentFrom = (id: string, entry: AgentEntry, workspace?: string): Agent => {
     const agent = resolveAgent(id, defaults, entry);
-    return { ...agent, workspace: absolute(workspace ?? agent.workspace) };
+    const sandbox = { ...agent.sandbox, paths: agent.sandbox.paths.map(absolute) };
+    return { ...agent, sandbox, workspace: absolute(workspace ?? agent.workspace) };
   };
   const agents = new Map<string, Agent>();
   const harnesses = new Map<string, Agent & { harness: Harness }>();

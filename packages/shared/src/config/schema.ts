@@ -129,6 +129,8 @@ const agentFields = {
       mode: z.enum(['all', 'non-main', 'off']),
       network: z.boolean(),
       workspaceAccess: z.enum(['rw', 'ro']),
+      paths: z.array(z.string().min(1)),
+      env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string().regex(/^[^\0]*$/, 'cannot hold a NUL character')),
     })
     .partial()
     .optional(),
@@ -253,7 +255,16 @@ export const configSchema = z.strictObject({
   projects: z.record(idSchema, projectSchema).default({}),
   gitHosts: gitHostsSchema,
   worktrees: z
-    .strictObject({ idleDays: z.number().positive().default(7), setupTimeoutSeconds: count.max(86_400).default(600) })
+    .strictObject({
+      idleDays: z.number().positive().default(7),
+      setupTimeoutSeconds: count.max(86_400).default(600),
+      dependencies: z
+        .union([
+          z.boolean(),
+          z.array(z.string().regex(/^[^/]+(\/[^/]+)?$/, 'must be a folder name, like deps or lib/deps')),
+        ])
+        .default(true),
+    })
     .prefault({}),
   checks: z
     .strictObject({ retries: z.int().min(0).max(100).default(3), timeoutSeconds: count.max(86_400).default(1800) })

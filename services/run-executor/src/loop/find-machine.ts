@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import { localMachine, type Machine } from '@brood/machines';
+import { localMachine, type Machine, toolOptionsOf } from '@brood/machines';
 import { attachmentsFolder, type ServiceContext } from '@brood/service';
-import { type Actor, isReadOnly, isSandboxed, own } from '@brood/shared';
+import { type Actor, isGuest, isReadOnly, isSandboxed, own } from '@brood/shared';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { awaitBorrowed } from './borrowed-workplace.ts';
@@ -9,6 +9,9 @@ import { awaitBorrowed } from './borrowed-workplace.ts';
 function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Machine {
   const { agent, session } = actor;
   const { root = agent.workspace, cwd, readable = [], writable } = session.place ?? {};
+  const isWorktree = session.place?.worktreeOf !== undefined;
+  // A guest gets the operator's downloaded packages only along with one of the operator's repositories.
+  const withCaches = isWorktree || !isGuest(actor.authority.principal);
   return localMachine({
     root,
     cwd,
@@ -22,7 +25,11 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
         ? [...secretPaths, join(root, '.env'), join(cwd ?? root, '.env')]
         : secretPaths,
     readOnly: isReadOnly(agent, session),
-    sandbox: isSandboxed(actor) && { network: agent.sandbox.network },
+    sandbox: isSandboxed(actor) && {
+      network: agent.sandbox.network,
+      tools: toolOptionsOf(actor.config, agent, withCaches),
+    },
+    isWorktree,
   });
 }
 

@@ -1,11 +1,11 @@
 // All that a sandbox takes from the operator's account: toolchains, package caches and package managers' settings.
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { briefMemory } from '@brood/shared';
+import type { Agent, Config } from '@brood/shared';
 import type { AccessPolicy, PathRule } from '../access-policy.ts';
 import { isWithin, resolveSymlinks } from '../paths.ts';
 import { NODE_LINKS_FOLDER, type SystemFiles } from '../system-files.ts';
-import { findToolchains, type Toolchains } from './find-toolchains.ts';
+import { findToolchains, operatorPath, type Toolchains } from './find-toolchains.ts';
 import { findPackageCaches, type PackageCache } from './package-caches.ts';
 import { goSettingsOf, readPackageSettings } from './package-settings.ts';
 
@@ -32,7 +32,17 @@ export interface OperatorTools {
   caches: PackageCache[];
 }
 
-const recentToolchains = briefMemory<Toolchains>();
+/** The search reads many folders. A toolchain that is installed meanwhile is found after this long. */
+const SEARCH_AGAIN_MS = 30_000;
+const recentSearches = new Map<string, Toolchains>();
+
+export function toolOptionsOf({ agents, projects }: Config, { sandbox }: Agent, withCaches: boolean): ToolOptions {
+  const workspaces = [
+    ...[...agents.values()].map(({ workspace }) => workspace),
+    ...Object.values(projects).map(({ path }) => path),
+  ];
+  return { operatorEnv: process.env, workspaces, withCaches, paths: sandbox.paths, env: sandbox.env };
+}
 
 export function findOperatorTools(
   policy: AccessPolicy,
@@ -44,12 +54,16 @@ export function findOperatorTools(
   const { operatorEnv, workspaces = [], paths = [], env: { PATH = '', ...env } = {} } = options;
   const home = operatorEnv.HOME || homedir();
   const hidden = policy.rules.filter(({ access }) => access === 'hidden').map(({ path }) => path);
-  const untrusted = [...hidden, ...workspaces.map((path) => resolveSymlinks(path))];
-  // Only a worktree lies in a hidden folder. Leaving it out lets all worktrees share one search.
-  if (!untrusted.some((folder) => isWithin(folder, policy.root))) untrusted.push(policy.root);
-  const toolchains = recentToolchains(JSON.stringify([operatorEnv.PATH, home, untrusted]), () =>
-    findToolchains(operatorEnv, home, untrusted),
-  );
+  // An agent that works in the home itself has all of it already.
+  const holdsHome = (folder: string) => isWithin(folder, resolveSymlinks(home));
+  const untrusted = [...hidden, ...workspaces.map((path) => resolveSymlinks(path))].filter((path) => !holdsHome(path));
+  // A worktree lies in the hidden data folder. Leaving it out lets all worktrees share one search.
+  if (!holdsHome(policy.root) && !untrusted.some((folder) => isWithin(folder, policy.root)))
+    untrusted.push(policy.root);
+  const toolchains = recentToolchains(operatorEnv, home, untrusted);
+  const searchPath = operatorPath(operatorEnv)
+    .map((folder) => resolveSymlinks(folder))
+    .filter((folder) => toolchains.searchPath.includes(folder) || isWithin(policy.root, folder));
   const settings = readPackageSettings(operatorEnv, {
     home,
     homeInside: sandbox.home,
@@ -72,13 +86,21 @@ export function findOperatorTools(
       rules: [...system.rules, ...rules(readable, 'read'), ...rules(toolchains.hidden, 'hidden')],
       links: [...system.links, ...links],
     },
-    searchPath: [...PATH.split(':').filter(Boolean), ...toolchains.searchPath],
+    searchPath: [...PATH.split(':').filter(Boolean), ...searchPath],
     env: { ...toolchains.env, ...settings.env, ...env },
     files: settings.files,
     caches: caches.map(({ path, source }) =>
       options.withCaches && source && isTrusted(source) ? { path, source } : { path },
     ),
   };
+}
+
+function recentToolchains(env: NodeJS.ProcessEnv, home: string, untrusted: string[]): Toolchains {
+  const key = JSON.stringify([env.PATH, home, untrusted]);
+  const toolchains = recentSearches.get(key) ?? findToolchains(env, home, untrusted);
+  if (!recentSearches.has(key)) setTimeout(() => recentSearches.delete(key), SEARCH_AGAIN_MS).unref();
+  recentSearches.set(key, toolchains);
+  return toolchains;
 }
 
 /** Where a path of `sandbox.paths` leads. */
