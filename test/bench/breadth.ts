@@ -7,8 +7,8 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import { Queue, Worker } from 'bullmq';
 import { apiAt } from '../support/api.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
-import { median, msOf, repeat, report } from './figures.ts';
-import { BIN, setUp, TOKEN } from './stand.ts';
+import { BIN, setUp, TOKEN } from './harness.ts';
+import { median, msOf, repeat, report } from './measure.ts';
 
 const TASKS = { small: 'Say hello.', large: 'Summarise this. '.repeat(6250) };
 const AT_ONCE = 32;

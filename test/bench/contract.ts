@@ -4,9 +4,9 @@ import { contextTokens } from '@brood/shared';
 import { Redis } from 'ioredis';
 import { apiAt } from '../support/api.ts';
 import { type ModelCall, spawn, tool } from '../support/model.ts';
-import { msOf, report } from './figures.ts';
+import { TOKEN } from './harness.ts';
 import { runInProcess } from './in-process.ts';
-import { TOKEN } from './stand.ts';
+import { msOf, report } from './measure.ts';
 
 const ROUNDS = 5;
 const MAX_COLLECTOR_RATIO = 12;

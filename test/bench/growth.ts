@@ -5,8 +5,8 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { Queue, Worker } from 'bullmq';
 import { spawn, yieldTurn } from '../support/model.ts';
-import { median } from './figures.ts';
-import { setUp } from './stand.ts';
+import { setUp } from './harness.ts';
+import { median } from './measure.ts';
 
 const RUNS = Number(process.argv[2] ?? 200_000);
 const RUNS_PER_ROUND = 5;

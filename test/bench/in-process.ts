@@ -5,7 +5,7 @@ import { runServices } from '@brood/service';
 import { resolveConfig } from '@brood/shared';
 import { SERVICES } from '../../packages/cli/src/services.ts';
 import { startDurableRedis } from '../support/redis.ts';
-import { serveModel, TOKEN } from './stand.ts';
+import { serveModel, TOKEN } from './harness.ts';
 
 /** `answer` gets each model call. Use with `await using`. */
 export async function runInProcess(answer, { subagents = {}, entries = undefined, tools = {}, redisFlags = [] }) {

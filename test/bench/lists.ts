@@ -7,8 +7,8 @@ import { availableParallelism, loadavg } from 'node:os';
 import { ADMIN, endRun, failed, openRun, openSession } from '@brood/shared';
 import { CHROMIUM, launchChromium, NO_CHROMIUM } from '../browser/chromium.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
+import { TOKEN } from './harness.ts';
 import { runInProcess } from './in-process.ts';
-import { TOKEN } from './stand.ts';
 
 const RUNS = Number(process.argv[2] ?? 100_000);
 const CHILDREN = 1000;

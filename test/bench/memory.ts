@@ -4,8 +4,8 @@ import { get } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue } from 'bullmq';
 import { memoryMb } from './compare/proc.mjs';
-import { msOf, repeat, report } from './figures.ts';
-import { setUp, TOKEN } from './stand.ts';
+import { setUp, TOKEN } from './harness.ts';
+import { msOf, repeat, report } from './measure.ts';
 
 const MODEL_MS = 1000;
 const task = (chars) => `Large ${'word '.repeat(chars / 5 - 2)}`;

@@ -3,8 +3,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RATE_LIMITERS } from '../support/rate-limiters.ts';
-import { msOf, repeat, report } from './figures.ts';
-import { setUp } from './stand.ts';
+import { setUp } from './harness.ts';
+import { msOf, repeat, report } from './measure.ts';
 
 const MODEL_MS = 200;
 const answer = (call) => setTimeout(() => call.reply('Done'), MODEL_MS);

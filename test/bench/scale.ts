@@ -3,8 +3,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { cpuMs, memoryMb } from './compare/proc.mjs';
-import { median, msOf, repeat, report } from './figures.ts';
-import { setUp } from './stand.ts';
+import { setUp } from './harness.ts';
+import { median, msOf, repeat, report } from './measure.ts';
 
 const spawnMany = (count) => Array.from({ length: count }, () => spawn('Leaf'));
 

@@ -10,7 +10,7 @@ import { Redis } from 'ioredis';
 import pino from 'pino';
 import { start as startAnnouncer } from '../../services/completion-announcer/src/index.ts';
 import { startDurableRedis } from '../support/redis.ts';
-import { msOf, report } from './figures.ts';
+import { msOf, report } from './measure.ts';
 
 const RESULTS = 3000;
 const taken = new Set();

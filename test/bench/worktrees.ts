@@ -8,8 +8,8 @@ import { availableParallelism, loadavg } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { ModelCall } from '../support/model.ts';
-import { median } from './figures.ts';
 import { runInProcess } from './in-process.ts';
+import { median } from './measure.ts';
 
 const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [1000, 30_000];
 const WORKTREES = 20;
@@ -21,8 +21,8 @@ const run = (cwd, ...[command, ...args]) =>
 const each = (make) => Promise.all(Array.from({ length: WORKTREES }, (_, place) => make(place)));
 
 let onCall: (call: ModelCall) => void;
-await using stand = await runInProcess((call) => onCall(call), { subagents: { maxConcurrent: WORKTREES } });
-const { folder, request } = stand;
+await using brood = await runInProcess((call) => onCall(call), { subagents: { maxConcurrent: WORKTREES } });
+const { folder, request } = brood;
 
 async function makeRepository(files) {
   const path = await mkdtemp(join(folder, 'repository-'));

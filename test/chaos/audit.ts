@@ -1,4 +1,4 @@
-// What can be judged only once the faults have stopped and the results are in.
+// What can be checked only once the faults have stopped and the results are in.
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -35,69 +35,69 @@ async function allRuns({ get }) {
   return runs;
 }
 
-function auditRun({ judge }, { name, role, job }, runs) {
-  const seen = judge.of(name);
-  const wasCancelled = judge.of(job.task.name).status === 'cancelled' && job.cancelAfterMs !== undefined;
-  judge.require(runs.length <= 1, 'child doubled', name, runs);
-  judge.require(runs.length > 0 || (wasCancelled && !seen.sessionKey), 'run lost or never made', name);
+function auditRun({ checker }, { name, role, job }, runs) {
+  const seen = checker.of(name);
+  const wasCancelled = checker.of(job.task.name).status === 'cancelled' && job.cancelAfterMs !== undefined;
+  checker.require(runs.length <= 1, 'child doubled', name, runs);
+  checker.require(runs.length > 0 || (wasCancelled && !seen.sessionKey), 'run lost or never made', name);
   for (const run of runs) {
-    judge.count(`runs ${run.status}`);
+    checker.count(`runs ${run.status}`);
     if (isOpen(run)) {
-      judge.require(false, 'stuck', name, run);
+      checker.require(false, 'stuck', name, run);
       continue;
     }
     const excused =
       (wasCancelled && run.status === 'cancelled') ||
-      (judge.dataDiskFilled && run.code === 'worktree_failed' && /no space left|out of diskspace/i.test(run.error));
-    judge.require(excused || run.status === (role === 'hangs' ? 'cancelled' : 'done'), 'work not done', name, run);
-    judge.require(run.status === (seen.status ?? run.status), 'two outcomes', name, [seen.status, run.status]);
+      (checker.dataDiskFilled && run.code === 'worktree_failed' && /no space left|out of diskspace/i.test(run.error));
+    checker.require(excused || run.status === (role === 'hangs' ? 'cancelled' : 'done'), 'work not done', name, run);
+    checker.require(run.status === (seen.status ?? run.status), 'two outcomes', name, [seen.status, run.status]);
     const arrived = seen.status !== undefined && run.deliveryStatus === 'delivered';
-    judge.require(arrived || wasCancelled, 'result lost', name, run);
+    checker.require(arrived || wasCancelled, 'result lost', name, run);
   }
 }
 
-async function auditEffects({ judge, tasks, workspace }) {
+async function auditEffects({ checker, tasks, workspace }) {
   const log = await readFile(join(workspace, EFFECTS_FILE), { encoding: 'utf8', flag: 'a+' });
   const effects = Map.groupBy(linesOf(log), (name) => name);
   for (const { name, role } of tasks.values()) {
     if (role !== 'commands') continue;
-    const [times, report] = [effects.get(name)?.length ?? 0, judge.of(name).commandReport];
-    judge.require(times <= 1, 'side effect twice', name, report);
+    const [times, report] = [effects.get(name)?.length ?? 0, checker.of(name).commandReport];
+    checker.require(times <= 1, 'side effect twice', name, report);
     if (report === undefined) continue;
-    judge.count(report === '[exit code 0]' ? 'commands finished' : 'commands interrupted');
+    checker.count(report === '[exit code 0]' ? 'commands finished' : 'commands interrupted');
     const possible = TIMES_RUN_BY_REPORT.find(([pattern]) => pattern.test(report))?.[1] ?? [];
-    judge.require(possible.includes(times), 'false report of a command', name, [report, times]);
+    checker.require(possible.includes(times), 'false report of a command', name, [report, times]);
   }
 }
 
-function auditBranches({ judge, tasks, git }) {
+function auditBranches({ checker, tasks, git }) {
   const names = linesOf(git('branch', '--list', 'brood/*', '--format=%(refname:lstrip=3)'));
-  for (const name of names) judge.require(tasks.get(name)?.role === 'branches', 'worktree doubled', name);
+  for (const name of names) checker.require(tasks.get(name)?.role === 'branches', 'worktree doubled', name);
   for (const { name, role } of tasks.values()) {
-    if (role === 'branches' && judge.of(name).status === 'done')
-      judge.require(names.includes(name), 'branch lost', name);
+    if (role === 'branches' && checker.of(name).status === 'done')
+      checker.require(names.includes(name), 'branch lost', name);
   }
-  judge.count('worktrees', names.length);
+  checker.count('worktrees', names.length);
 }
 
-async function auditArchive({ judge, tasks, requester }, deadline) {
+async function auditArchive({ checker, tasks, requester }, deadline) {
   for (const { name, archived } of tasks.values()) {
-    const { sessionKey, result } = judge.of(name);
+    const { sessionKey, result } = checker.of(name);
     if (!archived || !result) continue;
     const read = () => requester.get(`/v1/sessions/${sessionKey}`);
     const session = await settled(read, (view) => view.archived, deadline);
-    judge.require(session.archived, 'never archived', name, session);
+    checker.require(session.archived, 'never archived', name, session);
     const history = await requester.get(`/v1/sessions/${sessionKey}/history`);
-    judge.require(history.messages?.at(-1)?.text === result, 'transcript lost', name, history);
-    judge.count('archived transcripts read back');
+    checker.require(history.messages?.at(-1)?.text === result, 'transcript lost', name, history);
+    checker.count('archived transcripts read back');
   }
 }
 
 /** A replica whose process lives but does no work would hide behind its twin. */
-async function auditFleet({ judge, replicas, requester }, deadline) {
+async function auditFleet({ checker, replicas, requester }, deadline) {
   const isWhole = ({ members }) => members.length === replicas.length;
   const fleet = await settled(() => requester.get('/v1/fleet'), isWhole, deadline);
-  judge.require(
+  checker.require(
     isWhole(fleet),
     'replica out of the fleet',
     'members',
@@ -114,9 +114,9 @@ export async function audit(world) {
   );
   const runsByTask = Map.groupBy(runs, ({ task }) => task);
   // A run that stood still has jobs that were never sent.
-  const asked = world.tasks.values().filter(({ job }) => world.judge.of(job.task.name).runId);
+  const asked = world.tasks.values().filter(({ job }) => world.checker.of(job.task.name).runId);
   for (const task of asked) auditRun(world, task, runsByTask.get(task.name) ?? []);
-  for (const job of await world.requester.unansweredJobs()) world.judge.require(false, 'job unanswered', job.id, job);
+  for (const job of await world.requester.unansweredJobs()) world.checker.require(false, 'job unanswered', job.id, job);
   await auditEffects(world);
   auditBranches(world);
   await auditArchive(world, deadline);

@@ -1,4 +1,4 @@
-// The model's server, which shows the judge every request, and misbehaves when told to.
+// The model's server, which shows the checker every request, and misbehaves when told to.
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isHealthCheck, ModelCall } from '../support/model.ts';
@@ -22,7 +22,7 @@ const TROUBLES = {
   },
 };
 
-export async function startProvider({ seed, tasks, judge }) {
+export async function startProvider({ seed, tasks, checker }) {
   const random = randomOf(seed, 'provider');
   const provider = { trouble: undefined };
   let replies = 0;
@@ -32,13 +32,13 @@ export async function startProvider({ seed, tasks, judge }) {
     if (isHealthCheck(call)) return trouble ? trouble(call, random) : call.reply('OK');
     const conversation = readConversation(call);
     const task = tasks.get(conversation.name);
-    judge.sawRequest(task, conversation);
+    checker.sawRequest(task, conversation);
     if (trouble) return trouble(call, random);
     const wasRefused = call.toolResults.some((result) => result.code);
     await sleep(wasRefused ? AFTER_REFUSAL_MS : random.between(0, MAX_THINKING_MS));
     const calls = nextCalls(task, conversation);
     const text = `${calls ? 'Step' : 'Answer'} ${++replies} of ${task.name}`;
-    if (!calls) judge.sawAnswer(task, text, conversation);
+    if (!calls) checker.sawAnswer(task, text, conversation);
     call.reply(text, ...(calls ?? []));
   }
 

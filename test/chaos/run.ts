@@ -3,10 +3,10 @@ import { writeFile } from 'node:fs/promises';
 import { getPriority } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { audit } from './audit.ts';
+import { startRequester, startWebhook } from './clients.ts';
 import { startCluster } from './cluster.ts';
 import { FAULTS, NEED_NAMESPACE } from './faults.ts';
-import { Judge } from './judge.ts';
-import { startRequester, startWebhook } from './outside.ts';
+import { GuaranteeChecker } from './guarantee-checker.ts';
 import { startProvider } from './provider.ts';
 import { randomOf } from './random.ts';
 import { planWork } from './workload.ts';
@@ -23,7 +23,7 @@ const options = JSON.parse(process.argv[2]);
 const { seed, noNamespace } = options;
 const print = (text) => console.log(`${(performance.now() / 1000).toFixed(1).padStart(6)} s  ${text}`);
 const kinds = options.kinds.filter((kind) => !(noNamespace && NEED_NAMESPACE.includes(kind)));
-const judge = new Judge();
+const checker = new GuaranteeChecker();
 const { jobs, tasks } = planWork(seed, options.children);
 const openJobs = new Map();
 const injected = {};
@@ -33,8 +33,8 @@ function watch(supervised) {
   supervised.on('crash', ({ wasUp, how }) => {
     // Redis exits rather than acknowledge what it cannot write, and a service may refuse to start on a full disk.
     const excused = /no space left|AOF write error/i.test(how) && !(supervised.service && wasUp);
-    if (excused) judge.count('exits on a full disk');
-    judge.require(excused, 'crashed', supervised.name, how);
+    if (excused) checker.count('exits on a full disk');
+    checker.require(excused, 'crashed', supervised.name, how);
   });
   return supervised.whenUp();
 }
@@ -72,7 +72,7 @@ async function torment(world) {
     }
     print(`fault ${number + 1}: ${fault.kind} (${fault.what}), with ${openTasks()} tasks in open jobs`);
     injected[fault.kind] = (injected[fault.kind] ?? 0) + 1;
-    judge.dataDiskFilled ||= fault.kind === 'fill-data-disk';
+    checker.dataDiskFilled ||= fault.kind === 'fill-data-disk';
     active.set(
       fault,
       Promise.resolve(fault.inject()).then(() => active.delete(fault)),
@@ -86,8 +86,8 @@ async function torment(world) {
 /** Whether `work` ended before everything stood still. */
 async function completes(work) {
   const ended = work.then(() => true);
-  judge.progressAt = performance.now();
-  while (performance.now() - judge.progressAt < STUCK_MS) if (await Promise.race([ended, sleep(1000)])) return true;
+  checker.progressAt = performance.now();
+  while (performance.now() - checker.progressAt < STUCK_MS) if (await Promise.race([ended, sleep(1000)])) return true;
   return false;
 }
 
@@ -96,12 +96,12 @@ function giveVerdict() {
     Object.entries(counts)
       .sort()
       .map(([what, count]) => `${String(count).padStart(8)}  ${what}`);
-  console.log(['Faults', ...list(injected), 'Seen', ...list(judge.counts)].join('\n'));
-  for (const [rule, all] of Map.groupBy(judge.violations, (text) => text.split(':')[0])) {
+  console.log(['Faults', ...list(injected), 'Seen', ...list(checker.counts)].join('\n'));
+  for (const [rule, all] of Map.groupBy(checker.violations, (text) => text.split(':')[0])) {
     console.log(`VIOLATED ${all.length} times: ${rule}`);
     for (const text of all.slice(0, SHOWN.violationsPerRule)) console.log(`  ${text.slice(0, SHOWN.chars)}`);
   }
-  const failed = judge.violations.size > 0;
+  const failed = checker.violations.size > 0;
   print(failed ? `FAILED, with --seed ${seed}` : 'passed: nothing lost, doubled or stuck');
   process.stdout.write('', () => process.exit(failed ? 1 : 0));
 }
@@ -112,30 +112,30 @@ print(
 if (noNamespace) print(`skipping ${NEED_NAMESPACE.join(' and ')}, as there is no mount namespace (${noNamespace})`);
 
 process.once('SIGTERM', () => {
-  judge.require(false, 'interrupted', `with ${openJobs.size} jobs open`);
+  checker.require(false, 'interrupted', `with ${openJobs.size} jobs open`);
   giveVerdict();
 });
 
 // Linux may share the processor out by session. This run has its own, which `nice` would otherwise not reach.
 await writeFile('/proc/self/autogroup', String(getPriority())).catch(() => {});
 
-const outsiders = { judge, random: randomOf(seed, 'outside') };
-const [provider, webhook] = await Promise.all([startProvider({ seed, tasks, judge }), startWebhook(outsiders)]);
+const outsiders = { checker, random: randomOf(seed, 'outside') };
+const [provider, webhook] = await Promise.all([startProvider({ seed, tasks, checker }), startWebhook(outsiders)]);
 const cluster = await startCluster({ ...options, providerUrl: provider.url, webhookUrl: webhook.url });
 const started = await completes(Promise.all([cluster.server, ...cluster.replicas].map(watch)));
-judge.require(started, 'stuck', 'starting');
+checker.require(started, 'stuck', 'starting');
 
 if (started) {
   print(`${cluster.replicas.length} replicas are up`);
-  const world = { ...cluster, provider, webhook, judge, tasks, requester: startRequester(cluster, outsiders) };
+  const world = { ...cluster, provider, webhook, checker, tasks, requester: startRequester(cluster, outsiders) };
   const finished = await completes(torment(world).then(() => Promise.all(openJobs.values())));
-  judge.require(
+  checker.require(
     finished,
     'stuck',
     'jobs',
     [...openJobs.keys()].map(({ task, via, to }) => `${task.name} ${via}>${to}`),
   );
   print(finished ? 'every result is in' : 'nothing moves');
-  judge.require(await completes(audit(world).then((runs) => print(`${runs} runs audited`))), 'stuck', 'the audit');
+  checker.require(await completes(audit(world).then((runs) => print(`${runs} runs audited`))), 'stuck', 'the audit');
 }
 giveVerdict();

@@ -4,7 +4,7 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { runOf } from '../support/delegation.ts';
-import { allBut, exec, noCloud, PLACED, startPlacing } from '../support/placing.ts';
+import { allBut, exec, noCloud, PLACED, startPlacing } from '../support/placement.ts';
 import { sessionPath } from '../support/spawning.ts';
 
 const HELD_AT = { provisioning: 'create', sending: 'git', fetching: 'git', releasing: 'destroy' };

@@ -5,7 +5,7 @@ import { beforeAll, describe, expect, inject, onTestFinished, test, vi } from 'v
 import { scratch } from '../../packages/remote/src/testing/fixtures.ts';
 import { lead } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
-import { exec, MODEL_KEY, noCloud, PLACED, prepareWorldWith, startCloud } from '../support/placing.ts';
+import { exec, MODEL_KEY, noCloud, PLACED, prepareWorldWith, startCloud } from '../support/placement.ts';
 import { makeKey, startSshd } from '../support/sshd.ts';
 
 /** `proof` is a command that succeeds only on the machine. `machines` lists what the provider holds. */

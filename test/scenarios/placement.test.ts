@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { allRuns, lead, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
-import { allBut, exec, noCloud, PLACED, prepareWorldWith, startCloud, startPlacing } from '../support/placing.ts';
+import { allBut, exec, noCloud, PLACED, prepareWorldWith, startCloud, startPlacing } from '../support/placement.ts';
 import { conversationOf, created, sessionPath, startParent, subagents } from '../support/spawning.ts';
 
 const placed = (selectors) => ({ ...PLACED, placement: { ...PLACED.placement, ...selectors } });

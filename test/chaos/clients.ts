@@ -3,7 +3,7 @@ import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 import { resumeText, spawnOptions } from './agent.ts';
-import { isOverload } from './judge.ts';
+import { isOverload } from './guarantee-checker.ts';
 import { listen } from './network.ts';
 
 const RESULT_QUEUE = 'chaos-results';
@@ -20,25 +20,25 @@ async function persist(attempt) {
 }
 
 /** While it is `down` it drops the connection or answers 500, and a delivery that it has read does not count. */
-export async function startWebhook({ judge, random }) {
+export async function startWebhook({ checker, random }) {
   const webhook = { down: undefined };
   const url = await listen(async (request, response) => {
     const delivery = await json(request).catch(() => undefined);
     if (!delivery) return;
-    judge.sawDelivery(delivery, { taken: !webhook.down });
+    checker.sawDelivery(delivery, { taken: !webhook.down });
     if (webhook.down && random.chance(0.5)) response.destroy();
     else response.writeHead(webhook.down ? 500 : 204).end();
   });
   return Object.assign(webhook, { url });
 }
 
-export function startRequester({ replicas, token, connect }, { judge, random }) {
+export function startRequester({ replicas, token, connect }, { checker, random }) {
   const gateways = replicas.filter(({ service }) => service === 'gateway');
   const unanswered = new Set<string>();
   const queue = new Queue('brood-spawn', { connection: connect() }).on('error', () => {});
-  new Worker(RESULT_QUEUE, async ({ data }) => judge.sawDelivery(data, { taken: true }), {
+  new Worker(RESULT_QUEUE, async ({ data }) => checker.sawDelivery(data, { taken: true }), {
     connection: connect(),
-    // Without its job to compare with, BullMQ lets a repeated delivery through to the judge.
+    // Without its job to compare with, BullMQ lets a repeated delivery through to the checker.
     removeOnComplete: { count: 0 },
     concurrency: 16,
     lockDuration: 4000,
@@ -84,12 +84,12 @@ export function startRequester({ replicas, token, connect }, { judge, random }) 
         job.via === 'http' ? http('POST', path, body, key) : enqueue(name, { ...body, ...target }, key);
       const answer = await once();
       if (isOverload(answer)) {
-        judge.count('requests refused for lack of room');
+        checker.count('requests refused for lack of room');
         await sleep(RETRY_MS);
         continue;
       }
-      judge.sawAcknowledgment(job, name, answer);
-      if (job.askedTwice) judge.sawAcknowledgment(job, name, await once());
+      checker.sawAcknowledgment(job, name, answer);
+      if (job.askedTwice) checker.sawAcknowledgment(job, name, await once());
       return answer;
     }
   }
@@ -105,10 +105,10 @@ export function startRequester({ replicas, token, connect }, { judge, random }) 
       await sleep(job.cancelAfterMs);
       await ask(job, 'cancel', `/v1/runs/${runId}/cancel`, undefined, { runId });
     } else if (role === 'pauses') {
-      await judge.whenTaken(name, 'paused');
+      await checker.whenTaken(name, 'paused');
       await ask(job, 'send', `/v1/sessions/${sessionKey}/messages`, { message: resumeText(name) }, { sessionKey });
     }
-    await judge.whenTaken(name, 'completed');
+    await checker.whenTaken(name, 'completed');
   }
 
   /** What BullMQ says of the jobs that Brood has not answered. */

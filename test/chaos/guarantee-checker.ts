@@ -1,4 +1,4 @@
-// Holds Brood to its guarantees, by what the model, the requesters, the queue consumer and the webhook received.
+// Checks Brood's guarantees by what the model, the requesters, the queue consumer and the webhook received.
 import { EventEmitter, once } from 'node:events';
 import { resumeText } from './agent.ts';
 
@@ -7,7 +7,7 @@ export const isOverload = ({ code }) => code === 'store_full';
 
 const hasRepeats = (items) => new Set(items).size < items.length;
 
-export class Judge {
+export class GuaranteeChecker {
   /** By what they say, so that each is reported once. */
   readonly violations = new Set<string>();
   readonly counts = {};
