@@ -32,7 +32,7 @@ export async function expectWholeTree(api, task) {
   expect((await api.ok('GET', `/v1/runs?treeId=${run.runId}`)).runs).toHaveLength(1 + CHILDREN.length);
 }
 
-/** Keeps trees growing from before `fault` until after it, then checks them all, and that nothing is left in hand. */
+/** Keeps trees growing from before `fault` until after it, then checks them all, and that nothing is left in progress. */
 export async function underLoad(api, name, fault, primary) {
   const tasks = [];
   let [finished, going] = [0, true];
@@ -48,8 +48,8 @@ export async function underLoad(api, name, fault, primary) {
   await Promise.all(callers);
 
   for (const task of tasks) await expectWholeTree(api, task);
-  const inHand = /:(held|ready|lane|line|backlog|active|undelivered|inbox|counters):/;
+  const inProgress = /:(held|ready|lane|line|backlog|active|undelivered|inbox|counters):/;
   await expect
-    .poll(async () => (await primary().admin.keys('{brood}:*')).filter((key) => inHand.test(key)))
+    .poll(async () => (await primary().admin.keys('{brood}:*')).filter((key) => inProgress.test(key)))
     .toEqual([]);
 }

@@ -106,15 +106,15 @@ test('a result is in the transcript once when the parent’s executor is killed 
   expect((await api.history(sessionKey)).filter(({ kind }) => kind === 'results')).toHaveLength(1);
 });
 
-test('on SIGTERM an executor finishes the steps in hand, and passes its runs on', async () => {
+test('on SIGTERM an executor finishes the steps in progress, and passes its runs on', async () => {
   const world = await worldAround('run-executor', { config: { executor: { drainSeconds: 50 } } });
   const { api, model, victim, workspace } = world;
   const { runId } = await api.start('Lead');
-  const inHand = await model.next('Lead');
+  const inProgress = await model.next('Lead');
 
   const exited = victim.kill('SIGTERM');
   await expect.poll(async () => (await fetch(`${victim.api.url}/readyz`)).status).toBe(503);
-  inHand.reply(tool('exec', { command: 'echo ran | tee -a log.txt' }));
+  inProgress.reply(tool('exec', { command: 'echo ran | tee -a log.txt' }));
   await exited;
 
   expect(victim.child.exitCode).toBe(0);
@@ -199,7 +199,7 @@ test('a finished step clears the count of lost executors', async () => {
   expect(await takeovers()).toBe(0);
 });
 
-test('jobs with default options are each admitted once, though admission is killed with them in hand', async () => {
+test('jobs with default options are each admitted once, though admission is killed with them in progress', async () => {
   const world = await worldAround('spawn-admission', { without: ['run-executor'] });
   const { queue } = await world.producer();
   const tasks = Array.from({ length: 300 }, (_, n) => `Task ${n}`);

@@ -42,7 +42,7 @@ async function prepare(config = {}) {
   onTestFinished(() => queue.close());
   await world.redis.call('ACL', 'LOG', 'RESET');
 
-  /** `next` gives a job that the worker has in hand, with `resolve` and `reject` to end it. */
+  /** `next` gives a job that the worker is working on, with `resolve` and `reject` to end it. */
   function work(options = {}) {
     const arrivals = new EventEmitter();
     const arrived = on(arrivals, 'job');

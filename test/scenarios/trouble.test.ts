@@ -146,7 +146,7 @@ test('results that a webhook always refuses do not keep it from getting the othe
   expect(requests.findIndex(({ id }) => id === 'good')).toBeLessThan(55);
 });
 
-test('requests to admission are not repeated while they wait or are in hand, and are once they are lost', async () => {
+test('requests to admission are not repeated while they wait or are in progress, and are once they are lost', async () => {
   const world = await prepareWorld();
   const [{ store: asker }, { store: busy }, { store: spare }] = await Promise.all([1, 2, 3].map(() => connect(world)));
   await busy.fleet.serve('spawn-admission', () => 0);
@@ -167,9 +167,9 @@ test('requests to admission are not repeated while they wait or are in hand, and
   await pass(20, busy);
   expect(await jobs()).toBe(2);
 
-  let inHand = 0;
-  const stop = busy.admission.serve(() => new Promise(() => inHand++));
-  await expect.poll(() => inHand).toBe(100);
+  let inProgress = 0;
+  const stop = busy.admission.serve(() => new Promise(() => inProgress++));
+  await expect.poll(() => inProgress).toBe(100);
   await pass(20, busy);
   expect(await jobs()).toBe(2);
 

@@ -8,7 +8,7 @@ const SERVICES = { executor, admission, announcer };
 const REPLICAS = 2;
 const HEARTBEAT_MS = 500;
 
-/** The services' processes: how they hear of work, how they come to harm, and how the others notice. */
+/** The services' processes: how they are notified of work, how they fail, and how the others notice. */
 export class Fleet {
   /** Those that are alive, each with the name of its service and the promise of that service. */
   readonly #members = new Map<Process, { kind: string; service: Promise<{ stop(): Promise<void> }> }>();
@@ -42,11 +42,11 @@ export class Fleet {
     return this.processes.find(({ name }) => token.startsWith(`${name}:`));
   }
 
-  /** Rings an agenda's bell. Only the heartbeat makes up for a ring that is lost. */
+  /** Notifies an agenda's service. Only the heartbeat makes up for a notification that is lost. */
   onReady(agenda: string): void {
     const { clock, random, faults } = this.#world;
-    const ring = () => random.pick(this.consumers.filter((one) => one.agenda === agenda))?.look();
-    for (let left = faults.copiesOf('job', agenda); left > 0; left--) clock.after(this.#world.latencyMs(), ring);
+    const notify = () => random.pick(this.consumers.filter((one) => one.agenda === agenda))?.look();
+    for (let left = faults.copiesOf('job', agenda); left > 0; left--) clock.after(this.#world.latencyMs(), notify);
     this.onTimer(clock.now);
   }
 

@@ -5,7 +5,7 @@ import { Http } from './http.ts';
 
 const JSON_TYPE = { 'content-type': 'application/json' };
 
-/** A spawn that the server has in hand. `probed` lets its time run out, and answers the probe that follows. */
+/** A spawn that the server is working on. `probed` lets its time run out, and answers the probe that follows. */
 async function slowSpawn() {
   const server = createServer();
   await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -16,11 +16,9 @@ const RETRY = { minDelayMs: 1000, maxDelayMs: 30_000 };
 interface Taken {
   token?: string;
   left: number;
+  /** Large turns that there was no room for. */
   passedOver?: number;
-  sizes?: number[];
-  members?: string[];
-  versions?: (RunVersions | false)[];
-  lost?: Record<string, [at: number, failures?: number]>;
+  claims?: { member: string; bytes: number; versions?: RunVersions; lostAt?: number; failures?: number }[];
 }
 
 /** How many `bytes` there are for the turns that are `above` a size. */
@@ -62,6 +60,7 @@ export class Consumer {
     this.#agenda = agenda;
     this.#options = options;
     this.#worker = context.queues.workInternal(agenda, () => this.#onNotified(), 1);
+    context.fleet.ownServices.set(agenda, this.claims);
     context.fleet.on('tick', this.#onTick).on('rejoined', this.#verifyClaims);
     context.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims);
   }
@@ -71,7 +70,7 @@ export class Consumer {
     const { fleet, signals } = this.#context;
     this.#stopping = true;
     this.#slotFreed.resolve();
-    fleet.retire(this.#agenda);
+    fleet.ownServices.delete(this.#agenda);
     await Promise.all([this.#worker.close(true), this.#taking]);
     await Promise.all(this.#working);
     fleet.off('tick', this.#onTick).off('rejoined', this.#verifyClaims);
@@ -127,11 +126,10 @@ export class Consumer {
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
     const most = Math.min(this.#freeSlots, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.workItems);
     const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, this.#options.room?.() ?? false]);
-    const { token = '', left, passedOver, sizes, members = [], versions, lost } = taken;
-    for (const [place, member] of members.entries()) {
-      const [lostAt, failures = 0] = lost?.[member] ?? [];
-      const claim = new Claim(this.#agenda, member, token, lostAt, versions?.[place] || undefined);
-      claim.bytes = sizes?.[place] ?? 0;
+    const { token = '', left, passedOver, claims = [] } = taken;
+    for (const { member, bytes, versions, lostAt, failures = 0 } of claims) {
+      const claim = new Claim(this.#agenda, member, token, lostAt, versions);
+      claim.bytes = bytes;
       const working = this.#work(claim, failures);
       this.#working.add(working);
       void working.then(() => this.#working.delete(working));
@@ -140,7 +138,7 @@ export class Consumer {
     if (left === 0) return;
     // No commit notifies for an agenda that is not empty, so this consumer does, or comes back for the rest itself.
     if (replicas > 1) notifyService(queues, this.#agenda);
-    if (replicas === 1 || members.length === most) this.#mayHaveWork = true;
+    if (replicas === 1 || claims.length === most) this.#mayHaveWork = true;
   }
 
   async #work(claim: Claim, failures: number): Promise<void> {

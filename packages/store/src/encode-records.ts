@@ -149,7 +149,7 @@ export function encodeSession(commit: Commit, { before, after }: Revision<Sessio
   if (machineBefore && machineBefore !== machine) commit.write('SREM', globalKeys.machines, machineBefore);
   if (machine && machineBefore !== machine) commit.write('SADD', globalKeys.machines, machine);
   if (!after) {
-    // Mail that is on its way is still passed on; an empty mailbox needs no alarm.
+    // Mail that is on its way is still passed on; an empty mailbox needs no wake threshold.
     commit.write('DEL', key);
     commit.write('HDEL', treeKeys.inboxWeight(before.key), 'alarm');
     for (const index of sessionIndexes(before)) commit.add('ZREM', index, entry);

@@ -83,7 +83,7 @@ export class Events {
   readonly #watched = new LRUCache<string, true>({ max: MAX_WATCHED, ttl: 3 * RENEW_MS });
   /** One event can be megabytes, so watchers that catch up together take turns. */
   readonly #pages = new Semaphore(4);
-  #lastHeard: { message: string; entry: StreamEntry } | undefined;
+  #lastParsed: { message: string; entry: StreamEntry } | undefined;
 
   constructor(context: StoreContext) {
     this.#context = context;
@@ -113,13 +113,13 @@ export class Events {
     this.#context.writer.write(emit(run, { type: 'delta', text, offset })).catch(ignore);
   }
 
-  /** A root session's watchers hear each message in turn, and share one reading of it. */
-  #hear(message: string): StreamEntry {
-    if (this.#lastHeard?.message !== message) {
+  /** A root session's watchers get each message in turn, and it is parsed once for all of them. */
+  #parse(message: string): StreamEntry {
+    if (this.#lastParsed?.message !== message) {
       const space = message.indexOf(' ');
-      this.#lastHeard = { message, entry: entryOf(message.slice(0, space), message.slice(space + 1)) };
+      this.#lastParsed = { message, entry: entryOf(message.slice(0, space), message.slice(space + 1)) };
     }
-    return this.#lastHeard.entry;
+    return this.#lastParsed.entry;
   }
 
   /** Follows the events of a session's root and all below it, from `lastId` if they are still there, until `signal` aborts. */
@@ -141,7 +141,7 @@ export class Events {
       cursor = id;
       if (envelope) watcher.onEvent(id, envelope);
     };
-    // Events are passed on as they are heard only while nothing before them is left to be read.
+    // Events are passed on as they are published only while nothing before them is left to be read.
     let [isLive, hasMissed, behind] = [false, false, Promise.withResolvers<void>()];
     const catchUp = () => {
       [isLive, hasMissed] = [false, true];
@@ -158,7 +158,7 @@ export class Events {
     };
 
     const stopListening = await signals.listen(stream, (message) =>
-      isLive && !watcher.reader.isBehind ? deliver(this.#hear(message)) : catchUp(),
+      isLive && !watcher.reader.isBehind ? deliver(this.#parse(message)) : catchUp(),
     );
     signals.on('gap', catchUp).on('gap', onGap);
     signal.addEventListener('abort', catchUp);

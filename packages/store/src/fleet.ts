@@ -48,8 +48,9 @@ export class Fleet extends EventEmitter<{
   /** How many members of each agenda are ready. */
   depths: Partial<Record<AgendaName, number>> = {};
   readonly memory: RedisMemory;
+  /** The claims of each service that this process runs, which its heartbeat counts. */
+  readonly ownServices = new Map<AgendaName, { size: number }>();
   readonly #options: FleetOptions;
-  readonly #services = new Map<AgendaName, () => number>();
   #serverId = '';
   #clockOffsetMs = 0;
   #heardAt = performance.now();
@@ -91,15 +92,6 @@ export class Fleet extends EventEmitter<{
     return Object.values(this.members).filter(({ services }) => service in services).length;
   }
 
-  async serve(service: AgendaName, load: () => number): Promise<void> {
-    this.#services.set(service, load);
-    await this.tick();
-  }
-
-  retire(service: AgendaName): void {
-    this.#services.delete(service);
-  }
-
   async tick(): Promise<void> {
     const { redis, writer, signals, name, leaseMs } = this.#options;
     void signals.probe();
@@ -108,7 +100,7 @@ export class Fleet extends EventEmitter<{
     const sentAt = performance.now();
     // If this process has not heard from Redis, the others may not have either.
     if (sentAt - this.#heardAt > leaseMs / 2) this.#graceUntil = sentAt + GRACE_MS;
-    const services = Object.fromEntries([...this.#services].map(([service, load]) => [service, load()]));
+    const services = Object.fromEntries([...this.ownServices].map(([service, { size }]) => [service, size]));
     const me = { name, host: hostname(), services, leaseMs };
     const tick = await writer.write<Tick>(['tick', me, this.#serverId, sentAt < this.#graceUntil, GRACE_MS]);
 

@@ -59,7 +59,7 @@ export class Providers {
   async #replaceThrottle(model: string, json: string, after: Throttle | undefined): Promise<boolean> {
     const { writer, signals } = this.#context;
     const before: Throttle | undefined = json ? JSON.parse(json) : undefined;
-    const hasTurned = after?.since !== before?.since || after?.resumeAt !== before?.resumeAt;
+    const hasChanged = after?.since !== before?.since || after?.resumeAt !== before?.resumeAt;
     const writes: Write[] = [
       after ? ['HSET', globalKeys.throttles, model, JSON.stringify(after)] : ['HDEL', globalKeys.throttles, model],
     ];
@@ -69,7 +69,7 @@ export class Providers {
     const { failed } = await writer.commit([['is', json, 'HGET', globalKeys.throttles, model]], writes);
     if (failed) return false;
     this.#noteThrottle(model, after);
-    if (hasTurned || after?.cause !== before?.cause) signals.broadcast({ type: 'throttle', model, throttle: after });
+    if (hasChanged || after?.cause !== before?.cause) signals.broadcast({ type: 'throttle', model, throttle: after });
     return true;
   }
 

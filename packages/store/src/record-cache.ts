@@ -22,7 +22,7 @@ export class RecordCache {
 
   noteCommitted({ runs, sessions }: Change): void {
     for (const [id, { before, after }] of runs) {
-      // One that is over and owes nothing is seldom read again.
+      // One that is final and delivered is seldom read again.
       if (!after || (isFinal(after) && after.delivery.status !== 'pending')) this.runs.delete(id);
       else if (after !== before) this.runs.set(id, after);
     }

@@ -172,7 +172,7 @@ export class Records {
     return readJson(this.#read, 'GET', treeKeys.toolJob(id));
   }
 
-  /** Those of the configuration, and those that were registered by hand. */
+  /** Those of the configuration, and those that were registered through the API. */
   async projects(config: Config): Promise<Project[]> {
     return allProjects(config.projects, await readJsonList(this.#read, 'HVALS', globalKeys.projects));
   }

@@ -106,15 +106,10 @@ export class Signals extends EventEmitter<Notices> {
   }
 
   /**
-   * Asks `look` now and after each hint on these channels, until it has an answer, `timeoutMs` has passed or `signal`
-   * aborts. No hint is missed between a look and the wait that follows it.
+   * Asks `isDone` now and after each hint on these channels, until it says so, `timeoutMs` has passed or `signal`
+   * aborts. No hint is missed between a check and the wait that follows it.
    */
-  async until<T>(
-    names: string[],
-    look: () => Promise<T | undefined>,
-    timeoutMs: number,
-    signal?: AbortSignal,
-  ): Promise<T | undefined> {
+  async until(names: string[], isDone: () => Promise<boolean>, timeoutMs: number, signal?: AbortSignal): Promise<void> {
     let hint = Promise.withResolvers<void>();
     let over = signal?.aborted ?? false;
     const onHint = () => hint.resolve();
@@ -128,9 +123,7 @@ export class Signals extends EventEmitter<Notices> {
     const listening = Promise.all(names.map((name) => this.listen(name, onHint)));
     try {
       await listening;
-      for (;;) {
-        const answer = await look();
-        if (answer !== undefined || over) return answer;
+      while (!(await isDone()) && !over) {
         await hint.promise;
         hint = Promise.withResolvers();
       }

@@ -218,7 +218,7 @@ export class Store {
     const consumer = new Consumer(this.#context, agenda, options);
     this.#consumers.set(agenda, consumer);
     if (agenda === 'run-executor') this.streamed.serve(consumer.claims);
-    await this.fleet.serve(agenda, () => consumer.claims.size);
+    await this.fleet.tick();
     return consumer;
   }
 
@@ -234,25 +234,25 @@ export class Store {
   /** The run once it is final, or as it stands when the time is up. */
   async awaitRun(known: Run, timeoutMs: number, signal?: AbortSignal): Promise<Run> {
     let run = known;
-    const look = async () => {
+    const isDone = async () => {
       run = (await this.records.run(run.id)) ?? run;
-      return isFinal(run) || undefined;
+      return isFinal(run);
     };
-    if (!isFinal(run)) await this.#context.signals.until([channels.run(run.id)], look, timeoutMs, signal);
+    if (!isFinal(run)) await this.#context.signals.until([channels.run(run.id)], isDone, timeoutMs, signal);
     return run;
   }
 
   /** Returns when `count` of these runs are final, one of them pauses, or the time is up. */
   async awaitRuns(ids: string[], count: number, timeoutMs: number, signal?: AbortSignal): Promise<void> {
     let [open, pausedAtFirst] = [ids, undefined as number | undefined];
-    const look = async () => {
+    const isDone = async () => {
       const runs = (await this.records.runs(open)).filter((run) => !isFinal(run));
       const paused = runs.filter(isPaused).length;
       pausedAtFirst ??= paused;
       open = runs.map(({ id }) => id);
-      return ids.length - open.length >= count || paused > pausedAtFirst || undefined;
+      return ids.length - open.length >= count || paused > pausedAtFirst;
     };
-    await this.#context.signals.until(ids.map(channels.run), look, timeoutMs, signal);
+    await this.#context.signals.until(ids.map(channels.run), isDone, timeoutMs, signal);
   }
 
   async close(): Promise<void> {

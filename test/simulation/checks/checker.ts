@@ -108,7 +108,7 @@ export class Checker {
     if (action.type === 'cancel' && !isRefusal(reply)) this.#waits.onCancelled(action.runId);
   }
 
-  /** No work is ready or in hand, so only a timer or a new request can move anything. */
+  /** No work is ready or in progress, so only a timer or a new request can move anything. */
   atRest(): void {
     if (this.#isRested) return;
     this.#isRested = true;
@@ -119,7 +119,7 @@ export class Checker {
 
   atEnd(): void {
     const { db, requests } = this.#world;
-    (db.agendas.isIdle && requests.isIdle) || broken('progress: work is in hand, and nothing will ever finish it');
+    (db.agendas.isIdle && requests.isIdle) || broken('progress: work is in progress, and nothing will ever finish it');
     this.atRest();
     for (const { id, state } of db.unfinished()) broken(`progress: ${id} is ${state.status} for ever`);
     this.results.atEnd();

@@ -64,7 +64,7 @@ const Services = ({ fleet }: { fleet: FleetView }) => (
       <tr>
         <th>Service</th>
         <th class="right">Replicas</th>
-        <th class="right">In hand</th>
+        <th class="right">In progress</th>
         <th class="right">Queued</th>
       </tr>
     </thead>

@@ -77,10 +77,15 @@ function ops.schedule(run, flow, woken, priority, lane, limit)
   readyTurn(run, flow, woken, priority)
 end
 
-local function forgetLosses(agenda, ...)
-  if call('HDEL', $keys.lost .. agenda, ...) == 0 then return end
-  call('HDEL', $keys.failures .. agenda, ...)
-  call('ZREM', $keys.retries .. agenda, ...)
+-- Returns, and forgets, when a member's last holder died or failed, and how often it has failed in a row.
+local function popLosses(agenda, member)
+  local at = tonumber(call('HGET', $keys.lost .. agenda, member))
+  if not at then return end
+  local failures = tonumber(call('HGET', $keys.failures .. agenda, member))
+  call('HDEL', $keys.lost .. agenda, member)
+  call('HDEL', $keys.failures .. agenda, member)
+  call('ZREM', $keys.retries .. agenda, member)
+  return at, failures
 end
 
 -- Takes a run off the agenda wherever it is. Unless `own`, its holder is told that it has lost it.
@@ -94,7 +99,7 @@ function ops.deschedule(run, flow, own, lane, limit)
     end
     call('ZREM', $keys.ready .. TURNS, run)
     call('ZREM', LARGE, run)
-    forgetLosses(TURNS, run)
+    popLosses(TURNS, run)
   end
   call('HDEL', held, run)
   if not lane then return end
@@ -109,11 +114,11 @@ function ops.deschedule(run, flow, own, lane, limit)
   end
 end
 
--- The RunVersions (claim.ts) of a turn or a wake. False for other work, and for a mailbox that is no run's.
+-- The RunVersions (claim.ts) of a turn or a wake. Nil for other work, and for a mailbox that is no run's.
 local function versionsOf(agenda, member)
   local id = agenda == TURNS and member or member:match('^wake (.+)')
   local run = id and call('HMGET', $keys.run .. id, 'v', 'session')
-  if not (run and run[2]) then return false end
+  if not (run and run[2]) then return nil end
   return {
     run = tonumber(run[1]), sessionKey = run[2], session = tonumber(call('HGET', $keys.session .. run[2], 'v')),
     mailWeight = tonumber(call('HGET', $keys.inboxWeight .. id, 'weight')) or 0, pendingResults = call('SCARD', $keys.pending .. id),
@@ -132,9 +137,8 @@ local function bytesOf(id)
   return math.max(context, call('HSTRLEN', run, 'task') + call('HSTRLEN', run, 'spec'))
 end
 
--- Claims up to `most` members, and no more than one share in `sharers`. Returns
--- { token, left, members = { member, … }, versions = { one for each }, lost = { [member] = { when its last holder died or
--- failed, failures in a row } }, sizes = { bytes for each } }. Turns over `room.above` are taken while `room.bytes` lasts.
+-- Claims up to `most` members, and no more than one share in `sharers`. Returns `Taken` (agenda.ts).
+-- Turns of more than `room.above` bytes are taken while `room.bytes` lasts.
 function ops.take(agenda, most, sharers, room)
   local ready, lostKey = $keys.ready .. agenda, $keys.lost .. agenda
   local back = room and room.bytes > 0 and call('ZPOPMIN', LARGE, most) or {}
@@ -146,30 +150,24 @@ function ops.take(agenda, most, sharers, room)
   -- The taker notifies the others of whatever is left.
   toNotify[agenda] = nil
   local popped = call('ZPOPMIN', ready, math.min(most, math.ceil(depth / sharers)))
-  local token, members, versions, holds, lost = process .. ':' .. batch, {}, {}, {}, {}
-  local sizes, last = {}, 0
+  local token, hasLosses, claims, last = process .. ':' .. batch, call('EXISTS', lostKey) == 1, {}, 0
   for i = 1, #popped, 2 do
-    local bytes = room and bytesOf(popped[i]) or 0
+    local member, score = popped[i], popped[i + 1]
+    local bytes = room and bytesOf(member) or 0
     local isLarge = room and bytes > room.above
     if isLarge and room.bytes <= 0 then
-      call('ZADD', LARGE, popped[i + 1], popped[i])
+      call('ZADD', LARGE, score, member)
     else
       if isLarge then room.bytes = room.bytes - bytes end
-      local n = #members + 1
-      members[n], sizes[n], versions[n], last = popped[i], bytes, versionsOf(agenda, popped[i]), tonumber(popped[i + 1])
-      holds[2 * n - 1], holds[2 * n] = popped[i], token
+      call('HSET', $keys.held .. agenda, member, token)
+      local claim = { member = member, bytes = bytes, versions = versionsOf(agenda, member) }
+      if hasLosses then claim.lostAt, claim.failures = popLosses(agenda, member) end
+      claims[#claims + 1], last = claim, tonumber(score)
     end
   end
   local left, passedOver = depth - #popped / 2, room and call('ZCARD', LARGE) or 0
   if passedOver > 0 and room.bytes > 0 then left = left + passedOver end
-  if not members[1] then return { left = left, passedOver = passedOver } end
-  call('HSET', $keys.held .. agenda, unpack(holds))
-  if call('EXISTS', lostKey) == 1 then
-    for i, at in ipairs(call('HMGET', lostKey, unpack(members))) do
-      if at then lost[members[i]] = { tonumber(at), tonumber(call('HGET', $keys.failures .. agenda, members[i])) } end
-    end
-    forgetLosses(agenda, unpack(members))
-  end
+  if not claims[1] then return { left = left, passedOver = passedOver } end
   if agenda == TURNS and left + passedOver == 0 then
     -- With nobody left waiting, no flow is ahead of another.
     call('DEL', $keys.flows)
@@ -177,7 +175,7 @@ function ops.take(agenda, most, sharers, room)
     call('ZADD', $keys.flows, 'GT', last, flowAt(priorityAt(last), ''))
     call('ZREMRANGEBYSCORE', $keys.flows, '-inf', last - 1)
   end
-  return { token = token, left = left, passedOver = passedOver, sizes = sizes, members = members, versions = versions, lost = lost }
+  return { token = token, left = left, passedOver = passedOver, claims = claims }
 end
 
 -- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again:
