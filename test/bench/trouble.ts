@@ -38,7 +38,8 @@ async function kbPerSecond(seconds) {
 
 for (const idleProcesses of [10, 50, 100]) {
   const stores = await Promise.all(Array.from({ length: idleProcesses }, connect));
-  await Promise.all(stores.map(({ fleet }) => fleet.serve('run-executor', () => 0)));
+  for (const { fleet } of stores) fleet.ownServices.set('run-executor', new Set());
+  await Promise.all(stores.map(({ fleet }) => fleet.tick()));
   report({ idleProcesses, kbPerSecond: await kbPerSecond(10) });
   await Promise.all(stores.map((store) => store.close()));
 }

@@ -149,7 +149,8 @@ test('results that a webhook always refuses do not keep it from getting the othe
 test('requests to admission are not repeated while they wait or are in progress, and are once they are lost', async () => {
   const world = await prepareWorld();
   const [{ store: asker }, { store: busy }, { store: spare }] = await Promise.all([1, 2, 3].map(() => connect(world)));
-  await busy.fleet.serve('spawn-admission', () => 0);
+  busy.fleet.ownServices.set('spawn-admission', new Set());
+  await busy.fleet.tick();
   const jobs = async () => Number(await world.redis.get('{brood}:bull:spawn-admission-requests:id'));
   // Only the asker's sense of how long it has waited is moved on.
   let skippedMs = 0;
