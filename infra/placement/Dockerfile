@@ -4,7 +4,7 @@
 FROM node:24-bookworm-slim
 RUN if ! (command -v git && command -v sshd); then \
       apt-get update \
-      && apt-get install -y --no-install-recommends ca-certificates git openssh-server \
+      && apt-get install -y --no-install-recommends ca-certificates git openssh-server ripgrep \
       && rm -rf /var/lib/apt/lists/*; \
     fi
 # Each machine makes its own host key. To sshd, a password of "*" is none, while the default "!" locks the account.

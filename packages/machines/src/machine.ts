@@ -7,10 +7,15 @@ export interface Machine {
   readFile(path: string): AsyncIterable<Buffer>;
   /** Creates or replaces a file in one step. Makes its parent folders, and keeps the mode of a file it replaces. */
   writeFile(path: string, content: string | Buffer): Promise<void>;
-  /** Replaces a file with `change` of its bytes, after earlier writes to it. If `change` throws, it is left alone. */
-  updateFile(path: string, change: (content: Buffer) => Buffer): Promise<void>;
+  /**
+   * Replaces a file with `change` of its bytes, after earlier writes to it. If `change` throws, it is left alone.
+   * With `create`, a missing file counts as an empty one.
+   */
+  updateFile(path: string, change: (content: Buffer) => Buffer, options?: { create?: boolean }): Promise<void>;
   /** A folder's entries, in no order. */
   listFolder(path: string): AsyncIterable<FolderEntry>;
+  /** Regular files that `readFile` may read, or lines of them, in order of path. It follows no symlink under `path`. */
+  search(query: SearchQuery): Promise<SearchHit[]>;
 
   start(command: Command): Promise<MachineProcess>;
   /** The background processes that are running, or whose outcome has not been collected. */
@@ -22,6 +27,37 @@ export interface Machine {
 export interface FolderEntry {
   name: string;
   kind: 'file' | 'folder' | 'link' | 'other';
+}
+
+export interface SearchQuery {
+  /** A file or a folder. */
+  path: string;
+  glob?: string;
+  /** Also what .gitignore, .ignore and the like leave out. */
+  includeIgnored?: boolean;
+  /** Without it, every file is a hit. */
+  text?: TextQuery;
+  limit: number;
+  signal: AbortSignal;
+}
+
+export interface TextQuery {
+  /** In ripgrep's syntax. */
+  pattern: string;
+  ignoreCase?: boolean;
+  literal?: boolean;
+  multiline?: boolean;
+  /** Lines before and after each match. */
+  context?: number;
+  /** One hit for each file, with the number of its lines that match. */
+  countOnly?: boolean;
+}
+
+export interface SearchHit {
+  /** It begins as the query's path does. */
+  path: string;
+  count?: number;
+  line?: { number: number; text: string; isMatch: boolean };
 }
 
 export interface Command {

@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { TerminalScreen } from './terminal-screen.ts';
 
 /** About 12,000 tokens: room for a long source file or build log, without one result crowding a model's context. */
 export const MAX_OUTPUT_CHARS = 50_000;
@@ -9,13 +10,18 @@ const TAIL_CHARS = MAX_OUTPUT_CHARS - HEAD_CHARS;
 const BURST_CHARS = 1_000_000;
 const BURST_PAUSE_MS = 20;
 
-/** Keeps the start and the end of text of any length. */
+/** Keeps the start and the end of what a terminal would show of output of any length. */
 export class OutputBuffer {
+  readonly #screen = new TerminalScreen((text) => this.#keep(text));
   #head = '';
   #tail = '';
   #totalChars = 0;
 
   append(text: string): void {
+    this.#screen.write(text);
+  }
+
+  #keep(text: string): void {
     const room = HEAD_CHARS - this.#head.length;
     this.#head += text.slice(0, room);
     this.#tail += text.slice(room);
@@ -38,6 +44,7 @@ export class OutputBuffer {
   }
 
   take(): string {
+    this.#screen.flush();
     const cutChars = this.#totalChars - MAX_OUTPUT_CHARS;
     const mark =
       cutChars > 0 ? `\n[${cutChars} characters cut. To see them, redirect the output to a file and read it.]\n` : '';

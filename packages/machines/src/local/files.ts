@@ -44,26 +44,41 @@ export async function* listFolder(policy: AccessPolicy, path: string): AsyncGene
   }
 }
 
-/** The real path of a folder that the policy allows reading. */
-export function findFolder(policy: AccessPolicy, path: string): string {
+/** The real path of a folder or regular file that the policy allows reading. */
+export function findFileOrFolder(policy: AccessPolicy, path: string): { realPath: string; isFolder: boolean } {
   try {
-    const folder = openReadableRef(policy, absolute(policy, path));
-    folder.release();
-    if (!folder.stats.isDirectory()) throw new Error('not a directory');
-    return folder.realPath;
+    const { realPath, stats, release } = openReadableRef(policy, absolute(policy, path));
+    release();
+    if (!stats.isDirectory()) assertRegularFile(stats);
+    return { realPath, isFolder: stats.isDirectory() };
   } catch (error) {
     throw fileError(path, error);
   }
+}
+
+export function findFolder(policy: AccessPolicy, path: string): string {
+  const { realPath, isFolder } = findFileOrFolder(policy, path);
+  if (!isFolder) throw fileError(path, new Error('not a directory'));
+  return realPath;
 }
 
 export function writeFile(policy: AccessPolicy, path: string, content: string | Buffer): Promise<void> {
   return writeAtomically(policy, path, async () => content);
 }
 
-export function updateFile(policy: AccessPolicy, path: string, change: (content: Buffer) => Buffer): Promise<void> {
+export function updateFile(
+  policy: AccessPolicy,
+  path: string,
+  change: (content: Buffer) => Buffer,
+  create = false,
+): Promise<void> {
   return writeAtomically(policy, path, async (target) => {
     const chunks: Buffer[] = [];
-    for await (const chunk of chunksOf(policy, target, MAX_UPDATE_BYTES)) chunks.push(chunk);
+    try {
+      for await (const chunk of chunksOf(policy, target, MAX_UPDATE_BYTES)) chunks.push(chunk);
+    } catch (error) {
+      if (!create || errorCode(error) !== 'ENOENT') throw error;
+    }
     return change(Buffer.concat(chunks));
   });
 }

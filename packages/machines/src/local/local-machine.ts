@@ -1,15 +1,17 @@
 import { closeSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { checkPath } from '../file-rules.ts';
-import type { Command, FolderEntry, Machine, MachineProcess } from '../machine.ts';
+import type { Command, FolderEntry, Machine, MachineProcess, SearchHit, SearchQuery } from '../machine.ts';
 import { ProcessTable } from '../process-table.ts';
+import { search } from '../search/search.ts';
 import { type AccessOptions, AccessPolicy } from './access-policy.ts';
-import { findFolder, listFolder, readFile, updateFile, writeFile } from './files.ts';
+import { findFileOrFolder, findFolder, listFolder, readFile, updateFile, writeFile } from './files.ts';
 import { hostLauncher, type Launcher } from './launchers.ts';
 import { type Layers, readLayers } from './layers.ts';
 import { isWithin, resolveSymlinks } from './paths.ts';
 import { LocalProcess } from './process.ts';
 import { Sandbox, type SandboxOptions } from './sandbox.ts';
+import { localSearchRoot } from './search-root.ts';
 
 export interface LocalMachineOptions extends AccessOptions {
   /** With `false`, commands can do whatever this process's user can. File operations are confined either way. */
@@ -54,14 +56,28 @@ class LocalMachine implements Machine {
     await writeFile(this.#policy, path, content);
   }
 
-  async updateFile(path: string, change: (content: Buffer) => Buffer): Promise<void> {
+  async updateFile(path: string, change: (content: Buffer) => Buffer, { create = false } = {}): Promise<void> {
     await this.#mountOverlayAt(path);
-    await updateFile(this.#policy, path, change);
+    await updateFile(this.#policy, path, change, create);
   }
 
   async *listFolder(path: string): AsyncIterable<FolderEntry> {
     await this.#mountOverlayAt(path);
     yield* listFolder(this.#policy, path);
+  }
+
+  search(query: SearchQuery): Promise<SearchHit[]> {
+    return search(query, async (path) => {
+      await this.#mountOverlayAt(path);
+      const target = findFileOrFolder(this.#policy, path);
+      // Overlays hold dependencies, which git ignores.
+      const overlays = (query.includeIgnored && this.#options.sandbox && this.#layers?.dependencies.overlays) || [];
+      const mounts = overlays
+        .map((overlay) => join(this.#policy.root, overlay.path))
+        .filter((mount) => mount !== target.realPath && isWithin(target.realPath, mount));
+      if (mounts[0]) await this.#mountOverlayAt(mounts[0]);
+      return localSearchRoot(this.#policy, { ...target, mounts }, query.signal);
+    });
   }
 
   async start(command: Command): Promise<MachineProcess> {

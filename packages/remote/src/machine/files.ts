@@ -97,15 +97,23 @@ export class RemoteFiles {
     return (await this.#runOnPath(path, sh`${IS_FOLDER}; printf %s "$real"`)).toString();
   }
 
+  /** The real path of a folder or regular file under the root. */
+  async findFileOrFolder(path: string): Promise<{ realPath: string; isFolder: boolean }> {
+    const script = sh`if [ -d "$real" ]; then printf d; else ${IS_FILE}; printf f; fi; printf %s "$real"`;
+    const reply = (await this.#runOnPath(path, script)).toString();
+    return { realPath: reply.slice(1), isFolder: reply[0] === 'd' };
+  }
+
   write(path: string, content: string | Buffer): Promise<void> {
     return writes.run(this.#writesKey, () => this.#replace(path, Buffer.from(content)));
   }
 
-  update(path: string, change: (content: Buffer) => Buffer): Promise<void> {
+  update(path: string, change: (content: Buffer) => Buffer, create = false): Promise<void> {
     return writes.run(this.#writesKey, async () => {
       const content = await this.#runOnPath(
         path,
-        sh`${IS_FILE}; ${IS_READABLE}; size=$(($(wc -c <"$real"))) max=${MAX_UPDATE_BYTES}
+        sh`${create ? sh`[ -e "$real" ] || exit 0` : []}
+        ${IS_FILE}; ${IS_READABLE}; size=$(($(wc -c <"$real"))) max=${MAX_UPDATE_BYTES}
         [ $size -le $max ] || fail "$size bytes is over the limit of $max; change it with a command"
         cat "$real"`,
       );

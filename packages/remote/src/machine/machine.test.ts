@@ -56,6 +56,24 @@ describe.skipIf(noSshd)(noSshd ?? 'a machine over ssh', () => {
     await expect(machine.writeFile('new', 'x')).rejects.toThrow('new: a folder, not a file');
   });
 
+  test('searches stay inside root, and need no ripgrep to be installed', async () => {
+    const { machine, root } = machineOn(host, { cwd: 'sub' });
+    here(
+      root,
+      `git init -q; echo '*.log' > .gitignore; echo needle | tee ../outside sub/a.log "sub/it's 名" >/dev/null`,
+    );
+    here(root, 'ln -s ../.. sub/up; ln -s ../../outside sub/link');
+    const find = (more) => machine.search({ path: '.', limit: 9, signal: new AbortController().signal, ...more });
+    const hit = { path: "it's 名", line: { number: 1, text: 'needle', isMatch: true } };
+    expect(await find({ text: { pattern: "needle|'$(touch ran)" } })).toEqual([hit]);
+    expect(await find({ path: hit.path, text: { pattern: 'needle' } })).toEqual([hit]);
+    expect(await find({ glob: '*.log', includeIgnored: true })).toEqual([{ path: 'a.log' }]);
+    await expect(find({ text: { pattern: '(' } })).rejects.toThrow('unclosed group');
+    for (const path of ['up', 'link']) await expect(find({ path })).rejects.toThrow('leads outside');
+    await machine.updateFile('new/file', (content) => Buffer.from(`${content}made`), { create: true });
+    expect(readFileSync(join(root, 'sub/new/file'), 'utf8')).toBe('made');
+  });
+
   test('file operations stay inside root, and refused content is not run', async () => {
     const { machine, address, root, read, run } = machineOn(host);
     here(root, 'echo private > ../secret; mkdir ../root2; ln -s .. up; ln -s ../secret file; ln -s ../new dangling');

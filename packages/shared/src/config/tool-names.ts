@@ -1,5 +1,5 @@
 // The built-in tools' names, which tool policy refers to and configured tools may not reuse.
-export const FILE_TOOLS = ['read', 'write', 'edit', 'ls'];
+export const FILE_TOOLS = ['read', 'write', 'edit', 'ls', 'grep', 'glob'];
 export const COMMAND_TOOLS = ['exec', 'process'];
 
 export const SESSION_TOOL_NAMES = [

@@ -9,7 +9,7 @@ const toolsWith = (settings) => effectiveTools(actorOf(configOf(settings), { con
 const deny = ['exec'];
 
 describe('profiles', () => {
-  const machineTools = ['read', 'write', 'edit', 'ls', 'exec', 'process'];
+  const machineTools = ['read', 'write', 'edit', 'ls', 'grep', 'glob', 'exec', 'process'];
 
   test('coding is the default: everything but message', () => {
     expect(toolsWith({})).toEqual(BUILT_IN_TOOLS.filter((name) => name !== 'message'));
@@ -44,6 +44,9 @@ test.each([
   [{ deny: ['group:sessions'] }, 'message', true],
   [{ allow: ['exec'], deny: ['*'] }, 'exec', false],
   [{ allow: ['r.*', 'constructor'] }, 'read', false],
+  [{ allow: ['group:fs'], deny: ['group:runtime'] }, 'grep', true],
+  [{ deny: ['read'] }, 'grep', false],
+  [{ deny: ['ls'] }, 'glob', false],
   [{ allow: [] }, 'read', false],
 ])('the filter %j lets %s pass: %s', (filter, tool, expected) => {
   expect(passes(filter, tool)).toBe(expected);
@@ -100,7 +103,13 @@ test("a grant lifts the agent's own deny for that agent's local children, and no
   const parent = actorOf(config, { ceiling: [{ name: 'inherited', deny: ['write'] }] });
   const child = (agentId, ceiling) => actorOf(config, { agentId, kind: 'hidden', ceiling });
 
-  expect(effectiveTools(child('coder', ceilingFor(parent, 'coder'))).tools).toEqual(['read', 'ls', 'exec']);
+  expect(effectiveTools(child('coder', ceilingFor(parent, 'coder'))).tools).toEqual([
+    'read',
+    'ls',
+    'grep',
+    'glob',
+    'exec',
+  ]);
   expect(removedBy(child('other', ceilingFor(parent, 'other')), 'exec')).toBe('inherited');
   expect(removedBy(child('coder', ceilingFor(parent)), 'exec')).toBe('inherited');
 });

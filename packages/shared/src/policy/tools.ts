@@ -35,8 +35,14 @@ function matchesTool(patterns: string[], tool: string): boolean {
   });
 }
 
+/** A search shows what these do, so denying one of them denies it too. */
+const DENIED_WITH: Record<string, string> = { grep: 'read', glob: 'ls' };
+
+const isDenied = (deny: string[], tool: string): boolean =>
+  [tool, own(DENIED_WITH, tool)].some((name) => name && matchesTool(deny, name));
+
 export const passes = ({ allow, deny }: ToolFilter, tool: string): boolean =>
-  (!allow || matchesTool(allow, tool)) && !(deny && matchesTool(deny, tool));
+  (!allow || matchesTool(allow, tool)) && !(deny && isDenied(deny, tool));
 
 /** A filter that can remove nothing makes no layer, and so does not make a sender restricted. */
 export function layer(name: string, { allow, deny }: ToolFilter = {}): ToolLayer[] {

@@ -1,6 +1,10 @@
+import { MAX_OUTPUT_CHARS } from '@brood/machines';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
 import { occurrences } from './occurrences.ts';
+import { type Replacement, replaceText } from './replace-text.ts';
+import { noteSeen, seenText } from './seen-text.ts';
+import { asShown, decodeFile, encodeFile } from './text-encoding.ts';
 
 /** Each edit searches the whole file, on the event loop. */
 const MAX_EDITS = 100;
@@ -22,37 +26,41 @@ export const editTool: MachineTool<Args> = {
   parameters,
   effects: 'files',
   async run({ path, edits }, { machine, signal }) {
+    let editedLines = '';
     await machine.updateFile(path, (content) => {
       signal.throwIfAborted();
-      // Latin-1 is one character for each byte, so whatever is not replaced comes back exactly, UTF-8 or not.
-      return Buffer.from(applyEdits(content.toString('latin1'), edits), 'latin1');
+      const file = decodeFile(content);
+      const shown = asShown(file.text);
+      const replacements = locate(shown, edits);
+      editedLines = linesAfter(shown, replacements);
+      return encodeFile(replaceText(file, replacements));
     });
+    if (seenText(machine, path)) noteSeen(machine, path, editedLines);
     return `Made ${edits.length} edit(s) to ${path}.`;
   },
 };
 
-function applyEdits(original: string, edits: Args['edits']): string {
-  // Matching is done on the text as `read` shows it.
-  const shown = original.replaceAll('\r\n', '\n');
+function locate(shown: string, edits: Args['edits']): Replacement[] {
   const matches = edits
     .map(({ oldText, newText }, index) => {
       const name = `edits[${index}].oldText`;
-      return { name, newText, ...findOnce(shown, asBytes(oldText).replaceAll('\r\n', '\n'), name) };
+      return { name, text: newText, ...findOnce(shown, asShown(oldText), name) };
     })
     .sort((a, b) => a.start - b.start);
-
-  const originalOffset = offsetMapper(original);
-  let result = '';
-  let copiedTo = 0;
-  for (const [index, { name, newText, start, end }] of matches.entries()) {
+  for (const [index, { name, start }] of matches.entries()) {
     const previous = matches[index - 1];
     if (previous && start < previous.end) throw refusal(`${name} overlaps ${previous.name}; merge them`);
-    const from = originalOffset(start);
-    const replacement = usesCrlfAt(original, from) ? newText.replace(/\r?\n/g, '\r\n') : newText;
-    result += original.slice(copiedTo, from) + asBytes(replacement);
-    copiedTo = originalOffset(end);
   }
-  return result + original.slice(copiedTo);
+  return matches;
+}
+
+/** The lines that the replacements touch, as they will read. One that is too long to be read is left out. */
+function linesAfter(shown: string, replacements: Replacement[]): string {
+  const padded = `\n${shown}\n`;
+  const between = (from = -1, to = shown.length + 1) => padded.slice(from + 1, to + 1).replace(/\n.*\n/s, '\n');
+  const pieces = replacements.map(({ start, text }, index) => between(replacements[index - 1]?.end, start) + text);
+  const lines = `${pieces.join('')}${between(replacements.at(-1)?.end)}`.split('\n');
+  return lines.filter(({ length }) => length <= MAX_OUTPUT_CHARS).join('\n');
 }
 
 function findOnce(text: string, wanted: string, name: string): { start: number; end: number } {
@@ -66,33 +74,10 @@ function findOnce(text: string, wanted: string, name: string): { start: number; 
   return { start, end: start + wanted.length };
 }
 
-/** Turns offsets in the text without its CRs into offsets in the original. They must be asked for in order. */
-function offsetMapper(original: string): (shownOffset: number) => number {
-  let dropped = 0;
-  let nextCr = original.indexOf('\r\n');
-  return (shownOffset) => {
-    while (nextCr !== -1 && nextCr < shownOffset + dropped) {
-      dropped++;
-      nextCr = original.indexOf('\r\n', nextCr + 2);
-    }
-    return shownOffset + dropped;
-  };
-}
-
-/** Goes by the line at that offset, as a file may mix endings, or by the one before a last line that has none. */
-function usesCrlfAt(text: string, offset: number): boolean {
-  const newline = text.indexOf('\n', offset);
-  return text[(newline === -1 ? text.lastIndexOf('\n') : newline) - 1] === '\r';
-}
-
 function lineAt(text: string, offset: number): number {
   let line = 1;
   for (let at = 0; at < offset; at++) if (text[at] === '\n') line++;
   return line;
-}
-
-function asBytes(text: string): string {
-  return Buffer.from(text).toString('latin1');
 }
 
 function refusal(reason: string): Error {

@@ -1,6 +1,7 @@
 import { type FolderEntry, MAX_OUTPUT_CHARS } from '@brood/machines';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
+import { printable } from './search-results.ts';
 
 /** Past this, a model is better served by a search than by more names. */
 const MAX_ENTRIES = 2000;
@@ -19,8 +20,7 @@ export const lsTool: MachineTool<z.infer<typeof parameters>> = {
     for await (const { name, kind } of machine.listFolder(path)) {
       signal.throwIfAborted();
       total++;
-      // Quoted, so that a name with a line break in it does not read as two.
-      names.push((/\p{Cc}/u.test(name) ? JSON.stringify(name) : name) + SUFFIXES[kind]);
+      names.push(printable(name) + SUFFIXES[kind]);
       if (names.length === 2 * MAX_ENTRIES) names = firstByName(names);
     }
     if (total === 0) return '[empty folder]';
@@ -29,7 +29,7 @@ export const lsTool: MachineTool<z.infer<typeof parameters>> = {
       chars += name.length + 1;
       return chars <= MAX_OUTPUT_CHARS;
     });
-    const cut = `\n[The first ${shown.length} of ${total} entries. Search the rest with a command such as find.]`;
+    const cut = `\n[The first ${shown.length} of ${total} entries. Search the rest with glob.]`;
     return shown.join('\n') + (shown.length < total ? cut : '');
   },
 };

@@ -1,15 +1,14 @@
-import { isUtf8 } from 'node:buffer';
+import { TextDecoder } from 'node:util';
 import { MAX_OUTPUT_CHARS } from '@brood/machines';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
+import { noteSeen } from './seen-text.ts';
+import { asShown, decodeUtf8, encodingOf, withoutBom } from './text-encoding.ts';
+import { atLeast } from './whole-number.ts';
 
 /** No text has more characters than bytes. */
 const MAX_PAGE_BYTES = MAX_OUTPUT_CHARS;
 const NEWLINE = 0x0a;
-
-// A refinement stays out of the JSON Schema, where `.int()` would put bounds that some providers refuse.
-const atLeast = (least: number) =>
-  z.number().refine((n) => Number.isInteger(n) && n >= least, `must be a whole number, ${least} or more`);
 
 const parameters = z.strictObject({
   path: z.string(),
@@ -18,9 +17,8 @@ const parameters = z.strictObject({
   limit: atLeast(1).optional().describe('Most lines to return'),
 });
 
-const NOT_UTF8 = 'is not UTF-8: \uFFFD stands for bytes that cannot be shown. edit keeps them; write would lose them.';
-
-const decoder = new TextDecoder();
+const NOT_UTF8 =
+  'is not UTF-8: \uFFFD stands for a byte that cannot be shown. Leave it in place, and the byte is kept.';
 
 export const readTool: MachineTool<z.infer<typeof parameters>> = {
   name: 'read',
@@ -29,22 +27,33 @@ export const readTool: MachineTool<z.infer<typeof parameters>> = {
   effects: 'none',
   async run({ path, offset: asked, limit = Infinity }, { machine, signal }) {
     const offset = asked || 1;
-    const { bytes, linesBefore } = await readFromLine(machine.readFile(path), offset, signal);
+    const { bytes, linesBefore } = await readFromLine(asUtf8(machine.readFile(path)), offset, signal);
     if (bytes.length === 0) {
       if (offset === 1) return '[empty file]';
       throw new Error(`${path}: offset ${offset} is past the end; the file has ${linesBefore} line(s)`);
     }
     const { end, lines } = wholeLines(bytes, limit);
     const page = bytes.subarray(0, end || MAX_PAGE_BYTES);
-    if (page.includes(0)) throw new Error(`${path}: binary or UTF-16, not UTF-8 text; inspect it with a command`);
+    if (page.includes(0)) throw new Error(`${path}: binary, not text; inspect it with a command`);
+    const decoded = decodeUtf8(page);
+    const shown = asShown(offset === 1 ? withoutBom(decoded) : decoded);
+    noteSeen(machine, path, shown);
     // A line that is cut may end inside a character.
-    const notice = end > 0 && !isUtf8(page) ? `[${path} ${NOT_UTF8}]\n` : '';
-    const text = notice + decoder.decode(page).replaceAll('\r\n', '\n');
+    const text = end > 0 && !decoded.isWellFormed() ? `[${path} ${NOT_UTF8}]\n${shown}` : shown;
     if (end === bytes.length) return text;
     if (end > 0) return `${text}[Lines ${offset}-${offset + lines - 1}. Read on with offset=${offset + lines}.]`;
     return `${text}\n[Line ${offset} is cut at ${MAX_PAGE_BYTES} bytes; a command such as cut -b shows the rest. The next line is offset=${offset + 1}.]`;
   },
 };
+
+/** Converts UTF-16 as it is read, and passes anything else through. */
+async function* asUtf8(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let decoder: TextDecoder | undefined;
+  for await (const chunk of chunks) {
+    decoder ??= new TextDecoder(encodingOf(chunk));
+    yield decoder.encoding === 'utf-8' ? chunk : Buffer.from(decoder.decode(chunk, { stream: true }));
+  }
+}
 
 /** The bytes from the start of a line: to the file's end, or to more than a page. */
 async function readFromLine(chunks: AsyncIterable<Buffer>, line: number, signal: AbortSignal) {

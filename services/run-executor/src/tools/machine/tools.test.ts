@@ -1,45 +1,15 @@
-import {
-  chmodSync,
-  mkdirSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  statSync,
-  truncateSync,
-  writeFileSync,
-} from 'node:fs';
-import { tmpdir } from 'node:os';
+import { chmodSync, mkdirSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { localMachine } from '@brood/machines';
-import * as fc from 'fast-check';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { machineTools } from './index.ts';
-
-/** A workspace holding one file, `f`. */
-function setUp(content = '') {
-  const root = mkdtempSync(join(tmpdir(), 'brood-tools-'));
-  const file = join(root, 'f');
-  writeFileSync(file, content);
-  const machine = localMachine({ root, sandbox: false });
-  const controller = new AbortController();
-  onTestFinished(async () => {
-    await machine.close();
-    rmSync(root, { recursive: true });
-  });
-  const call = async (name, args, on = machine) => {
-    const tool = machineTools.find((each) => each.name === name);
-    return tool.run(tool.parameters.parse(args), { machine: on, signal: controller.signal });
-  };
-  const edit = (...pairs) =>
-    call('edit', { path: 'f', edits: pairs.map(([oldText, newText]) => ({ oldText, newText })) });
-  const background = async (command) => /sessionId (\w+)/.exec(await call('exec', { command, background: true }))[1];
-  return { root, file, machine, controller, call, edit, background };
-}
+import { setUp } from './testing/workspace.ts';
 
 test('schemas use only what every provider loads', () => {
   for (const { parameters } of machineTools) {
-    expect(JSON.stringify(z.toJSONSchema(parameters))).not.toMatch(/"(anyOf|oneOf|allOf|pattern|\$ref|(min|max)\w+)":/);
+    expect(JSON.stringify(z.toJSONSchema(parameters))).not.toMatch(
+      /"(anyOf|oneOf|allOf|pattern|\$ref|(min|max)\w+)":(?!\{"type")/,
+    );
   }
 });
 
@@ -85,54 +55,6 @@ test('write takes empty content, and keeps the mode', async () => {
   expect(statSync(file).mode & 0o777).toBe(0o750);
 });
 
-describe('edit', () => {
-  test('keeps a BOM, line endings and bytes that are not UTF-8', async () => {
-    const saved = (middle) => Buffer.concat([Buffer.from(`\uFEFF${middle}`), Buffer.from([0xe9, 0xff])]);
-    const { edit, file } = setUp(saved('один\r\ntwo\r\nthree\nfour\n'));
-    await edit(['three', '3\n$&'], ['один\ntwo', 'uno\nдва\n2'], ['four', '']);
-    expect(readFileSync(file)).toEqual(saved('uno\r\nдва\r\n2\r\n3\n$&\n\n'));
-  });
-
-  test('does to a CRLF file what it does to the same file with LF', async () => {
-    const { edit, file } = setUp();
-    const piece = fc.string({ unit: fc.constantFrom('a', 'é', '\n'), maxLength: 5 });
-    const crlf = (text) => text.replaceAll('\n', '\r\n');
-    const property = fc.asyncProperty(
-      piece,
-      piece,
-      piece,
-      piece,
-      piece,
-      async (before, left, right, after, newText) => {
-        const oldText = `${left}X${right}`;
-        writeFileSync(file, crlf(`\n${before}${oldText}${after}Y`));
-        await edit(['Y', newText], [oldText, newText]);
-        expect(readFileSync(file, 'utf8')).toBe(crlf(`\n${before}${newText}${after}${newText}`));
-      },
-    );
-    await fc.assert(property, { seed: 1, numRuns: 100 });
-  });
-
-  test.for([
-    ['absent', 'edits[1].oldText was not found'],
-    ['aa', 'more than once, first at lines 2 and 2'],
-    ['ne\n', 'edits[1].oldText overlaps edits[0].oldText'],
-    ['', 'is empty'],
-  ])('changes nothing when one oldText is %j', async ([oldText, reason]) => {
-    const { edit, file } = setUp('one\naaa\n');
-    await expect(edit(['one', '1'], [oldText, 'x'])).rejects.toThrow(reason);
-    expect(readFileSync(file, 'utf8')).toBe('one\naaa\n');
-  });
-
-  test('loses nothing when many turns edit one file at once', async () => {
-    const marks = Array.from({ length: 40 }, (_, n) => `<${n}>`);
-    const { call, root, file } = setUp(marks.join(''));
-    const edits = marks.map((oldText) => ({ path: 'f', edits: [{ oldText, newText: '.' }] }));
-    await Promise.all(edits.map((args) => call('edit', args, localMachine({ root, sandbox: false }))));
-    expect(readFileSync(file, 'utf8')).toBe('.'.repeat(40));
-  });
-});
-
 test('ls sorts and marks entries, and says when it shows only the first', async () => {
   const { call, root } = setUp();
   mkdirSync(join(root, 'big'));
@@ -150,6 +72,11 @@ describe('exec', () => {
     const long = await call('exec', { command: 'seq 999999' });
     expect(long).toMatch(/^1\n2\n.*\[6838888 characters cut.*\n999999\n\[exit code 0\]$/s);
     expect(long.length).toBeLessThan(50_200);
+  });
+
+  test('returns what a terminal would show of a progress bar', async () => {
+    const bar = String.raw`for n in $(seq 1500); do printf '\r\033[K\033[32m%s/1500\033[0m' $n; done; echo; echo done`;
+    expect(await setUp().call('exec', { command: bar })).toBe('1500/1500\ndone\n[exit code 0]');
   });
 
   test('stops a command that prints for ever', async () => {
