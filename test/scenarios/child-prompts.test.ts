@@ -15,7 +15,7 @@ test('a child is told who it is beside its task; people see the bare task', asyn
 
   const { call, task, childSessionKey } = await parent.child({ label: 'A "quoted"\nlabel' });
 
-  const [briefing, ...rest] = call.body.messages.at(-1).content.split('\n');
+  const [briefing, ...rest] = call.said.at(-1).split('\n');
   expect(JSON.parse(briefing.slice(briefing.indexOf('{')))).toEqual({
     sessionKey: childSessionKey,
     requester: parent.sessionKey,

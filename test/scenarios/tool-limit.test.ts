@@ -6,7 +6,7 @@ import { startWorld } from '../support/world.ts';
 
 const SERVER = join(import.meta.dirname, '../../services/run-executor/src/mcp/testing/server.ts');
 
-test('with 140 tools on an MCP server, a request has at most 128, and every tool that policy allows can be called', async () => {
+test('140 tools of an MCP server are found by search, and every tool that policy allows can be called', async () => {
   const mcpServers = { s: { command: process.execPath, args: [SERVER] } };
   const world = await startWorld({ config: { mcpServers, tools: { deny: ['s__t139'] } } });
   const tools = Array.from({ length: 140 }, (_, n) => ({
@@ -16,20 +16,16 @@ test('with 140 tools on an MCP server, a request has at most 128, and every tool
   }));
   await (await startParent(world)).calls(tool('s__add', { tools }));
   let parent = await startParent(world);
-  while (!parent.call.toolNames.includes('s__t0')) parent = await startParent(world);
+  while (!parent.call.toolNames.includes('find_tools')) parent = await startParent(world);
   const offered = parent.call.toolNames;
 
   const [byWords, denied] = await parent.calls(...['flight', 's__t139'].map((query) => tool('find_tools', { query })));
   const results = await parent.calls(
-    ...tools.map(({ name }, n) =>
-      offered.includes(`s__${name}`)
-        ? tool(`s__${name}`, { n })
-        : tool('call_tool', { name: `s__${name}`, arguments: JSON.stringify({ n }) }),
-    ),
+    ...tools.map(({ name }, n) => tool('call_tool', { name: `s__${name}`, arguments: JSON.stringify({ n }) })),
     tool('call_tool', {}),
   );
 
-  expect(offered).toHaveLength(128);
+  expect(offered.filter((name) => name.startsWith('s__'))).toEqual([]);
   expect(offered).toEqual(expect.arrayContaining(['read', 'sessions_spawn']));
   expect(byWords.tools).toMatchObject([{ name: 's__t138', parameters: tools[138].inputSchema }]);
   expect(JSON.stringify(denied)).not.toContain('t139');

@@ -6,6 +6,8 @@ import { json } from 'node:stream/consumers';
 const TASK_MARK = 'Your task follows.';
 const STATUS_MARK = 'Runtime status,';
 const STATUS_END = '\nEnd of runtime status.';
+const ENVIRONMENT =
+  /^Your environment:\n.*?\nEnd of environment\.(?:\n\n|$)|\n\nYour environment:\n.*?\nEnd of environment\./gs;
 const RESULTS_MARK = 'Sub-agent results,';
 
 /** Consecutive user messages reach this kind of server as one. */
@@ -60,7 +62,15 @@ export class ModelCall {
     return this.body.messages
       .filter(({ role }) => role === 'user')
       .flatMap(textsOf)
+      .map((text) => text.replace(ENVIRONMENT, ''))
+      .filter(Boolean)
       .flatMap((text) => text.split(BEFORE_MARK));
+  }
+
+  /** The descriptions of its environment, in order. */
+  get environments() {
+    const texts = this.body.messages.filter(({ role }) => role === 'user').flatMap(textsOf);
+    return texts.flatMap((text) => text.match(ENVIRONMENT) ?? []).map((text) => text.trim());
   }
 
   /** What it was told as a user, less the runtime blocks. */

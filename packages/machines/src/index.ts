@@ -4,6 +4,7 @@ export { COMMON_ENV } from './local/launchers.ts';
 export { changesIn, type Dependencies, layersOf, manifestIn, readLayers } from './local/layers.ts';
 export { type LocalMachineOptions, localMachine } from './local/local-machine.ts';
 export { canOverlay } from './local/overlays.ts';
+export { isWithin } from './local/paths.ts';
 export { RpcProcess } from './local/rpc-process.ts';
 export { toolOptionsOf } from './local/toolchains/operator-tools.ts';
 export type { Command, FolderEntry, Machine, MachineProcess, Outcome } from './machine.ts';

@@ -23,14 +23,14 @@ function modelSettingsOf({ providers, agents }: Config): string {
 }
 
 export async function start(context: ServiceContext): Promise<Service> {
-  const { store, config, metrics, secretPaths } = context;
+  const { store, config, metrics } = context;
   const draining = new AbortController();
   setMaxListeners(0, draining.signal);
   const memory = new TurnMemory((claim, bytes) => turns.setBytes(claim, bytes));
   const isolation = new CrashIsolation(store);
   const executor: TurnRunner = {
     ...context,
-    instructionFiles: new InstructionFiles(secretPaths, context.log),
+    instructionFiles: new InstructionFiles(context),
     addedTools: new AddedTools(context),
     callReporter: new CallReporter(store),
     healthChecks: new HealthChecks(),

@@ -12,6 +12,7 @@ const DEFAULTS = {
   timeoutSeconds: 48 * 3600,
   maxModelCallsPerTurn: 500,
   bootstrapMaxChars: 20_000,
+  skillPaths: [] as string[],
 };
 
 const SANDBOX_DEFAULTS: Required<NonNullable<AgentEntry['sandbox']>> = {

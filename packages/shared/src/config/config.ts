@@ -103,7 +103,12 @@ export function resolveConfig(raw: unknown, { env, baseDir }: { env: Environment
   const agentFrom = (id: string, entry: AgentEntry, workspace?: string): Agent => {
     const agent = resolveAgent(id, defaults, entry);
     const sandbox = { ...agent.sandbox, paths: agent.sandbox.paths.map(absolute) };
-    return { ...agent, sandbox, workspace: absolute(workspace ?? agent.workspace) };
+    return {
+      ...agent,
+      sandbox,
+      workspace: absolute(workspace ?? agent.workspace),
+      skillPaths: agent.skillPaths.map(absolute),
+    };
   };
   const agents = new Map<string, Agent>();
   const harnesses = new Map<string, Agent & { harness: Harness }>();

@@ -124,6 +124,7 @@ const agentFields = {
   timeoutSeconds: seconds.optional(),
   maxModelCallsPerTurn: count.optional(),
   bootstrapMaxChars: count.optional(),
+  skillPaths: z.array(z.string().min(1)).optional(),
   sandbox: z
     .strictObject({
       mode: z.enum(['all', 'non-main', 'off']),

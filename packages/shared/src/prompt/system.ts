@@ -1,4 +1,4 @@
-import { type Actor, offersVisible } from '../policy/actor.ts';
+import { type Actor, isRestricted, offersVisible } from '../policy/actor.ts';
 import { mainSessionKey, type Session } from '../records/session.ts';
 import { own } from '../text.ts';
 
@@ -8,10 +8,7 @@ export const SILENT_REPLY = 'NO_REPLY';
 const ROOT_FILES = ['AGENTS.md', 'SOUL.md', 'IDENTITY.md', 'USER.md', 'MEMORY.md'];
 const CHILD_FILES = ['AGENTS.md'];
 
-export function bootstrapFileNames(session: Session): string[] {
-  if (session.lightContext) return [];
-  return session.kind === 'root' ? ROOT_FILES : CHILD_FILES;
-}
+export const bootstrapFileNames = ({ kind }: Session): string[] => (kind === 'root' ? ROOT_FILES : CHILD_FILES);
 
 const ROOT_ROLE =
   'You are a capable assistant. Use your tools to get things done, and say plainly what you did and found.';
@@ -20,7 +17,9 @@ function childRole(session: Session, tools: ReadonlySet<string>): string {
   const watched = session.kind === 'visible' || session.conversation !== undefined;
   return [
     'You are a sub-agent with one task, given in the latest task message; anything before that is background.',
-    watched ? 'People can read this session, and may follow up in it.' : 'Work on your own, without asking questions.',
+    watched
+      ? 'People can read this session, and may follow up in it.'
+      : 'Work on your own: where the task leaves a choice, make it and say so.',
     tools.has('structured_output')
       ? 'Submit your result with structured_output.'
       : 'Your final reply is your result and is all that your requester sees, so make it complete and concise.',
@@ -44,6 +43,20 @@ function delegationGuidance(actor: Actor, tools: ReadonlySet<string>): string {
     isRoot ? 'Research, coding, review and testing go to hidden children.' : 'Never hand on your whole task.',
     offersVisible(actor) && VISIBLE,
     `Spawn independent tasks in one reply, then ${waiting}: results come to you, so never poll or sleep for them.`,
+    tools.has('exec') && !session.machineOf && !isRestricted(actor) && MERGING,
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+const MERGING =
+  'Give each child that edits a git repository a worktree, and its tests as check. Its result names its branch: read it with git diff HEAD...BRANCH, take it with git merge BRANCH, resolve any conflict, and test the whole.';
+
+function workingRules(tools: ReadonlySet<string>): string {
+  return [
+    "When you change files, read them first and follow the repository's conventions.",
+    tools.has('exec') && "Verify your work with the project's own tests.",
+    'Say what you did not verify. Never discard or overwrite changes that are not yours.',
   ]
     .filter(Boolean)
     .join(' ');
@@ -65,6 +78,7 @@ export function systemPrompt(
   const { agent, session } = actor;
   return [
     session.kind === 'root' ? ROOT_ROLE : childRole(session, tools),
+    ['write', 'edit', 'exec'].some((tool) => tools.has(tool)) && workingRules(tools),
     tools.has('sessions_spawn') && delegationGuidance(actor, tools),
     session.conversation && channelGuidance(actor, tools),
     agent.instructions,

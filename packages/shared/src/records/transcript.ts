@@ -45,6 +45,10 @@ export interface UserEntry {
   runIds?: string[];
   /** For `runtime`: the version of the workspace files that the model has from here on. */
   filesId?: string;
+  /** For `runtime`: the version of the environment that it describes. */
+  environmentId?: string;
+  /** For `runtime`: it is sent ahead of the request that it was stored after, so that the request comes last. */
+  leads?: true;
   /** For `runtime`: tool results that leave the context, each by how many entries back it is and its index in that one. */
   setsAside?: [back: number, index: number][];
   /** For `runtime`: how far a compaction has come. */

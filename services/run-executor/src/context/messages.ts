@@ -59,6 +59,8 @@ function entriesWithChangedPrefix(context: readonly Entry[]): Set<EntryBody> {
   return changed;
 }
 
+const isTask = (step: Exchange | UserEntry): boolean => 'kind' in step && step.kind === 'task';
+
 function exchangeMessages({ reply, results, forked }: Exchange, prefixChanged?: true): Message[] {
   const calls = toolCallsOf(reply.parts);
   const dropped = new Set<ReplyPart>(forked && calls.filter((_, index) => !results.has(index)));
@@ -85,7 +87,8 @@ export function toMessages(context: readonly Entry[], from: number): Message[] {
     } else {
       // A task only ever opens a child's own transcript.
       if (last && entry.kind === 'task') last.forked = true;
-      steps.push(entry);
+      if (entry.leads) steps.splice(Math.max(0, steps.findLastIndex(isTask)), 0, entry);
+      else steps.push(entry);
     }
   }
   const changed = entriesWithChangedPrefix(context);

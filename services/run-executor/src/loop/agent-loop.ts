@@ -9,6 +9,7 @@ import {
 } from '@brood/shared';
 import { statusTexts, updateStatus } from '../context/child-status.ts';
 import { compact } from '../context/compaction.ts';
+import { updateEnvironment } from '../context/environment.ts';
 import type { Files } from '../context/instruction-files.ts';
 import { toMessages } from '../context/messages.ts';
 import { pinFiles } from '../context/pinned-files.ts';
@@ -123,7 +124,10 @@ export class AgentLoop {
   /** All that a request holds goes into the transcript first, so that the next request can begin with it. */
   async #addRuntimeEntries(): Promise<void> {
     const turn = this.#turn;
-    this.#system ??= systemPrompt(turn.actor, this.#tools.toolbox.names, await pinFiles(turn, this.#files));
+    if (this.#system === undefined) {
+      this.#system = systemPrompt(turn.actor, this.#tools.toolbox.names, await pinFiles(turn, this.#files));
+      await updateEnvironment(turn, this.#tools);
+    }
     if (this.#statusIsStale) await updateStatus(turn);
     this.#statusIsStale = false;
     turn.apply(this.#tools.machine.record());

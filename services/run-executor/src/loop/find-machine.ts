@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { localMachine, type Machine, toolOptionsOf } from '@brood/machines';
 import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import { type Actor, isGuest, isReadOnly, isSandboxed, own } from '@brood/shared';
+import type { MachineSource } from '../tools/machine/turn-machine.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { awaitBorrowed } from './borrowed-workplace.ts';
@@ -15,7 +16,11 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
   return localMachine({
     root,
     cwd,
-    readable: session.attachmentsId ? [...readable, attachmentsFolder(dataDir, session.attachmentsId)] : readable,
+    readable: [
+      ...readable,
+      ...agent.skillPaths,
+      ...(session.attachmentsId ? [attachmentsFolder(dataDir, session.attachmentsId)] : []),
+    ],
     writable,
     // A repository's set-up script runs with the network, so no session that works in the source may write it.
     frozen: session.place?.worktreeOf ? [] : ['.brood'],
@@ -33,15 +38,18 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
   });
 }
 
-/** Returns a function that opens the machine on which a session's tools run. One that is placed never falls back to this host. */
-export async function findMachine(turn: Turn): Promise<() => Machine> {
+/** The machine on which a session's tools run. One that is placed never falls back to this host. */
+export async function findMachine(turn: Turn): Promise<MachineSource> {
   const { actor, executor } = turn;
   const { session, config } = actor;
   const withReady = (kind: 'worktree' | 'machine', key: string) =>
     key === session.key ? session : awaitBorrowed(turn, kind, key);
   const ownerKey = session.machineOf ?? session.place?.worktreeOf;
   if (ownerKey !== undefined) await withReady('worktree', ownerKey);
-  if (!session.machineOf) return () => machineHere(executor, actor);
+  if (!session.machineOf) {
+    const cwd = session.place?.cwd ?? actor.agent.workspace;
+    return { cwd, system: `${process.platform} ${process.arch}`, open: () => machineHere(executor, actor) };
+  }
 
   const { worktree, placement } = await withReady('machine', session.machineOf);
   const profile = own(config.cloudWorkers.profiles, placement?.profileId ?? '');
@@ -53,5 +61,6 @@ export async function findMachine(turn: Turn): Promise<() => Machine> {
   }
   const { address } = placement.machine;
   const { placeOn, remoteMachine } = await import('@brood/remote');
-  return () => remoteMachine(address, profile, placeOn(address, worktree.checkout));
+  const folder = placeOn(address, worktree.checkout);
+  return { cwd: folder.cwd, system: placement.os, open: () => remoteMachine(address, profile, folder) };
 }

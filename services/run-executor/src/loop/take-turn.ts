@@ -87,7 +87,11 @@ async function runTurn(executor: TurnRunner, turn: Turn): Promise<void> {
     } else {
       tools = await toolsFor(turn, executor.addedTools);
       executor.killers.set(claim, () => void tools?.machine.killCommands());
-      await new AgentLoop(turn, tools, await executor.instructionFiles.of(turn.actor)).run();
+      await new AgentLoop(
+        turn,
+        tools,
+        await executor.instructionFiles.of(turn.actor, tools.toolbox.names.has('read')),
+      ).run();
     }
   } catch (error) {
     const cause = claim.signal.aborted ? claim.signal.reason : error;

@@ -23,7 +23,7 @@ import {
 import { readTranscript } from './read-transcript.ts';
 import { callSessionTool } from './session-calls.ts';
 import { STRUCTURED_OUTPUT, submitOutput } from './structured-output.ts';
-import { CALL_TOOL, FIND_TOOLS, findTools, isOverLimit, refuseBadWrapper } from './tool-limit.ts';
+import { CALL_TOOL, FIND_TOOLS, findTools, refuseBadWrapper, usesSearch } from './tool-limit.ts';
 import { MACHINE_TOOLS } from './toolbox.ts';
 
 /** Makes any call but a spawn or a yield. Policy is enforced here, as a call starts, whatever the model was shown. */
@@ -35,7 +35,7 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
     const added = toolbox.additions.tools.get(name);
     if (isSessionTool(name) && recordOf(reply, call)) return callSessionTool(reply, call, name as ToolCommand['name']);
     if (!toolbox.names.has(name)) {
-      if (models.some((model) => isOverLimit(toolbox, model))) {
+      if (models.some((model) => usesSearch(toolbox, model))) {
         if (name === CALL_TOOL) refuseBadWrapper();
         if (name === FIND_TOOLS) return { results: [jsonResult(call, findTools(toolbox, argumentsOf(call)))] };
       }

@@ -1,4 +1,4 @@
-// When a session has more tools than its model's provider takes, the rest are reached through two that stand for them.
+// Added tools that are many, and any that the provider has no room for, are found by search and not sent.
 import {
   abridge,
   argumentsOrRefuse,
@@ -18,6 +18,8 @@ import type { Toolbox } from './call.ts';
 
 export const FIND_TOOLS = 'find_tools';
 export const CALL_TOOL = 'call_tool';
+/** Every request pays for each tool that it holds, and models choose worse among many. */
+const SEARCH_ABOVE = { count: 40, tokens: 10_000, shareOfWindow: 0.1 };
 const MAX_LISTED_CHARS = 4000;
 /** Each comes with its whole schema. */
 const MAX_FOUND = 5;
@@ -34,15 +36,27 @@ const callSpec: ToolSpec = {
 /** What one request holds of a toolbox. */
 export type Offer = Pick<Toolbox, 'specs' | 'tokens'>;
 
-const offers = new WeakMap<Toolbox, Map<number, Offer>>();
+const offers = new WeakMap<Toolbox, Map<string, Offer>>();
 
-export const isOverLimit = ({ specs }: Toolbox, { maxTools }: Model): boolean =>
-  maxTools !== undefined && specs.length > maxTools;
+/** How many tools a request holds in full. */
+function directCount(
+  { specs, additions }: Toolbox,
+  { maxTools = Number.POSITIVE_INFINITY, contextWindow }: Model,
+): number {
+  const added = specs.filter(({ name }) => additions.tools.has(name));
+  const { count, tokens, shareOfWindow } = SEARCH_ABOVE;
+  const areMany =
+    added.length > count || estimateTokens(JSON.stringify(added)) > Math.min(tokens, contextWindow * shareOfWindow);
+  if (!areMany && specs.length <= maxTools) return specs.length;
+  return Math.max(0, Math.min(specs.length - (areMany ? added.length : 0), maxTools - 2));
+}
 
-function shorten({ specs: all, additions }: Toolbox, maxTools: number): Offer {
+export const usesSearch = (toolbox: Toolbox, model: Model): boolean => offerTo(model, toolbox) !== toolbox;
+
+function shorten({ specs: all, additions }: Toolbox, count: number): Offer {
   const isAdded = ({ name }: ToolSpec) => Number(additions.tools.has(name));
   const ordered = all.toSorted((a, b) => isAdded(a) - isAdded(b));
-  const direct = ordered.slice(0, Math.max(0, maxTools - 2));
+  const direct = ordered.slice(0, count);
   const others = ordered.slice(direct.length).map(({ name }) => name);
   const findSpec = {
     name: FIND_TOOLS,
@@ -54,11 +68,13 @@ function shorten({ specs: all, additions }: Toolbox, maxTools: number): Offer {
 }
 
 export function offerTo(model: Model, toolbox: Toolbox): Offer {
-  const { maxTools = 0 } = model;
-  if (!isOverLimit(toolbox, model)) return toolbox;
-  const byLimit = offers.get(toolbox) ?? new Map<number, Offer>();
-  const offer = byLimit.get(maxTools) ?? shorten(toolbox, maxTools);
-  offers.set(toolbox, byLimit.set(maxTools, offer));
+  const byModel = offers.get(toolbox) ?? new Map<string, Offer>();
+  let offer = byModel.get(model.ref);
+  if (!offer) {
+    const count = directCount(toolbox, model);
+    offer = count === toolbox.specs.length ? toolbox : shorten(toolbox, count);
+    offers.set(toolbox, byModel.set(model.ref, offer));
+  }
   return offer;
 }
 

@@ -24,13 +24,25 @@ function lastWords(process: MachineProcess, maxChars: number): CommandNote {
   }
 }
 
+/** Where a turn's tools run. */
+export interface MachineSource {
+  cwd: string;
+  /** Its operating system. */
+  system: string;
+  open(): Machine;
+}
+
 /** A turn's machine, opened on first use, and what has become of the commands on it. */
 export class TurnMachine {
+  readonly cwd: string;
+  readonly system: string;
   readonly #open: () => Machine;
   readonly #killed: CommandNote[] = [];
   #machine: Machine | undefined;
 
-  constructor(open: () => Machine) {
+  constructor({ cwd, system, open }: MachineSource) {
+    this.cwd = cwd;
+    this.system = system;
     this.#open = open;
   }
 
