@@ -24,6 +24,7 @@ export async function follow(
   const watch = async (signal: AbortSignal) => {
     for await (const event of handle.events({ signal })) {
       tree.apply(event).forEach(progress.changed);
+      if (event.type === 'setup') progress.setupOutput(event.runId, event.text);
       if (needsProvider && !cancelReason && event.type === 'run' && event.runId === handle.runId)
         throwIfCannotStart(event.run);
     }

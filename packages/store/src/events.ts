@@ -109,8 +109,8 @@ export class Events {
     for (const [run] of eventsOf(change)) this.#watched.set(rootOf(run), true);
   }
 
-  emitDelta(run: Run, text: string, offset: number): void {
-    this.#context.writer.write(emit(run, { type: 'delta', text, offset })).catch(ignore);
+  emitText(run: Run, body: Extract<Body, { offset: number }>): void {
+    this.#context.writer.write(emit(run, body)).catch(ignore);
   }
 
   /** A root session's watchers get each message in turn, and it is parsed once for all of them. */

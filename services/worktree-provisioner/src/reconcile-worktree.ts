@@ -7,7 +7,6 @@ import {
   failOpenRuns,
   isDiscarded,
   isFinal,
-  type ManagedWorktree,
   messageOf,
   type Session,
   scheduleFirstTurn,
@@ -38,7 +37,7 @@ export class WorktreeReconciler {
     const { worktree } = session;
     const needed = session.turns.length > 0;
     if (worktree.status === 'requested') {
-      if (needed) await this.#provision(worktree, () => this.#create(worktree.request));
+      if (needed) await this.#provision(() => this.#create(worktree.request));
       else await this.#abandon(worktree.request, session);
       return;
     }
@@ -46,7 +45,7 @@ export class WorktreeReconciler {
     if (worktree.status !== 'removed') {
       if (worktree.status === 'removing' || (await this.#beginRemoval())) await this.#remove(checkout);
     } else if (needed || (worktree.order === 'restore' && !session.remainsOf)) {
-      await this.#provision(worktree, async () => (await loadGit()).restoreWorktree(checkout).then(() => checkout));
+      await this.#provision(async () => (await loadGit()).restoreWorktree(checkout).then(() => checkout));
     } else if (await (await loadGit()).abandonRestore(checkout)) {
       await this.#scheduleRemoval(checkout);
     } else if (session.remainsOf) {
@@ -99,18 +98,29 @@ export class WorktreeReconciler {
   }
 
   /** A run that cannot have its worktree fails. It never works in the source instead. */
-  async #provision({ setup }: ManagedWorktree, make: () => Promise<Worktree>): Promise<void> {
+  async #provision(make: () => Promise<Worktree>): Promise<void> {
     const { signal } = this.#claim;
     let checkout: Worktree | undefined;
     let error: string | undefined;
+    let isFinished = true;
     try {
       checkout = await make();
-      if (setup) await (await import('./setup.ts')).setUp(this.#context, checkout, setup, signal);
+      isFinished = await (await import('./prepare-checkout.ts')).prepareCheckout(
+        this.#context,
+        this.#key,
+        checkout,
+        signal,
+      );
     } catch (cause) {
       signal.throwIfAborted();
       error = `Its worktree could not be made. ${messageOf(cause)}`;
     }
     const wanted = await this.#update(async (change, session) => {
+      // A turn that has come since the cancel gets it restored, and set up from the start.
+      if (checkout && !isFinished) {
+        recordStatus(change, session, { status: 'removing', checkout });
+        return scheduleReconcile(change, session);
+      }
       const known = checkout ?? checkoutOf(session);
       if (error === undefined && known) return recordReady(change, session, known);
       // One whose set-up failed is removed again, so that no later turn starts in it.

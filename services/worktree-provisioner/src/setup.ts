@@ -1,6 +1,7 @@
 import { realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { localMachine, runCommand } from '@brood/machines';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { localMachine, type Outcome, type ToolOptions } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
 import type { WorktreeSetup } from '@brood/shared';
 import { entryAt, readSmallFile, within } from './git/files.ts';
@@ -8,6 +9,7 @@ import type { Worktree } from './git/index.ts';
 
 const SCRIPT = join('.brood', 'worktree-setup.sh');
 const MAX_OUTPUT_CHARS = 2000;
+const RELAY_EVERY_MS = 200;
 
 /**
  * Read from the user's own checkout, never from a worktree, where a child may have written it. A session that works in
@@ -32,26 +34,46 @@ async function scriptOf({ config, store }: ServiceContext, { origin }: Worktree)
   return script.replaceAll('\r\n', '\n');
 }
 
+export interface SetupOptions {
+  setup: WorktreeSetup;
+  tools: ToolOptions;
+  signal: AbortSignal;
+  /** Gets what the command prints, as it comes. Of a flood, it gets the end. */
+  onOutput(text: string): void;
+}
+
 /** Runs the set-up command in a new checkout: sandboxed, but with the network. Throws, with the end of its output, if that fails. */
-export async function setUp(
-  context: ServiceContext,
-  checkout: Worktree,
-  setup: WorktreeSetup | undefined,
-  signal: AbortSignal,
-): Promise<void> {
+export async function setUp(context: ServiceContext, checkout: Worktree, options: SetupOptions): Promise<void> {
   const { config, secretPaths } = context;
-  const command = setup === 'script' ? await scriptOf(context, checkout) : setup?.command;
+  const { setup, tools, signal, onOutput } = options;
+  const command = setup === 'script' ? await scriptOf(context, checkout) : setup.command;
   if (!command) return;
   const { path: root, origin, readable, writable } = checkout;
   // A project may be one folder of its repository, and the child may start in yet another.
   const folder = typeof setup === 'object' && within(origin, await realpath(setup.projectPath));
   const cwd = join(root, folder || '');
   const { setupTimeoutSeconds: seconds } = config.worktrees;
-  const machine = localMachine({ root, cwd, readable, writable, hidden: secretPaths, sandbox: { network: true } });
-  const { output, outcome } = await runCommand(machine, { command, timeoutMs: seconds * 1000, signal }).finally(() =>
-    machine.close(),
-  );
+  const sandbox = { network: true, tools };
+  const machine = localMachine({ root, cwd, readable, writable, hidden: secretPaths, sandbox, isWorktree: true });
+
+  // The command itself is the admin's to see, and may hold a secret.
+  onOutput('Setting up the worktree\n');
+  let lastOutput = '';
+  let outcome: Outcome | undefined;
+  try {
+    const started = await machine.start({ command, timeoutMs: seconds * 1000, signal });
+    while (!outcome) {
+      await Promise.race([started.ended, sleep(RELAY_EVERY_MS)]);
+      const collected = started.collect();
+      outcome = collected.outcome;
+      lastOutput = (lastOutput + collected.output).slice(-MAX_OUTPUT_CHARS);
+      if (collected.output) onOutput(collected.output.slice(-MAX_OUTPUT_CHARS).toWellFormed());
+    }
+  } finally {
+    await machine.close();
+  }
+  signal.throwIfAborted();
   if (outcome.status === 'exited' && outcome.exitCode === 0) return;
   const how = outcome.status === 'exited' ? `exited with ${outcome.exitCode}` : `did not finish within ${seconds} s`;
-  throw new Error(`Its set-up ${how}: ${output.slice(-MAX_OUTPUT_CHARS).trim()}`);
+  throw new Error(`Its set-up ${how}: ${lastOutput.trim()}`);
 }

@@ -52,7 +52,8 @@ export function drawTree(tree: RunTree, stream: NodeJS.WriteStream, columns: num
   const lines = named.map(({ run, activity, name }) => {
     const title = truncate(name, width);
     const tokens = run.usage.totalTokens > 0 ? compact(run.usage.totalTokens) : '';
-    const note = waitOf(run) ?? oneLine(run.error ?? activity);
+    // A queued run's only activity is its set-up.
+    const note = (run.status === 'queued' && oneLine(activity)) || (waitOf(run) ?? oneLine(run.error ?? activity));
     const status = paint(STATUS_STYLES[run.status], run.status.padEnd(9), stream);
     const figures = `${status} ${elapsed(run, now).padStart(6)} ${tokens.padStart(7)}`;
     const room = columns - width - FIGURES_COLUMNS - 1;

@@ -8,6 +8,7 @@ const USUAL_SIZE = { columns: 80, rows: 24 };
 
 interface Progress {
   changed(node: TreeNode): void;
+  setupOutput(runId: string, text: string): void;
   finish(): void;
 }
 
@@ -23,6 +24,10 @@ function plain(tree: RunTree): Progress {
       console.error(
         `${shortId(run.runId)} ${run.status.padEnd(9)} ${titleOf(run)}${figures ?? ''}${reason ? `: ${oneLine(reason)}` : ''}`,
       );
+    },
+    setupOutput(runId, text) {
+      for (const line of text.split('\n'))
+        if (line.trim()) console.error(`${shortId(runId)} ${'set-up'.padEnd(9)} ${oneLine(line)}`);
     },
     finish: () => tree.root && console.error(tree.summary()),
   };
@@ -44,6 +49,7 @@ async function live(tree: RunTree): Promise<Progress> {
   const timer = setInterval(draw, FRAME_MS);
   return {
     changed() {},
+    setupOutput() {},
     finish() {
       clearInterval(timer);
       draw();

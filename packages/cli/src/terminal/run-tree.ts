@@ -37,6 +37,8 @@ export class RunTree {
     const node = this.#nodes.get(event.runId);
     if (node && event.type === 'delta') {
       node.activity = ((event.offset > 0 ? node.activity : '') + event.text).slice(-ACTIVITY_CHARS);
+    } else if (node && event.type === 'setup') {
+      node.activity = (event.text.trimEnd().split('\n').at(-1) || node.activity).slice(-ACTIVITY_CHARS);
     } else if (node && event.type === 'message' && event.message.role === 'assistant') {
       node.activity = [...new Set(event.message.toolCalls.map(({ name }) => name))].join(', ').slice(-ACTIVITY_CHARS);
     }

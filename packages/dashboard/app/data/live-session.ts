@@ -55,7 +55,8 @@ export class LiveSession {
   readonly #onEvent = (event: TreeEvent | SnapshotEvent): void => {
     const { transcript } = this;
     if (event.type === 'message') transcript.add(event.message);
-    else if (event.type === 'delta') transcript.addDelta(event.runId, event.offset, event.text);
+    else if (event.type === 'delta' || event.type === 'setup')
+      transcript.addDelta(event.runId, event.offset, event.text);
     else if (event.type === 'snapshot') {
       this.#runs = this.#snapshot;
       this.#snapshot = new Map();
@@ -71,9 +72,11 @@ export class LiveSession {
       this.#snapshot.set(runId, { ...run, phases });
       return;
     }
+    const wasQueued = this.#runs.get(runId)?.status === 'queued';
     this.#runs.set(runId, { ...run, phases: phasesAfter(run, at, this.#runs.get(runId)?.phases) });
     const { draft } = this.transcript;
-    if (run.status !== 'running' && draft.value?.runId === runId) draft.value = undefined;
+    // What a run that has only now started has shown is its set-up.
+    if ((run.status !== 'running' || wasQueued) && draft.value?.runId === runId) draft.value = undefined;
     this.#redraw ??= window.setTimeout(() => this.#publish(), REDRAW_MS);
   }
 

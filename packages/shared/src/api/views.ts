@@ -223,6 +223,8 @@ export type TreeEvent = {
   | { type: 'message'; message: EntryView }
   /** `offset` is where in the reply the text belongs; 0 starts the reply again. */
   | { type: 'delta'; text: string; offset: number }
+  /** What the set-up of its worktree prints. `offset` counts the text sent before. */
+  | { type: 'setup'; text: string; offset: number }
   | { type: 'reply'; text: string }
 );
 

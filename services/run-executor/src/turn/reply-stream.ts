@@ -44,7 +44,11 @@ export class ReplyStream {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     if (this.#sent === this.text.length || !this.#turn.store.events.isWatched(this.#run)) return;
-    this.#turn.store.events.emitDelta(this.#run, this.text.slice(this.#sent), this.#sent);
+    this.#turn.store.events.emitText(this.#run, {
+      type: 'delta',
+      text: this.text.slice(this.#sent),
+      offset: this.#sent,
+    });
     this.#sent = this.text.length;
   }
 }

@@ -73,12 +73,14 @@ async function readSettings(gitDir: string) {
   };
 }
 
+export const excludePatternFor = (name: string): string =>
+  `/${name.replace(/[\\*?[ ]/g, '\\$&').replace(/[\r\n]/g, '?')}\n`;
+
 /** Included files are often secrets. They stay out of commits and snapshots even if the base does not ignore them. */
 async function excludeIncluded(draft: WorktreePaths, included: string[]): Promise<void> {
   if (included.length === 0) return;
   const exposed = new Set(await listUntracked(gitLocationOf(draft), draft.exclude));
-  const patternFor = (name: string) => `/${name.replace(/[\\*?[ ]/g, '\\$&').replace(/[\r\n]/g, '?')}\n`;
-  const patterns = included.filter((name) => exposed.has(name)).map(patternFor);
+  const patterns = included.filter((name) => exposed.has(name)).map(excludePatternFor);
   await appendFile(draft.exclude, patterns.join(''), 'latin1');
 }
 

@@ -1,5 +1,7 @@
 import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
+import { layersOf } from '@brood/machines';
+import { ignoring } from '@brood/shared';
 import { abortAttempts, inAttempt } from './attempt-folders.ts';
 import { planBranchUpdate, resultCommit } from './branch.ts';
 import { capture } from './capture-work.ts';
@@ -20,11 +22,14 @@ export async function removeWorktree(worktree: Worktree): Promise<{ snapshot: st
   // The snapshot is about to be the only copy, so it must be on the disk.
   const repository = { ...(await openRepository(worktree.gitDir)), config: ['core.fsync=objects,reference'] };
   await inAttempt(paths, 'remove', async (attempt) => {
-    if (!(await entryAt(worktree.path))) return;
+    // They go last, so an earlier call may have died before it came to them.
+    const removeLayers = () => rename(layersOf(worktree.path), join(attempt, 'layers')).catch(ignoring('ENOENT'));
+    if (!(await entryAt(worktree.path))) return removeLayers();
     await retryOnConflict(() => save(repository, worktree, attempt));
     await abortAttempts(paths, 'create', 'restore');
     await rename(worktree.path, join(attempt, 'removed'));
     await rename(paths.index, join(attempt, 'index'));
+    await removeLayers();
   }).catch(async (error) => {
     if (await entryAt(worktree.path)) throw error;
   });

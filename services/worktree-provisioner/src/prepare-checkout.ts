@@ -1,0 +1,72 @@
+// Makes a new or restored checkout ready to run: its dependencies, and then the set-up command.
+import { toolOptionsOf } from '@brood/machines';
+import type { ServiceContext } from '@brood/service';
+import { agentOf, isSandboxed, type Session } from '@brood/shared';
+import { checkoutOf } from './checkouts.ts';
+import { shareDependencies } from './dependencies/share-dependencies.ts';
+import type { Worktree } from './git/index.ts';
+import { setUp } from './setup.ts';
+
+/** How soon a cancel stops the work. */
+const CHECK_EVERY_MS = 250;
+
+const isWanted = (session: Session | undefined): boolean =>
+  session?.worktree !== undefined &&
+  (session.turns.length > 0 ||
+    ('order' in session.worktree && session.worktree.order === 'restore' && !session.remainsOf));
+
+/** False if it stopped early, because the runs that waited for the checkout have been cancelled. */
+export async function prepareCheckout(
+  context: ServiceContext,
+  sessionKey: string,
+  checkout: Worktree,
+  claimLost: AbortSignal,
+): Promise<boolean> {
+  const cancel = new AbortController();
+  const check = async () => isWanted(await context.store.records.session(sessionKey)) || cancel.abort();
+  // A read that fails is made again by the next check.
+  const timer = setInterval(() => check().catch(() => {}), CHECK_EVERY_MS);
+  try {
+    const session = await context.store.records.session(sessionKey);
+    if (!session) return false;
+    await prepare(context, session, checkout, AbortSignal.any([claimLost, cancel.signal]));
+    return true;
+  } catch (error) {
+    if (cancel.signal.aborted) return false;
+    throw error;
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+async function prepare(context: ServiceContext, session: Session, checkout: Worktree, signal: AbortSignal) {
+  const { config, store, secretPaths } = context;
+  const { worktree, turns } = session;
+  const agent = agentOf(config, session.agentId);
+  const tools = toolOptionsOf(config, agent, true);
+  const run = turns[0] && (await store.records.run(turns[0].runId));
+
+  // Only the checkout's own files travel to a placed machine, and this host's dependencies may not run there.
+  if (!session.placement && !session.machineOf) {
+    const source = worktree?.status === 'requested' ? worktree.request.source : undefined;
+    const parentKey = source && 'cwd' in source ? source.worktreeOf : undefined;
+    await shareDependencies(checkout, {
+      wanted: config.worktrees.dependencies,
+      parent: parentKey ? checkoutOf(await store.records.session(parentKey)) : undefined,
+      isSandboxed: run
+        ? isSandboxed({ config, agent, session, authority: run.spec.authority })
+        : agent.sandbox.mode !== 'off',
+      secretPaths,
+      tools,
+      signal,
+    });
+  }
+
+  if (!worktree?.setup) return;
+  let offset = 0;
+  const onOutput = (text: string) => {
+    if (run) store.events.emitText(run, { type: 'setup', text, offset });
+    offset += text.length;
+  };
+  await setUp(context, checkout, { setup: worktree.setup, tools, signal, onOutput });
+}
