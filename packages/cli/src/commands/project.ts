@@ -15,9 +15,15 @@ function idFor(path: string): string {
   return words.join('-').slice(0, MAX_ID_CHARS);
 }
 
-export async function add(folder: string, flags: ClientFlags & { id?: string; setup?: string; description?: string }) {
+export async function add(folder: string, flags: ClientFlags & Partial<Omit<Project, 'path'>>) {
   const path = resolve(folder);
-  const body = { id: flags.id ?? idFor(path), path, setup: flags.setup, description: flags.description };
+  const body = {
+    id: flags.id ?? idFor(path),
+    path,
+    setup: flags.setup,
+    check: flags.check,
+    description: flags.description,
+  };
   const brood = await connect(flags);
   // Two folders may have one name. Only an id that was typed replaces another folder's project.
   const { projects } = await brood.request<{ projects: Partial<Project>[] }>('GET', '/v1/projects');
@@ -34,10 +40,10 @@ export async function list(flags: ClientFlags): Promise<void> {
   const { projects } = await (await connect(flags)).request<{ projects: Partial<Project>[] }>('GET', '/v1/projects');
   if (flags.json) return printJson(projects);
   if (projects.length === 0) return console.error('No projects yet. `brood project add .` registers one.');
-  const rows = projects.map(({ id, path, setup, description }) =>
-    [id, path, setup, description].map((cell) => oneLine(cell ?? '-')),
+  const rows = projects.map(({ id, path, setup, check, description }) =>
+    [id, path, setup, check, description].map((cell) => oneLine(cell ?? '-')),
   );
-  printTable(['ID', 'PATH', 'SET-UP', 'DESCRIPTION'], rows);
+  printTable(['ID', 'PATH', 'SET-UP', 'CHECK', 'DESCRIPTION'], rows);
 }
 
 export async function remove(id: string, flags: ClientFlags): Promise<void> {

@@ -24,6 +24,7 @@ export async function show(target: string, flags: ClientFlags): Promise<void> {
     tree.nodes.length > 1 &&
       drawTree(tree, process.stdout, process.stdout.columns || PIPE_COLUMNS, MAX_TREE_ROWS).join('\n'),
     answerOf(run),
+    run.check?.output && `${paint('dim', 'Its check printed:')}\n${printable(run.check.output)}`,
     run.partialResult && `${paint('dim', 'Partial answer:')}\n${printable(run.partialResult)}`,
   ];
   console.log(sections.filter(Boolean).join('\n\n'));
@@ -48,6 +49,7 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     Delivery: [run.deliveryStatus.replace('_', ' '), run.deliveryError].filter(Boolean).join(': '),
     Worktree: worktree && `${worktree.branch} at ${worktree.path}`,
     Changes: diffstat && `${pluralise(diffstat.files, 'file')}, +${diffstat.insertions} -${diffstat.deletions}`,
+    Check: run.check && `${run.check.status}: ${run.check.command}`,
     Error: run.error ?? run.schemaError ?? worktree?.error,
   };
 }

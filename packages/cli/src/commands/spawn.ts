@@ -14,6 +14,7 @@ interface Flags extends ClientFlags, TaskFlags {
   worktree?: boolean;
   project?: string;
   cwd?: string;
+  check?: string;
   timeout?: number;
   schema?: string;
   deny?: string[];
@@ -42,6 +43,7 @@ async function spawnFields(flags: Flags): Promise<Omit<SpawnRequest, 'task'>> {
     worktree: flags.project === undefined ? flags.worktree : true,
     projectId: flags.project,
     cwd: flags.cwd && resolve(flags.cwd),
+    check: flags.check,
     runTimeoutSeconds: flags.timeout,
     tools: flags.deny && { deny: flags.deny },
     outputSchema: flags.schema === undefined ? undefined : await readSchema(flags.schema),

@@ -9,7 +9,7 @@ import { startDemoModel } from './model.ts';
 
 const AGENT_ID = 'brood-tour';
 /** For a real model. It counts what calls under way may still write, so it is well above what a tour uses. */
-const BUDGET = { tokens: 150_000 };
+const BUDGET = { tokens: 400_000 };
 const MAX_MODEL_CALLS = 6;
 const TIMEOUT_SECONDS = 120;
 

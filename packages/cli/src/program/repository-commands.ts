@@ -18,6 +18,7 @@ function addProjectCommands(project: Command): void {
     .argument('<folder>', 'its folder, where Brood runs')
     .option('--id <id>', "its id; one in use is replaced (default: the folder's name)")
     .option('--setup <command>', 'a shell command that readies each new worktree')
+    .option('--check <command>', 'a command that must pass before a child is done')
     .option('--description <text>', 'what it is')
     .addHelpText(...examples('brood project add .', 'brood project add ~/src/shop --id web --setup "npm ci"'))
     .action(async (folder, flags) => (await load()).add(folder, flags));

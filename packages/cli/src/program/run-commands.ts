@@ -53,6 +53,7 @@ export function addStartCommands(program: Command): void {
     .option('--worktree', 'give it a git worktree and branch of its own')
     .option('--project <id>', 'the same, in this registered repository')
     .option('--cwd <dir>', 'the folder that its tools start in')
+    .option('--check <command>', 'a command that must pass before it is done')
     .option('--timeout <seconds>', 'running time allowed', wholeNumber(0))
     .option('--schema <file>', 'a JSON Schema that its result must fit')
     .option('--deny <tools>', 'tools to take away', list)

@@ -87,13 +87,18 @@ function Facts({ run: { usage, budget, ...run }, view, sessionKey }: RunDetailsP
   );
 }
 
-function Outcome({ view: { result, partialResult, structured, schemaError } }: { view: RunView }) {
+function Outcome({ view: { result, partialResult, structured, schemaError, check } }: { view: RunView }) {
   const text = result ?? partialResult;
   return (
     <>
       {text && (
         <Stat name={result ? 'Result' : 'Partial result'}>
           <Markdown text={text} />
+        </Stat>
+      )}
+      {check && (
+        <Stat name={`Check ${check.status}`}>
+          <pre>{[`$ ${check.command}`, check.output].filter(Boolean).join('\n')}</pre>
         </Stat>
       )}
       {(structured !== undefined || schemaError) && (
