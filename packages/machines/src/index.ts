@@ -6,7 +6,7 @@ export { type LocalMachineOptions, localMachine } from './local/local-machine.ts
 export { canOverlay } from './local/overlays.ts';
 export { isWithin } from './local/paths.ts';
 export { RpcProcess } from './local/rpc-process.ts';
-export { toolOptionsOf } from './local/toolchains/operator-tools.ts';
+export { type ToolOptions, toolOptionsOf } from './local/toolchains/operator-tools.ts';
 export type { Command, FolderEntry, Machine, MachineProcess, Outcome } from './machine.ts';
 export { MAX_OUTPUT_CHARS, OutputBuffer } from './output-buffer.ts';
 export { checkInput, type ListedProcess, ProcessTable, stopOnTimeoutOrAbort } from './process-table.ts';
