@@ -120,7 +120,7 @@ test.runIf(host === 'linux')(
   async () => {
     const { root, outside } = scratch({ 'real/secret': 'harmless' });
     symlinkSync(outside, join(root, 'link'));
-    const swap = `for (;;) for (const name of ['real', 'link']) {
+    const swap = `while (process.ppid === ${process.pid}) for (const name of ['real', 'link']) {
     try { fs.renameSync(name, 'door'); } catch { fs.renameSync('door', 'made' + Math.random()); continue; }
     fs.renameSync('door', name);
   }`;
