@@ -21,8 +21,6 @@ interface BatchReply {
 
 /** Keeps one batch to some tens of milliseconds of Redis's time. */
 const MAX_BATCH_CHARS = 2_000_000;
-/** With this many commits waiting, half go at once, so that Redis works on one part while this process works on another. */
-const SPLIT_ABOVE = 32;
 
 /**
  * Group commit. A process has one batch of commits in flight, and those that come meanwhile form the next, so
@@ -79,11 +77,10 @@ export class Writer {
   }
 
   async #send(): Promise<void> {
-    const most = Math.max(SPLIT_ABOVE, this.#waiting.length / 2);
     let chars = 0;
     const overflow = this.#waiting.findIndex(({ json }, index) => {
       chars += json.length;
-      return index > 0 && (chars > MAX_BATCH_CHARS || index >= most);
+      return index > 0 && chars > MAX_BATCH_CHARS;
     });
     const batch = this.#waiting.splice(0, overflow < 0 ? this.#waiting.length : overflow);
     try {
