@@ -7,7 +7,7 @@ const RECORD_CHARS = 1000;
 
 /**
  * The records that this process wrote last. One is used when a take reports its version, or when the next commit will
- * check that. Without it, a child's round trip takes a tenth to a half longer (docs/performance.md).
+ * check that. Without it, a child's round trip takes 30% longer (docs/performance.md).
  */
 export class RecordCache {
   readonly runs = new LRUCache<string, Run>({

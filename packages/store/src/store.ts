@@ -169,7 +169,7 @@ export class Store {
     if (claim?.agenda === 'run-executor' && !releases) commit.write('LLEN', treeKeys.inbox(claim.member));
 
     const sent = this.#context.writer.commit<number>(commit.guards, commit.writes);
-    // The take then shares the commit's round trip and disk sync, which saves a fifth of a child's round trip.
+    // The take then shares the commit's round trip and disk sync, which saves a quarter of a child's round trip.
     if (commit.wakesAgenda) this.#consumers.get(commit.wakesAgenda)?.offer();
     const outcome = await sent;
     if (outcome.failed === undefined) {

@@ -64,7 +64,10 @@ type ResultsWait = Extract<Wait, { for: 'results' }>;
 export const needNotWait = (session: Session, awaited: ResultsWait, { inbox, pending }: Mailbox): boolean =>
   isOver(awaited, totalWeight(inbox), pending) && session.turns.length === 1;
 
-/** With `staysOn`, the turn ends but the run keeps its executor, which starts the next one. */
+/**
+ * With `staysOn`, the turn ends but the run keeps its executor, which starts the next one. That spares it a wake,
+ * without which a quick child's round trip takes a quarter longer (docs/performance.md).
+ */
 export function yieldForResults(
   change: Change,
   session: Session,
