@@ -12,6 +12,17 @@ export function outboundDispatcher(options: Agent.Options = {}, env = process.en
   return new EnvHttpProxyAgent({ ...options, httpProxy, httpsProxy, noProxy: `${noProxy},${THIS_HOST}` });
 }
 
+/** The proxy that `outboundDispatcher` would choose, for a caller that makes the connection itself. */
+export function proxyFor(protocol: string, host: string, port: number, env = process.env): URL | undefined {
+  const proxy = (protocol === 'https:' && proxyIn(env, 'HTTPS_PROXY')) || proxyIn(env, 'HTTP_PROXY');
+  const bracketed = host.includes(':') ? `[${host}]` : host;
+  const isExempt = `${read(env, 'NO_PROXY')},${THIS_HOST}`.split(/[,\s]+/).some((entry) => {
+    const suffix = `.${entry.toLowerCase().replace(/^\*?\./, '')}`;
+    return entry === '*' || [`.${bracketed}`, `.${bracketed}:${port}`].some((name) => name.endsWith(suffix));
+  });
+  return proxy && !isExempt ? new URL(proxy) : undefined;
+}
+
 const read = (env: NodeJS.ProcessEnv, name: string): string => env[name.toLowerCase()] || env[name] || '';
 
 function proxyIn(env: NodeJS.ProcessEnv, name: string): string {

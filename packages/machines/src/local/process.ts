@@ -30,6 +30,15 @@ export interface Launch {
   env: NodeJS.ProcessEnv;
   /** Called once, when nothing of the command is left. Must not throw. */
   afterEnd?(): void;
+  /** Called once it has started, with its supervisor's id. */
+  watch?(pid: number, kill: () => void): Watcher;
+}
+
+export interface Watcher {
+  /** Called once, when nothing of the command is left. Must not throw. */
+  end(): void;
+  /** What the model should be told after this output. */
+  takeNotes(output: string, hasFailed: boolean): string[];
 }
 
 export class LocalProcess implements ListedProcess {
@@ -41,6 +50,7 @@ export class LocalProcess implements ListedProcess {
 
   readonly #child: ChildProcess;
   readonly #output = new OutputBuffer();
+  readonly #watcher: Watcher | undefined;
   /** The first outcome reported, which wins over later ones. */
   #ending: Outcome | undefined;
   #grace: NodeJS.Timeout | undefined;
@@ -61,7 +71,10 @@ export class LocalProcess implements ListedProcess {
       this.#ending = { status: 'exited', exitCode: 126 };
     });
     // Out of descriptors, Node makes no streams. It still reports the error, and closes.
-    if (child.pid !== undefined) this.#listen();
+    if (child.pid !== undefined) {
+      this.#listen();
+      this.#watcher = launch.watch?.(child.pid, () => this.#stop('killed'));
+    }
 
     const cancelStop = stopOnTimeoutOrAbort(command, (status) => this.#stop(status));
     this.ended = new Promise((resolve) => {
@@ -69,6 +82,7 @@ export class LocalProcess implements ListedProcess {
         cancelStop();
         clearTimeout(this.#grace);
         launch.afterEnd?.();
+        this.#watcher?.end();
         // The supervisor sends no exit code when the command signals the whole group, as `kill 0` does.
         const exitCode = signalName ? 128 + constants.signals[signalName] : code || 128 + constants.signals.SIGTERM;
         this.outcome = this.#ending ?? { status: 'exited', exitCode };
@@ -79,7 +93,11 @@ export class LocalProcess implements ListedProcess {
 
   collect(): { output: string; outcome: Outcome | undefined } {
     this.collected = this.outcome !== undefined;
-    return { output: this.#output.take(), outcome: this.outcome };
+    const { outcome } = this;
+    const output = this.#output.take();
+    const notes = this.#watcher?.takeNotes(output, outcome?.status === 'exited' && outcome.exitCode !== 0) ?? [];
+    const lineEnd = notes.length > 0 && output !== '' && !output.endsWith('\n') ? '\n' : '';
+    return { output: output + lineEnd + notes.map((note) => `[${note}]\n`).join(''), outcome };
   }
 
   write(input: string): void {

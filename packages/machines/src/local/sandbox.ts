@@ -1,26 +1,30 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
+import type { SandboxLimits } from '@brood/shared';
+import type { NetworkOptions } from '../network/network-policy.ts';
 import type { AccessPolicy } from './access-policy.ts';
 import { IN_NEW_SESSION, ISOLATION, probeSandbox } from './bubblewrap.ts';
 import { HOST_VIEW, viewWithMounts } from './file-view.ts';
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
 import { type Dependencies, type Layers, NO_DEPENDENCIES, pythonEnv } from './layers.ts';
+import { MB, resolveLimits } from './limits/limits.ts';
 import { planMounts } from './mounts.ts';
 import { SharedNamespaces, TEMP_MOUNT } from './namespaces.ts';
 import { Overlays } from './overlays.ts';
 import { isWithin } from './paths.ts';
 import type { Launch } from './process.ts';
+import { SandboxControls } from './sandbox-controls.ts';
 import { findSystemFiles, NODE_LINKS_FOLDER, type SystemFiles } from './system-files.ts';
 import { findOperatorTools, type OperatorTools, type ToolOptions } from './toolchains/operator-tools.ts';
 
-/** Temporary space is memory. This is room for a package cache and a compiler's temporary files. */
-const TEMP_BYTES = 4 * 1024 ** 3;
 const SANDBOX_HOME = '/run/brood/home';
 /** Where /tmp, the home folder and /dev/shm really are: in one file system, so that one limit covers them. */
 const TEMP = { tmp: join(TEMP_MOUNT, 'tmp'), home: join(TEMP_MOUNT, 'home'), shm: join(TEMP_MOUNT, 'shm') };
 
 export interface SandboxOptions {
-  network: boolean;
+  /** `true` is the host's whole network. */
+  network: boolean | NetworkOptions;
+  limits?: SandboxLimits;
   /** Without them, commands get only the system's programs and Brood's own Node. */
   tools?: ToolOptions;
 }
@@ -29,6 +33,7 @@ export interface SandboxOptions {
 interface Parts {
   bwrap: string;
   namespaces: SharedNamespaces;
+  controls: SandboxControls;
   overlays: Overlays;
   tools: OperatorTools;
   dependencies: Dependencies;
@@ -42,7 +47,6 @@ let system: SystemFiles | undefined;
  */
 export class Sandbox {
   readonly #policy: AccessPolicy;
-  readonly #options: SandboxOptions;
   readonly #parts: Parts;
 
   /** `layers` is the folder that keeps a worktree's changes to shared folders. */
@@ -50,14 +54,16 @@ export class Sandbox {
     const probe = await probeSandbox();
     if (probe.problem !== undefined) throw new Error(probe.problem);
     system ??= findSystemFiles();
-    const inside = { home: SANDBOX_HOME, hasHostNetwork: options.network };
+    const hostNetwork = options.network === true;
+    const limits = resolveLimits(options.limits);
+    const inside = { home: SANDBOX_HOME, hasHostNetwork: hostNetwork };
     const tools = findOperatorTools(policy, system, options.tools, inside);
     const { namespaces, overlays } = await Overlays.mount(
       { policy, layers, caches: tools.caches, home: TEMP.home },
       (overlays) =>
         SharedNamespaces.create(probe, {
-          hostNetwork: options.network,
-          tempBytes: TEMP_BYTES,
+          hostNetwork,
+          tempBytes: limits.tempMb * MB,
           mounts: Object.values(TEMP).flatMap((path) => ['--dir', path]),
           overlays,
         }),
@@ -65,10 +71,12 @@ export class Sandbox {
       throw new Error(`The sandbox could not start: ${cause.message}`, { cause });
     });
     const dependencies = layers?.dependencies ?? NO_DEPENDENCIES;
-    const sandbox = new Sandbox(policy, options, { bwrap: probe.bwrap, namespaces, overlays, tools, dependencies });
+    const controls = new SandboxControls(namespaces, limits);
+    const sandbox = new Sandbox(policy, { bwrap: probe.bwrap, namespaces, controls, overlays, tools, dependencies });
     try {
       writeFiles(join(namespaces.root, TEMP.home), { ...tools.files, ...gitIgnoreFile(policy) });
       if (overlays.dependencies.length > 0) policy.view = viewWithMounts(namespaces.root, overlays.dependencies);
+      await controls.connect(options.network);
       return sandbox;
     } catch (error) {
       await sandbox.close();
@@ -76,16 +84,15 @@ export class Sandbox {
     }
   }
 
-  private constructor(policy: AccessPolicy, options: SandboxOptions, parts: Parts) {
+  private constructor(policy: AccessPolicy, parts: Parts) {
     this.#policy = policy;
-    this.#options = options;
     this.#parts = parts;
   }
 
   readonly launcher: Launcher = (command, workdir, descriptors): Launch => {
-    const { bwrap, namespaces, overlays, tools, dependencies } = this.#parts;
+    const { bwrap, namespaces, controls, overlays, tools, dependencies } = this.#parts;
     const { system } = tools;
-    const entry = namespaces.enter(descriptors);
+    const entry = namespaces.enter(descriptors, controls.prelude);
     const mounts = planMounts(this.#policy, system, descriptors);
     const python = pythonEnv(dependencies, this.#policy.root, workdir);
     const searchPath = new Set([...python.searchPath, ...tools.searchPath, ...SYSTEM_PATH.split(':')]);
@@ -117,12 +124,12 @@ export class Sandbox {
         GIT_CONFIG_COUNT: '1',
         GIT_CONFIG_KEY_0: 'safe.directory',
         GIT_CONFIG_VALUE_0: '*',
-        // Otherwise these retry, npm for over a minute, before they say that there is no network.
-        ...(!this.#options.network && { npm_config_offline: 'true', CARGO_NET_OFFLINE: 'true', UV_OFFLINE: '1' }),
+        ...controls.env,
         ...python.env,
         ...tools.env,
       },
       afterEnd: mounts.afterEnd,
+      watch: controls.watch,
     };
   };
 
@@ -130,7 +137,7 @@ export class Sandbox {
   async close(): Promise<void> {
     this.#policy.view = HOST_VIEW;
     await this.#parts.namespaces.close();
-    await this.#parts.overlays.release();
+    await Promise.all([this.#parts.controls.close(), this.#parts.overlays.release()]);
   }
 }
 

@@ -18,6 +18,7 @@ const DEFAULTS = {
 const SANDBOX_DEFAULTS: Required<NonNullable<AgentEntry['sandbox']>> = {
   mode: 'all',
   network: false,
+  limits: {},
   workspaceAccess: 'rw',
   paths: [],
   env: {},
@@ -73,7 +74,12 @@ export function resolveAgent(id: string, defaults: AgentEntry, entry: AgentEntry
     id,
     model: chainOf(entry.model ?? defaults.model),
     models: modelsOf(defaults, entry),
-    sandbox: { ...SANDBOX_DEFAULTS, ...defaults.sandbox, ...entry.sandbox },
+    sandbox: {
+      ...SANDBOX_DEFAULTS,
+      ...defaults.sandbox,
+      ...entry.sandbox,
+      limits: { ...defaults.sandbox?.limits, ...entry.sandbox?.limits },
+    },
     subagents: { ...subagents, model: chainOf(subagents.model) },
   };
 }

@@ -7,6 +7,7 @@ export * from './models.ts';
 export * from './placement.ts';
 export * from './projects.ts';
 export * from './queue-tools.ts';
+export * from './sandbox.ts';
 export * from './schema.ts';
 export * from './scopes.ts';
 export * from './tool-names.ts';

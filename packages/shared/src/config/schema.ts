@@ -6,6 +6,7 @@ import { mcpServersSchema } from './mcp-servers.ts';
 import { cloudWorkersSchema } from './placement.ts';
 import { gitHostsSchema, projectSchema } from './projects.ts';
 import { queueToolsSchema } from './queue-tools.ts';
+import { networkSchema, sandboxLimitsSchema } from './sandbox.ts';
 import { SCOPES } from './scopes.ts';
 
 const seconds = z.int().nonnegative();
@@ -128,7 +129,8 @@ const agentFields = {
   sandbox: z
     .strictObject({
       mode: z.enum(['all', 'non-main', 'off']),
-      network: z.boolean(),
+      network: networkSchema,
+      limits: sandboxLimitsSchema,
       workspaceAccess: z.enum(['rw', 'ro']),
       paths: z.array(z.string().min(1)),
       env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string().regex(/^[^\0]*$/, 'cannot hold a NUL character')),

@@ -1,6 +1,7 @@
 // The built-in tools' names, which tool policy refers to and configured tools may not reuse.
 export const FILE_TOOLS = ['read', 'write', 'edit', 'ls', 'grep', 'glob'];
 export const COMMAND_TOOLS = ['exec', 'process'];
+export const WEB_TOOLS = ['web_fetch'];
 
 export const SESSION_TOOL_NAMES = [
   'sessions_spawn',
@@ -16,7 +17,7 @@ export const SESSION_TOOL_NAMES = [
 ] as const;
 export type SessionToolName = (typeof SESSION_TOOL_NAMES)[number];
 
-export const BUILT_IN_TOOLS: readonly string[] = [...FILE_TOOLS, ...COMMAND_TOOLS, ...SESSION_TOOL_NAMES];
+export const BUILT_IN_TOOLS: readonly string[] = [...FILE_TOOLS, ...COMMAND_TOOLS, ...WEB_TOOLS, ...SESSION_TOOL_NAMES];
 
 /** Offered when a run needs them, whatever its policy. */
 const RUNTIME_TOOLS = ['structured_output', 'read_transcript', 'find_tools', 'call_tool'];

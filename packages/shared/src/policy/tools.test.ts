@@ -9,14 +9,21 @@ const toolsWith = (settings) => effectiveTools(actorOf(configOf(settings), { con
 const deny = ['exec'];
 
 describe('profiles', () => {
-  const machineTools = ['read', 'write', 'edit', 'ls', 'grep', 'glob', 'exec', 'process'];
+  const machineTools = ['read', 'write', 'edit', 'ls', 'grep', 'glob', 'exec', 'process', 'web_fetch'];
+  const online = { defaults: { sandbox: { network: { allow: ['a.test'] } } } };
 
   test('coding is the default: everything but message', () => {
-    expect(toolsWith({})).toEqual(BUILT_IN_TOOLS.filter((name) => name !== 'message'));
+    expect(toolsWith({ agents: online })).toEqual(BUILT_IN_TOOLS.filter((name) => name !== 'message'));
+  });
+
+  test('web_fetch is offered only with a network', () => {
+    for (const sandbox of [{}, { mode: 'off' }, { network: { allow: [] } }]) {
+      expect(toolsWith({ agents: { defaults: { sandbox } } })).not.toContain('web_fetch');
+    }
   });
 
   test('messaging has no files or commands, full has everything, and minimal nothing', () => {
-    const tools = (profile) => toolsWith({ tools: { profile } });
+    const tools = (profile) => toolsWith({ agents: online, tools: { profile } });
     expect(tools('messaging')).toEqual(BUILT_IN_TOOLS.filter((name) => !machineTools.includes(name)));
     expect(tools('full')).toEqual(BUILT_IN_TOOLS);
     expect(tools('minimal')).toEqual([]);

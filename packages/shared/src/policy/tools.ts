@@ -2,8 +2,16 @@
 
 import type { Config } from '../config/config.ts';
 import type { Model } from '../config/models.ts';
+import { hasNetwork } from '../config/sandbox.ts';
 import type { ToolFilter } from '../config/schema.ts';
-import { BUILT_IN_TOOLS, COMMAND_TOOLS, FILE_TOOLS, isBuiltInTool, SESSION_TOOL_NAMES } from '../config/tool-names.ts';
+import {
+  BUILT_IN_TOOLS,
+  COMMAND_TOOLS,
+  FILE_TOOLS,
+  isBuiltInTool,
+  SESSION_TOOL_NAMES,
+  WEB_TOOLS,
+} from '../config/tool-names.ts';
 import type { Sender, ToolLayer } from '../records/authority.ts';
 import type { Conversation } from '../records/session.ts';
 import { forbidden, type Refusal } from '../refusal.ts';
@@ -13,6 +21,7 @@ import { type Actor, isSandboxed, usableModels } from './actor.ts';
 const GROUPS: Record<string, readonly string[]> = {
   'group:fs': FILE_TOOLS,
   'group:runtime': COMMAND_TOOLS,
+  'group:web': WEB_TOOLS,
   'group:sessions': SESSION_TOOL_NAMES.filter((name) => name !== 'message'),
 };
 
@@ -21,7 +30,7 @@ const ADDED_GROUP = 'group:plugins';
 
 const PROFILES = {
   minimal: [],
-  coding: ['group:fs', 'group:runtime', 'group:sessions', ADDED_GROUP],
+  coding: ['group:fs', 'group:runtime', 'group:web', 'group:sessions', ADDED_GROUP],
   messaging: ['message', 'group:sessions'],
   full: ['*'],
 };
@@ -120,6 +129,8 @@ function inapplicableBecause({ config, agent, session }: Actor, tool: string): s
       return session.collector ? 'collector' : undefined;
     case 'message':
       return session.kind !== 'root' ? 'subagent' : session.conversation ? undefined : 'no channel';
+    case 'web_fetch':
+      return hasNetwork(agent.sandbox.network) ? undefined : 'sandbox.network';
     case 'write':
     case 'edit':
       return isReadOnly(agent, session) ? 'read-only workspace' : undefined;

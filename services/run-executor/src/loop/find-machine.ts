@@ -32,6 +32,7 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
     readOnly: isReadOnly(agent, session),
     sandbox: isSandboxed(actor) && {
       network: agent.sandbox.network,
+      limits: agent.sandbox.limits,
       tools: toolOptionsOf(actor.config, agent, withCaches),
     },
     isWorktree,

@@ -55,7 +55,11 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
     if (!tool) return callSessionTool(reply, call, name as ToolCommand['name']);
     const args = exactArgumentsOrRefuse(tool.parameters, argumentsOf(call));
     try {
-      const text = await tool.run(args, { machine: machine.get(), signal: turn.signal });
+      const text = await tool.run(args, {
+        machine: machine.get(),
+        network: turn.actor.agent.sandbox.network,
+        signal: turn.signal,
+      });
       return { results: [{ call: index, name, text }], steps: [machine.record()] };
     } catch (error) {
       turn.signal.throwIfAborted();

@@ -1,4 +1,5 @@
 import type { Machine } from '@brood/machines';
+import type { Network } from '@brood/shared';
 import type { z } from 'zod';
 
 /** A tool that acts on the machine where the session's files are. */
@@ -13,5 +14,5 @@ export interface MachineTool<Args = unknown> {
    */
   effects: 'none' | 'files' | 'unknown';
   /** Returns what the model reads. A thrown error's message goes to the model as a failed result. */
-  run(args: Args, context: { machine: Machine; signal: AbortSignal }): Promise<string>;
+  run(args: Args, context: { machine: Machine; network: Network; signal: AbortSignal }): Promise<string>;
 }

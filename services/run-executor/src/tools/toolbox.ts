@@ -18,8 +18,9 @@ import type { Additions, Toolbox } from './call.ts';
 import { machineTools } from './machine/index.ts';
 import { readTranscriptSpec } from './read-transcript.ts';
 import { structuredOutputSpec } from './structured-output.ts';
+import { webFetchTool } from './web/web-fetch.ts';
 
-export const MACHINE_TOOLS = new Map(machineTools.map((tool) => [tool.name, tool]));
+export const MACHINE_TOOLS = new Map([...machineTools, webFetchTool].map((tool) => [tool.name, tool]));
 
 /** Equivalent sessions get the very same toolbox, which the model layer prepares once. */
 const toolboxes = new LRUCache<string, Toolbox>({ max: 256 });

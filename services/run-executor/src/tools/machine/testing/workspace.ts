@@ -19,7 +19,7 @@ export function setUp(content: string | Buffer = '') {
   const call = async (name: string, args: object, on = machine) => {
     const tool = machineTools.find((each) => each.name === name);
     if (!tool) throw new Error(`There is no tool ${name}`);
-    return tool.run(tool.parameters.parse(args), { machine: on, signal: controller.signal });
+    return tool.run(tool.parameters.parse(args), { machine: on, network: false, signal: controller.signal });
   };
   const edit = (...pairs: string[][]) =>
     call('edit', { path: 'f', edits: pairs.map(([oldText, newText]) => ({ oldText, newText })) });

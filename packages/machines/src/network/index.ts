@@ -1,0 +1,1 @@
+export { type Fetched, fetchUrl } from './fetch-url.ts';
