@@ -1,4 +1,4 @@
-import type { RunView } from '@brood/shared';
+import type { PushReceipt, RunView, WorktreeDiff, WorktreeView } from '@brood/shared';
 import pMap from 'p-map';
 import { BroodError, MapError } from './errors.ts';
 import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
@@ -126,6 +126,21 @@ export class Brood {
   /** A handle on a run that already exists. HTTP only. */
   async attach(runId: string): Promise<RunHandle> {
     return this.#handleOf(await this.request('GET', runPath(runId)));
+  }
+
+  /** The worktrees that hold a run's work: its own, or else the topmost ones below it. HTTP only. */
+  async worktrees(runId: string): Promise<WorktreeView[]> {
+    return (await this.request<{ worktrees: WorktreeView[] }>('GET', `${runPath(runId)}/worktrees`)).worktrees;
+  }
+
+  /** The changes in those worktrees, one patch after another. HTTP only. */
+  diff(runId: string): Promise<WorktreeDiff> {
+    return this.request('GET', `${runPath(runId)}/diff`);
+  }
+
+  /** Pushes the branch of a session that works on a clone to where that was cloned from. HTTP only. */
+  push(sessionKey: string): Promise<PushReceipt> {
+    return this.request('POST', `/v1/sessions/${encodeURIComponent(sessionKey)}/worktree/push`);
   }
 
   /** Calls any JSON route, with the same retries and errors. HTTP only. */

@@ -1,4 +1,14 @@
-export type { RetryReceipt, RunSummary, RunView, SpawnReceipt, TreeEvent, Usage } from '@brood/shared';
+export type {
+  PushReceipt,
+  RetryReceipt,
+  RunSummary,
+  RunView,
+  SpawnReceipt,
+  TreeEvent,
+  Usage,
+  WorktreeDiff,
+  WorktreeView,
+} from '@brood/shared';
 export { Brood, type BroodOptions, type MapOptions, type MapProgress } from './brood.ts';
 export { BroodError, MapError, RefusedError, RunError } from './errors.ts';
 export type { Retry, RunHandle, Spawned } from './handle.ts';

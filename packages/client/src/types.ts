@@ -46,7 +46,7 @@ export interface SendOptions extends RunSettings, Prioritized, Delivered, Idempo
   queueMode?: 'steer' | 'followup' | 'collect' | 'interrupt';
 }
 
-export interface StartOptions extends SendOptions, Pick<SpawnArgs, 'agentId' | 'label' | 'group'> {}
+export interface StartOptions extends SendOptions, Pick<SpawnArgs, 'agentId' | 'label' | 'group' | 'cwd'> {}
 
 /** A `budget` takes the place of the run's own, and counts what its earlier attempts have spent. */
 export interface RetryOptions extends Pick<SpawnArgs, 'budget'>, Prioritized {}

@@ -30,7 +30,7 @@ import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
 import { type AtMostOnce, atMostOnce, type IdempotencyOptions } from './commands/idempotency.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
-import { addProject, orderWorktree, removeProject } from './commands/projects.ts';
+import { addProject, orderWorktree, pushWorktree, removeProject } from './commands/projects.ts';
 import { retry } from './commands/retry.ts';
 import { remove, reset, updateSession } from './commands/sessions.ts';
 import { spawnAs, spawnFromOutside } from './commands/spawn.ts';
@@ -142,7 +142,7 @@ export class Admission {
           awaitDispatch(store, receipt),
         );
       case 'createSession':
-        return once((change) => createSession(store, change, principal, body, ownKey));
+        return once((change) => createSession(this.#context, change, principal, body, ownKey));
       case 'send':
         return this.#messages.run(action.sessionKey, () =>
           once((change) => send(store, change, principal, action.sessionKey, body, ownKey)),
@@ -163,6 +163,8 @@ export class Admission {
         return once((change) => removeProject(store, change, principal, action.id));
       case 'orderWorktree':
         return once((change) => orderWorktree(store, change, principal, action.sessionKey, action.order));
+      case 'pushWorktree':
+        return once((change) => pushWorktree(store, change, principal, action.sessionKey));
       case 'openClientSession':
         return openClientSession(this.#context, once, principal, action.project);
       case 'cancel':

@@ -2,19 +2,22 @@
 
 import { createHash, randomUUID } from 'node:crypto';
 import { rename, utimes } from 'node:fs/promises';
-import { join } from 'node:path';
-import type { ServiceContext } from '@brood/service';
+import { dirname, join } from 'node:path';
+import { writeFileAtomically, type ServiceContext } from '@brood/service';
 import { gitRemoteOf, ignoring } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { discardDrafts, fetchClone } from './fetch-clone.ts';
 import { Batches } from './git/batches.ts';
-import { entryAt } from './git/files.ts';
+import { entryAt, readSmallFile, realPathOf } from './git/files.ts';
 import { hasBroodRefs } from './git/refs.ts';
 import { idleMsOf } from './worktree-status.ts';
 
 const fetches = new Batches<undefined, void>();
 
-const pathOf = (dataDir: string, name: string) => join(dataDir, 'clones', `${name}.git`);
+const URL_FILE = 'brood-url';
+
+const clonesFolder = (dataDir: string) => join(dataDir, 'clones');
+const pathOf = (dataDir: string, name: string) => join(clonesFolder(dataDir), `${name}.git`);
 
 /** The path of an up-to-date clone. Spawns that come together share one fetch. */
 export async function cloneOf(context: ServiceContext, url: string): Promise<string> {
@@ -29,8 +32,15 @@ export async function cloneOf(context: ServiceContext, url: string): Promise<str
     await scheduleCollection(context, name);
     await utimes(path, new Date(), new Date()).catch(ignoring('ENOENT'));
     await fetchClone(path, url, remote);
+    await writeFileAtomically(join(path, URL_FILE), url);
   });
   return path;
+}
+
+/** Where a clone was last fetched from. Undefined for any other repository, whose files an agent may have written. */
+export async function urlOfClone(dataDir: string, gitDir: string): Promise<string | undefined> {
+  const isClone = dirname(gitDir) === (await realPathOf(clonesFolder(dataDir)));
+  return isClone ? readSmallFile(join(gitDir, URL_FILE)) : undefined;
 }
 
 function scheduleCollection({ store }: ServiceContext, name: string, claim?: Claim): Promise<void> {

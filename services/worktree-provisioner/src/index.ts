@@ -9,6 +9,7 @@ export async function start(context: ServiceContext): Promise<Service> {
   const workItems = await context.store.handleWorkItems('worktree-provisioner', ITEMS_AT_ONCE, {
     worktree: (sessionKey, claim) => new WorktreeReconciler(context, sessionKey, claim).reconcile(),
     clone: async (name, claim) => (await import('./clones.ts')).collectClone(context, name, claim),
+    push: async (sessionKey, claim) => (await import('./push-branch.ts')).pushBranch(context, sessionKey, claim),
     sync: (sessionKey) => syncWork(context, sessionKey),
     save: (runId, claim) => saveWork(context, runId, claim),
   });

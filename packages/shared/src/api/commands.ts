@@ -19,6 +19,7 @@ export type Action =
   | { type: 'addProject'; body: unknown }
   | { type: 'removeProject'; id: string }
   | { type: 'orderWorktree'; sessionKey: string; order: 'remove' | 'restore' }
+  | { type: 'pushWorktree'; sessionKey: string }
   /** Finds or makes the session that stands for an MCP client, in a folder if it names one. */
   | { type: 'openClientSession'; project?: string }
   /** A job that could not be read as any of these. Its refusal is recorded like any other. */

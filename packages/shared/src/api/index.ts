@@ -2,3 +2,4 @@ export * from './commands.ts';
 export * from './metadata.ts';
 export * from './requests.ts';
 export * from './views.ts';
+export * from './worktrees.ts';

@@ -45,6 +45,7 @@ export const spawnEnvelopeSchema = z.object({
 export const createSessionSchema = z.strictObject({
   agentId: shortText.optional(),
   message: messageText.optional(),
+  cwd: absolutePath.max(4096).optional().describe("The folder to work in. Default: the agent's workspace."),
   label: shortText.optional(),
   group: shortText.optional(),
   queueMode: queueMode.optional(),

@@ -238,6 +238,8 @@ export interface SelfView {
   id: string;
   scopes: Scope[];
   agents: string[];
+  /** By agent. Shown to admins only. */
+  workspaces?: Record<string, string>;
   now: number;
 }
 

@@ -28,6 +28,8 @@ const gitHostSchema = z.strictObject({
   identityFile: absolutePath.optional(),
   knownHostsFile: absolutePath.optional(),
   allowHttp: z.boolean().default(false),
+  /** Lets a person push a child's branch from a clone, with these credentials. */
+  allowPush: z.boolean().default(false),
 });
 export type GitHost = z.infer<typeof gitHostSchema>;
 

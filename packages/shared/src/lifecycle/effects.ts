@@ -33,6 +33,8 @@ export const WORK_ITEMS = {
   save: 'worktree-provisioner',
   /** Bring a session's commits back after a turn that did not end its run. */
   sync: 'worktree-provisioner',
+  /** Push a session's branch from its clone. */
+  push: 'worktree-provisioner',
   /** Delete a managed clone that is idle and holds nobody's work. */
   clone: 'worktree-provisioner',
   /** Provision, fetch from or release a session's machine, whichever its state calls for. */

@@ -4,6 +4,7 @@ export * from './counters.ts';
 export * from './location.ts';
 export * from './mail.ts';
 export * from './outbound.ts';
+export * from './push.ts';
 export * from './run.ts';
 export * from './run-progress.ts';
 export * from './run-spec.ts';

@@ -2,6 +2,7 @@ import type { FastMode, Thinking } from '../config/schema.ts';
 import type { ToolLayer } from './authority.ts';
 import type { Check } from './check.ts';
 import type { CreatedWorktree, ManagedWorktree, Placement, WorkingFolder } from './location.ts';
+import type { Push } from './push.ts';
 import type { Entry, Segment } from './transcript.ts';
 
 export const QUEUE_MODES = ['steer', 'followup', 'collect', 'interrupt'] as const;
@@ -114,6 +115,8 @@ export interface SessionLocation {
   place?: WorkingFolder;
   /** The worktree that it owns. */
   worktree?: ManagedWorktree;
+  /** The pushes of that worktree's branch. */
+  push?: Push;
   /** The machine that it owns. Only a session with a worktree has one. */
   placement?: Placement;
   /** The placed session, itself or one above it, on whose machine its tools run. */

@@ -8,6 +8,7 @@ import {
   type RunSummary,
   SCOPES,
   type SessionView,
+  type WorktreeView,
 } from '@brood/shared';
 import { z } from 'zod';
 
@@ -30,6 +31,7 @@ const usage = named(
   'Usage',
   z.object({ inputTokens: count, outputTokens: count, cachedInputTokens: count, totalTokens: count, usd: z.number() }),
 );
+const diffstat = z.object({ files: count, insertions: count, deletions: count }).optional();
 const party = named('Party', z.object({ type: z.enum(['human', 'agent']), id: text, label: text }));
 
 const summaryShape = {
@@ -87,7 +89,7 @@ const resultShape = {
       branch: text,
       base: text,
       head: text.optional(),
-      diffstat: z.object({ files: count, insertions: count, deletions: count }).optional(),
+      diffstat,
       error: text.optional(),
     })
     .optional(),
@@ -193,14 +195,17 @@ const worktree = named(
     sessionKey: text,
     label: text.optional(),
     lastRunId: text.optional(),
+    lastRunStatus: z.enum(RUN_STATUSES).optional(),
     updatedAt: time,
     status: z.enum(['requested', 'ready', 'removing', 'removed']),
     path: text.optional(),
     branch: text.optional(),
     base: text.optional(),
+    head: text.optional().describe('As its last run left it, once that has ended'),
+    diffstat,
     snapshot: text.optional().describe('The ref that holds its last snapshot'),
     profileId: text.optional(),
-  }),
+  } satisfies ShapeOf<WorktreeView>),
 );
 const diff = named('Diff', z.object({ patch: text, truncated: z.boolean() }));
 
@@ -254,14 +259,23 @@ export const RESPONSES: Record<string, z.ZodType> = {
   'post /v1/projects': project,
   'delete /v1/projects/:name': project,
   'get /v1/worktrees': named('WorktreePage', z.object({ worktrees: z.array(worktree), nextCursor })),
+  'get /v1/runs/:id/worktrees': named('Worktrees', z.object({ worktrees: z.array(worktree) })),
   'get /v1/runs/:id/diff': diff,
   'get /v1/sessions/:key/worktree/diff': diff,
   'delete /v1/sessions/:key/worktree': worktree,
   'post /v1/sessions/:key/worktree/restore': worktree,
+  'post /v1/sessions/:key/worktree/push': named('PushReceipt', z.object({ url: text, branch: text, head: text })),
   'post /v1/tokens': named('CreatedToken', token.extend({ token: text })),
   'get /v1/tokens': named('Tokens', z.object({ tokens: z.array(token) })),
   'delete /v1/tokens/:name': token,
-  'get /v1/me': named('Self', principal.extend({ agents: z.array(text), now: time })),
+  'get /v1/me': named(
+    'Self',
+    principal.extend({
+      agents: z.array(text),
+      workspaces: z.record(text, text).optional().describe('By agent; shown to admins only'),
+      now: time,
+    }),
+  ),
   'get /v1/fleet': named(
     'Fleet',
     z.object({

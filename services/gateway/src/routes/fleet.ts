@@ -1,4 +1,4 @@
-import { type ActivityView, type FleetView, parseOrRefuse, requireScope, type SelfView } from '@brood/shared';
+import { type ActivityView, type FleetView, isAdmin, parseOrRefuse, requireScope, type SelfView } from '@brood/shared';
 import { z } from 'zod';
 import { readActivity } from '../activity.ts';
 import { grantBoardAccess } from '../queue-board/access.ts';
@@ -14,10 +14,13 @@ export const fleetRoutes: Route[] = [
     method: 'get',
     path: '/v1/me',
     summary: "Read the token's principal, and the agents that there are",
-    handle: async ({ store, config, principal: { id, scopes } }): Promise<SelfView> => ({
-      id,
-      scopes,
+    handle: async ({ store, config, principal }): Promise<SelfView> => ({
+      id: principal.id,
+      scopes: principal.scopes,
       agents: [...config.agents.keys()],
+      ...(isAdmin(principal) && {
+        workspaces: Object.fromEntries([...config.agents].map(([id, { workspace }]) => [id, workspace])),
+      }),
       now: store.now(),
     }),
   },

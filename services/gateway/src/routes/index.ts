@@ -7,6 +7,7 @@ import { runRoutes } from './runs.ts';
 import { sessionRoutes } from './sessions.ts';
 import { tokenRoutes } from './tokens.ts';
 import { toolRoutes } from './tools.ts';
+import { worktreeRoutes } from './worktrees.ts';
 
 let description: object | undefined;
 
@@ -28,6 +29,7 @@ export const ROUTES: Route[] = [
   ...toolRoutes,
   ...mcpRoutes,
   ...projectRoutes,
+  ...worktreeRoutes,
   ...tokenRoutes,
   ...fleetRoutes,
   openApiRoute,

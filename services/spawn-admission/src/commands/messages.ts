@@ -1,4 +1,6 @@
 // Messages from outside: to a session by its key, or through a channel.
+
+import type { ServiceContext } from '@brood/service';
 import {
   type Actor,
   type Authority,
@@ -117,13 +119,13 @@ async function deliver(store: Store, change: Change, session: Session, message: 
 }
 
 export async function createSession(
-  store: Store,
+  context: ServiceContext,
   change: Change,
   principal: Principal,
   body: unknown,
   idempotencyKey?: string,
 ) {
-  const { session, first } = createRoot(change, principal, body);
+  const { session, first } = await createRoot(context, change, principal, body);
   const requester = outsideRequester(change.config, first, idempotencyKey);
   if (first.message === undefined) {
     const stray = Object.keys(first).join(', ');
@@ -131,7 +133,7 @@ export async function createSession(
   }
   const { message: task, budget, priority } = first;
   const message = { task, requester, authority: { principal }, budget, priority };
-  const { runId } = await deliver(store, change, session, message, undefined);
+  const { runId } = await deliver(context.store, change, session, message, undefined);
   return { sessionKey: session.key, runId };
 }
 

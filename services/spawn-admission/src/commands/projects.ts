@@ -1,4 +1,4 @@
-// Registering projects, and asking for a worktree to be removed or restored.
+// Registering projects, and asking for a worktree to be removed, restored or pushed.
 import { realpath, stat } from 'node:fs/promises';
 import {
   addProjectSchema,
@@ -56,5 +56,15 @@ export async function orderWorktree(
   }
   change.saveSession(session, { worktree: { ...worktree, order, error: undefined } });
   change.add({ type: 'enqueue', kind: 'worktree', id: key });
+  return { sessionKey: key };
+}
+
+export async function pushWorktree(store: Store, change: Change, principal: Principal, key: string) {
+  const session = await controlledSession(store, principal, key);
+  // It acts outside Brood, with the operator's credentials.
+  requireScope(principal, 'operator.write');
+  if (!createdWorktree(session)) refuse(notFound("The session's worktree"));
+  change.saveSession(session, { push: { last: session.push?.last, request: change.newId() } });
+  change.add({ type: 'enqueue', kind: 'push', id: key });
   return { sessionKey: key };
 }

@@ -1,4 +1,6 @@
 // Creating, changing, resetting and deleting sessions, as someone outside asks.
+
+import type { ServiceContext } from '@brood/service';
 import {
   type Agent,
   type Authority,
@@ -26,6 +28,7 @@ import {
 } from '@brood/shared';
 import type { Store } from '@brood/store';
 import { agentOrRefuse, controlledSession } from './actors.ts';
+import { openRootFolder } from './root-folder.ts';
 
 /** The name to record for a model that someone chose. Unlike a spawn's, a wrong one is refused. */
 export function chosenModel(change: Change, agent: Agent, principal: Principal, name: string): string {
@@ -56,10 +59,11 @@ export function openRoot(
   return openSession(change, { ...root, creator: person, owner: person, ...fields });
 }
 
-export function createRoot(change: Change, principal: Principal, body: unknown) {
+export async function createRoot(context: ServiceContext, change: Change, principal: Principal, body: unknown) {
   requireScope(principal, 'operator.sessions.write');
   const {
     agentId = DEFAULT_AGENT_ID,
+    cwd,
     label,
     group,
     queueMode,
@@ -70,12 +74,13 @@ export function createRoot(change: Change, principal: Principal, body: unknown) 
   } = parseOrRefuse(createSessionSchema, body);
   const agent = agentOrRefuse(change.config, agentId);
   const settings = { model: model && chosenModel(change, agent, principal, model), thinking, fastMode };
+  const place = cwd === undefined ? undefined : await openRootFolder(context, principal, [agent], 'cwd', cwd);
   const session = openRoot(
     change,
     `agent:${agent.id}:dashboard:${change.newId()}`,
     agent,
     { principal },
-    { label, group, queueMode, settings },
+    { label, group, queueMode, settings, ...(place && { place }) },
   );
   return { session, first };
 }
