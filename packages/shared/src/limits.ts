@@ -48,7 +48,7 @@ export function sizeOf(value: unknown): number {
 }
 
 /** How JSON text is too deep or has too many values, if it is. This costs no memory, as parsing it would. */
-export function overgrowthOf(text: string): string | undefined {
+export function exceededJsonLimit(text: string): string | undefined {
   let [depth, values, inString] = [0, 0, false];
   for (let at = 0; at < text.length; at++) {
     const char = text[at];
@@ -65,7 +65,7 @@ export function overgrowthOf(text: string): string | undefined {
   return undefined;
 }
 
-export function refuseOvergrownJson(text: string, what: string): void {
-  const overgrowth = overgrowthOf(text);
-  if (overgrowth) refuse(invalid('too_large', `${what} ${overgrowth}.`));
+export function refuseOversizedJson(text: string, what: string): void {
+  const problem = exceededJsonLimit(text);
+  if (problem) refuse(invalid('too_large', `${what} ${problem}.`));
 }

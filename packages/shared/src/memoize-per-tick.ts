@@ -2,7 +2,7 @@
  * Memoizes a lookup by key until the event loop's next turn, so that work which starts together shares one lookup.
  * The value is no staler than it is for the first caller.
  */
-export function briefMemory<Value>(): (key: string, find: () => Value) => Value {
+export function memoizePerTick<Value>(): (key: string, find: () => Value) => Value {
   const found = new Map<string, Value>();
   return (key, find) => {
     if (!found.has(key)) {

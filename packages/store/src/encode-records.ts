@@ -63,9 +63,10 @@ export function pendingResultOf(run: Run): string | undefined {
 
 function indexRun(commit: Commit, before: Run | undefined, after: Run): void {
   const { id, spec, state } = after;
-  const [owedBefore, owed] = [before && pendingResultOf(before), pendingResultOf(after)];
-  if (owedBefore && owedBefore !== owed) commit.add('SREM', treeKeys.pending(owedBefore), id);
-  if (owed && owedBefore !== owed) commit.add('SADD', treeKeys.pending(owed), id);
+  const [outstandingBefore, outstanding] = [before && pendingResultOf(before), pendingResultOf(after)];
+  if (outstandingBefore && outstandingBefore !== outstanding)
+    commit.add('SREM', treeKeys.pending(outstandingBefore), id);
+  if (outstanding && outstandingBefore !== outstanding) commit.add('SADD', treeKeys.pending(outstanding), id);
   const backlog = globalKeys.backlog(spec.authority.principal.id);
   const controllers = controllersOf(after);
   if (!before) {

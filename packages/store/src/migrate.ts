@@ -1,6 +1,6 @@
 // Brings what an earlier release stored to the present format. It is safe to repeat, and to run in several processes.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Change, noteToolCalls, openReply, type Run, toolCallKey, toolCallsOf } from '@brood/shared';
+import { type Change, type Run, setToolCallRecords, toolCallKey, toolCallsOf, unansweredReply } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { StoreContext } from './context.ts';
 import { pendingResultOf } from './encode-records.ts';
@@ -26,7 +26,7 @@ async function startedCalls(store: Store, { spec, state }: Run): Promise<string[
   const wasCut = state.status === 'running' || (state.status === 'queued' && state.resumes?.cutShort);
   const session = wasCut ? await store.records.session(spec.sessionKey) : undefined;
   const entries = session ? await store.transcripts.read(session, session.contextFrom) : [];
-  const open = openReply(entries);
+  const open = unansweredReply(entries);
   const reply = open && entries[open.index];
   if (!session || !open || reply?.role !== 'assistant') return [];
   return toolCallsOf(reply.parts).flatMap((_, call) =>
@@ -43,9 +43,9 @@ async function migrateRun(store: Store, { writer }: StoreContext, id: string): P
     if (state.status === 'waiting' && state.wait.for === 'results')
       state = { ...state, wait: { ...state.wait, results: owed } };
     change.saveRun(run, { state, progress: progress as Run['progress'] });
-    noteToolCalls(change, run, await startedCalls(store, run), { status: 'started' });
+    setToolCallRecords(change, run, await startedCalls(store, run), { status: 'started' });
     const jobKeys = toolJobs.map((job) => job.slice(id.length + 1));
-    noteToolCalls(change, run, jobKeys, { status: 'waiting', for: 'job', deadline: 0 });
+    setToolCallRecords(change, run, jobKeys, { status: 'waiting', for: 'job', deadline: 0 });
     return change.run(run);
   });
   const requester = run && pendingResultOf(run);

@@ -1,5 +1,5 @@
 // Throttles and permits, which hold a provider's limits across all executors. See lua/providers.lua.
-import { isStale, type Model, type ProviderStatus, type Throttle, troubleOf } from '@brood/shared';
+import { isStale, type Model, type ProviderStatus, type Throttle, waitReasonOf } from '@brood/shared';
 import type { StoreContext } from './context.ts';
 import { agendaMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
@@ -100,7 +100,7 @@ export class Providers {
       const throttle = throttles.get(model);
       const callsPerSecond = throttle?.phase === 'limited' ? 1000 / throttle.intervalMs : undefined;
       const waiting = await read<number>('SCARD', globalKeys.providerQueued(model));
-      return { model, ...troubleOf(throttle), since: throttle?.since, callsPerSecond, waiting };
+      return { model, ...waitReasonOf(throttle), since: throttle?.since, callsPerSecond, waiting };
     };
     return Promise.all([...new Set([...throttles.keys(), ...awaited])].sort().map(statusOf));
   }

@@ -1,6 +1,6 @@
 // Brood's workers extend BullMQ through its backend factory, by the methods that it documents for that.
 import { setImmediate as nextTick } from 'node:timers/promises';
-import { inexactMetadataIn, isRecord, overgrowthOf, parseJsonOr } from '@brood/shared';
+import { exceededJsonLimit, inexactMetadataIn, isRecord, parseJsonOr } from '@brood/shared';
 import { createRedisBackendFactory, type JobJson, RedisQueueBackend } from 'bullmq';
 import type { Logger } from 'pino';
 import { retryWhileRefused } from './script.ts';
@@ -13,7 +13,7 @@ const isCount = (value: unknown) => Number.isSafeInteger(value) && Number(value)
 const isRemovalRule = (rule: unknown) =>
   typeof rule === 'boolean' || isCount(rule) || (isRecord(rule) && Object.values(rule).every(isCount));
 const canParse = (json: string) =>
-  !(json.length > HARMLESS_JSON_CHARS && overgrowthOf(json)) && parseJsonOr(json, undefined) !== undefined;
+  !(json.length > HARMLESS_JSON_CHARS && exceededJsonLimit(json)) && parseJsonOr(json, undefined) !== undefined;
 
 export function workerBackend(log: Logger, isClosing: () => boolean, { isPublic }: { isPublic: boolean }) {
   class Backend extends RedisQueueBackend {

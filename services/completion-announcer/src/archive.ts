@@ -123,7 +123,7 @@ export function purge(context: ServiceContext, key: string, claim: Claim): Promi
   }, claim);
 }
 
-/** Whether a queue tool has yet to answer an ended run, or its answer has yet to be handed on. */
+/** Whether a queue tool has yet to answer an ended run, or its answer has yet to be forwarded. */
 async function expectsToolResult({ records }: Store, run: Run): Promise<boolean> {
   const { id, state } = run;
   const toolJobs = openToolJobs(run);

@@ -1,4 +1,4 @@
-import { type Change, forwardMail, isEnded, type Run, reviewWait, subjectsOf } from '@brood/shared';
+import { type Change, forwardMail, isEnded, mentionedRunIds, type Run, reviewWait } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 
 async function forward({ records }: Store, change: Change, mailbox: string, recipient: Run | undefined): Promise<void> {
@@ -8,7 +8,7 @@ async function forward({ records }: Store, change: Change, mailbox: string, reci
   ]);
   if (inbox.length === 0) return;
   const [mentionedRuns, openRuns] = await Promise.all([
-    records.runsById(subjectsOf(inbox)),
+    records.runsById(mentionedRunIds(inbox)),
     records.runs(session?.open ?? []),
   ]);
   if (session) change.relyOnSession(session);

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { promisify } from 'node:util';
 import type { Service, ServiceContext } from '@brood/service';
-import { invalid, LIMITS, notFound, refuse, refuseInexactMetadata, refuseOvergrownJson } from '@brood/shared';
+import { invalid, LIMITS, notFound, refuse, refuseInexactMetadata, refuseOversizedJson } from '@brood/shared';
 import { heapShare } from '@brood/store';
 import express, { type RequestHandler, type Response } from 'express';
 import helmet from 'helmet';
@@ -32,7 +32,7 @@ const readBody = promisify(
       if (charset !== 'utf-8') refuse(invalid('invalid_request', `The body must be UTF-8, not ${charset}.`));
       if (!isUtf8(body)) refuse(invalid('invalid_request', 'The body must be UTF-8.'));
       const json = body.toString('latin1');
-      refuseOvergrownJson(json, 'The body');
+      refuseOversizedJson(json, 'The body');
       refuseInexactMetadata(json.replace(BYTE_ORDER_MARK, ''));
     },
   }),

@@ -12,7 +12,6 @@ import {
   failOpenRuns,
   isDiscarded,
   messageOf,
-  noteProgress,
   OneAtATime,
   own,
   type PlacedMachine,
@@ -20,6 +19,7 @@ import {
   type Profile,
   type Session,
   scheduleFirstTurn,
+  updateProgress,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { machinesOf, type PlacedMachines } from './placed-machines.ts';
@@ -129,7 +129,7 @@ class MachineReconciler {
         wanted: undefined,
         warning: undefined,
       });
-      for (const run of open) if (run.progress.undispatched) noteProgress(change, run, { undispatched: undefined });
+      for (const run of open) if (run.progress.undispatched) updateProgress(change, run, { undispatched: undefined });
       scheduleFirstTurn(change, session);
       this.#scheduleReconcile(change, change.now + this.#idleMs);
     });

@@ -19,7 +19,7 @@ import {
   Refused,
   refuse,
   refuseInexactMetadata,
-  refuseOvergrownJson,
+  refuseOversizedJson,
   runIdSchema,
   SPAWN_QUEUE,
   sendToRequester,
@@ -40,13 +40,13 @@ const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: JOB_RETENTION };
 
 function actionOf({ name, data }: Job<unknown>): Action {
   if (typeof data === 'string') {
-    refuseOvergrownJson(data, 'data:');
+    refuseOversizedJson(data, 'data:');
     refuseInexactMetadata(data);
   }
   if (!isRecord(data)) return refuse(invalid('invalid_request', 'data: must be an object, in valid JSON.'));
   if (nestsTooDeep(data)) refuse(invalid('too_large', `data: is nested more than ${LIMITS.nestingDepth} levels deep.`));
   const text = JSON.stringify(data);
-  refuseOvergrownJson(text, 'data:');
+  refuseOversizedJson(text, 'data:');
   if (Buffer.byteLength(text) > LIMITS.requestBytes)
     refuse(invalid('too_large', `data: is over ${LIMITS.requestBytes} bytes.`));
   if (name === 'spawn') return { type: 'spawn', body: data };

@@ -3,7 +3,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { rename, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { writeFileAtomically, type ServiceContext } from '@brood/service';
+import { type ServiceContext, writeFileAtomically } from '@brood/service';
 import { gitRemoteOf, ignoring } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { discardDrafts, fetchClone } from './fetch-clone.ts';

@@ -7,7 +7,7 @@ import {
   messageOf,
   readArguments,
   refuseInexactMetadata,
-  refuseOvergrownJson,
+  refuseOversizedJson,
   spawnEnvelopeSchema,
   spawnSchema,
 } from '@brood/shared';
@@ -67,7 +67,7 @@ export function parseBatch(text: string, batch: string, defaults: object): Entry
 
 function parseLine(content: string, defaults: object): SpawnRequest {
   if (Buffer.byteLength(content) > LIMITS.requestBytes) throw new Error(`it is over ${LIMITS.requestBytes} bytes`);
-  refuseOvergrownJson(content, 'it');
+  refuseOversizedJson(content, 'it');
   const fields = parseStrictJson(content);
   refuseInexactMetadata(content);
   if (!isRecord(fields)) throw new Error('it must be an object, such as {"task": "…"}');

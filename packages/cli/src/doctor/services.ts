@@ -1,4 +1,4 @@
-import { type FleetView, needsAPerson, type ProviderStatus } from '@brood/shared';
+import { type FleetView, needsOperator, type ProviderStatus } from '@brood/shared';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { SERVICES } from '../services.ts';
 import { pluralise } from '../terminal/format.ts';
@@ -22,7 +22,7 @@ function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderS
   const rate = callsPerSecond && `held to ${Number(callsPerSecond.toPrecision(2))} calls a second`;
   const detail = [`${pluralise(waiting, 'run')} waiting`, rate, reason].filter(Boolean).join('; ');
   if (cause === 'busy') return findings.ok(detail);
-  if (!needsAPerson(cause))
+  if (!needsOperator(cause))
     return findings.warn(detail, 'Runs go on by themselves. A fallback model spares them the wait.');
   const fix =
     cause === 'key' ? 'Set a valid key, and restart the executors.' : 'See the plan and billing at the provider.';

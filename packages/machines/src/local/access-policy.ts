@@ -1,6 +1,6 @@
 import { realpathSync } from 'node:fs';
 import { join, relative, resolve } from 'node:path';
-import { briefMemory } from '@brood/shared';
+import { memoizePerTick } from '@brood/shared';
 import { type FileView, HOST_VIEW } from './file-view.ts';
 import { isWithin, resolveSymlinks } from './paths.ts';
 
@@ -42,7 +42,7 @@ export function ruleAt(rules: PathRule[], path: string): PathRule | undefined {
   );
 }
 
-const recentRealPaths = briefMemory<string>();
+const recentRealPaths = memoizePerTick<string>();
 /** Cached, because nearly every machine hides the same few paths. */
 const cachedRealPath = (path: string): string => recentRealPaths(path, () => resolveSymlinks(path));
 

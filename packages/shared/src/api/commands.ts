@@ -20,7 +20,7 @@ export type Action =
   | { type: 'removeProject'; id: string }
   | { type: 'orderWorktree'; sessionKey: string; order: 'remove' | 'restore' }
   | { type: 'pushWorktree'; sessionKey: string }
-  /** Finds or makes the session that stands for an MCP client, in a folder if it names one. */
+  /** Finds or makes the session that represents an MCP client, in a folder if it names one. */
   | { type: 'openClientSession'; project?: string }
   /** A job that could not be read as any of these. Its refusal is recorded like any other. */
   | { type: 'malformed'; refusal: Refusal }
@@ -40,7 +40,7 @@ export interface OutsideCommand {
   action: Action;
   /** The caller's own key, or else one that only makes our own retries safe. */
   idempotency: { key: string; chosen: boolean; keepMs?: number };
-  /** The queue job's own, for a body that states none. It is no part of what an idempotency key stands for. */
+  /** The queue job's own, for a body that states none. It is left out of the request's fingerprint. */
   priority?: number;
 }
 

@@ -1,7 +1,7 @@
 // A caller's metadata must come back as it was sent, but JSON.parse rounds every number to a double.
 import { z } from 'zod';
 import { parseJsonOr } from '../json.ts';
-import { overgrowthOf } from '../limits.ts';
+import { exceededJsonLimit } from '../limits.ts';
 import { invalid, refuse } from '../refusal.ts';
 import { abridge } from '../text.ts';
 
@@ -36,7 +36,7 @@ function pathToInfinite(value: unknown): PropertyKey[] | undefined {
 
 /** Names a number in a request's `metadata` that parsing would change. Text beyond the JSON limits is not parsed. */
 export function inexactMetadataIn(json: string): string | undefined {
-  if (!LONG_NUMBER.test(json) || overgrowthOf(json)) return undefined;
+  if (!LONG_NUMBER.test(json) || exceededJsonLimit(json)) return undefined;
   const path = pathToInfinite((parseJsonOr(markInexact(json), undefined) as { metadata?: unknown } | null)?.metadata);
   // Marking could make invalid JSON valid.
   if (!path || parseJsonOr(json, undefined) === undefined) return undefined;

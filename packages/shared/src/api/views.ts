@@ -3,7 +3,7 @@
 import type { DeliverTo } from '../config/deliver-to.ts';
 import type { Budget } from '../config/schema.ts';
 import type { Scope } from '../config/scopes.ts';
-import type { ProviderStatus, ProviderTrouble } from '../providers/status.ts';
+import type { ProviderStatus, ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
 import { ownAccount, type Run, treeIdOf } from '../records/run.ts';
 import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
@@ -26,7 +26,7 @@ export const RUN_STATUSES = [
 ] as const satisfies RunStatus[];
 
 /** What ends a wait: `all` or `any` of so many `results`, or else the `deadline` at the latest. One for a provider says why. */
-export interface WaitView extends Partial<ProviderTrouble> {
+export interface WaitView extends Partial<ProviderWaitReason> {
   until?: 'all' | 'any';
   results?: number;
   deadline?: number;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { validate } from '../validation/validate.ts';
-import { catalogue, cloudWorkersSchema, resolveMachineChoice } from './placement.ts';
+import { cloudWorkersSchema, describeProfile, resolveMachineChoice } from './placement.ts';
 
 const parse = (profile) => validate(cloudWorkersSchema, { profiles: { p: profile } });
 const profileOf = (profile) => parse(profile).value.profiles.p;
@@ -26,7 +26,7 @@ test('omitted selectors take the defaults, and others must be offered together',
 });
 
 test('the catalogue holds what is offered and no setting', () => {
-  expect(catalogue(profileOf(cloud))).toEqual({
+  expect(describeProfile(profileOf(cloud))).toEqual({
     provider: 'command',
     available: true,
     defaults: { os: 'linux', machineClass: 'large' },

@@ -196,7 +196,7 @@ export function resolveMachineChoice(
 }
 
 /** What a model may know of a profile. */
-export function catalogue(profile: Profile) {
+export function describeProfile(profile: Profile) {
   const options = optionsOf(profile);
   const defaults = choose(profile, {});
   return {

@@ -83,7 +83,7 @@ export function charge(change: Change, run: Run, usage: Usage): void {
 }
 
 /** Charges the whole reservation of a call whose real use will never be known. */
-export function forfeit(change: Change, run: Run): void {
+export function chargeLostCall(change: Change, run: Run): void {
   const reserved = takeReservation(change, run);
   if (reserved) addToLedger(change, run, { lostTokens: reserved.tokens, lostNanoUsd: nano(reserved.usd) });
 }

@@ -29,7 +29,7 @@ function whyUndeliverable({ recipient, session }: DeadLetters, incarnation: stri
   if (session.incarnation !== incarnation) return 'The requester was reset.';
   if (!recipient) return undefined;
   const { spec, state, progress } = recipient;
-  // Another run would fail in the same way, and hand on to another without end.
+  // Another run would fail in the same way, and forward the mail again without end.
   if (spec.origin === 'results' && state.status === 'failed' && !progress.hasRead)
     return `The requester cannot run. ${state.error}`;
   return isEnded(state) && state.handsOn ? undefined : `The run that asked for it had ended: ${state.status}.`;

@@ -2,9 +2,9 @@ import type { Run } from '../records/run.ts';
 import { type Ended, isEnded, type Outcome, type WorktreeReport } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import { announceResult, sendToChannel } from './announcements.ts';
-import { forfeit } from './budget.ts';
+import { chargeLostCall } from './budget.ts';
 import type { Change } from './change.ts';
-import { noteStalledCall } from './provider-queues.ts';
+import { setStalledCall } from './provider-queues.ts';
 import { markStop } from './stop-marks.ts';
 import { openToolJobs } from './tool-calls.ts';
 import { leaveTurn, requestWorktreeSync, turnUnderWay } from './turn-queue.ts';
@@ -31,8 +31,8 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   const unannounced = options.unannounced || (before.progress.undispatched && spec.requester.kind === 'session');
   const { open, ended = [], archiveAfterMs, worktree } = change.session(session);
 
-  forfeit(change, run);
-  noteStalledCall(change, run, undefined);
+  chargeLostCall(change, run);
+  setStalledCall(change, run, undefined);
   const hasStarted = before.progress.startedAt !== undefined;
   if (outcome.status !== 'done' && hasStarted && !options.unmarked) markStop(change, session, before, outcome);
   const state: Ended = { ...outcome, endedAt: change.now };

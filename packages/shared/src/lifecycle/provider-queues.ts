@@ -4,7 +4,7 @@ import type { ProviderQueue, StalledCall } from '../records/run-progress.ts';
 import type { Change } from './change.ts';
 
 /** Saves the failures of the run's next model call, or clears them once it has succeeded, and takes the run out of all queues. */
-export function noteStalledCall(change: Change, run: Run, stalled: Omit<StalledCall, 'queues'> | undefined): void {
+export function setStalledCall(change: Change, run: Run, stalled: Omit<StalledCall, 'queues'> | undefined): void {
   const { progress } = change.run(run);
   if (!progress.stalled && !stalled) return;
   for (const queue of progress.stalled?.queues ?? []) change.add({ type: 'leaveProviderQueue', run, queue });

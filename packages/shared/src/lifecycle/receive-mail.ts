@@ -8,7 +8,7 @@ import {
   toolResultText,
 } from '../prompt/results.ts';
 import { participantId } from '../records/authority.ts';
-import { isPrivate, type Mail, type Mailbox, resultsOwed } from '../records/mail.ts';
+import { isPrivate, type Mail, type Mailbox, outstandingResults } from '../records/mail.ts';
 import type { Run } from '../records/run.ts';
 import type { TurnState } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
@@ -18,8 +18,8 @@ import { BYTES_PER_TOKEN } from '../text.ts';
 import { setDeliveryStatus } from './announcements.ts';
 import type { Change } from './change.ts';
 import { INTERRUPTION_MARK } from './stop-marks.ts';
-import { noteToolCalls } from './tool-calls.ts';
-import { append, noteProgress, runningState } from './turn-steps.ts';
+import { setToolCallRecords } from './tool-calls.ts';
+import { append, runningState, updateProgress } from './turn-steps.ts';
 
 /** The most of its context window that a requester is handed at once. */
 const WAKE_SHARE = 0.4;
@@ -59,15 +59,15 @@ function dueMail(inbox: Mail[], session: Session, turn: TurnState, maxBytes: num
 }
 
 /** The ids of the runs that this mail refers to. */
-export const subjectsOf = (mail: Mail[]): string[] => mail.flatMap((one) => ('runId' in one ? [one.runId] : []));
+export const mentionedRunIds = (mail: Mail[]): string[] => mail.flatMap((one) => ('runId' in one ? [one.runId] : []));
 
 /** Takes mail out of a run's inbox, and counts the results among it as delivered. */
 export function takeMail(change: Change, run: Run, inbox: Mail[], taken: ReadonlySet<Mail>, results: Run[]): void {
   for (const child of results) setDeliveryStatus(change, child, { status: 'delivered' });
-  noteProgress(change, run, { hasRead: true });
+  updateProgress(change, run, { hasRead: true });
   const answered = new Set([...taken].flatMap((mail) => (mail.kind === 'tool' ? mail.callId : [])));
   const keys = Object.keys(change.run(run).progress.calls ?? {}).filter((key) => answered.has(toolJobId(run.id, key)));
-  noteToolCalls(change, run, keys, undefined);
+  setToolCallRecords(change, run, keys, undefined);
   // Once a child's result is in, a notice of its pause or progress would be untrue.
   const over = new Set(results.map(({ id }) => id));
   const kept = inbox.filter((mail) => !taken.has(mail) && !(isNotice(mail) && over.has(mail.runId)));
@@ -77,23 +77,23 @@ export function takeMail(change: Change, run: Run, inbox: Mail[], taken: Readonl
 function recordSender(change: Change, run: Run, { authority, hops = 0 }: Extract<Mail, { kind: 'message' }>): void {
   const { participants = [], hops: before = 0 } = change.run(run).progress;
   const known = [run.spec.authority, ...participants].some((one) => participantId(one) === participantId(authority));
-  if (!known) noteProgress(change, run, { participants: [...participants, authority] });
-  if (hops > before) noteProgress(change, run, { hops });
+  if (!known) updateProgress(change, run, { participants: [...participants, authority] });
+  if (hops > before) updateProgress(change, run, { hops });
 }
 
 export interface MailBatch extends Mailbox {
   maxBytes: number;
   /** The runs that the due mail refers to. */
-  subjects: ReadonlyMap<string, Run>;
+  mentionedRuns: ReadonlyMap<string, Run>;
 }
 
 /** Moves the mail that is due into the transcript. */
 export function receiveMail(change: Change, session: Session, run: Run, post: MailBatch): void {
-  const { inbox, maxBytes, subjects } = post;
+  const { inbox, maxBytes, mentionedRuns } = post;
   const due = dueMail(inbox, session, runningState(change, run).turn, maxBytes);
   if (due.length === 0) return;
   const { yieldNote } = change.run(run).progress;
-  const ready = due.flatMap((mail) => (mail.kind === 'result' && subjects.get(mail.runId)) || []);
+  const ready = due.flatMap((mail) => (mail.kind === 'result' && mentionedRuns.get(mail.runId)) || []);
   const lines = fitCompletions(ready, maxBytes);
   const results = ready.slice(0, lines.length);
   const delivered = new Set(results.map(({ id }) => id));
@@ -103,7 +103,7 @@ export function receiveMail(change: Change, session: Session, run: Run, post: Ma
   if (lines.length > 0) {
     entries.push({
       kind: 'results',
-      text: resultsText(lines, resultsOwed(post) - lines.length),
+      text: resultsText(lines, outstandingResults(post) - lines.length),
       runIds: [...delivered],
     });
   }
@@ -113,7 +113,7 @@ export function receiveMail(change: Change, session: Session, run: Run, post: Ma
       recordSender(change, run, mail);
     }
     if (mail.kind === 'tool') entries.push({ kind: 'notice', text: toolResultText(mail) });
-    const child = isNotice(mail) && !delivered.has(mail.runId) && subjects.get(mail.runId);
+    const child = isNotice(mail) && !delivered.has(mail.runId) && mentionedRuns.get(mail.runId);
     if (child && mail.kind === 'pause')
       entries.push({ kind: 'notice', text: pauseNoticeText(child, mail.acknowledgment) });
     const isLatest = () =>
@@ -125,7 +125,7 @@ export function receiveMail(change: Change, session: Session, run: Run, post: Ma
   for (const [index, entry] of entries.entries()) {
     append(change, session, run, { role: 'user', ...entry, ...(index === 0 && context && { context }) });
   }
-  noteProgress(change, run, { yieldNote: undefined });
+  updateProgress(change, run, { yieldNote: undefined });
 
   const taken = new Set(due.filter((mail) => mail.kind !== 'result' || delivered.has(mail.runId)));
   takeMail(change, run, inbox, taken, results);

@@ -7,7 +7,7 @@ import type { Session } from '../records/session.ts';
 import { announceResult } from './announcements.ts';
 import type { Change } from './change.ts';
 import { openRun } from './create.ts';
-import { noteProgress } from './turn-steps.ts';
+import { updateProgress } from './turn-steps.ts';
 
 export interface Retry extends Pick<RunSpec, 'authority' | 'accounts' | 'priority'> {
   /** The run that the result is delivered to, if any. */
@@ -81,7 +81,7 @@ export function openRetry(change: Change, session: Session, old: Run, retry: Ret
       structured: structured && 'value' in structured ? structured : undefined,
     },
   });
-  noteProgress(change, old, { retriedBy: run.id });
+  updateProgress(change, old, { retriedBy: run.id });
   adoptResults(change, old, run, retry);
   // A new version makes the parent's turn read its outstanding results again.
   if (parent) change.saveRun(parent);

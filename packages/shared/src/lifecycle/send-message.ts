@@ -85,7 +85,7 @@ function interrupt(change: Change, to: Recipient, active: Run, message: Message)
   keepStreamedText(change, active, to.streamed?.get(active.id));
   if (active.spec.kind === 'child') {
     const isRunning = active.state.status === 'running';
-    // The mark goes with the message, since tool calls may have to be answered first.
+    // The stop mark is written with the message, since tool calls may have to be answered first.
     join(change, to, active, message, isRunning || undefined);
     if (isRunning) {
       appendCutReply(change, to.session, active);

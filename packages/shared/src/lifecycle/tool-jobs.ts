@@ -4,11 +4,11 @@ import type { Session } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import { sendToChannel } from './announcements.ts';
 import type { Change } from './change.ts';
-import { noteToolCalls } from './tool-calls.ts';
+import { setToolCallRecords } from './tool-calls.ts';
 
 export function startToolJob(change: Change, session: Session, run: Run, key: string, job: ToolJob): void {
   const { detached, deadline } = job;
-  noteToolCalls(
+  setToolCallRecords(
     change,
     run,
     [key],

@@ -6,7 +6,7 @@ import type { Progress } from '../records/run-progress.ts';
 import type { RunState, TurnState } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import type { EntryBody } from '../records/transcript.ts';
-import { forfeit } from './budget.ts';
+import { chargeLostCall } from './budget.ts';
 import type { Change } from './change.ts';
 import { endRun, failed } from './end-run.ts';
 import { appendPendingMarks } from './stop-marks.ts';
@@ -24,7 +24,7 @@ export function runningState(change: Change, run: Run): Running {
 }
 
 /** The turn's state with the time up to `until` counted in. */
-export const clockAt = ({ turn, since }: Running, until: number): TurnState => ({
+export const turnStateAt = ({ turn, since }: Running, until: number): TurnState => ({
   ...turn,
   spentMs: turn.spentMs + Math.max(0, until - since),
 });
@@ -35,11 +35,11 @@ export function discountTime(change: Change, run: Run, ms: number): void {
   change.saveRun(run, { state: { ...state, turn: { ...state.turn, spentMs: state.turn.spentMs - Math.ceil(ms) } } });
 }
 
-export function noteProgress(change: Change, run: Run, fields: Partial<Progress>): void {
+export function updateProgress(change: Change, run: Run, fields: Partial<Progress>): void {
   change.saveRun(run, { progress: { ...change.run(run).progress, ...fields } });
 }
 
-export function noteTurn(change: Change, run: Run, fields: Partial<TurnState>): void {
+export function updateTurn(change: Change, run: Run, fields: Partial<TurnState>): void {
   const state = runningState(change, run);
   change.saveRun(run, { state: { ...state, turn: { ...state.turn, ...fields } } });
 }
@@ -55,7 +55,7 @@ export function finishStep(change: Change, run: Run, { modelCalls = 0 } = {}): v
   const turn = { ...state.turn, modelCalls: state.turn.modelCalls + modelCalls };
   change.saveRun(run, { state: { ...state, turn, takeovers: 0 } });
   // A whole reply has taken the place of one that broke off.
-  if (modelCalls > 0 && change.run(run).progress.cutReply) noteProgress(change, run, { cutReply: undefined });
+  if (modelCalls > 0 && change.run(run).progress.cutReply) updateProgress(change, run, { cutReply: undefined });
 }
 
 /**
@@ -76,8 +76,8 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
       endRun(change, session, run, failed('crash_loop', error));
       return;
     }
-    forfeit(change, run);
-    start(clockAt(state, lostAt ?? change.now), state.takeovers + 1);
+    chargeLostCall(change, run);
+    start(turnStateAt(state, lostAt ?? change.now), state.takeovers + 1);
     return;
   }
   if (state.status !== 'queued') throw new Error(`run ${run.id} is ${state.status}, and cannot start a turn`);
@@ -99,7 +99,7 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
     change.saveSession(session, { notes: undefined });
   }
   if (progress.startedAt !== undefined) return;
-  noteProgress(change, run, { startedAt: change.now });
+  updateProgress(change, run, { startedAt: change.now });
   if (continues) append(change, session, run, retryNotice(session, run));
   if (continues || spec.origin === 'results') return;
   const kind = spec.origin === 'spawn' ? 'task' : 'message';
@@ -108,8 +108,8 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
 
 /** Takes a running turn from its executor and queues it for another, on the same budget. */
 export function handOver(change: Change, session: Session, run: Run, { cutShort }: { cutShort: boolean }): void {
-  forfeit(change, run);
-  const resumes = { ...clockAt(runningState(change, run), change.now), ...(cutShort && { cutShort }) };
+  chargeLostCall(change, run);
+  const resumes = { ...turnStateAt(runningState(change, run), change.now), ...(cutShort && { cutShort }) };
   change.saveRun(run, { state: { status: 'queued', resumes } });
   change.add({ type: 'deschedule', run, lane: session.lane });
   rescheduleTurn(change, session, run);

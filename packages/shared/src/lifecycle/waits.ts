@@ -1,6 +1,13 @@
 // How a turn ends in a wait, and how a wait ends.
 
-import { isAnswerToCall, type Mail, type Mailbox, resultsOwed, totalWeight, URGENT } from '../records/mail.ts';
+import {
+  isAnswerToCall,
+  type Mail,
+  type Mailbox,
+  outstandingResults,
+  totalWeight,
+  URGENT_WEIGHT,
+} from '../records/mail.ts';
 import type { Run } from '../records/run.ts';
 import type { MidTurnWait, ParkReason, Wait } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
@@ -8,21 +15,23 @@ import type { CallWait } from '../records/tool-call.ts';
 import { announcePause, postReply } from './announcements.ts';
 import type { Change } from './change.ts';
 import { endRun } from './end-run.ts';
-import { isOwedAnything } from './tool-calls.ts';
+import { hasOutstandingResults } from './tool-calls.ts';
 import { leaveTurn, queueTurn, requestWorktreeSync, rescheduleTurn } from './turn-queue.ts';
-import { clockAt, noteProgress, runningState } from './turn-steps.ts';
+import { runningState, turnStateAt, updateProgress } from './turn-steps.ts';
 
 const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
 
 /** The inbox weight at which a wait is over. */
 function wakeThresholdOf(wait: Wait): number {
-  if (wait.for !== 'results') return URGENT;
+  if (wait.for !== 'results') return URGENT_WEIGHT;
   return wait.until === 'all' ? wait.results : 1;
 }
 
 /** `weight` is that of the run's mail, and `pending` how many results are still to come. */
 const isOver = (wait: Wait, weight: number, pending: number): boolean =>
-  wait.for === 'results' && wait.until === 'all' ? pending === 0 || weight >= URGENT : weight >= wakeThresholdOf(wait);
+  wait.for === 'results' && wait.until === 'all'
+    ? pending === 0 || weight >= URGENT_WEIGHT
+    : weight >= wakeThresholdOf(wait);
 
 /** Ends the turn, so that the session's other runs can take theirs. */
 function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, MidTurnWait>): void {
@@ -35,7 +44,7 @@ function wait(change: Change, session: Session, run: Run, wait: Exclude<Wait, Mi
 
 /** Frees the run's slot in the middle of its turn. It keeps its session's turn, and is woken by `wakeAt` at the latest. */
 export function park(change: Change, session: Session, run: Run, reason: ParkReason, wakeAt: number): void {
-  const turn = clockAt(runningState(change, run), change.now);
+  const turn = turnStateAt(runningState(change, run), change.now);
   change.saveRun(run, { state: { status: 'waiting', wait: { ...reason, turn } } });
   change.add({ type: 'enqueue', kind: 'wake', id: run.id, at: wakeAt });
   change.add({ type: 'deschedule', run, lane: session.lane });
@@ -48,7 +57,7 @@ function acknowledge(change: Change, session: Session, run: Run, acknowledgment?
   if (!interactive) return;
   const due = !runningState(change, run).turn.replied && (acknowledgment !== undefined || !progress.acknowledged);
   if (due) postReply(change, session, run, acknowledgment ?? DEFAULT_WAITING_REPLY, 'direct');
-  noteProgress(change, run, { acknowledged: true });
+  updateProgress(change, run, { acknowledged: true });
 }
 
 export interface YieldOptions {
@@ -61,7 +70,7 @@ export interface YieldOptions {
 type ResultsWait = Extract<Wait, { for: 'results' }>;
 
 /** The wait would end as soon as it began, and no other run is waiting for the session's turn. */
-export const needNotWait = (session: Session, awaited: ResultsWait, { inbox, pending }: Mailbox): boolean =>
+export const canSkipWait = (session: Session, awaited: ResultsWait, { inbox, pending }: Mailbox): boolean =>
   isOver(awaited, totalWeight(inbox), pending) && session.turns.length === 1;
 
 /**
@@ -77,7 +86,7 @@ export function yieldForResults(
 ): void {
   if (options.text) postReply(change, session, run, options.text, 'interim');
   acknowledge(change, session, run, options.acknowledgment);
-  noteProgress(change, run, { yieldNote: options.note });
+  updateProgress(change, run, { yieldNote: options.note });
   if (options.staysOn) {
     change.saveRun(run, { state: { status: 'queued', after: awaited } });
     requestWorktreeSync(change, session);
@@ -87,7 +96,7 @@ export function yieldForResults(
 /** Pauses a child until someone continues it. A message already in its inbox does that, with no notice sent. */
 export function pause(change: Change, session: Session, run: Run, inbox: Mail[], options: YieldOptions): void {
   if (options.text) postReply(change, session, run, options.text, 'interim');
-  noteProgress(change, run, { yieldNote: options.note });
+  updateProgress(change, run, { yieldNote: options.note });
   const deadline = change.now + change.agent(session.agentId).subagents.maxPauseSeconds * 1000;
   wait(change, session, run, { for: 'message', deadline });
   change.add({ type: 'expectMail', mailbox: run.id, count: inbox.length });
@@ -100,20 +109,20 @@ export function waitForCalls(change: Change, session: Session, run: Run, waits: 
   const ignored = seen.filter((mail) => mail.kind !== 'result' && !isAnswerToCall(mail));
   const deadline = Math.min(...waits.map((one) => one.deadline));
   park(change, session, run, { for: 'calls', deadline }, deadline);
-  change.add({ type: 'setWakeThreshold', mailbox: run.id, weight: totalWeight(ignored) + URGENT });
+  change.add({ type: 'setWakeThreshold', mailbox: run.id, weight: totalWeight(ignored) + URGENT_WEIGHT });
   for (const { runIds, count } of waits) change.add({ type: 'awaitRuns', runId: run.id, runIds, count });
 }
 
 /** Nothing more is on its way to the run, so an answer would end it. */
 export const wouldFinish = (run: Run, mailbox: Mailbox): boolean =>
-  mailbox.inbox.length === 0 && !isOwedAnything(run, mailbox);
+  mailbox.inbox.length === 0 && !hasOutstandingResults(run, mailbox);
 
 /** The model has answered and called no tool. The run is done, unless more is on its way to it. */
 export function concludeTurn(change: Change, session: Session, run: Run, mailbox: Mailbox, text: string): void {
   const { inbox } = mailbox;
   const { progress } = change.run(run);
   const finished = wouldFinish(change.run(run), mailbox);
-  noteProgress(change, run, { answer: text || progress.answer, draft: undefined });
+  updateProgress(change, run, { answer: text || progress.answer, draft: undefined });
   if (text) postReply(change, session, run, text, finished ? 'final' : 'interim');
   if (finished) {
     change.add({ type: 'expectMail', mailbox: run.id, count: 0 });
@@ -123,7 +132,7 @@ export function concludeTurn(change: Change, session: Session, run: Run, mailbox
   // A message that came during the last call steers this same turn.
   if (!runningState(change, run).turn.private && inbox.some((mail) => mail.kind === 'message')) return;
   acknowledge(change, session, run);
-  wait(change, session, run, { for: 'results', until: 'any', yielded: false, results: resultsOwed(mailbox) });
+  wait(change, session, run, { for: 'results', until: 'any', yielded: false, results: outstandingResults(mailbox) });
 }
 
 export function wake(change: Change, session: Session, run: Run): void {

@@ -8,7 +8,7 @@ import { type ModelSettings, mainSessionKey, type Session } from '../records/ses
 import { own } from '../text.ts';
 import { isGuest, mayUseModel } from './access.ts';
 
-/** A session at work: in a run, or on behalf of someone outside who controls it. */
+/** A session that is acting: in a run, or on behalf of someone outside who controls it. */
 export interface Actor {
   config: Config;
   agent: Agent;

@@ -1,7 +1,7 @@
 // What part of a history a model is given, and how large that is.
 import { type Entry, isShown, toolCallsOf, type UserEntry } from '../records/transcript.ts';
 import { estimateTokens } from '../text.ts';
-import { setsOutputAside, withOutputSetAside } from './pruned-output.ts';
+import { prunesOutput, withOutputPruned } from './pruned-output.ts';
 
 /** What providers add around each message. */
 const FRAMING_TOKENS = 4;
@@ -55,9 +55,9 @@ export function isSentIn(context: readonly Entry[]): (entry: Entry, position: nu
 export function contextTokens(entries: readonly Entry[], fixedTokens = 0): number {
   let [estimated, counted] = [fixedTokens, 0];
   const isSent = isSentIn(entries);
-  for (const [position, entry] of withOutputSetAside(entries, 0).entries()) {
+  for (const [position, entry] of withOutputPruned(entries, 0).entries()) {
     // Counts from before a compaction include what it took out.
-    if (isSummary(entry) || setsOutputAside(entry)) counted = 0;
+    if (isSummary(entry) || prunesOutput(entry)) counted = 0;
     if (!isSent(entry, position)) continue;
     estimated += entryTokens(entry);
     if (entry.role === 'assistant' && !entry.cutShort) counted = entry.usage.totalTokens;
@@ -67,7 +67,7 @@ export function contextTokens(entries: readonly Entry[], fixedTokens = 0): numbe
 }
 
 /** The last model reply, if only tool results follow it and some of its calls have none yet. */
-export function openReply(entries: readonly Entry[]): { index: number; answered: Set<number> } | undefined {
+export function unansweredReply(entries: readonly Entry[]): { index: number; answered: Set<number> } | undefined {
   const answered = new Set<number>();
   for (let index = entries.length - 1; index >= 0; index--) {
     const entry = entries[index];

@@ -1,11 +1,11 @@
-// Tool output that was set aside stays in the transcript. The model gets its start, and where to read the rest.
+// Tool output that was pruned from the context stays in the transcript. The model gets its start, and where to read the rest.
 import type { Entry, ToolEntry } from '../records/transcript.ts';
 import { cut } from '../text.ts';
 
 export const READ_TRANSCRIPT = 'read_transcript';
 const PREVIEW_CHARS = 200;
 
-export const setsOutputAside = (entry: Entry): boolean => entry.role === 'user' && entry.setsAside !== undefined;
+export const prunesOutput = (entry: Entry): boolean => entry.role === 'user' && entry.setsAside !== undefined;
 
 function pointerTo({ results }: ToolEntry, index: number, position: number | undefined): string {
   const text = results[index]?.text ?? '';
@@ -15,9 +15,9 @@ function pointerTo({ results }: ToolEntry, index: number, position: number | und
   return `${cut(text, PREVIEW_CHARS)}…\n[This output of ${text.length} characters was set aside to make room.${how}]`;
 }
 
-/** The context, entry for entry, with pointers in place of what was set aside. `from` is its position in the history. */
-export function withOutputSetAside(context: readonly Entry[], from?: number): readonly Entry[] {
-  if (!context.some(setsOutputAside)) return context;
+/** The context, entry for entry, with pointers in place of pruned output. `from` is its position in the history. */
+export function withOutputPruned(context: readonly Entry[], from?: number): readonly Entry[] {
+  if (!context.some(prunesOutput)) return context;
   const aside = new Set(
     context.flatMap((entry, entryIndex) =>
       entry.role === 'user' ? (entry.setsAside ?? []).map(([back, index]) => `${entryIndex - back} ${index}`) : [],

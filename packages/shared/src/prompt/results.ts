@@ -71,8 +71,8 @@ export function fitCompletions(runs: Run[], maxBytes: number): string[] {
   }
 }
 
-export function resultsText(lines: string[], stillOwed: number): string {
-  const rest = stillOwed > 0 ? [`${stillOwed} more to come. Call sessions_yield to wait for them.`] : [];
+export function resultsText(lines: string[], outstanding: number): string {
+  const rest = outstanding > 0 ? [`${outstanding} more to come. Call sessions_yield to wait for them.`] : [];
   return [RESULTS_HEADER, ...lines, ...rest].join('\n');
 }
 

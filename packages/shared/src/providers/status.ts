@@ -1,16 +1,16 @@
 // Why runs wait for a model, as people are told.
-import { PROVIDER_TROUBLES, type Throttle } from './throttle.ts';
+import { PROVIDER_FAILURE_CAUSES, type Throttle } from './throttle.ts';
 
 /** `busy`: other calls are ahead. `error`: the run's own request failed, and will be sent again. */
-export const PROVIDER_WAIT_CAUSES = [...PROVIDER_TROUBLES, 'busy', 'error'] as const;
+export const PROVIDER_WAIT_CAUSES = [...PROVIDER_FAILURE_CAUSES, 'busy', 'error'] as const;
 export type ProviderWaitCause = (typeof PROVIDER_WAIT_CAUSES)[number];
 
-export interface ProviderTrouble {
+export interface ProviderWaitReason {
   cause: ProviderWaitCause;
   reason: string;
 }
 
-export interface ProviderStatus extends ProviderTrouble {
+export interface ProviderStatus extends ProviderWaitReason {
   /** `provider/id`. */
   model: string;
   since?: number;
@@ -29,15 +29,15 @@ const HEADLINES: Record<ProviderWaitCause, string> = {
 };
 
 /** `said` is the provider's own message. */
-export const describeTrouble = (cause: ProviderWaitCause, said?: string): ProviderTrouble => ({
+export const describeProviderWait = (cause: ProviderWaitCause, said?: string): ProviderWaitReason => ({
   cause,
   reason: said ? `${HEADLINES[cause]}: ${said}` : HEADLINES[cause],
 });
 
-export const troubleOf = (throttle: Throttle | undefined): ProviderTrouble =>
+export const waitReasonOf = (throttle: Throttle | undefined): ProviderWaitReason =>
   throttle && throttle.phase !== 'recovering'
-    ? describeTrouble(throttle.cause, throttle.reason)
-    : describeTrouble('busy');
+    ? describeProviderWait(throttle.cause, throttle.reason)
+    : describeProviderWait('busy');
 
 /** It will not pass until someone replaces the key or pays. */
-export const needsAPerson = (cause: ProviderWaitCause | undefined): boolean => cause === 'key' || cause === 'quota';
+export const needsOperator = (cause: ProviderWaitCause | undefined): boolean => cause === 'key' || cause === 'quota';

@@ -1,11 +1,11 @@
 // How fast the fleet may call one model, learned from how its provider answers. A model with no throttle has no limit.
 
-export const PROVIDER_TROUBLES = ['outage', 'rate_limit', 'quota', 'key'] as const;
-export type TroubleCause = (typeof PROVIDER_TROUBLES)[number];
+export const PROVIDER_FAILURE_CAUSES = ['outage', 'rate_limit', 'quota', 'key'] as const;
+export type ProviderFailureCause = (typeof PROVIDER_FAILURE_CAUSES)[number];
 
 /** A provider has refused a call for a reason of its own, or has said that it will refuse the next. */
-export interface Trouble {
-  cause: TroubleCause;
+export interface ProviderFailure {
+  cause: ProviderFailureCause;
   reason: string;
   /** When that call was sent. */
   sentAt: number;
@@ -21,7 +21,7 @@ export interface CallReport {
   refused: number;
   /** When the latest call that was accepted was sent. */
   acceptedSentAt?: number;
-  trouble?: Trouble;
+  trouble?: ProviderFailure;
 }
 
 /** Running totals of all executors' calls. */
@@ -36,7 +36,7 @@ type Phase =
   | { phase: 'limited'; perSecond: number; holdMs: number };
 
 export type Throttle = Phase & {
-  cause: TroubleCause;
+  cause: ProviderFailureCause;
   reason: string;
   /** When the phase began. Calls sent before that say nothing new. */
   since: number;
@@ -112,7 +112,12 @@ function measure(samples: Sample[]): { perSecond: number; refusedShare: number }
 
 type ThrottleDraft = Omit<Throttle, 'intervalMs' | 'updatedAt' | 'samples'> & Phase;
 
-function afterTrouble(before: Throttle | undefined, trouble: Trouble, samples: Sample[], now: number): ThrottleDraft {
+function afterFailure(
+  before: Throttle | undefined,
+  trouble: ProviderFailure,
+  samples: Sample[],
+  now: number,
+): ThrottleDraft {
   const { cause, reason, sentAt, pauseMs: statedMs = 0 } = trouble;
   const { perSecond: measured, refusedShare } = measure(samples);
   const isFresh = !before || sentAt > before.since;
@@ -139,7 +144,7 @@ export function adjustThrottle(before: Throttle | undefined, report: CallReport,
   const { trouble, acceptedSentAt = 0 } = report;
   const samples = withReport(before ? samplesSincePause(before, now) : [], report, now);
   let draft: ThrottleDraft | undefined = before;
-  if (trouble) draft = afterTrouble(before, trouble, samples, now);
+  if (trouble) draft = afterFailure(before, trouble, samples, now);
   else if (before?.phase === 'probing' && acceptedSentAt > before.since)
     draft = { ...before, phase: 'recovering', since: now };
   if (!draft) return undefined;

@@ -22,18 +22,18 @@ export interface Mailbox {
   pending: number;
 }
 
-export const resultsOwed = ({ inbox, pending }: Mailbox): number =>
+export const outstandingResults = ({ inbox, pending }: Mailbox): number =>
   pending + inbox.filter(({ kind }) => kind === 'result').length;
 
 /** The weight of any mail but a result. It exceeds every count of results, so one such item reaches any wake threshold. */
-export const URGENT = 1_000_000;
+export const URGENT_WEIGHT = 1_000_000;
 
 /**
  * Mail has a weight, and a waiting run is woken when its inbox's total reaches a threshold. So one counter tells both
  * how many results are in and whether anything else is. A long message `countsAs` several, which bounds an inbox in bytes.
  */
 export const weightOf = (mail: Mail): number =>
-  mail.kind === 'result' ? 1 : URGENT * ((mail.kind === 'message' && mail.countsAs) || 1);
+  mail.kind === 'result' ? 1 : URGENT_WEIGHT * ((mail.kind === 'message' && mail.countsAs) || 1);
 
 export const totalWeight = (inbox: Mail[]): number => inbox.reduce((sum, mail) => sum + weightOf(mail), 0);
 

@@ -1,5 +1,5 @@
 // A run's state machine: queued, running, waiting or ended.
-import type { ProviderTrouble } from '../providers/status.ts';
+import type { ProviderWaitReason } from '../providers/status.ts';
 
 export type Wait =
   /** `yielded` is false when the run ended its turn with results outstanding. `results` is how many were outstanding then. */
@@ -8,7 +8,7 @@ export type Wait =
   | MidTurnWait;
 
 /** `model` is the one that the `cause` is about, and `parkedAt` when the run last left its executor. */
-type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & ProviderTrouble;
+type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & ProviderWaitReason;
 
 /** What a run waits for in the middle of a turn. */
 export type ParkReason =
@@ -38,13 +38,13 @@ export interface TurnState {
   /** The model has answered, and its check is under way. */
   checking?: true;
   /** Its background commands that are running or uncollected. */
-  background?: CommandNote[];
+  background?: CommandSummary[];
   /** Commands that were lost with an executor, kept until the model has been told. */
-  lostCommands?: CommandNote[];
+  lostCommands?: CommandSummary[];
 }
 
 /** A command, as the model is told of it. `status` and `output` are known only if its executor saw it end. */
-export interface CommandNote {
+export interface CommandSummary {
   sessionId: string;
   command: string;
   status?: string;

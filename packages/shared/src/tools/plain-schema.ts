@@ -4,7 +4,7 @@ import { type JsonSchema, jsonSchemaOf } from '../validation/coerce-arguments.ts
 
 /**
  * Keeps to the part of JSON Schema that OpenAI, Anthropic, Gemini and llama.cpp all load. Bounds and patterns are
- * still enforced when the tool is called, and what becomes a string here is read back by `forgive`.
+ * still enforced when the tool is called, and what becomes a string here is read back by `coerceArguments`.
  */
 function plain(schema: JsonSchema, top = false): JsonSchema {
   const { type, description, properties, required, items, anyOf } = schema;

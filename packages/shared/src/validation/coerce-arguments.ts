@@ -2,7 +2,7 @@
 
 import { z } from 'zod';
 import { isRecord, parseJsonOr } from '../json.ts';
-import { overgrowthOf } from '../limits.ts';
+import { exceededJsonLimit } from '../limits.ts';
 import { own } from '../text.ts';
 
 export type JsonSchema = z.core.JSONSchema.JSONSchema;
@@ -32,7 +32,7 @@ function coerce(schema: JsonSchema, value: unknown): unknown {
   if (typeof value !== 'string') return takes('array') ? [value].flat() : value;
   if (takes('boolean') && /^(true|false)$/i.test(value)) return value.toLowerCase() === 'true';
   if ((takes('integer') || takes('number')) && DECIMAL.test(value)) return Number(value);
-  if ((takes('object') || takes('array')) && overgrowthOf(value)) return value;
+  if ((takes('object') || takes('array')) && exceededJsonLimit(value)) return value;
   if (takes('object')) return parseJsonOr(value, value);
   if (!takes('array')) return value;
   const list = parseJsonOr(value, undefined);
@@ -61,7 +61,7 @@ function coerceDeep(schema: JsonSchema | boolean | undefined, raw: unknown): unk
 }
 
 /** Drops `null`, blank strings, `[]` and `{}`; reads "10" as 10, "true" as true, and JSON text as what it holds. */
-export function forgive(schema: z.ZodType, args: unknown): unknown {
+export function coerceArguments(schema: z.ZodType, args: unknown): unknown {
   const value = coerceDeep(jsonSchemaOf(schema), args);
   return isBlank(value) ? {} : value;
 }

@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { isRecord } from '../json.ts';
 import { nestsTooDeep } from '../limits.ts';
 import { invalid, type Refusal, refuse } from '../refusal.ts';
-import { forgive, jsonSchemaOf } from './coerce-arguments.ts';
+import { coerceArguments, jsonSchemaOf } from './coerce-arguments.ts';
 import { type Validated, validate } from './validate.ts';
 
 export interface ParsedArguments<T> {
@@ -12,7 +12,7 @@ export interface ParsedArguments<T> {
 }
 
 export function readArguments<T>(schema: z.ZodType<T>, raw: unknown): ParsedArguments<T> {
-  const coerced = nestsTooDeep(raw) ? raw : forgive(schema, raw);
+  const coerced = nestsTooDeep(raw) ? raw : coerceArguments(schema, raw);
   return { coerced, parsed: validate(schema, coerced) };
 }
 

@@ -15,11 +15,11 @@ export const statusTexts = (turn: Turn): string[] =>
     .map(({ text }) => text)
     .filter(isStatusText);
 
-async function loadChildren({ run, session, store, childIds, delivering, subjects }: Turn): Promise<Children> {
+async function loadChildren({ run, session, store, childIds, delivering, mentionedRuns }: Turn): Promise<Children> {
   const listed = childIds ?? (await store.indexes.childIds(session.key, store.now(), delivering.size));
   const load = async (kind: keyof Children, except?: ReadonlySet<string>) => {
     const ids = listed[kind].ids.filter((id) => !except?.has(id)).slice(0, BLOCK_LIMITS[kind]);
-    const children = await Promise.all(ids.map((id) => subjects.get(id) ?? store.records.run(id)));
+    const children = await Promise.all(ids.map((id) => mentionedRuns.get(id) ?? store.records.run(id)));
     const runs = children.filter((child): child is Run => !!child && mayRead(run.spec.authority.principal, child));
     return { runs, total: listed[kind].total - (except?.size ?? 0) };
   };

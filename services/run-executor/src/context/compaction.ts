@@ -12,11 +12,11 @@ import {
   type Model,
   type PartialSummary,
   plainText,
+  prunesOutput,
   READ_TRANSCRIPT,
   type Run,
   runtimeEntries,
-  setsOutputAside,
-  withOutputSetAside,
+  withOutputPruned,
 } from '@brood/shared';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
@@ -71,7 +71,7 @@ function endOf(run: Run, context: readonly Entry[]) {
  */
 function setOutputAside(turn: Turn, { contextWindow }: Model, used: number, space: number): boolean {
   const { context, run } = turn;
-  const view = withOutputSetAside(context);
+  const view = withOutputPruned(context);
   const { lastStep, unanswered } = endOf(run, context);
   const outputs = view
     .flatMap((entry, place) =>
@@ -110,7 +110,7 @@ function setOutputAside(turn: Turn, { contextWindow }: Model, used: number, spac
 
 /** Where the entries that stay word for word begin: as much of the end as fits, and always the unanswered requests. */
 function keptFrom({ context, run }: Turn, space: number): number {
-  const view = withOutputSetAside(context);
+  const view = withOutputPruned(context);
   const { lastStep, unanswered, requests } = endOf(run, context);
   let tokens = tokensOf(run, view.slice(unanswered));
   if (tokens + tokensOf(run, view.slice(lastStep, unanswered)) <= space) return lastStep;
@@ -133,7 +133,7 @@ function toLine(run: Run, entry: Entry): string {
 /** Replaces what comes before `start.keep` with a summary, if there is anything to replace. */
 async function replaceWithSummary(turn: Turn, start: PartialSummary, space: number) {
   const { run } = turn;
-  const view = withOutputSetAside(turn.context);
+  const view = withOutputPruned(turn.context);
   const kept = new Set(view.slice(start.keep));
   const older = inReadingOrder(view).filter((entry) => isSummary(entry) || (isShown(entry) && !kept.has(entry)));
   const holdsOtherTask = (entry: Entry) => entry.role === 'user' && entry.request && entry.request !== requestOf(run);
@@ -142,7 +142,7 @@ async function replaceWithSummary(turn: Turn, start: PartialSummary, space: numb
   const text = older.map((entry) => toLine(run, entry)).join('\n');
   const summary = await summarise(turn, text, { start, summaryTokens: space * SUMMARY_AT_MOST });
   const hasAside = view.some(
-    (entry) => setsOutputAside(entry) || (isSummary(entry) && plainText(entry).includes(SET_ASIDE_NOTE)),
+    (entry) => prunesOutput(entry) || (isSummary(entry) && plainText(entry).includes(SET_ASIDE_NOTE)),
   );
   const taskIsKept = [...kept].some((entry) => isTaskOf(run, entry));
   turn.apply((change, session, run) => {

@@ -2,7 +2,7 @@
 import { join, relative } from 'node:path';
 import { isWithin } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
-import { type Actor, bootstrapFileNames, briefMemory, isGuest } from '@brood/shared';
+import { type Actor, bootstrapFileNames, isGuest, memoizePerTick } from '@brood/shared';
 import { FileCache } from './file-cache.ts';
 import { type Folders, foldersOf } from './folders.ts';
 import { skillCatalogue } from './skills.ts';
@@ -15,7 +15,7 @@ export type Files = { name: string; text: string }[];
 export class InstructionFiles {
   readonly #cache: FileCache;
   readonly #dataDir: string;
-  readonly #recent = briefMemory<Promise<Files>>();
+  readonly #recent = memoizePerTick<Promise<Files>>();
 
   constructor({ secretPaths, log, dataDir }: ServiceContext) {
     this.#cache = new FileCache(secretPaths, log);

@@ -9,7 +9,7 @@ import {
   textOf,
   toolCallsOf,
   type UserEntry,
-  withOutputSetAside,
+  withOutputPruned,
 } from '@brood/shared';
 import type { Message } from '../model/types.ts';
 
@@ -78,7 +78,7 @@ function exchangeMessages({ reply, results, forked }: Exchange, prefixChanged?: 
 export function toMessages(context: readonly Entry[], from: number): Message[] {
   const steps: (Exchange | UserEntry)[] = [];
   let last: Exchange | undefined;
-  for (const entry of inReadingOrder(withOutputSetAside(context, from))) {
+  for (const entry of inReadingOrder(withOutputPruned(context, from))) {
     if (entry.role === 'tool') {
       for (const result of entry.results) last?.results.set(result.call, result);
     } else if (entry.role === 'assistant') {

@@ -2,8 +2,8 @@ import {
   contextTokens,
   estimateTokens,
   type Model,
+  outstandingResults,
   reportLostCommands,
-  resultsOwed,
   roomForResults,
   systemPrompt,
 } from '@brood/shared';
@@ -140,10 +140,10 @@ export class AgentLoop {
     const turn = this.#turn;
     if (turn.mailboxIsStale) await turn.loadMail();
     if (turn.mailbox.inbox.length === 0) return;
-    const [owed, { participants }] = [resultsOwed(turn.mailbox), turn.run.progress];
+    const [outstanding, { participants }] = [outstandingResults(turn.mailbox), turn.run.progress];
     turn.receiveMail(roomForResults(turn.run, turn.context, contextWindow));
     // The status must not call a child active once its result is in the conversation.
-    if (resultsOwed(turn.mailbox) !== owed && statusTexts(turn).length > 0) this.#statusIsStale = true;
+    if (outstandingResults(turn.mailbox) !== outstanding && statusTexts(turn).length > 0) this.#statusIsStale = true;
     if (turn.run.progress.participants !== participants) this.#refreshToolbox();
   }
 }

@@ -1,5 +1,5 @@
 // A session may work in another's worktree, or on another's machine. If that has been released, it is restored first.
-import { type Change, type Config, noteProgress, type Session } from '@brood/shared';
+import { type Change, type Config, type Session, updateProgress } from '@brood/shared';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { waitToPollAgain } from '../turn/waits.ts';
@@ -50,7 +50,7 @@ export async function awaitBorrowed(turn: Turn, kind: keyof typeof BORROWED, own
     const { isReady, isAskedFor, error = '' } = stateOf(owner);
     const { askedFor: earlier } = turn.run.progress;
     const hasAsked = earlier?.kind === kind;
-    if (isReady && hasAsked) turn.apply((change, _, run) => noteProgress(change, run, { askedFor: undefined }));
+    if (isReady && hasAsked) turn.apply((change, _, run) => updateProgress(change, run, { askedFor: undefined }));
     if (isReady) return owner;
     if (!isAskedFor && hasAsked) throw gone(`and could not be brought back. ${error}`);
 
@@ -64,7 +64,7 @@ export async function awaitBorrowed(turn: Turn, kind: keyof typeof BORROWED, own
         change.add({ type: 'enqueue', kind, id: ownerKey });
       });
     }
-    if (!hasAsked) turn.apply((change, _, run) => noteProgress(change, run, { askedFor }));
+    if (!hasAsked) turn.apply((change, _, run) => updateProgress(change, run, { askedFor }));
     await waitToPollAgain(turn, { for: 'machine', deadline }, askedFor.at);
   }
 }

@@ -1,6 +1,6 @@
 // A run with a check is done only once that command has passed.
 import { runCommand } from '@brood/machines';
-import { type Check, type CheckResult, finishStep, messageOf, noteProgress, noteTurn } from '@brood/shared';
+import { type Check, type CheckResult, finishStep, messageOf, updateProgress, updateTurn } from '@brood/shared';
 import type { TurnTools } from '../tools/call.ts';
 import { describeOutcome } from '../tools/machine/report.ts';
 import { RunFailure } from '../turn/early-exits.ts';
@@ -21,9 +21,9 @@ export function failIfCheckCannotRun(turn: Turn, { toolbox }: TurnTools): void {
 
 function record(turn: Turn, check: CheckResult): void {
   turn.apply((change, _, run) => {
-    noteTurn(change, run, { checking: undefined });
+    updateTurn(change, run, { checking: undefined });
     // The result that it submitted described work which it must now change.
-    noteProgress(change, run, { check, ...(check.status === 'failed' && { structured: undefined }) });
+    updateProgress(change, run, { check, ...(check.status === 'failed' && { structured: undefined }) });
     finishStep(change, run);
   });
 }
@@ -35,7 +35,7 @@ export async function runCheck(turn: Turn, { toolbox, machine }: TurnTools, { co
     return true;
   }
   // After a crash the check is run again, and the model is not asked again.
-  turn.apply((change, _, run) => noteTurn(change, run, { checking: true }));
+  turn.apply((change, _, run) => updateTurn(change, run, { checking: true }));
   await turn.flush();
   const { retries, timeoutSeconds } = turn.executor.config.checks;
   const timeoutMs = timeoutSeconds * 1000;

@@ -11,8 +11,8 @@ import {
   keepStreamedText,
   messageOf,
   NO_USAGE,
-  noteProgress,
   relayProgress,
+  updateProgress,
 } from '@brood/shared';
 import { type HarnessResult, type HarnessUpdate, runHarness } from '../acp/index.ts';
 import { userText } from '../context/messages.ts';
@@ -86,7 +86,7 @@ async function prompt(turn: Turn, harness: Harness, text: string, activity: stri
     });
     turn.apply((change, session, run) => {
       change.saveSession(session, { harness: { sessionId } });
-      noteProgress(change, run, { harnessSessionId: sessionId });
+      updateProgress(change, run, { harnessSessionId: sessionId });
     });
     await turn.flush();
   };
@@ -142,7 +142,7 @@ export async function runHarnessLoop(turn: Turn, cutShort: boolean): Promise<voi
     turn.append({ role: 'assistant', model: modelOf(harness), usage, parts: [{ type: 'text', text: answer }] });
     turn.apply((change, _, run) => {
       charge(change, run, usage);
-      noteProgress(change, run, { draft: answer || undefined });
+      updateProgress(change, run, { draft: answer || undefined });
       finishStep(change, run, { modelCalls: 1 });
     });
     if (stopReason !== 'end_turn') {

@@ -1,19 +1,19 @@
 // A model's reply becomes a step.
 import {
+  coerceArguments,
   concludeTurn,
   finishStep,
-  forgive,
   NOT_KEPT,
   nestsTooDeep,
-  noteProgress,
-  noteTurn,
+  outstandingResults,
   parseJsonOr,
   type ReplyPart,
-  resultsOwed,
   spawnSchema,
   type ToolCall,
   textOf,
   toolCallsOf,
+  updateProgress,
+  updateTurn,
   withoutAttachmentContent,
   wouldFinish,
 } from '@brood/shared';
@@ -32,7 +32,7 @@ function redacted({ name, arguments: text }: ToolCall): string | undefined {
   if (at < 0) return undefined;
   const args = parseJsonOr(text, undefined);
   if (args === undefined || nestsTooDeep(args)) return `${text.slice(0, at)}${NOT_KEPT}`;
-  return JSON.stringify(withoutAttachmentContent(forgive(spawnSchema, args)));
+  return JSON.stringify(withoutAttachmentContent(coerceArguments(spawnSchema, args)));
 }
 
 function appendReply(turn: Turn, { parts, usage, model }: Answer, draft: string): void {
@@ -49,13 +49,13 @@ function appendReply(turn: Turn, { parts, usage, model }: Answer, draft: string)
       if (withheld.has(call))
         change.add({ type: 'stash', runId: run.id, name: stashName(position, index), value: call.arguments });
     }
-    if (draft) noteProgress(change, run, { draft });
+    if (draft) updateProgress(change, run, { draft });
     finishStep(change, run, { modelCalls: 1 });
   });
 }
 
 function clearFaults(turn: Turn): void {
-  if (turn.running?.turn.faults) turn.apply((change, _, run) => noteTurn(change, run, { faults: undefined }));
+  if (turn.running?.turn.faults) turn.apply((change, _, run) => updateTurn(change, run, { faults: undefined }));
 }
 
 function recordCalls(turn: Turn, answer: Answer, calls: ToolCall[]): void {
@@ -89,7 +89,7 @@ export async function recordReply(
   if (fault) return correct(turn, fault);
   clearFaults(turn);
 
-  const review = resultsOwed(turn.mailbox) === 0 ? await reviewOutput(turn.run, said) : undefined;
+  const review = outstandingResults(turn.mailbox) === 0 ? await reviewOutput(turn.run, said) : undefined;
   if (review) turn.apply(review.step);
   if (!review?.again) await finishTurn(turn, tools, said);
 }
@@ -99,7 +99,7 @@ export async function finishTurn(turn: Turn, tools: TurnTools, answer: string): 
   const check = wouldFinish(turn.run, turn.mailbox) ? checkOf(turn) : undefined;
   if (check && !(await runCheck(turn, tools, check))) return;
   turn.apply((change, session, run) => {
-    if (run.state.status === 'running' && run.state.turn.checking) noteTurn(change, run, { checking: undefined });
+    if (run.state.status === 'running' && run.state.turn.checking) updateTurn(change, run, { checking: undefined });
     concludeTurn(change, session, run, turn.mailbox, answer);
   });
   // Only the commit can tell whether a message came meanwhile, in which case the turn goes on.

@@ -1,6 +1,6 @@
 // Notices a model that repeats a failing call, or a short cycle of steps with one in it, and gets nothing new.
 import { hash } from 'node:crypto';
-import { abridge, noteTurn, type ToolCall, type ToolResult, toolCallsOf } from '@brood/shared';
+import { abridge, type ToolCall, type ToolResult, toolCallsOf, updateTurn } from '@brood/shared';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { tell } from './reply-faults.ts';
@@ -67,7 +67,7 @@ export function checkForRepeats(turn: Turn): void {
   if (step.length === 0 || (!before && !failure) || before?.position === position) return;
   const sinceFailure = failure ? 0 : (before?.sinceFailure ?? 0) + 1;
   if (sinceFailure >= REMEMBERED_STEPS || step.some(waits)) {
-    if (before) turn.apply((change, _, run) => noteTurn(change, run, { repeats: undefined }));
+    if (before) turn.apply((change, _, run) => updateTurn(change, run, { repeats: undefined }));
     return;
   }
 
@@ -79,7 +79,7 @@ export function checkForRepeats(turn: Turn): void {
     throw new RunFailure('repeated_failure', `It kept repeating a call of ${abridge(name, 64)} that failed: ${error}`);
   }
   const recent = [...(before?.recent ?? []), fingerprint].slice(-REMEMBERED_STEPS);
-  turn.apply((change, _, run) => noteTurn(change, run, { repeats: { position, recent, count, sinceFailure } }));
+  turn.apply((change, _, run) => updateTurn(change, run, { repeats: { position, recent, count, sinceFailure } }));
   // The repeats must take in a failure.
   if (NUDGE_AT.includes(count) && sinceFailure < count) {
     tell(

@@ -1,5 +1,5 @@
 // Replies that are neither an answer nor a usable call. The model is told why, and asked again a few times.
-import { abridge, isOwedAnything, noteTurn, SILENT_REPLY, toolCallsOf } from '@brood/shared';
+import { abridge, hasOutstandingResults, SILENT_REPLY, toolCallsOf, updateTurn } from '@brood/shared';
 import type { Answer } from '../model-calls/request-reply.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import { isCallInText } from '../turn/reply-text.ts';
@@ -40,7 +40,9 @@ function mayStaySilent({ run, running, mailbox }: Turn, tools: ReadonlySet<strin
   const { structured, answer } = run.progress;
   if (running?.turn.private && run.spec.kind === 'root') return true;
   const hasSubmitted = structured !== undefined && ('value' in structured || Boolean(answer));
-  return isOwedAnything(run, mailbox) || hasSubmitted || (tools.has('message') && running?.turn.replied === true);
+  return (
+    hasOutstandingResults(run, mailbox) || hasSubmitted || (tools.has('message') && running?.turn.replied === true)
+  );
 }
 
 /** What is wrong with a reply that made no call, if anything. It said `text`, which makes the answer `whole`. */
@@ -92,6 +94,6 @@ export function tell(turn: Turn, text: string): void {
 export function correct(turn: Turn, { code, error, notice, unfinished }: Fault): void {
   const count = (turn.running?.turn.faults?.count ?? 0) + 1;
   if (count > MAX_CORRECTIONS) throw new RunFailure(code, error);
-  turn.apply((change, _, run) => noteTurn(change, run, { faults: { count, unfinished } }));
+  turn.apply((change, _, run) => updateTurn(change, run, { faults: { count, unfinished } }));
   if (notice) tell(turn, notice);
 }

@@ -1,6 +1,5 @@
 // A turn from its claim to its last commit, and every way that it can be cut short.
 import {
-  clockAt,
   endRun,
   handOver,
   keepStreamedText,
@@ -9,6 +8,7 @@ import {
   REVOKED,
   startTurn,
   treeIdOf,
+  turnStateAt,
   usableModels,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
@@ -36,7 +36,7 @@ export interface TurnRunner extends Executor {
 function startClock(turn: Turn): () => void {
   const { timeoutSeconds } = turn.run.spec;
   let timer: NodeJS.Timeout | undefined;
-  const leftMs = () => (turn.running ? timeoutSeconds * 1000 - clockAt(turn.running, turn.store.now()).spentMs : 0);
+  const leftMs = () => (turn.running ? timeoutSeconds * 1000 - turnStateAt(turn.running, turn.store.now()).spentMs : 0);
   const schedule = () => {
     timer = setTimeout(check, Math.min(leftMs(), MAX_TIMER_MS));
   };

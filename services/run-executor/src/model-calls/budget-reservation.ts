@@ -1,5 +1,5 @@
 // Before each model call, a turn takes a permit from the provider and sets aside the most that the call can use.
-import { charge, headroom, type Model, NO_USAGE, noteStalledCall, priceOf, reserve } from '@brood/shared';
+import { charge, headroom, type Model, NO_USAGE, priceOf, reserve, setStalledCall } from '@brood/shared';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { waitToPollAgain } from '../turn/waits.ts';
@@ -60,7 +60,7 @@ export async function reserveCall(turn: Turn, call: CallEstimate): Promise<numbe
     }
     if (output !== tried) continue;
     const { since = turn.store.now(), failures } = turn.run.progress.stalled ?? {};
-    turn.apply((change, _, run) => noteStalledCall(change, run, { since, failures }));
+    turn.apply((change, _, run) => setStalledCall(change, run, { since, failures }));
     await waitToPollAgain(turn, { for: 'budget' }, since);
   }
 }

@@ -2,10 +2,10 @@
 import {
   backoffMs,
   type CallFailures,
-  describeTrouble,
+  describeProviderWait,
   type Model,
-  noteStalledCall,
-  type TroubleCause,
+  type ProviderFailureCause,
+  setStalledCall,
   treeIdOf,
   unlessAborted,
 } from '@brood/shared';
@@ -28,7 +28,7 @@ export class ContextOverflow extends RunFailure {}
 export const isRejection = (error: unknown): error is RunFailure =>
   error instanceof RunFailure && 'code' in error.outcome && REJECTIONS.has(error.outcome.code);
 
-function causeOf({ kind }: ModelError): TroubleCause {
+function causeOf({ kind }: ModelError): ProviderFailureCause {
   if (kind === 'key' || kind === 'quota') return kind;
   return kind === 'rate-limit' ? 'rate_limit' : 'outage';
 }
@@ -52,7 +52,7 @@ export async function isUp(turn: Turn, model: Model): Promise<boolean> {
 export function noteFailures(turn: Turn, { ref }: Model, failures: CallFailures | undefined): void {
   turn.apply((change, _, run) => {
     const { since = change.now, failures: others } = run.progress.stalled ?? {};
-    noteStalledCall(change, run, { since, failures: { ...others, [ref]: failures } });
+    setStalledCall(change, run, { since, failures: { ...others, [ref]: failures } });
   });
 }
 
@@ -82,7 +82,7 @@ export async function handleFailure(
     noteFailures(turn, model, { refusals: refusals + 1 });
     if (refusals < REFUSALS_BEFORE_BACKOFF) return undefined;
     const delayMs = backoffMs(refusals, retry);
-    return { model, ...describeTrouble(cause, error.message), delayMs, fallsBack: true };
+    return { model, ...describeProviderWait(cause, error.message), delayMs, fallsBack: true };
   }
 
   const { isAlone, isWidespread } = healthChecks.noteFailure(model, runId);
@@ -94,5 +94,5 @@ export async function handleFailure(
   noteFailures(turn, model, { errors: errors + 1, final: isFinal ? message : undefined });
   if (isFinal) return undefined;
   const delayMs = Math.max(backoffMs(errors, retry), Math.min(error.retryAfterMs ?? 0, retry.maxDelayMs));
-  return { model, ...describeTrouble('error', error.message), delayMs, fallsBack: isSpent };
+  return { model, ...describeProviderWait('error', error.message), delayMs, fallsBack: isSpent };
 }

@@ -1,5 +1,5 @@
 // A turn holds a permit from before it prepares a model call until that call has ended.
-import { type Model, noteStalledCall } from '@brood/shared';
+import { type Model, setStalledCall } from '@brood/shared';
 import type { Turn } from '../turn/turn.ts';
 import { pause } from '../turn/waits.ts';
 
@@ -31,7 +31,7 @@ export async function takePermit(turn: Turn, model: Model): Promise<void> {
     if (!permit) throw new NoPermit();
     turn.permit = { ...permit, model, throttledSince: providers.throttleOf(model.ref)?.since };
     const { stalled } = turn.run.progress;
-    if (stalled?.queues) turn.apply((change, _, run) => noteStalledCall(change, run, stalled));
+    if (stalled?.queues) turn.apply((change, _, run) => setStalledCall(change, run, stalled));
     if (permit.delayMs === 0) return;
     await pause(turn, permit.delayMs);
     if (!(await isPermitValid(turn))) releasePermit(turn);

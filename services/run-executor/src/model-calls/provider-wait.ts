@@ -3,8 +3,8 @@ import {
   abridge,
   joinProviderQueues,
   type Model,
-  needsAPerson,
-  type ProviderTrouble,
+  needsOperator,
+  type ProviderWaitReason,
   park,
   type StalledCall,
 } from '@brood/shared';
@@ -19,7 +19,7 @@ const PERMIT_POLL_MS = 400;
 const MAX_REASON_CHARS = 1000;
 
 /** Why a model is not called now. Without `delayMs` the run waits for a permit. */
-export interface Obstacle extends ProviderTrouble {
+export interface Obstacle extends ProviderWaitReason {
   model: Model;
   delayMs?: number;
   /** The next model is to be tried meanwhile. */
@@ -32,7 +32,7 @@ export async function waitForProvider(turn: Turn, obstacles: Obstacle[]): Promis
   const now = turn.store.now();
   const reason = abridge(obstacles.map(({ model, reason }) => `${model.ref}: ${reason}`).join('; '), MAX_REASON_CHARS);
   // The cause that may pass soonest is the one reported.
-  const { cause, model } = obstacles.find(({ cause }) => !needsAPerson(cause)) ?? (obstacles[0] as Obstacle);
+  const { cause, model } = obstacles.find(({ cause }) => !needsOperator(cause)) ?? (obstacles[0] as Obstacle);
   const isQueueing = obstacles.some(({ cause }) => cause === 'busy');
   const before = turn.run.progress.stalled;
   // A queue that moves is no trouble, however long it is.

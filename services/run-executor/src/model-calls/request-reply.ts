@@ -3,13 +3,13 @@
 import type { ModelCallReport } from '@brood/service';
 import {
   charge,
+  chargeLostCall,
   fastModeFor,
-  forfeit,
   type Model,
   NO_USAGE,
-  noteStalledCall,
+  setStalledCall,
   thinkingFor,
-  troubleOf,
+  waitReasonOf,
 } from '@brood/shared';
 import { callModel } from '../model/call-model.ts';
 import { ModelError } from '../model/model-error.ts';
@@ -55,13 +55,13 @@ async function send(turn: Turn, model: Model, fast: boolean, { isCompaction = fa
     executor.healthChecks.noteReply(model);
     turn.apply((change, _, run) => {
       charge(change, run, reply.usage);
-      noteStalledCall(change, run, undefined);
+      setStalledCall(change, run, undefined);
     });
     return { ...reply, model, maxOutputTokens };
   } catch (error) {
     if (error instanceof ModelError) report.errorKind = error.kind;
     const mayHaveBilled = !(error instanceof ModelError) || error.mayHaveBilled;
-    turn.apply((change, _, run) => (mayHaveBilled ? forfeit(change, run) : charge(change, run, NO_USAGE)));
+    turn.apply((change, _, run) => (mayHaveBilled ? chargeLostCall(change, run) : charge(change, run, NO_USAGE)));
     throw error;
   } finally {
     stream?.flush();
@@ -86,7 +86,7 @@ async function attempt(turn: Turn, model: Model, prepare: Prepare) {
   } catch (error) {
     if (error instanceof ModelError) return await handleFailure(turn, model, error, sentAt);
     if (!(error instanceof NoPermit)) throw error;
-    const trouble = troubleOf(store.providers.throttleOf(model.ref));
+    const trouble = waitReasonOf(store.providers.throttleOf(model.ref));
     return { model, ...trouble, fallsBack: trouble.cause !== 'busy' };
   } finally {
     releasePermit(turn);

@@ -1,5 +1,5 @@
 // Counts this executor's calls to each model, and reports them to the throttle that all executors share.
-import { adjustThrottle, type CallReport, type Trouble } from '@brood/shared';
+import { adjustThrottle, type CallReport, type ProviderFailure } from '@brood/shared';
 import type { Store } from '@brood/store';
 import { LRUCache } from 'lru-cache';
 
@@ -61,12 +61,12 @@ export class CallReporter {
     this.#reportSoon(model);
   }
 
-  noteRefused(model: string, trouble: Trouble): void {
+  noteRefused(model: string, trouble: ProviderFailure): void {
     this.#calls.memo(model).report.refused++;
     this.#noteTrouble(model, trouble);
   }
 
-  #noteTrouble(model: string, trouble: Trouble): void {
+  #noteTrouble(model: string, trouble: ProviderFailure): void {
     const { report } = this.#calls.memo(model);
     const [pauseMs = 0, earlierMs = 0] = [trouble.pauseMs, report.trouble?.pauseMs];
     const latest = report.trouble && report.trouble.sentAt > trouble.sentAt ? report.trouble : trouble;

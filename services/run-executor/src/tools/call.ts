@@ -10,7 +10,7 @@ import {
   parseJsonOr,
   Refused,
   refuse,
-  refuseOvergrownJson,
+  refuseOversizedJson,
   type ToolCall,
   type ToolCallRecord,
   type ToolResult,
@@ -83,7 +83,7 @@ export const stashName = (position: number, index: number): string => `arguments
 export function argumentsOf({ arguments: text }: ToolCall): unknown {
   if (text.length > LIMITS.requestBytes)
     refuse(invalid('too_large', `The arguments are over ${LIMITS.requestBytes} bytes.`));
-  refuseOvergrownJson(text, 'The call');
+  refuseOversizedJson(text, 'The call');
   const args = text.trim() === '' ? {} : parseJsonOr(text, undefined);
   return args === undefined
     ? refuse(badArguments('The arguments are not valid JSON. If they were cut off, send less at once.'))

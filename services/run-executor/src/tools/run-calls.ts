@@ -8,11 +8,11 @@ import {
   finishStep,
   isSessionTool,
   type Mail,
-  noteToolCalls,
-  openReply,
+  setToolCallRecords,
   type ToolCallRecord,
   toolCallKey,
   toolCallsOf,
+  unansweredReply,
   waitForCalls,
 } from '@brood/shared';
 import type { Turn } from '../turn/turn.ts';
@@ -72,7 +72,7 @@ async function record({ turn, position }: OpenReply, outcomes: CallOutcome[]): P
     turn.apply((change, session, run) => {
       append(change, session, run, { role: 'tool', results });
       const keys = results.map(({ call }) => toolCallKey(position, call));
-      noteToolCalls(change, run, keys, undefined);
+      setToolCallRecords(change, run, keys, undefined);
       finishStep(change, run);
     });
   }
@@ -107,7 +107,8 @@ async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
   const starting = calls
     .filter((call) => !before.get(call) && mayHaveEffect(call, reply))
     .map((call) => keyOf(reply, call));
-  if (starting.length > 0) turn.apply((change, _, run) => noteToolCalls(change, run, starting, { status: 'started' }));
+  if (starting.length > 0)
+    turn.apply((change, _, run) => setToolCallRecords(change, run, starting, { status: 'started' }));
   if (!onlyRead(calls)) await turn.flush();
   turn.signal.throwIfAborted();
 
@@ -154,7 +155,7 @@ async function wait({ turn }: OpenReply, waits: CallWait[], seen: Mail[]): Promi
 
 /** Answers the calls that have no result yet, unless one of them ends the turn. */
 export async function runToolCalls(turn: Turn, tools: TurnTools): Promise<void> {
-  const open = openReply(turn.context);
+  const open = unansweredReply(turn.context);
   const entry = open && (turn.context[open.index] as Entry & AssistantEntry);
   if (entry?.runId !== turn.run.id || !open) return;
   const reply = { ...tools, turn, entry, position: turn.session.contextFrom + open.index };

@@ -3,9 +3,9 @@ import {
   isRefusal,
   markReplied,
   NOT_KEPT,
-  noteToolCalls,
   Refused,
   refuse,
+  setToolCallRecords,
   type ToolCommand,
   type ToolResult,
   takeMail,
@@ -20,7 +20,7 @@ const takeCarried =
   (change, _, run) => {
     const { inbox } = turn.mailbox;
     const mail = inbox.find((one) => one.kind === 'result' && one.runId === childId);
-    const child = turn.subjects.get(childId);
+    const child = turn.mentionedRuns.get(childId);
     if (mail && child) takeMail(change, run, inbox, new Set([mail]), [child]);
   };
 
@@ -76,7 +76,7 @@ export async function callSessionTool(reply: OpenReply, call: Call, name: ToolCo
     const keys = [keyOf(reply, call)];
     return {
       ...answer,
-      steps: [(change, _, run) => noteToolCalls(change, run, keys, { status: 'waiting', for: 'runs' })],
+      steps: [(change, _, run) => setToolCallRecords(change, run, keys, { status: 'waiting', for: 'runs' })],
     };
   }
   const steps = answer.carries ? [takeCarried(turn, answer.carries)] : [];

@@ -1,13 +1,13 @@
 import {
   argumentsOrRefuse,
+  canSkipWait,
   cut,
   invalid,
   LIMITS,
   mayPause,
-  needNotWait,
+  outstandingResults,
   pause,
   refuse,
-  resultsOwed,
   SESSION_TOOLS,
   type ToolResult,
   yieldForResults,
@@ -32,7 +32,7 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
     const args = argumentsOrRefuse(SESSION_TOOLS.sessions_yield.parameters, argumentsOf(call));
     if (!others.every(isReceipt)) return { results: [jsonResult(call, DEFERRED)] };
     await turn.reload();
-    const owed = resultsOwed(turn.mailbox);
+    const outstanding = outstandingResults(turn.mailbox);
     if (turn.hasLiveProcesses) {
       refuse(
         invalid(
@@ -41,8 +41,8 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
         ),
       );
     }
-    if (owed === 0 && !args.waitFor) return callSessionTool(reply, call, 'sessions_yield');
-    if (owed === 0 && !mayPause(turn.actor)) {
+    if (outstanding === 0 && !args.waitFor) return callSessionTool(reply, call, 'sessions_yield');
+    if (outstanding === 0 && !mayPause(turn.actor)) {
       refuse(
         invalid(
           'cannot_pause',
@@ -56,14 +56,14 @@ export function decideYield(reply: OpenReply, call: Call, others: ToolResult[]):
       results: [jsonResult(call, { status: 'yielded', ...result })],
       steps: [step],
     });
-    if (owed === 0)
+    if (outstanding === 0)
       return yielded({ waitFor: 'message' }, (change, session, run) =>
         pause(change, session, run, turn.mailbox.inbox, how),
       );
 
-    const awaited = { for: 'results', until: args.until ?? 'all', yielded: true, results: owed } as const;
-    const staysOn = needNotWait(turn.session, awaited, turn.mailbox);
-    return yielded({ pending: owed }, (change, session, run) =>
+    const awaited = { for: 'results', until: args.until ?? 'all', yielded: true, results: outstanding } as const;
+    const staysOn = canSkipWait(turn.session, awaited, turn.mailbox);
+    return yielded({ pending: outstanding }, (change, session, run) =>
       yieldForResults(change, session, run, awaited, { ...how, staysOn }),
     );
   });

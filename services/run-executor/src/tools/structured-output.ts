@@ -6,9 +6,9 @@ import {
   isRecord,
   loadableSchema,
   nestsTooDeep,
-  noteProgress,
   parseJsonOr,
   type Run,
+  updateProgress,
 } from '@brood/shared';
 import type { ToolSpec } from '../model/types.ts';
 import type { Step } from '../turn/turn.ts';
@@ -76,7 +76,7 @@ export async function submitOutput(run: Run, text: string): Promise<{ result: ob
   if ('value' in verdict) {
     return {
       result: { status: 'ok', note: 'Recorded. Finish now.' },
-      step: (change) => noteProgress(change, run, { structured: verdict, answer: undefined }),
+      step: (change) => updateProgress(change, run, { structured: verdict, answer: undefined }),
     };
   }
   const attempts = attemptsOf(run) + 1;
@@ -84,7 +84,7 @@ export async function submitOutput(run: Run, text: string): Promise<{ result: ob
     result: refusal(
       `${verdict.error}. ${attempts < MAX_ATTEMPTS ? 'Correct it and call once more.' : NO_ATTEMPTS_LEFT}`,
     ),
-    step: (change) => noteProgress(change, run, { structured: { ...verdict, attempts }, answer: text }),
+    step: (change) => updateProgress(change, run, { structured: { ...verdict, attempts }, answer: text }),
   };
 }
 
@@ -95,10 +95,11 @@ export async function reviewOutput(run: Run, answer: string): Promise<{ step: St
   const written = parseJsonOr(answer, undefined);
   const verdict =
     written === undefined ? { error: `${STRUCTURED_OUTPUT} was not called` } : await judge(outputSchema, written);
-  if ('value' in verdict) return { again: false, step: (change) => noteProgress(change, run, { structured: verdict }) };
+  if ('value' in verdict)
+    return { again: false, step: (change) => updateProgress(change, run, { structured: verdict }) };
   if (attemptsOf(run) > 0) return undefined;
   const step: Step = (change, session) => {
-    noteProgress(change, run, { structured: { ...verdict, attempts: 1 }, answer });
+    updateProgress(change, run, { structured: { ...verdict, attempts: 1 }, answer });
     append(change, session, run, {
       role: 'user',
       kind: 'notice',

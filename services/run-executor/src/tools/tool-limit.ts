@@ -4,9 +4,9 @@ import {
   argumentsOrRefuse,
   badArguments,
   estimateTokens,
+  exceededJsonLimit,
   isRecord,
   type Model,
-  overgrowthOf,
   parseJsonOr,
   plainSchema,
   refuse,
@@ -96,7 +96,7 @@ export function findTools({ specs }: Toolbox, args: unknown): object {
 
 /** The call that a `call_tool` stands for, so that policy and the rules for repeating apply to that one. */
 export function unwrapped(call: ToolCall): ToolCall {
-  if (call.name !== CALL_TOOL || overgrowthOf(call.arguments)) return call;
+  if (call.name !== CALL_TOOL || exceededJsonLimit(call.arguments)) return call;
   const args: unknown = parseJsonOr(call.arguments, undefined);
   if (!isRecord(args) || typeof args.name !== 'string') return call;
   const inner = args.arguments ?? {};

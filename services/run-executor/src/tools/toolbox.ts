@@ -9,8 +9,8 @@ import {
   isSummary,
   offersPlacement,
   plainSchema,
+  prunesOutput,
   SESSION_TOOLS,
-  setsOutputAside,
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { ToolSpec } from '../model/types.ts';
@@ -37,7 +37,7 @@ export function toolboxFor(actor: Actor, additions: Additions, context: readonly
   const hidden = hiddenParameters(actor, new Set(tools), hasProjects);
   const outputSchema = actor.run?.spec.outputSchema;
   // A session with no tools may be on a model that takes none.
-  const readsTranscript = context.some((entry) => setsOutputAside(entry) || (tools.length > 0 && isSummary(entry)));
+  const readsTranscript = context.some((entry) => prunesOutput(entry) || (tools.length > 0 && isSummary(entry)));
   const key = JSON.stringify([tools, hidden, outputSchema, readsTranscript]);
   let toolbox = toolboxes.get(key);
   if (toolbox?.additions !== additions) {

@@ -1,4 +1,4 @@
-import { isEnded, pastLength, type Run, type Session, startTurn, subjectsOf, URGENT } from '@brood/shared';
+import { isEnded, mentionedRunIds, pastLength, type Run, type Session, startTurn, URGENT_WEIGHT } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 import type { Executor } from './executor.ts';
 import { Turn } from './turn.ts';
@@ -33,8 +33,8 @@ export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn |
     records.withWholeTask(run),
     transcripts.read(session, session.contextFrom, isNew ? pastLength(session) : undefined),
     isNew && mailWeight === 0 ? { inbox: [], pending: 0 } : records.mailbox(run.id),
-    isNew ? undefined : indexes.childIds(session.key, store.now(), mailWeight % URGENT),
+    isNew ? undefined : indexes.childIds(session.key, store.now(), mailWeight % URGENT_WEIGHT),
   ]);
-  const subjects = await records.results(subjectsOf(mailbox.inbox));
-  return new Turn(executor, claim, { run: whole, session, entries, mailbox, subjects, childIds });
+  const mentionedRuns = await records.results(mentionedRunIds(mailbox.inbox));
+  return new Turn(executor, claim, { run: whole, session, entries, mailbox, mentionedRuns, childIds });
 }

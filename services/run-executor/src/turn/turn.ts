@@ -8,11 +8,11 @@ import {
   isFinal,
   type Mailbox,
   type Model,
+  mentionedRunIds,
   type Run,
   type Running,
   receiveMail,
   type Session,
-  subjectsOf,
 } from '@brood/shared';
 import { type ChildIds, type Claim, ClaimLost, type Permit, type Store } from '@brood/store';
 import type { Executor } from './executor.ts';
@@ -26,7 +26,7 @@ interface Loaded {
   /** The session's history from where its context begins. */
   entries: Entry[];
   mailbox: Mailbox;
-  subjects: Map<string, Run>;
+  mentionedRuns: Map<string, Run>;
   childIds: ChildIds | undefined;
 }
 
@@ -39,7 +39,7 @@ export class Turn {
   readonly store: Store;
   readonly claim: Claim;
   /** The runs that the inbox refers to. */
-  readonly subjects: Map<string, Run>;
+  readonly mentionedRuns: Map<string, Run>;
   /** The store has mail, or pending results, that `mailbox` lacks. */
   mailboxIsStale = false;
   /** The session's children as they were read with the turn, until its first commit. A new session has none to read. */
@@ -54,13 +54,13 @@ export class Turn {
   #steps: Step[] = [];
   #change: Change | undefined;
 
-  constructor(executor: Executor, claim: Claim, { run, session, entries, mailbox, subjects, childIds }: Loaded) {
+  constructor(executor: Executor, claim: Claim, { run, session, entries, mailbox, mentionedRuns, childIds }: Loaded) {
     this.executor = executor;
     this.store = executor.store;
     this.claim = claim;
     this.#stored = { run, session, mailbox, entries: entries.length };
     this.#mailbox = mailbox;
-    this.subjects = subjects;
+    this.mentionedRuns = mentionedRuns;
     this.childIds = childIds;
     this.#entries = entries;
     this.#from = session.contextFrom;
@@ -129,7 +129,7 @@ export class Turn {
 
   /** Moves mail into the transcript, with up to `maxBytes` of results. */
   receiveMail(maxBytes: number): void {
-    this.apply((...to) => receiveMail(...to, { ...this.mailbox, subjects: this.subjects, maxBytes }));
+    this.apply((...to) => receiveMail(...to, { ...this.mailbox, mentionedRuns: this.mentionedRuns, maxBytes }));
   }
 
   /** Commits the steps so far. */
@@ -150,8 +150,10 @@ export class Turn {
   async loadMail(known?: Mailbox): Promise<void> {
     const { records } = this.store;
     const mailbox = known ?? (await records.mailbox(this.claim.member));
-    for (const [id, run] of await records.results(subjectsOf(mailbox.inbox).filter((id) => !this.#hasResultOf(id))))
-      this.subjects.set(id, run);
+    for (const [id, run] of await records.results(
+      mentionedRunIds(mailbox.inbox).filter((id) => !this.#hasResultOf(id)),
+    ))
+      this.mentionedRuns.set(id, run);
     this.#stored.mailbox = mailbox;
     this.mailboxIsStale = false;
     this.childIds = undefined;
@@ -159,7 +161,7 @@ export class Turn {
   }
 
   #hasResultOf(id: string): boolean {
-    const run = this.subjects.get(id);
+    const run = this.mentionedRuns.get(id);
     return run !== undefined && isFinal(run);
   }
 
@@ -194,7 +196,7 @@ export class Turn {
     if (!run || !session || (run.version !== version && run.state.status !== this.#stored.run.state.status))
       throw new ClaimLost();
     this.#stored = { ...this.#stored, run: await records.withWholeTask(run), session };
-    this.subjects.clear();
+    this.mentionedRuns.clear();
     await this.loadMail(mailbox);
   }
 

@@ -31,7 +31,7 @@ import {
   type Session,
   sendMessage,
   sendSchema,
-  URGENT,
+  URGENT_WEIGHT,
   unpricedRefusal,
   usableModels,
   whyHarnessForbidden,
@@ -46,7 +46,7 @@ export async function loadRecipient({ records }: Store, session: Session): Promi
   const open = await Promise.all(
     (await records.runs(session.open)).map(async (run) => ({
       run,
-      unread: Math.floor((await records.mailWeight(run.id)) / URGENT),
+      unread: Math.floor((await records.mailWeight(run.id)) / URGENT_WEIGHT),
     })),
   );
   return { session, open };

@@ -118,7 +118,7 @@ async function occupySlot({ records }: Store, change: Change, { spec }: Run): Pr
   else change.saveSession(spawner);
 }
 
-/** The runs that its session controls, once none of its own children is still at work. */
+/** The runs that its session controls, once none of its own children is still unfinished. */
 async function controlledRuns({ indexes, records }: Store, canceller: Canceller, old: Run): Promise<Run[]> {
   const { sessionKey, origin, createdAt, firstAttempt } = old.spec;
   const since = origin === 'results' ? 0 : (firstAttempt?.createdAt ?? createdAt);

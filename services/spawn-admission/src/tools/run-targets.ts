@@ -71,7 +71,7 @@ export class RunTargets {
     if (handle === 'last') return (ownChildren.length > 0 ? ownChildren : listed).slice(-1);
     const ofSession = listed.filter(({ spec }) => spec.sessionKey === handle);
     if (ofSession.length > 0) return [ofSession.find(({ state }) => !isEnded(state)) ?? (ofSession.at(-1) as Run)];
-    // A name goes with a task to its retry.
+    // A retry takes over its task's name.
     const latest = listed.filter(({ progress }) => !progress.retriedBy);
     const exact = latest.filter(({ spec }) => spec.taskName === handle);
     const named = this.#preferRecent(

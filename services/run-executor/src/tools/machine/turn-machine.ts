@@ -1,17 +1,17 @@
 import type { Machine, MachineProcess } from '@brood/machines';
-import { abridge, type CommandNote, cut, noteCommands } from '@brood/shared';
+import { abridge, type CommandSummary, cut, recordCommands } from '@brood/shared';
 import type { Step } from '../../turn/turn.ts';
 import { describeOutcome, MAX_LISTED_COMMAND_CHARS } from './report.ts';
 
 /** For all the commands that are killed together, since one entry carries it. */
 const MAX_KILLED_OUTPUT_CHARS = 50_000;
 
-const noteOf = ({ id, command }: MachineProcess): CommandNote => ({
+const noteOf = ({ id, command }: MachineProcess): CommandSummary => ({
   sessionId: id,
   command: abridge(command, MAX_LISTED_COMMAND_CHARS),
 });
 
-function lastWords(process: MachineProcess, maxChars: number): CommandNote {
+function lastWords(process: MachineProcess, maxChars: number): CommandSummary {
   const note = { ...noteOf(process), status: describeOutcome(process.outcome) };
   try {
     const { output } = process.collect();
@@ -37,7 +37,7 @@ export class TurnMachine {
   readonly cwd: string;
   readonly system: string;
   readonly #open: () => Machine;
-  readonly #killed: CommandNote[] = [];
+  readonly #killed: CommandSummary[] = [];
   #machine: Machine | undefined;
 
   constructor({ cwd, system, open }: MachineSource) {
@@ -62,6 +62,6 @@ export class TurnMachine {
   /** The step that brings the turn's record of its commands up to date. */
   record(): Step {
     const [background, killed] = [this.#machine?.backgroundProcesses().map(noteOf) ?? [], this.#killed.splice(0)];
-    return (change, _, run) => noteCommands(change, run, background, killed);
+    return (change, _, run) => recordCommands(change, run, background, killed);
   }
 }
