@@ -5,7 +5,8 @@ import type { AgendaName } from './keys.ts';
 export interface RunVersions {
   run: number;
   sessionKey: string;
-  session?: number;
+  /** As text, because it has 16 digits and Redis's JSON encoder rounds a number to 14. */
+  session?: string;
   mailWeight: number;
   pendingResults: number;
 }

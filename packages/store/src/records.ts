@@ -50,7 +50,7 @@ export class Records {
   async runWithSession(id: string, versions?: RunVersions) {
     if (versions) {
       const [run, session] = [this.#cache.runs.peek(id), this.#cache.sessions.peek(versions.sessionKey)];
-      if (run?.version === versions.run && session && session.version === versions.session)
+      if (run?.version === versions.run && session && String(session.version) === versions.session)
         return { ...versions, run, session };
     }
     const reading = this.run(id);

@@ -120,7 +120,7 @@ local function versionsOf(agenda, member)
   local run = id and call('HMGET', $keys.run .. id, 'v', 'session')
   if not (run and run[2]) then return nil end
   return {
-    run = tonumber(run[1]), sessionKey = run[2], session = tonumber(call('HGET', $keys.session .. run[2], 'v')),
+    run = tonumber(run[1]), sessionKey = run[2], session = call('HGET', $keys.session .. run[2], 'v') or nil,
     mailWeight = tonumber(call('HGET', $keys.inboxWeight .. id, 'weight')) or 0, pendingResults = call('SCARD', $keys.pending .. id),
   }
 end
