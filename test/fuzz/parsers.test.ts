@@ -79,7 +79,7 @@ test('JSON text is too deep exactly when its parsed value is', TIMEOUT, () => {
   const levels = fc.array(fc.option(text), { minLength: LIMITS.nestingDepth - 3, maxLength: LIMITS.nestingDepth + 1 });
   return holds(200, fc.tuple(levels, anything), ([keys, core]) => {
     const json = toJson(keys.reduce((inner, key) => (key === null ? ['[{"\\', inner, {}] : { [key]: inner }), core));
-    expect(shared.overgrowthOf(json) !== undefined).toBe(shared.nestsTooDeep(JSON.parse(json)));
+    expect(shared.exceededJsonLimit(json) !== undefined).toBe(shared.nestsTooDeep(JSON.parse(json)));
   });
 });
 
