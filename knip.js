@@ -27,6 +27,7 @@ export default {
         'publint',
       ],
     },
+    'packages/media': { entry: ['src/pdf-text.js'] },
     'packages/cli': { entry: ['bin/relaunched.js', 'src/redis/write-compose-secrets.ts'] },
     'services/run-executor': {
       entry: ['src/acp/testing/agent.ts'],

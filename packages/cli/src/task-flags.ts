@@ -2,6 +2,7 @@ import type { SpawnRequest } from '@brood/client';
 
 export interface TaskFlags extends Pick<SpawnRequest, 'model' | 'thinking' | 'label' | 'priority'> {
   agent?: string;
+  attach?: string[];
   maxTokens?: number;
   maxUsd?: number;
 }

@@ -1,4 +1,4 @@
-import type { DeliverTo, RunView, SpawnArgs } from '@brood/shared';
+import type { DeliverTo, MessageAttachment, RunView, SpawnArgs } from '@brood/shared';
 
 /** A zod 4 schema, or any other that implements Standard Schema and Standard JSON Schema. */
 export interface TypedSchema<Output> {
@@ -43,6 +43,8 @@ export interface SpawnRequest<Output = unknown>
 type RunSettings = Pick<SpawnArgs, 'model' | 'thinking' | 'fastMode' | 'budget'>;
 
 export interface SendOptions extends RunSettings, Prioritized, Delivered, Idempotent {
+  /** Images and PDFs, with their `content` in base64. */
+  attachments?: MessageAttachment[];
   queueMode?: 'steer' | 'followup' | 'collect' | 'interrupt';
 }
 

@@ -16,6 +16,9 @@ export const LIMITS = {
   attachments: 50,
   attachmentBytes: 1024 * 1024,
   attachmentsTotalBytes: 5 * 1024 * 1024,
+  /** A message's images and PDFs: as many as one model request holds, and as much as fits in one of ours. */
+  messageAttachments: 20,
+  messageAttachmentsBytes: 8 * 1024 * 1024,
   /** One result, acknowledgment or note, as its reader gets it. */
   announcedChars: 12_000,
   notesPerSession: 20,

@@ -35,9 +35,9 @@ async function versionsIn(folder: string): Promise<string[]> {
   return [...versions.sort((a, b) => b - a).map((version) => join(folder, `${version}.json`)), `${folder}.json`];
 }
 
-async function replaceDurably(path: string, text: string): Promise<void> {
+export async function replaceDurably(path: string, content: string | Buffer): Promise<void> {
   const draft = `${path}.${randomUUID()}`;
-  await writeDurably(draft, text);
+  await writeDurably(draft, content);
   await rename(draft, path);
   await syncFolder(dirname(path));
 }

@@ -27,6 +27,7 @@ import { Events } from './events.ts';
 import { Fleet } from './fleet.ts';
 import { Indexes } from './indexes.ts';
 import { type AgendaName, channels, globalKeys, publicQueuesPrefix, treeKeys } from './keys.ts';
+import { MediaFiles } from './media.ts';
 import { migrate } from './migrate.ts';
 import { Principals } from './principals.ts';
 import { Providers } from './providers.ts';
@@ -73,6 +74,7 @@ export class Store {
   readonly records: Records;
   readonly indexes: Indexes;
   readonly archive: Archive;
+  readonly media: MediaFiles;
   readonly transcripts: Transcripts;
   readonly events: Events;
   readonly streamed: StreamedTexts;
@@ -134,6 +136,7 @@ export class Store {
     this.archive = new Archive(dataDir);
     this.records = new Records(read, this.archive, this.#cache);
     this.indexes = new Indexes(read, this.records);
+    this.media = new MediaFiles(dataDir, this.records);
     this.transcripts = new Transcripts(context, this.archive);
     this.events = new Events(context);
     this.streamed = new StreamedTexts(context);

@@ -111,6 +111,7 @@ export function purge(context: ServiceContext, key: string, claim: Claim): Promi
     if (tombstone.remainsOf && tombstone.archiveAfterMs !== undefined)
       await store.archive.deleteSession(tombstone.remainsOf, tombstone.updatedAt);
     await removeAttachments(context, tombstone);
+    await store.media.remove(tombstone);
     // Its last transcript has a file too, if it was being archived as it was deleted.
     const own = tombstone.forked ? [] : [...tombstone.past.slice(tombstone.inheritedSegments ?? 0), tombstone];
     await Promise.all(own.map(({ transcriptId }) => store.archive.removeTranscript(transcriptId)));

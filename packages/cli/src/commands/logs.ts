@@ -1,5 +1,5 @@
 import type { Brood } from '@brood/client';
-import type { EntryView } from '@brood/shared';
+import type { EntryView, Media } from '@brood/shared';
 import { type ClientFlags, connect } from '../connect.ts';
 import { problemOf } from '../follow.ts';
 import { MAX_PAGE, runIdOf, sessionKeyOf, sessionPath } from '../lookup.ts';
@@ -53,6 +53,9 @@ async function history(brood: Brood, key: string, maxCount: number, after = -1):
   return messages;
 }
 
+const listed = (media: Media[] = []): string =>
+  media.map(({ name, mediaType, bytes }) => `\n[${name}: ${mediaType}, ${bytes} bytes]`).join('');
+
 function render(message: Message, { full }: Flags): string {
   const time = paint('dim', new Date(message.at).toTimeString().slice(0, 8));
   // Indented, so that no text can pass for a heading.
@@ -75,7 +78,7 @@ function render(message: Message, { full }: Flags): string {
   if (message.role === 'user') {
     return block(
       paint('bold', oneLine(message.from ? `${message.kind} from ${message.from}` : message.kind)),
-      message.text,
+      message.text + listed(message.media),
     );
   }
   if (message.role === 'assistant') {
@@ -83,8 +86,8 @@ function render(message: Message, { full }: Flags): string {
     const heading = `${oneLine(message.model)}${message.cutShort ? ' (cut short)' : ''}`;
     return block(paint('cyan', heading), [message.text, ...calls].filter(Boolean).join('\n'));
   }
-  const results = message.results.map(({ name, text, isError }) =>
-    block(paint(isError ? 'red' : 'dim', `← ${oneLine(name)}${isError ? ' failed' : ''}`), brief(text)),
+  const results = message.results.map(({ name, text, isError, media }) =>
+    block(paint(isError ? 'red' : 'dim', `← ${oneLine(name)}${isError ? ' failed' : ''}`), brief(text) + listed(media)),
   );
   return results.join('\n');
 }

@@ -2,6 +2,7 @@ import type { Brood, RunView } from '@brood/client';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { follow, report } from '../follow.ts';
 import { interruptSignal } from '../interrupt-signal.ts';
+import { readAttachments } from '../read-attachments.ts';
 import { messageFrom } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 
@@ -9,6 +10,7 @@ type RunFlags = ClientFlags & TaskFlags & { config?: string };
 
 export async function run(argument: string, flags: RunFlags): Promise<void> {
   const message = await messageFrom(argument);
+  const attachments = await readAttachments(flags.attach);
   const running = await findBrood(flags);
   if (running && flags.config && flags.config !== process.env.BROOD_CONFIG) {
     throw new Error('a Brood is already running, with its own configuration: leave out --config, or stop it');
@@ -16,7 +18,9 @@ export async function run(argument: string, flags: RunFlags): Promise<void> {
   const interrupted = interruptSignal();
   const ask = async (brood: Brood) => {
     interrupted.throwIfAborted();
-    return follow(await brood.start(message, taskFields(flags)), interrupted, { needsProvider: true });
+    return follow(await brood.start(message, { ...taskFields(flags), attachments }), interrupted, {
+      needsProvider: true,
+    });
   };
   report(await (running ? ask(running) : askTemporaryBrood(flags, ask)), flags);
 }

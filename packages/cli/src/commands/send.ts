@@ -3,6 +3,7 @@ import { type ClientFlags, connect } from '../connect.ts';
 import { follow, report } from '../follow.ts';
 import { interruptSignal } from '../interrupt-signal.ts';
 import { sessionKeyOf, sessionPath } from '../lookup.ts';
+import { readAttachments } from '../read-attachments.ts';
 import { messageFrom } from '../read-input.ts';
 import { shortId } from '../terminal/format.ts';
 import { printJson } from '../terminal/text.ts';
@@ -19,9 +20,10 @@ const WHAT_HAPPENED = {
 export async function send(
   target: string,
   argument: string,
-  flags: ClientFlags & { mode?: string; priority?: number; wait?: boolean },
+  flags: ClientFlags & { attach?: string[]; mode?: string; priority?: number; wait?: boolean },
 ) {
-  const body = { message: await messageFrom(argument), queueMode: flags.mode, priority: flags.priority };
+  const attachments = await readAttachments(flags.attach);
+  const body = { message: await messageFrom(argument), attachments, queueMode: flags.mode, priority: flags.priority };
   const brood = await connect(flags);
   const path = `${sessionPath(await sessionKeyOf(brood, target))}/messages` as const;
   const receipt = await brood.request<SendReceipt>('POST', path, { body });

@@ -3,6 +3,7 @@ import type { SpawnRequest } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { follow, report } from '../follow.ts';
 import { interruptSignal } from '../interrupt-signal.ts';
+import { readAttachments } from '../read-attachments.ts';
 import { messageFrom, nameOf, readInput } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
@@ -40,6 +41,7 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
 async function spawnFields(flags: Flags): Promise<Omit<SpawnRequest, 'task'>> {
   return {
     ...taskFields(flags),
+    attachments: await readAttachments(flags.attach),
     worktree: flags.project === undefined ? flags.worktree : true,
     projectId: flags.project,
     cwd: flags.cwd && resolve(flags.cwd),

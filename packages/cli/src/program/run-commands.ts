@@ -6,6 +6,12 @@ const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', '
 const priorityOption = (byDefault = '0') =>
   new Option('--priority <n>', `lower goes first (default: ${byDefault})`).argParser(wholeNumber(0));
 
+const attachOption = () =>
+  new Option('--attach <file>', 'an image or a PDF; may be repeated').argParser((file, earlier: string[] = []) => [
+    ...earlier,
+    file,
+  ]);
+
 /** For a command that starts work. */
 const withTaskOptions = (command: Command) =>
   withClientOptions(command)
@@ -13,6 +19,7 @@ const withTaskOptions = (command: Command) =>
     .option('-m, --model <ref>', "provider/model (default: the agent's)")
     .option('--thinking <level>', 'off, minimal, low, medium, high or xhigh')
     .option('--label <text>', 'a short title')
+    .addOption(attachOption())
     .addOption(priorityOption())
     .option('--max-tokens <n>', 'a budget for the whole tree', wholeNumber(1))
     .option('--max-usd <amount>', 'the same, in dollars', dollars);
@@ -73,6 +80,7 @@ export function addStartCommands(program: Command): void {
     .addOption(
       new Option('--mode <mode>', 'if a run is under way').choices(['steer', 'followup', 'collect', 'interrupt']),
     )
+    .addOption(attachOption())
     .addOption(priorityOption())
     .option('-w, --wait', 'wait, and print the answer; Ctrl-C cancels')
     .addHelpText(...examples('brood send 3f2a "Skip the vendored code"', 'brood send last --wait "And the tests?"'))

@@ -4,6 +4,7 @@ import { Markdown } from '../components/markdown.tsx';
 import { Empty, ErrorMessage, Loading, Status } from '../components/states.tsx';
 import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
+import { MediaSession } from './media.tsx';
 import { Messages } from './messages.tsx';
 
 /** Within this distance of the end, the view scrolls with new content. */
@@ -79,7 +80,13 @@ export function Conversation({ live }: { live: LiveSession }) {
     // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
     <div ref={useAutoScroll()} class="scroll" role="log" aria-label="Messages" tabIndex={0}>
       <div class="messages">
-        {entries.value ? <History live={live} entries={entries.value} /> : <Loading error={error.value} />}
+        {entries.value ? (
+          <MediaSession.Provider value={live.key}>
+            <History live={live} entries={entries.value} />
+          </MediaSession.Provider>
+        ) : (
+          <Loading error={error.value} />
+        )}
         <Tail live={live} />
       </div>
     </div>

@@ -4,6 +4,7 @@ import { useState } from 'preact/hooks';
 import { Icon } from '../components/icon.tsx';
 import { Markdown } from '../components/markdown.tsx';
 import { clockTime, formatInteger, fullTime, plural } from '../data/format.ts';
+import { MediaList } from './media.tsx';
 
 type EntryOf<Role> = Extract<EntryView, { role: Role }>;
 type Call = EntryOf<'assistant'>['toolCalls'][number];
@@ -73,6 +74,7 @@ function ToolCall({ call, result }: { call: Omit<Call, 'id'>; result: Result | u
     <>
       <code>{call.name}</code>
       <span class="name">{preview?.slice(0, PREVIEW_CHARS)}</span>
+      {result?.media && <span class="muted">{plural(result.media.length, 'file')}</span>}
       {result && <Icon name={result.isError ? 'failed' : 'check'} label={result.isError ? 'failed' : 'answered'} />}
     </>
   );
@@ -80,6 +82,7 @@ function ToolCall({ call, result }: { call: Omit<Call, 'id'>; result: Result | u
     <>
       {call.arguments && <Code text={call.arguments} />}
       {result ? <Code text={result.text} /> : <p class="muted">No result yet.</p>}
+      <MediaList media={result?.media} />
     </>
   );
   return <Collapsible summary={summary} content={content} />;
@@ -125,7 +128,7 @@ function Reports({ text }: { text: string }) {
   });
 }
 
-function UserMessage({ entry: { kind, text, from, at } }: { entry: EntryOf<'user'> }) {
+function UserMessage({ entry: { kind, text, from, media, at } }: { entry: EntryOf<'user'> }) {
   if (kind === 'stop') return <p class="run-note">{text}</p>;
   if (kind === 'message' || kind === 'task') {
     return (
@@ -136,6 +139,7 @@ function UserMessage({ entry: { kind, text, from, at } }: { entry: EntryOf<'user
         <p class="plain">
           <Truncated text={text} />
         </p>
+        <MediaList media={media} />
       </article>
     );
   }

@@ -7,6 +7,7 @@ import { projectSchema } from '../config/projects.ts';
 import { budgetSchema, fastModeSchema, idSchema, roleSchema, thinkingSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
 import { QUEUE_MODES } from '../records/session.ts';
+import { attachmentSchema } from '../spawn/schema.ts';
 import { messageText, shortText } from '../validation/text-fields.ts';
 
 export const sessionKeySchema = z.string().regex(/^agent:[\x21-\x7e]{1,8192}$/, 'must be a session key');
@@ -28,6 +29,21 @@ export const prioritySchema = z
   .describe('As in BullMQ: lower goes first, and 0, the default, before all others.');
 const priority = prioritySchema.optional();
 
+const messageAttachment = attachmentSchema.extend({ encoding: z.literal('base64').optional() });
+export type MessageAttachment = z.infer<typeof messageAttachment>;
+
+const attachments = z
+  .array(messageAttachment)
+  .max(LIMITS.messageAttachments)
+  .refine(
+    (files) =>
+      files.reduce((sum, { content }) => sum + Buffer.byteLength(content, 'base64'), 0) <=
+      LIMITS.messageAttachmentsBytes,
+    `must together have at most ${LIMITS.messageAttachmentsBytes} bytes`,
+  )
+  .describe('Images and PDFs, in base64.')
+  .optional();
+
 const delivery = { deliverTo: deliverToSchema.optional(), metadata: metadataSchema.optional() };
 const modelSettings = {
   model: shortText.optional(),
@@ -45,6 +61,7 @@ export const spawnEnvelopeSchema = z.object({
 export const createSessionSchema = z.strictObject({
   agentId: shortText.optional(),
   message: messageText.optional(),
+  attachments,
   cwd: absolutePath.max(4096).optional().describe("The folder to work in. Default: the agent's workspace."),
   label: shortText.optional(),
   group: shortText.optional(),
@@ -73,6 +90,7 @@ export const updateSessionSchema = z
 
 export const sendSchema = z.strictObject({
   message: messageText,
+  attachments,
   queueMode: queueMode.optional(),
   budget: budgetSchema.optional(),
   priority,
@@ -84,6 +102,7 @@ export const retrySchema = z.strictObject({ budget: budgetSchema.optional(), pri
 
 export const channelMessageSchema = z.strictObject({
   message: messageText,
+  attachments,
   sender: z.preprocess(
     (sender) => (typeof sender === 'string' ? { id: sender } : sender),
     z.strictObject({ id: shortText, name: shortText.optional() }),

@@ -5,6 +5,7 @@ import type { Budget } from '../config/schema.ts';
 import type { Scope } from '../config/scopes.ts';
 import type { ProviderStatus, ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
+import type { Media } from '../records/media.ts';
 import { ownAccount, type Run, treeIdOf } from '../records/run.ts';
 import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
@@ -185,7 +186,7 @@ export function sessionView(session: Session): SessionView {
 }
 
 export type EntryView = { runId: string; at: number } & (
-  | { role: 'user'; kind: string; text: string; from?: string }
+  | { role: 'user'; kind: string; text: string; from?: string; media?: Media[] }
   | {
       role: 'assistant';
       text: string;
@@ -195,14 +196,15 @@ export type EntryView = { runId: string; at: number } & (
       /** The reply was stopped or failed, and this is the text that had streamed. */
       cutShort?: true;
     }
-  | { role: 'tool'; results: { call: number; name: string; text: string; isError?: true }[] }
+  | { role: 'tool'; results: { call: number; name: string; text: string; isError?: true; media?: Media[] }[] }
 );
 
 /** Leaves out what is meant for the model alone: runtime context, and thinking. */
 export function entryView(entry: Entry): EntryView {
   const { runId, at } = entry;
   if (entry.role === 'tool') return entry;
-  if (entry.role === 'user') return { role: 'user', kind: entry.kind, text: entry.text, from: entry.from, runId, at };
+  if (entry.role === 'user')
+    return { role: 'user', kind: entry.kind, text: entry.text, from: entry.from, media: entry.media, runId, at };
   const toolCalls = toolCallsOf(entry.parts).map(({ id, name, arguments: args }) => ({ id, name, arguments: args }));
   const { model, usage, cutShort } = entry;
   return { role: 'assistant', text: textOf(entry.parts), toolCalls, model, usage, cutShort, runId, at };

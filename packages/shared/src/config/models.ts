@@ -97,6 +97,14 @@ function defaultWindow(provider: Provider, modelId: string): number {
 const defaultMaxTools = ({ api }: Provider, modelId: string) =>
   modelId.includes('claude') && !api.includes('openai') ? undefined : DEFAULT_MAX_TOOLS;
 
+function defaultInput(provider: Provider, modelId: string): ModelInput[] {
+  const { reads = [] } = familyOf(modelId);
+  // Most servers that imitate OpenAI's chat completions have images, but no documents.
+  const takesPdfs =
+    provider.api !== 'openai-completions' || ['openai', 'openrouter'].includes(vendorOf(provider) ?? '');
+  return ['text', ...reads.filter((kind) => kind !== 'pdf' || takesPdfs)];
+}
+
 function modelOn(provider: Provider | undefined, id: string): Model | undefined {
   if (!provider || !id) return undefined;
   const listed = provider.models?.find((model) => model.id === id);
@@ -111,7 +119,7 @@ function modelOn(provider: Provider | undefined, id: string): Model | undefined 
     // Many servers refuse a request whose input and limit together pass the window.
     maxTokens: listed?.maxTokens ?? Math.min(family.maxTokens, Math.ceil(contextWindow / 4)),
     maxTools: listed?.maxTools ?? provider.maxTools ?? defaultMaxTools(provider, id),
-    input: listed?.input ?? (family.readsImages ? ['text', 'image'] : ['text']),
+    input: listed?.input ?? defaultInput(provider, id),
     cost: listed?.cost,
   };
 }

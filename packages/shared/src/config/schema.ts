@@ -31,7 +31,7 @@ const priceSchema = z.strictObject({
 });
 export type Price = z.infer<typeof priceSchema>;
 
-const modelInputSchema = z.enum(['text', 'image']);
+const modelInputSchema = z.enum(['text', 'image', 'pdf']);
 export type ModelInput = z.infer<typeof modelInputSchema>;
 
 /** It becomes part of an address. */

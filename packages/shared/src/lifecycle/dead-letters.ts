@@ -96,7 +96,7 @@ export function forwardMail(change: Change, deadLetters: DeadLetters): void {
 
 /** A steer that came too late becomes a follow-up; after a cancel it waits for whatever turn comes next. */
 function keepMessage(change: Change, session: Session, recipient: Run, mail: Extract<Mail, { kind: 'message' }>): void {
-  const { text, from, authority, hops } = mail;
+  const { text, media, from, authority, hops } = mail;
   if (recipient.state.status !== 'cancelled') {
     const { accounts, priority } = recipient.spec;
     const inTree = hops === undefined ? undefined : accounts;
@@ -104,6 +104,7 @@ function keepMessage(change: Change, session: Session, recipient: Run, mail: Ext
     openRun(change, session, {
       origin: 'message',
       task: text,
+      media,
       from,
       requester,
       authority,
@@ -112,7 +113,7 @@ function keepMessage(change: Change, session: Session, recipient: Run, mail: Ext
       progress: { hops },
     });
   } else {
-    const note = { text: cut(text, LIMITS.announcedChars), from: from ?? authority.principal.id };
+    const note = { text: cut(text, LIMITS.announcedChars), media, from: from ?? authority.principal.id };
     change.saveSession(session, { notes: [...(change.session(session).notes ?? []), note] });
   }
 }

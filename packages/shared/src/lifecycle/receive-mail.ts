@@ -109,7 +109,7 @@ export function receiveMail(change: Change, session: Session, run: Run, post: Ma
   }
   for (const mail of due) {
     if (mail.kind === 'message') {
-      entries.push({ kind: 'message', text: mail.text, from: mail.from });
+      entries.push({ kind: 'message', text: mail.text, media: mail.media, from: mail.from });
       recordSender(change, run, mail);
     }
     if (mail.kind === 'tool') entries.push({ kind: 'notice', text: toolResultText(mail) });

@@ -61,11 +61,11 @@ function join(change: Change, { session, open }: Recipient, run: Run, message: M
       ),
     );
   }
-  const { task: text, from, authority, progress } = message;
+  const { task: text, media, from, authority, progress } = message;
   change.relyOnRun(run);
   const countsAs =
     text.length > LIMITS.unreadMessageChars ? Math.ceil(text.length / LIMITS.unreadMessageChars) : undefined;
-  const mail = { kind: 'message', text, from, authority, hops: progress?.hops, interrupts, countsAs } as const;
+  const mail = { kind: 'message', text, media, from, authority, hops: progress?.hops, interrupts, countsAs } as const;
   change.add({ type: 'post', mailbox: run.id, mail });
   wake(change, session, run);
 }

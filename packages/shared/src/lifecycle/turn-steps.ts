@@ -94,8 +94,7 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
   start({ spentMs: 0, modelCalls: 0, ...(asked && { asked }), ...(privateTurn && { private: true }) });
   appendPendingMarks(change, session, run);
   if (session.notes && !privateTurn) {
-    for (const { text, from } of session.notes)
-      append(change, session, run, { role: 'user', kind: 'notice', text, from });
+    for (const note of session.notes) append(change, session, run, { role: 'user', kind: 'notice', ...note });
     change.saveSession(session, { notes: undefined });
   }
   if (progress.startedAt !== undefined) return;
@@ -103,7 +102,8 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
   if (continues) append(change, session, run, retryNotice(session, run));
   if (continues || spec.origin === 'results') return;
   const kind = spec.origin === 'spawn' ? 'task' : 'message';
-  append(change, session, run, { role: 'user', kind, text: spec.task, context: spec.briefing, from: spec.from });
+  const { task: text, briefing: context, from, media } = spec;
+  append(change, session, run, { role: 'user', kind, text, context, from, media });
 }
 
 /** Takes a running turn from its executor and queues it for another, on the same budget. */

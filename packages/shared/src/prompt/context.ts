@@ -50,18 +50,25 @@ export function isSentIn(context: readonly Entry[]): (entry: Entry, position: nu
 /**
  * The size of a context: what the provider counted at its last reply and an estimate of what came after, or an
  * estimate of the whole if that is more, since some servers leave cached input out of their count.
- * `fixedTokens` is the system prompt and the tools.
+ * `fixedTokens` is the system prompt and the tools. `media` is what images and PDFs add to the entries at some positions.
  */
-export function contextTokens(entries: readonly Entry[], fixedTokens = 0): number {
+export function contextTokens(
+  entries: readonly Entry[],
+  fixedTokens = 0,
+  media: { position: number; tokens: number }[] = [],
+): number {
   let [estimated, counted] = [fixedTokens, 0];
   const isSent = isSentIn(entries);
+  const added: number[] = [];
+  for (const { position, tokens } of media) added[position] = (added[position] ?? 0) + tokens;
   for (const [position, entry] of withOutputPruned(entries, 0).entries()) {
     // Counts from before a compaction include what it took out.
     if (isSummary(entry) || prunesOutput(entry)) counted = 0;
     if (!isSent(entry, position)) continue;
-    estimated += entryTokens(entry);
+    const tokens = entryTokens(entry) + (added[position] ?? 0);
+    estimated += tokens;
     if (entry.role === 'assistant' && !entry.cutShort) counted = entry.usage.totalTokens;
-    else counted += entryTokens(entry);
+    else counted += tokens;
   }
   return Math.max(estimated, counted);
 }

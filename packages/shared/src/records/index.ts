@@ -3,6 +3,7 @@ export * from './check.ts';
 export * from './counters.ts';
 export * from './location.ts';
 export * from './mail.ts';
+export * from './media.ts';
 export * from './outbound.ts';
 export * from './push.ts';
 export * from './run.ts';

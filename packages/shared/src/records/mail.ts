@@ -1,4 +1,5 @@
 import type { Authority } from './authority.ts';
+import type { Media } from './media.ts';
 
 /** An item in a run's inbox. Only that run's turn moves it into the transcript. */
 export type Mail =
@@ -9,6 +10,7 @@ export type Mail =
   | {
       kind: 'message';
       text: string;
+      media?: Media[];
       from?: string;
       authority: Authority;
       hops?: number;

@@ -2,6 +2,7 @@
 import type { DeliverTo } from '../config/deliver-to.ts';
 import type { Budget } from '../config/schema.ts';
 import type { Authority } from './authority.ts';
+import type { Media } from './media.ts';
 import type { ModelSettings } from './session.ts';
 
 export interface OutsideRequester {
@@ -45,6 +46,8 @@ export interface RunSpec {
   task: string;
   /** `task` is only its beginning, as a long one is read from the store unless all of it is asked for. */
   taskIsCut?: true;
+  /** The images and PDFs that came with the task. */
+  media?: Media[];
   /** Who sent the task, when it is a message from another session or a channel. */
   from?: string;
   /** Facts for the model only, shown ahead of the task. */

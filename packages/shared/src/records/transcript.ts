@@ -1,3 +1,4 @@
+import type { Media } from './media.ts';
 import type { Usage } from './usage.ts';
 
 /** What a provider needs handed back with a part, such as the signature of a thinking block. Opaque JSON. */
@@ -23,6 +24,7 @@ export interface ToolResult {
   name: string;
   text: string;
   isError?: true;
+  media?: Media[];
 }
 
 export interface PartialSummary {
@@ -41,6 +43,10 @@ export interface UserEntry {
   /** Shown to the model before the text, and to nobody else. */
   context?: string;
   from?: string;
+  /** What was attached. A `summary` has the task's, with its `request`. */
+  media?: Media[];
+  /** For `runtime`: the images and PDFs that this model is not sent again. The `latest` came after its last reply. */
+  refusedMedia?: { model: string; which: 'earlier' | 'latest' | 'all' };
   /** For `results`: the runs whose results these are. */
   runIds?: string[];
   /** For `runtime`: the version of the workspace files that the model has from here on. */
@@ -84,6 +90,11 @@ export interface Segment {
 
 /** A `runtime` entry is for the model alone, or with no text for Brood alone. People are shown all others. */
 export const isShown = (entry: Entry): boolean => entry.role !== 'user' || entry.kind !== 'runtime';
+
+export function mediaOf(entry: EntryBody): Media[] {
+  if (entry.role === 'tool') return entry.results.flatMap(({ media }) => media ?? []);
+  return (entry.role === 'user' && entry.media) || [];
+}
 
 export const toolCallsOf = (parts: ReplyPart[]): ToolCall[] => parts.filter((part) => part.type === 'tool-call');
 

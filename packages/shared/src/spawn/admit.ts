@@ -8,6 +8,7 @@ import { openRun, openSession } from '../lifecycle/create.ts';
 import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
 import { ceilingFor, layer } from '../policy/tools.ts';
 import { type Authority, participantId } from '../records/authority.ts';
+import type { Media } from '../records/media.ts';
 import type { Requester } from '../records/run-spec.ts';
 import type { Lane, ModelSettings, Party, Session } from '../records/session.ts';
 import { attachedFiles } from './attachments.ts';
@@ -95,12 +96,14 @@ export interface AdmitOptions {
   gatewayUrl: string;
   /** Where a child finds the files attached under this id. */
   attachmentsFolder(id: string): string;
+  /** The images and PDFs among its attachments. */
+  media?: Media[];
 }
 
 export function admitSpawn(
   change: Change,
   request: SpawnRequest,
-  { order, gatewayUrl, attachmentsFolder }: AdmitOptions,
+  { order, gatewayUrl, attachmentsFolder, media }: AdmitOptions,
 ): SpawnReceipt {
   const { args, parent, target, config, outside } = request;
   if (!target) throw new Error('a spawn without an agent passed the rules');
@@ -170,6 +173,7 @@ export function admitSpawn(
   const run = openRun(change, session, {
     origin: 'spawn',
     task: args.task,
+    media,
     briefing: `Your task follows. Runtime context: ${JSON.stringify({ ...identity, attachments, mustPass: check?.command })}`,
     taskName: args.taskName,
     label: args.label,

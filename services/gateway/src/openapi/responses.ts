@@ -123,11 +123,22 @@ const summary = named('RunSummary', z.object(summaryShape));
 const run = named('Run', summary.extend({ ...resultShape, treeUsage: usage.optional() }));
 const session = named('Session', z.object(sessionShape));
 
+const size = z.object({ width: count, height: count });
+const file = z.object({ id: text, name: text, bytes: count });
+const media = z
+  .array(
+    z.union([
+      file.extend({ mediaType: z.enum(['image/png', 'image/jpeg']), ...size.shape, scaledFrom: size.optional() }),
+      file.extend({ mediaType: z.literal('application/pdf'), pages: count, textBytes: count }),
+    ]),
+  )
+  .optional();
+
 const entry = z.object({ position: count, runId: text, at: time });
 const message = named(
   'Message',
   z.discriminatedUnion('role', [
-    entry.extend({ role: z.literal('user'), kind: text, text, from: text.optional() }),
+    entry.extend({ role: z.literal('user'), kind: text, text, from: text.optional(), media }),
     entry.extend({
       role: z.literal('assistant'),
       text,
@@ -138,7 +149,7 @@ const message = named(
     }),
     entry.extend({
       role: z.literal('tool'),
-      results: z.array(z.object({ call: count, name: text, text, isError: z.literal(true).optional() })),
+      results: z.array(z.object({ call: count, name: text, text, isError: z.literal(true).optional(), media })),
     }),
   ]),
 );

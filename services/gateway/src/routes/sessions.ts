@@ -1,3 +1,5 @@
+import { open } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
 import {
   agentOf,
   channelMessageSchema,
@@ -5,9 +7,12 @@ import {
   effectiveTools,
   entryView,
   hasScope,
+  ignoring,
   isShown,
   mayRead,
+  notFound,
   parseOrRefuse,
+  refuse,
   type Session,
   sendSchema,
   sessionView,
@@ -126,6 +131,20 @@ export const sessionRoutes: Route[] = [
         isShown(entry) ? { position: from + index, ...entryView(entry) } : [],
       );
       return { messages, nextBefore: from > session.historyFrom ? from : undefined };
+    },
+  },
+  {
+    method: 'get',
+    path: '/v1/sessions/:key/media/:id',
+    summary: "Download an image or a PDF of a session's transcript",
+    streams: 'application/octet-stream',
+    async handle(ctx) {
+      const { id = '' } = ctx.request.params;
+      const path = ctx.store.media.pathOf(await readableSession(ctx), id);
+      const file = (path && (await open(path).catch(ignoring('ENOENT')))) || refuse(notFound('The file'));
+      // If the caller leaves, there is nobody to tell.
+      await pipeline(file.createReadStream(), ctx.response.attachment(id)).catch(() => {});
+      return undefined;
     },
   },
   {

@@ -4,14 +4,18 @@ import {
   append,
   contextTokens,
   cut,
+  describeMedia,
   type Entry,
   entryTokens,
   estimateTokens,
   isShown,
   isSummary,
   type Model,
+  mediaOf,
+  mediaTokens,
   type PartialSummary,
   plainText,
+  planMedia,
   prunesOutput,
   READ_TRANSCRIPT,
   type Run,
@@ -139,7 +143,9 @@ async function replaceWithSummary(turn: Turn, start: PartialSummary, space: numb
   const holdsOtherTask = (entry: Entry) => entry.role === 'user' && entry.request && entry.request !== requestOf(run);
   if (tokensOf(run, older) === 0 && !older.some(holdsOtherTask)) return false;
 
-  const text = older.map((entry) => toLine(run, entry)).join('\n');
+  const text = older
+    .flatMap((entry) => [toLine(run, entry), ...mediaOf(entry).map((one) => `[${describeMedia(one)}]`)])
+    .join('\n');
   const summary = await summarise(turn, text, { start, summaryTokens: space * SUMMARY_AT_MOST });
   const hasAside = view.some(
     (entry) => prunesOutput(entry) || (isSummary(entry) && plainText(entry).includes(SET_ASIDE_NOTE)),
@@ -151,6 +157,7 @@ async function replaceWithSummary(turn: Turn, start: PartialSummary, space: numb
       kind: 'summary',
       text: `A summary of the conversation so far:\n${summary}${hasAside ? SET_ASIDE_NOTE : ''}`,
       request: (!taskIsKept && requestOf(run)) || undefined,
+      media: taskIsKept ? undefined : run.spec.media,
     });
     change.saveSession(session, { contextFrom: session.contextFrom + start.keep });
   });
@@ -173,16 +180,19 @@ function failIfItCannotFit({ context, run }: Turn, { ref, contextWindow }: Model
  */
 export async function compact(turn: Turn, model: Model, fixed: number, overflows = 0): Promise<boolean> {
   const { contextWindow: window, maxTokens } = model;
-  const floor = fixed + estimateTokens(requestOf(turn.run));
+  const least = fixed + estimateTokens(requestOf(turn.run));
+  // Images and PDFs have a limit of their own, and are not compacted.
+  const media = planMedia(turn.context, model);
+  const floor = Math.max(least, Math.min(least + mediaTokens(media), window * COMPACT_AT));
   const limit = Math.max((floor + window) / 2, Math.min(window * COMPACT_AT, window - maxTokens));
-  const size = contextTokens(turn.context, fixed);
+  const size = contextTokens(turn.context, fixed, media);
   const begun = runtimeEntries(turn.context).findLast(
     ({ partialSummary, runId }) => partialSummary && runId === turn.run.id,
   )?.partialSummary;
   if (size <= limit && floor < window && overflows === 0 && !begun) return false;
   // What follows counts entries, which could change if their commit had to be decided again.
   await turn.flush();
-  failIfItCannotFit(turn, model, floor);
+  failIfItCannotFit(turn, model, least);
 
   const used = size - floor;
   const space =

@@ -4,6 +4,7 @@ import {
   type EntryBody,
   isSentIn,
   isSummary,
+  type Media,
   type ReplyPart,
   type ToolResult,
   textOf,
@@ -11,7 +12,7 @@ import {
   type UserEntry,
   withOutputPruned,
 } from '@brood/shared';
-import type { Message } from '../model/types.ts';
+import type { MediaPart, Message } from '../model/types.ts';
 
 const NEVER_ANSWERED = 'The run was stopped before this call had a result. It may or may not have taken effect.';
 
@@ -61,13 +62,26 @@ function entriesWithChangedPrefix(context: readonly Entry[]): Set<EntryBody> {
 
 const isTask = (step: Exchange | UserEntry): boolean => 'kind' in step && step.kind === 'task';
 
-function exchangeMessages({ reply, results, forked }: Exchange, prefixChanged?: true): Message[] {
+/** What stands for each image or PDF in a request, and the entries whose prefix that has changed. */
+interface LoadedMedia {
+  parts: ReadonlyMap<Media, MediaPart[]>;
+  changed: Entry[];
+}
+
+const NO_MEDIA: LoadedMedia = { parts: new Map(), changed: [] };
+
+const partsFor = ({ parts }: LoadedMedia, media: Media[] | undefined) => media?.flatMap((one) => parts.get(one) ?? []);
+
+function exchangeMessages({ reply, results, forked }: Exchange, loaded: LoadedMedia, prefixChanged?: true): Message[] {
   const calls = toolCallsOf(reply.parts);
   const dropped = new Set<ReplyPart>(forked && calls.filter((_, index) => !results.has(index)));
   const parts = forked ? reply.parts.filter((part) => !dropped.has(part)) : reply.parts;
   const answers = calls.flatMap((call, index) => {
-    const { text, isError = false } = results.get(index) ?? { text: NEVER_ANSWERED, isError: true };
-    return dropped.has(call) ? [] : { callId: call.id, name: call.name, text, isError };
+    const result: Omit<ToolResult, 'call' | 'name'> = results.get(index) ?? { text: NEVER_ANSWERED, isError: true };
+    const { text, media } = result;
+    return dropped.has(call)
+      ? []
+      : { callId: call.id, name: call.name, text, isError: result.isError === true, media: partsFor(loaded, media) };
   });
   const isEmpty = calls.length === 0 && textOf(parts).trim() === '';
   const said: Message = { role: 'assistant', model: reply.model, parts: isEmpty ? EMPTY_REPLY : parts, prefixChanged };
@@ -75,7 +89,7 @@ function exchangeMessages({ reply, results, forked }: Exchange, prefixChanged?: 
 }
 
 /** The conversation as providers take it: each reply followed by one result for each of its calls, in their order. `from` is the context's position in the history. */
-export function toMessages(context: readonly Entry[], from: number): Message[] {
+export function toMessages(context: readonly Entry[], from: number, loaded = NO_MEDIA): Message[] {
   const steps: (Exchange | UserEntry)[] = [];
   let last: Exchange | undefined;
   for (const entry of inReadingOrder(withOutputPruned(context, from))) {
@@ -92,9 +106,10 @@ export function toMessages(context: readonly Entry[], from: number): Message[] {
     }
   }
   const changed = entriesWithChangedPrefix(context);
+  for (const entry of loaded.changed) changed.add(entry);
   return steps.flatMap((step, place): Message[] => {
-    if ('reply' in step) return exchangeMessages(step, changed.has(step.reply) || undefined);
-    const said: Message = { role: 'user', text: userText(step) };
+    if ('reply' in step) return exchangeMessages(step, loaded, changed.has(step.reply) || undefined);
+    const said: Message = { role: 'user', text: userText(step), media: partsFor(loaded, step.media) };
     const before = steps[place - 1];
     const followsRequest = before && 'kind' in before && before.kind !== 'stop';
     return step.kind === 'stop' && followsRequest ? [NO_REPLY_YET, said] : [said];

@@ -3,6 +3,7 @@ import {
   estimateTokens,
   type Model,
   outstandingResults,
+  planMedia,
   reportLostCommands,
   roomForResults,
   systemPrompt,
@@ -11,10 +12,11 @@ import { statusTexts, updateStatus } from '../context/child-status.ts';
 import { compact } from '../context/compaction.ts';
 import { updateEnvironment } from '../context/environment.ts';
 import type { Files } from '../context/instruction-files.ts';
-import { toMessages } from '../context/messages.ts';
+import { messagesFor } from '../context/media.ts';
 import { pinFiles } from '../context/pinned-files.ts';
 import { reserveCall } from '../model-calls/budget-reservation.ts';
 import { ContextOverflow } from '../model-calls/call-failures.ts';
+import type { RenderWith } from '../model-calls/refused-media.ts';
 import { type Answer, type PreparedRequest, requestReply } from '../model-calls/request-reply.ts';
 import type { TurnTools } from '../tools/call.ts';
 import { runToolCalls } from '../tools/run-calls.ts';
@@ -94,14 +96,21 @@ export class AgentLoop {
       await this.#receiveMail(model);
       await this.#addRuntimeEntries();
       await this.#compact(model);
-      const inputTokens = contextTokens(turn.context, this.#fixedTokens(model));
+      const inputTokens = contextTokens(turn.context, this.#fixedTokens(model), planMedia(turn.context, model));
       this.#lastRequest = { model, maxOutputTokens: outputRoom(model, inputTokens) };
       return reserveCall(turn, { ...this.#lastRequest, fast, inputTokens });
     };
     let maxOutputTokens = await round();
     if (turn.mailboxIsStale) maxOutputTokens = await round();
-    const messages = toMessages(turn.context, turn.session.contextFrom);
-    return { system: this.#system ?? '', tools: offerTo(model, this.#tools.toolbox).specs, messages, maxOutputTokens };
+    const renderWith: RenderWith = (more) => messagesFor(turn, model, more);
+    const messages = await renderWith([]);
+    return {
+      system: this.#system ?? '',
+      tools: offerTo(model, this.#tools.toolbox).specs,
+      messages,
+      renderWith,
+      maxOutputTokens,
+    };
   }
 
   #fixedTokens(model: Model): number {

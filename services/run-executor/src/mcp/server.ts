@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type McpServerSettings, messageOf, withoutCredentials } from '@brood/shared';
 import type { Tool } from '@modelcontextprotocol/client';
 import { Connection, SessionExpired } from './connection.ts';
-import { textOf } from './result.ts';
+import { outputOf } from './result.ts';
 import { type McpResult, type McpTool, toolsOf } from './tool.ts';
 
 /** How long turns wait for a server's first list of tools: time for `npx` to start one. */
@@ -89,7 +89,7 @@ export class Server {
         error instanceof SessionExpired ? attempt() : Promise.reject(error),
       );
       return {
-        text: textOf(result, (text) => withoutCredentials(text, this.#settings)),
+        ...(await outputOf(result, (text) => withoutCredentials(text, this.#settings))),
         isError: result.isError === true,
       };
     } catch (error) {

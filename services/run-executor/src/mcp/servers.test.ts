@@ -294,7 +294,7 @@ test("the protocol's reference server works, and what is not text is named", asy
   expect(await find('all__toggle-simulated-logging')).toMatchObject({ readOnly: false });
   expect(await call('all__get-sum', { a: 2, b: 3 })).toEqual({ text: 'The sum of 2 and 3 is 5.', isError: false });
   expect((await call('all__get-sum', { a: 'two' })).isError).toBe(true);
-  expect((await call('all__get-tiny-image')).text).toMatch(/\[image not shown: image\/png, \d+ bytes\]/);
+  expect((await call('all__get-tiny-image')).files).toMatchObject([{ media: { mediaType: 'image/png' } }]);
   expect((await call('all__get-resource-links', { count: 1 })).text).toMatch(/\[link to .*: demo:/);
 });
 

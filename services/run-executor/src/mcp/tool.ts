@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { abridge, isRecord, messageOf, own } from '@brood/shared';
+import { abridge, isRecord, type MediaFile, messageOf, own } from '@brood/shared';
 import type { Tool } from '@modelcontextprotocol/client';
 import { z } from 'zod';
 import type { Schema } from '../model/flatten-schema.ts';
@@ -13,6 +13,7 @@ const MAX_DESCRIPTION_CHARS = 4000;
 
 export interface McpResult {
   text: string;
+  files?: MediaFile[];
   isError: boolean;
 }
 

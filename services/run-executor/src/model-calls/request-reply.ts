@@ -11,7 +11,6 @@ import {
   thinkingFor,
   waitReasonOf,
 } from '@brood/shared';
-import { callModel } from '../model/call-model.ts';
 import { ModelError } from '../model/model-error.ts';
 import type { ModelReply, ModelRequest } from '../model/types.ts';
 import { Draining, RunFailure } from '../turn/early-exits.ts';
@@ -20,11 +19,15 @@ import type { Turn } from '../turn/turn.ts';
 import { handleFailure, isRejection, isUp, noteFailures } from './call-failures.ts';
 import { isPermitValid, NoPermit, releasePermit, takePermit } from './permits.ts';
 import { type Obstacle, waitForProvider } from './provider-wait.ts';
+import { callWithMediaFallback, type RenderWith } from './refused-media.ts';
 
 const FAST_AUTO_MS = 60_000;
 
 /** A compaction's reply is not streamed to watchers, and needs no thinking. */
-export type PreparedRequest = Omit<ModelRequest, 'model' | 'signal'> & { isCompaction?: boolean };
+export type PreparedRequest = Omit<ModelRequest, 'model' | 'signal'> & {
+  isCompaction?: boolean;
+  renderWith?: RenderWith;
+};
 
 /** Reserves budget for one attempt on this model, and builds the request. */
 export type Prepare = (model: Model, fast: boolean) => Promise<PreparedRequest>;
@@ -36,7 +39,12 @@ function isFast(turn: Turn, model: Model, now: number): boolean {
   return mode === 'auto' ? now - (turn.run.progress.startedAt ?? now) < FAST_AUTO_MS : mode === true;
 }
 
-async function send(turn: Turn, model: Model, fast: boolean, { isCompaction = false, ...prepared }: PreparedRequest) {
+async function send(
+  turn: Turn,
+  model: Model,
+  fast: boolean,
+  { isCompaction = false, renderWith, ...prepared }: PreparedRequest,
+) {
   const { store, run, signal, executor } = turn;
   const { maxOutputTokens } = prepared;
   const stream = isCompaction ? undefined : new ReplyStream(turn, model.ref);
@@ -50,7 +58,8 @@ async function send(turn: Turn, model: Model, fast: boolean, { isCompaction = fa
   try {
     executor.modelCalls.inc();
     executor.callReporter.noteSent(model.ref);
-    const reply = await callModel({ ...prepared, model, fast, thinking, signal, onText: stream?.add, onAccepted });
+    const request = { ...prepared, model, fast, thinking, signal, onText: stream?.add, onAccepted };
+    const reply = await callWithMediaFallback(turn, request, renderWith);
     report.usage = reply.usage;
     executor.healthChecks.noteReply(model);
     turn.apply((change, _, run) => {

@@ -5,7 +5,7 @@ import type {
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider';
 import type { ReplyPart } from '@brood/shared';
-import type { Message, ModelRequest } from './types.ts';
+import type { MediaPart, Message, ModelRequest } from './types.ts';
 
 /** What an API needs of a conversation, beyond what all of them do. */
 export interface PromptStyle {
@@ -19,6 +19,8 @@ export interface PromptStyle {
   signsEmptyText?: boolean;
   /** Thinking holds only after what it first followed. Sending it after anything else voids all later thinking too. */
   bindsThinking?: boolean;
+  /** A tool's result can hold images and PDFs. Otherwise they follow in a user message. */
+  hasFilesInResults?: boolean;
 }
 
 type MessageOf<Role> = Extract<Message, { role: Role }>;
@@ -29,6 +31,18 @@ const sendable = (text: string) => (isBlank(text) ? '(empty)' : text.toWellForme
 const isBlank = (text: string) => !/\S/.test(text);
 /** A model can call a name that no API accepts back. */
 const sendableName = (name: string) => name.replace(/[^\w-]/g, '_').slice(0, 64) || '_';
+
+const toSdkPart = (part: MediaPart) =>
+  part.type === 'text'
+    ? { ...part }
+    : { type: part.type, mediaType: part.mediaType, data: { type: 'data' as const, data: part.base64 } };
+
+/** With no file among them, media parts join the text, since some servers take no list of parts. */
+function withMedia(text: string, media: MediaPart[] = []): { text: string; files: MediaPart[] } {
+  if (media.length === 0) return { text, files: media };
+  const texts = media.flatMap((part) => (part.type === 'text' ? part.text : []));
+  return texts.length < media.length ? { text, files: media } : { text: [text, ...texts].join('\n'), files: [] };
+}
 
 /** Every API wants an object, whatever the model wrote. */
 function inputOf(text: string): unknown {
@@ -56,16 +70,20 @@ class PromptBuilder {
     this.#modelRef = modelRef;
   }
 
-  addUser(text: string): void {
+  addUser(said: string, media?: MediaPart[]): void {
+    const { text, files } = withMedia(said, media);
     const last = this.prompt.at(-1);
-    if (last?.role === 'user' && this.#style.joinsUserMessages && last.content[0]?.type === 'text') {
-      last.content[0].text += `\n\n${sendable(text)}`;
+    if (last?.role === 'user' && this.#style.joinsUserMessages) {
+      const end = last.content.at(-1);
+      if (end?.type === 'text') end.text += `\n\n${sendable(text)}`;
+      else last.content.push({ type: 'text', text: sendable(text) });
+      last.content.push(...files.map(toSdkPart));
       return;
     }
     if (last?.role === 'tool' && this.#style.repliesAfterTools) {
       this.prompt.push({ role: 'assistant', content: [{ type: 'text', text: 'Noted.' }] });
     }
-    this.prompt.push({ role: 'user', content: [{ type: 'text', text: sendable(text) }] });
+    this.prompt.push({ role: 'user', content: [{ type: 'text', text: sendable(text) }, ...files.map(toSdkPart)] });
   }
 
   addAssistant({ model, parts, prefixChanged }: MessageOf<'assistant'>): void {
@@ -82,15 +100,25 @@ class PromptBuilder {
 
   addResults({ results }: MessageOf<'tool'>): void {
     if (results.length === 0) return;
+    const following: MediaPart[] = [];
+    const outputOf = ({ isError, ...result }: (typeof results)[number]): LanguageModelV4ToolResultPart['output'] => {
+      const { text, files } = withMedia(result.text, result.media);
+      if (files.length > 0 && this.#style.hasFilesInResults && !isError) {
+        return { type: 'content', value: [{ type: 'text', text: sendable(text) }, ...files.map(toSdkPart)] };
+      }
+      following.push(...files);
+      return { type: isError ? 'error-text' : 'text', value: sendable(text) };
+    };
     const content = results.map(
-      ({ callId, name, text, isError }): LanguageModelV4ToolResultPart => ({
+      (result): LanguageModelV4ToolResultPart => ({
         type: 'tool-result',
-        toolCallId: this.#unanswered.get(callId)?.shift() ?? callId,
-        toolName: sendableName(name),
-        output: { type: isError ? 'error-text' : 'text', value: sendable(text) },
+        toolCallId: this.#unanswered.get(result.callId)?.shift() ?? result.callId,
+        toolName: sendableName(result.name),
+        output: outputOf(result),
       }),
     );
     this.prompt.push({ role: 'tool', content });
+    if (following.length > 0) this.addUser('These are part of the tool results above, not from the user.', following);
   }
 
   /** A model speaks only after a user or a tool. */
@@ -141,7 +169,7 @@ export function buildPrompt(request: ModelRequest, style: PromptStyle): Language
   const builder = new PromptBuilder(style, request.model.ref);
   if (!isBlank(request.system)) builder.prompt.push({ role: 'system', content: request.system.toWellFormed() });
   for (const message of request.messages) {
-    if (message.role === 'user') builder.addUser(message.text);
+    if (message.role === 'user') builder.addUser(message.text, message.media);
     else if (message.role === 'assistant') builder.addAssistant(message);
     else builder.addResults(message);
   }

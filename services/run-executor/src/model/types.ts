@@ -8,12 +8,15 @@ export interface ToolSpec {
   parameters: Record<string, unknown>;
 }
 
+/** An image or a PDF, or text that names it or stands for it. */
+export type MediaPart = { type: 'text'; text: string } | { type: 'file'; mediaType: string; base64: string };
+
 /** A conversation in which every tool call is followed by its result. */
 export type Message =
-  | { role: 'user'; text: string }
+  | { role: 'user'; text: string; media?: MediaPart[] }
   /** `prefixChanged`: what comes before this reply is no longer what its model was sent. */
   | { role: 'assistant'; model: string; parts: ReplyPart[]; prefixChanged?: true }
-  | { role: 'tool'; results: { callId: string; name: string; text: string; isError: boolean }[] };
+  | { role: 'tool'; results: { callId: string; name: string; text: string; isError: boolean; media?: MediaPart[] }[] };
 
 export interface ModelRequest {
   model: Model;

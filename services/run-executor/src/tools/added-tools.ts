@@ -3,7 +3,7 @@ import type { ServiceContext } from '@brood/service';
 import { loadableSchema } from '@brood/shared';
 import type { McpServers, McpTool } from '../mcp/index.ts';
 import { flatten } from '../model/flatten-schema.ts';
-import { type AddedTool, type Additions, argumentsOf } from './call.ts';
+import { type AddedTool, type Additions, argumentsOf, outputResult } from './call.ts';
 import { callQueueTool } from './queue-tools.ts';
 
 /** Projects are registered by hand, so a few seconds' delay in offering the first is not noticed. */
@@ -14,8 +14,8 @@ function mcpTool({ name, description, parameters, readOnly, call: callServer }: 
     spec: { name, description, parameters: loadableSchema(parameters, '#') },
     repeatable: readOnly,
     async call({ turn }, call) {
-      const { text, isError } = await callServer(argumentsOf(call), turn.signal);
-      return { results: [{ call: call.index, name, text, ...(isError && { isError }) }] };
+      const { isError, ...output } = await callServer(argumentsOf(call), turn.signal);
+      return { results: [{ ...(await outputResult(turn, call, output)), ...(isError && { isError }) }] };
     },
   };
 }

@@ -19,6 +19,7 @@ import {
 import type { ToolSpec } from '../model/types.ts';
 import type { Step, Turn } from '../turn/turn.ts';
 import type { TurnMachine } from './machine/turn-machine.ts';
+import type { ToolOutput } from './tool.ts';
 
 /** A tool of an MCP server or a queue worker. */
 export interface AddedTool {
@@ -104,3 +105,11 @@ export const keyOf = ({ position }: OpenReply, { index }: Call): string => toolC
 
 export const recordOf = (reply: OpenReply, call: Call): ToolCallRecord | undefined =>
   reply.turn.run.progress.calls?.[keyOf(reply, call)];
+
+/** Stores the output's images and PDFs, so that the result can refer to them. */
+export async function outputResult(turn: Turn, { index, name }: Call, output: ToolOutput): Promise<ToolResult> {
+  const { text, files = [] } = typeof output === 'string' ? { text: output } : output;
+  if (files.length === 0) return { call: index, name, text };
+  await turn.store.media.put(turn.session, files);
+  return { call: index, name, text, media: files.map(({ media }) => media) };
+}

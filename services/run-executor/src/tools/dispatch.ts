@@ -18,6 +18,7 @@ import {
   jsonResult,
   type OpenReply,
   orRefusal,
+  outputResult,
   recordOf,
 } from './call.ts';
 import { readTranscript } from './read-transcript.ts';
@@ -55,12 +56,12 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
     if (!tool) return callSessionTool(reply, call, name as ToolCommand['name']);
     const args = exactArgumentsOrRefuse(tool.parameters, argumentsOf(call));
     try {
-      const text = await tool.run(args, {
+      const output = await tool.run(args, {
         machine: machine.get(),
         network: turn.actor.agent.sandbox.network,
         signal: turn.signal,
       });
-      return { results: [{ call: index, name, text }], steps: [machine.record()] };
+      return { results: [await outputResult(turn, call, output)], steps: [machine.record()] };
     } catch (error) {
       turn.signal.throwIfAborted();
       // Nothing that a model could do would bring a placed machine back.

@@ -1,6 +1,8 @@
 import type { Machine } from '@brood/machines';
-import type { Network } from '@brood/shared';
+import type { MediaFile, Network } from '@brood/shared';
 import type { z } from 'zod';
+
+export type ToolOutput = string | { text: string; files?: MediaFile[] };
 
 /** A tool that acts on the machine where the session's files are. */
 export interface MachineTool<Args = unknown> {
@@ -14,5 +16,5 @@ export interface MachineTool<Args = unknown> {
    */
   effects: 'none' | 'files' | 'unknown';
   /** Returns what the model reads. A thrown error's message goes to the model as a failed result. */
-  run(args: Args, context: { machine: Machine; network: Network; signal: AbortSignal }): Promise<string>;
+  run(args: Args, context: { machine: Machine; network: Network; signal: AbortSignal }): Promise<ToolOutput>;
 }

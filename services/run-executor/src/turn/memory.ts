@@ -1,6 +1,6 @@
 // An executor takes turns by the bytes that it has free, as well as by its slots. A turn's bytes are those of its
 // task and context as stored; with the request to its model, it needs up to six times as much.
-import { type Entry, sizeOf } from '@brood/shared';
+import { type Entry, MAX_REQUEST_MEDIA_BYTES, mediaOf, sizeOf } from '@brood/shared';
 import { type Claim, heapShare, type MemoryBudget } from '@brood/store';
 
 /** A turn above this is large, and may have to wait while smaller ones pass it. */
@@ -15,7 +15,7 @@ const MAX_BYTES = heapShare(1 / 14);
 interface Held {
   bytes: number;
   /** The size of the first `count` entries of its context. */
-  measured?: { first?: Entry; count: number; bytes: number };
+  measured?: { first?: Entry; count: number; textBytes: number; mediaBytes: number };
   /** What the store takes its size to be. */
   stored: number;
 }
@@ -54,8 +54,12 @@ export class TurnMemory {
     if (!held) return true;
     // A context only grows, until a summary takes the place of its beginning.
     const known = held.measured?.first === context[0] ? held.measured : undefined;
-    const bytes = (known?.bytes ?? 0) + sizeOf(context.slice(known?.count));
-    held.measured = { first: context[0], count: context.length, bytes };
+    const added = context.slice(known?.count);
+    const textBytes = (known?.textBytes ?? 0) + sizeOf(added);
+    const mediaBytes = added.flatMap(mediaOf).reduce((sum, media) => sum + media.bytes, known?.mediaBytes ?? 0);
+    held.measured = { first: context[0], count: context.length, textBytes, mediaBytes };
+    // Images and PDFs are loaded for each request, in base64.
+    const bytes = textBytes + Math.ceil((Math.min(mediaBytes, MAX_REQUEST_MEDIA_BYTES) * 4) / 3);
     this.#resize(held, bytes);
     // Whoever takes the session's next turn needs its size only roughly.
     const [less, more] = [Math.min(bytes, held.stored), Math.max(bytes, held.stored)];

@@ -30,7 +30,9 @@ export function atMostOnce(
   { fingerprint, isOneOff, onRefusal }: IdempotencyOptions = {},
 ): AtMostOnce {
   return async <T>(decide: (change: Change) => Promise<T>): Promise<T> => {
+    const attempts: Change[] = [];
     const answer = await store.transact(async (change): Promise<Answer<T>> => {
+      attempts.push(change);
       // Deciding commits nothing, so it need not wait to learn whether the request is new.
       const [earlier, decided] = await Promise.all([
         store.records.answer<Answer<T>>(once),
@@ -66,6 +68,7 @@ export function atMostOnce(
       change.add({ type: 'answer', once, value: { ...decided, fingerprint } });
       return decided;
     });
+    await store.media.sweep(attempts);
     return 'refusal' in answer ? refuse(answer.refusal) : answer.value;
   };
 }

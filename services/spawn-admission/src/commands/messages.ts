@@ -14,6 +14,7 @@ import {
   hasScope,
   invalid,
   type Message,
+  type MessageAttachment,
   mainSessionKey,
   mayControl,
   mayMessage,
@@ -38,6 +39,7 @@ import {
 } from '@brood/shared';
 import type { Store } from '@brood/store';
 import { agentOrRefuse } from './actors.ts';
+import { prepareAttachments } from './attachments.ts';
 import { outsideRequester } from './requesters.ts';
 import { chosenModel, createRoot, openRoot } from './sessions.ts';
 import { unpricedModel } from './spawn-lookups.ts';
@@ -103,7 +105,18 @@ export function occupyBacklog(change: Change, principalId: string, backlog: numb
   change.add({ type: 'expectBacklog', principalId, max });
 }
 
-async function deliver(store: Store, change: Change, session: Session, message: Message, asked: QueueMode | undefined) {
+async function deliver(
+  store: Store,
+  change: Change,
+  session: Session,
+  { attachments = [], ...message }: Message & { attachments?: MessageAttachment[] },
+  asked: QueueMode | undefined,
+) {
+  if (session.harness && attachments.length > 0) {
+    refuse(invalid('invalid_attachments', 'attachments: a session in a harness takes only text.'));
+  }
+  const files = await prepareAttachments(attachments);
+  if (files.length > 0) message.media = files.map(({ media }) => media);
   const principalId = message.authority.principal.id;
   const [recipient, backlog] = await Promise.all([
     loadRecipient(store, session),
@@ -115,6 +128,7 @@ async function deliver(store: Store, change: Change, session: Session, message: 
   const { run, disposition } = sendMessage(change, recipient, message, mode);
   // A message that joins a run adds nothing to the backlog, and may be what lets that run end.
   if (!session.open.includes(run.id)) occupyBacklog(change, principalId, backlog);
+  await store.media.put(session, files, change);
   return { status: 'accepted', sessionKey: session.key, runId: run.id, targetDisposition: disposition };
 }
 
@@ -131,8 +145,8 @@ export async function createSession(
     const stray = Object.keys(first).join(', ');
     return stray ? refuse(invalid('invalid_request', `${stray}: needs a message.`)) : { sessionKey: session.key };
   }
-  const { message: task, budget, priority } = first;
-  const message = { task, requester, authority: { principal }, budget, priority };
+  const { message: task, attachments, budget, priority } = first;
+  const message = { task, attachments, requester, authority: { principal }, budget, priority };
   const { runId } = await deliver(context.store, change, session, message, undefined);
   return { sessionKey: session.key, runId };
 }
@@ -148,6 +162,7 @@ export async function send(
   requireScope(principal, 'operator.sessions.write');
   const {
     message: task,
+    attachments,
     queueMode,
     budget,
     priority,
@@ -171,7 +186,7 @@ export async function send(
     priority,
     settings: Object.keys(settings).length > 0 ? settings : undefined,
   };
-  return deliver(store, change, session, message, queueMode);
+  return deliver(store, change, session, { ...message, attachments }, queueMode);
 }
 
 /** The child that a thread is bound to: for good, or while its task lasts. */
@@ -204,7 +219,15 @@ export async function channelMessage(
   const channel = own(config.channels, channelId) ?? refuse(notFound(`The channel ${JSON.stringify(channelId)}`));
   // A bridge vouches for its senders, so not every guest may be one.
   requireScope(principal, channel.bridges.includes(principal.id) ? 'operator.sessions.write' : 'operator.write');
-  const { message: task, sender, group, thread, queueMode, priority } = parseOrRefuse(channelMessageSchema, body);
+  const {
+    message: task,
+    attachments,
+    sender,
+    group,
+    thread,
+    queueMode,
+    priority,
+  } = parseOrRefuse(channelMessageSchema, body);
   const conversation = { channel: channelId, group, peer: group === undefined ? sender.id : undefined, thread };
   const bound = await boundSession(store, conversation);
   const agent = agentOrRefuse(config, bound?.agentId ?? channel.agentId ?? DEFAULT_AGENT_ID);
@@ -221,7 +244,7 @@ export async function channelMessage(
     store,
     change,
     session,
-    { task, from, requester: { kind: 'outside' }, authority, priority },
+    { task, attachments, from, requester: { kind: 'outside' }, authority, priority },
     queueMode,
   );
 }

@@ -22,6 +22,7 @@ import {
   without,
 } from '@brood/shared';
 import { outsideActor } from './actors.ts';
+import { mediaAmong } from './attachments.ts';
 import { outsideRequester } from './requesters.ts';
 import { SpawnLookups } from './spawn-lookups.ts';
 
@@ -52,13 +53,18 @@ async function admitAll(
     ) {
       answers.push(forbidden('revoked', "user: that participant's access has been revoked."));
     } else {
-      answers.push(
-        admitSpawn(change, validated, {
-          order,
-          gatewayUrl: context.gatewayUrl,
-          attachmentsFolder: (id) => attachmentsFolder(context.dataDir, id),
-        }),
-      );
+      const files = await mediaAmong(validated.args);
+      const receipt = admitSpawn(change, validated, {
+        media: files.length > 0 ? files.map(({ media }) => media) : undefined,
+        order,
+        gatewayUrl: context.gatewayUrl,
+        attachmentsFolder: (id) => attachmentsFolder(context.dataDir, id),
+      });
+      answers.push(receipt);
+      const child = change.sessions.get(receipt.childSessionKey)?.after;
+      if (child?.inheritedSegments && spawner.parent)
+        await context.store.media.share(spawner.parent.session, child, change);
+      if (child) await context.store.media.put(child, files, change);
       lookups.countAdmitted(validated);
     }
   }

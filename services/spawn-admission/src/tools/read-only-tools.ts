@@ -1,6 +1,7 @@
 // The tools that change nothing: they list sessions, histories, agents and pending results.
 import {
   abridge,
+  describeMedia,
   type EntryView,
   entryView,
   isEnded,
@@ -45,7 +46,8 @@ export const sessionsList: SessionTool<'sessions_list'> = async ({ store, actor 
 function brief(entry: EntryView, includeTools: boolean): object | undefined {
   const short = (text: string) =>
     text.length > MAX_ENTRY_CHARS ? `${abridge(text, MAX_ENTRY_CHARS)} [cut: ${text.length} characters]` : text;
-  if (entry.role === 'user') return { role: 'user', from: entry.from, text: short(entry.text) };
+  if (entry.role === 'user')
+    return { role: 'user', from: entry.from, text: short(entry.text), attached: entry.media?.map(describeMedia) };
   if (entry.role === 'tool')
     return includeTools ? { role: 'tool', text: short(entry.results.map(({ text }) => text).join('\n')) } : undefined;
   const calls = includeTools ? entry.toolCalls.map((call) => `${call.name}(${call.arguments})`).join('\n') : '';

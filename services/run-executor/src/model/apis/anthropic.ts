@@ -17,7 +17,7 @@ export const claudeStyle = (modelId: string): PromptStyle => ({
 export async function claudeClient(id: string, sdk: Client['sdk']): Promise<Client> {
   const { getAnthropicLanguageModelEntry } = await import('@ai-sdk/anthropic/internal');
   const { support, adaptive } = getAnthropicLanguageModelEntry(id).capabilities.language.reasoning;
-  const style = claudeStyle(id);
+  const style = { ...claudeStyle(id), hasFilesInResults: true };
 
   function think({ thinking: level, maxOutputTokens, omitsBinding }: CallSettings) {
     if (style.bindsThinking) {

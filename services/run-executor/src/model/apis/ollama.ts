@@ -14,7 +14,12 @@ const textIn = (parts: { type: string; text?: string }[], type: string) =>
 
 function toOllama({ role, content }: LanguageModelV4Message): object[] {
   if (role === 'system') return [{ role, content }];
-  if (role === 'user') return [{ role, content: textIn(content, 'text') }];
+  if (role === 'user') {
+    const files = content.filter((part) => part.type === 'file');
+    if (files.some(({ mediaType }) => !mediaType.startsWith('image/'))) throw new Error('Ollama takes no PDF');
+    const images = files.flatMap(({ data }) => (data.type === 'data' ? data.data : []));
+    return [{ role, content: textIn(content, 'text'), images: images.length > 0 ? images : undefined }];
+  }
   if (role === 'tool') {
     return content
       .filter((part) => part.type === 'tool-result')

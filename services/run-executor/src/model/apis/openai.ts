@@ -10,7 +10,10 @@ async function gptClient(id: string, sdk: Client['sdk'], endpoint: 'responses' |
   const stateless = endpoint === 'responses' ? { store: false, reasoningSummary: null } : {};
   return {
     sdk,
-    style: known?.promptCache.breakpoints === true ? { breakpoint } : {},
+    style: {
+      breakpoint: known?.promptCache.breakpoints === true ? breakpoint : undefined,
+      hasFilesInResults: endpoint === 'responses',
+    },
     hasFastTier: known?.serviceTiers.priority !== false,
     tune: ({ maxOutputTokens, thinking, fast }) => ({
       maxOutputTokens,

@@ -1,7 +1,9 @@
 import { TextDecoder } from 'node:util';
 import { MAX_OUTPUT_CHARS } from '@brood/machines';
+import { mediaKindOf } from '@brood/media';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
+import { readMedia } from './read-media.ts';
 import { noteSeen } from './seen-text.ts';
 import { asShown, decodeUtf8, encodingOf, withoutBom } from './text-encoding.ts';
 import { atLeast } from './whole-number.ts';
@@ -22,12 +24,16 @@ const NOT_UTF8 =
 
 export const readTool: MachineTool<z.infer<typeof parameters>> = {
   name: 'read',
-  description: 'Read a text file. Paths are relative to the working folder. Long files come in pages.',
+  description: 'Read a text file, image or PDF. Paths are relative to the working folder. Long files come in pages.',
   parameters,
   effects: 'none',
   async run({ path, offset: asked, limit = Infinity }, { machine, signal }) {
     const offset = asked || 1;
-    const { bytes, linesBefore } = await readFromLine(asUtf8(machine.readFile(path)), offset, signal);
+    const { start, chunks } = await peek(machine.readFile(path));
+    const wantsLines = offset > 1 || limit !== Infinity;
+    const content = mediaKindOf(start) ? await readMedia(chunks, path, { wantsLines, signal }) : asUtf8(chunks);
+    if ('media' in content) return { text: `Read ${path}.`, files: [content] };
+    const { bytes, linesBefore } = await readFromLine(Buffer.isBuffer(content) ? [content] : content, offset, signal);
     if (bytes.length === 0) {
       if (offset === 1) return '[empty file]';
       throw new Error(`${path}: offset ${offset} is past the end; the file has ${linesBefore} line(s)`);
@@ -46,6 +52,20 @@ export const readTool: MachineTool<z.infer<typeof parameters>> = {
   },
 };
 
+/** The first chunk, and all of them from the first. */
+async function peek(source: AsyncIterable<Buffer>): Promise<{ start: Buffer; chunks: AsyncIterable<Buffer> }> {
+  const iterator = source[Symbol.asyncIterator]();
+  const first = await iterator.next();
+  async function* chunks() {
+    try {
+      for (let next = first; !next.done; next = await iterator.next()) yield next.value;
+    } finally {
+      await iterator.return?.();
+    }
+  }
+  return { start: first.value ?? Buffer.alloc(0), chunks: chunks() };
+}
+
 /** Converts UTF-16 as it is read, and passes anything else through. */
 async function* asUtf8(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let decoder: TextDecoder | undefined;
@@ -56,7 +76,7 @@ async function* asUtf8(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
 }
 
 /** The bytes from the start of a line: to the file's end, or to more than a page. */
-async function readFromLine(chunks: AsyncIterable<Buffer>, line: number, signal: AbortSignal) {
+async function readFromLine(chunks: AsyncIterable<Buffer> | Buffer[], line: number, signal: AbortSignal) {
   const kept: Buffer[] = [];
   let keptBytes = 0;
   let newlines = 0;

@@ -24,6 +24,6 @@ export function setUp(content: string | Buffer = '') {
   const edit = (...pairs: string[][]) =>
     call('edit', { path: 'f', edits: pairs.map(([oldText, newText]) => ({ oldText, newText })) });
   const background = async (command: string) =>
-    /sessionId (\w+)/.exec(await call('exec', { command, background: true }))?.[1];
+    /sessionId (\w+)/.exec(String(await call('exec', { command, background: true })))?.[1];
   return { root, file, machine, controller, call, edit, background };
 }
