@@ -7,6 +7,7 @@ const BENCHMARKS = [
   'lists',
   'worktrees',
   'remote',
+  'sandbox',
   'growth',
   'memory',
   'providers',

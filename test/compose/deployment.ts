@@ -26,6 +26,10 @@ const SETTINGS = {
   },
   agents: {
     defaults: { model: 'local/scripted', subagents: { maxChildrenPerAgent: PARTS.length, maxConcurrent: 100 } },
+    // Docker picks its networks' addresses from these ranges.
+    entries: {
+      online: { sandbox: { network: { allow: ['model:8000', '172.16.0.0/12:8000', '192.168.0.0/16:8000'] } } },
+    },
   },
 };
 

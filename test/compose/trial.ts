@@ -134,6 +134,22 @@ async function worktrees() {
     for (const secret of [PROVIDER_KEY, info.token, 'redis://']) assert.ok(!result.includes(secret), secret);
   });
 
+  await check("a turn's commands share /tmp, and reach an allowed host but not Redis", async () => {
+    const get = (url) => `node -e "fetch('${url}').then((r) => console.log(r.status), () => {})"`;
+    const { result } = await childCalls(
+      [
+        exec(`${get('http://model:8000')} > /tmp/part && mv /tmp/part /tmp/status; ${get('http://redis:6379')}`),
+        exec('until cat /tmp/status 2>/dev/null; do sleep 0.1; done'),
+        ['web_fetch', { url: 'http://model:8000' }],
+      ],
+      { agentId: 'online' },
+    );
+    const [refused, shared, fetched] = JSON.parse(result);
+    assert.match(refused, /redis:6379 is not allowed/);
+    assert.match(shared, /^200\n/);
+    assert.match(fetched, /^HTTP 200/);
+  });
+
   await check("the repository holds only its owner's files, and no path of a container", () => {
     assert.equal(sh(`find . ! -user ${owner}`), '');
     assert.equal(sh('grep -rlE "/data/|/workspace" .git || true'), '');

@@ -4,6 +4,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { noSandbox, SECRET, sleeper } from '../../packages/machines/test/fixture.ts';
+import { serve } from '../../packages/machines/test/servers.ts';
 import { spawn, tool } from '../support/model.ts';
 import { UNSANDBOXED } from '../support/steering.ts';
 import { ADMIN_TOKEN, prepareWorld, startWorld } from '../support/world.ts';
@@ -93,6 +94,39 @@ describe.skipIf(noSandbox)('with default settings', () => {
     expect(String(await resultsOf(model, 'Guest', exec('cat ../outside')))).toContain('No such file');
   });
 });
+
+test.skipIf(noSandbox)(
+  "an agent's allow list and limits bind its tools, and another agent has no network",
+  async () => {
+    const site = await serve((_, response) => response.end('allowed'));
+    const sandbox = { network: { allow: [`localhost:${site.port}`] }, limits: { tempMb: 1 } };
+    const { model, inProcess, redisUrl } = await prepareWorld({
+      config: { agents: { entries: { online: { sandbox } } } },
+    });
+    const { api } = await inProcess();
+    const redis = `http://localhost:${new URL(redisUrl).port}`;
+    await api.spawn('Online', { agentId: 'online' });
+    await api.spawn('Offline');
+
+    const [fetched, refused, proxied, filled] = await resultsOf(
+      model,
+      'Online',
+      tool('web_fetch', { url: site.url }),
+      tool('web_fetch', { url: redis }),
+      exec(`no_proxy= NO_PROXY= git ls-remote ${redis}`),
+      exec('head -c 2M /dev/zero > /tmp/large'),
+    );
+    expect(fetched).toMatch(/untrusted.*\nallowed$/);
+    for (const result of [refused, proxied]) expect(result).toMatch(/is not allowed.*sandbox\.network\.allow/);
+    expect(filled).toContain('sandbox.limits.tempMb');
+
+    const offline = await model.next('Offline');
+    expect(JSON.stringify(offline.body)).not.toContain('web_fetch');
+    offline.reply(tool('web_fetch', { url: site.url }));
+    expect(JSON.stringify((await model.next('Offline')).toolResults)).toContain('sandbox.network');
+    expect(site.seen).toHaveLength(1);
+  },
+);
 
 test('without bubblewrap a command is refused with advice, and does not run bare', async () => {
   const { model, inProcess, launch, workspace } = await prepareWorld();

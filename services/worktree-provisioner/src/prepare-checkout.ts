@@ -68,5 +68,5 @@ async function prepare(context: ServiceContext, session: Session, checkout: Work
     if (run) store.events.emitText(run, { type: 'setup', text, offset });
     offset += text.length;
   };
-  await setUp(context, checkout, { setup: worktree.setup, tools, signal, onOutput });
+  await setUp(context, checkout, { setup: worktree.setup, tools, limits: agent.sandbox.limits, signal, onOutput });
 }

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { localMachine, type Outcome, type ToolOptions } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
-import type { WorktreeSetup } from '@brood/shared';
+import type { SandboxLimits, WorktreeSetup } from '@brood/shared';
 import { entryAt, readSmallFile, within } from './git/files.ts';
 import type { Worktree } from './git/index.ts';
 
@@ -37,6 +37,7 @@ async function scriptOf({ config, store }: ServiceContext, { origin }: Worktree)
 export interface SetupOptions {
   setup: WorktreeSetup;
   tools: ToolOptions;
+  limits: SandboxLimits;
   signal: AbortSignal;
   /** Gets what the command prints, as it comes. Of a flood, it gets the end. */
   onOutput(text: string): void;
@@ -45,7 +46,7 @@ export interface SetupOptions {
 /** Runs the set-up command in a new checkout: sandboxed, but with the network. Throws, with the end of its output, if that fails. */
 export async function setUp(context: ServiceContext, checkout: Worktree, options: SetupOptions): Promise<void> {
   const { config, secretPaths } = context;
-  const { setup, tools, signal, onOutput } = options;
+  const { setup, tools, limits, signal, onOutput } = options;
   const command = setup === 'script' ? await scriptOf(context, checkout) : setup.command;
   if (!command) return;
   const { path: root, origin, readable, writable } = checkout;
@@ -53,7 +54,7 @@ export async function setUp(context: ServiceContext, checkout: Worktree, options
   const folder = typeof setup === 'object' && within(origin, await realpath(setup.projectPath));
   const cwd = join(root, folder || '');
   const { setupTimeoutSeconds: seconds } = config.worktrees;
-  const sandbox = { network: true, tools };
+  const sandbox = { network: true, tools, limits };
   const machine = localMachine({ root, cwd, readable, writable, hidden: secretPaths, sandbox, isWorktree: true });
 
   // The command itself is the admin's to see, and may hold a secret.

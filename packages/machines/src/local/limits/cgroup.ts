@@ -1,6 +1,6 @@
 // Limits that the kernel enforces, where this process has been given a cgroup v2 subtree.
 import { randomUUID } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
 import { rmdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -10,7 +10,7 @@ import { descendantsOf, field, readOrEmpty } from './proc.ts';
 
 const MOUNT = '/sys/fs/cgroup';
 /** A cgroup that limits its children can hold no process itself, so Brood's own move to this child. */
-const OWN_LEAF = 'brood';
+const OWN_LEAF = 'brood-services';
 /** Killed processes leave their cgroup a moment after their supervisor has. */
 const REMOVE_ATTEMPTS = 50;
 const REMOVE_PAUSE_MS = 20;
@@ -30,6 +30,9 @@ function claimSubtree(): string | undefined {
   const own = /^0::(.+)/m.exec(readFileSync('/proc/self/cgroup', 'utf8'))?.[1];
   if (!own) return undefined;
   const folder = join(MOUNT, own);
+  // A cgroup is delegated by a change of owner. Root owns all the others too, which are the service manager's to arrange.
+  const { uid } = statSync(folder);
+  if (uid === 0 || uid !== process.getuid?.()) return undefined;
   const controllers = words(join(folder, 'cgroup.controllers'));
   if (!controllers.includes('memory') || !controllers.includes('pids')) return undefined;
   // The Brood process that started this one has claimed it.
