@@ -3,7 +3,7 @@ import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { Semaphore, unlessAborted } from '@brood/shared';
 
-/** The largest page that is downloaded needs about half of this. */
+/** Over twice what an ordinary page of the largest size needs. */
 const MAX_HEAP_MB = 768;
 /** Bounds the memory and cores that conversions take from turns. */
 const workers = new Semaphore(2);
@@ -36,7 +36,7 @@ const markdown = new Turndown({ headingStyle: 'atx', bulletListMarker: '-' })
   });
 // A model reads it as it is, and backslashes would spoil names like snake_case.
 markdown.escape = (content) => content;
-parentPort.postMessage(markdown.turndown(html));`;
+parentPort.postMessage(markdown.turndown(html).replace(/\n\n +(?=\n\n)/g, '').trim());`;
 
 /** In a thread of its own: a large page takes seconds, and one that is made to be slow must not stall other turns. */
 export function htmlToMarkdown(html: string, url: string, signal: AbortSignal): Promise<string> {
