@@ -144,7 +144,7 @@ test('history that is read while its session is being archived is whole', async 
 
   const { entries } = await store.transcripts.page(before, { limit: 10 });
 
-  expect(entries.map(({ role }) => role)).toEqual(['user', 'assistant']);
+  expect(entries.map(({ kind, role }) => kind ?? role)).toEqual(['task', 'runtime', 'assistant']);
 });
 
 test('when everything has been archived or deleted, and forgotten, only the fleet’s own keys are left', async () => {

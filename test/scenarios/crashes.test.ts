@@ -161,10 +161,10 @@ test('an executor that is frozen past its lease commits nothing when it thaws, a
   expect(sh(workspace, 'ls')).toBe('alive\nstarts.txt');
 });
 
-test('a run that kills one executor after another fails, and does not take all their other runs with it', async () => {
+test('a run that kills one executor after another fails, and takes none of their other runs with it', async () => {
   const world = await worldAround('run-executor');
   const { api, model } = world;
-  // None of these finishes a step while the executors keep dying.
+  // None of these finishes a step through the first three deaths.
   const bystanders = await Promise.all(Array.from({ length: 20 }, () => api.spawn('Bystander')));
   const { runId } = await lead(world, spawn('Poison'), yieldTurn());
   await api.reaches(runId, { status: 'waiting' });
@@ -172,15 +172,15 @@ test('a run that kills one executor after another fails, and does not take all t
   for (let executor = world.victim, deaths = 1; deaths <= 9; deaths++) {
     await model.next('Poison');
     await executor.kill();
+    if (deaths === 3) model.on('Bystander', (call) => call.reply('Done'));
     if (deaths < 9) executor = await world.launch('run-executor');
   }
-  model.on('Bystander', (call) => call.reply('Done'));
   await world.inProcess(['run-executor']);
 
   const { results } = await model.next('Lead');
   expect(results).toMatchObject([{ status: 'failed', error: expect.stringContaining('9 times in a row') }]);
   expect(model.calls('Poison')).toHaveLength(9);
-  expect(await Promise.all(bystanders.map(async (one) => (await api.ended(one.runId)).status))).toContain('done');
+  for (const one of bystanders) expect(await api.ended(one.runId)).toMatchObject({ status: 'done' });
 }, 120_000);
 
 test('a finished step clears the count of lost executors', async () => {

@@ -101,7 +101,7 @@ test.each([
   expect(await results.until({ type: 'completed' })).toMatchObject({ partialResult: HALF });
   if (code !== 'interrupted') await api.send(sessionKey, 'Next');
   expect((await model.next()).body.messages.slice(1)).toMatchObject([
-    { role: 'user', content: 'Tell a story' },
+    { role: 'user', content: expect.stringMatching(/Tell a story$/) },
     { role: 'assistant', content: HALF },
     { role: 'user', content: expect.stringMatching(/^A notice from Brood.*Next$/s) },
   ]);

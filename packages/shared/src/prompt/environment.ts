@@ -22,7 +22,7 @@ function describeNetwork(actor: Actor): string {
   if (session.machineOf) return "whatever this machine's operator allows";
   const { network } = agent.sandbox;
   if (!isSandboxed(actor) || network === true) return 'open';
-  return 'none, so use what is installed';
+  return network && network.allow.length > 0 ? `only ${network.allow.join(', ')}` : 'none, so use what is installed';
 }
 
 function describeGit({ session }: Actor, status: string | undefined): string | undefined {

@@ -1,5 +1,5 @@
 // A session may work in another's worktree, or on another's machine. If that has been released, it is restored first.
-import { type Change, type Config, type Session, updateProgress } from '@brood/shared';
+import { type Change, type Config, createdWorktree, type Session, updateProgress } from '@brood/shared';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { waitToPollAgain } from '../turn/waits.ts';
@@ -12,14 +12,13 @@ interface Borrowed {
 
 const BORROWED: Record<'worktree' | 'machine', Borrowed> = {
   worktree: {
-    stateOf({ worktree }) {
-      const { order, error } = worktree && 'checkout' in worktree ? worktree : {};
-      return { isReady: worktree?.status === 'ready', isAskedFor: order === 'restore', error };
+    stateOf(owner) {
+      const { status, order, error } = createdWorktree(owner) ?? {};
+      return { isReady: status === 'ready', isAskedFor: order === 'restore', error };
     },
     askFor(change, owner) {
-      const { worktree } = owner;
-      if (worktree && 'checkout' in worktree)
-        change.saveSession(owner, { worktree: { ...worktree, order: 'restore' } });
+      const worktree = createdWorktree(owner);
+      if (worktree) change.saveSession(owner, { worktree: { ...worktree, order: 'restore' } });
     },
     // Checking out comes on top of the set-up.
     timeoutSeconds: ({ worktrees }) => 2 * worktrees.setupTimeoutSeconds,

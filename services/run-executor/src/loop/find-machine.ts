@@ -7,7 +7,7 @@ import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { awaitBorrowed } from './borrowed-workplace.ts';
 
-function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Machine {
+function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor, onlyReads = false): Machine {
   const { agent, session } = actor;
   const { root = agent.workspace, cwd, readable = [], writable } = session.place ?? {};
   const isWorktree = session.place?.worktreeOf !== undefined;
@@ -29,7 +29,7 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor): Ma
       session.place?.project && !session.place.worktreeOf
         ? [...secretPaths, join(root, '.env'), join(cwd ?? root, '.env')]
         : secretPaths,
-    readOnly: isReadOnly(agent, session),
+    readOnly: isReadOnly(agent, session) || (onlyReads && isSandboxed(actor)),
     sandbox: isSandboxed(actor) && {
       network: agent.sandbox.network,
       limits: agent.sandbox.limits,
@@ -49,7 +49,11 @@ export async function findMachine(turn: Turn): Promise<MachineSource> {
   if (ownerKey !== undefined) await withReady('worktree', ownerKey);
   if (!session.machineOf) {
     const cwd = session.place?.cwd ?? actor.agent.workspace;
-    return { cwd, system: `${process.platform} ${process.arch}`, open: () => machineHere(executor, actor) };
+    return {
+      cwd,
+      system: `${process.platform} ${process.arch}`,
+      open: (onlyReads) => machineHere(executor, actor, onlyReads),
+    };
   }
 
   const { worktree, placement } = await withReady('machine', session.machineOf);

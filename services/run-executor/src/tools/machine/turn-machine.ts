@@ -29,25 +29,22 @@ export interface MachineSource {
   cwd: string;
   /** Its operating system. */
   system: string;
-  open(): Machine;
+  /** A sandbox that `onlyReads` leaves no mount point in the folder. */
+  open(onlyReads?: boolean): Machine;
 }
 
 /** A turn's machine, opened on first use, and what has become of the commands on it. */
 export class TurnMachine {
-  readonly cwd: string;
-  readonly system: string;
-  readonly #open: () => Machine;
+  readonly source: MachineSource;
   readonly #killed: CommandSummary[] = [];
   #machine: Machine | undefined;
 
-  constructor({ cwd, system, open }: MachineSource) {
-    this.cwd = cwd;
-    this.system = system;
-    this.#open = open;
+  constructor(source: MachineSource) {
+    this.source = source;
   }
 
   get(): Machine {
-    this.#machine ??= this.#open();
+    this.#machine ??= this.source.open();
     return this.#machine;
   }
 
