@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { launchObstacle, versionObstacle } from '../../packages/machines/src/local/bubblewrap-advice.ts';
+import { launchProblem, versionProblem } from '../../packages/machines/src/local/bubblewrap-advice.ts';
 import { prepareWorld } from '../support/world.ts';
 import { cliIn, failure, startNode } from './processes.ts';
 
@@ -44,20 +44,20 @@ test.runIf(process.platform === 'linux')('they all warn of an unsafe bubblewrap,
 });
 
 test('bubblewrap is safe from 0.12.0 on, and the commands that build it are valid shell', () => {
-  const obstacleOf = (version) => versionObstacle(`bubblewrap ${version}\n`, true);
-  expect(['0.6.1', '0.9.0', '0.11.2', '0.12.0', '0.13.1', '1.0'].filter(obstacleOf)).toEqual([
+  const problemOf = (version) => versionProblem(`bubblewrap ${version}\n`, true);
+  expect(['0.6.1', '0.9.0', '0.11.2', '0.12.0', '0.13.1', '1.0'].filter(problemOf)).toEqual([
     '0.6.1',
     '0.9.0',
     '0.11.2',
   ]);
-  const command = obstacleOf('0.9.0').commands.join(' && ');
+  const command = problemOf('0.9.0').commands.join(' && ');
   expect(command).toContain('profile brood-bwrap "/usr/local/bin/bwrap"');
   expect(spawnSync('sh', ['-n', '-c', command]).status).toBe(0);
 });
 
 test("under AppArmor's restriction, the commands write a profile for that bubblewrap and load it", async () => {
   const { bin, env, folder } = await hostWith({ bwrap: '', sudo: 'echo "$@" >>ran; cat >>ran' });
-  const { commands } = launchObstacle(join(bin, 'bwrap'), 'bwrap: setting up uid map: Permission denied', true);
+  const { commands } = launchProblem(join(bin, 'bwrap'), 'bwrap: setting up uid map: Permission denied', true);
 
   execFileSync('sh', ['-c', commands.join(' && ')], { env, cwd: folder, input: '' });
 

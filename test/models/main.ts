@@ -3,7 +3,7 @@ import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
-import { interruption } from '../../packages/cli/src/interrupt-signal.ts';
+import { interruptSignal } from '../../packages/cli/src/interrupt-signal.ts';
 import { oneLine } from '../../packages/cli/src/terminal/text.ts';
 import { figuresOf } from './report.ts';
 import { drawSamples } from './samples.ts';
@@ -61,7 +61,7 @@ const { targets, draws, timeoutSeconds, jobs } = await readOptions().catch((erro
   console.error(`${error.message}\n\n${USAGE}`);
   process.exit(2);
 });
-const interrupted = interruption();
+const interrupted = interruptSignal();
 const transcripts = await mkdtemp(join(tmpdir(), 'brood-transcripts-'));
 console.log(`Transcripts go to ${transcripts}`);
 

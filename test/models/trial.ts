@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { Brood, RunHandle, RunView } from '@brood/client';
 import { type EntryView, resolveConfig } from '@brood/shared';
-import { withOwnBrood } from '../../packages/cli/src/temporary-brood.ts';
+import { withTemporaryBrood } from '../../packages/cli/src/temporary-brood.ts';
 import type { Sample } from './samples.ts';
 import type { Target } from './targets.ts';
 
@@ -60,7 +60,7 @@ export async function runTrial(target: Target, job: Job, samples: Sample[], sign
       agents: { defaults: { model: target.model, workspace } },
     };
     const config = resolveConfig(settings, { env: process.env, baseDir: workspace });
-    return await withOwnBrood({ config }, undefined, async (brood) => {
+    return await withTemporaryBrood({ config }, undefined, async (brood) => {
       const started = performance.now();
       const handles: RunHandle[] = await Promise.all(JOBS[job](brood, samples));
       await Promise.all(handles.map((handle) => handle.wait({ signal }))).catch((error) => {

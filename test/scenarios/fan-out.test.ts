@@ -51,7 +51,7 @@ test('a reply shares a commit with a read that is done at once, and is committed
 
   await expect
     .poll(() => appended)
-    .toEqual(['user', 'assistant tool', 'assistant', 'tool', 'assistant', 'tool', 'assistant']);
+    .toEqual(['user user', 'assistant tool', 'assistant', 'tool', 'assistant', 'tool', 'assistant']);
 });
 
 test('a producer with stock BullMQ gets its receipt, and then the result on its own queue', async () => {

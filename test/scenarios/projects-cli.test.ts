@@ -17,7 +17,7 @@ test('a repository is registered, worked on, and forgotten from the command line
   const added = await brood(['project', 'add', '.', '--setup', 'echo ready > made.local'], { cwd: app });
   expect(added.stdout).toBe(`Registered ${app} as my-app.\n`);
   expect(await brood(['project', 'add', namesake])).toMatchObject(failure('--id'));
-  expect((await brood(['project', 'ls'])).stdout).toBe(`my-app\t${app}\techo ready > made.local\t-\n`);
+  expect((await brood(['project', 'ls'])).stdout).toBe(`my-app\t${app}\techo ready > made.local\t-\t-\n`);
 
   const { runId, worktree } = await runIn(world.api, 'cp made.local a.txt', {
     projectId: 'my-app',

@@ -25,6 +25,7 @@ const PLAUSIBLE = {
   worktree: FLAG,
   worktreeName: ['fix'],
   worktreeBaseRef: ['HEAD', ...TEXT],
+  check: ['true', ...TEXT],
   placement: [{ kind: 'local' }, { kind: 'profile', profileId: 'p' }, { os: 'linux' }],
   thread: FLAG,
   mode: ['run', 'session'],
