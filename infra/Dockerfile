@@ -16,6 +16,7 @@ WORKDIR /app
 COPY --from=manifests /app .
 RUN npm ci --workspace @brood/dashboard --ignore-scripts
 COPY tsconfig.base.json .
+COPY packages/shared packages/shared
 COPY packages/dashboard packages/dashboard
 RUN npm run build --workspace @brood/dashboard
 

@@ -31,7 +31,7 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor, onl
         : secretPaths,
     readOnly: isReadOnly(agent, session) || (onlyReads && isSandboxed(actor)),
     sandbox: isSandboxed(actor) && {
-      network: agent.sandbox.network,
+      network: !onlyReads && agent.sandbox.network,
       limits: agent.sandbox.limits,
       tools: toolOptionsOf(actor.config, agent, withCaches),
     },
