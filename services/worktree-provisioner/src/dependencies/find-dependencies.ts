@@ -7,8 +7,12 @@ import { type GitLocation, gitList } from '../git/run-git.ts';
 /** These count only if git ignores them, since a project may use such a name for its own work. */
 const FOLDERS = ['vendor', 'vendor/bundle', 'bower_components', 'deps', 'Pods', '.yarn/cache', '.yarn/unplugged'];
 /** What an install writes among the project's own files. */
-const INSTALLED_FILES =
-  /(^|\/)(\.pnp\.(cjs|loader\.mjs|data\.json)|\.python-version|\w*_?version\.py|[^/]+\.(cpython-[^/]+|abi3)\.so|[^/]+\.egg-info\/)$/;
+const INSTALLED_FILES = [
+  /(^|\/)((Cargo|Gemfile|composer|poetry|uv|yarn)\.lock|package-lock\.json|pnpm-lock\.yaml)$/,
+  /(^|\/)\.pnp\.(cjs|loader\.mjs|data\.json)$/,
+  /(^|\/)(\.python-version|(\w*_)?version_*\.py)$/,
+  /\.((cpython-[^/]+|abi3)\.so|egg-info\/)$/,
+];
 /** Not worth a mount, when all else in a `node_modules` is links. */
 const SMALL_FOLDERS = /^\.(bin|cache|tmp|vite(-temp)?)$/;
 
@@ -29,7 +33,7 @@ export async function findDependencies(source: string, checkout: string, moreFol
   const untracked = (await gitList(location, ['ls-files', '-z', '--others', '--directory'])).map(nameAsText);
   const folders = untracked.filter((name) => name.endsWith('/')).map((name) => name.slice(0, -1));
   const virtualEnvs = await filter(folders, (path) => entryAt(join(source, path, 'pyvenv.cfg')));
-  const installed = untracked.filter((name) => INSTALLED_FILES.test(name)).map((name) => name.replace(/\/$/, ''));
+  const installed = untracked.filter((name) => INSTALLED_FILES.some((pattern) => pattern.test(name))).map((name) => name.replace(/\/$/, ''));
   const named = folders.flatMap((folder) =>
     [...FOLDERS, ...moreFolders].flatMap((name) => pathNamed(folder, name) ?? []),
   );

@@ -87,7 +87,8 @@ export function findOperatorTools(
       links: [...system.links, ...links],
     },
     searchPath: [...PATH.split(':').filter(Boolean), ...searchPath],
-    env: { ...toolchains.env, ...settings.env, ...env },
+    // rustup cannot write to its folder, and would fail over a component that the build may not need.
+    env: { RUSTUP_AUTO_INSTALL: '0', ...toolchains.env, ...settings.env, ...env },
     files: settings.files,
     caches: caches.map(({ path, source }) =>
       options.withCaches && source && isTrusted(source) ? { path, source } : { path },
