@@ -6,6 +6,7 @@ const BENCHMARKS = [
   'contract',
   'lists',
   'worktrees',
+  'dependencies',
   'remote',
   'sandbox',
   'growth',

@@ -33,7 +33,9 @@ export async function findDependencies(source: string, checkout: string, moreFol
   const untracked = (await gitList(location, ['ls-files', '-z', '--others', '--directory'])).map(nameAsText);
   const folders = untracked.filter((name) => name.endsWith('/')).map((name) => name.slice(0, -1));
   const virtualEnvs = await filter(folders, (path) => entryAt(join(source, path, 'pyvenv.cfg')));
-  const installed = untracked.filter((name) => INSTALLED_FILES.some((pattern) => pattern.test(name))).map((name) => name.replace(/\/$/, ''));
+  const installed = untracked
+    .filter((name) => INSTALLED_FILES.some((pattern) => pattern.test(name)))
+    .map((name) => name.replace(/\/$/, ''));
   const named = folders.flatMap((folder) =>
     [...FOLDERS, ...moreFolders].flatMap((name) => pathNamed(folder, name) ?? []),
   );

@@ -6,7 +6,7 @@ import type { AccessPolicy, PathRule } from '../access-policy.ts';
 import { isWithin, resolveSymlinks } from '../paths.ts';
 import { NODE_LINKS_FOLDER, type SystemFiles } from '../system-files.ts';
 import { findToolchains, operatorPath, type Toolchains } from './find-toolchains.ts';
-import { findPackageCaches, type PackageCache } from './package-caches.ts';
+import { findPackageCaches, type PackageCache, pnpmSettings } from './package-caches.ts';
 import { goSettingsOf, readPackageSettings } from './package-settings.ts';
 
 export interface ToolOptions {
@@ -27,7 +27,7 @@ export interface OperatorTools {
   system: SystemFiles;
   searchPath: string[];
   env: Record<string, string>;
-  /** Contents by path from the sandbox's home. */
+  /** Contents by path from the sandbox's home. None lies in a cache, where a command could have left a link. */
   files: Record<string, string>;
   caches: PackageCache[];
 }
@@ -76,23 +76,25 @@ export function findOperatorTools(
   );
   const isMounted = (path: string) =>
     [...readable, ...system.rules.map(({ path }) => path)].some((top) => isWithin(top, path));
-  const links = [...toolchains.links, ...added].filter(({ path }) => !isMounted(path) && !policy.accessAt(path));
+  const isFree = (path: string) => !isMounted(path) && !policy.accessAt(path);
+  const links = [...toolchains.links, ...added].filter(({ path }) => isFree(path));
   const isTrusted = (path: string) => !untrusted.some((folder) => isWithin(folder, path) || isWithin(path, folder));
-  const caches = findPackageCaches(operatorEnv, home, goSettingsOf(operatorEnv, home));
+  const caches = findPackageCaches(operatorEnv, home, goSettingsOf(operatorEnv, home)).map(({ path, source }) =>
+    options.withCaches && source && isTrusted(source) ? { path, source } : { path },
+  );
+  const pnpm = pnpmSettings(caches, sandbox.home, isFree);
   const rules = (paths: string[], access: PathRule['access']) => paths.map((path) => ({ path, access }));
   return {
     system: {
       ...system,
       rules: [...system.rules, ...rules(readable, 'read'), ...rules(toolchains.hidden, 'hidden')],
-      links: [...system.links, ...links],
+      links: [...system.links, ...links, ...pnpm.links],
     },
     searchPath: [...PATH.split(':').filter(Boolean), ...searchPath],
     // rustup cannot write to its folder, and would fail over a component that the build may not need.
-    env: { RUSTUP_AUTO_INSTALL: '0', ...toolchains.env, ...settings.env, ...env },
-    files: settings.files,
-    caches: caches.map(({ path, source }) =>
-      options.withCaches && source && isTrusted(source) ? { path, source } : { path },
-    ),
+    env: { RUSTUP_AUTO_INSTALL: '0', ...toolchains.env, ...pnpm.env, ...settings.env, ...env },
+    files: { ...settings.files, ...pnpm.files },
+    caches,
   };
 }
 
