@@ -1,5 +1,5 @@
 // How file operations find a path: on the host, or as a sandbox with overlays shows it.
-import { lstatSync, readlinkSync } from 'node:fs';
+import { lstatSync, readFileSync, readlinkSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { type FileRef, openRef } from './file-ref.ts';
 import { isWithin, MAX_LINKS, resolveSymlinks } from './paths.ts';
@@ -12,8 +12,19 @@ export interface FileView {
 
 export const HOST_VIEW: FileView = { resolve: resolveSymlinks, open: openRef };
 
+const mountIdOf = ({ stablePath }: FileRef): string | undefined =>
+  /^mnt_id:\s*(\d+)/m.exec(readFileSync(stablePath.replace('/fd/', '/fdinfo/'), 'utf8'))?.[1];
+
 /** Commands see at `path` what is mounted at `mountedAt` in the namespace whose root is `root`. */
-export function viewWithMounts(root: string, mounts: { path: string; mountedAt: string }[]): FileView {
+export function viewWithMounts(root: string, given: { path: string; mountedAt: string }[]): FileView {
+  const mounts = given.map((mount) => {
+    const ref = openRef(join(root, mount.mountedAt));
+    try {
+      return { ...mount, id: mountIdOf(ref) };
+    } finally {
+      ref.release();
+    }
+  });
   const mountOver = (path: string) => mounts.find((mount) => isWithin(mount.path, path));
   function locate(path: string): string {
     const mount = mountOver(path);
@@ -39,7 +50,9 @@ export function viewWithMounts(root: string, mounts: { path: string; mountedAt: 
     open(path) {
       const ref = openRef(locate(follow(path)));
       const mount = mounts.find(({ mountedAt }) => isWithin(mountedAt, ref.realPath));
-      return mount ? { ...ref, realPath: join(mount.path, relative(mount.mountedAt, ref.realPath)) } : ref;
+      // Other sandboxes have mounts at the same path, and a link that was swapped in just now could lead to one.
+      const isOwn = mount && mountIdOf(ref) === mount.id;
+      return isOwn ? { ...ref, realPath: join(mount.path, relative(mount.mountedAt, ref.realPath)) } : ref;
     },
   };
 }

@@ -168,7 +168,7 @@ async function openOrMakeFolder(policy: AccessPolicy, path: string): Promise<Fil
     assertWritable(policy, join(parent.realPath, basename(path)));
     const entryPath = join(parent.stablePath, basename(path));
     await mkdir(entryPath).catch(ignoring('EEXIST'));
-    return policy.view.open(entryPath);
+    return policy.view.open(join(parent.realPath, basename(path)));
   } finally {
     parent.release();
   }

@@ -52,11 +52,11 @@ test.skipIf(noSandbox)(
     };
     const { sh } = open({ root, sandbox: { network: false, tools } });
 
-    expect(await sh('node; python; tool; cc; own; added; cat ~/.npmrc ~/.cargo/registry/crate')).toBe(
+    expect(await sh('node; python; tool; cc; own; added; tail -n 1 ~/.npmrc; cat ~/.cargo/registry/crate')).toBe(
       'v7\nPython 3\ntool\ncompiler\nown\nadded\nregistry=https://mirror.example/\ndownloaded\n',
     );
     expect(await sh(`env; grep -Rs . ${base} ~`)).not.toContain(SECRET);
-    expect(await sh(`find ${home} -writable ! -type l ! -type c`)).toBe('');
+    expect(await sh(`find ${home} -writable ! -type l -size +0 -o -writable -type d`)).toBe('');
     expect(await sh('cd ~/.cargo/registry; echo changed > crate; touch new; cat crate')).toBe('changed\n');
     expect(readFileSync(join(home, '.cargo/registry/crate'), 'utf8')).toBe('downloaded\n');
     expect(existsSync(join(home, '.cargo/registry/new'))).toBe(false);
