@@ -22,7 +22,40 @@ const toolLimit = rule(
   ({ tools = [] }) => tools.length > 128,
 );
 
+/** Every API sends a file as base64, in a string of its own or in a data URL. These are how PNG, JPEG and PDF begin. */
+export const filesIn = (value) =>
+  JSON.stringify(value).match(/(?<="|base64,)(iVBORw0KGgo|\/9j\/|JVBERi)[\w+/=]*/g) ?? [];
+const isPdf = (base64) => base64.startsWith('JVBERi');
+
+export const fileLimit = (most, source) =>
+  rule(source, `There are more than ${most} images and documents`, (body) => filesIn(body).length > most);
+
+export const noInlinePdfs = (source) =>
+  rule(source, 'Only images can be sent inline', (body) => filesIn(body).some(isPdf));
+
+const filesOnlyFromUser = rule(
+  'OpenHands/OpenHands#7700',
+  "Image URLs are only allowed for messages with role 'user'",
+  ({ messages }) => filesIn(messages.filter(({ role }) => role !== 'user')).length > 0,
+);
+
+/** A PNG's width and height follow its signature. */
+const sidesOf = (png) => [16, 20].map((at) => Buffer.from(png.slice(0, 32), 'base64').readUInt32BE(at));
+
 export const CLAUDE = [
+  fileLimit(100, 'anthropics/claude-code#24541'),
+  rule('aws/aws-sdk-js-v3#8297', 'An image exceeds 5242880 bytes', (body) =>
+    filesIn(body).some((file) => !isPdf(file) && file.length > 5_242_880),
+  ),
+  rule(
+    'anthropics/claude-code#4778 and #49537',
+    'At least one of the image dimensions exceed max allowed size',
+    (body) => {
+      const files = filesIn(body);
+      const sides = files.filter((file) => file.startsWith('iVBOR')).flatMap(sidesOf);
+      return sides.some((side) => side > (files.length > 20 ? 2000 : 8000));
+    },
+  ),
   rule(
     "pydantic-ai's notes on adding a model, from live calls to Sonnet 5.5",
     'thinking.type: Field required',
@@ -69,6 +102,7 @@ export const CLAUDE = [
 
 export const CLAUDE_ON_BEDROCK = [
   ...CLAUDE,
+  fileLimit(20, 'cline/cline#1844'),
   rule(
     '@ai-sdk/amazon-bedrock, anthropic/amazon-bedrock-anthropic-provider.ts',
     'tools.0.eager_input_streaming: Extra inputs are not permitted',
@@ -77,6 +111,7 @@ export const CLAUDE_ON_BEDROCK = [
 ];
 
 export const CONVERSE = [
+  fileLimit(20, 'boto/boto3#4632'),
   rule(
     '@ai-sdk/amazon-bedrock, convert-to-amazon-bedrock-chat-messages.ts',
     'A conversation must alternate between user and assistant roles',
@@ -120,6 +155,7 @@ export const RESPONSES = [
 ];
 
 export const OPENAI_CHAT = [
+  filesOnlyFromUser,
   toolLimit,
   rule(
     '@ai-sdk/openai, chat/openai-chat-language-model.ts',
@@ -142,11 +178,14 @@ export const GEMINI = [
 
 /** Cerebras refuses it too: NousResearch/hermes-agent#34716. */
 export const STRICT_CHAT = [
+  filesOnlyFromUser,
   rule('NousResearch/hermes-agent#11089', "property 'reasoning_content' is unsupported", replaysReasoningContent),
 ];
 
 export const GROQ = [
   ...STRICT_CHAT,
+  fileLimit(5, 'earendil-works/pi#120'),
+  noInlinePdfs('@ai-sdk/groq, convert-to-groq-chat-messages.ts'),
   rule(
     '@ai-sdk/groq, groq-chat-language-model.ts',
     '`reasoning_effort` must be one of `low`, `medium`, or `high`',
@@ -155,6 +194,7 @@ export const GROQ = [
 ];
 
 export const MISTRAL = [
+  fileLimit(8, 'earendil-works/pi#120'),
   rule('BerriAI/litellm#30835', 'reasoning_content: Extra inputs are not permitted', replaysReasoningContent),
   rule(
     'editor-code-assistant/eca#231',

@@ -90,7 +90,7 @@ export const STAND_INS = {
     path: '/v1/responses',
     access: bearer,
     format: formats.responses,
-    rules: [],
+    rules: [rules.noInlinePdfs('@ai-sdk/xai, responses/convert-to-xai-responses-input.ts')],
   },
   'Claude on Bedrock': {
     model: 'amazon-bedrock/global.anthropic.claude-sonnet-5-5',
@@ -126,7 +126,7 @@ export const STAND_INS = {
     path: '/v1/responses',
     access: token(),
     format: formats.responses,
-    rules: [...rules.RESPONSES, rules.outputLimit(128_000)],
+    rules: [...rules.RESPONSES, rules.fileLimit(50, 'Azure/azure-rest-api-specs#46145'), rules.outputLimit(128_000)],
   },
   Ollama: {
     model: 'ollama/qwen3',
