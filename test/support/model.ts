@@ -26,7 +26,8 @@ export const isSummarising = (call) => call.system.startsWith('Summarise');
 /** Matches the call by which Brood asks whether the provider is up. */
 export const isHealthCheck = (call) => call.body.messages.length === 1 && call.said[0] === 'Reply with OK.';
 
-const textsOf = ({ content }) => (typeof content === 'string' ? [content] : (content ?? []).map(({ text }) => text));
+const textsOf = ({ content }) =>
+  typeof content === 'string' ? [content] : (content ?? []).flatMap(({ text }) => text ?? []);
 
 function parsed(text) {
   try {

@@ -8,9 +8,14 @@ const MAX_GLOB_CHARS = 1000;
 /** Leading folders that hold no wildcard. */
 const LITERAL_FOLDERS = /^(?!!)[^*?[{\\]*\//;
 
+/** A glob that ends as `*.ts` or `*.{ts,tsx}` does. */
+const EXTENSION = /^(?!!)(?:.*\/)?(\*\.(?:\w+|\{\w+(?:,\w+)*\}))$/;
+
 export interface Scope {
   /** The file or folder to search. */
   path: string;
+  /** Lets ripgrep skip files that cannot match. */
+  walkArgs: string[];
   /** Keeps the names, relative to `path`, that match. */
   filter(names: string[]): string[];
 }
@@ -20,13 +25,15 @@ export interface Scope {
  * `--glob` overrides ignore files, so that `*` would search node_modules.
  */
 export function scopeOf(path: string, glob: string | undefined): Scope {
-  if (!glob) return { path, filter: (names) => names };
+  if (!glob) return { path, walkArgs: [], filter: (names) => names };
   if (glob.length > MAX_GLOB_CHARS) throw new Error(`A glob may have at most ${MAX_GLOB_CHARS} characters.`);
   const folders = LITERAL_FOLDERS.exec(glob)?.[0] ?? '';
   const pattern = glob.includes('/') ? glob.slice(folders.length) || '**' : glob.replace(/^!?/, '$&**/');
   // To picomatch these are regular-expression syntax, but folders such as `(auth)` are common.
   const matches = picomatch(pattern.replace(/(?<!\\)[()|]/g, '\\$&'), { dot: true, posix: true, flags: 's' });
+  const extension = EXTENSION.exec(glob)?.[1];
   return {
+    walkArgs: extension ? [`--type-add=wanted:${extension}`, '--type=wanted'] : [],
     path: posix.isAbsolute(folders) ? folders : posix.join(path, folders),
     filter(names) {
       const run = () => names.filter((name) => matches(name));

@@ -3,7 +3,7 @@
 import { posix } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import type { SearchHit, SearchQuery, TextQuery } from '../machine.ts';
-import { scopeOf } from './glob.ts';
+import { type Scope, scopeOf } from './glob.ts';
 
 export type { SearchHit, SearchQuery };
 
@@ -34,9 +34,10 @@ export interface SearchRoot {
 }
 
 export async function search(query: SearchQuery, openRoot: (path: string) => Promise<SearchRoot>) {
-  const { path, filter } = scopeOf(query.path, query.glob);
+  const scope = scopeOf(query.path, query.glob);
+  const { path } = scope;
   const root = await openRoot(path);
-  const names = root.isFolder ? await walk(root, query, filter) : [''];
+  const names = root.isFolder ? await walk(root, query, scope) : [''];
   const hits: SearchHit[] = [];
   for (let at = 0; at < names.length && hits.length < query.limit; at += FILES_PER_BATCH) {
     const files = new Map<string, string>();
@@ -73,12 +74,13 @@ function patternArgs({ pattern, ignoreCase, literal, multiline }: TextQuery): st
 const orCrlf = (token: string): string => (token === '\\n' || token === '\n' ? '(?:\\r?\\n)' : token);
 
 /** The first names in order: enough for `limit` hits, with some to spare for files that have changed since. */
-async function walk(root: SearchRoot, query: SearchQuery, filter: (names: string[]) => string[]): Promise<string[]> {
+async function walk(root: SearchRoot, query: SearchQuery, { filter, walkArgs }: Scope): Promise<string[]> {
   const args = [
     ...COMMON_ARGS,
     '--hidden',
     '--glob=!.git',
     ...root.walkArgs,
+    ...walkArgs,
     ...(query.includeIgnored ? ['--no-ignore'] : []),
     ...(query.text ? ['--files-with-matches', ...patternArgs(query.text)] : ['--files']),
     '.',
