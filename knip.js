@@ -27,6 +27,7 @@ export default {
         'publint',
       ],
     },
+    'packages/history': { entry: ['src/sqlite-worker.js'] },
     'packages/media': { entry: ['src/pdf-text.js'] },
     'packages/cli': { entry: ['bin/relaunched.js', 'src/redis/write-compose-secrets.ts'] },
     'services/run-executor': {

@@ -38,6 +38,7 @@ if (isWhole) {
     [dashboardInDist],
   );
   await bundle(CLIENT, [dts({ cwd: ROOT, tsconfig: 'tsconfig.package.json', dtsOnly: true })]);
+  cpSync(join(ROOT, 'packages/history/src/sqlite-worker.js'), join(DIST, 'sqlite-worker.js'));
   cpSync(join(ROOT, 'packages/media/src/pdf-text.js'), join(DIST, 'pdf-text.js'));
   cpSync(join(ROOT, 'packages/store/src/lua'), join(DIST, 'lua'), { recursive: true });
   execSync('vite build --logLevel warn --outDir ../../dist/dashboard --emptyOutDir', {

@@ -1,0 +1,45 @@
+import type { HistoryBatch } from '@brood/shared';
+import { createReader, type HistoryReader } from './reader.ts';
+import { type Db, prepareSchema } from './schema.ts';
+import { writeBatch } from './write.ts';
+
+export type { HistoryReader };
+
+/** An open history database. It has one writer at a time: whoever began the latest epoch. */
+export interface HistoryDatabase {
+  id: string;
+  reader: HistoryReader;
+  epoch(): Promise<number>;
+  /** From now on, batches of earlier epochs are refused. */
+  beginEpoch(): Promise<number>;
+  /** Resolves to whether `epoch` was still the latest. It also deletes some of the answers that had expired by `now`. */
+  write(epoch: number, batch: HistoryBatch, now: number): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+const epochIn = async (db: Db) => (await db.selectFrom('meta').select('epoch').executeTakeFirstOrThrow()).epoch;
+
+/** `location` is a PostgreSQL URL, or the path of a SQLite file. */
+export async function openHistory(location: { url: string } | { file: string }): Promise<HistoryDatabase> {
+  const engine =
+    'url' in location
+      ? (await import('./postgres.ts')).openPostgres(location.url)
+      : (await import('./sqlite.ts')).openSqlite(location.file);
+  const { reader, writer, close } = engine;
+  const id = await prepareSchema(engine).catch((error) => close().then(() => Promise.reject(error)));
+  return {
+    id,
+    reader: createReader(reader),
+    epoch: () => epochIn(reader),
+    beginEpoch: () =>
+      writer.transaction().execute(async (db) => {
+        await db
+          .updateTable('meta')
+          .set((eb) => ({ epoch: eb('epoch', '+', 1) }))
+          .execute();
+        return epochIn(db);
+      }),
+    write: (epoch, batch, now) => writeBatch(writer, epoch, batch, now),
+    close,
+  };
+}

@@ -1,0 +1,68 @@
+import type { Ledger, MovedRun, MovedSession, Run, RunFilter, SessionFilter } from '@brood/shared';
+import { admittedBetween, listEnded, listRuns, listSessions, type PageBounds } from './lists.ts';
+import { batchedLookup } from './lookup.ts';
+import { indexable, RUN_COLUMNS, runOf, SUMMARY_COLUMNS } from './rows.ts';
+import type { Db } from './schema.ts';
+
+export type HistoryReader = ReturnType<typeof createReader>;
+
+const dataOf = <T>(row: { data: string } | undefined): T | undefined => row && JSON.parse(row.data);
+
+export function createReader(db: Db) {
+  const runsIn = (ids: string[]) => db.selectFrom('runs').where('id', 'in', ids);
+  const summaries = batchedLookup((ids) => runsIn(ids).select(SUMMARY_COLUMNS).execute());
+  const runs = batchedLookup((ids) => runsIn(ids).select(RUN_COLUMNS).execute());
+  const timelines = batchedLookup((ids) => runsIn(ids).select(['id', 'timeline as data']).execute());
+  const wholeRuns = batchedLookup((ids) =>
+    runsIn(ids)
+      .select([...RUN_COLUMNS, 'timeline', 'task'])
+      .execute(),
+  );
+  const dataIn = (table: 'sessions' | 'ledgers') =>
+    batchedLookup((ids) => db.selectFrom(table).select(['id', 'data']).where('id', 'in', ids).execute());
+  const [sessions, ledgers] = [dataIn('sessions'), dataIn('ledgers')];
+  const answers = batchedLookup((keys) =>
+    db.selectFrom('answers').select(['key as id', 'expires_at', 'data']).where('key', 'in', keys).execute(),
+  );
+  const entriesOf = (id: string, from: number, to: number) =>
+    db.selectFrom('entries').where('transcript_id', '=', id).where('position', '>=', from).where('position', '<', to);
+
+  return {
+    /** As Redis gives it: a long task is cut. */
+    run: (id: string): Promise<Run | undefined> => runs(id).then((row) => row && runOf(row)),
+    /** It may also lack its result. */
+    summary: (id: string): Promise<Run | undefined> => summaries(id).then((row) => row && runOf(row)),
+    async wholeRun(id: string): Promise<MovedRun | undefined> {
+      const row = await wholeRuns(id);
+      if (!row) return undefined;
+      const run = runOf(row);
+      if (row.task !== null) run.spec = { ...run.spec, task: JSON.parse(row.task), taskIsCut: undefined };
+      return { run, timeline: JSON.parse(row.timeline) };
+    },
+    timeline: (id: string) => timelines(id).then(dataOf<MovedRun['timeline']>),
+    session: (key: string) => sessions(key).then(dataOf<MovedSession>),
+    ledger: (id: string) => ledgers(id).then(dataOf<Ledger>),
+    async answer(key: string, now: number): Promise<unknown> {
+      const row = await answers(key);
+      return row && row.expires_at > now ? dataOf(row) : undefined;
+    },
+    /** Each as JSON. */
+    async entries(transcriptId: string, from: number, to: number): Promise<string[]> {
+      const rows = await entriesOf(transcriptId, from, to).select('data').orderBy('position').execute();
+      return rows.map(({ data }) => data);
+    },
+    /** The length of each in characters. */
+    async entrySizes(transcriptId: string, from: number, to: number): Promise<number[]> {
+      const rows = await entriesOf(transcriptId, from, to).select('chars').orderBy('position').execute();
+      return rows.map(({ chars }) => chars);
+    },
+    async file(transcriptId: string, name: string): Promise<string | undefined> {
+      const file = db.selectFrom('files').where('transcript_id', '=', transcriptId).where('name', '=', indexable(name));
+      return (await file.select('data').executeTakeFirst())?.data;
+    },
+    runs: (filter: RunFilter, bounds: PageBounds) => listRuns(db, filter, bounds),
+    sessions: (filter: SessionFilter, bounds: PageBounds) => listSessions(db, filter, bounds),
+    ended: (sessionKey: string, since: number, limit: number) => listEnded(db, sessionKey, since, limit),
+    admittedBetween: (from: number, to: number, sampleSize: number) => admittedBetween(db, from, to, sampleSize),
+  };
+}

@@ -1,0 +1,139 @@
+// The tables, which are the same in SQLite and PostgreSQL. A record is stored as JSON, and the other columns are
+// copies of its fields to find it by.
+import { randomUUID } from 'node:crypto';
+import { type Generated, type Kysely, sql } from 'kysely';
+
+export const SCHEMA_VERSION = 1;
+
+export interface Tables {
+  /** One row. `id` tells one Brood's database from another's, and `epoch` fences writers. */
+  meta: { id: string; version: number; epoch: number };
+  runs: {
+    /** A stable, short key for tables that refer to runs. */
+    seq: Generated<number>;
+    id: string;
+    created_at: number;
+    ended_at: number;
+    status: string;
+    delivery_status: string;
+    session_key: string;
+    tree_id: string;
+    agent_id: string;
+    principal: string;
+    model: string | null;
+    idempotency_key: string | null;
+    /** The rest are the fields of `stored-run.ts`. The long ones come last, so that SQLite need not read past them. */
+    version: number;
+    spec: string;
+    state: string;
+    progress: string;
+    delivery: string;
+    timeline: string;
+    whole_spec: string | null;
+    whole_progress: string | null;
+    task: string | null;
+  };
+  /** A row for each session that controls a run. */
+  controllers: { session_key: string; ended_at: number; run_id: string };
+  sessions: {
+    id: string;
+    created_at: number;
+    updated_at: number;
+    kind: string;
+    is_listed: number;
+    has_worktree: number;
+    agent_id: string;
+    principal: string;
+    group_name: string | null;
+    key: string;
+    /** A `MovedSession`. */
+    data: string;
+  };
+  ledgers: { id: string; data: string };
+  /** A fork can outlive the session that wrote these, so they name their principal. */
+  entries: { transcript_id: string; position: number; principal: string; chars: number; data: string };
+  files: { transcript_id: string; name: string; principal: string; data: string };
+  answers: { key: string; expires_at: number; data: string };
+}
+
+export type Db = Kysely<Tables>;
+
+/** What differs between the two databases. */
+export interface Engine {
+  /** For queries that change nothing. */
+  reader: Db;
+  writer: Db;
+  ddl: {
+    /** Text that sorts by its bytes, as Redis's does. */
+    text: string;
+    serial: string;
+    /** Ends a table that is stored in the order of its key. */
+    clustered: string;
+    /** Keeps other processes out for the rest of a transaction, if its start does not. */
+    lock?: string;
+  };
+  close(): Promise<void>;
+}
+
+const statements = ({ text, serial, clustered }: Engine['ddl']): string[] => [
+  `create table runs (
+    seq ${serial}, id ${text} not null unique, created_at bigint not null, ended_at bigint not null,
+    status ${text} not null, delivery_status ${text} not null, session_key ${text} not null, tree_id ${text} not null,
+    agent_id ${text} not null, principal ${text} not null, model ${text}, idempotency_key ${text},
+    version bigint not null, spec text not null, state text not null, progress text not null, delivery text not null,
+    timeline text not null, whole_spec text, whole_progress text, task text)`,
+  'create index runs_by_time on runs (created_at, id, status)',
+  'create index runs_by_session on runs (session_key, created_at, id)',
+  'create index runs_by_tree on runs (tree_id, created_at, id)',
+  'create index runs_by_status on runs (status, created_at, id)',
+  'create index runs_by_agent on runs (agent_id, created_at, id)',
+  'create index runs_by_principal on runs (principal, created_at, id)',
+  `create table controllers (
+    session_key ${text} not null, ended_at bigint not null, run_id ${text} not null,
+    primary key (session_key, ended_at, run_id)) ${clustered}`,
+  `create table sessions (
+    id ${text} primary key, created_at bigint not null, updated_at bigint not null, kind ${text} not null,
+    is_listed integer not null, has_worktree integer not null, agent_id ${text} not null, principal ${text} not null,
+    group_name ${text}, key text not null, data text not null)`,
+  'create index sessions_by_time on sessions (created_at, id)',
+  'create index sessions_by_agent on sessions (agent_id, created_at, id)',
+  'create index sessions_by_principal on sessions (principal, created_at, id)',
+  'create index sessions_listed on sessions (created_at, id) where is_listed = 1',
+  'create index sessions_listed_by_principal on sessions (principal, created_at, id) where is_listed = 1',
+  'create index sessions_with_worktree on sessions (created_at, id) where has_worktree = 1',
+  'create index sessions_by_group on sessions (group_name, created_at, id) where group_name is not null',
+  `create table ledgers (id ${text} primary key, data text not null) ${clustered}`,
+  `create table entries (
+    transcript_id ${text} not null, position integer not null, principal ${text} not null, chars integer not null,
+    data text not null, primary key (transcript_id, position))`,
+  `create table files (
+    transcript_id ${text} not null, name ${text} not null, principal ${text} not null, data text not null,
+    primary key (transcript_id, name))`,
+  `create table answers (key ${text} primary key, expires_at bigint not null, data text not null)`,
+  'create index answers_by_expiry on answers (expires_at)',
+];
+
+const readMeta = (db: Db) => db.selectFrom('meta').selectAll().executeTakeFirst();
+
+function createTables({ writer, ddl }: Engine): Promise<Tables['meta']> {
+  return writer.transaction().execute(async (db) => {
+    const run = (statement: string) => sql.raw(statement).execute(db);
+    if (ddl.lock) await run(ddl.lock);
+    await run('create table if not exists meta (id text not null, version integer not null, epoch bigint not null)');
+    const existing = await readMeta(db);
+    if (existing) return existing;
+    for (const statement of statements(ddl)) await run(statement);
+    const meta = { id: randomUUID(), version: SCHEMA_VERSION, epoch: 0 };
+    await db.insertInto('meta').values(meta).execute();
+    return meta;
+  });
+}
+
+/** Creates the tables if there are none, and returns the database's id. Any number of processes may do so at once. */
+export async function prepareSchema(engine: Engine): Promise<string> {
+  // Reading comes first, since it waits for no writer and works on a full disk.
+  const { id, version } = (await readMeta(engine.reader).catch(() => undefined)) ?? (await createTables(engine));
+  if (version > SCHEMA_VERSION)
+    throw new Error(`its schema is version ${version}, and this Brood reads up to ${SCHEMA_VERSION}. Upgrade Brood`);
+  return id;
+}

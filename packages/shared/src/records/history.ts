@@ -1,0 +1,98 @@
+// Settled work, in the form in which it moves between Redis and the history database.
+import type { Ledger } from '../lifecycle/effects.ts';
+import { invalid } from '../refusal.ts';
+import type { Run } from './run.ts';
+import type { RunStatus } from './run-state.ts';
+import type { Session } from './session.ts';
+
+export interface MovedRun {
+  /** With its whole task. */
+  run: Run;
+  /** The store's own record of when it waited. */
+  timeline: string[];
+}
+
+export interface MovedSession {
+  session: Session;
+  /** The number of entries in its own transcript. */
+  length: number;
+  /** How many collectors each of its named groups has had. */
+  counters: Record<string, number>;
+}
+
+/** Consecutive entries of a transcript, each as JSON. */
+export interface MovedEntries {
+  transcriptId: string;
+  principalId: string;
+  from: number;
+  lines: string[];
+}
+
+/** Attachments, an image or a diff. A session's files are stored under the id of its transcript. */
+export interface MovedFile {
+  transcriptId: string;
+  principalId: string;
+  name: string;
+  data: string;
+}
+
+export interface MovedAnswer {
+  key: string;
+  json: string;
+  expiresAt: number;
+}
+
+/** One transaction of the history database. Writing it twice is the same as writing it once. */
+export interface HistoryBatch {
+  runs: (MovedRun & { model?: string })[];
+  sessions: MovedSession[];
+  ledgers: Map<string, Ledger>;
+  entries: MovedEntries[];
+  files: MovedFile[];
+  answers: MovedAnswer[];
+  deletedSessions: string[];
+  /** With their files. */
+  deletedTranscripts: string[];
+}
+
+export const emptyBatch = (): HistoryBatch => ({
+  runs: [],
+  sessions: [],
+  ledgers: new Map(),
+  entries: [],
+  files: [],
+  answers: [],
+  deletedSessions: [],
+  deletedTranscripts: [],
+});
+
+/** A place in a list that is sorted by creation. */
+export interface ListPosition {
+  createdAt: number;
+  id: string;
+}
+
+export interface RunFilter {
+  principalId?: string;
+  status?: RunStatus;
+  sessionKey?: string;
+  treeId?: string;
+  agentId?: string;
+}
+
+export interface SessionFilter {
+  principalId?: string;
+  agentId?: string;
+  group?: string;
+  /** `listed`: any but hidden ones. */
+  kind?: Session['kind'] | 'listed';
+  hasWorktree?: true;
+}
+
+/** The history database cannot be reached. Unlike a refusal, this is never recorded as a request's answer. */
+export class HistoryUnavailable extends Error {
+  readonly refusal = invalid(
+    'unavailable',
+    'This needs the history database, which is not available. Try again later, under the same idempotency key if you gave one.',
+  );
+}
