@@ -65,7 +65,7 @@ describe.skipIf(noSandbox)('projects', () => {
       );
 
       expect([beside.result, branched.result, other.result]).toEqual(['app', 'app', 'workspace']);
-      expect(sh(world.app, `git rev-parse ${branched.worktree.branch}`)).toBe(branched.worktree.head);
+      expect(sh(world.app, 'git rev-parse main')).toBe(branched.worktree.head);
     },
   );
 
@@ -81,14 +81,14 @@ describe.skipIf(noSandbox)('projects', () => {
     await expect.poll(() => sh(workspace, `git show ${worktree.branch}:b.txt`)).toBe('draft');
   });
 
-  test("a child gets the included files and can commit, but cannot change its source or run the source's hooks", async () => {
+  test('a child gets the included files and can commit, but cannot change its source, and its hooks stay in its sandbox', async () => {
     const script = "echo 'wanted.local' > .worktreeinclude; echo wanted > wanted.local; echo not > other.local";
     const { api, as, app, folder } = await startProjects({ script });
     const ran = join(folder, 'hook-ran');
     sh(
       app,
       `for hook in post-checkout reference-transaction; do
-      printf '#!/bin/sh\\ntouch ${ran}' > .git/hooks/$hook; chmod +x .git/hooks/$hook; done`,
+      printf '#!/bin/sh\\ntouch ${ran} 2>&- || :' > .git/hooks/$hook; chmod +x .git/hooks/$hook; done`,
     );
     const settings = () => sh(app, 'git rev-parse main; cat .git/config; ls . .git/hooks');
     const before = settings();

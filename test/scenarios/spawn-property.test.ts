@@ -26,6 +26,7 @@ const PLAUSIBLE = {
   worktreeName: ['fix'],
   worktreeBaseRef: ['HEAD', ...TEXT],
   check: ['true', ...TEXT],
+  worktreeCarryChanges: FLAG,
   placement: [{ kind: 'local' }, { kind: 'profile', profileId: 'p' }, { os: 'linux' }],
   thread: FLAG,
   mode: ['run', 'session'],

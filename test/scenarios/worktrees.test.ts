@@ -57,7 +57,8 @@ test('twenty worktree spawns at once get twenty checkouts, and leave no stray br
 
   expect(runs.filter(({ status }) => status !== 'done')).toEqual([]);
   expect(new Set(runs.map(({ worktree }) => worktree.path).filter(existsSync)).size).toBe(20);
-  expect(branchesOf(workspace)).toEqual([...runs.map(({ worktree }) => worktree.branch).sort(), 'main']);
+  expect(new Set(runs.map(({ worktree }) => worktree.branch)).size).toBe(20);
+  expect(branchesOf(workspace)).toEqual(['main']);
   expect(sh(workspace, 'find .git -name "*.lock"')).toBe('');
 });
 

@@ -60,7 +60,9 @@ export function report(run: RunView, { json }: { json?: boolean }): void {
   const problem = problemOf(run);
   if (json) printJson(run);
   else if (!problem) console.log(`${process.stdout.isTTY ? '\n' : ''}${answerOf(run)}`);
-  if (!json && run.worktree) console.error(`Its work is on the branch ${run.worktree.branch}.`);
-  if (!json && run.worktree?.error) console.error(oneLine(run.worktree.error));
+  const { branch, head, base, note, error } = run.worktree ?? {};
+  if (!json && head && head !== base) console.error(`Its ${error ? 'branch is' : 'work is on the branch'} ${branch}.`);
+  if (!json && note) console.error(oneLine(note));
+  if (!json && error) console.error(oneLine(error));
   if (problem) throw new Error(problem);
 }

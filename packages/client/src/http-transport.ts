@@ -36,9 +36,7 @@ export function httpTracker(http: Http, runId: string, sessionKey: string): Trac
     async ended(signal) {
       for (; ; await sleep(POLL_DELAY_MS)) {
         const run = await read(LONG_POLL_SECONDS, signal);
-        if (!hasEnded(run)) continue;
-        // The long poll may have timed out between the run's end and the saving of its worktree.
-        return run.worktree && !run.worktree.head && !run.worktree.error ? read(LONG_POLL_SECONDS, signal) : run;
+        if (hasEnded(run)) return run;
       }
     },
 

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { chmod, link, mkdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { ignoring } from '@brood/shared';
 
 const SECRET_BYTES = 24;
 const STICKY_BIT = 0o1000;
@@ -29,6 +30,12 @@ export const attachmentsFolder = (dataDir: string, id: string): string => join(d
 /** Where the diff of the worktree at `path` is kept, as JSON, where its child cannot access it. */
 export const diffFile = (dataDir: string, path: string): string =>
   join(dataDir, 'diffs', `${createHash('sha256').update(path).digest('hex')}.json`);
+
+/** The diff of the worktree at `path` as of its last turn, which is empty before the first. */
+export async function readDiff(dataDir: string, path: string): Promise<{ patch: string; truncated: boolean }> {
+  const saved = await readFile(diffFile(dataDir, path), 'utf8').catch(ignoring('ENOENT'));
+  return saved === undefined ? { patch: '', truncated: false } : JSON.parse(saved);
+}
 
 export async function adminToken(dataDir: string, env = process.env): Promise<string> {
   return env.BROOD_TOKEN?.trim() || readOrCreateSecret(join(dataDir, 'token'));

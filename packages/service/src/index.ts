@@ -5,6 +5,7 @@ export {
   dataDirPath,
   diffFile,
   prepareDataDir,
+  readDiff,
   readOrCreateSecret,
   writeFileAtomically,
 } from './data-folder.ts';

@@ -81,11 +81,13 @@ function indexRun(commit: Commit, before: Run | undefined, after: Run): void {
       commit.add('ZREM', treeKeys.active(key), id);
       commit.add('ZADD', treeKeys.ended(key), String(state.endedAt), id);
     }
+    commit.add('SREM', backlog, id);
+    commit.write('DEL', treeKeys.stash(id), treeKeys.latches(id));
+  }
+  if (isFinal(after) && !(before && isFinal(before))) {
     const entry = indexEntry(spec.createdAt, id);
     commit.add('ZREM', globalKeys.runs('unfinished'), entry);
     if (state.status !== 'done') commit.add('ZADD', globalKeys.runs(state.status), '0', entry);
-    commit.add('SREM', backlog, id);
-    commit.write('DEL', treeKeys.stash(id), treeKeys.latches(id));
   }
   if (isEnded(state) && isUndelivered(after) !== (before !== undefined && isUndelivered(before))) {
     for (const key of controllers) {

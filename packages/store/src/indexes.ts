@@ -12,6 +12,7 @@ import {
   type Run,
   type RunStatus,
   type Session,
+  shownStatus,
   treeIdOf,
 } from '@brood/shared';
 import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
@@ -67,7 +68,7 @@ export class Indexes {
     const { status, sessionKey, treeId, agentId } = query;
     const matches = (run: Run) =>
       mayRead(principal, run) &&
-      (status ?? run.state.status) === run.state.status &&
+      (status === undefined || status === shownStatus(run)) &&
       (agentId ?? run.spec.agentId) === run.spec.agentId &&
       (treeId ?? treeIdOf(run)) === treeIdOf(run) &&
       (sessionKey ?? run.spec.sessionKey) === run.spec.sessionKey &&

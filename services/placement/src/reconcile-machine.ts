@@ -127,6 +127,7 @@ class MachineReconciler {
       this.#save(change, session, {
         machine: { status: 'ready', id, address: made },
         wanted: undefined,
+        isBehind: undefined,
         warning: undefined,
       });
       for (const run of open) if (run.progress.undispatched) updateProgress(change, run, { undispatched: undefined });
@@ -141,9 +142,10 @@ class MachineReconciler {
     return this.#context.config.cloudWorkers.idleMinutes * 60_000;
   }
 
-  async #fetch({ address }: Ready): Promise<FetchResult> {
+  async #fetch({ address }: Ready, thenSend: boolean): Promise<FetchResult> {
     try {
       const { displaced } = await fetchWork(this.#checkout, address, this.#profile);
+      if (thenSend) await sendWork(this.#checkout, address, this.#profile);
       const warning = displaced && `The worktree had been changed here too; that state is in ${displaced}.`;
       return { outcome: 'saved', warning };
     } catch (error) {
@@ -160,7 +162,8 @@ class MachineReconciler {
     const before = this.#session;
     // Only a fetch that began while no run was active is sure to have everything.
     const wasIdle = before.open.length === 0 && !(await indexes.hasWorkBelow(before.remainsOf ?? before.key));
-    const { outcome, warning } = await this.#fetch(machine);
+    const catchesUp = this.#placement.isBehind === true && before.turns.length > 0;
+    const { outcome, warning } = await this.#fetch(machine, catchesUp);
     await this.#update(async (change, session) => {
       const fetchedFor = this.#placement.unfetched ?? [];
       this.#save(change, session, {
@@ -184,6 +187,10 @@ class MachineReconciler {
         await this.#context.store.streamed.keep(change, [inTurn]);
         endRun(change, session, inTurn, failed('machine_lost', 'Its machine is gone.'));
       } else {
+        if (catchesUp) {
+          this.#save(change, session, { isBehind: undefined });
+          scheduleFirstTurn(change, session);
+        }
         const soonestMs = outcome === 'failed' ? RETRY_MS : isDiscarded(session) ? BUSY_RETRY_MS : this.#idleMs / 4;
         this.#scheduleReconcile(change, Math.max(outcome === 'failed' ? 0 : dueAt, change.now + soonestMs));
       }

@@ -118,7 +118,16 @@ export class Admission {
       onceForCall(async (change) => decide(change, await this.#caller(change, command)));
     const tookEffect = async () => (await store.records.answer(callKey(command, command.call))) !== undefined;
     return callTool(
-      { store, canceller: this.canceller, actor: await runActor(store, command), since, interrupted, once, tookEffect },
+      {
+        store,
+        dataDir: this.#context.dataDir,
+        canceller: this.canceller,
+        actor: await runActor(store, command),
+        since,
+        interrupted,
+        once,
+        tookEffect,
+      },
       name,
       args,
     );
@@ -238,7 +247,15 @@ export class Admission {
     });
     if ('result' in actor) return actor;
     return callTool(
-      { store, canceller: this.canceller, actor, since, interrupted: false, once: asSession },
+      {
+        store,
+        dataDir: this.#context.dataDir,
+        canceller: this.canceller,
+        actor,
+        since,
+        interrupted: false,
+        once: asSession,
+      },
       name,
       args,
     );

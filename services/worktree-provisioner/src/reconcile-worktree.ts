@@ -1,5 +1,6 @@
 // Reconciles a session's worktree: present while the session has work, snapshotted and removed when it is idle.
 import { existsSync } from 'node:fs';
+import { realpath } from 'node:fs/promises';
 import type { ServiceContext } from '@brood/service';
 import {
   type Change,
@@ -15,7 +16,7 @@ import {
 import type { Claim } from '@brood/store';
 import { checkoutOf, loadGit, purgeCheckout } from './checkouts.ts';
 import type { Worktree } from './git/index.ts';
-import { syncAndReport } from './sync-work.ts';
+import { syncBranch } from './sync-work.ts';
 import { idleMsOf, recordReady, recordStatus, scheduleReconcile } from './worktree-status.ts';
 
 const BUSY_RETRY_MS = 2000;
@@ -37,7 +38,7 @@ export class WorktreeReconciler {
     const { worktree } = session;
     const needed = session.turns.length > 0;
     if (worktree.status === 'requested') {
-      if (needed) await this.#provision(() => this.#create(worktree.request));
+      if (needed) await this.#provision(() => this.#create(worktree.request, session));
       else await this.#abandon(worktree.request, session);
       return;
     }
@@ -59,12 +60,22 @@ export class WorktreeReconciler {
     return this.#context.store.reviseSession(this.#key, this.#claim, decide);
   }
 
-  async #create({ id, name, baseRef, source }: WorktreeRequest): Promise<Worktree> {
-    const { dataDir, store } = this.#context;
+  async #create({ source, ...request }: WorktreeRequest, { placement }: Session): Promise<Worktree> {
+    const { config, dataDir, store, secretPaths } = this.#context;
     const opened = await this.#resolveSource(source);
     // A fetch is slow. A worktree created after its session was deleted and purged would never be cleaned up.
     if ('gitUrl' in source && !(await store.records.session(this.#key))) throw new Error('Its session was deleted.');
-    return (await loadGit()).createWorktree({ id, name, baseRef, dataDir, source: opened });
+    const real = (paths: string[]) => Promise.all(paths.map((path) => realpath(path).catch(() => path)));
+    const workspaces = [...config.agents.values()].map(({ workspace }) => workspace);
+    const projects = (await store.records.projects(config)).map(({ path }) => path);
+    return (await loadGit()).createWorktree({
+      ...request,
+      source: opened,
+      dataDir,
+      hidden: await real(secretPaths),
+      operatorFolders: await real([...workspaces, ...projects]),
+      isPlaced: placement && true,
+    });
   }
 
   async #resolveSource(source: WorktreeRequest['source']): Promise<string | Worktree> {
@@ -169,7 +180,7 @@ export class WorktreeReconciler {
   }
 
   async #remove(checkout: Worktree): Promise<void> {
-    await syncAndReport(this.#context, checkout);
+    await syncBranch(this.#context, checkout);
     const removed = await (await loadGit()).removeWorktree(checkout).catch(messageOf);
     if (typeof removed === 'string')
       this.#context.log.warn({ path: checkout.path }, `a worktree could not be saved, and stays: ${removed}`);

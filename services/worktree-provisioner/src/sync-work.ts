@@ -1,60 +1,97 @@
 import { mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { diffFile, type ServiceContext, writeFileAtomically } from '@brood/service';
-import { finishSaving, isFinal, messageOf, type WorktreeReport } from '@brood/shared';
+import {
+  abridge,
+  controllersOf,
+  finishSaving,
+  isEnded,
+  isFinal,
+  messageOf,
+  type Run,
+  type WorktreeReport,
+} from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { checkoutOf, loadGit } from './checkouts.ts';
-import { listSome, type Worktree } from './git/worktree.ts';
+import type { SyncResult, Worktree } from './git/index.ts';
+import { joinSentences, reportOf } from './worktree-report.ts';
 
-const BRANCH_HELD_MESSAGES = {
-  'checked-out': 'The branch is checked out, so it was not moved to the head.',
-  'moved-by-user': 'The branch has other commits on it, so it was not moved to the head.',
-};
+/** What git's own tools show of a commit's subject. */
+const MAX_SUBJECT_CHARS = 72;
 
-const joinSentences = (...sentences: (string | undefined)[]) => sentences.filter(Boolean).join(' ') || undefined;
+/** Leaves a checkout's diff where the gateway and a parent can read it. */
+async function writeDiff({ dataDir }: ServiceContext, checkout: Worktree, { diffstat }: SyncResult): Promise<void> {
+  const diff = diffstat.files > 0 ? await (await loadGit()).diffWorktree(checkout) : { patch: '', truncated: false };
+  const file = diffFile(dataDir, checkout.path);
+  await mkdir(dirname(file), { recursive: true });
+  await writeFileAtomically(file, JSON.stringify(diff));
+}
 
-/** Brings a checkout's commits to its branch, and leaves its diff where the gateway can read it. */
-export async function syncAndReport({ dataDir }: ServiceContext, checkout: Worktree): Promise<WorktreeReport> {
-  const { path, branch, base } = checkout;
-  const { syncWorktree, diffWorktree } = await loadGit();
+/** Brings a checkout's commits to its branch. A failure is left for the save at the end of a run to report. */
+export async function syncBranch(context: ServiceContext, checkout: Worktree): Promise<void> {
   try {
-    const { head, diffstat, branchHeld, uncaptured } = await syncWorktree(checkout);
-    const file = diffFile(dataDir, path);
-    await mkdir(dirname(file), { recursive: true });
-    await writeFileAtomically(
-      file,
-      JSON.stringify(diffstat.files > 0 ? await diffWorktree(checkout) : { patch: '', truncated: false }),
-    );
-    const error = joinSentences(
-      branchHeld && BRANCH_HELD_MESSAGES[branchHeld],
-      uncaptured &&
-        `What is in these submodules or nested repositories is only in the checkout: ${listSome(uncaptured)}.`,
-      checkout.shortfall,
-    );
-    return { path, branch, base, head, diffstat, error };
+    await writeDiff(context, checkout, await (await loadGit()).syncWorktree(checkout));
   } catch (error) {
-    return { path, branch, base, error: messageOf(error) };
+    context.log.warn({ path: checkout.path }, `a worktree's branch was not brought up to date: ${messageOf(error)}`);
   }
 }
 
-/** Syncs the branch after a turn that did not end its run. */
+async function deliver(context: ServiceContext, checkout: Worktree, run: Run | undefined): Promise<WorktreeReport> {
+  const { path, branch, base } = checkout;
+  const title = (run?.spec.label ?? run?.spec.task)?.trim().split(/[\r\n]/)[0] || `Work on ${branch}`;
+  try {
+    const delivery = await (await loadGit()).deliverWorktree(checkout, abridge(title, MAX_SUBJECT_CHARS));
+    await writeDiff(context, checkout, delivery);
+    return reportOf(checkout, delivery);
+  } catch (error) {
+    return { path, branch, base, error: `Its work may not be on the branch. ${messageOf(error)}` };
+  }
+}
+
+/** Has the worktrees that these sessions work in see the branch, if they are of the same repository. */
+async function showBranch({ store, log }: ServiceContext, { gitDir }: Worktree, sessionKeys: string[]): Promise<void> {
+  const read = (keys: string[]) => Promise.all([...new Set(keys)].map((key) => store.records.session(key)));
+  const owners = await read((await read(sessionKeys)).flatMap((session) => session?.place?.worktreeOf ?? []));
+  for (const checkout of owners.map(checkoutOf)) {
+    if (checkout?.gitDir !== gitDir) continue;
+    await (await loadGit())
+      .refreshSourceRefs(checkout)
+      .catch((error) => log.warn({ path: checkout.path }, `a worktree's refs are out of date: ${messageOf(error)}`));
+  }
+}
+
+/** Syncs the branch after a turn that did not end its run, or after the run of a helper that shares the checkout. */
 export async function syncWork(context: ServiceContext, sessionKey: string): Promise<void> {
   const session = await context.store.records.session(sessionKey);
   const checkout = session?.worktree?.status === 'ready' && checkoutOf(session);
-  if (checkout) await syncAndReport(context, checkout);
+  if (!checkout) return;
+  // A helper has outlived the owner's run, so no later save would commit its work.
+  const isOrphaned = session.open.length === 0 && !session.savingRunId && !session.placement;
+  await (isOrphaned ? deliver(context, checkout, undefined) : syncBranch(context, checkout));
+  await showBranch(context, checkout, [sessionKey, ...session.ancestors]);
 }
 
-/** Brings an ended run's commits to its branch, and only then lets its result go out. */
+/** Brings all of an ended run's work to its branch, and only then lets its result go out. */
 export async function saveWork(context: ServiceContext, runId: string, claim: Claim): Promise<void> {
   const { store } = context;
   const ended = await store.records.run(runId);
-  if (!ended || isFinal(ended)) return;
-  const session = await store.records.session(ended.spec.sessionKey);
-  const checkout = checkoutOf(session);
-  const synced = checkout && (await syncAndReport(context, checkout));
-  const report = synced && { ...synced, error: joinSentences(session?.placement?.warning, synced.error) };
+  if (!ended || !isEnded(ended.state) || isFinal(ended)) return;
+  const { sessionKey } = ended.spec;
+  const { checkoutPath } = ended.state;
+  // The path also finds the checkout of a session that has been deleted.
+  const owner = await (checkoutPath
+    ? store.indexes.ownerOfWorktree([checkoutPath])
+    : store.records.session(sessionKey));
+  const checkout = checkoutOf(owner);
+  let report: WorktreeReport | undefined;
+  // One that never started has no work, and another run may be in the middle of its own.
+  if (checkout && (ended.progress.startedAt !== undefined || owner?.savingRunId === runId)) {
+    report = await deliver(context, checkout, ended);
+    report.error = joinSentences(owner?.placement?.warning, report.error);
+    await showBranch(context, checkout, [sessionKey, ...controllersOf(ended)]);
+  }
   await store.transact(async (change) => {
-    const run = await store.records.run(runId);
-    if (run) finishSaving(change, run, report);
+    const [run, session] = await Promise.all([store.records.run(runId), store.records.session(sessionKey)]);
+    if (run) finishSaving(change, session, run, report);
   }, claim);
 }

@@ -13,6 +13,7 @@ interface Flags extends ClientFlags, TaskFlags {
   batch?: string;
   key?: string;
   worktree?: boolean;
+  carryChanges?: boolean;
   project?: string;
   cwd?: string;
   check?: string;
@@ -42,7 +43,8 @@ async function spawnFields(flags: Flags): Promise<Omit<SpawnRequest, 'task'>> {
   return {
     ...taskFields(flags),
     attachments: await readAttachments(flags.attach),
-    worktree: flags.project === undefined ? flags.worktree : true,
+    worktree: flags.project === undefined ? (flags.worktree ?? flags.carryChanges) : true,
+    worktreeCarryChanges: flags.carryChanges,
     projectId: flags.project,
     cwd: flags.cwd && resolve(flags.cwd),
     check: flags.check,

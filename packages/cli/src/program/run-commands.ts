@@ -59,6 +59,7 @@ export function addStartCommands(program: Command): void {
     .addOption(new Option('--key <key>', 'an idempotency key: a repeat gets the same run').conflicts('from'))
     .option('--worktree', 'give it a git worktree and branch of its own')
     .option('--project <id>', 'the same, in this registered repository')
+    .option('--carry-changes', 'a worktree that also has your uncommitted changes')
     .option('--cwd <dir>', 'the folder that its tools start in')
     .option('--check <command>', 'a command that must pass before it is done')
     .option('--timeout <seconds>', 'running time allowed', wholeNumber(0))

@@ -1,24 +1,35 @@
 import { closeSync, constants, openSync, readSync } from 'node:fs';
-import { join, relative, resolve } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import { isWithin, resolveSymlinks } from './paths.ts';
 
 /** Linux's longest path, plus the `gitdir: ` prefix. */
 const MAX_POINTER_BYTES = 4200;
 
-/** Where git keeps root's repository: `.git`, or the folder that a worktree's `.git` file names. It may not exist. */
-export function gitFolderOf(root: string): string {
-  const dotGit = join(root, '.git');
+/** The text of a small file that names other paths. A link or a pipe counts as no file. */
+export function readPointer(file: string): string | undefined {
   let fd: number | undefined;
   try {
-    fd = openSync(dotGit, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
+    fd = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
     const buffer = Buffer.alloc(MAX_POINTER_BYTES);
-    const named = /^gitdir: (.+)/.exec(buffer.toString('utf8', 0, readSync(fd, buffer)))?.[1];
-    return named ? resolveSymlinks(resolve(root, named)) : dotGit;
+    return buffer.toString('utf8', 0, readSync(fd, buffer)).trimEnd();
   } catch {
-    return resolveSymlinks(dotGit);
+    return undefined;
   } finally {
     if (fd !== undefined) closeSync(fd);
   }
+}
+
+/** Where git keeps root's repository: `.git`, or the folder that a worktree's `.git` file names. It may not exist. */
+export function gitFolderOf(root: string): string {
+  const dotGit = join(root, '.git');
+  const named = /^gitdir: (.+)/.exec(readPointer(dotGit) ?? '')?.[1];
+  return resolveSymlinks(named ? resolve(root, named) : dotGit);
+}
+
+/** The git folder that a linked worktree's shares its objects, refs and settings with. Any other is its own. */
+export function commonFolderOf(gitFolder: string): string {
+  const common = resolve(gitFolder, readPointer(join(gitFolder, 'commondir')) ?? '.');
+  return join(common, 'worktrees') === dirname(gitFolder) ? common : gitFolder;
 }
 
 /** Whether a real path is git's own: the user's git, outside any sandbox, runs what such files name. */

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname } from 'node:path';
 import { probeHostWrapper } from './bubblewrap.ts';
+import { missingIdentityEnv } from './git-setup.ts';
 import { NO_DEPENDENCIES, pythonEnv } from './layers.ts';
 import type { Launch } from './process.ts';
 import { operatorPath } from './toolchains/find-toolchains.ts';
@@ -9,16 +10,12 @@ import { findVersionManagers } from './toolchains/version-managers.ts';
 
 export const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 
-/** Makes programs non-interactive, and lets git commit without configuration. */
+/** Makes programs non-interactive. */
 export const COMMON_ENV = {
   TERM: 'dumb',
   NO_COLOR: '1',
   GIT_TERMINAL_PROMPT: '0',
   GIT_EDITOR: 'true',
-  GIT_AUTHOR_NAME: 'Brood',
-  GIT_AUTHOR_EMAIL: 'brood@localhost',
-  GIT_COMMITTER_NAME: 'Brood',
-  GIT_COMMITTER_EMAIL: 'brood@localhost',
   npm_config_update_notifier: 'false',
 };
 
@@ -30,7 +27,17 @@ export async function hostLauncher(root = '/', dependencies = NO_DEPENDENCIES): 
   const { HOME, USER, LOGNAME, LANG, TZ, TMPDIR } = process.env;
   const searchPath = [...operatorPath(process.env), dirname(process.execPath), SYSTEM_PATH];
   const toolchains = findVersionManagers(process.env, HOME || homedir()).env;
-  const env = { ...COMMON_ENV, ...toolchains, HOME, USER, LOGNAME, LANG, TZ, TMPDIR };
+  const env = {
+    ...COMMON_ENV,
+    ...toolchains,
+    ...(await missingIdentityEnv(root)),
+    HOME,
+    USER,
+    LOGNAME,
+    LANG,
+    TZ,
+    TMPDIR,
+  };
   return (command, cwd) => {
     const python = pythonEnv(dependencies, root, cwd);
     const PATH = [...python.searchPath, ...searchPath].join(delimiter);

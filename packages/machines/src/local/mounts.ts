@@ -1,14 +1,11 @@
-import { existsSync, lstatSync, mkdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { type AccessPolicy, byDepth, type PathRule, ruleAt } from './access-policy.ts';
 import { openDescriptorRef } from './file-ref.ts';
-import { gitFolderOf } from './git-folder.ts';
+import { protectGit } from './git-protection.ts';
 import { errorCode, isWithin } from './paths.ts';
 import { FIRST_PASSED_FD } from './process.ts';
 import type { SystemFiles } from './system-files.ts';
-
-/** In a git folder, these name programs for git to run, or hold more git folders that do. */
-const GIT_SETTINGS = ['config', 'hooks', 'config.worktree', 'commondir', 'modules', 'worktrees'];
 
 /**
  * Bubblewrap's arguments for a file system that holds the system's programs and what the policy allows.
@@ -18,10 +15,11 @@ export function planMounts(
   policy: AccessPolicy,
   system: SystemFiles,
   descriptors: number[],
+  gitMounts: PathRule[],
 ): { args: string[]; afterEnd(): void } {
   for (const path of policy.frozen) makeMountPoint(path);
-  const git = protectGitFolder(policy);
-  const own = [...policy.rules, ...git.rules].filter((rule) => isPresent(policy, rule.path));
+  const git = protectGit(policy, gitMounts);
+  const own = [...policy.rules, ...gitMounts, ...git.rules].filter((rule) => isPresent(policy, rule.path));
   const allRules = byDepth([...system.rules.filter((rule) => existsSync(rule.path)), ...own]);
   const isVisible = (path: string) => (ruleAt(allRules, path)?.access ?? 'hidden') !== 'hidden';
   const node = system.nodeFiles.filter((path) => !isVisible(path)).map((path): PathRule => ({ path, access: 'read' }));
@@ -111,43 +109,4 @@ function ancestorMounts(rules: PathRule[]): PathRule[] {
 function tmpMounts(rules: PathRule[]): PathRule[] {
   const tops = new Set(rules.flatMap(({ path }) => /^\/tmp\/[^/]+/.exec(path) ?? []));
   return [...tops].filter((path) => !ruleAt(rules, path)).map((path) => ({ path, access: 'hidden' }));
-}
-
-/** Lets a command commit, but not choose what the user's own git will run. */
-function protectGitFolder(policy: AccessPolicy): { rules: PathRule[]; afterEnd(): void } {
-  const entryAt = (path: string) => lstatSync(path, { throwIfNoEntry: false });
-  const readOnly = (paths: string[]) =>
-    paths.filter((path) => policy.accessAt(path) === 'write').map((path): PathRule => ({ path, access: 'read' }));
-  const dotGit = join(policy.root, '.git');
-  const pointer = entryAt(dotGit)?.isFile() ? [dotGit] : [];
-  const folder = gitFolderOf(policy.root);
-  if (policy.accessAt(folder) !== 'write' || !entryAt(folder)?.isDirectory()) {
-    return { rules: readOnly(pointer), afterEnd() {} };
-  }
-
-  /** Acts on an entry of the git folder itself, wherever a link may since have been made to lead. */
-  const tryInFolder = (name: string, act: (path: string) => void) => {
-    let ref: ReturnType<typeof openDescriptorRef> | undefined;
-    try {
-      ref = openDescriptorRef(folder);
-      if (ref.realPath === folder) act(join(ref.stablePath, name));
-    } catch {
-      // If we may not change the folder, neither may the command.
-    } finally {
-      ref?.release();
-    }
-  };
-  if (!entryAt(join(folder, 'hooks'))) tryInFolder('hooks', (path) => mkdirSync(path));
-
-  const present = GIT_SETTINGS.filter((name) => entryAt(join(folder, name)));
-  const settings = present.map((name) => join(folder, name));
-  // A mount cannot hold a link in place, or keep a missing file missing.
-  const canProtectEach = present.includes('config') && !settings.some((path) => entryAt(path)?.isSymbolicLink());
-  return {
-    rules: readOnly([...pointer, ...(canProtectEach ? settings : [folder])]),
-    afterEnd() {
-      // This file would send git elsewhere for its settings and hooks. Git never adds one to an existing folder.
-      if (!present.includes('commondir')) tryInFolder('commondir', (path) => rmSync(path, { force: true }));
-    },
-  };
 }

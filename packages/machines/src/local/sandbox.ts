@@ -2,9 +2,11 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import type { SandboxLimits } from '@brood/shared';
 import type { NetworkOptions } from '../network/network-policy.ts';
-import type { AccessPolicy } from './access-policy.ts';
+import type { AccessPolicy, PathRule } from './access-policy.ts';
 import { IN_NEW_SESSION, ISOLATION, probeSandbox } from './bubblewrap.ts';
 import { HOST_VIEW, viewWithMounts } from './file-view.ts';
+import { findGitMounts } from './git-layout.ts';
+import { GIT_WRAPPER_FOLDER, gitConfigFile, gitWrapperFile } from './git-setup.ts';
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
 import { type Dependencies, type Layers, NO_DEPENDENCIES, pythonEnv } from './layers.ts';
 import { MB, resolveLimits } from './limits/limits.ts';
@@ -37,6 +39,7 @@ interface Parts {
   overlays: Overlays;
   tools: OperatorTools;
   dependencies: Dependencies;
+  gitMounts: PathRule[];
 }
 
 let system: SystemFiles | undefined;
@@ -58,6 +61,9 @@ export class Sandbox {
     const limits = resolveLimits(options.limits);
     const inside = { home: SANDBOX_HOME, hasHostNetwork: hostNetwork };
     const tools = findOperatorTools(policy, system, options.tools, inside);
+    // A guest gets neither the operator's caches nor their name, and a worktree has that name already.
+    const operatorEnv = options.tools?.withCaches && !layers ? options.tools.operatorEnv : undefined;
+    const [gitMounts, gitConfig] = await Promise.all([findGitMounts(policy), gitConfigFile(policy.root, operatorEnv)]);
     const { namespaces, overlays } = await Overlays.mount(
       { policy, layers, caches: tools.caches, home: TEMP.home },
       (overlays) =>
@@ -72,9 +78,22 @@ export class Sandbox {
     });
     const dependencies = layers?.dependencies ?? NO_DEPENDENCIES;
     const controls = new SandboxControls(namespaces, limits);
-    const sandbox = new Sandbox(policy, { bwrap: probe.bwrap, namespaces, controls, overlays, tools, dependencies });
+    const sandbox = new Sandbox(policy, {
+      bwrap: probe.bwrap,
+      namespaces,
+      controls,
+      overlays,
+      tools,
+      dependencies,
+      gitMounts,
+    });
     try {
-      writeFiles(join(namespaces.root, TEMP.home), { ...tools.files, ...gitIgnoreFile(policy) });
+      writeFiles(join(namespaces.root, TEMP.home), { ...tools.files, ...gitIgnoreFile(policy), ...gitConfig });
+      writeFiles(
+        join(namespaces.root, TEMP.home),
+        gitWrapperFile([...tools.searchPath, ...SYSTEM_PATH.split(':')]),
+        0o755,
+      );
       if (overlays.dependencies.length > 0) policy.view = viewWithMounts(namespaces.root, overlays.dependencies);
       await controls.connect(options.network);
       return sandbox;
@@ -90,12 +109,17 @@ export class Sandbox {
   }
 
   readonly launcher: Launcher = (command, workdir, descriptors): Launch => {
-    const { bwrap, namespaces, controls, overlays, tools, dependencies } = this.#parts;
+    const { bwrap, namespaces, controls, overlays, tools, dependencies, gitMounts } = this.#parts;
     const { system } = tools;
     const entry = namespaces.enter(descriptors, controls.prelude);
-    const mounts = planMounts(this.#policy, system, descriptors);
+    const mounts = planMounts(this.#policy, system, descriptors, gitMounts);
     const python = pythonEnv(dependencies, this.#policy.root, workdir);
-    const searchPath = new Set([...python.searchPath, ...tools.searchPath, ...SYSTEM_PATH.split(':')]);
+    const searchPath = new Set([
+      join(SANDBOX_HOME, GIT_WRAPPER_FOLDER),
+      ...python.searchPath,
+      ...tools.searchPath,
+      ...SYSTEM_PATH.split(':'),
+    ]);
     return {
       argv: [
         ...entry,
@@ -124,6 +148,8 @@ export class Sandbox {
         GIT_CONFIG_COUNT: '1',
         GIT_CONFIG_KEY_0: 'safe.directory',
         GIT_CONFIG_VALUE_0: '*',
+        // Each mount is a file system, and root may be a subfolder of its repository.
+        GIT_DISCOVERY_ACROSS_FILESYSTEM: '1',
         ...controls.env,
         ...python.env,
         ...tools.env,
@@ -149,9 +175,9 @@ function gitIgnoreFile({ root, rules }: AccessPolicy): Record<string, string> {
   return patterns.length > 0 ? { '.config/git/ignore': patterns.join('') } : {};
 }
 
-function writeFiles(folder: string, files: Record<string, string>): void {
+function writeFiles(folder: string, files: Record<string, string>, mode?: number): void {
   for (const [path, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), content);
+    writeFileSync(join(folder, path), content, { mode });
   }
 }

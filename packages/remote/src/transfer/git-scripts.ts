@@ -11,12 +11,9 @@
  * A checkout's configuration can name commands, so it is read only by `checkout_git`: plumbing that opens no file's
  * content, with hooks off. `shadow_git` does all else, in a git directory of our own that shares only the objects.
  */
-import type { ObjectFormat } from '@brood/shared';
+import { type ObjectFormat, PLACED_HISTORY_COMMITS } from '@brood/shared';
 import { type Script, sh } from '../connection/script.ts';
 import { FOLDERS } from './nested-repositories.ts';
-
-/** Enough for `git log` to show how the project is worked on, without sending its whole past. */
-const HISTORY_COMMITS = 50;
 
 /**
  * Starts every script. `$own` holds our marker files: "agreed" is the state last synced, "incoming" a state being
@@ -144,20 +141,26 @@ apply ${next}`;
 
 /**
  * Prints a tar of all that a new machine needs: ignored files, those of submodules too, and in `.git` the rules that
- * ignore them, where the history stops, and a pack.
+ * ignore them, the hooks, the user's name, where the history stops, and a pack.
  */
 export const packInitial = (wanted: string[], base: string, submodules: string[]): Script => sh`${ENTER}
 mkdir -p "$tmp/seed/.git/info"
 [ ! -f .git/info/exclude ] || cp .git/info/exclude "$tmp/seed/.git/info/"
+[ ! -d .git/hooks ] || cp -RP .git/hooks "$tmp/seed/.git/"
+: >"$tmp/seed/.git/seed.config"
+for key in user.name user.email core.hooksPath; do
+  value=$(git config --file .git/config $key) || continue
+  git config --file "$tmp/seed/.git/seed.config" $key "$value"
+done
 {
   [ ! -f .git/shallow ] || cat .git/shallow
-  shadow_git rev-list --parents --max-count=${HISTORY_COMMITS} ${base} | awk '
+  shadow_git rev-list --parents --max-count=${PLACED_HISTORY_COMMITS} ${base} | awk '
     { sent[$1] = $0 }
     END { for (c in sent) for (n = split(sent[c], ids); n > 1; n--) if (!(ids[n] in sent)) { print c; break } }'
 } >"$tmp/seed/.git/shallow"
 { sed 's/^/--shallow /' "$tmp/seed/.git/shallow"; printf '%s\n' ${wanted} ${base}; } >"$tmp/revisions"
 [ -s "$tmp/seed/.git/shallow" ] || rm "$tmp/seed/.git/shallow"
-shadow_git pack-objects --quiet --revs --delta-base-offset --stdout <"$tmp/revisions" >"$tmp/seed/.git/seed.pack"
+shadow_git pack-objects --quiet --revs --delta-base-offset --missing=allow-any --stdout <"$tmp/revisions" >"$tmp/seed/.git/seed.pack"
 [ ! -f .git/index ] || cp .git/index "$tmp/index"
 shadow_git ls-files -z --others --ignored --exclude-standard >"$tmp/names"
 for name in ${submodules}; do
@@ -175,10 +178,11 @@ mkdir "$root"
 tar -xof "$tmp/seed" -C "$root" .git
 GIT_DEFAULT_REF_FORMAT=files git init -q --template= --object-format=$format "$root"
 checkout_git config gc.auto 0
+cat "$root/.git/seed.config" >>"$root/.git/config"
 checkout_git index-pack --stdin <"$root/.git/seed.pack" >/dev/null
 ${OPEN}
 apply ${state}
 # Ignored files come last. Before the rules that ignore them, they would count as changes to undo.
 tar -xof "$tmp/seed"
-rm .git/seed.pack
+rm .git/seed.pack .git/seed.config
 : >"$own/planted"`;

@@ -6,7 +6,7 @@ import type { Scope } from '../config/scopes.ts';
 import type { ProviderStatus, ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
 import type { Media } from '../records/media.ts';
-import { ownAccount, type Run, treeIdOf } from '../records/run.ts';
+import { ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
 import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
 import { createdWorktree } from '../records/session.ts';
@@ -86,6 +86,7 @@ export function runSummary(run: Run): RunSummary {
   const { spec, state, progress, delivery } = run;
   const parent = spec.requester.kind === 'session' ? spec.requester : undefined;
   const account = ownAccount(run);
+  const ended = isEnded(state) && !state.saving ? state : undefined;
   return {
     runId: run.id,
     sessionKey: spec.sessionKey,
@@ -100,22 +101,22 @@ export function runSummary(run: Run): RunSummary {
     retryOf: spec.retryOf,
     retriedBy: progress.retriedBy,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
-    status: state.status,
+    status: shownStatus(run),
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
     wait: state.status === 'waiting' ? waitView(state.wait) : undefined,
-    ...('error' in state && { code: state.code, error: state.error }),
+    ...(ended && 'error' in ended && { code: ended.code, error: ended.error }),
     usage: progress.usage,
     budget: account && { tokens: account.tokens, usd: account.usd },
     deliveryStatus: delivery.status,
     deliveryError: delivery.error,
     createdAt: spec.createdAt,
     startedAt: progress.startedAt,
-    endedAt: isEnded(state) ? state.endedAt : undefined,
+    endedAt: ended?.endedAt,
   };
 }
 
 export function runResult({ state, progress: { answer, draft, structured, check, harnessSessionId } }: Run): RunResult {
-  if (!isEnded(state)) return {};
+  if (!isEnded(state) || state.saving) return {};
   return {
     ...(state.status === 'done' ? { result: answer } : { partialResult: draft ?? answer }),
     ...(structured && ('value' in structured ? { structured: structured.value } : { schemaError: structured.error })),

@@ -1,10 +1,11 @@
 import type { Run } from '../records/run.ts';
-import { type Ended, isEnded, type Outcome, type WorktreeReport } from '../records/run-state.ts';
+import { type Ended, isEnded, type Outcome } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import { announceResult, sendToChannel } from './announcements.ts';
 import { chargeLostCall } from './budget.ts';
 import type { Change } from './change.ts';
 import { setStalledCall } from './provider-queues.ts';
+import { checkoutToSave, requestSave } from './save-work.ts';
 import { markStop } from './stop-marks.ts';
 import { openToolJobs } from './tool-calls.ts';
 import { leaveTurn, requestWorktreeSync, turnUnderWay } from './turn-queue.ts';
@@ -29,7 +30,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   const { descendants = spec.kind === 'child' ? 'stop' : 'handOn' } = options;
   // The session that asked for it learns this from its spawn's receipt.
   const unannounced = options.unannounced || (before.progress.undispatched && spec.requester.kind === 'session');
-  const { open, ended = [], archiveAfterMs, worktree } = change.session(session);
+  const { open, ended = [], archiveAfterMs } = change.session(session);
 
   chargeLostCall(change, run);
   setStalledCall(change, run, undefined);
@@ -38,7 +39,11 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   const state: Ended = { ...outcome, endedAt: change.now };
   if (outcome.status !== 'done' && descendants === 'handOn') state.handsOn = true;
   if (outcome.status !== 'done' && turnUnderWay(before)?.private) state.private = true;
-  if (worktree?.status === 'ready') state.saving = true;
+  const checkoutPath = checkoutToSave(change.session(session));
+  if (checkoutPath) {
+    Object.assign(state, { saving: true, checkoutPath });
+    requestSave(change, session, before, state);
+  }
   change.saveRun(run, { state, ...(unannounced && { delivery: { status: 'not_required' } }) });
   if (before.state.status === 'waiting') change.add({ type: 'dropTimer', kind: 'wake', id: run.id });
   const spawner = spec.ancestors.at(-1);
@@ -58,23 +63,9 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
     sendToChannel(change, session, 'progress', { runId: run.id, ...outcome });
   }
   for (const id of openToolJobs(before)) change.add({ type: 'enqueue', kind: 'toolJob', id });
-  if (state.saving) {
-    requestSave(change, session, run);
-  } else {
-    requestWorktreeSync(change, session);
-    announceResult(change, run);
-  }
-}
-
-/** Work on a machine is fetched first, and placement then asks for it to be saved. */
-function requestSave(change: Change, session: Session, run: Run): void {
-  const { placement } = change.session(session);
-  if (placement?.machine.status === 'ready') {
-    change.saveSession(session, { placement: { ...placement, unfetched: [...(placement.unfetched ?? []), run.id] } });
-  } else {
-    change.add({ type: 'enqueue', kind: 'save', id: run.id });
-  }
-  if (placement) requestWorktreeSync(change, session);
+  if (state.saving) return;
+  requestWorktreeSync(change, session);
+  announceResult(change, run);
 }
 
 /** Ends all of a session's unfinished runs, the last in the queue first, so that none is scheduled as the one before it leaves. */
@@ -88,13 +79,6 @@ export function failOpenRuns(
   const position = (run: Run) => session.turns.findIndex(({ runId }) => runId === run.id);
   for (const run of open.toSorted((a, b) => position(b) - position(a)))
     endRun(change, session, run, outcome, options?.(run));
-}
-
-/** Completes the result of a run whose worktree has been saved. */
-export function finishSaving(change: Change, run: Run, worktree: WorktreeReport | undefined): void {
-  if (!isEnded(run.state) || !run.state.saving) return;
-  change.saveRun(run, { state: { ...run.state, saving: undefined, worktree } });
-  announceResult(change, run);
 }
 
 export const cancelled = (code: string, error: string): Outcome => ({ status: 'cancelled', code, error });

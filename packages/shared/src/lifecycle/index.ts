@@ -9,6 +9,7 @@ export * from './end-run.ts';
 export * from './provider-queues.ts';
 export * from './receive-mail.ts';
 export * from './retry-run.ts';
+export { finishSaving } from './save-work.ts';
 export * from './send-message.ts';
 export * from './session-cleanup.ts';
 export * from './stop-marks.ts';

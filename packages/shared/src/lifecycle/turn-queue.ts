@@ -20,11 +20,12 @@ export function turnUnderWay({ state }: Run): TurnState | undefined {
 
 /** Hands the first turn to the executors, or first asks for the worktree or machine that it needs. */
 export function scheduleFirstTurn(change: Change, session: Session): void {
-  const { turns, worktree, placement, lane, key } = change.session(session);
+  const { turns, worktree, placement, lane, key, savingRunId } = change.session(session);
   const [turn] = turns;
-  if (!turn) return;
+  if (!turn || savingRunId) return;
   if (worktree && worktree.status !== 'ready') change.add({ type: 'enqueue', kind: 'worktree', id: key });
-  else if (placement && placement.machine.status !== 'ready') change.add({ type: 'enqueue', kind: 'machine', id: key });
+  else if (placement && (placement.machine.status !== 'ready' || placement.isBehind))
+    change.add({ type: 'enqueue', kind: 'machine', id: key });
   else change.add({ type: 'schedule', turn, lane });
 }
 

@@ -1,5 +1,5 @@
 // What a turn is told about its session's children. A block is added to the conversation when it changes, and stays.
-import type { Run } from '../records/run.ts';
+import { type Run, shownStatus } from '../records/run.ts';
 import { abridge } from '../text.ts';
 import { completionOf, runIdentifiers } from './results.ts';
 
@@ -31,7 +31,7 @@ interface Block {
 }
 
 const outline = (run: Run): string =>
-  JSON.stringify({ ...runIdentifiers(run), status: run.state.status, task: abridge(run.spec.task, TASK_CHARS) });
+  JSON.stringify({ ...runIdentifiers(run), status: shownStatus(run), task: abridge(run.spec.task, TASK_CHARS) });
 
 function resultOnce(run: Run, earlier: string[]): string {
   const line = JSON.stringify(completionOf(run, RESULT_CHARS));

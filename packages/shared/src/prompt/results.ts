@@ -3,7 +3,7 @@
 import { runResult } from '../api/views.ts';
 import { LIMITS } from '../limits.ts';
 import type { Mail } from '../records/mail.ts';
-import type { Run } from '../records/run.ts';
+import { type Run, shownStatus } from '../records/run.ts';
 import { isEnded } from '../records/run-state.ts';
 import { abridge, cut } from '../text.ts';
 
@@ -26,7 +26,7 @@ export const runIdentifiers = ({ id, spec, progress }: Run) => ({
 /** An ended run's status, answer and stats, with the answer cut to `maxChars`. */
 export function completionOf(run: Run, maxChars: number = LIMITS.announcedChars): Record<string, unknown> {
   const { state, progress, spec } = run;
-  if (!isEnded(state)) return { ...runIdentifiers(run), status: state.status };
+  if (!isEnded(state) || state.saving) return { ...runIdentifiers(run), status: shownStatus(run) };
   const { result, partialResult, structured, schemaError, check, worktree, resumeSessionId } = runResult(run);
   const structuredChars = JSON.stringify(structured)?.length ?? 0;
   const structuredFits = structuredChars <= maxChars;

@@ -21,6 +21,7 @@ export interface WorktreeRequest {
   id: string;
   name: string;
   baseRef?: string;
+  carryChanges?: boolean;
   /** The checkout to start from, with the session that manages it if one does; or a repository to clone. */
   source: Pick<WorkingFolder, 'cwd' | 'worktreeOf' | 'project'> | { gitUrl: string };
 }
@@ -35,6 +36,9 @@ export interface Checkout {
   writable: string[];
   submodules?: { path: string }[];
 }
+
+/** How much history a placed machine gets: enough for `git log` to show how the project is worked on. */
+export const PLACED_HISTORY_COMMITS = 50;
 
 export type ObjectFormat = 'sha1' | 'sha256';
 
@@ -78,6 +82,8 @@ export interface Placement extends MachineChoice {
   wanted?: true;
   /** Ended runs whose work is still on the machine. */
   unfetched?: string[];
+  /** The worktree may have a commit that the machine lacks, which must be sent before the next turn. */
+  isBehind?: true;
   /** What is wrong with the work that was last fetched, or why a wanted machine could not be made. */
   warning?: string;
 }

@@ -64,6 +64,8 @@ export interface WorktreeReport {
   base: string;
   head?: string;
   diffstat?: { files: number; insertions: number; deletions: number };
+  /** What else to know before merging, such as that there is no branch. */
+  note?: string;
   /** What the branch or the checkout lacks, and why. */
   error?: string;
 }
@@ -76,6 +78,8 @@ export type Ended = Outcome & {
   private?: true;
   /** Its worktree is being saved, and its result follows that. */
   saving?: true;
+  /** The checkout that is being saved. */
+  checkoutPath?: string;
   worktree?: WorktreeReport;
 };
 

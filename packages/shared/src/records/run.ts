@@ -21,6 +21,10 @@ export interface Run {
 /** Ended, with nothing left to add to its result. */
 export const isFinal = ({ state }: Run): boolean => isEnded(state) && !state.saving;
 
+/** The status that callers and models are shown. Until its work is on its branch, a run that has ended is `running`. */
+export const shownStatus = ({ state }: Run): Run['state']['status'] =>
+  isEnded(state) && state.saving ? 'running' : state.status;
+
 export const isPaused = ({ state }: Run): boolean => state.status === 'waiting' && state.wait.for === 'message';
 
 /** The sessions that may steer and cancel it. */

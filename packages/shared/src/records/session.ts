@@ -123,6 +123,8 @@ export interface SessionLocation {
   placement?: Placement;
   /** The placed session, itself or one above it, on whose machine its tools run. */
   machineOf?: string;
+  /** The ended run whose work is being saved. No turn starts meanwhile. */
+  savingRunId?: string;
 }
 
 /** Where its messages are stored. */

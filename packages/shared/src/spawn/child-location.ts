@@ -79,7 +79,11 @@ export function childLocation(request: SpawnRequest, target: Agent, id: string, 
       : [{ gitUrl: args.projectGitUrl }, setupOf(request, undefined)];
   const placement = placementOf(request);
   return {
-    worktree: { status: 'requested', request: { id, name, baseRef: args.worktreeBaseRef, source }, setup },
+    worktree: {
+      status: 'requested',
+      request: { id, name, baseRef: args.worktreeBaseRef, carryChanges: args.worktreeCarryChanges, source },
+      setup,
+    },
     ...(placement && { placement, machineOf: key }),
   };
 }

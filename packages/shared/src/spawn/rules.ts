@@ -88,7 +88,8 @@ const COMBINATIONS: SpawnRule[] = [
   excludes('completionTarget', ['collect', 'visible', 'thread', 'mode', 'expectsCompletionMessage']),
   excludes('cwd', ['projectId', 'projectGitUrl']),
   excludes('projectId', ['projectGitUrl'], { wins: true }),
-  needs(['worktreeName', 'worktreeBaseRef', 'placement'], 'worktree', 'add'),
+  excludes('worktreeCarryChanges', ['worktreeBaseRef', 'projectGitUrl']),
+  needs(['worktreeName', 'worktreeBaseRef', 'worktreeCarryChanges', 'placement'], 'worktree', 'add'),
   needs(['groupId'], 'collect', 'drop'),
   ({ args }) =>
     args.projectId !== undefined &&

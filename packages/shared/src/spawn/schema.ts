@@ -51,6 +51,7 @@ export const spawnSchema = z
       .describe('With worktree: names its branch, brood/<name>.'),
     worktreeBaseRef: pathText.describe('With worktree: the git ref to start from. Default: HEAD.'),
     check: shellCommand.describe('A command that must pass before it is done, like the tests. Failures go back to it.'),
+    worktreeCarryChanges: z.boolean().describe('With worktree: it also gets your uncommitted changes.'),
     placement: z
       .strictObject({
         kind: z.enum(['local', 'profile']),

@@ -38,5 +38,5 @@ export function isSet(args: SpawnArgs, name: ParameterName): boolean {
 export const setAmong = (args: SpawnArgs, names: ParameterName[]): ParameterName[] =>
   names.filter((name) => isSet(args, name));
 
-export const WORKTREE: ParameterName[] = ['worktree', 'worktreeName', 'worktreeBaseRef'];
+export const WORKTREE: ParameterName[] = ['worktree', 'worktreeName', 'worktreeBaseRef', 'worktreeCarryChanges'];
 export const LOCATION: ParameterName[] = ['cwd', 'projectId', 'projectGitUrl'];

@@ -46,7 +46,7 @@ export function hiddenParameters(
       ),
       ...unless(run?.progress.participants, 'user'),
       ...unless(offersHarnesses(actor), 'runtime', 'resumeSessionId', 'streamTo'),
-      ...unless(mayMove, 'cwd', 'worktree', 'worktreeName', 'worktreeBaseRef'),
+      ...unless(mayMove, 'cwd', 'worktree', 'worktreeName', 'worktreeBaseRef', 'worktreeCarryChanges'),
       ...unless(mayMove && hasProjects, 'projectId'),
       ...unless(mayMove && offersVisible(actor), 'projectGitUrl'),
       ...unless(tools.has('exec'), 'check'),

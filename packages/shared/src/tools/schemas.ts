@@ -36,14 +36,18 @@ export const SESSION_TOOLS = {
     parameters: z
       .strictObject({
         action: z
-          .enum(['list', 'wait', 'cancel', 'result'])
-          .describe('Default: list. cancel stops descendants too. result reads a result that was cut.'),
-        runId: handle.describe('For cancel and result: a runId, session key, taskName, list index, "last" or "all".'),
+          .enum(['list', 'wait', 'cancel', 'result', 'diff'])
+          .describe(
+            'Default: list. cancel stops descendants too. result reads a result that was cut; diff, the changes in its worktree.',
+          ),
+        runId: handle.describe(
+          'For cancel, result and diff: a runId, session key, taskName, list index, "last" or "all".',
+        ),
         target: handle.describe('Another name for runId.'),
         runIds: z.array(handle).max(32).describe('For wait: up to 32 runs.'),
         until: until.describe('For wait. Default: any.'),
         timeoutSeconds: z.number().min(0).max(60).describe('For wait: 0 to 60. Default: 30.'),
-        offset: z.int().nonnegative().describe('For list and result: where to go on from.'),
+        offset: z.int().nonnegative().describe('For list, result and diff: where to go on from.'),
       })
       .partial(),
   },

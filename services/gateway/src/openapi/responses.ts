@@ -90,6 +90,7 @@ const resultShape = {
       base: text,
       head: text.optional(),
       diffstat,
+      note: text.optional(),
       error: text.optional(),
     })
     .optional(),

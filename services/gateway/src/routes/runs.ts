@@ -5,10 +5,12 @@ import {
   parseOrRefuse,
   RUN_STATUSES,
   type Run,
+  type RunView,
   refuse,
   retentionMs,
   retrySchema,
   runSummary,
+  runView,
   spawnEnvelopeSchema,
   spawnSchema,
 } from '@brood/shared';
@@ -27,6 +29,9 @@ const runsQuery = pageQuery.extend({
   treeId: z.string().optional(),
   agentId: z.string().optional(),
 });
+
+/** How long the reply to a cancel waits for the run's work to reach its branch. */
+const CANCEL_SAVE_SECONDS = 15;
 
 async function awaitedRun(ctx: RequestContext, seconds: number): Promise<Run> {
   const run = await ctx.store.awaitRun(await readableRun(ctx), seconds * 1000, ctx.signal);
@@ -86,7 +91,11 @@ export const runRoutes: Route[] = [
     method: 'post',
     path: '/v1/runs/:id/cancel',
     summary: 'Cancel a run and its descendants',
-    handle: (ctx) => askAdmission(ctx, { type: 'cancel', runId: ctx.request.params.id ?? '' }),
+    async handle(ctx) {
+      const view = await askAdmission(ctx, { type: 'cancel', runId: ctx.request.params.id ?? '' });
+      const isSaving = (view as RunView).endedAt === undefined;
+      return isSaving ? runView(await awaitedRun(ctx, CANCEL_SAVE_SECONDS)) : view;
+    },
   },
   {
     method: 'post',

@@ -1,9 +1,7 @@
-import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { diffFile } from '@brood/service';
+import { readDiff } from '@brood/service';
 import {
   createdWorktree,
-  ignoring,
   invalid,
   LIMITS,
   mayRead,
@@ -26,7 +24,6 @@ const POLL_MS = 100;
 /** A restore may run a project's set-up. */
 const PROVISIONER_TIMEOUT_MS = 15 * 60_000;
 const RUNS_PER_PAGE = 1000;
-const NO_CHANGES: WorktreeDiff = { patch: '', truncated: false };
 
 async function viewOf({ store }: RequestContext, session: Session): Promise<WorktreeView> {
   return worktreeView(session.key, session, await store.records.summary(session.lastRunId ?? ''));
@@ -67,22 +64,19 @@ async function worktreesOf(ctx: RequestContext, top: Run): Promise<{ isOwn: bool
   return { isOwn: false, worktrees: topmost.map(({ view }) => view) };
 }
 
-async function readDiff({ dataDir }: RequestContext, path: string | undefined): Promise<WorktreeDiff> {
-  if (path === undefined) return refuse(notFound('Its worktree'));
-  const saved = await readFile(diffFile(dataDir, path), 'utf8').catch(ignoring('ENOENT'));
-  return saved === undefined ? NO_CHANGES : JSON.parse(saved);
-}
+const diffAt = async ({ dataDir }: RequestContext, path: string | undefined): Promise<WorktreeDiff> =>
+  readDiff(dataDir, path ?? refuse(notFound('Its worktree')));
 
 /** Several worktrees' patches follow one another, each under a line that `git apply` skips. */
 async function diffOfRun(ctx: RequestContext, run: Run): Promise<WorktreeDiff> {
   const { isOwn, worktrees } = await worktreesOf(ctx, run);
   if (isOwn || worktrees.length === 0) {
-    return readDiff(ctx, createdWorktree(await ctx.store.records.session(run.spec.sessionKey))?.checkout.path);
+    return diffAt(ctx, createdWorktree(await ctx.store.records.session(run.spec.sessionKey))?.checkout.path);
   }
   let patch = '';
   for (const { path, branch, status, diffstat } of worktrees) {
     if (status === 'requested') continue;
-    const next = await readDiff(ctx, path);
+    const next = await diffAt(ctx, path);
     if (next.patch) patch += `# ${branch}\n${next.patch}`;
     else if (diffstat?.files) patch += `# ${branch}: its session was deleted, so read the branch with git\n`;
     if (next.truncated || patch.length > LIMITS.requestBytes) return { patch, truncated: true };
@@ -154,7 +148,7 @@ export const worktreeRoutes: Route[] = [
     method: 'get',
     path: '/v1/sessions/:key/worktree/diff',
     summary: "Get the changes in a session's worktree, as of its last turn",
-    handle: async (ctx) => readDiff(ctx, createdWorktree(await readableSession(ctx))?.checkout.path),
+    handle: async (ctx) => diffAt(ctx, createdWorktree(await readableSession(ctx))?.checkout.path),
   },
   {
     method: 'delete',

@@ -10,6 +10,7 @@ import {
   type Run,
   refuse,
   runIdSchema,
+  shownStatus,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
 
@@ -99,7 +100,7 @@ function refuseAmbiguous(name: string, candidates: Run[], listed: Run[]): never 
     index: listed.indexOf(run) + 1,
     runId: run.id,
     taskName: run.spec.taskName,
-    status: run.state.status,
+    status: shownStatus(run),
   }));
   return refuse(
     invalid('ambiguous_target', `${JSON.stringify(name)} is ambiguous. Use one of: ${JSON.stringify(shown)}`),

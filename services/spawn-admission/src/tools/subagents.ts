@@ -1,7 +1,9 @@
+import { readDiff } from '@brood/service';
 import {
   abridge,
   badArguments,
   cancelled,
+  createdWorktree,
   cut,
   forbidden,
   isEnded,
@@ -13,6 +15,7 @@ import {
   runIdentifiers,
   runResult,
   type SessionToolArgs,
+  shownStatus,
   type ToolReply,
 } from '@brood/shared';
 import { descendsFrom } from '../commands/cancel.ts';
@@ -34,11 +37,11 @@ function snapshot(run: Run) {
   return {
     ...runIdentifiers(run),
     task: abridge(spec.task, TASK_CHARS),
-    status: state.status,
+    status: shownStatus(run),
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
     waitReason:
       state.status === 'waiting' && 'reason' in state.wait ? abridge(state.wait.reason, ERROR_CHARS) : undefined,
-    outcome: isEnded(state)
+    outcome: isFinal(run)
       ? { status: state.status, error: 'error' in state ? abridge(state.error, ERROR_CHARS) : undefined }
       : undefined,
     deliveryStatus: delivery.status,
@@ -116,15 +119,30 @@ async function cancel(call: Call, args: Args): Promise<ToolReply> {
   return { result: { status: 'ok', total: cancelledIds.length, cancelled: cancelledIds.slice(0, LIST_PAGE), note } };
 }
 
-async function result(targets: RunTargets, args: Args): Promise<ToolReply> {
-  const [run, another] = await targets.findOrRefuse(handleOf(args));
-  if (!run || another) return refuse(badArguments('runId: result reads one run at a time.'));
+function answerOf(run: Run): string {
   const { result, partialResult, structured } = runResult(run);
-  const whole = [result ?? partialResult, JSON.stringify(structured)].filter(Boolean).join('\n');
+  return [result ?? partialResult, JSON.stringify(structured)].filter(Boolean).join('\n');
+}
+
+/** For a parent whose commands cannot reach the child's repository, or that has none. */
+async function diffOf({ store, dataDir }: Call, run: Run): Promise<string> {
+  const path =
+    runResult(run).worktree?.path ?? createdWorktree(await store.records.session(run.spec.sessionKey))?.checkout.path;
+  const { patch, truncated } = await readDiff(
+    dataDir,
+    path ?? refuse(badArguments('runId: that run has no worktree.')),
+  );
+  return truncated ? `${patch}[The diff is cut here. The rest is on the branch.]` : patch;
+}
+
+async function readPage(targets: RunTargets, args: Args, read: (run: Run) => Promise<string>): Promise<ToolReply> {
+  const [run, another] = await targets.findOrRefuse(handleOf(args));
+  if (!run || another) return refuse(badArguments(`runId: ${args.action} reads one run at a time.`));
+  const whole = await read(run);
   const { offset = 0 } = args;
   const text = cut(whole.slice(offset), RESULT_PAGE_CHARS);
   const nextOffset = offset + text.length < whole.length ? offset + text.length : undefined;
-  return { result: { ...runIdentifiers(run), status: run.state.status, text, totalChars: whole.length, nextOffset } };
+  return { result: { ...runIdentifiers(run), status: shownStatus(run), text, totalChars: whole.length, nextOffset } };
 }
 
 export const subagents: SessionTool<'subagents'> = (call, args) => {
@@ -137,6 +155,8 @@ export const subagents: SessionTool<'subagents'> = (call, args) => {
     case 'cancel':
       return cancel(call, args);
     case 'result':
-      return result(targets, args);
+      return readPage(targets, args, async (run) => answerOf(run));
+    case 'diff':
+      return readPage(targets, args, (run) => diffOf(call, run));
   }
 };

@@ -1,22 +1,54 @@
+import type { Capture } from './capture-work.ts';
+import { nameAsText } from './files.ts';
 import type { RefUpdate } from './refs.ts';
 import { isCheckedOut } from './repository.ts';
 import { type GitLocation, gitLine } from './run-git.ts';
-import { type History, headCommit, readSnapshot } from './snapshot.ts';
+import { headCommit, readSnapshot } from './snapshot.ts';
 import { refsOf, type Worktree } from './worktree.ts';
 
 /** Why the branch was left where it is. */
 export type BranchHeld = 'checked-out' | 'moved-by-user';
 
+/** Each costs a run of git. */
+const MAX_TIPS_CHECKED = 50;
+
+type Captured = Pick<Capture, 'shadow' | 'work' | 'sourceRefs'>;
+
 /**
  * The commit that the user's branch should show: the child's HEAD, on whatever branch, unless that would drop
- * commits from the child's own `brood/<name>`.
+ * commits from the child's own `brood/<name>`, or the child is only looking at the user's history.
  */
-export async function resultCommit(shadow: GitLocation, worktree: Worktree, history: History): Promise<string> {
-  const head = headCommit(history);
-  const own = history.refs[refsOf(worktree).branch];
+export async function resultCommit(captured: Captured, worktree: Worktree): Promise<string> {
+  const { shadow, work, sourceRefs } = captured;
+  const head = headCommit(work);
+  const own = work.refs[refsOf(worktree).branch];
   if (!head || !own || head === own) return head ?? own ?? worktree.base;
+  const isDetached = work.head === head;
+  const isUsers = isDetached ? !(await hasNewCommits(captured, head, [])) : sourceRefs.has(`${head} ${work.head}`);
+  if (isUsers) return own;
   const fork = await gitLine(shadow, ['merge-base', own, head], { mayFindNothing: true });
-  return fork === own ? head : own;
+  return fork === own || (own === worktree.base && fork !== head) ? head : own;
+}
+
+/** Whether `tip` has commits that neither `known` nor the user's own branches and tags have. */
+async function hasNewCommits({ shadow, sourceRefs }: Captured, tip: string, known: string[]): Promise<boolean> {
+  // The branch of one of its children may begin at a commit of the child's.
+  const users = [...sourceRefs].filter((line) => !line.includes(' refs/heads/brood/'));
+  const input = [tip, ...[...known, ...users].map((line) => `^${line.split(' ')[0]}`), ''].join('\n');
+  return (await gitLine(shadow, ['rev-list', '-1', '--ignore-missing', '--stdin'], { input })) !== '';
+}
+
+/** The child's other branches, HEAD and stash, where they hold commits that `result` lacks. */
+export async function findLeftBehind(captured: Captured, result: string): Promise<string[]> {
+  const { head, refs, stash } = captured.work;
+  const branches = Object.entries(refs).filter(([ref]) => ref.startsWith('refs/heads/'));
+  const tips = head.startsWith('refs/') ? branches : [['HEAD', head], ...branches];
+  const found = stash.length > 0 ? ['the stash'] : [];
+  for (const [ref = '', tip = ''] of tips.slice(0, MAX_TIPS_CHECKED)) {
+    const isOwn = tip !== result && !captured.sourceRefs.has(`${tip} ${ref}`);
+    if (isOwn && (await hasNewCommits(captured, tip, [result]))) found.push(nameAsText(ref.replace('refs/heads/', '')));
+  }
+  return found;
 }
 
 interface BranchUpdate {
@@ -35,6 +67,7 @@ export async function planBranchUpdate(
   worktree: Worktree,
   found: ReadonlyMap<string, string>,
   head: string,
+  { deleteIfEmpty = false } = {},
 ): Promise<BranchUpdate> {
   const refs = refsOf(worktree);
   const tip = found.get(refs.branch);
@@ -47,6 +80,11 @@ export async function planBranchUpdate(
     synced: head,
   });
 
+  const isEmpty = deleteIfEmpty && head === worktree.base && (!tip || tip === synced);
+  if (isEmpty && !(await isCheckedOut(repository, worktree.branch))) {
+    const updates = synced === head ? [] : move(refs.synced).updates;
+    return { updates: [...updates, { ref: refs.branch, from: tip, to: undefined }], synced: head };
+  }
   // With nothing new, a branch that the user has deleted stays deleted.
   if (head === synced && (!tip || tip === head)) return stay;
   if (tip === head) return move(refs.synced);

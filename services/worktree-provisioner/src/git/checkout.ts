@@ -1,9 +1,13 @@
 /** Builds a checkout in an attempt's folder, where no child can reach it yet, and then puts it in place. */
 import { appendFile, copyFile, mkdir, rename, stat, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { entryAt, namesIn, readSmallFile, realPathOf } from './files.ts';
+import { entryAt, namesIn, realPathOf } from './files.ts';
 import { makeGitDir, quoted } from './git-dir.ts';
-import { BROOD_IDENTITY, findCommit, type GitLocation, git, gitDeduplicated, gitList } from './run-git.ts';
+import { copyHooks } from './hooks.ts';
+import { isPartialClone } from './repository.ts';
+import { findCommit, type GitLocation, git, gitList } from './run-git.ts';
+import { copySourceRefs } from './source-refs.ts';
+import { readSettings, type Settings } from './source-settings.ts';
 import { type Submodule, type Worktree, WorktreeError, type WorktreePaths } from './worktree.ts';
 import { copyIncluded } from './worktree-include.ts';
 
@@ -12,40 +16,61 @@ export const gitLocationOf = ({ checkout }: Pick<WorktreePaths, 'checkout'>): Gi
   workTree: checkout,
 });
 
-/** Fills the draft with the files of `commit`, and with those that `.worktreeinclude` names. */
+/** Fills the draft with the files of `commit`, those that `.worktreeinclude` names, and the repository's hooks. */
 export async function checkOut(
   draft: WorktreePaths,
-  from: Pick<Worktree, 'gitDir' | 'origin'>,
+  from: Pick<Worktree, 'gitDir' | 'origin' | 'isPlaced'>,
   commit: string,
 ): Promise<void> {
   const location = gitLocationOf(draft);
-  const [exclude] = await Promise.all([readSmallFile(join(from.gitDir, 'info/exclude')), mkdir(draft.checkout)]);
-  await initCheckout(draft.checkout, from.gitDir, commit);
+  const [found] = await Promise.all([readSettings(from), mkdir(draft.checkout)]);
+  // A machine is sent whole trees.
+  const settings = from.isPlaced ? { ...found, sparse: undefined } : found;
+  await initCheckout(draft.checkout, from.gitDir, commit, settings);
 
-  // Git rereads files that are as new as the index, so the copy must be no newer than the original.
   const index = join(location.gitDir, 'index');
   const writtenAtSeconds = Math.floor((await stat(index)).mtimeMs / 1000);
   await copyFile(index, draft.index);
+  // A child may write outside its sparse checkout, so the copy must have git look everywhere.
+  if (settings.sparse) await stopSkipping({ ...location, indexFile: draft.index }, await listSkipped(location));
+  // Git rereads files that are as new as the index, so the copy must be no newer than the original.
   await utimes(draft.index, writtenAtSeconds, writtenAtSeconds);
 
-  await writeFile(draft.exclude, `${exclude ?? ''}\n`);
-  await excludeIncluded(draft, await copyIncluded(from.origin, draft.checkout));
+  await writeFile(draft.exclude, settings.exclude);
+  const included = await copyIncluded(from.origin, draft.checkout);
+  await excludeIncluded(draft, [...included, ...(await copyHooks(draft.checkout, from, settings))]);
   await copyFile(draft.exclude, join(location.gitDir, 'info/exclude'));
 }
 
+/** The files that a sparse checkout leaves out. */
+export const listSkipped = async (location: GitLocation): Promise<string[]> =>
+  (await gitList(location, ['ls-files', '-z', '-t'])).flatMap((entry) =>
+    entry.startsWith('S ') ? entry.slice(2) : [],
+  );
+
+export const stopSkipping = (location: GitLocation, names: string[]): Promise<unknown> =>
+  gitList(location, ['update-index', '--no-skip-worktree', '-z', '--stdin'], names);
+
 /** Gives an empty folder the files of `commit`, and a git directory that borrows the objects of `sourceGitDir`. */
-async function initCheckout(folder: string, sourceGitDir: string, commit: string): Promise<void> {
+async function initCheckout(folder: string, sourceGitDir: string, commit: string, settings: Settings): Promise<void> {
   const location = gitLocationOf({ checkout: folder });
-  const settings = await readSettings(sourceGitDir);
+  const { name, email, sparse } = settings;
+  const isPartial = await isPartialClone(sourceGitDir);
   const config = [
     '[core]\n\tbare = false\n',
     // Packing would drop the child's own copy of whatever the user's repository has for now.
     '[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n',
-    `[user]\n\tname = ${quoted(settings.name)}\n\temail = ${quoted(settings.email)}\n`,
+    `[user]\n\tname = ${quoted(name)}\n\temail = ${quoted(email)}\n`,
+    sparse ? `[core]\n\tsparseCheckout = true\n\tsparseCheckoutCone = ${sparse.isCone}\n` : '',
+    // Without a promisor, git refuses to commit a tree whose files it lacks. This one has no URL to fetch from.
+    isPartial ? '[remote "partial-clone"]\n\tpromisor = true\n' : '',
   ];
   await makeGitDir(location.gitDir, sourceGitDir, commit, config.join(''));
+  if (sparse) await writeFile(join(location.gitDir, 'info/sparse-checkout'), sparse.patterns);
   await git(location, ['read-tree', '--reset', '-u', commit]).catch((cause: Error) => {
-    const hint = settings.isPartialClone ? ' It is a partial clone, and Brood does not fetch what it lacks.' : '';
+    const hint = isPartial
+      ? ' It is a partial clone, and Brood does not fetch what it lacks: check that commit out there once.'
+      : '';
     throw new WorktreeError(`Cannot check out ${commit} from ${sourceGitDir}.${hint} ${cause.message}`, { cause });
   });
 }
@@ -56,21 +81,8 @@ export async function checkOutSubmodules(draft: WorktreePaths, submodules: Submo
     const folder = join(draft.checkout, path);
     const isWaiting = (await realPathOf(folder)) === folder && (await namesIn(folder))?.length === 0;
     if (isWaiting && (await entryAt(gitDir)) && (await findCommit({ gitDir }, commit)))
-      await initCheckout(folder, gitDir, commit);
+      await initCheckout(folder, gitDir, commit, await readSettings({ gitDir }));
   }
-}
-
-async function readSettings(gitDir: string) {
-  const wanted = String.raw`^(user\.(name|email)|remote\..*\.promisor)$`;
-  const found = await gitDeduplicated({ gitDir, withUserConfig: true }, ['config', '-z', '--get-regexp', wanted], {
-    mayFindNothing: true,
-  });
-  const settings = new Map(found.split('\0').map((entry) => entry.split('\n', 2) as [string, string | undefined]));
-  return {
-    name: settings.get('user.name') || BROOD_IDENTITY.name,
-    email: settings.get('user.email') || BROOD_IDENTITY.email,
-    isPartialClone: [...settings.keys()].some((key) => key.endsWith('.promisor')),
-  };
 }
 
 export const excludePatternFor = (name: string): string =>
@@ -97,8 +109,11 @@ export async function writeRefs(draft: WorktreePaths, head: string, refs: Record
 
 /** Moves a draft into place. The checkout goes last, so if it exists the rest does. Fails if it exists already. */
 export async function publish(draft: WorktreePaths, paths: WorktreePaths, worktree: Worktree): Promise<void> {
+  await copySourceRefs(draft, worktree);
   await writeFile(draft.record, JSON.stringify(worktree));
   await mkdir(paths.folder, { recursive: true });
-  await Promise.all((['record', 'index', 'exclude'] as const).map((file) => rename(draft[file], paths[file])));
+  await Promise.all(
+    (['record', 'index', 'exclude', 'sourceRefs'] as const).map((file) => rename(draft[file], paths[file])),
+  );
   await rename(draft.checkout, paths.checkout);
 }

@@ -9,7 +9,8 @@ import { objectsOf } from './repository.ts';
 import type { GitLocation } from './run-git.ts';
 import { openSource, type Source } from './source.ts';
 import { findSubmodulesAndLfs } from './submodules-and-lfs.ts';
-import { keyOf, pathsAt, refsOf, type Worktree, WorktreeError, type WorktreePaths } from './worktree.ts';
+import { commitUncommitted, isCarried, listUncommitted } from './uncommitted.ts';
+import { keyOf, listSome, pathsAt, refsOf, type Worktree, WorktreeError, type WorktreePaths } from './worktree.ts';
 import { findCreated, pathsFor } from './worktree-record.ts';
 
 const NAME = /^[a-z0-9][a-z0-9-]{0,63}$/;
@@ -22,6 +23,13 @@ export interface CreateRequest {
   name: string;
   /** By default, the source's HEAD. */
   baseRef?: string;
+  /** Start from the source's uncommitted changes too. */
+  carryChanges?: boolean;
+  /** Files and folders of the source that are never carried. */
+  hidden?: string[];
+  /** The workspaces and projects that the operator chose. */
+  operatorFolders?: string[];
+  isPlaced?: true;
   dataDir: string;
 }
 
@@ -44,14 +52,14 @@ export async function createWorktree(request: CreateRequest): Promise<Worktree> 
 
 /** The user's repository gets its refs only once the checkout is built, so a failure seldom leaves any to undo. */
 async function make(request: CreateRequest, paths: WorktreePaths, attempt: string): Promise<Worktree> {
-  const source = await openSource(request.source, request.dataDir);
+  const source = await openSource(request.source, request.dataDir, request.operatorFolders);
   const { repository, gitDir, origin, subfolder } = source;
   let built: Awaited<ReturnType<typeof build>> | undefined;
 
   return retryOnConflict(async () => {
     const { name, refs, claimedBase, hasBranch } = await chooseName(source.git, request);
-    const base = claimedBase ?? built?.base ?? (await resolveBase(source, request.baseRef));
-    if (built?.base !== base) built = await build(source, base, attempt);
+    const base = claimedBase ?? built?.base ?? (await resolveBase(source, request, attempt));
+    if (built?.base !== base) built = await build(source, request, base, attempt);
     await writeRefs(built.draft, refs.branch, { [refs.branch]: base });
     await mkdir(paths.folder, { recursive: true });
     await symlink(gitDir, paths.claimedIn).catch(ignoring('EEXIST'));
@@ -72,27 +80,49 @@ async function make(request: CreateRequest, paths: WorktreePaths, attempt: strin
       repository,
       gitDir,
       origin,
-      readable: [source, ...(built.extras.submodules ?? [])].map((repo) => objectsOf(repo.gitDir)),
+      readable: [source, ...(built.extras.submodules ?? [])]
+        .map((repo) => objectsOf(repo.gitDir))
+        .concat(source.borrowed),
       writable: [path],
       ...built.extras,
+      ...(built.note && { note: built.note }),
+      ...(request.isPlaced && { isPlaced: request.isPlaced }),
     };
     await publish(built.draft, paths, worktree);
     return worktree;
   });
 }
 
-async function build(source: Source, base: string, attempt: string) {
+async function build(source: Source, request: CreateRequest, base: string, attempt: string) {
   const draft = pathsAt(await mkdtemp(join(attempt, 'draft-')));
   const pendingExtras = findSubmodulesAndLfs(source, base);
   // If both fail, the checkout's error tells more.
   pendingExtras.catch(() => {});
-  await checkOut(draft, source, base);
+  const [note] = await Promise.all([
+    describeUncommitted(source, request, base, attempt),
+    checkOut(draft, { ...source, isPlaced: request.isPlaced }, base),
+  ]);
   const extras = await pendingExtras;
   await checkOutSubmodules(draft, extras.submodules);
   if (!(await makeFolders(draft.checkout, source.subfolder))) {
     throw new WorktreeError(`${source.subfolder} is not a folder in the base commit ${base}.`);
   }
-  return { draft, base, extras };
+  return { draft, base, extras, note };
+}
+
+async function describeUncommitted(source: Source, request: CreateRequest, base: string, attempt: string) {
+  const { baseRef = 'HEAD', carryChanges, hidden = [] } = request;
+  if (baseRef !== 'HEAD') return undefined;
+  if (carryChanges) {
+    return (await isCarried(source.git, base))
+      ? 'Its base is a commit of the uncommitted changes in the checkout that it started from. Commit those there before merging.'
+      : undefined;
+  }
+  // A worktree can do without this note.
+  const names = await listUncommitted({ source, head: base, hidden, attempt }).catch(() => []);
+  return names.length > 0
+    ? `It did not get the uncommitted changes in the checkout that it started from: ${listSome(names)}. Spawn with worktreeCarryChanges to include them.`
+    : undefined;
 }
 
 /** The name that this id has claimed, else the first free one. Suffixes come from the id, so concurrent calls differ. */
@@ -111,9 +141,10 @@ async function chooseName(repository: GitLocation, { id, name }: CreateRequest) 
   return { ...choice, claimedBase: found.get(choice.refs.base), hasBranch: found.has(choice.refs.branch) };
 }
 
-async function resolveBase(source: Source, baseRef: string | undefined): Promise<string> {
+async function resolveBase(source: Source, request: CreateRequest, attempt: string): Promise<string> {
+  const { baseRef, carryChanges, hidden = [] } = request;
   const base = await source.resolveCommit(baseRef ?? 'HEAD');
-  if (base) return base;
+  if (base) return carryChanges ? commitUncommitted({ source, head: base, hidden, attempt }) : base;
   throw new WorktreeError(
     baseRef === undefined
       ? `The current branch of ${source.origin} has no commits yet, so a worktree has nothing to start from.`

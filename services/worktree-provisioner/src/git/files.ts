@@ -17,14 +17,14 @@ export const namesIn = (folder: string): Promise<string[] | undefined> =>
   readdir(folder).catch(ignoring('ENOENT', 'ENOTDIR'));
 
 /** The text of a regular file. A symlink or a pipe counts as no file. */
-export async function readSmallFile(path: string): Promise<string | undefined> {
+export async function readSmallFile(path: string, encoding: 'utf8' | 'latin1' = 'utf8'): Promise<string | undefined> {
   const flags = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
   const file = await open(path, flags).catch(ignoring('ENOENT', 'ENOTDIR', 'ELOOP'));
   if (!file) return undefined;
   try {
     const stats = await file.stat();
     if (stats.size > MAX_SMALL_FILE_BYTES) throw new Error(`${path} is larger than ${MAX_SMALL_FILE_BYTES} bytes`);
-    return stats.isFile() ? await file.readFile('utf8') : undefined;
+    return stats.isFile() ? await file.readFile(encoding) : undefined;
   } finally {
     await file.close();
   }

@@ -7,5 +7,6 @@ export { abandonCreation, abandonRestore, purgeWorktree } from './cleanup.ts';
 export { type CreateRequest, createWorktree } from './create.ts';
 export { removeWorktree } from './remove.ts';
 export { restoreWorktree } from './restore.ts';
-export { diffWorktree, type SyncResult, syncWorktree } from './sync.ts';
+export { refreshSourceRefs } from './source-refs.ts';
+export { type Delivery, deliverWorktree, diffWorktree, type SyncResult, syncWorktree } from './sync.ts';
 export { type Worktree, WorktreeError } from './worktree.ts';

@@ -75,7 +75,7 @@ export async function updateRefs(repository: GitLocation, updates: RefUpdate[]):
   }
 }
 
-async function waitForLock(lock: string): Promise<void> {
+export async function waitForLock(lock: string): Promise<void> {
   const started = Date.now();
   for (let held = await entryAt(lock); held; held = await entryAt(lock)) {
     if (Date.now() - Math.min(held.mtimeMs, started) > STALE_LOCK_MS) return rm(lock, { force: true });

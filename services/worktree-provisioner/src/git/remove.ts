@@ -41,7 +41,8 @@ export async function removeWorktree(worktree: Worktree): Promise<{ snapshot: st
 async function save(repository: GitLocation, worktree: Worktree, attempt: string): Promise<true | undefined> {
   const refs = refsOf(worktree);
   const found = await readRefs(repository, Object.values(refs));
-  const { shadow, work, findUncaptured } = await capture(worktree, attempt);
+  const captured = await capture(worktree, attempt);
+  const { shadow, work, findUncaptured } = captured;
   const uncaptured = await findUncaptured();
   if (uncaptured.length > 0) {
     throw new WorktreeError(
@@ -54,7 +55,7 @@ async function save(repository: GitLocation, worktree: Worktree, attempt: string
     repository,
     worktree,
     found,
-    await resultCommit(shadow, worktree, work),
+    await resultCommit(captured, worktree),
   );
   const snapshot = await writeSnapshot(shadow, worktree, { ...work, id: worktree.id, synced }, previous);
   await sendObjects(shadow, repository, snapshot, worktree.base);

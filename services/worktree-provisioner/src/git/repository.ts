@@ -1,5 +1,6 @@
 /** The user's repository. All we ever write there is objects, and refs under `brood`. */
 import { join } from 'node:path';
+import { findBorrowedObjects } from '@brood/machines';
 import { entryAt, namesIn, readSmallFile } from './files.ts';
 import { type GitLocation, git } from './run-git.ts';
 import { WorktreeError } from './worktree.ts';
@@ -11,6 +12,12 @@ const NEVER_LINKS = [
   ...['logs', 'logs/refs', 'logs/refs/heads', 'logs/refs/heads/brood'],
 ];
 
+export const cannotBorrow = (gitDir: string): WorktreeError =>
+  new WorktreeError(
+    `${gitDir} borrows objects from another repository, which Brood follows only for a workspace or project that was ` +
+      'cloned that way. Run `git repack -a -d` there, then delete objects/info/alternates.',
+  );
+
 export async function openRepository(gitDir: string): Promise<GitLocation> {
   const [folder, commonDir, alternates, ...entries] = await Promise.all([
     entryAt(gitDir),
@@ -21,18 +28,17 @@ export async function openRepository(gitDir: string): Promise<GitLocation> {
   if (!folder?.isDirectory()) throw new WorktreeError(`The repository at ${gitDir} is gone.`);
   const pointer = commonDir ? 'commondir' : NEVER_LINKS.find((_, index) => entries[index]?.isSymbolicLink());
   if (pointer) throw new WorktreeError(`${join(gitDir, pointer)} points elsewhere, and Brood does not follow it.`);
-  if (alternates) {
-    throw new WorktreeError(
-      `${gitDir} borrows objects from another repository. Run \`git repack -a -d\` there, ` +
-        'then delete objects/info/alternates.',
-    );
-  }
+  if (alternates && (await findBorrowedObjects(gitDir)).length === 0) throw cannotBorrow(gitDir);
   // Root acts as the repository's owner, so that it leaves no file there that the owner cannot change.
   const actsAsOwner = process.getuid?.() === 0 && folder.uid !== 0;
   return { gitDir, owner: actsAsOwner ? { uid: folder.uid, gid: folder.gid } : undefined };
 }
 
 export const objectsOf = (gitDir: string): string => join(gitDir, 'objects');
+
+/** A partial clone lacks some objects that its commits name. Git marks the packs that such a clone has fetched. */
+export const isPartialClone = async (gitDir: string): Promise<boolean> =>
+  ((await namesIn(join(objectsOf(gitDir), 'pack'))) ?? []).some((name) => name.endsWith('.promisor'));
 
 /** Whether any of the user's checkouts is on this branch, or is rebasing or bisecting it. */
 export async function isCheckedOut(repository: GitLocation, branch: string): Promise<boolean> {

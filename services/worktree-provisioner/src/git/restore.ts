@@ -1,12 +1,20 @@
 import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { abortAttempts, inAttempt } from './attempt-folders.ts';
-import { checkOut, checkOutSubmodules, gitLocationOf, publish, writeRefs } from './checkout.ts';
+import {
+  checkOut,
+  checkOutSubmodules,
+  gitLocationOf,
+  listSkipped,
+  publish,
+  stopSkipping,
+  writeRefs,
+} from './checkout.ts';
 import { entryAt, makeFolders } from './files.ts';
 import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
 import { openRepository } from './repository.ts';
-import { type GitLocation, git, signature } from './run-git.ts';
-import { type History, readSnapshot } from './snapshot.ts';
+import { type GitLocation, git, gitList, signature } from './run-git.ts';
+import { type History, readSnapshot, type Work } from './snapshot.ts';
 import { pathsAt, pathsOf, refsOf, type Worktree } from './worktree.ts';
 
 /** Brings a removed worktree back at the same path. One that is there is left as it is. */
@@ -20,6 +28,7 @@ export async function restoreWorktree(worktree: Worktree): Promise<void> {
     const draft = pathsAt(attempt);
     const location = gitLocationOf(draft);
     await checkOut(draft, worktree, saved.commit);
+    await checkOutSkippedChanges(location, saved);
     await git(location, ['read-tree', '--reset', saved.staged]);
     await checkOutSubmodules(draft, worktree.submodules);
     await makeFolders(draft.checkout, relative(worktree.path, worktree.cwd));
@@ -31,6 +40,16 @@ export async function restoreWorktree(worktree: Worktree): Promise<void> {
     if (!(await entryAt(worktree.path))) throw error;
   });
   await abortAttempts(paths, 'restore');
+}
+
+/** Unstaged changes outside a sparse checkout would be in neither the files nor the index. */
+async function checkOutSkippedChanges(location: GitLocation, { staged, files }: Work): Promise<void> {
+  if (staged === files) return;
+  const changed = new Set(await gitList(location, ['diff-tree', '-r', '-z', '--name-only', staged, files]));
+  const names = (await listSkipped(location)).filter((name) => changed.has(name));
+  if (names.length === 0) return;
+  await stopSkipping(location, names);
+  await gitList(location, ['checkout-index', '-z', '--stdin'], names);
 }
 
 /** The checkout borrows the base's objects, and must keep them even if the user deletes the snapshot. */

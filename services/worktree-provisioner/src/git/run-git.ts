@@ -129,3 +129,16 @@ export async function findCommit(location: GitLocation, revision: string): Promi
   const found = (await gitDeduplicated(location, args, { mayFindNothing: true })).trim();
   return /^[0-9a-f]+$/.test(found) ? found : undefined;
 }
+
+/** Makes a commit that no ref names yet. Brood is its committer. */
+export function commitTree(
+  location: GitLocation,
+  tree: string,
+  parents: string[],
+  message: string,
+  author: { name: string; email: string },
+): Promise<string> {
+  const config = [`user.name=${author.name}`, `user.email=${author.email}`];
+  const args = ['commit-tree', tree, ...parents.flatMap((parent) => ['-p', parent])];
+  return gitLine({ ...location, config }, args, { input: `${message.replaceAll('\0', '')}\n` });
+}

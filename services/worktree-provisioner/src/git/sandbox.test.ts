@@ -22,7 +22,7 @@ test.skipIf(await sandboxProblem())('a sandboxed child can commit, but cannot ch
   const before = contentsOf(repo);
 
   await inSandbox('echo more >> main.c; git commit -qam "from a folder"', cwd);
-  await inSandbox(`git branch main; ${BUSY_CHILD}`);
+  await inSandbox(`git branch -f main; ${BUSY_CHILD}`);
   await inSandbox(`if touch '${readable[0]}/planted' || cat '${repo}/.git/config' || cat ../index; then exit 1; fi`);
   expect(contentsOf(repo)).toBe(before);
 

@@ -3,13 +3,15 @@
  * shadow: a git directory of our own, with hard links to the child's refs, index and objects.
  */
 
-import { constants, createReadStream } from 'node:fs';
-import { link, lstat, mkdir, mkdtemp, open, readdir, rm } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { link, lstat, mkdir, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { ignoring } from '@brood/shared';
+import { pinFolder } from './child-git-dir.ts';
 import { entryAt } from './files.ts';
 import { makeGitDir } from './git-dir.ts';
+import { isPartialClone } from './repository.ts';
 import { type GitLocation, git, gitLine } from './run-git.ts';
 import { type Worktree, WorktreeError } from './worktree.ts';
 
@@ -20,8 +22,8 @@ const MIN_OBJECTS_PER_PACK = 100;
 
 /** What is taken from a child's git directory. Objects come last, so that a commit made meanwhile is whole. */
 const PASSES = [
-  { folders: /^(refs(\/.+)?|logs|logs\/refs)$/, files: /^(HEAD|packed-refs|refs\/.+|logs\/refs\/stash)$/ },
-  { folders: /^$/, files: /^(index|sharedindex\.\w+)$/ },
+  { folders: /^(refs(\/.+)?|logs|logs\/refs)$/, files: /^(HEAD|MERGE_HEAD|packed-refs|refs\/.+|logs\/refs\/stash)$/ },
+  { folders: /^info$/, files: /^(index|sharedindex\.\w+|info\/exclude)$/ },
   { folders: /^objects(\/[0-9a-f]{2})?$/, files: /^objects\/..\/[0-9a-f]+$/ },
   { folders: /^objects(\/pack)?$/, files: /^objects\/pack\/[\w-]+\.(pack|idx)$/ },
 ];
@@ -46,11 +48,9 @@ export async function shadowGitDirOf(
   let files = 0;
 
   async function linkFolder(pass: (typeof PASSES)[number], from: string, folder: string): Promise<void> {
-    const flags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
-    const handle = await open(from, flags).catch(ignoring('ENOENT', 'ENOTDIR', 'ELOOP'));
+    const handle = await pinFolder(from);
     if (!handle) return;
-    // Named by its descriptor, the folder cannot be swapped for a symlink while we read it.
-    const opened = process.platform === 'linux' ? `/proc/self/fd/${handle.fd}` : from;
+    const opened = handle.path;
     try {
       for (const entry of await readdir(opened, { withFileTypes: true })) {
         if (++files > MAX_FILES) throw new WorktreeError(`${childGitDir} holds more than ${MAX_FILES} files.`);
@@ -90,12 +90,27 @@ export async function sendObjects(
   commit: string,
   base: string,
 ): Promise<void> {
-  const prefix = join(shadow.gitDir, 'outgoing');
-  const input = `${commit}\n^${base}\n`;
-  const id = await gitLine(shadow, ['pack-objects', '--quiet', '--revs', '--local', '--non-empty', prefix], { input });
-  if (!id) return;
-  const pack = `${prefix}-${id}.pack`;
+  const pack = await packObjects(shadow, repository.gitDir, commit, [base]);
+  if (!pack) return;
   const objects = (await buffer(createReadStream(pack, { start: 8, end: 11 }))).readUInt32BE();
   const receive = objects < MIN_OBJECTS_PER_PACK ? ['unpack-objects', '-q'] : ['index-pack', '--stdin'];
-  await git(repository, [...receive, '--strict'], { input: createReadStream(pack) });
+  // `--strict` also demands every object that a tree names, and only `index-pack` can check without that.
+  const isPartial = await isPartialClone(repository.gitDir);
+  const args = isPartial ? ['index-pack', '--stdin', '--fsck-objects'] : [...receive, '--strict'];
+  await git(repository, args, { input: createReadStream(pack) });
+}
+
+/** The path of a pack, with its index beside it, of the shadow's own objects that `commit` adds to `known`. */
+export async function packObjects(
+  shadow: GitLocation,
+  sourceGitDir: string,
+  commit: string,
+  known: string[],
+): Promise<string | undefined> {
+  const prefix = join(shadow.gitDir, 'pack');
+  const input = [commit, ...known.map((id) => `^${id}`), ''].join('\n');
+  const missing = (await isPartialClone(sourceGitDir)) ? ['--missing=allow-any'] : [];
+  const args = ['pack-objects', '--quiet', '--revs', '--local', '--non-empty', ...missing, prefix];
+  const id = await gitLine(shadow, args, { input });
+  return id ? `${prefix}-${id}.pack` : undefined;
 }

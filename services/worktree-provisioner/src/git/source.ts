@@ -1,34 +1,49 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative, resolve, sep } from 'node:path';
+import { findBorrowedObjects } from '@brood/machines';
 import { inAttempt } from './attempt-folders.ts';
 import { entryAt, realPathOf, within } from './files.ts';
 import { locate } from './locate-repository.ts';
-import { openRepository } from './repository.ts';
+import { cannotBorrow, openRepository } from './repository.ts';
 import { findCommit, type GitLocation } from './run-git.ts';
 import { sendObjects, shadowGitDirOf } from './shadow-git-dir.ts';
 import { headCommit, readSnapshot } from './snapshot.ts';
+import { dropSourceRefs } from './source-refs.ts';
 import { pathsAt, pathsOf, type Worktree, WorktreeError, worktreesFolder } from './worktree.ts';
 import { readRecord } from './worktree-record.ts';
 
 /** What a new worktree starts from. */
 export interface Source extends Pick<Worktree, 'repository' | 'gitDir' | 'origin'> {
   subfolder: string;
+  /** The object folders of other repositories that it borrows from. */
+  borrowed: string[];
+  /** Set if the source is another managed worktree. */
+  managed?: Worktree;
   git: GitLocation;
   /** The commit that `revision` names in the source. Afterwards the user's repository has it. */
   resolveCommit(revision: string): Promise<string | undefined>;
 }
 
-export async function openSource(source: string | Worktree, dataDir: string): Promise<Source> {
+/** In `operatorFolders`, a repository is taken to be the operator's. Anywhere else, an agent may have made it. */
+export async function openSource(
+  source: string | Worktree,
+  dataDir: string,
+  operatorFolders: string[] = [],
+): Promise<Source> {
   const managed = typeof source === 'string' ? await managedAt(source, dataDir) : source;
   if (typeof managed === 'string') {
     const { originGitDir, ...location } = await locate(managed, await realpath(dataDir));
     const git = await openRepository(location.gitDir);
-    return { ...location, git, resolveCommit: (revision) => findCommit({ gitDir: originGitDir }, revision) };
+    const borrowed = await findBorrowedObjects(location.gitDir);
+    const isOperators = operatorFolders.some((folder) => within(location.origin, folder) !== undefined);
+    if (borrowed.length > 0 && !isOperators) throw cannotBorrow(location.gitDir);
+    return { ...location, borrowed, git, resolveCommit: (revision) => findCommit({ gitDir: originGitDir }, revision) };
   }
   const { repository, gitDir, origin, path, cwd } = managed;
   const git = await openRepository(gitDir);
   const resolveCommit = (revision: string) => resolveInWorktree(managed, git, revision);
-  return { repository, gitDir, origin, subfolder: relative(path, cwd), git, resolveCommit };
+  const borrowed = (await findBorrowedObjects(gitDir)).filter((folder) => managed.readable.includes(folder));
+  return { repository, gitDir, origin, borrowed, subfolder: relative(path, cwd), managed, git, resolveCommit };
 }
 
 /** Returns the record for a path in a managed checkout, whose `.git` is untrusted. Other paths are returned as is. */
@@ -60,6 +75,7 @@ async function resolveInWorktree(
   }
   return inAttempt(pathsOf(worktree), 'read', async (attempt) => {
     const shadow = await shadowGitDirOf(worktree, attempt);
+    await dropSourceRefs(shadow, pathsOf(worktree));
     const commit = await findCommit(shadow, revision);
     if (!commit) return isFromHead ? undefined : findCommit(repository, revision);
     await sendObjects(shadow, repository, commit, worktree.base);

@@ -67,7 +67,9 @@ async function cachedDependencies(gitDir: string, commit: string) {
 async function readDependencies(gitDir: string, commit: string) {
   const listing = await git({ gitDir }, ['ls-tree', '-r', '-z', commit]);
   const input = [...listing.matchAll(ATTRIBUTES)].map(([, blob]) => `${blob}\n`).join('');
-  const attributes = input && (await git({ gitDir }, ['cat-file', '--batch'], { input }));
+  const read = (names: string) => git({ gitDir }, ['cat-file', '--batch'], { input: names });
+  // A partial clone lacks those outside its sparse checkout.
+  const attributes = input && (await read(input).catch(() => read(`${commit}:.gitattributes\n`).catch(() => '')));
   const submodules = [...listing.matchAll(SUBMODULE)].map(([, pinned = '', name = '']) => ({ name, pinned }));
   // A slice of a string keeps all of it in memory, and a clone does not.
   return { submodules: structuredClone(submodules), lfs: /^[^#\n]*\sfilter=lfs\b/m.test(attributes) };

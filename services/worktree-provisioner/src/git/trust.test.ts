@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { diffWorktree, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
+import { deliverWorktree, diffWorktree, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
 import { COMMIT, contentsOf, initRepository, project, sh } from './testing/fixtures.ts';
 
 /** Sets every kind of configured command to one that leaves a mark. */
@@ -25,16 +25,20 @@ function neighbour(root: string) {
 
 test('no hook, filter or other configured command runs, of the repository or the child', async () => {
   const { root, repo, create } = project();
-  sh(repo, `echo '*.env' > .worktreeinclude; echo key > a.env; ${ATTRIBUTES}; ${configureCommands(root)}`);
-  const worktree = await create();
+  sh(
+    repo,
+    `echo '*.env' > .worktreeinclude; echo key > a.env; ${ATTRIBUTES}; echo edit > b.txt; ${configureCommands(root)}`,
+  );
+  const worktree = await create({ carryChanges: true });
   sh(
     worktree.path,
-    `${COMMIT}; mkdir inner; cd inner; ${initRepository()}; ${ATTRIBUTES}; cd ..; git add inner; echo edit > b.txt
+    `rm .git/hooks/*; ${COMMIT}; mkdir inner; cd inner; ${initRepository()}; ${ATTRIBUTES}; cd ..; git add inner; echo edit > b.txt
     ${configureCommands(root)}; cd inner; ${configureCommands(root)}; touch .gitattributes`,
   );
   await syncWorktree(worktree);
   await diffWorktree(worktree);
-  await create({ id: 'grandchild', source: worktree.path });
+  await create({ id: 'grandchild', source: worktree.path, carryChanges: true });
+  await deliverWorktree(worktree, 'Left');
   sh(worktree.path, 'rm -rf inner');
   await removeWorktree(worktree);
   await restoreWorktree(worktree);

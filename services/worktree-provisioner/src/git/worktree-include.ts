@@ -26,7 +26,16 @@ export async function copyIncluded(origin: string, checkout: string): Promise<st
   // A name that ends in a slash is a nested repository. The dot keeps a leading colon from being read as magic.
   const files = matched.filter((name) => !name.endsWith('/')).map((name) => `./${name}`);
   const ignored = await gitList(location, ['check-ignore', '-z', '--stdin', '--no-index'], files);
-  const names = ignored.map((name) => name.slice('./'.length));
+  return copyFromOrigin(
+    origin,
+    checkout,
+    ignored.map((name) => name.slice('./'.length)),
+  );
+}
+
+/** Copies the files among `listed`, and returns their names. */
+export async function copyFromOrigin(origin: string, checkout: string, listed: string[]): Promise<string[]> {
+  const names = listed.filter((name) => !name.endsWith('/'));
   for (const name of names.map(nameAsText)) {
     if (await makeFolders(checkout, dirname(name))) {
       await copyEntry(join(origin, name), join(checkout, name)).catch(ignoring('EEXIST'));

@@ -25,6 +25,10 @@ export interface Worktree {
   submodules?: Submodule[];
   /** What the checkout lacks, and why. */
   shortfall?: string;
+  /** What became of the uncommitted changes of the checkout that it was made from. */
+  note?: string;
+  /** Its child works on a copy, on another machine. */
+  isPlaced?: true;
 }
 
 export interface Submodule {
@@ -62,6 +66,8 @@ export function pathsAt(folder: string) {
     /** The index as it was checked out. Unlike the child's, it can be trusted about which files are unchanged. */
     index: join(folder, 'index'),
     exclude: join(folder, 'exclude'),
+    /** Which of the checkout's refs are copies of the user's. */
+    sourceRefs: join(folder, 'source-refs'),
   };
 }
 export type WorktreePaths = ReturnType<typeof pathsAt>;

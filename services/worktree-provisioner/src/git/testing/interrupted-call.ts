@@ -26,7 +26,7 @@ files.rename = counted(files.rename);
 syncBuiltinESMExports();
 
 const { WorktreeError, ...calls } = library;
-await calls[call as keyof typeof calls](argument).catch((error) => {
+await calls[call as keyof typeof calls](argument, 'A subject').catch((error) => {
   if (!(error instanceof WorktreeError && steps >= step)) throw error;
 });
 writeSync(1, 'done');

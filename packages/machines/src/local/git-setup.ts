@@ -1,0 +1,78 @@
+/** What git needs from the home folder to work for a command: a name to commit under, and plain errors. */
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { findProgram } from './system-files.ts';
+
+type Identity = Record<'name' | 'email', string>;
+
+const BROOD: Identity = { name: 'Brood', email: 'brood@localhost' };
+/** Reading a configuration takes milliseconds, unless it includes a pipe. */
+const TIMEOUT_MS = 5000;
+
+/** From the sandbox's home. It goes first on the PATH. */
+export const GIT_WRAPPER_FOLDER = '.brood/bin';
+
+/** The user that git would commit as in `cwd`, by the configuration in that scope. */
+async function readIdentity(cwd: string, env: NodeJS.ProcessEnv, scope: string[]): Promise<Partial<Identity>> {
+  const { HOME, XDG_CONFIG_HOME } = env;
+  const args = ['config', ...scope, '--includes', '-z', '--get-regexp', String.raw`^user\.(name|email)$`];
+  const options = { cwd, env: { HOME, XDG_CONFIG_HOME }, timeout: TIMEOUT_MS };
+  const found = await promisify(execFile)(findProgram('git') ?? 'git', args, options).catch(() => undefined);
+  return Object.fromEntries(
+    [...(found?.stdout ?? '').matchAll(/user\.(\w+)\n([^\0]+)/g)].map((match) => match.slice(1)),
+  );
+}
+
+/** For an unsandboxed command. These variables override any configuration, so they supply only what it lacks. */
+export async function missingIdentityEnv(root: string): Promise<Record<string, string>> {
+  const { name, email } = await readIdentity(root, process.env, []);
+  return {
+    ...(!name && { GIT_AUTHOR_NAME: BROOD.name, GIT_COMMITTER_NAME: BROOD.name }),
+    ...(!email && { EMAIL: BROOD.email }),
+  };
+}
+
+/** A repository's own user comes before this one. Without `operatorEnv`, nothing is taken from the operator. */
+export async function gitConfigFile(root: string, operatorEnv?: NodeJS.ProcessEnv): Promise<Record<string, string>> {
+  const { name, email } = { ...BROOD, ...(operatorEnv && (await readIdentity(root, operatorEnv, ['--global']))) };
+  const quoted = (text: string) => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', ' ')}"`;
+  // Tracking is recorded in the repository's configuration, and a checkout that cannot record it fails.
+  const config = `[user]\n\tname = ${quoted(name)}\n\temail = ${quoted(email)}\n[branch]\n\tautoSetupMerge = false\n`;
+  return { '.gitconfig': config };
+}
+
+/**
+ * Git changes a configuration by renaming a file over it, which fails on a mount point as "Device or resource busy".
+ * Deleting or renaming a branch tries that too, though it has done its work. No setting stops it, hence this script.
+ */
+export function gitWrapperFile(searchPath: string[]): Record<string, string> {
+  const git = searchPath.map((folder) => join(folder, 'git')).find((path) => existsSync(path));
+  if (!git) return {};
+  const script = `#!/bin/sh
+git='${git.replaceAll("'", `'\\''`)}' command= skip=
+for word; do
+  if [ "$skip" ]; then skip=; continue; fi
+  case $word in -C | -c | --git-dir | --work-tree) skip=1 ;; -*) ;; *) command=$word; break ;; esac
+done
+case $command in
+  branch | checkout | config | init | push | remote | sparse-checkout | submodule | switch) ;;
+  *) exec "$git" "$@" ;;
+esac
+{ said=$("$git" "$@" 2>&1 >&3 3>&-); status=$?; } 3>&1
+case $said in
+  *'Device or resource busy'*'pdate of config-file failed'*)
+    case $said in *'ranch is renamed'* | *'ranch is copied'*) status=0 ;; esac
+    said=$(printf '%s\\n' "$said" | grep -v -e 'config.*Device or resource busy' -e 'pdate of config-file failed') ;;
+  *config*'Device or resource busy'*)
+    said=$(printf '%s\\n' "$said" | sed "/config.*Device or resource busy/s/.*/${READ_ONLY_ADVICE}/") ;;
+esac
+[ -z "$said" ] || printf '%s\\n' "$said" >&2
+exit $status
+`;
+  return { [join(GIT_WRAPPER_FOLDER, 'git')]: script };
+}
+
+const READ_ONLY_ADVICE =
+  "error: this repository's git config is read-only in the sandbox. Use git -c KEY=VALUE, or git config --global.";

@@ -1,0 +1,90 @@
+import { join } from 'node:path';
+import { beforeEach, expect, test } from 'vitest';
+import { sh as onHost } from '../../../../test/support/shell.ts';
+import { noSandbox, open, scratch } from '../../test/fixture.ts';
+
+beforeEach(({ skip }) => skip(noSandbox !== undefined, noSandbox));
+
+/** Prints those of the commands that succeed. */
+const whichWork = (commands) => commands.map((each) => `(${each}) >/dev/null 2>&1 && echo '${each}'`).join('\n');
+
+/** A repository `main`, beside an empty `root`. */
+function besideRepository() {
+  const { base, root } = scratch({ '../main/a.txt': 'a', '../main/pkg/b.txt': 'b' });
+  const main = join(base, 'main');
+  onHost(
+    main,
+    'git init -qb main; git config user.name Ada; git config user.email a@b; git add .; git commit -qm first',
+  );
+  return { base, root, main };
+}
+
+test.each([
+  ['a linked worktree', 'git config extensions.worktreeConfig true; git worktree add -q ../root'],
+  [
+    'a linked worktree of a bare repository',
+    'git clone -q --bare . ../bare; git -C ../bare worktree add -q ../root; git -C ../root sparse-checkout set pkg',
+  ],
+  ['a checkout with a separate git folder', 'git clone -q --separate-git-dir ../apart . ../root'],
+  ['a checkout whose .git is a link', 'git clone -q . ../root; mv ../root/.git ../apart; ln -s ../apart ../root/.git'],
+  ['a clone that borrows its objects', 'git clone -q --shared . ../root'],
+])('in %s, a command reads history and commits, but changes no setting', async (_, script) => {
+  const { root, main } = besideRepository();
+  onHost(main, script);
+  const { sh } = open({ root });
+
+  expect(await sh('git switch -qc work; echo b > a.txt; git commit -qam second; git log --format=%s')).toBe(
+    'second\nfirst\n',
+  );
+  const [own, common] = ['$(git rev-parse --git-dir)', '$(git rev-parse --git-common-dir)'];
+  const refused = [`cat ${main}/a.txt`, `echo >> ${common}/config`, `touch ${common}/hooks/x`, `mv ${common}/hooks x`];
+  if (script.includes('worktree'))
+    refused.push(
+      ...['commondir', 'gitdir', 'config.worktree'].map((name) => `echo >> ${own}/${name}`),
+      `echo >> ${common}/HEAD`,
+      'echo >> .git',
+    );
+  expect(await sh(whichWork(refused))).toBe('');
+  expect(onHost(root, 'git log -1 --format=%s')).toBe('second');
+});
+
+test('in a subfolder of a repository, history can be read and nothing else', async () => {
+  const { main } = besideRepository();
+  const { sh } = open({ root: join(main, 'pkg') });
+  expect(await sh('git log --format=%s; echo c > b.txt; git diff --name-only .')).toBe('first\npkg/b.txt\n');
+  expect(await sh(whichWork(['cat ../a.txt', 'git commit -am x', 'echo gitdir: ../.git > .git; git tag x']))).toBe('');
+  expect(await open({ root: join(main, 'pkg') }).sh(whichWork(['git tag x']))).toBe('');
+});
+
+test.each([
+  ['.git file', 'echo "gitdir: $MAIN/.git" > .git'],
+  ['.git link', 'ln -s $MAIN/.git .git'],
+  [
+    'list of alternates',
+    'git init -q; git commit -qm own --allow-empty; echo $MAIN/.git/objects > .git/objects/info/alternates',
+  ],
+])('a %s that a command wrote gets no other repository mounted', async (_, script) => {
+  const { root, main } = besideRepository();
+  await open({ root }).sh(`MAIN=${main}; echo a > a.txt; ${script}`);
+  expect(await open({ root }).sh(whichWork([`ls ${main}/.git`, `ls ${main}/.git/objects`]))).toBe('');
+});
+
+test("a commit has the repository's user, else the operator's, and a read-only config makes no noise", async () => {
+  const { base, root, main } = besideRepository();
+  onHost(base, `git clone -q main root; git config -f outside/.gitconfig user.name 'The "real" operator'`);
+  const sandbox = { network: false, tools: { operatorEnv: { HOME: join(base, 'outside') }, withCaches: true } };
+  const commit = 'git commit -qm x --allow-empty; git log -1 --format=%an';
+  expect(await open({ root: main, sandbox }).sh(commit)).toBe('Ada\n');
+  expect(await open({ root: main, sandbox: false }).sh(commit)).toBe('Ada\n');
+  const { sh } = open({ root, sandbox });
+  expect(await sh(commit)).toBe('The "real" operator\n');
+
+  expect(
+    await sh(
+      'git switch -qc a origin/main && git branch -m b && git switch -q main && git -C . branch -qd b && git branch',
+    ),
+  ).toBe('* main\n');
+  expect(await sh('git config a.b c || echo failed')).toMatch(
+    /^error: this repository's git config is read-only[^\n]*\nfailed\n$/,
+  );
+});

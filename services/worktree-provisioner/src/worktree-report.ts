@@ -1,0 +1,34 @@
+// What a run's result says about its branch.
+import type { WorktreeReport } from '@brood/shared';
+import type { Delivery } from './git/index.ts';
+import { listSome, type Worktree } from './git/worktree.ts';
+
+const BRANCH_HELD_MESSAGES = {
+  'checked-out': 'The branch is checked out, so it was not moved to the head. Merge the head by its id.',
+  'moved-by-user': 'The branch has other commits on it, so it was not moved to the head. Merge the head by its id.',
+};
+
+export const joinSentences = (...sentences: (string | false | undefined)[]): string | undefined =>
+  sentences.filter(Boolean).join(' ') || undefined;
+
+export function reportOf(checkout: Worktree, delivery: Delivery): WorktreeReport {
+  const { path, branch, base } = checkout;
+  const { head, diffstat, hasBranch, branchHeld, leftovers, leftBehind, uncaptured, commitError } = delivery;
+  const isUnchanged = head === base && diffstat.files === 0;
+  const note = joinSentences(
+    !hasBranch && isUnchanged && 'It changed nothing, so there is no branch.',
+    !hasBranch && head !== base && 'The branch has been deleted, and there is nothing new for it.',
+    leftovers && 'The head is a commit that Brood made of its uncommitted changes, without hooks.',
+    checkout.note,
+  );
+  const error = joinSentences(
+    commitError && `Its uncommitted changes could not be committed, and are only in the checkout. ${commitError}`,
+    branchHeld && BRANCH_HELD_MESSAGES[branchHeld],
+    leftovers?.conflicts && `It left conflicts unresolved, so these may hold conflict markers: ${leftovers.conflicts}.`,
+    leftBehind.length > 0 && `These hold commits that are only in the checkout: ${listSome(leftBehind)}.`,
+    uncaptured &&
+      `What is in these submodules or nested repositories is only in the checkout: ${listSome(uncaptured)}.`,
+    checkout.shortfall,
+  );
+  return { path, branch, base, head, diffstat, note, error };
+}
