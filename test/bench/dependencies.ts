@@ -1,7 +1,7 @@
 // How soon can twenty worktrees run a test, and on how much disk? Usage: npm run bench -- dependencies [MEGABYTES]
 //
 // Both sides end when every checkout has run a test that loads each package. One is twenty spawns, the other twenty
-// `git worktree add` and `npm ci` at once, offline, from a warm cache.
+// `git worktree add` and `npm ci`, one for each core at a time, offline, from a warm cache.
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdir, writeFile } from 'node:fs/promises';
@@ -88,10 +88,14 @@ async function measureBrood() {
 
 async function measureNpm() {
   const started = performance.now();
-  await times(WORKTREES, async (index) => {
-    // One `git worktree add` can trip over another's half-written record, before it has checked anything out.
-    const add = `git worktree add -q --detach ${bare}/${index}`;
-    check(await sh(repository, `${add} || ${add}; cd ${bare}/${index}; npm ci --no-audit; ${TEST}`));
+  let next = 0;
+  await times(availableParallelism(), async () => {
+    while (next < WORKTREES) {
+      const path = join(bare, `${next++}`);
+      // One `git worktree add` can trip over another's half-written record, before it has checked anything out.
+      const add = `git worktree add -q --detach ${path}`;
+      check(await sh(repository, `${add} || ${add}; cd ${path}; npm ci --no-audit; ${TEST}`));
+    }
   });
   return { ms: performance.now() - started, megabytes: await megabytesOf(bare) };
 }

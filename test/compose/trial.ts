@@ -114,6 +114,21 @@ async function worktrees() {
     assert.equal(sh('git show refs/brood/snapshots/bob:bob.txt; git status --short; git fsck'), 'ready');
   });
 
+  await check("a worktree has the mounted repository's dependencies, and cannot change them", async () => {
+    sh(`mkdir -p node_modules/dep; echo installed > node_modules/dep/index.js; chown -R --reference=. node_modules`);
+    const { result } = await childCalls(
+      [
+        exec('echo patched >> node_modules/dep/index.js; stat -fc %T node_modules'),
+        ['read', { path: 'node_modules/dep/index.js' }],
+      ],
+      { worktree: true },
+    );
+    const [fileSystem, content] = JSON.parse(result);
+    assert.match(fileSystem, /^overlay/);
+    assert.match(content, /installed\s+patched/);
+    assert.equal(sh('cat node_modules/dep/index.js; rm -r node_modules'), 'installed');
+  });
+
   await check('a child builds and tests, but reaches no secret, no other worktree and no Redis', async () => {
     const [redis] = await containersOf('redis');
     const forbidden = ['/data/token', '/run/secrets/brood/url', '/brood.json5', `${worktree.path}/ann.txt`];
