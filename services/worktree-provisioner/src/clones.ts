@@ -3,13 +3,11 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { rename, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { Batches, entryAt, hasBroodRefs, readSmallFile, realPathOf } from '@brood/git';
 import { type ServiceContext, writeFileAtomically } from '@brood/service';
 import { gitRemoteOf, ignoring } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { discardDrafts, fetchClone } from './fetch-clone.ts';
-import { Batches } from './git/batches.ts';
-import { entryAt, readSmallFile, realPathOf } from './git/files.ts';
-import { hasBroodRefs } from './git/refs.ts';
 import { idleMsOf } from './worktree-status.ts';
 
 const fetches = new Batches<undefined, void>();

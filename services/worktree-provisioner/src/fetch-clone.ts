@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { namesIn } from '@brood/git';
 import { backoffMs, type GitRemote } from '@brood/shared';
-import { namesIn } from './git/files.ts';
 import { remoteGit } from './remote-git.ts';
 
 /** Another replica may be moving the same refs. */

@@ -1,10 +1,11 @@
 // Pushes a child's branch from a managed clone, when a person asks. The credentials stay in this service.
+
+import { findCommit } from '@brood/git';
 import type { ServiceContext } from '@brood/service';
 import { gitRemoteOf, messageOf, type PushReceipt, type Session } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { checkoutOf } from './checkouts.ts';
 import { urlOfClone } from './clones.ts';
-import { findCommit } from './git/run-git.ts';
 import { remoteGit } from './remote-git.ts';
 
 async function push({ config, dataDir }: ServiceContext, session: Session): Promise<PushReceipt> {

@@ -1,10 +1,10 @@
 import { realpath } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { entryAt, readSmallFile, within } from '@brood/git';
 import { localMachine, type Outcome, type ToolOptions } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
 import type { SandboxLimits, WorktreeSetup } from '@brood/shared';
-import { entryAt, readSmallFile, within } from './git/files.ts';
 import type { Worktree } from './git/index.ts';
 
 const SCRIPT = join('.brood', 'worktree-setup.sh');

@@ -1,7 +1,9 @@
 // What a run's result says about its branch.
+
+import { listSome } from '@brood/git/errors';
 import type { WorktreeReport } from '@brood/shared';
 import type { Delivery } from './git/index.ts';
-import { listSome, type Worktree } from './git/worktree.ts';
+import type { Worktree } from './git/worktree.ts';
 
 const BRANCH_HELD_MESSAGES = {
   'checked-out': 'The branch is checked out, so it was not moved to the head. Merge the head by its id.',

@@ -1,7 +1,7 @@
 // A project may be installed as editable into a Python outside its checkout, such as pyenv's or conda's.
 import { dirname, join } from 'node:path';
+import { entryAt, within } from '@brood/git';
 import { type LocalMachineOptions, localMachine, runCommand } from '@brood/machines';
-import { entryAt, within } from '../git/files.ts';
 
 const TIMEOUT_MS = 30_000;
 /** Prints the lines that say where editable installs are: paths, and setuptools' table of packages. */

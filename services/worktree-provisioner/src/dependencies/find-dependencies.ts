@@ -1,8 +1,7 @@
 // What a package manager has installed in a checkout, among the things there that git does not track.
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { entryAt, nameAsText, namesIn, realPathOf } from '../git/files.ts';
-import { type GitLocation, gitList } from '../git/run-git.ts';
+import { entryAt, type GitLocation, gitList, nameAsText, namesIn, realPathOf } from '@brood/git';
 
 /** These count only if git ignores them, since a project may use such a name for its own work. */
 const FOLDERS = ['vendor', 'vendor/bundle', 'bower_components', 'deps', 'Pods', '.yarn/cache', '.yarn/unplugged'];

@@ -3,9 +3,9 @@
 import { readdir, readlink, rm, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { entryAt, makeFolders, within } from '@brood/git';
 import type { Machine } from '@brood/machines';
 import { ignoring } from '@brood/shared';
-import { entryAt, makeFolders, within } from '../git/files.ts';
 
 /** Larger files in a `bin` are compiled programs. */
 const MAX_SCRIPT_BYTES = 512 * 1024;

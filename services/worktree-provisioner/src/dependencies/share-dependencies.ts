@@ -1,6 +1,7 @@
 // Gives a new checkout the dependencies of the one that it started from: as overlays where they can be had, else as copies.
 import { appendFile, mkdir, rename, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { entryAt, makeFolders, realPathOf, WorktreeError, within } from '@brood/git';
 import {
   canOverlay,
   changesIn,
@@ -15,8 +16,7 @@ import {
 } from '@brood/machines';
 import { inAttempt } from '../git/attempt-folders.ts';
 import { excludePatternFor } from '../git/checkout.ts';
-import { entryAt, makeFolders, realPathOf, within } from '../git/files.ts';
-import { pathsOf, type Worktree, WorktreeError } from '../git/worktree.ts';
+import { pathsOf, type Worktree } from '../git/worktree.ts';
 import { findEditableFolders } from './editable-installs.ts';
 import { type Dependency, findDependencies } from './find-dependencies.ts';
 import { relocate } from './relocate.ts';

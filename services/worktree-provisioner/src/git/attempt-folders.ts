@@ -9,9 +9,9 @@ import { randomUUID } from 'node:crypto';
 import { mkdir, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
+import { entryAt, namesIn, WorktreeError } from '@brood/git';
 import { ignoring } from '@brood/shared';
-import { entryAt, namesIn } from './files.ts';
-import { WorktreeError, type WorktreePaths } from './worktree.ts';
+import type { WorktreePaths } from './worktree.ts';
 
 type Kind = 'create' | 'read' | 'remove' | 'restore' | 'trash';
 

@@ -1,9 +1,6 @@
+import { type GitLocation, gitLine, headCommit, isCheckedOut, nameAsText, type RefUpdate } from '@brood/git';
 import type { Capture } from './capture-work.ts';
-import { nameAsText } from './files.ts';
-import type { RefUpdate } from './refs.ts';
-import { isCheckedOut } from './repository.ts';
-import { type GitLocation, gitLine } from './run-git.ts';
-import { headCommit, readSnapshot } from './snapshot.ts';
+import { readSnapshot } from './snapshot.ts';
 import { refsOf, type Worktree } from './worktree.ts';
 
 /** Why the branch was left where it is. */

@@ -2,17 +2,30 @@
 import { link } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { join } from 'node:path';
-import { listUntracked } from './checkout.ts';
-import { entryAt, nameAsText, namesIn, realPathOf, within } from './files.ts';
-import { findCommit, type GitLocation, git, gitLine, gitList } from './run-git.ts';
+import {
+  entryAt,
+  findCommit,
+  type GitLocation,
+  git,
+  gitLine,
+  gitList,
+  headCommit,
+  listChanges,
+  nameAsText,
+  namesIn,
+  readHistory,
+  realPathOf,
+  SUBMODULE_MODE,
+  stageChanges,
+  updateIndex,
+  WorktreeError,
+  within,
+  writeTree,
+} from '@brood/git';
 import { shadowGitDirOf } from './shadow-git-dir.ts';
-import { type History, headCommit, type Work } from './snapshot.ts';
+import type { Work } from './snapshot.ts';
 import { dropSourceRefs, type RefLines } from './source-refs.ts';
-import { pathsOf, type Worktree, WorktreeError, type WorktreePaths } from './worktree.ts';
-
-const SUBMODULE_MODE = '160000';
-/** A partial clone may lack the files that a sparse checkout leaves out. */
-const WRITE_TREE = ['write-tree', '--missing-ok'];
+import { pathsOf, type Worktree, type WorktreePaths } from './worktree.ts';
 
 const nameOf = (entry: string) => entry.slice(entry.indexOf('\t') + 1);
 
@@ -44,7 +57,7 @@ export async function capture(worktree: Worktree, attempt: string): Promise<Capt
 async function read(checkout: Checkout, attempt: string, paths?: WorktreePaths): Promise<Capture> {
   const shadow = await shadowGitDirOf(checkout, attempt);
   const sourceRefs = paths ? await dropSourceRefs(shadow, paths) : new Set<string>();
-  const [history, index] = await Promise.all([readHistory(shadow, sourceRefs), readStaged(shadow)]);
+  const [history, index] = await Promise.all([readHistory(shadow, [], sourceRefs), readStaged(shadow)]);
   const { staged, submodules, conflicts } = index;
   const { files, nested, finishIndex } = await readFiles({ ...shadow, workTree: checkout.path }, paths, index);
   async function findUncaptured() {
@@ -85,28 +98,6 @@ async function isUntouched(
   );
 }
 
-async function readHistory(shadow: GitLocation, sourceRefs: RefLines): Promise<History> {
-  const raw = { encoding: 'latin1', mayFindNothing: true } as const;
-  const [branch, listed] = await Promise.all([
-    git(shadow, ['symbolic-ref', '--quiet', 'HEAD'], raw),
-    git(shadow, ['for-each-ref', '--format=%(refname) %(objecttype) %(objectname) %(*objecttype) %(*objectname)'], raw),
-  ]);
-  const head = branch.slice(0, -1) || (await findCommit(shadow, 'HEAD'));
-  if (!head) throw new WorktreeError("The worktree's HEAD names no commit.");
-  const commits = [...listed.matchAll(/^([^ \n]+) (?:tag (\w+) )?commit (\w+)/gm)]
-    .filter(([, ref, tag, commit]) => ref === head || !sourceRefs.has(`${tag ?? commit} ${ref}`))
-    .map(([, ref, , commit]) => [ref, commit]);
-  const { 'refs/stash': stashTop, ...refs } = Object.fromEntries(commits);
-  return { head, refs, stash: stashTop ? await readStash(shadow, stashTop) : [] };
-}
-
-async function readStash(shadow: GitLocation, top: string): Promise<History['stash']> {
-  const entries = await gitList(shadow, ['log', '--walk-reflogs', '-z', '--format=%H %gs', 'refs/stash', '--']);
-  const stash = entries.map((entry) => ({ commit: entry.slice(0, top.length), message: entry.slice(top.length + 1) }));
-  if (stash[0]?.commit !== top) stash.unshift({ commit: top, message: 'stash' });
-  return stash.reverse();
-}
-
 /** Rebuilds the child's index entry by entry, which drops its flags and any path that git would not accept. */
 async function readStaged(shadow: GitLocation) {
   const tagged = await gitList(shadow, ['ls-files', '-z', '-t', '--stage']);
@@ -119,7 +110,7 @@ async function readStaged(shadow: GitLocation) {
   const hasSubmodules = entries.some((entry) => entry.startsWith(SUBMODULE_MODE));
   const accepted = hasSubmodules ? await gitList(rebuilt, ['ls-files', '-z', '--stage']) : [];
   return {
-    staged: await gitLine(rebuilt, WRITE_TREE),
+    staged: await writeTree(rebuilt),
     submodules: accepted.filter((e) => e.startsWith(SUBMODULE_MODE)).map(nameOf),
     /** Left out of a sparse checkout. */
     skipped: namesTagged('S'),
@@ -127,41 +118,20 @@ async function readStaged(shadow: GitLocation) {
   };
 }
 
-/** What `git add --all` would stage. That command runs git inside each submodule, under the child's configuration. */
 async function readFiles(
   shadow: GitLocation,
   paths: WorktreePaths | undefined,
   { staged, submodules, skipped }: Awaited<ReturnType<typeof readStaged>>,
 ) {
   const location = { ...shadow, indexFile: join(shadow.gitDir, 'files-index') };
-  const update = async (flags: string[], names: string[]) => {
-    if (names.length > 0) await gitList(location, ['update-index', ...flags, '-z', '--stdin'], names);
-  };
-  const differing = (filter: string) =>
-    gitList(location, ['diff-files', '-z', '--name-only', '--ignore-submodules=all', `--diff-filter=${filter}`]);
-
   if (paths) await link(paths.index, location.indexFile);
   await git(location, ['read-tree', '--reset', '-i', staged]);
-  await update(['--assume-unchanged'], submodules);
-  const missing = await differing('D');
-  await update(
-    ['--skip-worktree'],
-    missing.filter((name) => skipped.has(name)),
-  );
-  await update(
-    ['--force-remove'],
-    missing.filter((name) => !skipped.has(name)),
-  );
-  await update(['--remove'], await differing('d'));
-  const untracked = await listUntracked(location, paths?.exclude ?? devNull);
-  const isRepository = (name: string) => name.endsWith('/');
-  await update(
-    ['--add', '--remove', '--replace'],
-    untracked.filter((name) => !isRepository(name)),
-  );
+  const changes = await listChanges(location, submodules, paths?.exclude ?? devNull);
+  const leftOut = changes.deleted.filter((name) => skipped.has(name));
+  await updateIndex(location, ['--skip-worktree'], leftOut);
   return {
-    files: await gitLine(location, WRITE_TREE),
-    nested: untracked.filter(isRepository),
-    finishIndex: () => update(['--no-assume-unchanged'], submodules).then(() => location.indexFile),
+    files: await stageChanges(location, { ...changes, deleted: changes.deleted.filter((name) => !skipped.has(name)) }),
+    nested: changes.nested,
+    finishIndex: () => updateIndex(location, ['--no-assume-unchanged'], submodules).then(() => location.indexFile),
   };
 }

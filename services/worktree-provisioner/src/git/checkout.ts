@@ -1,14 +1,25 @@
 /** Builds a checkout in an attempt's folder, where no child can reach it yet, and then puts it in place. */
 import { appendFile, copyFile, mkdir, rename, stat, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { entryAt, namesIn, realPathOf } from './files.ts';
-import { makeGitDir, quoted } from './git-dir.ts';
+import {
+  entryAt,
+  findCommit,
+  type GitLocation,
+  git,
+  gitList,
+  isPartialClone,
+  listUntracked,
+  makeGitDir,
+  namesIn,
+  quoted,
+  readSettings,
+  realPathOf,
+  type Settings,
+  WorktreeError,
+} from '@brood/git';
 import { copyHooks } from './hooks.ts';
-import { isPartialClone } from './repository.ts';
-import { findCommit, type GitLocation, git, gitList } from './run-git.ts';
 import { copySourceRefs } from './source-refs.ts';
-import { readSettings, type Settings } from './source-settings.ts';
-import { type Submodule, type Worktree, WorktreeError, type WorktreePaths } from './worktree.ts';
+import type { Submodule, Worktree, WorktreePaths } from './worktree.ts';
 import { copyIncluded } from './worktree-include.ts';
 
 export const gitLocationOf = ({ checkout }: Pick<WorktreePaths, 'checkout'>): GitLocation => ({
@@ -95,9 +106,6 @@ async function excludeIncluded(draft: WorktreePaths, included: string[]): Promis
   const patterns = included.filter((name) => exposed.has(name)).map(excludePatternFor);
   await appendFile(draft.exclude, patterns.join(''), 'latin1');
 }
-
-export const listUntracked = (location: GitLocation, excludeFile: string): Promise<string[]> =>
-  gitList(location, ['ls-files', '-z', '--others', '--exclude-standard', `--exclude-from=${excludeFile}`]);
 
 /** `head` is a commit, or the name of a ref. */
 export async function writeRefs(draft: WorktreePaths, head: string, refs: Record<string, string>): Promise<void> {

@@ -1,18 +1,9 @@
 /** Changes files in a child's git directory, where its commands may be running and any entry may be a symlink. */
-import { constants } from 'node:fs';
+
 import { mkdir, open, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { pinFolder, WorktreeError, waitForLock } from '@brood/git';
 import { ignoring } from '@brood/shared';
-import { waitForLock } from './refs.ts';
-import { WorktreeError } from './worktree.ts';
-
-/** `path` names the folder by its descriptor, so it cannot be swapped for a symlink. Undefined if it is no folder. */
-export async function pinFolder(folder: string) {
-  const flags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
-  const handle = await open(folder, flags).catch(ignoring('ENOENT', 'ENOTDIR', 'ELOOP'));
-  const path = process.platform === 'linux' ? `/proc/self/fd/${handle?.fd}` : folder;
-  return handle && { path, close: () => handle.close() };
-}
 
 /** Calls `use` with a pinned path to a folder in the checkout's git directory, which is made if it is missing. */
 export function inGitFolder<T>(checkout: string, folder: string, use: (path: string) => Promise<T>): Promise<T> {

@@ -1,13 +1,18 @@
 /** Deletes what a worktree has left in the user's repository and in the data folder, except for a child's work. */
 
 import { readlink, rm } from 'node:fs/promises';
+import {
+  entryAt,
+  type GitLocation,
+  isCheckedOut,
+  openRepository,
+  readRefs,
+  retryOnConflict,
+  updateRefs,
+} from '@brood/git';
 import { ignoring } from '@brood/shared';
 import { abortAttempts } from './attempt-folders.ts';
 import type { CreateRequest } from './create.ts';
-import { entryAt } from './files.ts';
-import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
-import { isCheckedOut, openRepository } from './repository.ts';
-import type { GitLocation } from './run-git.ts';
 import { findSnapshot, holdsWork } from './snapshot.ts';
 import { pathsOf, refsOf, type Worktree } from './worktree.ts';
 import { findCreated, pathsFor } from './worktree-record.ts';

@@ -1,27 +1,27 @@
 /** Commits for a child what it left uncommitted, as `git add --all; git commit --no-verify` would. */
 import { readFile, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import {
+  commitTree,
+  entryAt,
+  findCommit,
+  type GitLocation,
+  git,
+  gitLine,
+  headCommit,
+  listSome,
+  nameAsText,
+  OPERATION_FILES,
+  packObjects,
+  readSettings,
+  readSmallFile,
+} from '@brood/git';
 import type { Capture } from './capture-work.ts';
 import { inGitFolder, replaceLocked } from './child-git-dir.ts';
-import { entryAt, nameAsText, readSmallFile } from './files.ts';
-import { commitTree, findCommit, type GitLocation, git, gitLine } from './run-git.ts';
-import { packObjects } from './shadow-git-dir.ts';
-import { headCommit } from './snapshot.ts';
-import { readSettings } from './source-settings.ts';
-import { listSome, type Worktree } from './worktree.ts';
+import type { Worktree } from './worktree.ts';
 
 const EXPLANATION = 'Its run ended with these changes uncommitted, so Brood committed them. No hook ran.';
 const CONFLICTS = 'Unresolved conflicts: ';
-/** What `git commit` removes. */
-const OPERATION_FILES = [
-  'AUTO_MERGE',
-  'MERGE_MSG',
-  'MERGE_MODE',
-  'SQUASH_MSG',
-  'CHERRY_PICK_HEAD',
-  'REVERT_HEAD',
-  'MERGE_HEAD',
-];
 
 /**
  * Says whether the capture still describes the checkout, which it does if there was nothing to commit. Each step

@@ -1,16 +1,23 @@
 import { mkdir, mkdtemp, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
+import {
+  type GitLocation,
+  keyOf,
+  listSome,
+  makeFolders,
+  objectsOf,
+  readRefs,
+  retryOnConflict,
+  updateRefs,
+  WorktreeError,
+} from '@brood/git';
 import { ignoring } from '@brood/shared';
 import { abortAttempts, inAttempt } from './attempt-folders.ts';
 import { checkOut, checkOutSubmodules, publish, writeRefs } from './checkout.ts';
-import { makeFolders } from './files.ts';
-import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
-import { objectsOf } from './repository.ts';
-import type { GitLocation } from './run-git.ts';
 import { openSource, type Source } from './source.ts';
 import { findSubmodulesAndLfs } from './submodules-and-lfs.ts';
 import { commitUncommitted, isCarried, listUncommitted } from './uncommitted.ts';
-import { keyOf, listSome, pathsAt, refsOf, type Worktree, WorktreeError, type WorktreePaths } from './worktree.ts';
+import { pathsAt, refsOf, type Worktree, type WorktreePaths } from './worktree.ts';
 import { findCreated, pathsFor } from './worktree-record.ts';
 
 const NAME = /^[a-z0-9][a-z0-9-]{0,63}$/;

@@ -1,11 +1,17 @@
 /** Gives a checkout the repository's hooks, for the child's own git to run inside its sandbox. */
 import { appendFile, copyFile, mkdir, readdir, symlink } from 'node:fs/promises';
 import { join, relative, resolve } from 'node:path';
-import { entryAt, namesIn, readSmallFile, realPathOf, within } from './files.ts';
-import { quoted } from './git-dir.ts';
-import { gitDirOf } from './locate-repository.ts';
-import { gitList } from './run-git.ts';
-import type { Settings } from './source-settings.ts';
+import {
+  entryAt,
+  gitDirOf,
+  gitList,
+  namesIn,
+  quoted,
+  readSmallFile,
+  realPathOf,
+  type Settings,
+  within,
+} from '@brood/git';
 import type { Worktree } from './worktree.ts';
 import { copyFromOrigin } from './worktree-include.ts';
 

@@ -9,4 +9,4 @@ export { removeWorktree } from './remove.ts';
 export { restoreWorktree } from './restore.ts';
 export { refreshSourceRefs } from './source-refs.ts';
 export { type Delivery, deliverWorktree, diffWorktree, type SyncResult, syncWorktree } from './sync.ts';
-export { type Worktree, WorktreeError } from './worktree.ts';
+export type { Worktree } from './worktree.ts';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import { updateRefs } from '@brood/git';
 import { expect, test } from 'vitest';
-import { updateRefs } from './refs.ts';
 import { project, sh } from './testing/fixtures.ts';
 
 test('ref updates that come together succeed or fail each on its own, and each whole', async () => {

@@ -1,17 +1,23 @@
 import { rename } from 'node:fs/promises';
 import { join } from 'node:path';
+import {
+  entryAt,
+  type GitLocation,
+  listSome,
+  openRepository,
+  readRefs,
+  retryOnConflict,
+  sendObjects,
+  updateRefs,
+  WorktreeError,
+} from '@brood/git';
 import { layersOf } from '@brood/machines';
 import { ignoring } from '@brood/shared';
 import { abortAttempts, inAttempt } from './attempt-folders.ts';
 import { planBranchUpdate, resultCommit } from './branch.ts';
 import { capture } from './capture-work.ts';
-import { entryAt } from './files.ts';
-import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
-import { openRepository } from './repository.ts';
-import type { GitLocation } from './run-git.ts';
-import { sendObjects } from './shadow-git-dir.ts';
 import { readSnapshot, writeSnapshot } from './snapshot.ts';
-import { listSome, pathsOf, refsOf, type Worktree, WorktreeError } from './worktree.ts';
+import { pathsOf, refsOf, type Worktree } from './worktree.ts';
 
 /**
  * Syncs the branch, saves the child's work at the ref `snapshot`, and only then deletes the checkout.

@@ -1,5 +1,18 @@
 import { writeFile } from 'node:fs/promises';
 import { join, relative } from 'node:path';
+import {
+  entryAt,
+  type GitLocation,
+  git,
+  gitList,
+  type History,
+  makeFolders,
+  openRepository,
+  readRefs,
+  retryOnConflict,
+  signature,
+  updateRefs,
+} from '@brood/git';
 import { abortAttempts, inAttempt } from './attempt-folders.ts';
 import {
   checkOut,
@@ -10,11 +23,7 @@ import {
   stopSkipping,
   writeRefs,
 } from './checkout.ts';
-import { entryAt, makeFolders } from './files.ts';
-import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
-import { openRepository } from './repository.ts';
-import { type GitLocation, git, gitList, signature } from './run-git.ts';
-import { type History, readSnapshot, type Work } from './snapshot.ts';
+import { readSnapshot, type Work } from './snapshot.ts';
 import { pathsAt, pathsOf, refsOf, type Worktree } from './worktree.ts';
 
 /** Brings a removed worktree back at the same path. One that is there is left as it is. */

@@ -2,17 +2,17 @@
  * A snapshot is one commit, so it is saved whole or not at all. Its tree is the working files, its parents keep
  * every other commit alive, and its message says which of them was what.
  */
-import { findCommit, type GitLocation, git, gitLine, signature } from './run-git.ts';
-import { refsOf, type Worktree, WorktreeError } from './worktree.ts';
-
-/** What a child's git directory holds. Names and messages are in `latin1`, so that any bytes survive. */
-export interface History {
-  /** The name of a ref, or a commit if HEAD is detached. */
-  head: string;
-  refs: Record<string, string>;
-  /** Oldest first. */
-  stash: { commit: string; message: string }[];
-}
+import {
+  findCommit,
+  type GitLocation,
+  git,
+  gitLine,
+  type History,
+  headCommit,
+  signature,
+  WorktreeError,
+} from '@brood/git';
+import { refsOf, type Worktree } from './worktree.ts';
 
 /** All of a child's work. `staged` and `files` are trees. */
 export interface Work extends History {
@@ -28,10 +28,6 @@ interface Saved extends Work {
 }
 
 const subjectsOf = ({ branch }: Worktree) => ({ staged: `Staged files of ${branch}`, files: `Snapshot of ${branch}` });
-
-/** Undefined on a branch that has no commit yet. */
-export const headCommit = ({ head, refs }: History): string | undefined =>
-  head.startsWith('refs/') ? refs[head] : head;
 
 export async function writeSnapshot(
   shadow: GitLocation,

@@ -5,13 +5,18 @@
  */
 import { rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import {
+  Batches,
+  entryAt,
+  type GitLocation,
+  git,
+  gitDeduplicated,
+  openRepository,
+  readSmallFile,
+  retryOnConflict,
+} from '@brood/git';
 import { PLACED_HISTORY_COMMITS } from '@brood/shared';
-import { Batches } from './batches.ts';
 import { inGitFolder, replaceLocked } from './child-git-dir.ts';
-import { entryAt, readSmallFile } from './files.ts';
-import { retryOnConflict } from './refs.ts';
-import { openRepository } from './repository.ts';
-import { type GitLocation, git, gitDeduplicated } from './run-git.ts';
 import { pathsOf, refsOf, type Worktree, type WorktreePaths } from './worktree.ts';
 
 /** Keeps `packed-refs` within what `readSmallFile` takes. */

@@ -1,15 +1,24 @@
 import { realpath } from 'node:fs/promises';
 import { join, relative, resolve, sep } from 'node:path';
+import {
+  cannotBorrow,
+  entryAt,
+  findCommit,
+  type GitLocation,
+  headCommit,
+  locate,
+  openRepository,
+  realPathOf,
+  sendObjects,
+  WorktreeError,
+  within,
+} from '@brood/git';
 import { findBorrowedObjects } from '@brood/machines';
 import { inAttempt } from './attempt-folders.ts';
-import { entryAt, realPathOf, within } from './files.ts';
-import { locate } from './locate-repository.ts';
-import { cannotBorrow, openRepository } from './repository.ts';
-import { findCommit, type GitLocation } from './run-git.ts';
-import { sendObjects, shadowGitDirOf } from './shadow-git-dir.ts';
-import { headCommit, readSnapshot } from './snapshot.ts';
+import { shadowGitDirOf } from './shadow-git-dir.ts';
+import { readSnapshot } from './snapshot.ts';
 import { dropSourceRefs } from './source-refs.ts';
-import { pathsAt, pathsOf, type Worktree, WorktreeError, worktreesFolder } from './worktree.ts';
+import { pathsAt, pathsOf, type Worktree, worktreesFolder } from './worktree.ts';
 import { readRecord } from './worktree-record.ts';
 
 /** What a new worktree starts from. */

@@ -1,10 +1,7 @@
 /** Finds what a commit needs beyond its own objects: submodules, and files in Git LFS. Nothing is ever fetched. */
 import { join } from 'node:path';
-import { realPathOf } from './files.ts';
-import { gitDirOf } from './locate-repository.ts';
-import { openRepository } from './repository.ts';
-import { findCommit, git } from './run-git.ts';
-import { listSome, type Submodule, type Worktree } from './worktree.ts';
+import { findCommit, git, gitDirOf, listSome, openRepository, realPathOf } from '@brood/git';
+import type { Submodule, Worktree } from './worktree.ts';
 
 const SUBMODULE = /(?:^|\0)160000 commit (\w+)\t([^\0]+)/g;
 const ATTRIBUTES = / blob (\w+)\t(?:[^\0]*\/)?\.gitattributes\0/g;

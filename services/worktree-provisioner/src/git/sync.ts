@@ -1,14 +1,21 @@
+import {
+  entryAt,
+  type GitLocation,
+  git,
+  headCommit,
+  openRepository,
+  readRefs,
+  retryOnConflict,
+  sendObjects,
+  updateRefs,
+} from '@brood/git';
 import { messageOf } from '@brood/shared';
 import { inAttempt } from './attempt-folders.ts';
 import { type BranchHeld, findLeftBehind, planBranchUpdate, resultCommit } from './branch.ts';
 import { type Capture, capture } from './capture-work.ts';
 import { commitLeftovers, readLeftovers } from './commit-leftovers.ts';
-import { entryAt } from './files.ts';
-import { readRefs, retryOnConflict, updateRefs } from './refs.ts';
-import { openRepository } from './repository.ts';
-import { type GitLocation, git } from './run-git.ts';
-import { emptyShadowGitDir, sendObjects } from './shadow-git-dir.ts';
-import { headCommit, readSnapshot, type Work } from './snapshot.ts';
+import { emptyShadowGitDir } from './shadow-git-dir.ts';
+import { readSnapshot, type Work } from './snapshot.ts';
 import { readSourceRefs } from './source-refs.ts';
 import { pathsOf, refsOf, type Worktree } from './worktree.ts';
 

@@ -1,13 +1,23 @@
 /** Finds what is uncommitted in the checkout that a worktree is made from, and can make a commit of it. */
 import { symlink, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { Batches } from './batches.ts';
-import { entryAt, nameAsText, namesIn, within } from './files.ts';
-import { gitDirOf } from './locate-repository.ts';
-import { commitTree, type GitLocation, git, gitLine, gitList } from './run-git.ts';
-import { emptyShadowGitDir, sendObjects, shadowGitDirOf } from './shadow-git-dir.ts';
+import {
+  Batches,
+  commitTree,
+  entryAt,
+  type GitLocation,
+  git,
+  gitDirOf,
+  gitLine,
+  gitList,
+  nameAsText,
+  namesIn,
+  readSettings,
+  sendObjects,
+  within,
+} from '@brood/git';
+import { emptyShadowGitDir, shadowGitDirOf } from './shadow-git-dir.ts';
 import type { Source } from './source.ts';
-import { readSettings } from './source-settings.ts';
 import { pathsOf } from './worktree.ts';
 
 const CARRIED = 'Carry uncommitted changes into a worktree';

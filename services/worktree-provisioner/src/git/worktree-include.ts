@@ -1,10 +1,8 @@
 import { constants } from 'node:fs';
 import { copyFile, lstat, readlink, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { entryAt, gitDirOf, gitList, makeFolders, nameAsText } from '@brood/git';
 import { ignoring } from '@brood/shared';
-import { entryAt, makeFolders, nameAsText } from './files.ts';
-import { gitDirOf } from './locate-repository.ts';
-import { gitList } from './run-git.ts';
 
 const INCLUDE_FILE = '.worktreeinclude';
 

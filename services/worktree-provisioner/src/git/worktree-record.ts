@@ -1,10 +1,9 @@
 /** Finds what the data folder has on record about a worktree. */
 import { mkdir, realpath } from 'node:fs/promises';
 import { join } from 'node:path';
-import { entryAt, readSmallFile } from './files.ts';
-import { openRepository } from './repository.ts';
+import { entryAt, keyOf, openRepository, readSmallFile } from '@brood/git';
 import { findSnapshot } from './snapshot.ts';
-import { keyOf, pathsAt, type Worktree, type WorktreePaths, worktreesFolder } from './worktree.ts';
+import { pathsAt, type Worktree, type WorktreePaths, worktreesFolder } from './worktree.ts';
 
 export async function readRecord(paths: WorktreePaths): Promise<Worktree | undefined> {
   const text = await readSmallFile(paths.record);

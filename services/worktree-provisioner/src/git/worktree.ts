@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto';
 import { dirname, join } from 'node:path';
+import { keyOf } from '@brood/git';
 
 /** A managed checkout. Plain JSON, and the same for the whole life of the worktree. */
 export interface Worktree {
@@ -38,20 +38,6 @@ export interface Submodule {
   gitDir: string;
   commit: string;
 }
-
-/** A failure whose message names the cause, and can be shown to whoever asked. */
-export class WorktreeError extends Error {
-  override name = 'WorktreeError';
-}
-
-/** Enough names to identify the problem. */
-const MAX_NAMES_IN_MESSAGE = 5;
-
-export const listSome = (names: string[]): string =>
-  names.slice(0, MAX_NAMES_IN_MESSAGE).join(', ') + (names.length > MAX_NAMES_IN_MESSAGE ? ' and more' : '');
-
-/** Ids are free text; their keys are safe in paths and refs. */
-export const keyOf = (id: string): string => createHash('sha256').update(id).digest('hex').slice(0, 16);
 
 export const worktreesFolder = (dataDir: string): string => join(dataDir, 'worktrees');
 

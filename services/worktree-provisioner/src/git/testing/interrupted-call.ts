@@ -6,6 +6,7 @@ import childProcess from 'node:child_process';
 import { writeSync } from 'node:fs';
 import files from 'node:fs/promises';
 import { syncBuiltinESMExports } from 'node:module';
+import { WorktreeError } from '@brood/git';
 import * as library from '../index.ts';
 
 const { call, argument, step, signal } = JSON.parse(process.argv[2] ?? '');
@@ -25,7 +26,7 @@ childProcess.spawn = counted(childProcess.spawn);
 files.rename = counted(files.rename);
 syncBuiltinESMExports();
 
-const { WorktreeError, ...calls } = library;
+const calls = { ...library };
 await calls[call as keyof typeof calls](argument, 'A subject').catch((error) => {
   if (!(error instanceof WorktreeError && steps >= step)) throw error;
 });

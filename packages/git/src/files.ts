@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { constants, type Stats } from 'node:fs';
 import { lstat, mkdir, open, readdir, realpath } from 'node:fs/promises';
 import { join, relative, sep } from 'node:path';
@@ -49,3 +50,20 @@ export async function makeFolders(root: string, folder: string): Promise<boolean
 
 /** A file name from `gitList`, as text. */
 export const nameAsText = (name: string): string => Buffer.from(name, 'latin1').toString();
+
+export const textAsName = (text: string): string => Buffer.from(text).toString('latin1');
+
+/** Whether a path in a repository is `folder` or lies in it. The top is the empty string. */
+export const isUnder = (folder: string, name: string): boolean =>
+  folder === '' || name === folder || name.startsWith(`${folder}/`);
+
+/** Ids are free text; their keys are safe in paths and refs. */
+export const keyOf = (id: string): string => createHash('sha256').update(id).digest('hex').slice(0, 16);
+
+/** `path` names the folder by its descriptor, so it cannot be swapped for a symlink. Undefined if it is no folder. */
+export async function pinFolder(folder: string) {
+  const flags = constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW;
+  const handle = await open(folder, flags).catch(ignoring('ENOENT', 'ENOTDIR', 'ELOOP'));
+  const path = process.platform === 'linux' ? `/proc/self/fd/${handle?.fd}` : folder;
+  return handle && { path, close: () => handle.close() };
+}

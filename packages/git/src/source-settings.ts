@@ -4,9 +4,12 @@ import { join } from 'node:path';
 import { readSmallFile, realPathOf } from './files.ts';
 import { gitDirOf } from './locate-repository.ts';
 import { BROOD_IDENTITY, gitDeduplicated } from './run-git.ts';
-import type { Worktree } from './worktree.ts';
 
-type From = Pick<Worktree, 'gitDir'> & Partial<Pick<Worktree, 'origin'>>;
+interface From {
+  gitDir: string;
+  /** The top of the checkout. */
+  origin?: string;
+}
 
 export interface Settings {
   name: string;

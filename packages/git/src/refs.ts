@@ -3,9 +3,9 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Batches } from './batches.ts';
+import { WorktreeError } from './errors.ts';
 import { entryAt } from './files.ts';
 import { type GitLocation, git } from './run-git.ts';
-import { WorktreeError } from './worktree.ts';
 
 /** Git holds a ref's lock for milliseconds. One this old belongs to a git that was killed or is frozen. */
 const STALE_LOCK_MS = 10_000;

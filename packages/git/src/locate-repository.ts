@@ -3,9 +3,9 @@
  * pointers of its own, so one is followed only if the other end points back.
  */
 import { basename, dirname, join, relative, resolve } from 'node:path';
+import { WorktreeError } from './errors.ts';
 import { entryAt, readSmallFile, realPathOf } from './files.ts';
 import { gitLine } from './run-git.ts';
-import { WorktreeError } from './worktree.ts';
 
 interface Location {
   repository: string;
@@ -21,20 +21,29 @@ export async function locate(source: string, dataDir: string): Promise<Location>
   const folder = await realPathOf(source);
   if (!folder || !(await entryAt(folder))?.isDirectory()) throw new WorktreeError(`${source} is not a folder.`);
   // A workspace in the data folder is no part of a repository that the data folder happens to lie in.
-  for (let top = folder; top !== dataDir; top = dirname(top)) {
-    const originGitDir = await gitDirOf(top);
-    if (originGitDir) {
-      const isLinked = originGitDir !== join(top, '.git') && (await entryAt(join(originGitDir, 'commondir')));
-      const gitDir = isLinked ? join(originGitDir, '../..') : originGitDir;
-      const repository = basename(gitDir) === '.git' ? dirname(gitDir) : isLinked ? gitDir : top;
-      return { repository, gitDir, origin: top, originGitDir, subfolder: relative(top, folder) };
-    }
-    if (top === folder && (await isGitDir(top))) {
-      return { repository: top, gitDir: top, origin: top, originGitDir: top, subfolder: '' };
-    }
-    if (top === dirname(top)) break;
+  const top = await findTop(folder, dataDir);
+  if (top !== folder && folder !== dataDir && (await isGitDir(folder))) {
+    return { repository: folder, gitDir: folder, origin: folder, originGitDir: folder, subfolder: '' };
   }
-  throw new WorktreeError(`${source} is not in a git repository.`);
+  if (!top) throw new WorktreeError(`${source} is not in a git repository.`);
+  return { ...(await locateAt(top)), subfolder: relative(top, folder) };
+}
+
+/** The nearest folder that has a `.git`, from this one up to, but not including, `ceiling`. */
+export async function findTop(folder: string, ceiling?: string): Promise<string | undefined> {
+  if (folder === ceiling) return undefined;
+  if (await entryAt(join(folder, '.git'))) return folder;
+  return folder === dirname(folder) ? undefined : findTop(dirname(folder), ceiling);
+}
+
+/** The repository of the checkout whose top is `top`. */
+export async function locateAt(top: string): Promise<Omit<Location, 'subfolder'>> {
+  const originGitDir = await gitDirOf(top);
+  if (!originGitDir) throw new WorktreeError(`${top} is not in a git repository.`);
+  const isLinked = originGitDir !== join(top, '.git') && (await entryAt(join(originGitDir, 'commondir')));
+  const gitDir = isLinked ? join(originGitDir, '../..') : originGitDir;
+  const repository = basename(gitDir) === '.git' ? dirname(gitDir) : isLinked ? gitDir : top;
+  return { repository, gitDir, origin: top, originGitDir };
 }
 
 /** The git directory of the checkout whose top is `top`. */
@@ -65,6 +74,6 @@ async function checkoutOf(gitDir: string): Promise<string | undefined> {
   return workTree ? realPathOf(resolve(gitDir, workTree)) : undefined;
 }
 
-async function isGitDir(folder: string): Promise<boolean> {
+export async function isGitDir(folder: string): Promise<boolean> {
   return (await Promise.all(['HEAD', 'objects', 'refs'].map((name) => entryAt(join(folder, name))))).every(Boolean);
 }

@@ -1,14 +1,15 @@
 /** The user's repository. All we ever write there is objects, and refs under `brood`. */
 import { join } from 'node:path';
 import { findBorrowedObjects } from '@brood/machines';
+import { WorktreeError } from './errors.ts';
 import { entryAt, namesIn, readSmallFile } from './files.ts';
 import { type GitLocation, git } from './run-git.ts';
-import { WorktreeError } from './worktree.ts';
 
 /** As a symlink, each of these would lead our reads and writes, or a sandbox's mount, out of the repository. */
 const NEVER_LINKS = [
   ...['objects', 'objects/info', 'objects/pack', 'packed-refs'],
   ...['refs', 'refs/heads', 'refs/heads/brood', 'refs/brood', 'refs/brood/worktrees', 'refs/brood/snapshots'],
+  'refs/brood/checkpoints',
   ...['logs', 'logs/refs', 'logs/refs/heads', 'logs/refs/heads/brood'],
 ];
 

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { Batches } from './batches.ts';
-import { WorktreeError } from './worktree.ts';
+import { WorktreeError } from './errors.ts';
 
 /** Time enough to check out a very large repository on a busy disk. */
 const TIMEOUT_MS = 10 * 60_000;
@@ -43,6 +43,8 @@ export interface GitLocation {
   owner?: { uid: number; gid: number };
   /** Also read the configuration in the home folder of whoever runs Brood. */
   withUserConfig?: boolean;
+  /** For a person's own command: git has their environment and settings, and finds `workTree`'s repository itself. */
+  asUser?: boolean;
   config?: string[];
 }
 
@@ -56,20 +58,25 @@ interface Options {
   stopAfterBytes?: number;
 }
 
+function environmentOf(location: GitLocation): NodeJS.ProcessEnv {
+  if (location.asUser) return { ...process.env, LC_ALL: 'C', GIT_INDEX_FILE: location.indexFile };
+  const { PATH, HOME, XDG_CONFIG_HOME } = process.env;
+  return {
+    ...ENVIRONMENT,
+    ...(location.withUserConfig && { HOME, XDG_CONFIG_HOME }),
+    PATH,
+    GIT_DIR: location.workTree ? location.gitDir : '.',
+    GIT_WORK_TREE: location.workTree && '.',
+    GIT_INDEX_FILE: location.indexFile,
+  };
+}
+
 export async function git(location: GitLocation, args: string[], options: Options = {}): Promise<string> {
   const { input = '', encoding = 'utf8', stopAfterBytes } = options;
   const config = [...NO_CONFIGURED_COMMANDS, ...(location.config ?? [])].flatMap((setting) => ['-c', setting]);
-  const { PATH, HOME, XDG_CONFIG_HOME } = process.env;
   const child = spawn('git', [...config, ...args], {
     cwd: location.workTree ?? location.gitDir,
-    env: {
-      ...ENVIRONMENT,
-      ...(location.withUserConfig && { HOME, XDG_CONFIG_HOME }),
-      PATH,
-      GIT_DIR: location.workTree ? location.gitDir : '.',
-      GIT_WORK_TREE: location.workTree && '.',
-      GIT_INDEX_FILE: location.indexFile,
-    },
+    env: environmentOf(location),
     ...location.owner,
   });
   const closed = once(child, 'close');
@@ -136,7 +143,7 @@ export function commitTree(
   tree: string,
   parents: string[],
   message: string,
-  author: { name: string; email: string },
+  author = BROOD_IDENTITY,
 ): Promise<string> {
   const config = [`user.name=${author.name}`, `user.email=${author.email}`];
   const args = ['commit-tree', tree, ...parents.flatMap((parent) => ['-p', parent])];
