@@ -7,7 +7,7 @@ export default {
       entry: [
         'examples/*.ts',
         'infra/check-programs.js',
-        'infra/package/{brood,polyfills}.js',
+        'infra/package/{brood,pdf-text,polyfills}.js',
         'test/bench/*.ts',
         'test/bench/compare/**/*.mjs',
         'test/{simulation,chaos}/main.ts',

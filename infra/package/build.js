@@ -39,7 +39,7 @@ if (isWhole) {
   );
   await bundle(CLIENT, [dts({ cwd: ROOT, tsconfig: 'tsconfig.package.json', dtsOnly: true })]);
   cpSync(join(ROOT, 'packages/history/src/sqlite-worker.js'), join(DIST, 'sqlite-worker.js'));
-  cpSync(join(ROOT, 'packages/media/src/pdf-text.js'), join(DIST, 'pdf-text.js'));
+  await bundle({ 'pdf-text': 'infra/package/pdf-text.js' });
   cpSync(join(ROOT, 'packages/store/src/lua'), join(DIST, 'lua'), { recursive: true });
   execSync('vite build --logLevel warn --outDir ../../dist/dashboard --emptyOutDir', {
     cwd: join(ROOT, 'packages/dashboard'),

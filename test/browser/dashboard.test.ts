@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { pdf, png } from '../../packages/media/src/testing/samples.ts';
 import { testAgent } from '../../services/run-executor/src/acp/testing/index.ts';
 import { lead } from '../support/delegation.ts';
 import { flakyWebhook } from '../support/flaky-webhook.ts';
@@ -242,4 +243,19 @@ test.for([
   if (viewport.width < 900) await click(page, 'Tasks');
   await row(page, /failed North/).click();
   await check(details(page).getByText('scripted failure'));
+});
+
+test('attachments and what a tool read are shown', async () => {
+  const { api, model } = await startWorld({ files: { 'a.pdf': pdf('One', 'Two') } });
+  const attachments = [{ name: 'design.png', content: (await png(300, 200)).toString('base64') }];
+  const { sessionKey } = await api.start('Look', { attachments });
+  (await model.next()).reply(tool('read', { path: 'a.pdf' }));
+  await model.next();
+  const page = await openDashboard(api, sessionKey);
+  await shows(log(page), 'design.png 300 × 200');
+  const image = log(page).locator('img');
+  await expect.poll(() => image.evaluate(({ naturalWidth }) => naturalWidth)).toBe(300);
+  await log(page).getByText('1 file').click();
+  await shows(log(page), 'a.pdf 2 pages');
+  expect(await accessibilityFaults(page)).toEqual([]);
 });

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { pdf, png } from '../../packages/media/src/testing/samples.ts';
+import { cliIn, failure } from '../cli/processes.ts';
 import { filesIn } from '../providers/rules.ts';
 import { isSummarising, spawn, tool } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
@@ -103,6 +104,18 @@ test('a bad attachment is refused to its sender, and a repeated request stores i
   expect(refused).toMatchObject({ status: 400, body: { error: expect.stringContaining('"a.png" is not a PNG') } });
   for (let n = 0; n < 2; n++) expect((await post([attachment('a.png', await png())], 'good')).status).toBe(201);
   expect(await stored(world)).toHaveLength(1);
+});
+
+test('the command line attaches files, and lists them in the log', async () => {
+  const world = await startWorld({ files: { 'a.png': await png() }, config: seeing });
+  const { brood } = await cliIn(world);
+  const { runId } = await world.api.start('Wait');
+  const first = await world.model.next();
+  const send = (name) => brood(['send', runId, 'Look', '--attach', join(world.workspace, name)]);
+  const [, missing] = await Promise.all([send('a.png'), send('gone.png')]);
+  expect(missing).toMatchObject(failure('cannot attach'));
+  expect(kindsIn(await next(world.model, first, tool('ls')))).toEqual(['image']);
+  expect((await brood(['logs', runId])).stdout).toContain('[a.png: image/png, ');
 });
 
 // The last is llama.cpp's answer: ggml-org/llama.cpp#15377.

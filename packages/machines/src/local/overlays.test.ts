@@ -36,6 +36,17 @@ test('file operations and commands share an overlay, which lasts and leads nowhe
   expect(readdirSync(layers).filter((name) => name.startsWith('work'))).toHaveLength(1);
 });
 
+test('a search looks into an overlay when it is asked to', async () => {
+  const { root, turn } = worktree();
+  writeFileSync(join(root, '.gitignore'), 'deps');
+  const find = (more) =>
+    turn().machine.search({ path: '.', text: { pattern: '^a$' }, limit: 9, signal: AbortSignal.any([]), ...more });
+  expect(await find({})).toEqual([]);
+  for (const more of [{ path: 'app/deps' }, { includeIgnored: true }]) {
+    expect(await find(more)).toMatchObject([{ path: 'app/deps/a', line: { text: 'a' } }]);
+  }
+});
+
 test('a link in place of either end of an overlay is not followed', async () => {
   const { outside, source, turn } = worktree();
   const { machine, sh } = turn();
