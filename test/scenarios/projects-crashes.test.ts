@@ -41,7 +41,7 @@ async function startReplicas(count, config = () => ({})) {
 const STEPS = [
   ['create', 'update-ref'],
   ...['rev-parse', 'read-tree'].map((command) => ['create', command]),
-  ...['pack-objects', 'unpack-objects', 'update-ref'].map((command) => ['save', command]),
+  ...['commit-tree', 'pack-objects', 'unpack-objects', 'update-ref'].map((command) => ['save', command]),
   ...['hash-object', 'update-ref', 'cat-file'].map((command) => ['remove', command]),
   ['restore', 'read-tree'],
 ];
@@ -68,6 +68,7 @@ test.skipIf(noSandbox).each(EVERY_STEP ? STEPS : STEPS.slice(0, 1))(
     expect(deaths()).toBe(1);
     expect(worktree).toMatchObject({ head: sh(workspace, 'git rev-parse brood/fix'), diffstat: { files: 2 } });
     expect(sh(workspace, 'git branch --format="%(refname:short)"; git status --short')).toBe('brood/fix\nmain');
+    expect(sh(workspace, 'git show brood/fix:b.txt; git rev-list --count main..brood/fix')).toBe('draft\n2');
     expect(sh(worktree.path, 'cat a.txt b.txt')).toBe('second\ndraft');
     expect(sh(dataDir, 'ls worktrees').split('\n')).toHaveLength(1);
     expect(litter()).toEqual([]);

@@ -244,7 +244,8 @@ describe.skipIf(noSandbox)('the life of a worktree', () => {
   test("a message to a child that shares its parent's worktree brings that back", async () => {
     const { api, model } = await startProjects();
     const parent = await api.spawn('Parent', { worktree: true });
-    (await model.next('Parent')).reply(exec(work), spawn('Ann'), yieldTurn());
+    (await model.next('Parent')).reply(exec(work));
+    (await model.next('Parent')).reply(spawn('Ann'), yieldTurn());
     (await model.next('Ann')).reply('Done');
     (await model.next('Parent')).reply('Done');
     await api.ended(parent.runId);
