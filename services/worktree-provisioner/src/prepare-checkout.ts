@@ -1,5 +1,5 @@
 // Makes a new or restored checkout ready to run: its dependencies, and then the set-up command.
-import { toolOptionsOf } from '@brood/machines';
+import { readLayers, toolOptionsOf } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
 import { agentOf, isSandboxed, type Session } from '@brood/shared';
 import { checkoutOf } from './checkouts.ts';
@@ -15,24 +15,25 @@ const isWanted = (session: Session | undefined): boolean =>
   (session.turns.length > 0 ||
     ('order' in session.worktree && session.worktree.order === 'restore' && !session.remainsOf));
 
-/** False if it stopped early, because the runs that waited for the checkout have been cancelled. */
+/** Gives its record. Undefined if it stopped early, because the runs that waited for the checkout have been cancelled. */
 export async function prepareCheckout(
   context: ServiceContext,
   sessionKey: string,
   checkout: Worktree,
   claimLost: AbortSignal,
-): Promise<boolean> {
+): Promise<Worktree | undefined> {
   const cancel = new AbortController();
   const check = async () => isWanted(await context.store.records.session(sessionKey)) || cancel.abort();
   // A read that fails is made again by the next check.
   const timer = setInterval(() => check().catch(() => {}), CHECK_EVERY_MS);
   try {
     const session = await context.store.records.session(sessionKey);
-    if (!session) return false;
+    if (!session) return undefined;
     await prepare(context, session, checkout, AbortSignal.any([claimLost, cancel.signal]));
-    return true;
+    const { overlays = [], copies = [] } = readLayers(checkout.path)?.dependencies ?? {};
+    return { ...checkout, hasDependencies: overlays.length + copies.length > 0 || undefined };
   } catch (error) {
-    if (cancel.signal.aborted) return false;
+    if (cancel.signal.aborted) return undefined;
     throw error;
   } finally {
     clearInterval(timer);

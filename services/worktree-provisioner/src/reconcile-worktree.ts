@@ -113,35 +113,28 @@ export class WorktreeReconciler {
     const { signal } = this.#claim;
     let checkout: Worktree | undefined;
     let error: string | undefined;
-    let isFinished = true;
+    let prepared: Worktree | undefined;
     try {
       checkout = await make();
-      isFinished = await (await import('./prepare-checkout.ts')).prepareCheckout(
-        this.#context,
-        this.#key,
-        checkout,
-        signal,
-      );
+      const { prepareCheckout } = await import('./prepare-checkout.ts');
+      prepared = await prepareCheckout(this.#context, this.#key, checkout, signal);
     } catch (cause) {
       signal.throwIfAborted();
       error = `Its worktree could not be made. ${messageOf(cause)}`;
     }
     const wanted = await this.#update(async (change, session) => {
-      // A turn that has come since the cancel gets it restored, and set up from the start.
-      if (checkout && !isFinished) {
-        recordStatus(change, session, { status: 'removing', checkout });
-        return scheduleReconcile(change, session);
-      }
+      if (prepared) return recordReady(change, session, prepared);
       const known = checkout ?? checkoutOf(session);
-      if (error === undefined && known) return recordReady(change, session, known);
-      // One whose set-up failed is removed again, so that no later turn starts in it.
+      // One whose set-up failed or was stopped is removed again, so that no later turn starts in it.
       if (known) recordStatus(change, session, { status: checkout ? 'removing' : 'removed', checkout: known, error });
       scheduleReconcile(change, session);
+      // A turn that has come since the cancel gets it restored, and set up from the start.
+      if (error === undefined) return;
       failOpenRuns(
         change,
         session,
         await this.#context.store.records.runs(session.open),
-        failed('worktree_failed', error ?? ''),
+        failed('worktree_failed', error),
       );
     });
     // The session was deleted meanwhile, and its cleanup may have run before the checkout existed.

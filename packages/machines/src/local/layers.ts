@@ -7,13 +7,15 @@ import { errorCode, isWithin } from './paths.ts';
 export interface Dependencies {
   /** Folders that are seen through an overlay. `source` is never written. */
   overlays: { path: string; source: string }[];
+  /** Folders of packages that were copied instead. */
+  copies: string[];
   /** Python's virtual environments, whether overlays or copies. */
   virtualEnvs: string[];
   /** The source folders of packages that are installed as editable outside the checkout. */
   pythonPath: string[];
 }
 
-export const NO_DEPENDENCIES: Dependencies = { overlays: [], virtualEnvs: [], pythonPath: [] };
+export const NO_DEPENDENCIES: Dependencies = { overlays: [], copies: [], virtualEnvs: [], pythonPath: [] };
 
 export const layersOf = (checkout: string): string => join(dirname(checkout), 'layers');
 export const manifestIn = (layers: string): string => join(layers, 'dependencies.json');

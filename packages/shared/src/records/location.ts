@@ -35,6 +35,7 @@ export interface Checkout {
   readable: string[];
   writable: string[];
   submodules?: { path: string }[];
+  hasDependencies?: boolean;
 }
 
 /** How much history a placed machine gets: enough for `git log` to show how the project is worked on. */

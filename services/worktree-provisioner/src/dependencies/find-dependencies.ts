@@ -52,7 +52,9 @@ export async function findDependencies(source: string, checkout: string, moreFol
       return false;
     const hasPlace =
       (await realPathOf(parent)) === parent || (folders.includes(dirname(path)) && !(await entryAt(parent)));
-    return hasPlace && !(await entryAt(join(checkout, path)));
+    // An attempt that died may have left its mount point.
+    const taken = await entryAt(join(checkout, path));
+    return hasPlace && (!taken || (taken.isDirectory() && (await namesIn(join(checkout, path)))?.length === 0));
   });
   return Promise.all(
     usable.map(async (path) => ({

@@ -50,7 +50,7 @@ export async function shareDependencies(worktree: Worktree, options: SharingOpti
     const dependencies = options.wanted ? await prepare(worktree, attempt, options) : undefined;
     await writeFile(
       manifestIn(draft),
-      JSON.stringify({ overlays: [], virtualEnvs: [], pythonPath: [], ...dependencies }),
+      JSON.stringify({ overlays: [], copies: [], virtualEnvs: [], pythonPath: [], ...dependencies }),
     );
     await rename(draft, layers);
   });
@@ -120,7 +120,8 @@ async function prepare(
   ];
   const machine = { root: checkout, readOnly: Boolean(sandbox), hidden, sandbox: sandbox && { ...sandbox, tools } };
   const pythonPath = virtualEnvs.length > 0 ? [] : await findEditableFolders(worktree.origin, machine);
-  return { overlays, virtualEnvs, pythonPath };
+  const copies = found.filter(({ path, isSmall }) => !isSmall && copied.includes(path)).map(({ path }) => path);
+  return { overlays, copies, virtualEnvs, pythonPath };
 }
 
 /** By the devices of the source and of the data folder. */

@@ -23,6 +23,8 @@ export interface Worktree {
   writable: string[];
   /** Those that were checked out, each before the ones inside it. */
   submodules?: Submodule[];
+  /** Whether it was last given the source's installed packages. */
+  hasDependencies?: boolean;
   /** What the checkout lacks, and why. */
   shortfall?: string;
   /** What became of the uncommitted changes of the checkout that it was made from. */

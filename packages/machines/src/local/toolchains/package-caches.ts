@@ -21,6 +21,8 @@ export function findPackageCaches(env: NodeJS.ProcessEnv, home: string, goSettin
   const cache = env.XDG_CACHE_HOME || join(home, '.cache');
   // None may lie in another, where a command could put a link on the way to its mount point.
   const sources = {
+    // Enough for `npm ci`. The index beside it can hold a request's URL and headers, credentials included.
+    '.npm/_cacache/content-v2': join(env.npm_config_cache || join(home, '.npm'), '_cacache/content-v2'),
     '.cargo/registry': join(cargo, 'registry'),
     '.cargo/git': join(cargo, 'git'),
     'go/pkg/mod': go('GOMODCACHE') || join(go('GOPATH')?.split(delimiter)[0] || join(home, 'go'), 'pkg/mod'),
