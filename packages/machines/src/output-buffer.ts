@@ -8,6 +8,8 @@ const HEAD_CHARS = 15_000;
 const TAIL_CHARS = MAX_OUTPUT_CHARS - HEAD_CHARS;
 /** A pause after each burst holds output to 50 MB a second, so that `yes` does not starve the event loop. */
 const BURST_CHARS = 1_000_000;
+/** Output that redraws the screen costs far more for its length. */
+const BURST_BUSY_MS = 5;
 const BURST_PAUSE_MS = 20;
 
 /** Keeps the start and the end of what a terminal would show of output of any length. */
@@ -32,12 +34,14 @@ export class OutputBuffer {
 
   /** Appends all that a stream of UTF-8 gives. */
   follow(output: Readable): void {
-    let burstChars = 0;
+    let [burstChars, busyMs] = [0, 0];
     output.setEncoding('utf8').on('data', (text: string) => {
+      const startedAt = performance.now();
       this.append(text);
+      busyMs += performance.now() - startedAt;
       burstChars += text.length;
-      if (burstChars < BURST_CHARS) return;
-      burstChars = 0;
+      if (burstChars < BURST_CHARS && busyMs < BURST_BUSY_MS) return;
+      burstChars = busyMs = 0;
       output.pause();
       setTimeout(() => output.resume(), BURST_PAUSE_MS);
     });
