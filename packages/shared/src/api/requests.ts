@@ -7,7 +7,7 @@ import { projectSchema } from '../config/projects.ts';
 import { budgetSchema, fastModeSchema, idSchema, roleSchema, thinkingSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
 import { QUEUE_MODES } from '../records/session.ts';
-import { attachmentSchema } from '../spawn/schema.ts';
+import { attachmentSchema } from '../validation/attachment-schema.ts';
 import { messageText, shortText } from '../validation/text-fields.ts';
 
 export const sessionKeySchema = z.string().regex(/^agent:[\x21-\x7e]{1,8192}$/, 'must be a session key');

@@ -1,9 +1,9 @@
+import type { Ledger } from '../records/ledger.ts';
 import type { Run } from '../records/run.ts';
 import type { Account } from '../records/run-spec.ts';
 import type { Reservation } from '../records/run-state.ts';
 import { addUsage, type Usage } from '../records/usage.ts';
 import type { Change } from './change.ts';
-import type { Ledger } from './effects.ts';
 
 const NANO = 1e9;
 /** A cap beyond what can be counted exactly, some nine million dollars, is clamped to that. */

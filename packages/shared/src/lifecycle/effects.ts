@@ -1,4 +1,5 @@
 import type { Project } from '../config/projects.ts';
+import type { Ledger } from '../records/ledger.ts';
 import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
 import type { Run } from '../records/run.ts';
@@ -43,23 +44,6 @@ export const WORK_ITEMS = {
   sweep: 'placement',
 } as const;
 export type WorkItemKind = keyof typeof WORK_ITEMS;
-
-/** Dollars are counted in billionths, so that sums are exact. */
-export interface Ledger {
-  /** Records that still name the account. */
-  runs: number;
-  spawns: number;
-  inputTokens: number;
-  outputTokens: number;
-  cachedInputTokens: number;
-  nanoUsd: number;
-  /** Reserved for calls whose real use never became known. */
-  lostTokens: number;
-  lostNanoUsd: number;
-  /** Spent, lost and now reserved, together. */
-  heldTokens: number;
-  heldNanoUsd: number;
-}
 
 export interface Attachment {
   path: string;

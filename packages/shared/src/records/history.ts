@@ -1,6 +1,7 @@
 // Settled work, in the form in which it moves between Redis and the history database.
-import type { Ledger } from '../lifecycle/effects.ts';
+
 import { invalid } from '../refusal.ts';
+import type { Ledger } from './ledger.ts';
 import type { Run } from './run.ts';
 import type { RunStatus } from './run-state.ts';
 import type { Session } from './session.ts';

@@ -2,22 +2,13 @@ import { z } from 'zod';
 import { shellCommand } from '../config/fields.ts';
 import { budgetSchema, fastModeSchema, thinkingSchema, toolFilterSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
+import { attachmentSchema, isPlainName } from '../validation/attachment-schema.ts';
 import { messageText, shortText } from '../validation/text-fields.ts';
 
 const pathText = z
   .string()
   .max(4096)
   .refine((text) => !text.includes('\0'), 'must not hold a NUL character');
-
-const isPlainName = (name: string): boolean =>
-  name !== '.' && name !== '..' && /^[^/\\\p{Cc}\p{Cs}]+$/u.test(name) && Buffer.byteLength(name) <= 255;
-
-export const attachmentSchema = z.strictObject({
-  name: z.string().refine(isPlainName, 'must be a file name without a folder'),
-  content: z.string(),
-  encoding: z.enum(['utf8', 'base64']).optional(),
-  mimeType: shortText.optional(),
-});
 
 export const spawnSchema = z
   .strictObject({

@@ -19,7 +19,7 @@ import { AjvJsonSchemaValidator } from '@modelcontextprotocol/server/validators/
 import manifest from '../../package.json' with { type: 'json' };
 import { askAdmission } from '../admission.ts';
 import type { RequestContext } from '../route.ts';
-import { callSessionTool } from '../routes/tools.ts';
+import { callSessionTool } from '../session-tools.ts';
 import { reportProgress } from './progress.ts';
 import { mcpQuery } from './query.ts';
 import { INSTRUCTIONS, isOffered, toolsFor } from './tools.ts';
