@@ -180,6 +180,7 @@ export class Process {
       metrics: METRICS,
       calls: CALLS,
       dataDir: NOWHERE,
+      checkpointsDir: NOWHERE,
       secretPaths: [],
       gatewayUrl: 'http://gateway',
     };

@@ -17,6 +17,8 @@ interface StartOptions extends LoadedConfig {
   dataDir?: string;
   /** Absolute paths to keep from tools, besides its own secrets. */
   alsoHidden?: string[];
+  /** Where checkpoints go, if `dataDir` is temporary. */
+  lastingDataDir?: string;
   /** By default, any free port. */
   port?: number;
   /** By default, the data folder's private Redis. */

@@ -22,6 +22,7 @@ export async function withTemporaryBrood<T>(
       file,
       dataDir,
       alsoHidden: [dataDirPath(usersDataDir), dataDirPath()],
+      lastingDataDir: dataDirPath(usersDataDir),
       isolated: true,
       logLevel: process.env.BROOD_LOG_LEVEL || 'error',
     });

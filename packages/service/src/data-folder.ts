@@ -24,6 +24,9 @@ export async function prepareDataDir(asked?: string): Promise<string> {
   return dir;
 }
 
+/** Where users' checkouts are saved before a turn changes them. */
+export const checkpointsFolder = (dataDir: string): string => join(dataDir, 'checkpoints');
+
 /** Where the files attached to a spawn are staged. */
 export const attachmentsFolder = (dataDir: string, id: string): string => join(dataDir, 'attachments', id);
 

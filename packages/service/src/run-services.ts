@@ -1,7 +1,7 @@
 import { Store } from '@brood/store';
 import type { LoadedConfig } from './config-file.ts';
 import { checkConfigTrust } from './config-trust.ts';
-import { adminToken, prepareDataDir } from './data-folder.ts';
+import { adminToken, checkpointsFolder, prepareDataDir } from './data-folder.ts';
 import { close, createHttpServer, listen, urlOf } from './http-server.ts';
 import { createLogger, type Logger } from './logger.ts';
 import { ProcessMetrics } from './metrics.ts';
@@ -16,6 +16,8 @@ export interface RunOptions extends LoadedConfig {
   dataDir: string;
   /** Absolute paths to keep from tools, besides this Brood's own secrets. */
   alsoHidden?: string[];
+  /** For a temporary Brood, the user's own data folder, which keeps its checkpoints. It must be hidden too. */
+  lastingDataDir?: string;
   /** 0 takes any free port. */
   port: number;
   /** Names the process in the log and to Redis. */
@@ -109,6 +111,7 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
       dataDir,
       url,
       gatewayUrl,
+      checkpointsDir: checkpointsFolder(options.lastingDataDir ?? dataDir),
       secretPaths: [...secretPaths(options, dataDir, env), ...(options.alsoHidden ?? [])],
     };
     const starts = modules.map(async ({ service, module }) => {

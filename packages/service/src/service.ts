@@ -11,6 +11,8 @@ export interface ServiceContext {
   store: Store;
   log: Logger;
   dataDir: string;
+  /** In the data folder, unless that is a temporary one. */
+  checkpointsDir: string;
   /**
    * What tools must never reach: the data folder, the configuration file, a `.env` beside it or in a workspace, and
    * where secrets are mounted. The paths are absolute, and need not exist.

@@ -5,8 +5,9 @@ import { interruptSignal } from '../interrupt-signal.ts';
 import { readAttachments } from '../read-attachments.ts';
 import { messageFrom } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
+import { type FolderFlags, inWorkingFolder } from '../working-folder.ts';
 
-type RunFlags = ClientFlags & TaskFlags & { config?: string };
+type RunFlags = ClientFlags & TaskFlags & FolderFlags & { config?: string };
 
 export async function run(argument: string, flags: RunFlags): Promise<void> {
   const message = await messageFrom(argument);
@@ -18,9 +19,8 @@ export async function run(argument: string, flags: RunFlags): Promise<void> {
   const interrupted = interruptSignal();
   const ask = async (brood: Brood) => {
     interrupted.throwIfAborted();
-    return follow(await brood.start(message, { ...taskFields(flags), attachments }), interrupted, {
-      needsProvider: true,
-    });
+    const start = (cwd?: string) => brood.start(message, { ...taskFields(flags), attachments, cwd });
+    return follow(await inWorkingFolder(brood, flags, start), interrupted, { needsProvider: true });
   };
   report(await (running ? ask(running) : askTemporaryBrood(flags, ask)), flags);
 }

@@ -7,6 +7,7 @@ import { readAttachments } from '../read-attachments.ts';
 import { messageFrom, nameOf, readInput } from '../read-input.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
+import { warnIfOtherRepository } from '../working-folder.ts';
 
 interface Flags extends ClientFlags, TaskFlags {
   from?: string;
@@ -32,7 +33,9 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
   if (flags.retry) throw new Error('--retry goes with --from; for one task, use `brood retry RUN`');
 
   const request = { ...fields, task: await messageFrom(task), idempotencyKey: flags.key };
-  const handle = await (await connect(flags)).spawn(request);
+  const brood = await connect(flags);
+  if (!flags.cwd && !flags.project) await warnIfOtherRepository(brood, flags);
+  const handle = await brood.spawn(request);
   for (const remark of [handle.receipt.warning, handle.receipt.note]) if (remark) console.error(oneLine(remark));
   if (flags.wait) report(await follow(handle, interruptSignal()), flags);
   else if (flags.json) printJson(handle.receipt);

@@ -1,19 +1,9 @@
-import type { Brood } from '@brood/client';
+import type { Brood, WorktreeDiff, WorktreeView } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
-import { listOf, sessionKeyOf, sessionPath } from '../lookup.ts';
+import { listOf, runIdOf, sessionKeyOf, sessionPath } from '../lookup.ts';
 import { duration, shortId } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printable, printJson } from '../terminal/text.ts';
-
-interface Worktree {
-  sessionKey: string;
-  lastRunId?: string;
-  updatedAt: number;
-  status: string;
-  path?: string;
-  branch?: string;
-  snapshot?: string;
-}
 
 /** How far back a branch is looked for. There is no index by branch, so this bounds the reading. */
 const SEARCHED_WORKTREES = 3000;
@@ -21,7 +11,7 @@ const SEARCHED_WORKTREES = 3000;
 /** A worktree is named by its branch, or as its run is. */
 async function ownerOf(brood: Brood, target: string): Promise<string> {
   if (!target.startsWith('brood/')) return sessionKeyOf(brood, target);
-  const recent = await listOf<Worktree>(brood, 'worktrees', SEARCHED_WORKTREES);
+  const recent = await listOf<WorktreeView>(brood, 'worktrees', SEARCHED_WORKTREES);
   const [found, ...duplicates] = recent.filter(({ branch }) => branch === target);
   if (!found) throw new Error(`no recent worktree has the branch ${target}: see \`brood worktree ls\``);
   if (duplicates.length > 0)
@@ -40,7 +30,7 @@ async function ask<Answer>(
 }
 
 export async function list(flags: ClientFlags & { limit: number }): Promise<void> {
-  const worktrees = await listOf<Worktree>(await connect(flags), 'worktrees', flags.limit);
+  const worktrees = await listOf<WorktreeView>(await connect(flags), 'worktrees', flags.limit);
   if (flags.json) return printJson(worktrees);
   if (worktrees.length === 0) return console.error('No worktrees yet. `brood spawn --worktree TASK` makes one.');
 
@@ -55,24 +45,37 @@ export async function list(flags: ClientFlags & { limit: number }): Promise<void
   printTable(['RUN', 'STATUS', 'BRANCH', 'USED', 'WHERE'], rows);
 }
 
+async function diffOf(target: string, flags: ClientFlags): Promise<WorktreeDiff> {
+  if (target.startsWith('brood/')) return ask(target, flags, 'GET', '/diff');
+  const brood = await connect(flags);
+  return brood.diff(await runIdOf(brood, target));
+}
+
 export async function diff(target: string, flags: ClientFlags): Promise<void> {
-  const changes = await ask<{ patch: string; truncated: boolean }>(target, flags, 'GET', '/diff');
+  const changes = await diffOf(target, flags);
   if (flags.json) return printJson(changes);
   // In a pipe it stays exact, for `git apply`.
   process.stdout.write(process.stdout.isTTY ? printable(changes.patch) : changes.patch);
-  if (changes.truncated) throw new Error('the diff was cut at 1 MiB: the rest is in the worktree or its snapshot');
+  if (changes.truncated) throw new Error('the diff was cut short: git has the rest, on the branch');
   if (!changes.patch) console.error('No changes.');
 }
 
 export async function restore(target: string, flags: ClientFlags): Promise<void> {
-  const worktree = await ask<Worktree>(target, flags, 'POST', '/restore');
+  const worktree = await ask<WorktreeView>(target, flags, 'POST', '/restore');
   if (flags.json) return printJson(worktree);
   console.error(`Restored ${worktree.branch}.`);
   console.log(worktree.path);
 }
 
 export async function remove(target: string, flags: ClientFlags): Promise<void> {
-  const worktree = await ask<Worktree>(target, flags, 'DELETE');
+  const worktree = await ask<WorktreeView>(target, flags, 'DELETE');
   if (flags.json) return printJson(worktree);
   console.log(`Removed the checkout of ${worktree.branch}. Its work is saved at ${worktree.snapshot}.`);
+}
+
+export async function push(target: string, flags: ClientFlags): Promise<void> {
+  const brood = await connect(flags);
+  const pushed = await brood.push(await ownerOf(brood, target));
+  if (flags.json) return printJson(pushed);
+  console.log(`Pushed ${pushed.branch} to ${pushed.url}.`);
 }

@@ -38,9 +38,12 @@ export function addStartCommands(program: Command): void {
     .summary('send a message, watch its tree, print the answer')
     .description(
       'Send a message, show its tree of children, and print the answer. Ctrl-C cancels.\n' +
-        'Uses the running Brood and its workspace, or starts a temporary one.',
+        "Uses the running Brood, or starts a temporary one. It works in the agent's workspace,\n" +
+        'or in the current folder if that is in another git repository.',
     )
     .argument('<message>', 'what to ask; "-" reads standard input')
+    .option('--cwd <dir>', 'the folder to work in')
+    .addOption(new Option('--workspace', "work in the agent's workspace, whatever the current folder").conflicts('cwd'))
     .addOption(configOption())
     .addHelpText(
       ...examples(

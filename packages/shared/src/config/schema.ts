@@ -269,6 +269,13 @@ export const configSchema = z.strictObject({
         .default(true),
     })
     .prefault({}),
+  checkpoints: z
+    .strictObject({
+      enabled: z.boolean().default(true),
+      keep: count.max(1000).default(50),
+      maxAgeDays: z.number().positive().default(30),
+    })
+    .prefault({}),
   checks: z
     .strictObject({ retries: z.int().min(0).max(100).default(3), timeoutSeconds: count.max(86_400).default(1800) })
     .prefault({}),

@@ -3,6 +3,7 @@ import { runCommand } from '@brood/machines';
 import { type Check, type CheckResult, finishStep, messageOf, updateProgress, updateTurn } from '@brood/shared';
 import type { TurnTools } from '../tools/call.ts';
 import { describeOutcome } from '../tools/machine/report.ts';
+import { ensureCheckpoint } from '../turn/checkpoint.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 
@@ -39,14 +40,12 @@ export async function runCheck(turn: Turn, { toolbox, machine }: TurnTools, { co
   await turn.flush();
   const { retries, timeoutSeconds } = turn.executor.config.checks;
   const timeoutMs = timeoutSeconds * 1000;
-  const { output, outcome } = await runCommand(machine.get(), {
-    command,
-    workdir,
-    timeoutMs,
-    signal: turn.signal,
-  }).catch((error) => {
-    throw new RunFailure('check_failed', `Its check could not be run. ${messageOf(error)}`);
-  });
+  const start = () => runCommand(machine.get(), { command, workdir, timeoutMs, signal: turn.signal });
+  const { output, outcome } = await ensureCheckpoint(turn)
+    .then(start)
+    .catch((error) => {
+      throw new RunFailure('check_failed', `Its check could not be run. ${messageOf(error)}`);
+    });
   const attempts = (turn.run.progress.check?.attempts ?? 0) + 1;
   if (outcome.status === 'exited' && outcome.exitCode === 0) {
     record(turn, { command, status: 'passed', attempts });

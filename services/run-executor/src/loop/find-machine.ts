@@ -1,13 +1,13 @@
-import { join } from 'node:path';
 import { localMachine, type Machine, toolOptionsOf } from '@brood/machines';
 import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import { type Actor, isGuest, isReadOnly, isSandboxed, own } from '@brood/shared';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';
 import { RunFailure } from '../turn/early-exits.ts';
+import { hiddenPathsOf } from '../turn/hidden-paths.ts';
 import type { Turn } from '../turn/turn.ts';
 import { awaitBorrowed } from './borrowed-workplace.ts';
 
-function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor, onlyReads = false): Machine {
+function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): Machine {
   const { agent, session } = actor;
   const { root = agent.workspace, cwd, readable = [], writable } = session.place ?? {};
   const isWorktree = session.place?.worktreeOf !== undefined;
@@ -19,16 +19,12 @@ function machineHere({ dataDir, secretPaths }: ServiceContext, actor: Actor, onl
     readable: [
       ...readable,
       ...agent.skillPaths,
-      ...(session.attachmentsId ? [attachmentsFolder(dataDir, session.attachmentsId)] : []),
+      ...(session.attachmentsId ? [attachmentsFolder(context.dataDir, session.attachmentsId)] : []),
     ],
     writable,
     // A repository's set-up script runs with the network, so no session that works in the source may write it.
     frozen: session.place?.worktreeOf ? [] : ['.brood'],
-    // A workspace's is among those already, and a worktree has only what the user chose to put there.
-    hidden:
-      session.place?.project && !session.place.worktreeOf
-        ? [...secretPaths, join(root, '.env'), join(cwd ?? root, '.env')]
-        : secretPaths,
+    hidden: hiddenPathsOf(context, actor),
     readOnly: isReadOnly(agent, session) || (onlyReads && isSandboxed(actor)),
     sandbox: isSandboxed(actor) && {
       network: !onlyReads && agent.sandbox.network,

@@ -16,6 +16,7 @@ import {
 } from '@brood/shared';
 import { type HarnessResult, type HarnessUpdate, runHarness } from '../acp/index.ts';
 import { userText } from '../context/messages.ts';
+import { ensureCheckpoint } from '../turn/checkpoint.ts';
 import { Draining, RunFailure } from '../turn/early-exits.ts';
 import { ReplyStream } from '../turn/reply-stream.ts';
 import type { Turn } from '../turn/turn.ts';
@@ -95,6 +96,7 @@ async function prompt(turn: Turn, harness: Harness, text: string, activity: stri
   try {
     const { model, thinking } = session.settings;
     const resumeSessionId = session.harness?.sessionId;
+    await ensureCheckpoint(turn);
     return await runHarness({
       harness,
       cwd,

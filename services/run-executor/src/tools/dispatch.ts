@@ -9,6 +9,7 @@ import {
   type ToolCommand,
   toolNotAllowed,
 } from '@brood/shared';
+import { ensureCheckpoint } from '../turn/checkpoint.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import {
   argumentsOf,
@@ -52,10 +53,16 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
     }
     if (name === READ_TRANSCRIPT)
       return { results: [{ call: index, name, text: await readTranscript(reply, argumentsOf(call)) }] };
-    if (added) return added.call(reply, call);
+    if (added) {
+      // A server that runs on this host may write to the workspace.
+      const failure = added.repeatable ? undefined : await ensureCheckpoint(turn).catch(messageOf);
+      turn.signal.throwIfAborted();
+      return failure ? { results: [errorResult(call, failure)] } : added.call(reply, call);
+    }
     if (!tool) return callSessionTool(reply, call, name as ToolCommand['name']);
     const args = exactArgumentsOrRefuse(tool.parameters, argumentsOf(call));
     try {
+      if (tool.effects !== 'none') await ensureCheckpoint(turn);
       const output = await tool.run(args, {
         machine: machine.get(),
         network: turn.actor.agent.sandbox.network,

@@ -1,0 +1,43 @@
+// Saves a person's checkout before a turn first changes it.
+
+import { abridge, isReadOnly, messageOf, treeIdOf, unlessAborted } from '@brood/shared';
+import { hiddenPathsOf } from './hidden-paths.ts';
+import type { Turn } from './turn.ts';
+
+const TASK_CHARS = 80;
+const SHORT_ID_CHARS = 8;
+
+const checkpoints = new WeakMap<Turn, Promise<void>>();
+
+async function take({ actor, executor, run }: Turn): Promise<void> {
+  const { checkpointsDir, dataDir, config, log } = executor;
+  const { agent, session } = actor;
+  const isBroods = session.machineOf !== undefined || session.place?.worktreeOf !== undefined;
+  // A harness has its own tools, which no access setting binds.
+  if (isBroods || !config.checkpoints.enabled || (!session.harness && isReadOnly(agent, session))) return;
+  const taken = await (await import('@brood/git')).takeCheckpoints({
+    checkpointsDir,
+    ceiling: dataDir,
+    root: session.place?.root ?? agent.workspace,
+    hidden: hiddenPathsOf(executor, actor),
+    reason: `run ${run.id.slice(0, SHORT_ID_CHARS)}: ${abridge(run.spec.task.trim().replace(/\s+/g, ' '), TASK_CHARS)}`,
+    group: treeIdOf(run),
+    retention: config.checkpoints,
+  });
+  for (const [checkout, { id, warnings }] of taken) {
+    if (warnings.length > 0)
+      log.warn({ runId: run.id, checkout, id }, `an incomplete checkpoint: ${warnings.join(' ')}`);
+  }
+}
+
+/** Call before anything that may change files. It rejects if the checkout could not be saved, and then tries again. */
+export function ensureCheckpoint(turn: Turn): Promise<void> {
+  const taking =
+    checkpoints.get(turn) ??
+    take(turn).catch((cause) => {
+      checkpoints.delete(turn);
+      throw new Error(`Nothing was done, since the checkout could not be saved first. ${messageOf(cause)}`, { cause });
+    });
+  checkpoints.set(turn, taking);
+  return unlessAborted(taking, turn.signal);
+}
