@@ -59,8 +59,9 @@ describe.skipIf(noSandbox)('a sandboxed parent', () => {
     const child = (name) => spawn(name, { worktree: true, taskName: name });
     for (const name of ['ann', 'bob'])
       model.on(name, (call) => call.reply(call.step ? 'Done' : write('a.txt', `${name}\n`)));
-    model.on('idle', (call) => call.reply('Nothing to do'));
     (await model.next('Lead')).reply(child('ann'), child('bob'), child('idle'), yieldTurn());
+
+    (await model.next('idle')).reply('Nothing to do');
 
     const woken = await model.next('Lead');
     const notes = Object.fromEntries(woken.results.map(({ worktree }) => [worktree.branch, worktree.note]));
@@ -87,7 +88,12 @@ describe.skipIf(noSandbox)('a sandboxed parent', () => {
     merged.reply('Merged');
 
     const { worktree } = await api.ended(runId);
-    expect(sh(workspace, `git show ${worktree?.branch ?? 'main'}:a.txt`)).toBe('both');
+    const merge = worktree?.branch ?? 'main';
+    expect(sh(workspace, `git show ${merge}:a.txt`)).toBe('both');
+
+    model.on('idle', (call) => call.reply(call.toolResults[0] ?? exec(`git merge -q ${merge}; cat a.txt`)));
+    const idle = woken.results.find(({ taskName }) => taskName === 'idle');
+    expect((await api.ended((await api.send(idle.sessionKey, 'Catch up')).runId)).result).toMatch(/^both/);
   });
 });
 

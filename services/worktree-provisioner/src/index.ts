@@ -10,7 +10,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     worktree: (sessionKey, claim) => new WorktreeReconciler(context, sessionKey, claim).reconcile(),
     clone: async (name, claim) => (await import('./clones.ts')).collectClone(context, name, claim),
     push: async (sessionKey, claim) => (await import('./push-branch.ts')).pushBranch(context, sessionKey, claim),
-    sync: (sessionKey) => syncWork(context, sessionKey),
+    sync: (sessionKey, claim) => syncWork(context, sessionKey, claim),
     save: (runId, claim) => saveWork(context, runId, claim),
   });
   return { stop: () => workItems.stop() };

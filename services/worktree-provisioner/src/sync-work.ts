@@ -9,6 +9,7 @@ import {
   isFinal,
   messageOf,
   type Run,
+  scheduleFirstTurn,
   type WorktreeReport,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
@@ -60,8 +61,8 @@ async function showBranch({ store, log }: ServiceContext, { gitDir }: Worktree, 
   }
 }
 
-/** Syncs the branch after a turn that did not end its run, or after the run of a helper that shares the checkout. */
-export async function syncWork(context: ServiceContext, sessionKey: string): Promise<void> {
+/** Syncs the branch and the checkout's refs: after a turn that did not end its run, a helper's run, or a message. */
+export async function syncWork(context: ServiceContext, sessionKey: string, claim: Claim): Promise<void> {
   const session = await context.store.records.session(sessionKey);
   const checkout = session?.worktree?.status === 'ready' && checkoutOf(session);
   if (!checkout) return;
@@ -69,6 +70,12 @@ export async function syncWork(context: ServiceContext, sessionKey: string): Pro
   const isOrphaned = session.open.length === 0 && !session.savingRunId && !session.placement;
   await (isOrphaned ? deliver(context, checkout, undefined) : syncBranch(context, checkout));
   await showBranch(context, checkout, [sessionKey, ...session.ancestors]);
+  if (!session.hasStaleRefs) return;
+  await context.store.reviseSession(sessionKey, claim, (change, latest) => {
+    if (!latest.hasStaleRefs) return;
+    change.saveSession(latest, { hasStaleRefs: undefined });
+    scheduleFirstTurn(change, latest);
+  });
 }
 
 /** Brings all of an ended run's work to its branch, and only then lets its result go out. */

@@ -20,17 +20,18 @@ export function turnUnderWay({ state }: Run): TurnState | undefined {
 
 /** Hands the first turn to the executors, or first asks for the worktree or machine that it needs. */
 export function scheduleFirstTurn(change: Change, session: Session): void {
-  const { turns, worktree, placement, lane, key, savingRunId } = change.session(session);
+  const { turns, worktree, placement, lane, key, savingRunId, hasStaleRefs } = change.session(session);
   const [turn] = turns;
   if (!turn || savingRunId) return;
   if (worktree && worktree.status !== 'ready') change.add({ type: 'enqueue', kind: 'worktree', id: key });
   else if (placement && (placement.machine.status !== 'ready' || placement.isBehind))
     change.add({ type: 'enqueue', kind: 'machine', id: key });
+  else if (hasStaleRefs) change.add({ type: 'enqueue', kind: 'sync', id: key });
   else change.add({ type: 'schedule', turn, lane });
 }
 
 export function queueTurn(change: Change, session: Session, run: Run, { next = false } = {}): void {
-  const { turns } = change.session(session);
+  const { turns, worktree, placement } = change.session(session);
   const woken = run.progress.startedAt !== undefined;
   const turn: QueuedTurn = {
     runId: run.id,
@@ -39,7 +40,11 @@ export function queueTurn(change: Change, session: Session, run: Run, { next = f
   };
   const overtaken = woken || next ? turns.findIndex((other, position) => position > 0 && (next || !other.woken)) : -1;
   change.saveSession(session, { turns: turns.toSpliced(overtaken < 0 ? turns.length : overtaken, 0, turn) });
-  if (turns.length === 0) scheduleFirstTurn(change, session);
+  if (turns.length > 0) return;
+  // Saving a child's work renews the refs of the worktrees above it.
+  const isForResults = run.state.status === 'queued' && run.state.after?.for === 'results';
+  if (worktree?.status === 'ready' && !placement && !isForResults) change.saveSession(session, { hasStaleRefs: true });
+  scheduleFirstTurn(change, session);
 }
 
 export function leaveTurn(change: Change, session: Session, run: Run): void {

@@ -125,6 +125,8 @@ export interface SessionLocation {
   machineOf?: string;
   /** The ended run whose work is being saved. No turn starts meanwhile. */
   savingRunId?: string;
+  /** A message has come, which may name branches that have moved. Its turn waits until the worktree has them. */
+  hasStaleRefs?: true;
 }
 
 /** Where its messages are stored. */
