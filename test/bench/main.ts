@@ -7,6 +7,7 @@ const BENCHMARKS = [
   'lists',
   'worktrees',
   'dependencies',
+  'checkpoints',
   'remote',
   'sandbox',
   'growth',

@@ -2,39 +2,23 @@
 //
 // Brood's time runs from the spawns to the last child's first model call; git's is twenty `git worktree add` at once.
 // The two take turns to go first, and each starts with nothing left to write to the disk.
-import { execFile } from 'node:child_process';
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { availableParallelism, loadavg } from 'node:os';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import type { ModelCall } from '../support/model.ts';
 import { runInProcess } from './in-process.ts';
 import { median } from './measure.ts';
+import { makeRepository, run } from './repositories.ts';
 
 const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [1000, 30_000];
 const WORKTREES = 20;
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
-const FILES_PER_FOLDER = 50;
 
-const run = (cwd, ...[command, ...args]) =>
-  promisify(execFile)(command, args, { cwd, env: { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: '1' } });
 const each = (make) => Promise.all(Array.from({ length: WORKTREES }, (_, place) => make(place)));
 
 let onCall: (call: ModelCall) => void;
 await using brood = await runInProcess((call) => onCall(call), { subagents: { maxConcurrent: WORKTREES } });
 const { folder, request } = brood;
-
-async function makeRepository(files) {
-  const path = await mkdtemp(join(folder, 'repository-'));
-  for (let file = 0; file < files; file++) {
-    const parent = join(path, `folder-${Math.floor(file / FILES_PER_FOLDER)}`);
-    if (file % FILES_PER_FOLDER === 0) await mkdir(parent);
-    await writeFile(join(parent, `${file}.ts`), `export const value = ${file};\n`.repeat(40));
-  }
-  const identity = '-c user.name=Bench -c user.email=bench@localhost -c gc.auto=0';
-  await run(path, 'sh', '-ec', `git init -q; git add .; git ${identity} commit -qm first; git gc -q`);
-  return path;
-}
 
 async function timeGit(path) {
   const checkouts = await mkdtemp(join(folder, 'bare-'));
@@ -74,7 +58,7 @@ async function timeBrood() {
 
 const rows = [];
 for (const files of SIZES) {
-  const path = await makeRepository(files);
+  const path = await makeRepository(folder, files);
   await request('POST', '/projects', { id: 'bench', path });
   const sides = [timeGit, timeBrood].map((measure) => ({ measure, times: [] }));
   for (let round = 0; round < ROUNDS; round++) {
