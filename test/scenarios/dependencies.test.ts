@@ -31,7 +31,7 @@ describe.skipIf(noSandbox)("a worktree has its source's dependencies", () => {
       return call.toolResults.join('\n');
     };
     let call = await model.next('Parent');
-    expect(JSON.stringify(call.body)).toContain('Its dependencies are already installed.');
+    expect(JSON.stringify(call.body)).toContain('Its dependencies are installed: do not reinstall them.');
 
     expect(await step(tool('read', { path: 'node_modules/dep/index.d.ts' }))).toContain('installed');
     await step(tool('write', { path: 'node_modules/lib/code', content: 'parent\n' }));

@@ -28,7 +28,7 @@ function describeNetwork(actor: Actor): string {
 function describeGit({ session }: Actor, status: string | undefined): string | undefined {
   const checkout = createdWorktree(session)?.checkout;
   if (checkout)
-    return `Git: a worktree of your own, on the branch ${checkout.branch}, from ${checkout.base.slice(0, 12)}. Stay on it. What you leave uncommitted is committed for you.${checkout.hasDependencies ? ' Its dependencies are already installed.' : ''}`;
+    return `Git: a worktree of your own, on the branch ${checkout.branch}, from ${checkout.base.slice(0, 12)}. Stay on it. What you leave uncommitted is committed for you.${checkout.hasDependencies ? ' Its dependencies are installed: do not reinstall them.' : ''}`;
   if (!status) return undefined;
   const lines = status.trimEnd().split('\n');
   const shown = lines.slice(0, MAX_STATUS_LINES).map((line) => abridge(line, MAX_STATUS_LINE_CHARS));

@@ -39,6 +39,7 @@ export function findToolchains(env: NodeJS.ProcessEnv, home: string, untrusted: 
   const links = new Map<string, string>();
   const isShown = (path: string) => [...PROGRAM_FOLDERS, ...readable].some((folder) => isWithin(folder, path));
   const isUntrusted = (path: string) => untrusted.some((folder) => isWithin(folder, path));
+  const isForeign = (path: string) => isUntrusted(path) || isInProject(path, realHome);
 
   function show(path: string): void {
     const real = resolveSymlinks(path);
@@ -70,20 +71,20 @@ export function findToolchains(env: NodeJS.ProcessEnv, home: string, untrusted: 
   /** A link on the PATH, as pipx, uv and Homebrew make them. */
   function showTargetOf(link: string): void {
     const program = resolveSymlinks(link);
-    if (!isProgram(program) || isUntrusted(program)) return;
+    const firstTarget = resolve(dirname(link), readlinkSync(link));
+    if (!isProgram(program) || [firstTarget, program].some((path) => !isShown(path) && isForeign(path))) return;
     const store = /^\/nix\/store(?=\/)|^.*?\/node_modules(?=\/)/.exec(program)?.[0];
-    if (!isShown(program) && !isInProject(program, realHome)) {
+    if (!isShown(program)) {
       if (store) show(store);
       else if (PROGRAMS_ONLY.test(basename(dirname(program)))) showFolderOfPrograms(dirname(program));
     }
-    show(resolve(dirname(link), readlinkSync(link)));
+    [link, firstTarget].forEach(show);
   }
 
   managers.folders.forEach(show);
   const searchPath = new Set<string>();
   for (const given of operatorPath(env)) {
     const folder = resolveSymlinks(given);
-    const isForeign = (path: string) => isUntrusted(path) || isInProject(path, realHome);
     if (!existsSync(folder) || (!isShown(folder) && [given, folder].some(isForeign))) continue;
     if (searchPath.has(folder)) continue;
     searchPath.add(folder);
@@ -92,7 +93,10 @@ export function findToolchains(env: NodeJS.ProcessEnv, home: string, untrusted: 
     if (PROGRAMS_ONLY.test(basename(folder))) showFolderOfPrograms(folder);
     else if (!isShown(folder)) {
       // Such a folder may hold anything, so only its programs are mounted.
-      const programs = entries.map(({ name }) => join(folder, name)).filter(isProgram);
+      const programs = entries
+        .filter((entry) => entry.isFile())
+        .map(({ name }) => join(folder, name))
+        .filter(isProgram);
       programs.slice(0, MAX_LOOSE_PROGRAMS).forEach(show);
       if (!isWithin(folder, realHome)) show(join(folder, 'lib'));
     }

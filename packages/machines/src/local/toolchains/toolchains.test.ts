@@ -34,12 +34,15 @@ test.skipIf(noSandbox)(
       'tools/cc': script('echo compiler'),
       'bin/own': script('echo own'),
       'repository/.git/HEAD': '',
+      'repository/linked': script(SECRET),
       'sdk/bin/added': script('echo "$GREETING"'),
       '.cargo/registry/crate': 'downloaded\n',
       '.npmrc': `registry=https://mirror.example/\n//mirror.example/:_authToken=${SECRET}\n`,
     });
     symlinkSync('../share/pipx/venvs/tool/bin/tool', join(home, '.local/bin/tool'));
     symlinkSync('../../.ssh/key', join(home, '.local/bin/key'));
+    symlinkSync('../repository/linked', join(home, 'tools/linked'));
+    symlinkSync('../sdk/bin/added', join(home, 'tools/nickname'));
     // What a command in the workspace could have left on the PATH.
     symlinkSync(outside, join(root, 'bin'));
     const folders = [`${nvm}/bin`, '.pyenv/shims', '.cargo/bin', '.local/bin', 'tools', 'bin', 'repository/bin', '.'];
@@ -52,9 +55,9 @@ test.skipIf(noSandbox)(
     };
     const { sh } = open({ root, sandbox: { network: false, tools } });
 
-    expect(await sh('node; python; tool; cc; own; added; tail -n 1 ~/.npmrc; cat ~/.cargo/registry/crate')).toBe(
-      'v7\nPython 3\ntool\ncompiler\nown\nadded\nregistry=https://mirror.example/\ndownloaded\n',
-    );
+    expect(
+      await sh('node; python; tool; cc; own; added; nickname; tail -n 1 ~/.npmrc; cat ~/.cargo/registry/crate'),
+    ).toBe('v7\nPython 3\ntool\ncompiler\nown\nadded\nadded\nregistry=https://mirror.example/\ndownloaded\n');
     expect(await sh(`env; grep -Rs . ${base} ~`)).not.toContain(SECRET);
     expect(await sh(`find ${home} -writable ! -type l -size +0 -o -writable -type d`)).toBe('');
     expect(await sh('cd ~/.cargo/registry; echo changed > crate; touch new; cat crate')).toBe('changed\n');
