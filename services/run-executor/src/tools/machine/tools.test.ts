@@ -105,7 +105,7 @@ describe('process', () => {
     const { call, background } = setUp();
     const starts = await Promise.allSettled(Array.from({ length: 17 }, () => background('sleep 60')));
     expect(starts.flatMap(({ reason }) => reason?.message ?? [])).toEqual([expect.stringContaining('the limit')]);
-    const sessionId = starts[0].value;
+    const sessionId = starts.find(({ value }) => value).value;
     await expect(call('process', { action: 'write', sessionId, data: 'x'.repeat(2e6) })).rejects.toThrow(
       'unread input',
     );
