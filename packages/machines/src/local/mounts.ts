@@ -51,7 +51,8 @@ export function planMounts(
       if (realPath !== path) throw new Error(`${path} was moved while the command was starting.`);
     }
   }
-  return { args: [...args, ...remounts], afterEnd: git.afterEnd };
+  const links = system.links.flatMap(({ path, target }) => ['--symlink', target, path]);
+  return { args: [...args, ...links, ...remounts], afterEnd: git.afterEnd };
 }
 
 /** A mount cannot keep a missing folder missing, or hold a link in place. */

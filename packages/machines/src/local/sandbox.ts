@@ -126,7 +126,6 @@ export class Sandbox {
         bwrap,
         ...ISOLATION,
         ...['--bind', TEMP.tmp, '/tmp', '--bind', TEMP.home, SANDBOX_HOME],
-        ...system.links.flatMap(({ path, target }) => ['--symlink', target, path]),
         ...mounts.args,
         ...overlays.bindings(),
         ...['--proc', '/proc', '--dev', '/dev', '--bind', TEMP.shm, '/dev/shm'],
