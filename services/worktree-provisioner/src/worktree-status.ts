@@ -39,6 +39,8 @@ export function recordReady(change: Change, session: Session, checkout: Worktree
   recordStatus(change, session, { status: 'ready', checkout, error });
   change.saveSession(session, { place: { root, cwd, readable, writable, worktreeOf: session.key, project } });
   scheduleFirstTurn(change, session);
+  // Its run has ended already, so no save will take away the empty branch.
+  if (source && session.turns.length === 0) change.add({ type: 'enqueue', kind: 'sync', id: session.key });
   // Its run may have been cancelled, and the session discarded, while it was being made.
   const delayMs = session.turns.length === 0 && !error ? 0 : Math.min(DAY_MS, idleMsOf(change));
   scheduleReconcile(change, session, change.now + delayMs);

@@ -27,6 +27,10 @@ test.each([
   ],
   ['a checkout with a separate git folder', 'git clone -q --separate-git-dir ../apart . ../root'],
   ['a checkout whose .git is a link', 'git clone -q . ../root; mv ../root/.git ../apart; ln -s ../apart ../root/.git'],
+  [
+    'a submodule',
+    'git init -q ../super; cd ../super; git -c protocol.file.allow=always submodule -q add ../main sub; rmdir ../root; ln -s super/sub ../root',
+  ],
   ['a clone that borrows its objects', 'git clone -q --shared . ../root'],
 ])('in %s, a command reads history and commits, but changes no setting', async (_, script) => {
   const { root, main } = besideRepository();

@@ -48,7 +48,7 @@ test('the same id gives the same worktree: at once, after HEAD moves, and after 
   await removeWorktree(first);
   expect(await create()).toEqual(first);
   expect(existsSync(first.path)).toBe(false);
-  expect(branches()).toEqual(['brood/task', first.branch, 'main']);
+  expect(branches()).toEqual(['brood/task', 'main']);
   expect(leftoverFiles()).toEqual([]);
 });
 

@@ -125,8 +125,10 @@ async function describeUncommitted(source: Source, request: CreateRequest, base:
       ? 'Its base is a commit of the uncommitted changes in the checkout that it started from. Commit those there before merging.'
       : undefined;
   }
+  // After a crash, the base may have been pinned long ago. A managed source is read against its own HEAD anyway.
+  const head = (!source.managed && (await source.resolveCommit('HEAD'))) || base;
   // A worktree can do without this note.
-  const names = await listUncommitted({ source, head: base, hidden, attempt }).catch(() => []);
+  const names = await listUncommitted({ source, head, hidden, attempt }).catch(() => []);
   return names.length > 0
     ? `It did not get the uncommitted changes in the checkout that it started from: ${listSome(names)}. Spawn with worktreeCarryChanges to include them.`
     : undefined;

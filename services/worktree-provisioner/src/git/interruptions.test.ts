@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { abandonCreation, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
+import { abandonCreation, deliverWorktree, removeWorktree, restoreWorktree, syncWorktree } from './index.ts';
 import { BUSY_CHILD, COMMIT, project, sh, stateOf } from './testing/fixtures.ts';
 
 /** Starts a call in a process of its own. Once that is interrupted, gives a way to wait for its end; else undefined. */
@@ -85,6 +85,25 @@ describe('a call is interrupted at each step, and repeated', () => {
     await removeWorktree(worktree);
     expect(leftoverFiles()).toEqual([]);
   });
+
+  test.runIf(process.env.BROOD_SLOW_TESTS).each(['SIGKILL', 'SIGSTOP'])(
+    'committing for a child, interrupted by %s',
+    (signal) =>
+      atEachStep(signal, async (start) => {
+        const { repo, create } = project();
+        const worktree = await create();
+        sh(worktree.path, 'echo left > new.txt');
+        const finish = await start('deliverWorktree', worktree);
+        // As if the time for which a lock is respected had passed.
+        sh(worktree.path, "find .git -name '*.lock' -exec touch -t 202001010000 {} +");
+        await deliverWorktree(worktree, 'A subject');
+        expect(sh(repo, 'git log --format=%s main..brood/task; git show brood/task:new.txt')).toBe('A subject\nleft');
+        const head = sh(worktree.path, COMMIT);
+        await finish?.();
+        expect(sh(worktree.path, 'git status -s; git fsck --no-dangling; git rev-parse HEAD')).toBe(head);
+        return finish;
+      }),
+  );
 
   test('removing, and the checkout is then restored and changed', async () => {
     const { create, leftoverFiles } = project();

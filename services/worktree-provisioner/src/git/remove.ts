@@ -62,6 +62,7 @@ async function save(repository: GitLocation, worktree: Worktree, attempt: string
     worktree,
     found,
     await resultCommit(captured, worktree),
+    { deleteIfEmpty: true },
   );
   const snapshot = await writeSnapshot(shadow, worktree, { ...work, id: worktree.id, synced }, previous);
   await sendObjects(shadow, repository, snapshot, worktree.base);

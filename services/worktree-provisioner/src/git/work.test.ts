@@ -180,14 +180,15 @@ describe('forgetting', () => {
     ['an untracked file', 'echo draft > new.txt'],
     ['a staged change that the file no longer has', 'echo staged > a.txt; git add .; echo one > a.txt'],
     ['a stash', 'echo draft > a.txt; git stash -q'],
-  ])('keeps the branch and the snapshot of %s', async (_, script) => {
+  ])('keeps the snapshot of %s, and the branch if it has a commit', async (_, script) => {
     const { repo, dataDir, create } = project();
     const worktree = await create();
     sh(worktree.path, script);
     await removeWorktree(worktree);
     await purgeWorktree(worktree);
 
-    expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task\nrefs/heads/brood/task');
+    const branch = script.includes('git commit') ? '\nrefs/heads/brood/task' : '';
+    expect(sh(repo, BROOD_REFS)).toBe(`refs/brood/snapshots/task${branch}`);
     expect(sh(dataDir, 'ls worktrees')).toBe('');
   });
 
@@ -200,7 +201,7 @@ describe('forgetting', () => {
 
     await removeWorktree(await create({ id: 'next' }));
     await purgeWorktree(worktree);
-    expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task\nrefs/heads/brood/task');
+    expect(sh(repo, BROOD_REFS)).toBe('refs/brood/snapshots/task');
   });
 });
 
@@ -208,7 +209,7 @@ test("a worktree whose snapshot was deleted is not given the work of its name's 
   const { repo, create } = project();
   const first = await create();
   await removeWorktree(first);
-  sh(repo, 'git update-ref -d refs/brood/snapshots/task; git branch -qD brood/task');
+  sh(repo, 'git update-ref -d refs/brood/snapshots/task');
   const next = await create({ id: 'next' });
   sh(next.path, COMMIT);
   await removeWorktree(next);
