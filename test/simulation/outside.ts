@@ -96,17 +96,24 @@ export class Outside {
   }
 
   #actionFor(move: string, target: Run | undefined) {
-    const { random, model, newText } = this.#world;
+    const { random, model, newText, clock } = this.#world;
     const main = mainSessionKey('main');
     const { id: runId, spec: { sessionKey = main } = {} } = target ?? {};
     const queueMode = random.pick([undefined, undefined, ...QUEUE_MODES]);
     const deliverTo = random.chance(0.3) ? QUEUE : undefined;
     const message = newText('message');
+    const startAt = random.chance(0.25) ? Math.floor(clock.now + random.spread(1, 20_000)) - 5 : undefined;
     switch (move) {
       case 'spawn':
-        return { type: 'spawn', body: { ...model.spawnArguments(), completionTarget: undefined, deliverTo: QUEUE } };
+        return {
+          type: 'spawn',
+          body: { ...model.spawnArguments(), completionTarget: undefined, deliverTo: QUEUE, startAt },
+        };
       case 'spawnAs':
-        return { type: 'spawn', body: { ...model.spawnArguments(), requesterSessionKey: sessionKey, deliverTo } };
+        return {
+          type: 'spawn',
+          body: { ...model.spawnArguments(), requesterSessionKey: sessionKey, deliverTo, startAt },
+        };
       case 'converse':
         return { type: 'createSession', body: { message, queueMode, deliverTo } };
       case 'chat':

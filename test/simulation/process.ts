@@ -8,6 +8,8 @@ import type { World } from './world.ts';
 const nothing = () => {};
 const METRICS = { counter: () => ({ inc: nothing }), gauge: nothing };
 const CALLS = { modelCall: nothing, toolCall: nothing };
+/** How far a process's idea of the store's time may be off. */
+export const MAX_SKEW_MS = 2;
 /** It does not exist, and nothing is written there. */
 export const NOWHERE = '/nonexistent/brood-simulation';
 
@@ -106,7 +108,7 @@ export class Process {
   #store() {
     const { world } = this;
     const { config, clock } = world;
-    const skewMs = world.random.int(-2, 2);
+    const skewMs = world.random.int(-MAX_SKEW_MS, MAX_SKEW_MS);
     const now = () => Math.floor(clock.now) + skewMs;
     const change = () => new Change(config, now(), world.newId);
     const consume = async (agenda, options) => {
@@ -162,6 +164,7 @@ export class Process {
       },
       // A reply comes whole, so none is ever half streamed.
       streamed: { of: async () => new Map(), keep: async () => {} },
+      schedules: { consumeTicks: () => nothing },
       events: { isWatched: () => false },
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
       providers: this.#providers(),

@@ -24,7 +24,14 @@ test('random programs keep every guarantee under random faults', async () => {
     ...['crash before a commit', 'crash after a commit', 'lost job', 'doubled request'].map((one) => `fault: ${one}`),
     ...['claim', 'record', 'mail', 'cap', 'answered'].map((one) => `commit refused: ${one}`),
     ...['done', 'timeout', 'ancestor_ended', 'budget_exceeded', 'session_reset'].map((one) => `outcome: ${one}`),
-    ...['message steered', 'message resumed', 'wait for calls', 'refusal: max_children', 'run at depth 5'],
+    ...[
+      'message steered',
+      'message resumed',
+      'wait for calls',
+      'wait for start',
+      'refusal: max_children',
+      'run at depth 5',
+    ],
   ];
   for (const event of expected) expect(output).toContain(event);
 });

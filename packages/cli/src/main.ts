@@ -6,6 +6,7 @@ import { addAdminCommands } from './program/admin-commands.ts';
 import { examples } from './program/options.ts';
 import { addRepositoryCommands } from './program/repository-commands.ts';
 import { addInspectCommands, addStartCommands } from './program/run-commands.ts';
+import { addScheduleCommands } from './program/schedule-commands.ts';
 
 program
   .name('brood')
@@ -14,6 +15,7 @@ program
   .configureHelp({ subcommandTerm: (command) => command.name() })
   .addHelpText(...examples('brood demo', 'brood run "Review each file in src/"', 'brood spawn --help'));
 addStartCommands(program);
+addScheduleCommands(program);
 addInspectCommands(program);
 addRepositoryCommands(program);
 addAdminCommands(program);

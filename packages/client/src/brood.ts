@@ -4,6 +4,7 @@ import { BroodError, MapError } from './errors.ts';
 import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
 import { Http, type Method, type RequestOptions } from './http.ts';
 import { httpTracker, httpTransport, runPath } from './http-transport.ts';
+import { Schedules } from './schedules.ts';
 import type { Transport } from './transport.ts';
 import type { Abortable, Done, RetryOptions, SpawnRequest, StartOptions } from './types.ts';
 
@@ -41,6 +42,8 @@ export interface MapOptions<Input, Output> extends Abortable {
 }
 
 export class Brood {
+  /** Spawns that are repeated by a cron expression. */
+  readonly schedules: Schedules;
   readonly #http: Http | undefined;
   readonly #transport: Promise<Transport>;
 
@@ -54,6 +57,7 @@ export class Brood {
     } else {
       throw new BroodError('invalid_options', 'redis must look like redis://USER:PASSWORD@HOST:PORT.');
     }
+    this.schedules = new Schedules(this.#transport, () => this.#overHttp());
   }
 
   /** Starts a task, and returns once Brood has durably accepted it. */
@@ -161,7 +165,7 @@ export class Brood {
     if (this.#http) return this.#http;
     throw new BroodError(
       'unsupported',
-      'A producer can only spawn, send, cancel and retry. Use new Brood({ url, token }).',
+      'A producer can only spawn, send, cancel, retry and change schedules. Use new Brood({ url, token }).',
     );
   }
 }

@@ -3,6 +3,7 @@ export type {
   RetryReceipt,
   RunSummary,
   RunView,
+  ScheduleView,
   SpawnReceipt,
   TreeEvent,
   Usage,
@@ -12,4 +13,5 @@ export type {
 export { Brood, type BroodOptions, type MapOptions, type MapProgress } from './brood.ts';
 export { BroodError, MapError, RefusedError, RunError } from './errors.ts';
 export type { Retry, RunHandle, Spawned } from './handle.ts';
+export type { ScheduleRequest, Schedules, ScheduleUpdate } from './schedules.ts';
 export type { Done, RetryOptions, SendOptions, SendReceipt, SpawnRequest, StartOptions, TypedSchema } from './types.ts';

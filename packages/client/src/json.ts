@@ -8,6 +8,14 @@ function rejectUnserialisable(key: string, value: unknown): unknown {
 }
 
 export function requestJson(body: unknown): string {
-  JSON.stringify((body as { metadata?: unknown } | undefined)?.metadata, rejectUnserialisable);
+  const { metadata, spawn, startAt } = (body ?? {}) as {
+    metadata?: unknown;
+    spawn?: { metadata?: unknown };
+    startAt?: unknown;
+  };
+  JSON.stringify(metadata ?? spawn?.metadata, rejectUnserialisable);
+  // JSON would turn it into null, and the run would start at once.
+  if (typeof startAt !== 'string' && !Number.isFinite(Number(startAt ?? 0)))
+    throw new RefusedError({ code: 'invalid_request', error: 'startAt: is not a valid time.' });
   return JSON.stringify(body);
 }

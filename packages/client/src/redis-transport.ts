@@ -3,7 +3,7 @@
 // request, in whatever process, finds the same result.
 import { createHash, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { Refusal, RetryReceipt, RunView, SpawnReceipt } from '@brood/shared';
+import type { Refusal, RetryReceipt, RunView, ScheduleView, SpawnReceipt } from '@brood/shared';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { BroodError, RefusedError } from './errors.ts';
@@ -94,6 +94,18 @@ export class RedisTransport implements Transport {
 
   cancel(runId: string): Promise<RunView> {
     return this.#request('cancel', { runId }, randomUUID());
+  }
+
+  createSchedule(body: object, key?: string): Promise<ScheduleView> {
+    return this.#request('schedule', body, key || randomUUID());
+  }
+
+  updateSchedule(scheduleId: string, body: object): Promise<ScheduleView> {
+    return this.#request('updateSchedule', { ...body, scheduleId }, randomUUID());
+  }
+
+  deleteSchedule(scheduleId: string): Promise<unknown> {
+    return this.#request('deleteSchedule', { scheduleId }, randomUUID());
   }
 
   close(): void {

@@ -38,6 +38,8 @@ export interface SpawnRequest<Output = unknown>
     Idempotent {
   outputSchema?: TypedSchema<Output> | JsonSchema;
   requesterSessionKey?: string;
+  /** The run waits until then. Text needs its offset, and a number counts milliseconds. */
+  startAt?: Date | string | number;
 }
 
 type RunSettings = Pick<SpawnArgs, 'model' | 'thinking' | 'fastMode' | 'budget'>;

@@ -13,6 +13,10 @@ export const LIMITS = {
   labelChars: 200,
   metadataBytes: 64 * 1024,
   outputSchemaBytes: 64 * 1024,
+  /** How far ahead `startAt` may be. Further is more likely a slip than a plan. */
+  startAheadDays: 366,
+  /** A schedule's spawn as JSON. It stays in Redis, and is rewritten at each tick. */
+  scheduledSpawnBytes: 128 * 1024,
   attachments: 50,
   attachmentBytes: 1024 * 1024,
   attachmentsTotalBytes: 5 * 1024 * 1024,

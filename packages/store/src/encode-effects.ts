@@ -12,6 +12,7 @@ import {
 import type { Claim } from './claim.ts';
 import type { Commit } from './commit.ts';
 import { globalKeys, treeKeys } from './keys.ts';
+import { encodeSchedule } from './schedules.ts';
 
 export const agendaMember = (kind: WorkItemKind, id: string): string => `${kind} ${id}`;
 
@@ -128,6 +129,9 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'register':
       if (effect.project) commit.write('HSET', globalKeys.projects, effect.id, JSON.stringify(effect.project));
       else commit.write('HDEL', globalKeys.projects, effect.id);
+      break;
+    case 'reviseSchedule':
+      encodeSchedule(commit, effect);
       break;
     case 'attach':
       commit.write('SET', treeKeys.attachments(effect.id), JSON.stringify(effect.files));

@@ -72,6 +72,10 @@ export const globalKeys = {
   worktrees: `${PREFIX}worktrees`,
   /** Hash: id to a project that was registered by hand. */
   projects: `${PREFIX}projects`,
+  /** Hash: `v`, `data`. */
+  schedule: under('schedule'),
+  /** Sorted by creation, as `indexEntry` members: `all`, and `of:` each principal. */
+  schedules: under('schedules'),
   /** Set of the ids of the machines that sessions have, or are about to. */
   machines: `${PREFIX}machines`,
   /** Set of a principal's unfinished runs. */

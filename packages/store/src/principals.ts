@@ -1,5 +1,15 @@
 import { createHash } from 'node:crypto';
-import { ADMIN, forbidden, invalid, KEY_REUSED, type Principal, QUEUE_PRINCIPAL_ID, refuse } from '@brood/shared';
+import {
+  ADMIN,
+  type Config,
+  forbidden,
+  invalid,
+  KEY_REUSED,
+  type Principal,
+  QUEUE_PRINCIPAL_ID,
+  queuePrincipal,
+  refuse,
+} from '@brood/shared';
 import type { StoreContext } from './context.ts';
 import { agendaMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
@@ -15,6 +25,11 @@ export interface TokenRecord extends Principal {
 export const hashToken = (token: string): string => createHash('sha256').update(token).digest('hex');
 
 const isBuiltIn = (id: string): boolean => id === ADMIN.id || id === QUEUE_PRINCIPAL_ID;
+
+function principalOf(record: TokenRecord | undefined): Principal | undefined {
+  if (!record || record.revokedAt !== undefined) return undefined;
+  return { id: record.id, scopes: record.scopes, models: record.models };
+}
 
 /** The principals that have tokens. A name is never used twice, since what its holder made still bears it. */
 export class Principals {
@@ -57,9 +72,13 @@ export class Principals {
   }
 
   async authenticate(token: string): Promise<Principal | undefined> {
-    const record = await this.#findByToken(token);
-    if (!record || record.revokedAt !== undefined) return undefined;
-    return { id: record.id, scopes: record.scopes, models: record.models };
+    return principalOf(await this.#findByToken(token));
+  }
+
+  /** A principal with the rights that it has now, unless it has none. */
+  async current(id: string, config: Config): Promise<Principal | undefined> {
+    if (id === ADMIN.id) return ADMIN;
+    return id === QUEUE_PRINCIPAL_ID ? queuePrincipal(config) : principalOf(await this.#find(id));
   }
 
   async list(): Promise<TokenRecord[]> {

@@ -17,6 +17,7 @@ const JOB_RETRY = { minDelayMs: 100, maxDelayMs: 5000 };
 /** A public queue's worker that holds this much takes no more jobs. */
 const MAX_ACTIVE_BYTES = heapShare(1 / 64);
 export const REQUEST_QUEUE = 'spawn-admission-requests';
+export const SCHEDULE_QUEUE = 'spawn-admission-schedules';
 
 /** A job of ours is only a signal, so it leaves nothing behind. */
 const DISPOSABLE = { removeOnComplete: true, removeOnFail: true };
@@ -74,7 +75,10 @@ export class Queues {
   /** The queues that Brood works on. */
   own(): Queue[] {
     // The public ones are closed when they fall out of use, which this one must not be.
-    return [this.#openPublic(SPAWN_QUEUE), ...[REQUEST_QUEUE, ...AGENDAS].map((name) => this.internal(name))];
+    return [
+      this.#openPublic(SPAWN_QUEUE),
+      ...[REQUEST_QUEUE, SCHEDULE_QUEUE, ...AGENDAS].map((name) => this.internal(name)),
+    ];
   }
 
   workInternal<Data>(name: string, processor: Processor<Data>, concurrency: number): Worker<Data> {

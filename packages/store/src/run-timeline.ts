@@ -25,8 +25,10 @@ export function encodeTimeline(commit: Commit, change: Change): void {
 
 /** Each status that a run has had, short of its outcome, with when it began. */
 export async function readPhases(read: Read, { id, spec, progress: { startedAt } }: Run): Promise<Phase[]> {
-  const queued: Phase = { status: 'queued', at: spec.createdAt };
-  if (startedAt === undefined) return [queued];
+  const { createdAt, startAt = 0 } = spec;
+  const early: Phase[] = [{ status: startAt > createdAt ? 'waiting' : 'queued', at: createdAt }];
+  if (startAt > createdAt && startedAt !== undefined) early.push({ status: 'queued', at: startAt });
+  if (startedAt === undefined) return early;
   const scan = ['HSCAN', treeKeys.run(id), 0, 'MATCH', `${PHASE}*`, 'COUNT', MAX_PHASES];
   const [cursor, words] = await read<[string, string[]]>(...scan);
   const later: [number, Phase][] = [];
@@ -34,5 +36,5 @@ export async function readPhases(read: Read, { id, spec, progress: { startedAt }
     const [status, at] = words[place + 1]?.split(' ') ?? [];
     later.push([Number(words[place]?.slice(PHASE.length)), { status: status as Phase['status'], at: Number(at) }]);
   }
-  return [queued, { status: 'running', at: startedAt }, ...later.sort(([a], [b]) => a - b).map(([, phase]) => phase)];
+  return [...early, { status: 'running', at: startedAt }, ...later.sort(([a], [b]) => a - b).map(([, phase]) => phase)];
 }

@@ -37,6 +37,7 @@ import { RecordCache } from './record-cache.ts';
 import { Records } from './records.ts';
 import { RollbackDetector } from './rollback-detector.ts';
 import { encodeTimeline } from './run-timeline.ts';
+import { Schedules } from './schedules.ts';
 import { checkServer, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
 import { StreamedTexts } from './streamed-text.ts';
@@ -81,6 +82,7 @@ export class Store {
   readonly admission: AdmissionRequests;
   readonly principals: Principals;
   readonly providers: Providers;
+  readonly schedules: Schedules;
   onCommit?: (change: Change) => void;
   readonly #context: StoreContext;
   readonly #cache = new RecordCache();
@@ -143,6 +145,7 @@ export class Store {
     this.admission = new AdmissionRequests(context);
     this.principals = new Principals(context);
     this.providers = new Providers(context);
+    this.schedules = new Schedules(context);
   }
 
   isReady(): boolean {

@@ -1,5 +1,5 @@
 // Throughput and latency, worked out on request from the indexes of runs, so that running pays nothing for them.
-import { type ActivityBucket, isEnded, type Quantiles } from '@brood/shared';
+import { type ActivityBucket, dueAtOf, isEnded, type Quantiles } from '@brood/shared';
 import type { Store } from '@brood/store';
 
 /** Runs that are read for a bucket's latencies, spread evenly over it. Its counts are exact. */
@@ -15,16 +15,17 @@ function quantilesOf(values: number[]): Quantiles | undefined {
 export async function readActivity({ indexes }: Store, from: number, to: number): Promise<ActivityBucket> {
   const { counts, sample } = await indexes.admittedBetween(from, to, SAMPLE_SIZE);
   const { all, unfinished, failed, timeout, cancelled } = counts;
-  const started = sample.flatMap(({ spec, state, progress }) =>
-    progress.startedAt === undefined ? [] : { createdAt: spec.createdAt, startedAt: progress.startedAt, state },
-  );
+  const started = sample.flatMap((run) => {
+    const { startedAt } = run.progress;
+    return startedAt === undefined ? [] : { dueAt: dueAtOf(run), startedAt, state: run.state };
+  });
   return {
     at: from,
     done: all - unfinished - failed - timeout - cancelled,
     failed: failed + timeout,
     cancelled,
     unfinished,
-    queuedMs: quantilesOf(started.map(({ createdAt, startedAt }) => startedAt - createdAt)),
+    queuedMs: quantilesOf(started.map(({ dueAt, startedAt }) => startedAt - dueAt)),
     durationMs: quantilesOf(
       started.flatMap(({ startedAt, state }) => (isEnded(state) ? state.endedAt - startedAt : [])),
     ),

@@ -23,6 +23,7 @@ import {
   type SpawnCommand,
   type ToolCommand,
   type ToolResultReply,
+  withoutNulls,
 } from '@brood/shared';
 import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts';
 import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
@@ -35,6 +36,7 @@ import { retry } from './commands/retry.ts';
 import { remove, reset, updateSession } from './commands/sessions.ts';
 import { spawnAs, spawnFromOutside } from './commands/spawn.ts';
 import { SpawnLookups } from './commands/spawn-lookups.ts';
+import { createSchedule, deleteSchedule, updateSchedule } from './schedules/commands.ts';
 import type { Call } from './tools/call.ts';
 import { callTool } from './tools/index.ts';
 
@@ -59,10 +61,6 @@ const fingerprintOf = (action: Action): string =>
       isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
     ),
   );
-
-/** Many languages write a field that was not set as `null`. */
-const withoutNulls = (body: unknown): unknown =>
-  isRecord(body) ? Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null)) : body;
 
 /** Answers every request, whichever way it came in. */
 export class Admission {
@@ -147,9 +145,9 @@ export class Admission {
     const body = priority && isRecord(given) ? { priority, ...given } : given;
     switch (action.type) {
       case 'spawn':
-        return once((change) => spawnFromOutside(this.#context, change, principal, body, ownKey)).then((receipt) =>
-          awaitDispatch(store, receipt),
-        );
+        return once((change) =>
+          spawnFromOutside(this.#context, change, principal, body, { idempotencyKey: ownKey }),
+        ).then((receipt) => awaitDispatch(store, receipt));
       case 'createSession':
         return once((change) => createSession(this.#context, change, principal, body, ownKey));
       case 'send':
@@ -166,6 +164,12 @@ export class Admission {
         return once((change) => reset(store, change, principal, action.sessionKey));
       case 'deleteSession':
         return once((change) => remove(store, change, principal, action.sessionKey));
+      case 'createSchedule':
+        return once((change) => createSchedule(this.#context, change, principal, given));
+      case 'updateSchedule':
+        return once((change) => updateSchedule(this.#context, change, principal, action.scheduleId, action.body));
+      case 'deleteSchedule':
+        return once((change) => deleteSchedule(store, change, principal, action.scheduleId));
       case 'addProject':
         return once((change) => addProject(change, principal, body));
       case 'removeProject':

@@ -1,6 +1,8 @@
 import type { Service, ServiceContext } from '@brood/service';
 import { Admission } from './admission.ts';
 import { consumePublicQueue } from './public-queue.ts';
+import { deleteSchedulesOf } from './schedules/commands.ts';
+import { onTickJob, reconcileSchedule } from './schedules/ticks.ts';
 
 const ITEMS_AT_ONCE = 64;
 
@@ -13,15 +15,21 @@ export async function start(context: ServiceContext): Promise<Service> {
   );
   const stopServing = store.admission.serve((command) => admission.answer(command).finally(() => requests.inc()));
   const stopQueue = consumePublicQueue(context, admission);
+  const stopTicks = store.schedules.consumeTicks((id) => onTickJob(context, id));
   const workItems = await store.handleWorkItems('spawn-admission', ITEMS_AT_ONCE, {
     stop: (runId) => admission.canceller.stopDescendants(runId),
-    revoke: (principalId) => admission.canceller.stopPrincipal(principalId),
+    async revoke(principalId) {
+      // In this order, so that no tick starts a run after the cancels.
+      await deleteSchedulesOf(store, principalId);
+      await admission.canceller.stopPrincipal(principalId);
+    },
+    schedule: (id, claim) => reconcileSchedule(context, id, claim),
   });
   return {
     // Turns that are finishing in this process may still have calls to make.
     stopsLast: true,
     async stop() {
-      await Promise.all([stopServing(), stopQueue(), workItems.stop()]);
+      await Promise.all([stopServing(), stopQueue(), stopTicks(), workItems.stop()]);
     },
   };
 }

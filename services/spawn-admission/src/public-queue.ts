@@ -4,17 +4,15 @@ import {
   type Action,
   type Change,
   type Config,
-  deliverToSchema,
   inexactMetadataIn,
   invalid,
   isRecord,
   LIMITS,
-  metadataSchema,
   nestsTooDeep,
   type OutsideCommand,
   parseOrRefuse,
   prioritySchema,
-  QUEUE_PRINCIPAL_ID,
+  queuePrincipal,
   type Refusal,
   Refused,
   refuse,
@@ -22,7 +20,7 @@ import {
   refuseOversizedJson,
   runIdSchema,
   SPAWN_QUEUE,
-  sendToRequester,
+  scheduleIdSchema,
   sessionKeySchema,
   shortText,
   without,
@@ -30,11 +28,13 @@ import {
 import type { Job } from '@brood/store';
 import { z } from 'zod';
 import type { Admission } from './admission.ts';
-import { isReachable } from './commands/requesters.ts';
+import { deliverRefusal } from './commands/requesters.ts';
 
 /** Long enough to outlast any stall of a job that has no key of its own. */
 const UNKEYED_ANSWER_MS = 24 * 3600 * 1000;
 const JOB_RETENTION = { age: 24 * 3600, count: 10_000 };
+
+const JOB_NAMES = 'spawn, send, cancel, retry, schedule, updateSchedule, deleteSchedule';
 
 const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: JOB_RETENTION };
 
@@ -54,8 +54,13 @@ function actionOf({ name, data }: Job<unknown>): Action {
     const { runId } = parseOrRefuse(z.object({ runId: runIdSchema }), data);
     return name === 'cancel' ? { type: name, runId } : { type: name, runId, body: without(data, ['runId']) };
   }
-  if (name !== 'send')
-    return refuse(invalid('invalid_request', 'name: a job must be named "spawn", "send", "cancel" or "retry".'));
+  if (name === 'schedule') return { type: 'createSchedule', body: data };
+  if (name === 'updateSchedule' || name === 'deleteSchedule') {
+    const { scheduleId } = parseOrRefuse(z.object({ scheduleId: scheduleIdSchema }), data);
+    if (name === 'deleteSchedule') return { type: name, scheduleId };
+    return { type: name, scheduleId, body: without(data, ['scheduleId']) };
+  }
+  if (name !== 'send') return refuse(invalid('invalid_request', `name: a job must be named one of: ${JOB_NAMES}.`));
   if ('channel' in data) {
     const { channel } = parseOrRefuse(z.object({ channel: shortText }), data);
     return { type: 'channelMessage', channel, body: without(data, ['channel']) };
@@ -65,7 +70,7 @@ function actionOf({ name, data }: Job<unknown>): Action {
 }
 
 function commandOf(config: Config, job: Job<unknown>): OutsideCommand {
-  const principal = { id: QUEUE_PRINCIPAL_ID, ...config.principals.queue };
+  const principal = queuePrincipal(config);
   // BullMQ's counter starts again when a queue is emptied, so its ids say nothing about being the same request.
   const idempotency = job.opts.jobId
     ? { key: job.opts.jobId, chosen: true }
@@ -80,16 +85,10 @@ function commandOf(config: Config, job: Job<unknown>): OutsideCommand {
   }
 }
 
-/** A producer that only listens to its result queue still learns of a refusal, if its job says where that is. */
-function deliverRefusal(change: Change, { data, opts }: Job<unknown>, refusal: Refusal): void {
+function onRefusal(change: Change, { name, data, opts }: Job<unknown>, refusal: Refusal): void {
   // Metadata that was refused for its numbers would go back changed, so it is left out.
   const fields = typeof data === 'string' && inexactMetadataIn(data) ? without(JSON.parse(data), ['metadata']) : data;
-  const { deliverTo: to, metadata } = isRecord(fields) ? fields : {};
-  const deliverTo = deliverToSchema.safeParse(to).data;
-  if (!deliverTo || !isReachable(change.config, deliverTo)) return;
-  const readable = nestsTooDeep(metadata) ? undefined : metadataSchema.safeParse(metadata).data;
-  const requester = { kind: 'outside', deliverTo, metadata: readable, idempotencyKey: opts.jobId } as const;
-  sendToRequester(change, requester, { type: 'refused', body: { ...refusal } });
+  deliverRefusal(change, name === 'schedule' && isRecord(fields) ? fields.spawn : fields, refusal, opts.jobId);
 }
 
 /** Consumes the queue until the returned function is called. */
@@ -97,7 +96,7 @@ export function consumePublicQueue({ store, config }: ServiceContext, admission:
   const answer = async (job: Job<unknown>): Promise<object> => {
     // A producer that has gone away could not try again, so on a full Redis its job waits and is not refused.
     if (job.name !== 'cancel') await store.fleet.memory.room();
-    return admission.answer(commandOf(config, job), (change, refusal) => deliverRefusal(change, job, refusal));
+    return admission.answer(commandOf(config, job), (change, refusal) => onRefusal(change, job, refusal));
   };
   // One worker, since several would hand a conversation's messages over out of order.
   return store.queues.workPublic(SPAWN_QUEUE, answer, WORKER_OPTIONS);

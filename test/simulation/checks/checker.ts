@@ -1,4 +1,5 @@
 import { isEnded, isRefusal, type Run, toolCallsOf } from '@brood/shared';
+import { MAX_SKEW_MS } from '../process.ts';
 import type { Commit } from '../store/database.ts';
 import type { World } from '../world.ts';
 import { Budgets } from './budgets.ts';
@@ -59,7 +60,12 @@ export class Checker {
   }
 
   #checkOutcome(before: Run | undefined, { id, state, spec }: Run): void {
-    const { tally } = this.#world;
+    const { tally, clock } = this.#world;
+    const isEarly = clock.now + MAX_SKEW_MS < (spec.startAt ?? 0);
+    !isEarly ||
+      isEnded(state) ||
+      state.wait?.for === 'start' ||
+      broken(`startAt: ${id} is ${state.status} before its time`);
     if (!before) tally(`run at depth ${this.#world.db.sessions.get(spec.sessionKey)?.depth}`);
     if (before && isEnded(before.state)) {
       before.state === state || broken(`one outcome: ${id} was ${before.state.status}, and is now ${state.status}`);

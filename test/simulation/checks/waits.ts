@@ -53,8 +53,10 @@ export class Waits {
   #mayWait({ id, spec, state: { status, wait } }: Run): boolean {
     const { db, checker } = this.#world;
     if (status === 'running') return false;
+    const holdsTurn = ({ state }: Run) => state.wait?.turn || state.wait?.for === 'start';
     if (status === 'queued')
-      return db.unfinished().some((other) => other.spec.sessionKey === spec.sessionKey && other.state.wait?.turn);
+      return db.unfinished().some((other) => other.spec.sessionKey === spec.sessionKey && holdsTurn(other));
+    if (wait.for === 'start') return db.agendas.timers.get(`wake ${id}`)?.at === spec.startAt;
     // It waits in a queue that is held up, or for a delay of its own to pass.
     if (wait.for === 'provider')
       return db.providers.isQueued(id) || db.agendas.timers.get(`wake ${id}`)?.at < wait.deadline;

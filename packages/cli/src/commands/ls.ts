@@ -21,7 +21,7 @@ export async function ls(flags: ClientFlags & { status?: string; agent?: string;
     isTerminal ? compact(run.usage.totalTokens) : String(run.usage.totalTokens),
     (isTerminal && run.parentRunId ? paint('dim', '↳ ') : '') +
       titleOf(run) +
-      (isTerminal && run.wait?.reason ? paint('dim', ` (${waitOf(run)})`) : ''),
+      (isTerminal && (run.wait?.reason || run.waitingFor === 'start') ? paint('dim', ` (${waitOf(run)})`) : ''),
   ]);
   printTable(['RUN', 'STATUS', 'AGENT', 'CREATED', 'TIME', 'TOKENS', 'TASK'], rows);
 }

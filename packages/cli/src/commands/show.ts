@@ -39,6 +39,7 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     Parent: run.parentRunId,
     'Retry of': run.retryOf,
     Retry: run.retriedBy,
+    Schedule: run.scheduleId,
     Task: titleOf(run) === oneLine(run.task) ? undefined : run.task,
     Created: new Date(run.createdAt).toISOString(),
     Priority: run.priority ? String(run.priority) : undefined,

@@ -1,33 +1,30 @@
-import { resolve } from 'node:path';
-import type { SpawnRequest } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { follow, report } from '../follow.ts';
 import { interruptSignal } from '../interrupt-signal.ts';
-import { readAttachments } from '../read-attachments.ts';
-import { messageFrom, nameOf, readInput } from '../read-input.ts';
-import { type TaskFlags, taskFields } from '../task-flags.ts';
+import { messageFrom } from '../read-input.ts';
+import { type SpawnFlags, spawnFields } from '../spawn-flags.ts';
+import { isDelay, parseStartTime } from '../start-time.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 import { warnIfOtherRepository } from '../working-folder.ts';
 
-interface Flags extends ClientFlags, TaskFlags {
+interface Flags extends ClientFlags, SpawnFlags {
   from?: string;
   batch?: string;
   key?: string;
-  worktree?: boolean;
-  carryChanges?: boolean;
-  project?: string;
-  cwd?: string;
-  check?: string;
-  timeout?: number;
-  schema?: string;
-  deny?: string[];
   wait?: boolean;
   retry?: boolean;
+  startAt?: string;
 }
 
 export async function spawn(task: string | undefined, flags: Flags): Promise<void> {
   if ((task === undefined) === (flags.from === undefined)) throw new Error('give either a task, or --from FILE');
-  const fields = await spawnFields(flags);
+  const { startAt } = flags;
+  if (startAt && isDelay(startAt) && (flags.key ?? flags.from) !== undefined)
+    throw new Error('with --key or --from, give --start-at a time: a delay would make each repeat a different request');
+  const fields = {
+    ...(await spawnFields(flags)),
+    startAt: startAt === undefined ? undefined : parseStartTime(startAt),
+  };
   if (task === undefined) return (await import('../batch/spawn-batch.ts')).spawnBatch(flags.from ?? '', fields, flags);
   if (flags.batch) throw new Error('--batch goes with --from; for one task, use --key');
   if (flags.retry) throw new Error('--retry goes with --from; for one task, use `brood retry RUN`');
@@ -40,29 +37,4 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
   if (flags.wait) report(await follow(handle, interruptSignal()), flags);
   else if (flags.json) printJson(handle.receipt);
   else console.log(handle.runId);
-}
-
-async function spawnFields(flags: Flags): Promise<Omit<SpawnRequest, 'task'>> {
-  return {
-    ...taskFields(flags),
-    attachments: await readAttachments(flags.attach),
-    worktree: flags.project === undefined ? (flags.worktree ?? flags.carryChanges) : true,
-    worktreeCarryChanges: flags.carryChanges,
-    projectId: flags.project,
-    cwd: flags.cwd && resolve(flags.cwd),
-    check: flags.check,
-    runTimeoutSeconds: flags.timeout,
-    tools: flags.deny && { deny: flags.deny },
-    outputSchema: flags.schema === undefined ? undefined : await readSchema(flags.schema),
-  };
-}
-
-async function readSchema(file: string): Promise<Record<string, unknown>> {
-  const text = await readInput(file);
-  const { JsonError, parseStrictJson } = await import('@brood/service/strict-json');
-  try {
-    return parseStrictJson(text) as Record<string, unknown>;
-  } catch (error) {
-    throw error instanceof JsonError ? new Error(error.in(nameOf(file))) : error;
-  }
 }

@@ -24,6 +24,18 @@ const withTaskOptions = (command: Command) =>
     .option('--max-tokens <n>', 'a budget for the whole tree', wholeNumber(1))
     .option('--max-usd <amount>', 'the same, in dollars', dollars);
 
+/** For a command that describes a spawn. */
+export const withSpawnOptions = (command: Command) =>
+  withTaskOptions(command)
+    .option('--worktree', 'give it a git worktree and branch of its own')
+    .option('--project <id>', 'the same, in this registered repository')
+    .option('--carry-changes', 'a worktree that also has your uncommitted changes')
+    .option('--cwd <dir>', 'the folder that its tools start in')
+    .option('--check <command>', 'a command that must pass before it is done')
+    .option('--timeout <seconds>', 'running time allowed', wholeNumber(0))
+    .option('--schema <file>', 'a JSON Schema that its result must fit')
+    .option('--deny <tools>', 'tools to take away', list);
+
 export function addStartCommands(program: Command): void {
   program.commandsGroup('Starting work:');
 
@@ -53,21 +65,14 @@ export function addStartCommands(program: Command): void {
     )
     .action(async (message, flags) => (await import('../commands/run.ts')).run(message, flags));
 
-  withTaskOptions(program.command('spawn'))
+  withSpawnOptions(program.command('spawn'))
     .description('start a task, or a batch, in the background')
     .argument('[task]', 'what to do; "-" reads standard input')
     .option('--from <file>', 'a batch: one JSON spawn a line, with these options as defaults')
     .option('--batch <name>', "with --from: lines are spawned once per name (default: the file's path)")
     .option('--retry', 'with --from: retry the lines that did not finish')
     .addOption(new Option('--key <key>', 'an idempotency key: a repeat gets the same run').conflicts('from'))
-    .option('--worktree', 'give it a git worktree and branch of its own')
-    .option('--project <id>', 'the same, in this registered repository')
-    .option('--carry-changes', 'a worktree that also has your uncommitted changes')
-    .option('--cwd <dir>', 'the folder that its tools start in')
-    .option('--check <command>', 'a command that must pass before it is done')
-    .option('--timeout <seconds>', 'running time allowed', wholeNumber(0))
-    .option('--schema <file>', 'a JSON Schema that its result must fit')
-    .option('--deny <tools>', 'tools to take away', list)
+    .option('--start-at <time>', 'wait until then: +10m, +2h, or a date and time')
     .option('-w, --wait', 'wait, and print the result; Ctrl-C cancels a single task')
     .addHelpText(
       ...examples(

@@ -24,8 +24,10 @@ export const paint = (style: Style, text: string, stream: NodeJS.WriteStream = p
 export const shortId = (runId: string): string => runId.slice(0, SHORT_ID_CHARS);
 
 /** What a run waits for, and why if that is a provider. */
-export const waitOf = ({ waitingFor, wait }: RunSummary): string | undefined =>
-  waitingFor && `for ${oneLine(wait?.reason ?? waitingFor)}`;
+export function waitOf({ waitingFor, wait }: RunSummary): string | undefined {
+  if (waitingFor === 'start') return `to start at ${new Date(wait?.deadline ?? 0).toLocaleString('sv')}`;
+  return waitingFor && `for ${oneLine(wait?.reason ?? waitingFor)}`;
+}
 
 export const titleOf = (run: RunSummary): string =>
   oneLine(run.label ?? run.taskName ?? run.task.trim().replace(/\n.*/s, ''));

@@ -39,6 +39,7 @@ export function sessionTitle({ label, sessionKey, agentId }: SessionView): strin
 /** A run's status, with what it waits for. `ready` of the results that it has not read are there already. */
 export function statusText({ status, waitingFor, wait, ready = 0 }: RunSummary & { ready?: number }): string {
   if (status !== 'waiting') return status === 'timeout' ? 'timed out' : status;
+  if (waitingFor === 'start') return 'waiting for its start time';
   if (waitingFor === 'message') return 'paused for a message';
   if (waitingFor === 'calls') return 'waiting on a tool call';
   if (waitingFor !== 'results') return `waiting for the ${waitingFor}`;

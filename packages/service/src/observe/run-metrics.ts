@@ -1,4 +1,4 @@
-import type { Run } from '@brood/shared';
+import { dueAtOf, type Run } from '@brood/shared';
 import type { Store } from '@brood/store';
 import type { Metrics } from '../metrics.ts';
 import { endingOf, isAdmitted, isTakenOver } from './run-transitions.ts';
@@ -28,21 +28,22 @@ export function countRuns(metrics: Metrics): (before: Run, after: Run) => void {
     metrics.histogram(name, help, RUN_BUCKETS, labels).observe(Math.max(0, ms) / 1000);
 
   return (before, after) => {
-    const { agentId: agent, createdAt } = after.spec;
+    const { agentId: agent } = after.spec;
+    const dueAt = dueAtOf(after);
     if (isAdmitted(before)) admitted.inc();
     if (isTakenOver(before, after)) takeovers.inc();
     const ending = endingOf(before, after);
     if (ending) {
       const { status, endedAt } = ending;
       ended[status].inc();
-      time('brood_run_duration_seconds', "Time from admission to a run's end.", { agent, status }, endedAt - createdAt);
+      time('brood_run_duration_seconds', "Time from admission to a run's end.", { agent, status }, endedAt - dueAt);
     }
 
     const { startedAt, usage } = after.progress;
     if (startedAt !== undefined && before.progress.startedAt === undefined) {
       started.inc();
-      delay.inc(Math.max(0, startedAt - createdAt) / 1000);
-      time('brood_start_delay_seconds', 'Time from admission to the first turn.', { agent }, startedAt - createdAt);
+      delay.inc(Math.max(0, startedAt - dueAt) / 1000);
+      time('brood_start_delay_seconds', 'Time from admission to the first turn.', { agent }, startedAt - dueAt);
     }
     const earlier = before.progress.usage;
     if (usage === earlier) return;

@@ -2,6 +2,7 @@
 // span after the run, so any process can place a span without being handed a context.
 import {
   type Change,
+  dueAtOf,
   type Ended,
   type Model,
   type Provider,
@@ -104,7 +105,7 @@ export function runSpan(change: Change, run: Run, ending: Ended): FinishedSpan {
       'gen_ai.agent.id': agentId,
       'brood.tree.id': treeId,
       'brood.run.status': ending.status,
-      'brood.run.start_delay_ms': startedAt && startedAt - createdAt,
+      'brood.run.start_delay_ms': startedAt && startedAt - dueAtOf(run),
       ...firstChoiceOf(change, run),
       ...usageAttributes(usage),
     }),

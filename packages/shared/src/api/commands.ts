@@ -16,6 +16,9 @@ export type Action =
   | { type: 'channelMessage'; channel: string; body: unknown }
   | { type: 'cancel'; runId: string }
   | { type: 'retry'; runId: string; body: unknown }
+  | { type: 'createSchedule'; body: unknown }
+  | { type: 'updateSchedule'; scheduleId: string; body: unknown }
+  | { type: 'deleteSchedule'; scheduleId: string }
   | { type: 'addProject'; body: unknown }
   | { type: 'removeProject'; id: string }
   | { type: 'orderWorktree'; sessionKey: string; order: 'remove' | 'restore' }

@@ -1,5 +1,6 @@
 export * from './commands.ts';
 export * from './metadata.ts';
 export * from './requests.ts';
+export * from './schedules.ts';
 export * from './views.ts';
 export * from './worktrees.ts';

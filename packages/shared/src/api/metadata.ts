@@ -34,13 +34,17 @@ function pathToInfinite(value: unknown): PropertyKey[] | undefined {
   return undefined;
 }
 
+type HasMetadata = { metadata?: unknown };
+
 /** Names a number in a request's `metadata` that parsing would change. Text beyond the JSON limits is not parsed. */
 export function inexactMetadataIn(json: string): string | undefined {
   if (!LONG_NUMBER.test(json) || exceededJsonLimit(json)) return undefined;
-  const path = pathToInfinite((parseJsonOr(markInexact(json), undefined) as { metadata?: unknown } | null)?.metadata);
+  const body = parseJsonOr(markInexact(json), undefined) as (HasMetadata & { spawn?: HasMetadata | null }) | null;
+  // A schedule has it in its spawn.
+  const path = pathToInfinite({ metadata: body?.metadata, spawn: { metadata: body?.spawn?.metadata } });
   // Marking could make invalid JSON valid.
   if (!path || parseJsonOr(json, undefined) === undefined) return undefined;
-  const keyPath = abridge(z.core.toDotPath(['metadata', ...path]), 200);
+  const keyPath = abridge(z.core.toDotPath(path), 200);
   return `${keyPath}: this number is too large or too precise to come back unchanged. Send it as a string.`;
 }
 

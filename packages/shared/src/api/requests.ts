@@ -29,6 +29,15 @@ export const prioritySchema = z
   .describe('As in BullMQ: lower goes first, and 0, the default, before all others.');
 const priority = prioritySchema.optional();
 
+/** 1973 in milliseconds, and in seconds a time that nobody means. Seconds would otherwise start the run at once. */
+const MIN_EPOCH_MS = 1e11;
+const START_AT_FORMS = 'must be a time with its offset, such as 2030-05-01T09:00:00+02:00, or milliseconds since 1970';
+
+const startAtSchema = z
+  .union([z.iso.datetime({ offset: true }), z.iso.datetime({ offset: true, precision: -1 }), z.int()], START_AT_FORMS)
+  .refine((time) => typeof time === 'string' || time >= MIN_EPOCH_MS, START_AT_FORMS)
+  .describe('The run waits until then. ISO 8601 with an offset, or milliseconds since 1970.');
+
 const messageAttachment = attachmentSchema.extend({ encoding: z.literal('base64').optional() });
 export type MessageAttachment = z.infer<typeof messageAttachment>;
 
@@ -54,6 +63,7 @@ const modelSettings = {
 /** The part of an outside spawn that is not an argument of `sessions_spawn`. */
 export const spawnEnvelopeSchema = z.object({
   requesterSessionKey: sessionKeySchema.optional(),
+  startAt: startAtSchema.optional(),
   priority,
   ...delivery,
 });

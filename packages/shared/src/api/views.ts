@@ -46,6 +46,7 @@ export interface RunSummary {
   priority?: number;
   retryOf?: string;
   retriedBy?: string;
+  scheduleId?: string;
   /** Its beginning; the session's history has all of it. */
   task: string;
   status: RunStatus;
@@ -59,6 +60,8 @@ export interface RunSummary {
   deliveryStatus: Run['delivery']['status'];
   deliveryError?: string;
   createdAt: number;
+  /** The time that its spawn asked for, or its schedule's tick. */
+  startAt?: number;
   startedAt?: number;
   endedAt?: number;
 }
@@ -100,6 +103,7 @@ export function runSummary(run: Run): RunSummary {
     priority: spec.priority,
     retryOf: spec.retryOf,
     retriedBy: progress.retriedBy,
+    scheduleId: spec.scheduleId,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: shownStatus(run),
     waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
@@ -110,6 +114,7 @@ export function runSummary(run: Run): RunSummary {
     deliveryStatus: delivery.status,
     deliveryError: delivery.error,
     createdAt: spec.createdAt,
+    startAt: spec.startAt,
     startedAt: progress.startedAt,
     endedAt: ended?.endedAt,
   };

@@ -255,6 +255,9 @@ export const configSchema = z.strictObject({
       maxConcurrent: count.optional(),
     })
     .prefault({}),
+  schedules: z
+    .strictObject({ maxPerPrincipal: count.default(100), minIntervalSeconds: count.max(86_400).default(60) })
+    .prefault({}),
   projects: z.record(idSchema, projectSchema).default({}),
   gitHosts: gitHostsSchema,
   worktrees: z

@@ -68,6 +68,9 @@ export function openRun(change: Change, session: Session, draft: RunDraft): Run 
   const agent = change.agent(agentId);
   const id = change.newId();
   const needsDelivery = !quiet && (spec.requester.kind === 'session' || spec.requester.deliverTo !== undefined);
+  const { startAt = 0 } = spec;
+  const isDelayed = startAt > change.now;
+  if (isDelayed) change.add({ type: 'enqueue', kind: 'wake', id, at: startAt });
   const run = change.saveRun({
     id,
     version: 0,
@@ -85,7 +88,7 @@ export function openRun(change: Change, session: Session, draft: RunDraft): Run 
       accounts: accountsFor(change, id, accounts, budget),
       ...spec,
     },
-    state: { status: 'queued' },
+    state: isDelayed ? { status: 'waiting', wait: { for: 'start', deadline: startAt } } : { status: 'queued' },
     progress: { usage: NO_USAGE, ...progress },
     delivery: { status: needsDelivery ? 'pending' : 'not_required' },
   });

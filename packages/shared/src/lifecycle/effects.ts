@@ -4,6 +4,7 @@ import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
 import type { Run } from '../records/run.ts';
 import type { ProviderQueue } from '../records/run-progress.ts';
+import type { Schedule } from '../records/schedule.ts';
 import type { Lane, QueuedTurn } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import type { Entry } from '../records/transcript.ts';
@@ -26,8 +27,10 @@ export const WORK_ITEMS = {
   toolJob: 'completion-announcer',
   /** Cancel a run's descendants. */
   stop: 'spawn-admission',
-  /** Cancel the runs of a revoked principal. */
+  /** Delete the schedules of a revoked principal, and cancel its runs. */
   revoke: 'spawn-admission',
+  /** Make a schedule's tick if it is due, and make its job scheduler match its record. */
+  schedule: 'spawn-admission',
   /** Make, restore or remove a session's worktree, whichever its state calls for. */
   worktree: 'worktree-provisioner',
   /** Bring an ended run's commits back. */
@@ -94,6 +97,8 @@ export type Effect =
   | { type: 'closeToolJob'; id: string }
   /** Registers a project, or without one forgets the id. */
   | { type: 'register'; id: string; project?: Project }
+  /** Refuses the commit if the schedule is no longer as `before`, or if its principal has `max` already. */
+  | { type: 'reviseSchedule'; before: Schedule; after?: Schedule; max?: number }
   | { type: 'attach'; id: string; files: Attachment[] }
   | { type: 'detach'; id: string }
   /** Values that a run keeps outside its transcript until it ends. */

@@ -22,7 +22,7 @@ export function turnUnderWay({ state }: Run): TurnState | undefined {
 export function scheduleFirstTurn(change: Change, session: Session): void {
   const { turns, worktree, placement, lane, key, savingRunId, hasStaleRefs } = change.session(session);
   const [turn] = turns;
-  if (!turn || savingRunId) return;
+  if (!turn || turn.delayed || savingRunId) return;
   if (worktree && worktree.status !== 'ready') change.add({ type: 'enqueue', kind: 'worktree', id: key });
   else if (placement && (placement.machine.status !== 'ready' || placement.isBehind))
     change.add({ type: 'enqueue', kind: 'machine', id: key });
@@ -37,6 +37,7 @@ export function queueTurn(change: Change, session: Session, run: Run, { next = f
     runId: run.id,
     flow: flowOf(run),
     ...(woken ? { woken } : { priority: run.spec.priority }),
+    ...(run.state.status === 'waiting' && { delayed: true }),
   };
   const overtaken = woken || next ? turns.findIndex((other, position) => position > 0 && (next || !other.woken)) : -1;
   change.saveSession(session, { turns: turns.toSpliced(overtaken < 0 ? turns.length : overtaken, 0, turn) });
@@ -45,6 +46,17 @@ export function queueTurn(change: Change, session: Session, run: Run, { next = f
   const isForResults = run.state.status === 'queued' && run.state.after?.for === 'results';
   if (worktree?.status === 'ready' && !placement && !isForResults) change.saveSession(session, { hasStaleRefs: true });
   scheduleFirstTurn(change, session);
+}
+
+/** A run's `startAt` has come. */
+export function releaseDelayedTurn(change: Change, session: Session, run: Run): void {
+  const { turns } = change.session(session);
+  change.saveRun(run, { state: { status: 'queued' } });
+  change.saveSession(session, {
+    turns: turns.map((turn) => (turn.runId === run.id ? { ...turn, delayed: undefined } : turn)),
+    updatedAt: change.now,
+  });
+  if (turns[0]?.runId === run.id) scheduleFirstTurn(change, session);
 }
 
 export function leaveTurn(change: Change, session: Session, run: Run): void {

@@ -16,7 +16,7 @@ import { announcePause, postReply } from './announcements.ts';
 import type { Change } from './change.ts';
 import { endRun } from './end-run.ts';
 import { hasOutstandingResults } from './tool-calls.ts';
-import { leaveTurn, queueTurn, requestWorktreeSync, rescheduleTurn } from './turn-queue.ts';
+import { leaveTurn, queueTurn, releaseDelayedTurn, requestWorktreeSync, rescheduleTurn } from './turn-queue.ts';
 import { runningState, turnStateAt, updateProgress } from './turn-steps.ts';
 
 const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
@@ -137,7 +137,8 @@ export function concludeTurn(change: Change, session: Session, run: Run, mailbox
 
 export function wake(change: Change, session: Session, run: Run): void {
   const { state } = change.run(run);
-  if (state.status !== 'waiting') return;
+  // A message does not bring a start forward. It is read with the task.
+  if (state.status !== 'waiting' || state.wait.for === 'start') return;
   change.add({ type: 'clearWakeThreshold', mailbox: run.id });
   if (state.wait.for !== 'results') change.add({ type: 'dropTimer', kind: 'wake', id: run.id });
   if ('turn' in state.wait) {
@@ -152,6 +153,11 @@ export function wake(change: Change, session: Session, run: Run): void {
 export function reviewWait(change: Change, session: Session, run: Run, weight: number, pending: number): void {
   if (run.state.status !== 'waiting') return;
   const { wait } = run.state;
+  if (wait.for === 'start') {
+    if (change.now >= wait.deadline) releaseDelayedTurn(change, session, run);
+    else change.add({ type: 'enqueue', kind: 'wake', id: run.id, at: wait.deadline });
+    return;
+  }
   // A parked run checks its own condition, and parks again if it was woken too early.
   if ('turn' in wait || isOver(wait, weight, pending)) {
     wake(change, session, run);

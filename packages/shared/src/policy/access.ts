@@ -1,14 +1,18 @@
 // What a principal may read and do.
 
+import type { Config } from '../config/config.ts';
 import type { Scope } from '../config/scopes.ts';
 import type { Principal } from '../records/authority.ts';
 import type { Run } from '../records/run.ts';
+import type { Schedule } from '../records/schedule.ts';
 import type { Session } from '../records/session.ts';
 import { forbidden, refuse } from '../refusal.ts';
 import { matchesAny } from '../text.ts';
 
 export const ADMIN: Principal = { id: 'admin', scopes: ['operator.admin'] };
 export const QUEUE_PRINCIPAL_ID = 'queue';
+
+export const queuePrincipal = ({ principals }: Config): Principal => ({ id: QUEUE_PRINCIPAL_ID, ...principals.queue });
 
 const GRANTED_BY: Record<Scope, Scope[]> = {
   'operator.admin': [],
@@ -26,7 +30,7 @@ export const isAdmin = (principal: Principal): boolean => hasScope(principal, 'o
 /** A guest may write only to its own work, which is always sandboxed. */
 export const isGuest = (principal: Principal): boolean => !hasScope(principal, 'operator.write');
 
-type Work = Session | Run;
+type Work = Session | Run | Schedule;
 const ownerOf = (work: Work): string => ('spec' in work ? work.spec.authority.principal.id : work.principalId);
 
 export const mayReadWorkOf = (principal: Principal, ownerId: string): boolean =>

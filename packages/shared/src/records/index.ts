@@ -12,6 +12,7 @@ export * from './run.ts';
 export * from './run-progress.ts';
 export * from './run-spec.ts';
 export * from './run-state.ts';
+export * from './schedule.ts';
 export * from './session.ts';
 export * from './stored-run.ts';
 export * from './tool-call.ts';

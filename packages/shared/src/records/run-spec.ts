@@ -55,6 +55,9 @@ export interface RunSpec {
   taskName?: string;
   label?: string;
   createdAt: number;
+  /** It does not start before this time. A scheduled run has its tick's. */
+  startAt?: number;
+  scheduleId?: string;
   requester: Requester;
   /** Sorts the results that are delivered to its requester together. */
   order: number;

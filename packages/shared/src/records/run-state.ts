@@ -5,6 +5,8 @@ export type Wait =
   /** `yielded` is false when the run ended its turn with results outstanding. `results` is how many were outstanding then. */
   | { for: 'results'; until: 'all' | 'any'; yielded: boolean; results: number }
   | { for: 'message'; deadline: number }
+  /** Its `startAt`, which is the `deadline`. */
+  | { for: 'start'; deadline: number }
   | MidTurnWait;
 
 /** `model` is the one that the `cause` is about, and `parkedAt` when the run last left its executor. */

@@ -39,4 +39,7 @@ export function ownAccount({ id, spec: { accounts, firstAttempt } }: Run): Accou
   return account?.id === (firstAttempt?.id ?? id) ? account : undefined;
 }
 
+/** From when it could have started. */
+export const dueAtOf = ({ spec: { createdAt, startAt = 0 } }: Run): number => Math.max(createdAt, startAt);
+
 export const treeIdOf = (run: Run): string => run.spec.accounts[0]?.id ?? run.id;

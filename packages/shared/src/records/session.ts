@@ -30,6 +30,8 @@ export interface QueuedTurn {
   flow: string;
   /** It has run before, and so goes ahead of runs that have not. */
   woken?: true;
+  /** Its run's `startAt` has not come. It keeps its place, so that messages sent meanwhile run after its task. */
+  delayed?: true;
   /** Orders it among the runs that have not. */
   priority?: number;
 }

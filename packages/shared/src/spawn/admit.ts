@@ -170,6 +170,10 @@ export function admitSpawn(
   };
   const attachments = files.length > 0 ? files.map(({ path }) => `${attachmentsFolder(id)}/${path}`) : undefined;
   const [slot] = capsOn(request);
+  const { startAt, scheduleId } = request;
+  const isDelayed = startAt !== undefined && startAt > change.now;
+  // Otherwise its receipt does not wait for its machine.
+  const isAwaited = !isDelayed && scheduleId === undefined;
   const run = openRun(change, session, {
     origin: 'spawn',
     task: args.task,
@@ -179,6 +183,8 @@ export function admitSpawn(
     label: args.label,
     requester,
     order,
+    startAt,
+    scheduleId,
     lineage: lineageBelow(parent),
     private: args.completionTarget && true,
     inThread: conversation && true,
@@ -193,7 +199,7 @@ export function admitSpawn(
     accounts: parent?.run?.spec.accounts,
     budget: args.budget,
     quiet: args.expectsCompletionMessage === false || ((args.collect || parent?.session.passive) && !toOutside),
-    progress: { hops: parent?.run?.progress.hops, undispatched: location.placement && true },
+    progress: { hops: parent?.run?.progress.hops, undispatched: (location.placement && isAwaited) || undefined },
   });
   occupyCaps(change, request);
 
@@ -219,6 +225,7 @@ export function admitSpawn(
     warning,
     groupId: run.spec.groupId,
     threadId: conversation?.thread,
+    startAt: isDelayed ? startAt : undefined,
     ...(args.visible && { owner: session.owner, sessionUrl: sessionUrl(config, gatewayUrl, key) }),
   };
 }

@@ -19,6 +19,8 @@ export interface Spawner {
   outside?: OutsideRequester;
   /** An outside spawn's. A run's children have that run's. */
   priority?: number;
+  startAt?: number;
+  scheduleId?: string;
 }
 
 /** What a `cwd` turned out to be. */

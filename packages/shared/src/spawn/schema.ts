@@ -95,6 +95,8 @@ export interface SpawnReceipt {
   warning?: string;
   groupId?: string;
   threadId?: string;
+  /** The run waits until this time. */
+  startAt?: number;
   owner?: { type: 'human' | 'agent'; id: string; label: string };
   sessionUrl?: string;
   placement?: { kind: 'profile'; profileId: string; os: string; machineClass: string };

@@ -7,6 +7,7 @@ import {
   type RunResult,
   type RunSummary,
   SCOPES,
+  type ScheduleView,
   type SessionView,
   type WorktreeView,
 } from '@brood/shared';
@@ -47,9 +48,10 @@ const summaryShape = {
   priority: count.optional(),
   retryOf: text.optional(),
   retriedBy: text.optional(),
+  scheduleId: text.optional(),
   task: text.describe("Its beginning; the session's history has all of it"),
   status: z.enum(RUN_STATUSES),
-  waitingFor: z.enum(['results', 'message', 'calls', 'provider', 'budget', 'machine']).optional(),
+  waitingFor: z.enum(['start', 'results', 'message', 'calls', 'provider', 'budget', 'machine']).optional(),
   wait: z
     .object({
       until: z.enum(['all', 'any']).optional(),
@@ -66,6 +68,7 @@ const summaryShape = {
   deliveryStatus: z.enum(['not_required', 'pending', 'delivered', 'failed']),
   deliveryError: text.optional(),
   createdAt: time,
+  startAt: time.optional(),
   startedAt: time.optional(),
   endedAt: time.optional(),
 } satisfies ShapeOf<RunSummary>;
@@ -167,9 +170,36 @@ const receipt = accepted.extend({
   warning: text.optional(),
   groupId: text.optional(),
   threadId: text.optional(),
+  startAt: time.optional(),
   owner: party.optional(),
   sessionUrl: text.optional(),
 });
+
+const scheduleShape = {
+  scheduleId: text,
+  principal: text,
+  cron: text,
+  timeZone: text,
+  spawn: z.record(text, z.unknown()),
+  overlap: z.enum(['skip', 'allow']),
+  maxDelaySeconds: count.optional(),
+  paused: z.boolean(),
+  createdAt: time,
+  nextTickAt: time.optional(),
+  lastTick: z
+    .object({
+      at: time,
+      outcome: z.enum(['started', 'skipped', 'refused']),
+      runId: text.optional(),
+      warning: text.optional(),
+      code: text.optional(),
+      error: text.optional(),
+      missedSince: time.optional().describe('The ticks from then up to this one were missed'),
+    })
+    .optional(),
+  lastRun: summary.optional(),
+} satisfies ShapeOf<ScheduleView>;
+const schedule = named('Schedule', z.object(scheduleShape));
 
 const retryShape = {
   ...accepted.shape,
@@ -250,6 +280,11 @@ export const RESPONSES: Record<string, z.ZodType> = {
   'post /v1/runs/:id/cancel': run,
   'post /v1/runs/:id/retry': named('RetryReceipt', z.object(retryShape)),
   'post /v1/runs/:id/delivery/retry': named('Accepted', accepted),
+  'post /v1/schedules': schedule,
+  'get /v1/schedules': named('SchedulePage', z.object({ schedules: z.array(schedule), nextCursor })),
+  'get /v1/schedules/:id': schedule,
+  'patch /v1/schedules/:id': schedule,
+  'delete /v1/schedules/:id': named('DeletedSchedule', z.object({ scheduleId: text, deleted: z.literal(true) })),
   'post /v1/sessions': named('CreatedSession', z.object({ sessionKey: text, runId: text.optional() })),
   'get /v1/sessions': named('SessionPage', z.object({ sessions: z.array(session), nextCursor })),
   'get /v1/groups': named('Groups', z.object({ groups: z.array(text) })),

@@ -4,6 +4,7 @@ import { eventRoutes } from './events.ts';
 import { fleetRoutes } from './fleet.ts';
 import { projectRoutes } from './projects.ts';
 import { runRoutes } from './runs.ts';
+import { scheduleRoutes } from './schedules.ts';
 import { sessionRoutes } from './sessions.ts';
 import { tokenRoutes } from './tokens.ts';
 import { toolRoutes } from './tools.ts';
@@ -24,6 +25,7 @@ const openApiRoute: Route = {
 
 export const ROUTES: Route[] = [
   ...runRoutes,
+  ...scheduleRoutes,
   ...sessionRoutes,
   ...eventRoutes,
   ...toolRoutes,

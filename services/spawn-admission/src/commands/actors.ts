@@ -12,6 +12,7 @@ import {
   type Principal,
   type Run,
   refuse,
+  type Schedule,
   type Session,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
@@ -24,7 +25,7 @@ export function agentOrRefuse(config: Config, id: string): Agent {
   );
 }
 
-export function controlledOrRefuse<T extends Session | Run>(
+export function controlledOrRefuse<T extends Session | Run | Schedule>(
   principal: Principal,
   work: T | undefined,
   what: string,

@@ -20,7 +20,8 @@ const STORE_FULL = invalid(
   'Redis is nearly out of memory, so Brood takes no new work for now. Try again later, under the same idempotency key if you gave one.',
 );
 
-const createsWork = ({ runs, sessions }: Change): boolean =>
+const createsWork = ({ runs, sessions, effects }: Change): boolean =>
+  effects.some((effect) => effect.type === 'reviseSchedule' && effect.before.version === 0) ||
   runs.values().some(({ before }) => before.version === 0) ||
   sessions.values().some(({ before, after }) => before.version === 0 && after && after !== before && !after.remainsOf);
 

@@ -1,7 +1,30 @@
-import { type Config, type DeliverTo, invalid, type OutsideRequester, own, refuse } from '@brood/shared';
+import {
+  type Change,
+  type Config,
+  type DeliverTo,
+  deliverToSchema,
+  invalid,
+  isRecord,
+  metadataSchema,
+  nestsTooDeep,
+  type OutsideRequester,
+  own,
+  refuse,
+  sendToRequester,
+} from '@brood/shared';
 
-export const isReachable = (config: Config, to: DeliverTo): boolean =>
+const isReachable = (config: Config, to: DeliverTo): boolean =>
   !('webhook' in to) || own(config.webhooks, to.webhook) !== undefined;
+
+/** A caller that only listens to its results still learns of a refusal, if its request says where those go. */
+export function deliverRefusal(change: Change, request: unknown, refusal: object, idempotencyKey?: string): void {
+  const { deliverTo: to, metadata } = isRecord(request) ? request : {};
+  const deliverTo = deliverToSchema.safeParse(to).data;
+  if (!deliverTo || !isReachable(change.config, deliverTo)) return;
+  const readable = nestsTooDeep(metadata) ? undefined : metadataSchema.safeParse(metadata).data;
+  const requester = { kind: 'outside', deliverTo, metadata: readable, idempotencyKey } as const;
+  sendToRequester(change, requester, { type: 'refused', body: { ...refusal } });
+}
 
 export function outsideRequester(
   config: Config,

@@ -4,8 +4,12 @@ import {
   admitSpawn,
   type Change,
   childAuthority,
+  childSettings,
+  DAY_MS,
   forbidden,
+  invalid,
   isRefusal,
+  LIMITS,
   type OutsideRequester,
   type Principal,
   parseOrRefuse,
@@ -90,26 +94,52 @@ export async function spawnAs(
   return answers.map((result) => ({ result }));
 }
 
-/** A spawn over HTTP or the queue. */
+/** How an outside spawn came to be made. */
+type Source = Pick<OutsideRequester, 'idempotencyKey'> & Pick<Spawner, 'scheduleId'>;
+
+async function readOutsideSpawn(
+  { config, store }: ServiceContext,
+  principal: Principal,
+  body: unknown,
+  { idempotencyKey, scheduleId }: Source,
+) {
+  requireScope(principal, 'operator.sessions.write');
+  const envelope = parseOrRefuse(spawnEnvelopeSchema, body);
+  const args = without(body as object, Object.keys(spawnEnvelopeSchema.shape));
+  const { requesterSessionKey, priority } = envelope;
+  const startAt = typeof envelope.startAt === 'string' ? Date.parse(envelope.startAt) : envelope.startAt;
+  if (startAt !== undefined && startAt > store.now() + LIMITS.startAheadDays * DAY_MS)
+    refuse(invalid('invalid_request', `startAt: must be at most ${LIMITS.startAheadDays} days from now.`));
+  const parent =
+    requesterSessionKey === undefined ? undefined : await outsideActor(store, principal, requesterSessionKey);
+  const outside = outsideRequester(config, envelope, idempotencyKey);
+  const spawner: Spawner = { config, authority: { principal }, parent, outside, priority, startAt, scheduleId };
+  return { spawner, args, envelope };
+}
+
+/** A spawn over HTTP or the queue, or a schedule's. */
 export async function spawnFromOutside(
   context: ServiceContext,
   change: Change,
   principal: Principal,
   body: unknown,
-  idempotencyKey: OutsideRequester['idempotencyKey'],
+  source: Source,
 ): Promise<SpawnReceipt> {
-  requireScope(principal, 'operator.sessions.write');
-  const envelope = parseOrRefuse(spawnEnvelopeSchema, body);
-  const args = without(body as object, Object.keys(spawnEnvelopeSchema.shape));
-  const { requesterSessionKey, priority } = envelope;
-  const parent =
-    requesterSessionKey === undefined ? undefined : await outsideActor(context.store, principal, requesterSessionKey);
-  if (parent) change.relyOnSession(parent.session);
-  const outside = outsideRequester(context.config, envelope, idempotencyKey);
-  const spawner = { config: context.config, authority: { principal }, parent, outside, priority };
+  const { spawner, args, envelope } = await readOutsideSpawn(context, principal, body, source);
+  if (spawner.parent) change.relyOnSession(spawner.parent.session);
   const [answer] = (await admitAll(context, change, spawner, [{ args, order: change.now }])) as [
     SpawnReceipt | Refusal,
   ];
   if (!isRefusal(answer)) return answer;
   return refuse({ ...answer, correctedCall: answer.correctedCall && { ...answer.correctedCall, ...envelope } });
+}
+
+/** Checks a schedule's spawn as `spawnFromOutside` would now, and creates nothing. */
+export async function checkOutsideSpawn(context: ServiceContext, principal: Principal, body: unknown): Promise<void> {
+  const { spawner, args } = await readOutsideSpawn(context, principal, body, {});
+  const answer = spawnerRefusal(spawner) ?? (await validateSpawn(spawner, args, new SpawnLookups(context).lookUp));
+  if (!('args' in answer)) return refuse(answer);
+  // A spawn would fall back and say so in its receipt, but nobody reads a tick's.
+  if (answer.target && answer.args.runtime !== 'acp' && childSettings(answer, answer.target)?.warning)
+    refuse(invalid('unknown_model', `model: ${JSON.stringify(answer.args.model)} is not available.`));
 }

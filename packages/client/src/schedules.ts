@@ -1,0 +1,73 @@
+import type { ScheduleView } from '@brood/shared';
+import { jsonSchemaOf } from './handle.ts';
+import type { Http } from './http.ts';
+import { schedulePath } from './http-transport.ts';
+import type { Transport } from './transport.ts';
+import type { Idempotent, SpawnRequest } from './types.ts';
+
+export interface ScheduleRequest extends Idempotent {
+  /** Five fields, or six with seconds first; or a name such as `@daily`. */
+  cron: string;
+  /** An IANA name. Default: UTC. */
+  timeZone?: string;
+  spawn: Omit<SpawnRequest, 'idempotencyKey' | 'startAt'>;
+  /** What a tick does while the last run is unfinished. Default: `skip`. */
+  overlap?: 'skip' | 'allow';
+  /** A tick that cannot be made within this time is skipped. By default it is made however late. */
+  maxDelaySeconds?: number;
+  paused?: boolean;
+}
+
+/** A `spawn` replaces the whole of the old one. */
+export interface ScheduleUpdate extends Partial<Omit<ScheduleRequest, 'maxDelaySeconds' | 'idempotencyKey'>> {
+  maxDelaySeconds?: number | null;
+}
+
+const bodyOf = ({ spawn, ...fields }: ScheduleUpdate) => ({
+  ...fields,
+  spawn: spawn && { ...spawn, outputSchema: jsonSchemaOf(spawn.outputSchema) },
+});
+
+export class Schedules {
+  readonly #transport: Promise<Transport>;
+  readonly #http: () => Http;
+
+  constructor(transport: Promise<Transport>, http: () => Http) {
+    this.#transport = transport;
+    this.#http = http;
+  }
+
+  async create({ idempotencyKey, ...request }: ScheduleRequest): Promise<ScheduleView> {
+    return (await this.#transport).createSchedule(bodyOf(request), idempotencyKey);
+  }
+
+  async update(scheduleId: string, update: ScheduleUpdate): Promise<ScheduleView> {
+    return (await this.#transport).updateSchedule(scheduleId, bodyOf(update));
+  }
+
+  /** Its runs go on. */
+  async delete(scheduleId: string): Promise<void> {
+    await (await this.#transport).deleteSchedule(scheduleId);
+  }
+
+  /** HTTP only. */
+  async get(scheduleId: string): Promise<ScheduleView> {
+    return this.#http().request('GET', schedulePath(scheduleId));
+  }
+
+  /** All that the token may see, newest first. HTTP only. */
+  async list(): Promise<ScheduleView[]> {
+    const all: ScheduleView[] = [];
+    let cursor: string | undefined;
+    do {
+      const page: { schedules: ScheduleView[]; nextCursor?: string } = await this.#http().request(
+        'GET',
+        '/v1/schedules',
+        { query: { cursor } },
+      );
+      all.push(...page.schedules);
+      cursor = page.nextCursor;
+    } while (cursor);
+    return all;
+  }
+}

@@ -1,0 +1,68 @@
+import {
+  createScheduleSchema,
+  mayRead,
+  notFound,
+  parseOrRefuse,
+  refuse,
+  type Schedule,
+  type ScheduleView,
+  scheduleView,
+  updateScheduleSchema,
+} from '@brood/shared';
+import { z } from 'zod';
+import { askAdmission } from '../admission.ts';
+import type { RequestContext, Route } from '../route.ts';
+import { pageQuery } from './lookups.ts';
+
+/** Each holds its whole spawn. */
+const schedulesQuery = pageQuery.extend({ limit: z.coerce.number().int().min(1).max(100).default(100) });
+
+const idOf = ({ request }: RequestContext): string => request.params.id ?? '';
+
+const viewOf = async ({ store }: RequestContext, schedule: Schedule): Promise<ScheduleView> =>
+  scheduleView(schedule, await store.records.run(schedule.lastRunId ?? ''));
+
+export const scheduleRoutes: Route[] = [
+  {
+    method: 'post',
+    path: '/v1/schedules',
+    summary: 'Have a spawn made at each tick of a cron expression',
+    body: createScheduleSchema,
+    status: 201,
+    handle: (ctx) => askAdmission(ctx, { type: 'createSchedule', body: ctx.request.body }),
+  },
+  {
+    method: 'get',
+    path: '/v1/schedules',
+    summary: 'List schedules, newest first',
+    query: schedulesQuery,
+    async handle(ctx) {
+      const { store, principal, request } = ctx;
+      const { items, nextCursor } = await store.schedules.page(principal, parseOrRefuse(schedulesQuery, request.query));
+      const readable = items.filter((schedule) => mayRead(principal, schedule));
+      return { schedules: await Promise.all(readable.map((schedule) => viewOf(ctx, schedule))), nextCursor };
+    },
+  },
+  {
+    method: 'get',
+    path: '/v1/schedules/:id',
+    summary: 'Read a schedule, with its next tick and its last outcome',
+    async handle(ctx) {
+      const schedule = await ctx.store.schedules.find(idOf(ctx));
+      return schedule && mayRead(ctx.principal, schedule) ? viewOf(ctx, schedule) : refuse(notFound('The schedule'));
+    },
+  },
+  {
+    method: 'patch',
+    path: '/v1/schedules/:id',
+    summary: 'Change, pause or resume a schedule',
+    body: updateScheduleSchema,
+    handle: (ctx) => askAdmission(ctx, { type: 'updateSchedule', scheduleId: idOf(ctx), body: ctx.request.body }),
+  },
+  {
+    method: 'delete',
+    path: '/v1/schedules/:id',
+    summary: 'Delete a schedule; its runs go on',
+    handle: (ctx) => askAdmission(ctx, { type: 'deleteSchedule', scheduleId: idOf(ctx) }),
+  },
+];

@@ -1,0 +1,117 @@
+// Creates, changes and deletes schedules.
+import type { ServiceContext } from '@brood/service';
+import {
+  type Change,
+  createScheduleSchema,
+  forbidden,
+  invalid,
+  type Principal,
+  parseOrRefuse,
+  Refused,
+  refuse,
+  requireScope,
+  type Schedule,
+  type ScheduleView,
+  scheduleView,
+  updateScheduleSchema,
+  withoutNulls,
+} from '@brood/shared';
+import type { Store } from '@brood/store';
+import { controlledOrRefuse } from '../commands/actors.ts';
+import { checkOutsideSpawn } from '../commands/spawn.ts';
+import { checkTiming, nextTick } from './cron.ts';
+import { removeSchedule, requestReconcile, saveSchedule } from './revise.ts';
+
+const tidyCron = (cron: string): string => cron.trim().replace(/\s+/g, ' ');
+
+/** The spawn as it is stored, if its creator could make it now. */
+async function checkedSpawn(context: ServiceContext, creator: Principal, given: object): Promise<Schedule['spawn']> {
+  const spawn = withoutNulls(given) as Schedule['spawn'];
+  if ('startAt' in spawn) refuse(invalid('invalid_request', 'spawn.startAt: not accepted. Each tick is the start.'));
+  try {
+    await checkOutsideSpawn(context, creator, spawn);
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    refuse({ ...error.refusal, error: `spawn: ${error.refusal.error}`, correctedCall: undefined });
+  }
+  return spawn;
+}
+
+export async function createSchedule(
+  context: ServiceContext,
+  change: Change,
+  principal: Principal,
+  body: unknown,
+): Promise<ScheduleView> {
+  requireScope(principal, 'operator.sessions.write');
+  const { paused, ...asked } = parseOrRefuse(createScheduleSchema, body);
+  const { maxPerPrincipal: max, minIntervalSeconds } = change.config.schedules;
+  const timing = { cron: tidyCron(asked.cron), timeZone: asked.timeZone ?? 'UTC' };
+  checkTiming(timing, change.now, minIntervalSeconds);
+  const spawn = await checkedSpawn(context, principal, asked.spawn);
+  if ((await context.store.schedules.countOf(principal.id)) >= max)
+    refuse(forbidden('max_schedules', `This principal has ${max} schedules, the limit of schedules.maxPerPrincipal.`));
+  const draft: Schedule = {
+    id: change.newId(),
+    version: 0,
+    principalId: principal.id,
+    ...timing,
+    spawn,
+    overlap: asked.overlap ?? 'skip',
+    maxDelaySeconds: asked.maxDelaySeconds,
+    createdAt: change.now,
+    nextAt: paused ? undefined : nextTick(timing, change.now),
+  };
+  const schedule = saveSchedule(change, draft, {}, max);
+  requestReconcile(change, schedule);
+  return scheduleView(schedule);
+}
+
+const controlledSchedule = async ({ schedules }: Store, principal: Principal, id: string): Promise<Schedule> =>
+  controlledOrRefuse(principal, await schedules.find(id), 'The schedule');
+
+export async function updateSchedule(
+  context: ServiceContext,
+  change: Change,
+  principal: Principal,
+  id: string,
+  body: unknown,
+): Promise<ScheduleView> {
+  const { store } = context;
+  const before = await controlledSchedule(store, principal, id);
+  const asked = parseOrRefuse(updateScheduleSchema, body);
+  const { paused = before.nextAt === undefined, overlap = before.overlap } = asked;
+  const { cron = before.cron, timeZone = before.timeZone, maxDelaySeconds = before.maxDelaySeconds } = asked;
+  const timing = { cron: tidyCron(cron), timeZone };
+  const isRetimed = timing.cron !== before.cron || timeZone !== before.timeZone;
+  if (isRetimed) checkTiming(timing, change.now, change.config.schedules.minIntervalSeconds);
+  const creator =
+    (await store.principals.current(before.principalId, change.config)) ??
+    refuse(forbidden('revoked', `It belongs to ${before.principalId}, whose access has been revoked.`));
+  // A tick that is due stays due, and one that was made is not made again by a replica whose clock is behind.
+  const kept = isRetimed ? undefined : before.nextAt;
+  const schedule = saveSchedule(change, before, {
+    ...timing,
+    spawn: asked.spawn ? await checkedSpawn(context, creator, asked.spawn) : before.spawn,
+    overlap,
+    maxDelaySeconds: maxDelaySeconds ?? undefined,
+    nextAt: paused ? undefined : (kept ?? nextTick(timing, Math.max(change.now, before.lastTick?.at ?? 0))),
+  });
+  requestReconcile(change, schedule);
+  return scheduleView(schedule, await store.records.run(schedule.lastRunId ?? ''));
+}
+
+/** Its runs go on. */
+export async function deleteSchedule(store: Store, change: Change, principal: Principal, id: string): Promise<object> {
+  removeSchedule(change, await controlledSchedule(store, principal, id));
+  return { scheduleId: id, deleted: true };
+}
+
+export async function deleteSchedulesOf(store: Store, principalId: string): Promise<void> {
+  const remove = (id: string) =>
+    store.transact(async (change) => {
+      const schedule = await store.schedules.find(id);
+      if (schedule) removeSchedule(change, schedule);
+    });
+  await Promise.all((await store.schedules.idsOf(principalId)).map(remove));
+}
