@@ -164,6 +164,8 @@ export class Process {
       },
       // A reply comes whole, so none is ever half streamed.
       streamed: { of: async () => new Map(), keep: async () => {} },
+      // No program attaches a file or makes a schedule.
+      media: { put: nothing, share: nothing, sweep: nothing, remove: nothing },
       schedules: { consumeTicks: () => nothing },
       events: { isWatched: () => false },
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },

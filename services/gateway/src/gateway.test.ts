@@ -143,6 +143,7 @@ test('/openapi.json describes what the routes take and answer', async () => {
   const { api, model } = await startWorld();
   const { sessionKey, runId } = await waitingTree(api, model);
   await api.ok('POST', '/v1/tokens', { name: 'guest' });
+  const { scheduleId } = await api.ok('POST', '/v1/schedules', { cron: '@yearly', spawn: { task: 'Rare' } });
   const { paths, components } = await api.ok('GET', '/openapi.json');
   const ajv = new Ajv2020({ strict: false, validateFormats: false });
   const faults = ({ content }, value) =>
@@ -160,7 +161,8 @@ test('/openapi.json describes what the routes take and answer', async () => {
   );
   expect(described.length).toBeGreaterThan(10);
   for (const [path, { get }] of described) {
-    const answer = await api.ok('GET', path.replace('{id}', runId).replace('{key}', sessionKey));
+    const id = path.includes('/schedules/') ? scheduleId : runId;
+    const answer = await api.ok('GET', path.replace('{id}', id).replace('{key}', sessionKey));
     expect(faults(get.responses[200], answer), path).toEqual([]);
   }
   const ids = Object.values(paths).flatMap((path) => Object.values(path).map(({ operationId }) => operationId));
