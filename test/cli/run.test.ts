@@ -3,20 +3,24 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { apiAt } from '../support/api.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
+import { sh } from '../support/shell.ts';
 import { ADMIN_TOKEN, prepareWorld, startWorld } from '../support/world.ts';
 import { cliIn, failure } from './processes.ts';
 
 const files = { 'a.txt': 'alpha', 'docs/b.txt': 'beta', '.env': 'KEY=hush', 'secrets.txt': 'hush', 'blob.dat': '\0' };
 
-test('run starts a temporary Brood, prints only the answer on stdout, and leaves nothing behind', async () => {
+test('run starts a temporary Brood, prints only the answer on stdout, and leaves only its checkpoint', async () => {
   const world = await prepareWorld({ files });
   const { brood, configFile, tmp } = await cliIn(world);
   world.model.on('Survey', (call) =>
     call.step === 0 ? call.reply(spawn('Read it'), yieldTurn()) : call.reply(`It says ${call.results[0].result}`),
   );
   world.model.on('Read it', (call) =>
-    call.reply(call.step === 0 ? tool('read', { path: 'a.txt' }) : call.toolResults[0]),
+    call.step === 0
+      ? call.reply(tool('read', { path: 'a.txt' }), tool('write', { path: 'new.txt', content: '' }))
+      : call.reply(call.toolResults[0]),
   );
+  sh(world.workspace, 'git init -q');
 
   const { code, stdout, stderr } = await brood(['run', '-', '--config', configFile], { input: 'Survey' });
 
@@ -24,6 +28,7 @@ test('run starts a temporary Brood, prints only the answer on stdout, and leaves
   expect(stderr).toMatch(/done +Read it/);
   expect(stderr).toContain('2 runs: 2 done');
   expect((await readdir(tmp)).filter((name) => name.startsWith('brood'))).toEqual([]);
+  expect((await brood(['undo'])).stdout).toMatch(/^Restored .*\n +delete +new.txt\n$/);
 });
 
 test('run lets no control sequence through, and fails when its run does', async () => {

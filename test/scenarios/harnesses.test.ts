@@ -5,6 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { processesWith, testAgent } from '../../services/run-executor/src/acp/testing/index.ts';
 import { lead, runOf } from '../support/delegation.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
+import { sh } from '../support/shell.ts';
 import { created, parametersOf, startParent } from '../support/spawning.ts';
 import { heard } from '../support/steering.ts';
 import { allBut, prepareWorld, startWorld } from '../support/world.ts';
@@ -49,6 +50,7 @@ const startHarness = async (options) => withHarness(await startWorld({ config: c
 test('a harness edits a file, and its result wakes its parent, which alone may resume it', async () => {
   const world = await startHarness({ acp: { permissionMode: 'approve-all' } });
   const { api, workspace, noProcessIsLeft } = world;
+  sh(workspace, 'git init -q; echo mine > a.txt');
   const [parent, stranger] = [await startParent(world), await startParent(world)];
   expect(parametersOf(parent.call, 'sessions_spawn').properties).toHaveProperty('resumeSessionId');
 
@@ -58,6 +60,7 @@ test('a harness edits a file, and its result wakes its parent, which alone may r
   const [{ resumeSessionId, ...result }] = parent.call.results;
   expect(result).toMatchObject({ runId: receipt.runId, status: 'done', result: 'Written.', stats: { tokens: 110 } });
   expect(readFileSync(join(workspace, 'a.txt'), 'utf8')).toBe('привет');
+  expect(sh(workspace, 'git show $(git for-each-ref --format="%(refname)" refs/brood/checkpoints):a.txt')).toBe('mine');
   expect(JSON.stringify(await api.history(receipt.childSessionKey))).toContain('edit: Write a.txt');
 
   const resume = { task: 'recall', ...ACP, resumeSessionId };

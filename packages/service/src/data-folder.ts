@@ -3,7 +3,6 @@ import { existsSync } from 'node:fs';
 import { chmod, link, mkdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { ignoring } from '@brood/shared';
 
 const SECRET_BYTES = 24;
 const STICKY_BIT = 0o1000;
@@ -36,7 +35,10 @@ export const diffFile = (dataDir: string, path: string): string =>
 
 /** The diff of the worktree at `path` as of its last turn, which is empty before the first. */
 export async function readDiff(dataDir: string, path: string): Promise<{ patch: string; truncated: boolean }> {
-  const saved = await readFile(diffFile(dataDir, path), 'utf8').catch(ignoring('ENOENT'));
+  const saved = await readFile(diffFile(dataDir, path), 'utf8').catch((error) => {
+    // Every command loads this file, and `ignoring` would bring all the schemas with it.
+    if (error.code !== 'ENOENT') throw error;
+  });
   return saved === undefined ? { patch: '', truncated: false } : JSON.parse(saved);
 }
 

@@ -49,7 +49,7 @@ export const REF_PREFIX = 'refs/brood/checkpoints/';
 /** The folder of one checkout's checkpoints. */
 export const storeOf = (checkpointsDir: string, top: string): string => join(checkpointsDir, keyOf(top));
 
-export const isCheckpointId = (name: string): boolean => /^[0-9a-f]{8}$/.test(name);
+const isCheckpointId = (name: string): boolean => /^[0-9a-f]{8}$/.test(name);
 
 /** Newest first. */
 export async function readCheckpoints(store: string): Promise<Checkpoint[]> {

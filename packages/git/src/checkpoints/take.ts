@@ -1,12 +1,14 @@
-import { appendFile, rename, rm, writeFile } from 'node:fs/promises';
+import { rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '@brood/shared';
 import { Batches } from '../batches.ts';
 import { entryAt, nameAsText, namesIn, realPathOf, within } from '../files.ts';
+import { quoted } from '../git-dir.ts';
 import { headCommit } from '../history.ts';
 import { findTop } from '../locate-repository.ts';
 import { sendObjects } from '../objects.ts';
 import { retryOnConflict, updateRefs } from '../refs.ts';
+import { objectsOf } from '../repository.ts';
 import { commitTree, type GitLocation, git } from '../run-git.ts';
 import { type CaptureRequest, type Draft, withDraft } from './capture.ts';
 import { type Checkpoint, haveSameState, RECORD_FILE, REF_PREFIX, readCheckpoints, storeOf } from './checkpoint.ts';
@@ -104,8 +106,9 @@ export async function keepDraft(
 ): Promise<void> {
   const oldestAt = Math.min(checkpoint.createdAt, ...earlier.map(({ createdAt }) => createdAt));
   await Promise.all([source && updateMirror(store, source.gitDir, oldestAt), alongside?.()]);
-  // A files-only draft names itself as what it borrows from.
-  await (source ? appendFile : writeFile)(join(gitDir, 'objects/info/alternates'), source ? '../../objects\n' : '');
+  // The mirror goes first, since an agent can replace what the repository has.
+  const alternates = source ? `../../objects\n${quoted(objectsOf(source.gitDir))}\n` : '';
+  await writeFile(join(gitDir, 'objects/info/alternates'), alternates);
   await writeFile(join(gitDir, RECORD_FILE), JSON.stringify(checkpoint), { flush: true });
   await rename(gitDir, join(store, checkpoint.id));
 }
