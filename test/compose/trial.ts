@@ -118,14 +118,14 @@ async function worktrees() {
     sh(`mkdir -p node_modules/dep; echo installed > node_modules/dep/index.js; chown -R --reference=. node_modules`);
     const { result } = await childCalls(
       [
-        exec('echo patched >> node_modules/dep/index.js; stat -fc %T node_modules'),
+        exec('echo patched >> node_modules/dep/index.js; stat -fc %T node_modules; cat node_modules/dep/*'),
         ['read', { path: 'node_modules/dep/index.js' }],
       ],
       { worktree: true },
     );
-    const [fileSystem, content] = JSON.parse(result);
-    assert.match(fileSystem, /^overlay/);
-    assert.match(content, /installed\s+patched/);
+    const [printed, content] = JSON.parse(result);
+    assert.match(printed, /^overlay\w*\ninstalled\npatched/);
+    assert.match(content, /^installed/);
     assert.equal(sh('cat node_modules/dep/index.js; rm -r node_modules'), 'installed');
   });
 
