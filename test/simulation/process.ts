@@ -158,6 +158,8 @@ export class Process {
       // Redis has room, nobody watches, and no token is revoked.
       fleet: {
         memory: { isFull: false },
+        on: nothing,
+        off: nothing,
         get depths() {
           return Object.fromEntries(world.db.agendas.byName.entries().map(([name, { ready }]) => [name, ready.size]));
         },
@@ -168,6 +170,9 @@ export class Process {
       media: { put: nothing, share: nothing, sweep: nothing, remove: nothing },
       schedules: { consumeTicks: () => nothing },
       events: { isWatched: () => false },
+      // Every process has the same configuration, and no folder.
+      needs: { require: async () => {}, hasAll: () => true },
+      folders: { of: () => [] },
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
       providers: this.#providers(),
     };

@@ -1,7 +1,14 @@
 import module from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { sandboxProblem } from '@brood/machines';
-import { type LoadedConfig, prepareDataDir, type RunningServices, runServices, stopOnSignal } from '@brood/service';
+import {
+  type LoadedConfig,
+  loadConfig,
+  prepareDataDir,
+  type RunningServices,
+  runServices,
+  stopOnSignal,
+} from '@brood/service';
 import { recordGateway } from './gateway-record.ts';
 import { chooseRedis } from './redis/choose-redis.ts';
 import type { PrivateRedis } from './redis/private-redis.ts';
@@ -19,6 +26,8 @@ interface StartOptions extends LoadedConfig {
   alsoHidden?: string[];
   /** Where checkpoints go, if `dataDir` is temporary. */
   lastingDataDir?: string;
+  /** Reads the configuration again, for a reload. */
+  reread?(): Promise<LoadedConfig>;
   /** By default, any free port. */
   port?: number;
   /** By default, the data folder's private Redis. */
@@ -110,7 +119,9 @@ interface ServeOptions extends LoadedConfig {
 /** Starts Brood as the command line asks, to run until a signal. */
 export async function serve(flags: ServeFlags, { beforeStop, ...options }: ServeOptions): Promise<Brood> {
   const { data: dataDir, port, redis: redisUrl } = flags;
-  const starting = startBrood({ ...options, dataDir, port, redisUrl, discoverable: true });
+  // A file that has gone is an error, and not a return to the defaults.
+  const reread = () => loadConfig(options.file);
+  const starting = startBrood({ ...options, reread, dataDir, port, redisUrl, discoverable: true });
   const stop = async (brood: Brood) => {
     await beforeStop?.();
     await brood.stop();

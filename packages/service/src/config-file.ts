@@ -1,4 +1,4 @@
-import { createReadStream, existsSync } from 'node:fs';
+import { createReadStream, existsSync, readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { type Config, ConfigError, messageOf, resolveConfig } from '@brood/shared';
 import { readText } from './read-text.ts';
@@ -24,7 +24,8 @@ export async function loadConfig(
 
   const raw = await read(file);
   try {
-    return { config: resolveConfig(raw, { env, baseDir: dirname(file) }), file, found: !asked };
+    const readFile = (path: string) => readFileSync(path, 'utf8');
+    return { config: resolveConfig(raw, { env, baseDir: dirname(file), readFile }), file, found: !asked };
   } catch (error) {
     if (error instanceof ConfigError) error.message = `${file}: ${error.message}`;
     throw error;

@@ -1,7 +1,7 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
+import type { AdminAccess } from './admin-access.ts';
 import type { Logger } from './logger.ts';
 import type { ProcessMetrics } from './metrics.ts';
 
@@ -15,7 +15,7 @@ const CLOSE_GRACE_MS = 250;
 interface Routes {
   log: Logger;
   metrics: ProcessMetrics;
-  adminToken(): Promise<string>;
+  admin: AdminAccess;
   /** Why the process cannot take work. Empty when it can. */
   reasonsNotReady(): string[];
   /** The handler for all other requests, if any. */
@@ -51,15 +51,13 @@ export const bearerOf = ({ headers }: IncomingMessage): string =>
   /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
 
 async function sendMetrics(routes: Routes, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  if (!timingSafeEqual(digest(bearerOf(request)), digest(await routes.adminToken()))) {
+  if (!(await routes.admin.accepts(bearerOf(request)))) {
     response.setHeader('www-authenticate', 'Bearer');
     return sendJson(response, 401, { code: 'unauthorized', error: '/metrics needs the admin token' });
   }
   const { contentType, text } = await routes.metrics.scrape();
   response.writeHead(200, { 'content-type': contentType }).end(text);
 }
-
-const digest = (text: string) => createHash('sha256').update(text).digest();
 
 function sendJson(response: ServerResponse, status: number, body: object): void {
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));

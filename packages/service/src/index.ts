@@ -1,3 +1,4 @@
+export { requireForClaim, requireForSession } from './claim-needs.ts';
 export { type LoadedConfig, loadConfig } from './config-file.ts';
 export { checkConfigTrust, noteWorkspace, trustConfig } from './config-trust.ts';
 export {
@@ -10,6 +11,7 @@ export {
   writeFileAtomically,
 } from './data-folder.ts';
 export { bearerOf } from './http-server.ts';
+export { installationId } from './installation-id.ts';
 export { createLogger, type Logger } from './logger.ts';
 export type { Metrics } from './metrics.ts';
 export type { CallObserver, ModelCallReport } from './observe/call-observer.ts';

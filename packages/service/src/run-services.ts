@@ -1,12 +1,15 @@
 import { Store } from '@brood/store';
+import { AdminAccess } from './admin-access.ts';
 import type { LoadedConfig } from './config-file.ts';
 import { checkConfigTrust } from './config-trust.ts';
-import { adminToken, checkpointsFolder, prepareDataDir } from './data-folder.ts';
+import { checkpointsFolder, prepareDataDir } from './data-folder.ts';
 import { close, createHttpServer, listen, urlOf } from './http-server.ts';
+import { shareInstallationId } from './installation-id.ts';
+import { LiveConfig } from './live-config.ts';
 import { createLogger, type Logger } from './logger.ts';
 import { ProcessMetrics } from './metrics.ts';
 import { observe } from './observe/index.ts';
-import { secretPaths, secretValues } from './secrets.ts';
+import { secretValues } from './secrets.ts';
 import type { Service, ServiceModule } from './service.ts';
 
 export interface RunOptions extends LoadedConfig {
@@ -18,6 +21,8 @@ export interface RunOptions extends LoadedConfig {
   alsoHidden?: string[];
   /** For a temporary Brood, the user's own data folder, which keeps its checkpoints. It must be hidden too. */
   lastingDataDir?: string;
+  /** Reads the configuration again, for a reload. */
+  reread?(): Promise<LoadedConfig>;
   /** 0 takes any free port. */
   port: number;
   /** Names the process in the log and to Redis. */
@@ -32,6 +37,8 @@ export interface RunningServices {
   store: Store;
   log: Logger;
   adminToken(): Promise<string>;
+  /** Puts the configuration file in force again, unless it is faulty. The log and the fleet tell the outcome. */
+  reload(): Promise<void>;
   /** Stops the services, then the server, then the store. Safe to call twice. */
   stop(): Promise<void>;
 }
@@ -54,15 +61,19 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
   const running = new Map<string, Service>();
   let phase: 'starting' | 'draining' | undefined = 'starting';
   let handle: Service['handle'];
-  let token: string | undefined;
-  const shared = {
-    metrics: new ProcessMetrics(),
-    async adminToken() {
-      token ??= await adminToken(dataDir, env);
-      secrets.add(token);
-      return token;
-    },
-  };
+  const shared = { metrics: new ProcessMetrics(), admin: new AdminAccess(store, dataDir, env, secrets) };
+  const onChange = () =>
+    Promise.all(
+      [...running].map(([service, instance]) =>
+        instance.reconfigure?.().catch((err) => log.error({ err, service }, 'did not adapt to the new configuration')),
+      ),
+    );
+  const { reread, alsoHidden = [] } = options;
+  const live = new LiveConfig(options, alsoHidden, { store, log, dataDir, env, secrets, reread, onChange });
+  // A service that is still starting would miss the change.
+  const started = Promise.withResolvers<void>();
+  const reload = (id?: string) => started.promise.then(() => (phase ? undefined : live.reload(id)));
+  store.fleet.on('reload', reload);
   const server = createHttpServer({
     ...shared,
     log,
@@ -80,6 +91,7 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
 
   async function shutDown() {
     phase = 'draining';
+    live.stop();
     for (const last of [false, true]) {
       await Promise.all(
         [...running]
@@ -98,7 +110,7 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
   try {
     const observer = await observe({ store, log, metrics: shared.metrics, name, env });
     running.set('observer', observer);
-    const modules = await loading;
+    const [modules] = await Promise.all([loading, live.start(), shareInstallationId(store, dataDir)]);
     // A known port opens last, so that whoever waits for it finds Brood working. Port 0 has to open first to
     // give the services their URL, and nobody can be waiting for it.
     const url = urlOf(host, port || (await listen(server, host, 0)));
@@ -106,16 +118,23 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
     const context = {
       ...shared,
       calls: observer.calls,
-      config,
       store,
       dataDir,
       url,
       gatewayUrl,
       checkpointsDir: checkpointsFolder(options.lastingDataDir ?? dataDir),
-      secretPaths: [...secretPaths(options, dataDir, env), ...(options.alsoHidden ?? [])],
     };
     const starts = modules.map(async ({ service, module }) => {
-      const instance = await module.start({ ...context, log: log.child({ service }) });
+      const instance = await module.start({
+        ...context,
+        log: log.child({ service }),
+        get config() {
+          return store.config;
+        },
+        get secretPaths() {
+          return live.secretPaths;
+        },
+      });
       running.set(service, instance);
       handle ??= instance.handle;
     });
@@ -123,7 +142,8 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
     await Promise.all(starts);
     if (port) await listen(server, host, port);
     phase = undefined;
-    return { url, store, log, adminToken: shared.adminToken, stop };
+    started.resolve();
+    return { url, store, log, adminToken: () => shared.admin.token(), reload, stop };
   } catch (error) {
     await stop();
     throw error;

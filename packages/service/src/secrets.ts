@@ -27,7 +27,7 @@ export function secretPaths({ config, file }: LoadedConfig, dataDir: string, env
   const paths = [
     dataDir,
     file,
-    ...stringsUnder(config, ['identityFile']),
+    ...stringsUnder(config, ['identityFile', 'apiKeyFile']),
     ...dotEnvs,
     SECRET_MOUNT,
     env.REDIS_URL_FILE,

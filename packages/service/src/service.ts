@@ -1,13 +1,15 @@
 import type { RequestListener } from 'node:http';
 import type { Config } from '@brood/shared';
 import type { Store } from '@brood/store';
+import type { AdminAccess } from './admin-access.ts';
 import type { Logger } from './logger.ts';
 import type { Metrics } from './metrics.ts';
 import type { CallObserver } from './observe/call-observer.ts';
 
 /** What the process gives to each service in it. */
 export interface ServiceContext {
-  config: Config;
+  /** The one in force: a reload replaces it, and adds to `secretPaths`. */
+  readonly config: Config;
   store: Store;
   log: Logger;
   dataDir: string;
@@ -17,8 +19,8 @@ export interface ServiceContext {
    * What tools must never reach: the data folder, the configuration file, a `.env` beside it or in a workspace, and
    * where secrets are mounted. The paths are absolute, and need not exist.
    */
-  secretPaths: string[];
-  adminToken(): Promise<string>;
+  readonly secretPaths: string[];
+  admin: AdminAccess;
   /** Where this process listens. */
   url: string;
   /** Where the gateway is likely to listen, for links, when the configuration does not say. */
@@ -33,6 +35,8 @@ export interface Service {
   stopsLast?: boolean;
   /** Only the gateway has this: it answers whatever is not a health route. */
   handle?: RequestListener;
+  /** A reload has changed the configuration. No work sees the new one before this is called. */
+  reconfigure?(): Promise<void>;
   /** Why it cannot take work now, if so. */
   notReady?(): string | undefined;
 }

@@ -7,6 +7,7 @@ export * from './lifecycle/index.ts';
 export * from './limits.ts';
 export * from './log-limiter.ts';
 export * from './memoize-per-tick.ts';
+export * from './needs.ts';
 export * from './policy/index.ts';
 export * from './promises.ts';
 export * from './prompt/index.ts';

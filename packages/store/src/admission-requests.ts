@@ -2,8 +2,19 @@
 // A process that runs spawn-admission itself skips the queue, as it does for notifications (see `Store`).
 // A request is not durable, and need not be: the sender repeats one that may be lost, and it takes effect once.
 
-import { type Command, coalesce, invalid, type ReplyTo } from '@brood/shared';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  type Command,
+  coalesce,
+  invalid,
+  isRecord,
+  type Need,
+  PassOn,
+  type Refusal,
+  type ReplyTo,
+} from '@brood/shared';
 import type { StoreContext } from './context.ts';
+import type { Needs } from './needs.ts';
 import { REQUEST_QUEUE } from './queues.ts';
 import { type AdmissionRequest, ignore, type RequestJob } from './signals.ts';
 
@@ -14,11 +25,21 @@ const MAX_REQUESTS_PER_JOB = 64;
 const JOBS_AT_ONCE = 32;
 /** A request that takes longer, such as a spawn that waits for its machine, stops counting against that. */
 const SLOW_REQUEST_MS = 1000;
+/** How long a request waits for a replica that has what it needs: within an HTTP caller's time, or through a restart. */
+const WAIT_FOR_REPLICA_MS = { outside: 10_000, run: 120_000 };
+const LOOK_AGAIN_MS = 250;
 
 export interface AskOptions {
   signal?: AbortSignal;
   deadline?: number;
+  /** How long to wait for a replica that has what the request needs. */
+  waitMs?: number;
 }
+
+/** The reply of a replica that lacks what a request needs. */
+type PassedOn = { passOn: Need[] };
+
+const isPassedOn = (reply: unknown): reply is PassedOn => isRecord(reply) && 'passOn' in reply;
 
 interface OpenRequest {
   request: AdmissionRequest;
@@ -33,14 +54,16 @@ const INTERNAL_ERROR = invalid('internal_error', 'The request failed inside Broo
 
 export class AdmissionRequests {
   readonly #context: StoreContext;
+  readonly #needs: Needs;
   readonly #open = new Map<string, OpenRequest>();
   readonly #send: (open: OpenRequest) => void;
   #requests = 0;
   #isServing = false;
 
-  constructor(context: StoreContext) {
+  constructor(context: StoreContext, needs: Needs) {
     const { signals, fleet, processId } = context;
     this.#context = context;
+    this.#needs = needs;
     this.#send = coalesce<OpenRequest>((all) => {
       const note = (jobId: number) => all.map((open) => Object.assign(open, { jobId, seenAt: performance.now() }));
       note(Infinity);
@@ -58,7 +81,36 @@ export class AdmissionRequests {
   }
 
   /** Waits for the reply for as long as it takes, or until `signal` aborts. */
-  ask<C extends Command>(command: C, { signal, deadline }: AskOptions = {}): Promise<ReplyTo<C>> {
+  async ask<C extends Command>(command: C, options: AskOptions = {}): Promise<ReplyTo<C> | Refusal> {
+    const reply = await this.#askOnce(command, options);
+    return isPassedOn(reply) ? this.forward(command, reply.passOn, options) : reply;
+  }
+
+  /** Asks a replica that meets these needs. If none comes in time, nothing was done, and the refusal says what is missing. */
+  async forward<C extends Command>(command: C, first: Need[], options: AskOptions): Promise<ReplyTo<C> | Refusal> {
+    const { signal, waitMs = WAIT_FOR_REPLICA_MS[command.from === 'outside' ? 'outside' : 'run'] } = options;
+    const until = performance.now() + waitMs;
+    let needs = first;
+    for (;;) {
+      const replicas = this.#needs.replicasFor('spawn-admission', needs);
+      const replica = replicas[this.#requests % replicas.length];
+      const reply = replica ? await this.#askOnce(command, options, replica) : { passOn: [] };
+      if (!isPassedOn(reply)) return reply;
+      const known = needs.length;
+      needs = [...new Set([...needs, ...reply.passOn])];
+      if (needs.length > known) continue;
+      if (performance.now() >= until) {
+        const { reason } = await this.#needs.explain('spawn-admission', needs);
+        return invalid('unavailable', `It needs ${reason}, and none is running. Nothing was done.`);
+      }
+      await sleep(LOOK_AGAIN_MS, undefined, { signal });
+    }
+  }
+
+  /** A request to one `replica` that is lost is sent again to any. */
+  #askOnce<C extends Command>(command: C, options: AskOptions, replica?: string): Promise<ReplyTo<C> | PassedOn> {
+    const { signal, deadline } = options;
+    const { signals, processId } = this.#context;
     const seen = command.from === 'outside' ? undefined : this.#context.rollbacks.seen;
     const request = { id: String(++this.#requests), command, deadline, seen };
     return new Promise((resolve, reject) => {
@@ -73,9 +125,10 @@ export class AdmissionRequests {
         resolve(reply);
       };
       signal?.addEventListener('abort', onAbort, { once: true });
-      const open = { request, seenAt: performance.now(), jobId: Infinity, resolve: onReply };
+      const open = { request, seenAt: performance.now(), jobId: replica ? 0 : Infinity, resolve: onReply };
       this.#open.set(request.id, open);
-      this.#send(open);
+      if (replica) signals.tell(replica, { type: 'requests', job: { replyTo: processId, requests: [request] } });
+      else this.#send(open);
     });
   }
 
@@ -125,6 +178,7 @@ export class AdmissionRequests {
       if (seen && !rollbacks.canTrust(seen) && !(await writer.write(['survived', seen])))
         return void inProgress.delete(`${to} ${id}`);
       const value = await answer(command).catch((error) => {
+        if (error instanceof PassOn) return { passOn: error.needs };
         log.error({ err: error }, 'a request failed');
         return INTERNAL_ERROR;
       });

@@ -1,8 +1,9 @@
-import { backoffMs, logLimiter } from '@brood/shared';
+import { backoffMs, logLimiter, PassOn } from '@brood/shared';
 import type { Worker } from 'bullmq';
 import { Claim, ClaimLost, type RunVersions } from './claim.ts';
 import type { StoreContext } from './context.ts';
 import { type AgendaName, globalKeys } from './keys.ts';
+import { type Needs, queueOf } from './needs.ts';
 import type { Queues } from './queues.ts';
 import { ignore, type Notice } from './signals.ts';
 
@@ -18,7 +19,16 @@ interface Taken {
   left: number;
   /** Large turns that there was no room for. */
   passedOver?: number;
-  claims?: { member: string; bytes: number; versions?: RunVersions; lostAt?: number; failures?: number }[];
+  /** There may be more of what was passed on. */
+  hasMore?: boolean;
+  claims?: {
+    member: string;
+    score: string;
+    bytes: number;
+    versions?: RunVersions;
+    lostAt?: number;
+    failures?: number;
+  }[];
 }
 
 /** How many `bytes` there are for the turns that are `above` a size. */
@@ -29,7 +39,7 @@ export interface ConsumerOptions {
   slots: number;
   /** For turns. While it gives nothing, none is taken. */
   room?(): MemoryBudget | undefined;
-  /** If this throws, the member is tried again, later each time. */
+  /** If this throws, the member is tried again, later each time. `PassOn` leaves it to another process. */
   work(claim: Claim): Promise<void>;
 }
 
@@ -43,6 +53,7 @@ export class Consumer {
   /** By `token member`. */
   readonly claims = new Map<string, Claim>();
   readonly #context: StoreContext;
+  readonly #needs: Needs;
   readonly #agenda: AgendaName;
   readonly #options: ConsumerOptions;
   readonly #mayLog = logLimiter();
@@ -55,14 +66,15 @@ export class Consumer {
   #stopping = false;
   #slotFreed = Promise.withResolvers<void>();
 
-  constructor(context: StoreContext, agenda: AgendaName, options: ConsumerOptions) {
+  constructor(context: StoreContext, needs: Needs, agenda: AgendaName, options: ConsumerOptions) {
     this.#context = context;
+    this.#needs = needs;
     this.#agenda = agenda;
     this.#options = options;
     this.#worker = context.queues.workInternal(agenda, () => this.#onNotified(), 1);
     context.fleet.ownServices.set(agenda, this.claims);
     context.fleet.on('tick', this.#onTick).on('rejoined', this.#verifyClaims);
-    context.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims);
+    context.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims).on('passedOn', this.#onPassedOn);
   }
 
   /** Takes no more, and resolves when the work in progress has ended. */
@@ -74,7 +86,7 @@ export class Consumer {
     await Promise.all([this.#worker.close(true), this.#taking]);
     await Promise.all(this.#working);
     fleet.off('tick', this.#onTick).off('rejoined', this.#verifyClaims);
-    signals.off('revoked', this.#onRevoked).off('gap', this.#verifyClaims);
+    signals.off('revoked', this.#onRevoked).off('gap', this.#verifyClaims).off('passedOn', this.#onPassedOn);
   }
 
   get #freeSlots(): number {
@@ -102,8 +114,20 @@ export class Consumer {
   }
 
   readonly #onTick = (): void => {
-    if (this.#context.fleet.depths[this.#agenda]) this.#look();
+    if (this.#context.fleet.depths[this.#agenda] || this.#ownQueues()) this.#look();
   };
+
+  readonly #onPassedOn = ({ agenda, queue }: Extract<Notice, { type: 'passedOn' }>): void => {
+    if (agenda === this.#agenda && this.#needs.takesFrom(agenda, queue)) this.#look();
+  };
+
+  /** The queues of work that has been passed on, and that is for this process. */
+  #ownQueues(): string[] | false {
+    const counts = this.#context.fleet.passedOn[this.#agenda];
+    if (!counts) return false;
+    const queues = Object.keys(counts).filter((queue) => this.#needs.takesFrom(this.#agenda, queue));
+    return queues.length > 0 && queues;
+  }
 
   #look(): void {
     this.#mayHaveWork = true;
@@ -125,38 +149,44 @@ export class Consumer {
     const { writer, fleet, queues } = this.#context;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
     const most = Math.min(this.#freeSlots, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.workItems);
-    const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, this.#options.room?.() ?? false]);
-    const { token = '', left, passedOver, claims = [] } = taken;
-    for (const { member, bytes, versions, lostAt, failures = 0 } of claims) {
+    const room = this.#options.room?.() ?? false;
+    const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, room, this.#ownQueues()]);
+    const { token = '', left, passedOver, hasMore = false, claims = [] } = taken;
+    for (const { member, score, bytes, versions, lostAt, failures = 0 } of claims) {
       const claim = new Claim(this.#agenda, member, token, lostAt, versions);
       claim.bytes = bytes;
-      const working = this.#work(claim, failures);
+      const working = this.#work(claim, score, failures);
       this.#working.add(working);
       void working.then(() => this.#working.delete(working));
     }
     this.#hasPassedOver = !!passedOver;
+    this.#mayHaveWork ||= hasMore;
     if (left === 0) return;
     // No commit notifies for an agenda that is not empty, so this consumer does, or comes back for the rest itself.
     if (replicas > 1) notifyService(queues, this.#agenda);
     if (replicas === 1 || claims.length === most) this.#mayHaveWork = true;
   }
 
-  async #work(claim: Claim, failures: number): Promise<void> {
+  async #work(claim: Claim, score: string, failures: number): Promise<void> {
     const { writer, log, fleet } = this.#context;
     const { agenda, member, token } = claim;
     let ending: [unfinished: boolean, failures?: number, delayMs?: number] = [false];
+    let queue: string | undefined;
     this.claims.set(`${token} ${member}`, claim);
     try {
       await this.#options.work(claim);
     } catch (error) {
-      ending = error instanceof ClaimLost ? [true] : [true, failures + 1, Math.ceil(backoffMs(failures, RETRY))];
+      if (error instanceof PassOn) queue = queueOf(error);
+      ending =
+        error instanceof ClaimLost || queue ? [true] : [true, failures + 1, Math.ceil(backoffMs(failures, RETRY))];
       // The log is limited apart for each kind of work item, and for turns.
       const counts = ending[1] && this.#mayLog(member.slice(0, member.indexOf(' ') + 1), fleet.now());
       if (counts)
         log.error({ err: error, agenda, member, failures, ...counts }, 'work failed, and will be tried again');
     }
     this.claims.delete(`${token} ${member}`);
-    if (!claim.released) writer.write(['release', agenda, member, token, ...ending]).catch(ignore);
+    if (queue) writer.write(['pass', agenda, member, token, queue, score, claim.lostAt ?? false]).catch(ignore);
+    else if (!claim.released) writer.write(['release', agenda, member, token, ...ending]).catch(ignore);
     this.#slotFreed.resolve();
     this.#mayHaveWork ||= this.#hasPassedOver;
     this.#takeIfPossible();

@@ -93,6 +93,18 @@ export const globalKeys = {
   tokens: `${PREFIX}tokens`,
   /** Hash: process id to its `Member`. */
   fleet: `${PREFIX}fleet`,
+  /** Hash: process id to its `Profile`. */
+  profiles: `${PREFIX}profiles`,
+  /** Hash: the `process` that loaded a configuration last, and what that `offers`. */
+  latestConfig: `${PREFIX}latest-config`,
+  /** Hash: what `Installation` keeps. */
+  installation: `${PREFIX}installation`,
+  /** Hash: a data folder's id to the hash of the admin token that was generated there. */
+  adminTokens: `${PREFIX}admin-tokens`,
+  /** These are described in fleet.lua. */
+  folders: `${PREFIX}folders`,
+  foldersOfData: under('folders-of'),
+  folderAtPath: `${PREFIX}folder-at`,
   /** Hash: member to the token of the claim on it. */
   held: under('held'),
   /** Sorted set of an agenda's members by when they are due. */
@@ -115,6 +127,9 @@ export const globalKeys = {
 export const scriptKeys = {
   ready: under('ready'),
   again: under('again'),
+  passed: under('passed'),
+  folderMarks: `${PREFIX}folder-marks`,
+  folderHolders: under('folder-holders'),
   flows: `${PREFIX}flows`,
   lane: under('lane'),
   laneQueue: under('line'),

@@ -108,11 +108,12 @@ export class Providers {
   /**
    * What was learned under other settings, such as an old key, no longer holds, and a run that waits may have another
    * model now. `fingerprint` stands for the settings that this process has.
+   * `isChanged`: this process has just changed them, and until then may have learned things under the old ones.
    */
-  async adoptSettings(fingerprint: string): Promise<void> {
+  async adoptSettings(fingerprint: string, isChanged = false): Promise<void> {
     const { read, writer } = this.#context;
     const known = await read<string | null>('GET', globalKeys.modelSettings);
-    if (known === fingerprint) return;
+    if (known === fingerprint && !isChanged) return;
     for (const model of [...(await this.loadThrottles()).keys()]) await this.updateThrottle(model, () => undefined);
     for (const model of await this.#awaitedModels()) {
       const runIds = await read<string[]>('SMEMBERS', globalKeys.providerQueued(model));

@@ -1,8 +1,8 @@
 // BullMQ queues: those between the services, and the public ones.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { backoffMs, logLimiter, SPAWN_QUEUE, sizeOf } from '@brood/shared';
-import { FlowProducer, type Job, type Processor, Queue, Worker, type WorkerOptions } from 'bullmq';
+import { backoffMs, logLimiter, PassOn, SPAWN_QUEUE, sizeOf } from '@brood/shared';
+import { DelayedError, FlowProducer, type Job, type Processor, Queue, Worker, type WorkerOptions } from 'bullmq';
 import type { Redis } from 'ioredis';
 import { LRUCache } from 'lru-cache';
 import type { Logger } from 'pino';
@@ -18,6 +18,9 @@ const JOB_RETRY = { minDelayMs: 100, maxDelayMs: 5000 };
 const MAX_ACTIVE_BYTES = heapShare(1 / 64);
 export const REQUEST_QUEUE = 'spawn-admission-requests';
 export const SCHEDULE_QUEUE = 'spawn-admission-schedules';
+
+/** How long a public job is put off when no process has what it needs. It holds no place meanwhile. */
+const POSTPONE_MS = 2000;
 
 /** A job of ours is only a signal, so it leaves nothing behind. */
 const DISPOSABLE = { removeOnComplete: true, removeOnFail: true };
@@ -88,6 +91,7 @@ export class Queues {
   /**
    * Works a public queue whose jobs are safe to take twice, until the returned function is called. A job with default
    * options has one attempt, so an error of ours must not end it: `answer` is tried until it succeeds.
+   * If it throws `PassOn`, the job is put off.
    */
   workPublic<Data>(
     name: string,
@@ -100,6 +104,7 @@ export class Queues {
         try {
           return await answer(job);
         } catch (err) {
+          if (err instanceof PassOn) return err;
           const counts = this.#mayLog(name, performance.now());
           if (counts)
             this.#log.error({ err, queue: name, jobId: job.id, ...counts }, 'a job failed, and will be tried again');
@@ -109,7 +114,12 @@ export class Queues {
       // Left unanswered, the job stalls and goes to another replica.
       return new Promise(() => {});
     };
-    const processor = (job: Job<Data>) => persist(job).finally(() => hold(job, -1));
+    const processor = async (job: Job<Data>, token?: string) => {
+      const value = await persist(job).finally(() => hold(job, -1));
+      if (!(value instanceof PassOn)) return value;
+      await job.moveToDelayed(Date.now() + POSTPONE_MS, token);
+      throw new DelayedError();
+    };
     const worker = this.#work(name, processor, { ...QUICK_RECOVERY, ...options });
     let bytes = 0;
     const hold = ({ data }: Job<Data>, sign: number) => {

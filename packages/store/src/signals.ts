@@ -25,6 +25,9 @@ export type Notice =
   | { type: 'replies'; replies: [id: string, reply: unknown][] }
   | { type: 'askText'; id: number; from: string; held: { runId: string; token: string }[] }
   | { type: 'text'; id: number; from: string; texts: [runId: string, streamed: StreamedText][] }
+  | { type: 'passedOn'; agenda: AgendaName; queue: string }
+  | { type: 'profile' }
+  | { type: 'reload'; id: string }
   | { type: 'watching'; root: string }
   | { type: 'throttle'; model: string; throttle?: Throttle };
 

@@ -6,6 +6,7 @@ import {
   type Config,
   isFinal,
   isPaused,
+  offersOf,
   type Run,
   type Session,
   type WORK_ITEMS,
@@ -13,6 +14,7 @@ import {
 } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
+import manifest from '../package.json' with { type: 'json' };
 import { type Address, parseAddress } from './address.ts';
 import { AdmissionRequests } from './admission-requests.ts';
 import { Consumer, type ConsumerOptions, notifyService } from './agenda.ts';
@@ -25,11 +27,15 @@ import { encodeEffect } from './encode-effects.ts';
 import { encodeRun, encodeSession } from './encode-records.ts';
 import { Events } from './events.ts';
 import { Fleet } from './fleet.ts';
+import { FolderRegistry } from './folder-registry.ts';
 import { Indexes } from './indexes.ts';
+import { Installation } from './installation.ts';
 import { type AgendaName, channels, globalKeys, publicQueuesPrefix, treeKeys } from './keys.ts';
 import { MediaFiles } from './media.ts';
 import { migrate } from './migrate.ts';
+import { Needs } from './needs.ts';
 import { Principals } from './principals.ts';
+import { configIdOf, type Profile } from './profiles.ts';
 import { Providers } from './providers.ts';
 import { Queues } from './queues.ts';
 import { createReader } from './reader.ts';
@@ -69,8 +75,12 @@ type HandlersOf<Service> = {
 
 /** All stored state, and the messaging between the services. One to a process. */
 export class Store {
-  readonly config: Config;
+  /** A reload replaces it, so work that must see one configuration throughout keeps the one that it began with. */
+  config: Config;
   readonly fleet: Fleet;
+  readonly needs: Needs;
+  readonly folders: FolderRegistry;
+  readonly installation: Installation;
   readonly queues: Queues;
   readonly records: Records;
   readonly indexes: Indexes;
@@ -101,6 +111,7 @@ export class Store {
       await migrate(store, store.#context, connections[0]);
       await store.#context.signals.start();
       await Promise.all([store.fleet.start(), store.providers.loadThrottles()]);
+      await store.configure(options.config);
       return store;
     } catch (error) {
       for (const connection of connections) connection.disconnect();
@@ -125,7 +136,15 @@ export class Store {
       // A service in this process needs no job to tell it, which halves a round trip (docs/performance.md).
       if (!this.#consumers.get(agenda)?.offer()) notifyService(queues, agenda);
     });
-    const fleet = new Fleet({ redis, writer, signals, log, name, leaseMs: config.executor.leaseSeconds * 1000 });
+    const fleet = new Fleet({
+      redis,
+      writer,
+      signals,
+      log,
+      processId,
+      name,
+      leaseMs: config.executor.leaseSeconds * 1000,
+    });
     const read = createReader(redis, log, rollbacks);
     const context = { processId, log, read, writer, rollbacks, signals, fleet, queues };
     this.#context = context;
@@ -135,6 +154,9 @@ export class Store {
     this.config = config;
     this.fleet = fleet;
     this.queues = queues;
+    this.installation = new Installation(context);
+    this.folders = new FolderRegistry(context, this.installation);
+    this.needs = new Needs(fleet, this.folders);
     this.archive = new Archive(dataDir);
     this.records = new Records(read, this.archive, this.#cache);
     this.indexes = new Indexes(read, this.records);
@@ -142,10 +164,22 @@ export class Store {
     this.transcripts = new Transcripts(context, this.archive);
     this.events = new Events(context);
     this.streamed = new StreamedTexts(context);
-    this.admission = new AdmissionRequests(context);
+    this.admission = new AdmissionRequests(context, this.needs);
     this.principals = new Principals(context);
     this.providers = new Providers(context);
     this.schedules = new Schedules(context);
+  }
+
+  /** Puts a configuration in force, and tells the fleet. `onChange` is called at the very moment of the change. */
+  async configure(
+    config: Config,
+    more: Partial<Omit<Profile, 'config'>> = {},
+    onChange?: () => Promise<unknown>,
+  ): Promise<void> {
+    const status = { id: configIdOf(config, await this.installation.hashKey()), loadedAt: this.now() };
+    this.config = config;
+    const profile = { ...more, version: manifest.version, config: status, offers: offersOf(config) };
+    await Promise.all([this.fleet.publish(profile), onChange?.()]);
   }
 
   isReady(): boolean {
@@ -221,7 +255,7 @@ export class Store {
 
   /** Joins the fleet as a replica of this service, and works through its agenda. */
   async consume(agenda: AgendaName, options: ConsumerOptions): Promise<Consumer> {
-    const consumer = new Consumer(this.#context, agenda, options);
+    const consumer = new Consumer(this.#context, this.needs, agenda, options);
     this.#consumers.set(agenda, consumer);
     if (agenda === 'run-executor') this.streamed.serve(consumer.claims);
     await this.fleet.tick();

@@ -44,6 +44,7 @@ export class DeliverySender {
     const { store } = this.#context;
     const outbound = await store.records.outbound(id);
     if (!outbound) return;
+    if ('webhook' in outbound.to) await store.needs.require(claim.agenda, [`webhook ${outbound.to.webhook}`]);
     const destination = destinationOf(outbound);
     const canSend = this.#health.canSend(destination, store.now());
     const error = canSend ? await this.#attempt(outbound) : this.#health.outageError(destination);

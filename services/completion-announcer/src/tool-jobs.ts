@@ -76,10 +76,19 @@ async function consumeResult(store: Store, parentJob: Job): Promise<void> {
   await close(store, parentJob.id ?? '', (await resultOf(store, parentJob)) ?? removed);
 }
 
-/** Consumes workers' results until the returned function is called. */
-export function consumeToolResults({ store, config }: ServiceContext): () => Promise<void> {
-  if (Object.keys(config.queueTools).length === 0) return async () => {};
-  return store.queues.workPublic(TOOL_RESULT_QUEUE, (job) => consumeResult(store, job), {
-    concurrency: RESULT_CONCURRENCY,
-  });
+/** Consumes workers' results, from when there are queue tools until the returned function is called. */
+export function consumeToolResults({ store }: ServiceContext): () => Promise<void> {
+  let stop: (() => Promise<void>) | undefined;
+  const startIfNeeded = () => {
+    if (stop || Object.keys(store.config.queueTools).length === 0) return;
+    stop = store.queues.workPublic(TOOL_RESULT_QUEUE, (job) => consumeResult(store, job), {
+      concurrency: RESULT_CONCURRENCY,
+    });
+  };
+  startIfNeeded();
+  store.fleet.on('tick', startIfNeeded);
+  return async () => {
+    store.fleet.off('tick', startIfNeeded);
+    await stop?.();
+  };
 }

@@ -19,11 +19,17 @@ export class Authenticator {
   async authenticate(request: IncomingMessage): Promise<Principal> {
     const token = bearerOf(request);
     const isAdmin = timingSafeEqual(Buffer.from(hashToken(token)), this.#adminHash);
-    const principal = isAdmin ? ADMIN : token && (await this.#context.store.principals.authenticate(token));
+    const principal = isAdmin ? ADMIN : token && (await this.#lookUp(token));
     if (!principal)
       return refuse(forbidden('unauthorized', 'This needs a valid token, as "Authorization: Bearer TOKEN".'));
     this.#enforceRateLimit(principal);
     return principal;
+  }
+
+  /** It may also be the admin token of another host. */
+  async #lookUp(token: string): Promise<Principal | false> {
+    const { store, admin } = this.#context;
+    return (await store.principals.authenticate(token)) ?? ((await admin.accepts(token)) && ADMIN);
   }
 
   #enforceRateLimit({ id }: Principal): void {

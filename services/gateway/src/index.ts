@@ -40,7 +40,8 @@ const readBody = promisify(
 
 export async function start(context: ServiceContext): Promise<Service> {
   const { store, log, metrics } = context;
-  const authenticator = new Authenticator(context, await context.adminToken());
+  await context.admin.share();
+  const authenticator = new Authenticator(context, await context.admin.token());
   const requests = metrics.counter('brood_http_requests_total', 'Authenticated HTTP requests.');
   const waiting = new Set<AbortController>();
   const largeBodyLimit = new LargeBodyLimit(LARGE_BODIES_BYTES);

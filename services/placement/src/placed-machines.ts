@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
-import { join } from 'node:path';
 import { MachineLost, RemoteConnection, sh } from '@brood/remote';
-import { readOrCreateSecret, type ServiceContext } from '@brood/service';
+import { installationId, type ServiceContext } from '@brood/service';
 import type { Address, MachineChoice, Profile } from '@brood/shared';
 import { commandProvider } from './providers/command.ts';
 import { dockerProvider } from './providers/docker.ts';
@@ -20,8 +19,8 @@ export class PlacedMachines {
   readonly #prefix: string;
   readonly #ownName: RegExp;
 
-  constructor(installationId: string) {
-    this.#prefix = `brood-${digest(installationId, 12)}-`;
+  constructor(installation: string) {
+    this.#prefix = `brood-${digest(installation, 12)}-`;
     this.#ownName = new RegExp(`^${this.#prefix}[0-9a-f]{20}$`);
   }
 
@@ -73,6 +72,6 @@ export class PlacedMachines {
   }
 }
 
-/** The installation's id is in the data folder, so that two Broods on one provider leave each other alone. */
-export const machinesOf = async ({ dataDir }: ServiceContext): Promise<PlacedMachines> =>
-  new PlacedMachines(await readOrCreateSecret(join(dataDir, 'installation')));
+/** By the installation's id, two Broods on one provider leave each other alone. */
+export const machinesOf = async ({ store, dataDir }: ServiceContext): Promise<PlacedMachines> =>
+  new PlacedMachines(await installationId(store, dataDir));

@@ -1,14 +1,11 @@
 import { createHash } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
 import type { Service, ServiceContext } from '@brood/service';
 import type { Config } from '@brood/shared';
-import type { Consumer } from '@brood/store';
-import { InstructionFiles } from './context/instruction-files.ts';
+import type { Claim, Consumer } from '@brood/store';
 import { CrashIsolation } from './crash-isolation.ts';
-import { type TurnRunner, takeTurn } from './loop/take-turn.ts';
 import { CallReporter } from './model/call-reporter.ts';
 import { HealthChecks } from './model/health-checks.ts';
-import { AddedTools } from './tools/added-tools.ts';
+import { Runners } from './runners.ts';
 import { Draining } from './turn/early-exits.ts';
 import { TurnMemory } from './turn/memory.ts';
 
@@ -24,46 +21,46 @@ function modelSettingsOf({ providers, agents }: Config): string {
 
 export async function start(context: ServiceContext): Promise<Service> {
   const { store, config, metrics } = context;
-  const draining = new AbortController();
-  setMaxListeners(0, draining.signal);
   const memory = new TurnMemory((claim, bytes) => turns.setBytes(claim, bytes));
   const isolation = new CrashIsolation(store);
-  const executor: TurnRunner = {
-    ...context,
-    instructionFiles: new InstructionFiles(context),
-    addedTools: new AddedTools(context),
+  const killers = new Map<Claim, () => void>();
+  const runners = new Runners(context, {
     callReporter: new CallReporter(store),
     healthChecks: new HealthChecks(),
     memory,
-    killers: new Map(),
-    draining: draining.signal,
+    killers,
     turns: metrics.counter('brood_turns_total', 'Turns that this executor has taken.'),
     modelCalls: metrics.counter('brood_model_calls_total', 'Model calls that this executor has made.'),
-  };
+  });
   await store.providers.adoptSettings(modelSettingsOf(config));
   const turns: Consumer = await store.consume('run-executor', {
     slots: config.executor.slots,
     room: () => (isolation.isExclusive ? undefined : memory.room),
-    work: (claim) => memory.hold(claim, () => isolation.run(claim, () => takeTurn(executor, claim))),
+    work: (claim) => memory.hold(claim, () => isolation.run(claim, () => runners.takeTurn(claim))),
   });
   metrics.gauge('brood_turns_in_flight', 'Turns that this executor is running.', () => turns.claims.size);
   metrics.gauge('brood_turn_bytes', 'Bytes of the tasks and contexts of those turns.', () => memory.bytes);
 
   // An executor that cannot reach Redis cannot be told that its turns are another's now, so it assumes that they are.
   const watchdog = setInterval(() => {
-    if (store.fleet.isCutOff) for (const killProcesses of executor.killers.values()) killProcesses();
+    if (store.fleet.isCutOff) for (const killProcesses of killers.values()) killProcesses();
   }, CUT_OFF_CHECK_MS);
 
   return {
+    async reconfigure() {
+      const [before, now] = [modelSettingsOf(runners.config), modelSettingsOf(context.config)];
+      runners.reconfigure();
+      if (now !== before) await store.providers.adoptSettings(now, true);
+    },
     async stop() {
-      draining.abort();
+      runners.drain();
       const deadline = setTimeout(() => {
         for (const claim of turns.claims.values()) claim.abort(new Draining());
       }, config.executor.drainSeconds * 1000);
       await turns.stop();
       clearTimeout(deadline);
       clearInterval(watchdog);
-      await executor.addedTools.close();
+      await runners.close();
     },
   };
 }

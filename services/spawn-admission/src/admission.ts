@@ -11,6 +11,7 @@ import {
   type IdempotencyKey,
   isRecord,
   isSessionTool,
+  needsOfCommand,
   notFound,
   OneAtATime,
   type OutsideCommand,
@@ -32,6 +33,7 @@ import { openClientSession } from './commands/client-sessions.ts';
 import { type AtMostOnce, atMostOnce, type IdempotencyOptions } from './commands/idempotency.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
 import { addProject, orderWorktree, pushWorktree, removeProject } from './commands/projects.ts';
+import { deliverRefusal } from './commands/requesters.ts';
 import { retry } from './commands/retry.ts';
 import { remove, reset, updateSession } from './commands/sessions.ts';
 import { spawnAs, spawnFromOutside } from './commands/spawn.ts';
@@ -74,9 +76,11 @@ export class Admission {
     this.canceller = new Canceller(context.store);
   }
 
-  async answer(command: Command, onRefusal?: IdempotencyOptions['onRefusal']): Promise<object> {
+  /** Throws `PassOn`, having done nothing, if it takes a replica with another configuration or other folders. */
+  async answer(command: Command): Promise<object> {
+    await this.#context.store.needs.require('spawn-admission', needsOfCommand(command));
     try {
-      if (command.from === 'outside') return await this.#fromOutside(command, onRefusal);
+      if (command.from === 'outside') return await this.#fromOutside(command);
       return await (command.from === 'spawns' ? this.#spawns(command) : this.#toolCall(command));
     } catch (error) {
       if (error instanceof Refused) return error.refusal;
@@ -131,10 +135,9 @@ export class Admission {
     );
   }
 
-  #fromOutside(
-    { principal, action, idempotency, priority }: OutsideCommand,
-    onRefusal: IdempotencyOptions['onRefusal'],
-  ): Promise<object> {
+  #fromOutside({ principal, action, idempotency, priority, refusalTo }: OutsideCommand): Promise<object> {
+    const onRefusal: IdempotencyOptions['onRefusal'] =
+      refusalTo && ((change, refusal) => deliverRefusal(change, refusalTo.request, refusal, refusalTo.jobId));
     const { store, config } = this.#context;
     const { key, chosen, keepMs = retentionMs(config) } = idempotency;
     const fingerprint = chosen ? fingerprintOf(action) : undefined;
@@ -171,7 +174,7 @@ export class Admission {
       case 'deleteSchedule':
         return once((change) => deleteSchedule(store, change, principal, action.scheduleId));
       case 'addProject':
-        return once((change) => addProject(change, principal, body));
+        return once((change) => addProject(store, change, principal, body));
       case 'removeProject':
         return once((change) => removeProject(store, change, principal, action.id));
       case 'orderWorktree':

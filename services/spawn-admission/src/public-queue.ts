@@ -2,18 +2,18 @@
 import type { ServiceContext } from '@brood/service';
 import {
   type Action,
-  type Change,
   type Config,
   inexactMetadataIn,
   invalid,
   isRecord,
+  isRefusal,
   LIMITS,
   nestsTooDeep,
   type OutsideCommand,
+  PassOn,
   parseOrRefuse,
   prioritySchema,
   queuePrincipal,
-  type Refusal,
   Refused,
   refuse,
   refuseInexactMetadata,
@@ -28,7 +28,6 @@ import {
 import type { Job } from '@brood/store';
 import { z } from 'zod';
 import type { Admission } from './admission.ts';
-import { deliverRefusal } from './commands/requesters.ts';
 
 /** Long enough to outlast any stall of a job that has no key of its own. */
 const UNKEYED_ANSWER_MS = 24 * 3600 * 1000;
@@ -85,18 +84,28 @@ function commandOf(config: Config, job: Job<unknown>): OutsideCommand {
   }
 }
 
-function onRefusal(change: Change, { name, data, opts }: Job<unknown>, refusal: Refusal): void {
+function refusalTargetOf({ name, data, opts }: Job<unknown>): OutsideCommand['refusalTo'] {
   // Metadata that was refused for its numbers would go back changed, so it is left out.
   const fields = typeof data === 'string' && inexactMetadataIn(data) ? without(JSON.parse(data), ['metadata']) : data;
-  deliverRefusal(change, name === 'schedule' && isRecord(fields) ? fields.spawn : fields, refusal, opts.jobId);
+  const request = name === 'schedule' && isRecord(fields) ? fields.spawn : fields;
+  const { deliverTo, metadata } = isRecord(request) ? request : {};
+  return { request: { deliverTo, metadata }, jobId: opts.jobId };
 }
 
 /** Consumes the queue until the returned function is called. */
-export function consumePublicQueue({ store, config }: ServiceContext, admission: Admission): () => Promise<void> {
+export function consumePublicQueue({ store }: ServiceContext, admission: Admission): () => Promise<void> {
   const answer = async (job: Job<unknown>): Promise<object> => {
     // A producer that has gone away could not try again, so on a full Redis its job waits and is not refused.
     if (job.name !== 'cancel') await store.fleet.memory.room();
-    return admission.answer(commandOf(config, job), (change, refusal) => onRefusal(change, job, refusal));
+    const command = { ...commandOf(store.config, job), refusalTo: refusalTargetOf(job) };
+    return admission.answer(command).catch(async (error) => {
+      if (!(error instanceof PassOn)) throw error;
+      // A message waits in place, so that the next one does not overtake it.
+      const reply = await store.admission.forward(command, error.needs, { waitMs: job.name === 'send' ? Infinity : 0 });
+      if (!isRefusal(reply) || reply.code !== 'unavailable') return reply;
+      await job.updateProgress({ waiting: reply.error });
+      throw error;
+    });
   };
   // One worker, since several would hand a conversation's messages over out of order.
   return store.queues.workPublic(SPAWN_QUEUE, answer, WORKER_OPTIONS);

@@ -43,7 +43,13 @@ export async function urlOfClone(dataDir: string, gitDir: string): Promise<strin
 
 function scheduleCollection({ store }: ServiceContext, name: string, claim?: Claim): Promise<void> {
   return store.transact(
-    async (change) => change.add({ type: 'enqueue', kind: 'clone', id: name, at: change.now + idleMsOf(change) }),
+    async (change) =>
+      change.add({
+        type: 'enqueue',
+        kind: 'clone',
+        id: `${name} ${store.folders.dataId}`,
+        at: change.now + idleMsOf(change),
+      }),
     claim,
   );
 }

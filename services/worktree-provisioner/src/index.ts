@@ -1,4 +1,5 @@
 import type { Service, ServiceContext } from '@brood/service';
+import { inDataFolder, inFoldersOfRun, inFoldersOfSession } from './own-folders.ts';
 import { WorktreeReconciler } from './reconcile-worktree.ts';
 import { saveWork, syncWork } from './sync-work.ts';
 
@@ -7,11 +8,17 @@ const ITEMS_AT_ONCE = 24;
 
 export async function start(context: ServiceContext): Promise<Service> {
   const workItems = await context.store.handleWorkItems('worktree-provisioner', ITEMS_AT_ONCE, {
-    worktree: (sessionKey, claim) => new WorktreeReconciler(context, sessionKey, claim).reconcile(),
-    clone: async (name, claim) => (await import('./clones.ts')).collectClone(context, name, claim),
-    push: async (sessionKey, claim) => (await import('./push-branch.ts')).pushBranch(context, sessionKey, claim),
-    sync: (sessionKey, claim) => syncWork(context, sessionKey, claim),
-    save: (runId, claim) => saveWork(context, runId, claim),
+    worktree: inFoldersOfSession(context, (sessionKey, claim) =>
+      new WorktreeReconciler(context, sessionKey, claim).reconcile(),
+    ),
+    clone: inDataFolder(context, async (name, claim) =>
+      (await import('./clones.ts')).collectClone(context, name, claim),
+    ),
+    push: inFoldersOfSession(context, async (sessionKey, claim) =>
+      (await import('./push-branch.ts')).pushBranch(context, sessionKey, claim),
+    ),
+    sync: inFoldersOfSession(context, (sessionKey, claim) => syncWork(context, sessionKey, claim)),
+    save: inFoldersOfRun(context, (runId, claim) => saveWork(context, runId, claim)),
   });
   return { stop: () => workItems.stop() };
 }

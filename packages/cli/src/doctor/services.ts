@@ -3,6 +3,7 @@ import { type ClientFlags, findBrood } from '../connect.ts';
 import { SERVICES } from '../services.ts';
 import { pluralise } from '../terminal/format.ts';
 import { CHECK_TIMEOUT_MS, type Finding, findingsOf } from './finding.ts';
+import { checkFleet } from './fleet.ts';
 
 const { ok, warn, fail } = findingsOf('services');
 
@@ -14,7 +15,7 @@ export async function checkServices(flags: ClientFlags, hasCloudProfiles: Promis
   if (signal.aborted) return [fail('the gateway cannot take work', 'Its /readyz says why; Redis may be down.')];
   if (fleet instanceof Error) return [fail(fleet.message, 'Set BROOD_TOKEN to the admin token.')];
 
-  return [...checkReplicas(fleet, await hasCloudProfiles), ...fleet.providers.map(checkModel)];
+  return [...checkReplicas(fleet, await hasCloudProfiles), ...checkFleet(fleet), ...fleet.providers.map(checkModel)];
 }
 
 function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus): Finding {
@@ -25,7 +26,9 @@ function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderS
   if (!needsOperator(cause))
     return findings.warn(detail, 'Runs go on by themselves. A fallback model spares them the wait.');
   const fix =
-    cause === 'key' ? 'Set a valid key, and restart the executors.' : 'See the plan and billing at the provider.';
+    cause === 'key'
+      ? 'Set a valid key, and run `brood reload`; a key from the environment takes a restart of the executors.'
+      : 'See the plan and billing at the provider.';
   return findings.fail(detail, `${fix} The runs that wait then go on.`);
 }
 

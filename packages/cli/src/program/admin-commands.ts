@@ -57,6 +57,11 @@ export function addAdminCommands(program: Command): void {
     .addHelpText(...examples('brood init', 'brood init staging.json5'))
     .action(async (file, flags) => (await import('../commands/init.ts')).init(file, flags));
 
+  withClientOptions(program.command('reload'))
+    .description('have every running process read its configuration file again')
+    .addHelpText(...examples('brood reload'))
+    .action(async (flags) => (await import('../commands/reload.ts')).reload(flags));
+
   withClientOptions(program.command('doctor'))
     .description('check the set-up, and say how to fix it')
     .addOption(configOption())

@@ -88,6 +88,8 @@ const Processes = ({ fleet: { members, now } }: { fleet: FleetView }) => (
     <thead>
       <tr>
         <th>Process</th>
+        <th>Version</th>
+        <th>Configuration</th>
         <th class="right">Turns</th>
         <th class="right">Last heard</th>
       </tr>
@@ -95,10 +97,17 @@ const Processes = ({ fleet: { members, now } }: { fleet: FleetView }) => (
     <tbody>
       {members
         .toSorted((a, b) => (a.name + a.id).localeCompare(b.name + b.id))
-        .map(({ id, name, host, services, heardAt }) => (
+        .map(({ id, name, host, services, heardAt, version, config, folders }) => (
           <tr key={id}>
-            <td class="fill" title={Object.keys(services).join(', ')}>
+            <td
+              class="fill"
+              title={[Object.keys(services).join(', '), ...folders.map(({ id, path }) => `${path} (${id})`)].join('\n')}
+            >
               {name} <span class="muted">on {host}</span>
+            </td>
+            <td>{version}</td>
+            <td title={`Loaded ${duration(now - config.loadedAt)} ago. Agents: ${config.names.agent?.join(', ')}`}>
+              <code>{config.id}</code>
             </td>
             <td class="right">{services[EXECUTOR] ?? '–'}</td>
             <td class="right muted">{now - heardAt < 2000 ? 'now' : `${duration(now - heardAt)} ago`}</td>
@@ -113,6 +122,11 @@ function ModelNotice({ model, cause, reason, callsPerSecond, waiting }: Provider
   const text = `${plural(waiting, 'run')} waiting for ${model}${rate}: ${reason}`;
   return cause === 'busy' || cause === 'rate_limit' ? <p class="muted">{text}</p> : <ErrorMessage error={text} />;
 }
+
+const problemsOf = ({ members, blocked }: FleetView): string[] => [
+  ...blocked.map(({ count, reason }) => `${plural(count, 'item')} waiting for ${reason}`),
+  ...new Set(members.flatMap(({ config }) => (config.error ? `A reload was refused: ${config.error}` : []))),
+];
 
 export function FleetPage() {
   const [minutes, setMinutes] = useState(15);
@@ -137,6 +151,9 @@ export function FleetPage() {
         // biome-ignore lint/a11y/noNoninteractiveTabindex: nothing in it takes the focus, and the keyboard must scroll it
         <section class="scroll padded stack" aria-label="Fleet" tabIndex={0}>
           <ErrorMessage error={board.error} />
+          {problemsOf(fleet).map((problem) => (
+            <ErrorMessage key={problem} error={problem} />
+          ))}
           {fleet.providers.map((status) => (
             <ModelNotice key={status.model} {...status} />
           ))}

@@ -28,7 +28,7 @@ export async function observe({
 }: Observed): Promise<Service & { calls: CallObserver }> {
   const wantsTraces = env.OTEL_EXPORTER_OTLP_ENDPOINT || env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT;
   const traces = wantsTraces ? new (await import('./traces.ts')).Traces(name, log, () => store.now()) : undefined;
-  const labelsOf = modelLabeller(store.config);
+  const labelsOf = modelLabeller(store);
   const listeners = [countRuns(metrics), measureProviderWaits(metrics, store, labelsOf), logRuns(log)];
   measureStore(metrics, store);
 

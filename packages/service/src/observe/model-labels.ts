@@ -19,12 +19,15 @@ function configuredModels(config: Config): Set<string> {
 export type ModelLabeller = (ref: string, hasAnswered?: boolean) => { provider: string; model: string };
 
 /** A model that the configuration does not name gets a label once it has answered, so that typos use none up. */
-export function modelLabeller(config: Config): ModelLabeller {
-  const labelled = configuredModels(config);
-  const most = labelled.size + MAX_OTHER_MODELS;
+export function modelLabeller(source: { config: Config }): ModelLabeller {
+  let { config } = source;
+  let configured = configuredModels(config);
+  const others = new Set<string>();
   return (ref, hasAnswered) => {
-    if (hasAnswered && labelled.size < most && ref.length <= MAX_REF_CHARS) labelled.add(ref);
+    if (config !== source.config) [config, configured] = [source.config, configuredModels(source.config)];
+    const isConfigured = configured.has(ref);
+    if (!isConfigured && hasAnswered && others.size < MAX_OTHER_MODELS && ref.length <= MAX_REF_CHARS) others.add(ref);
     const slash = ref.indexOf('/');
-    return { provider: ref.slice(0, slash), model: labelled.has(ref) ? ref.slice(slash + 1) : '(other)' };
+    return { provider: ref.slice(0, slash), model: isConfigured || others.has(ref) ? ref.slice(slash + 1) : '(other)' };
   };
 }

@@ -45,6 +45,8 @@ export interface OutsideCommand {
   idempotency: { key: string; chosen: boolean; keepMs?: number };
   /** The queue job's own, for a body that states none. It is left out of the request's fingerprint. */
   priority?: number;
+  /** A queue job's `deliverTo` and `metadata`, not validated yet, and its id. A refusal is delivered by them. */
+  refusalTo?: { request: unknown; jobId?: string };
 }
 
 /** A tool call in a model's reply. `reply` is that reply's position in the session's history. */

@@ -1,4 +1,5 @@
 export * from './commands.ts';
+export * from './fleet.ts';
 export * from './metadata.ts';
 export * from './requests.ts';
 export * from './schedules.ts';

@@ -3,10 +3,11 @@
 import type { DeliverTo } from '../config/deliver-to.ts';
 import type { Budget } from '../config/schema.ts';
 import type { Scope } from '../config/scopes.ts';
-import type { ProviderStatus, ProviderWaitReason } from '../providers/status.ts';
+import type { ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
 import type { Media } from '../records/media.ts';
-import { ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
+import { blockedBy, ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
+import type { Blocked } from '../records/run-progress.ts';
 import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
 import { createdWorktree } from '../records/session.ts';
@@ -50,7 +51,7 @@ export interface RunSummary {
   /** Its beginning; the session's history has all of it. */
   task: string;
   status: RunStatus;
-  waitingFor?: Wait['for'];
+  waitingFor?: Wait['for'] | Blocked['for'];
   wait?: WaitView;
   code?: string;
   error?: string;
@@ -89,6 +90,7 @@ export function runSummary(run: Run): RunSummary {
   const { spec, state, progress, delivery } = run;
   const parent = spec.requester.kind === 'session' ? spec.requester : undefined;
   const account = ownAccount(run);
+  const blocked = blockedBy(run);
   const ended = isEnded(state) && !state.saving ? state : undefined;
   return {
     runId: run.id,
@@ -106,8 +108,8 @@ export function runSummary(run: Run): RunSummary {
     scheduleId: spec.scheduleId,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: shownStatus(run),
-    waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
-    wait: state.status === 'waiting' ? waitView(state.wait) : undefined,
+    waitingFor: state.status === 'waiting' ? state.wait.for : blocked?.for,
+    wait: state.status === 'waiting' ? waitView(state.wait) : blocked && { reason: blocked.reason },
     ...(ended && 'error' in ended && { code: ended.code, error: ended.error }),
     usage: progress.usage,
     budget: account && { tokens: account.tokens, usd: account.usd },
@@ -249,16 +251,6 @@ export interface SelfView {
   /** By agent. Shown to admins only. */
   workspaces?: Record<string, string>;
   now: number;
-}
-
-export interface FleetView {
-  now: number;
-  /** `services` says how many items each is working on. */
-  members: { id: string; name: string; host: string; services: Partial<Record<string, number>>; heardAt: number }[];
-  /** How many items are ready for each service. */
-  depths: Partial<Record<string, number>>;
-  /** The models that are throttled, or that runs wait for. */
-  providers: ProviderStatus[];
 }
 
 export interface Quantiles {

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { own } from '../text.ts';
+import { messageOf, own } from '../text.ts';
 import { validate } from '../validation/validate.ts';
 import { type Agent, DEFAULT_AGENT_ID, resolveAgent } from './agents.ts';
 import { type Harness, resolveHarness } from './harnesses.ts';
@@ -11,7 +11,7 @@ import {
   type Provider,
   resolveProviders,
 } from './models.ts';
-import { type AgentEntry, configSchema, type Settings } from './schema.ts';
+import { type AgentEntry, configSchema, type ProviderSettings, type Settings } from './schema.ts';
 import { isBuiltInTool } from './tool-names.ts';
 import { isKnownProvider } from './vendors.ts';
 
@@ -87,19 +87,49 @@ function* brokenReferences(config: Config, settings: Settings): Generator<string
   }
 }
 
+interface Surroundings {
+  env: Environment;
+  baseDir: string;
+  readFile?(path: string): string;
+}
+
+/** Unlike a variable, a file can be changed under a running process. */
+function withKeyFromFile(
+  id: string,
+  provider: ProviderSettings,
+  file: string,
+  { readFile }: Surroundings,
+): ProviderSettings {
+  const fault = (text: string) => new ConfigError(`models.providers.${id}.apiKeyFile: ${text}`);
+  if (provider.apiKey !== undefined) throw fault('cannot be given along with apiKey');
+  let apiKey: string | undefined;
+  try {
+    apiKey = readFile?.(file).trim();
+  } catch (error) {
+    throw fault(messageOf(error));
+  }
+  if (!apiKey || !/^[!-~]+$/.test(apiKey)) throw fault(`${file} must hold the key and nothing else, in UTF-8`);
+  return { ...provider, apiKey, apiKeyFile: file };
+}
+
 /** Turns a parsed configuration file into what the services use, or throws a `ConfigError` that names the key. */
-export function resolveConfig(raw: unknown, { env, baseDir }: { env: Environment; baseDir: string }): Config {
+export function resolveConfig(raw: unknown, surroundings: Surroundings): Config {
+  const { env, baseDir } = surroundings;
   const parsed = validate(configSchema, expand(raw, env, ''));
   if (!parsed.ok) throw new ConfigError(parsed.error);
   const settings = parsed.value;
 
+  const absolute = (path: string) => resolve(baseDir, path.replace(/^~(?=\/|$)/, env.HOME ?? '~'));
+  for (const [id, provider] of Object.entries(settings.models.providers)) {
+    if (provider.apiKeyFile)
+      settings.models.providers[id] = withKeyFromFile(id, provider, absolute(provider.apiKeyFile), surroundings);
+  }
   const providers = resolveProviders(settings.models.providers, env);
   const defaults = {
     workspace: env.BROOD_WORKSPACE || '.',
     model: defaultModelOf(providers),
     ...settings.agents.defaults,
   };
-  const absolute = (path: string) => resolve(baseDir, path.replace(/^~(?=\/|$)/, env.HOME ?? '~'));
   const agentFrom = (id: string, entry: AgentEntry, workspace?: string): Agent => {
     const agent = resolveAgent(id, defaults, entry);
     const sandbox = { ...agent.sandbox, paths: agent.sandbox.paths.map(absolute) };

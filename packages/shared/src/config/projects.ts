@@ -10,7 +10,11 @@ export const projectSchema = z.strictObject({
   check: shellCommand.optional(),
 });
 
-export type Project = z.infer<typeof projectSchema> & { id: string };
+export type Project = z.infer<typeof projectSchema> & {
+  id: string;
+  /** For one that was registered by hand: the id of its folder, or of the data folder of the host that has it. */
+  folderId?: string;
+};
 
 /** In the order of their ids. A configured project hides a registered one of the same id. */
 export function allProjects(configured: Record<string, Omit<Project, 'id'>>, registered: Project[]): Project[] {

@@ -52,6 +52,7 @@ export const providerSchema = z.strictObject({
     .optional(),
   baseUrl: httpUrl.optional(),
   apiKey: z.string().optional(),
+  apiKeyFile: z.string().min(1).optional(),
   headers: z.record(z.string(), z.string()).optional(),
   region: cloudName.optional(),
   project: cloudName.optional(),

@@ -8,6 +8,7 @@ export interface Progress {
   startedAt?: number;
   usage: Usage;
   stalled?: StalledCall;
+  blocked?: Blocked;
   /** It has asked for the worktree or machine that it shares to be brought back, at this time. */
   askedFor?: { kind: 'worktree' | 'machine'; at: number };
   /** It has read some of its mail. */
@@ -34,6 +35,12 @@ export interface Progress {
   structured?: { value: unknown } | { error: string; attempts: number };
   check?: CheckResult;
   retriedBy?: string;
+}
+
+/** No live process has what the work needs. It stays on its agenda, for the first that has. */
+export interface Blocked {
+  for: 'folder' | 'configuration';
+  reason: string;
 }
 
 /** The runs that wait for a permit to call one model. `limit` is its provider's on calls in flight. */

@@ -22,8 +22,14 @@ export interface Run {
 export const isFinal = ({ state }: Run): boolean => isEnded(state) && !state.saving;
 
 /** The status that callers and models are shown. Until its work is on its branch, a run that has ended is `running`. */
-export const shownStatus = ({ state }: Run): Run['state']['status'] =>
-  isEnded(state) && state.saving ? 'running' : state.status;
+export function shownStatus(run: Run): Run['state']['status'] {
+  if (blockedBy(run)) return 'waiting';
+  return isEnded(run.state) && run.state.saving ? 'running' : run.state.status;
+}
+
+/** Why no process can go on with it, if none can. */
+export const blockedBy = (run: Run): Progress['blocked'] =>
+  run.state.status === 'waiting' || isFinal(run) ? undefined : run.progress.blocked;
 
 export const isPaused = ({ state }: Run): boolean => state.status === 'waiting' && state.wait.for === 'message';
 

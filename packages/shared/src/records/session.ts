@@ -117,6 +117,8 @@ interface SessionMessaging {
 /** Where its tools run. With none of these, on the executor's host, in its agent's workspace. */
 export interface SessionLocation {
   place?: WorkingFolder;
+  /** The ids of the folders that it works in. Only a process that sees them all touches its files. */
+  folders?: string[];
   /** The worktree that it owns. */
   worktree?: ManagedWorktree;
   /** The pushes of that worktree's branch. */

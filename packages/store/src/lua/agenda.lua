@@ -3,6 +3,7 @@
 --   retries:NAME sorted set of those that failed, by when they are tried again; failures:NAME says how often in a row
 --   ready:NAME   sorted set, by when it should be taken
 --   ready:NAME:large  the same, for turns that were passed over until an executor has the memory for them
+--   passed:NAME:QUEUE the same, for those that a process has passed on, by what they need; passed:NAME is the set of QUEUEs
 --   held:NAME    hash, to the token of the claim on it; again:NAME is the set of those asked for once more
 
 local TURNS = $agendas.turns
@@ -29,6 +30,10 @@ end
 -- A flow keeps its place in each priority apart.
 local function flowAt(priority, flow)
   return priority == 0 and flow or priority .. ' ' .. flow
+end
+
+local function passedKey(agenda, queue)
+  return $keys.passed .. agenda .. ':' .. queue
 end
 
 -- The agendas that were empty and no longer are. The caller notifies their services.
@@ -99,6 +104,7 @@ function ops.deschedule(run, flow, own, lane, limit)
     end
     call('ZREM', $keys.ready .. TURNS, run)
     call('ZREM', LARGE, run)
+    for _, queue in ipairs(call('SMEMBERS', $keys.passed .. TURNS)) do call('ZREM', passedKey(TURNS, queue), run) end
     popLosses(TURNS, run)
   end
   call('HDEL', held, run)
@@ -137,19 +143,46 @@ local function bytesOf(id)
   return math.max(context, call('HSTRLEN', run, 'task') + call('HSTRLEN', run, 'spec'))
 end
 
--- Claims up to `most` members, and no more than one share in `sharers`. Returns `Taken` (agenda.ts).
+-- Pops the first `most` members of these queues and of the first `share` ready ones, as ZPOPMIN would from their union.
+local function popAmong(agenda, queues, most, share)
+  local ready, heads = $keys.ready .. agenda, {}
+  local function peek(key, count)
+    local head = count > 0 and call('ZRANGE', key, 0, count - 1, 'WITHSCORES') or {}
+    for i = 1, #head, 2 do heads[#heads + 1] = { key, head[i], head[i + 1], tonumber(head[i + 1]) } end
+  end
+  peek(ready, share)
+  for _, queue in ipairs(queues) do peek(passedKey(agenda, queue), most) end
+  table.sort(heads, function(a, b) return a[4] < b[4] end)
+  local popped, isPopped = {}, {}
+  for i = 1, math.min(most, #heads) do
+    local key, member, score = unpack(heads[i])
+    call('ZREM', key, member)
+    -- A work item may have been asked for again since it was passed on.
+    call('ZREM', ready, member)
+    if call('HEXISTS', $keys.held .. agenda, member) == 1 then
+      call('SADD', $keys.again .. agenda, member)
+    elseif not isPopped[member] then
+      isPopped[member], popped[#popped + 1], popped[#popped + 2] = true, member, score
+    end
+  end
+  return popped, #heads >= most
+end
+
+-- Claims up to `most` members: of the ready ones no more than one share in `sharers`, and any from `queues` of those
+-- that were passed on. Returns `Taken` (agenda.ts).
 -- Turns of more than `room.above` bytes are taken while `room.bytes` lasts.
-function ops.take(agenda, most, sharers, room)
+function ops.take(agenda, most, sharers, room, queues)
   local ready, lostKey = $keys.ready .. agenda, $keys.lost .. agenda
   local back = room and room.bytes > 0 and call('ZPOPMIN', LARGE, most) or {}
   for i = 1, #back, 2 do call('ZADD', ready, back[i + 1], back[i]) end
   local depth = call('ZCARD', ready)
   -- Nobody would notice the death of a process that is not in the fleet.
-  if depth == 0 or call('HEXISTS', $keys.fleet, process) == 0 then return { left = 0 } end
+  if (depth == 0 and not queues) or call('HEXISTS', $keys.fleet, process) == 0 then return { left = 0 } end
 
   -- The taker notifies the others of whatever is left.
   toNotify[agenda] = nil
-  local popped = call('ZPOPMIN', ready, math.min(most, math.ceil(depth / sharers)))
+  local share, popped, hasMore = math.min(most, math.ceil(depth / sharers))
+  if queues then popped, hasMore = popAmong(agenda, queues, most, share) else popped = call('ZPOPMIN', ready, share) end
   local token, hasLosses, claims, last = process .. ':' .. batch, call('EXISTS', lostKey) == 1, {}, 0
   for i = 1, #popped, 2 do
     local member, score = popped[i], popped[i + 1]
@@ -160,22 +193,22 @@ function ops.take(agenda, most, sharers, room)
     else
       if isLarge then room.bytes = room.bytes - bytes end
       call('HSET', $keys.held .. agenda, member, token)
-      local claim = { member = member, bytes = bytes, versions = versionsOf(agenda, member) }
+      local claim = { member = member, score = score, bytes = bytes, versions = versionsOf(agenda, member) }
       if hasLosses then claim.lostAt, claim.failures = popLosses(agenda, member) end
       claims[#claims + 1], last = claim, tonumber(score)
     end
   end
-  local left, passedOver = depth - #popped / 2, room and call('ZCARD', LARGE) or 0
+  local left, passedOver = queues and call('ZCARD', ready) or depth - #popped / 2, room and call('ZCARD', LARGE) or 0
   if passedOver > 0 and room.bytes > 0 then left = left + passedOver end
-  if not claims[1] then return { left = left, passedOver = passedOver } end
-  if agenda == TURNS and left + passedOver == 0 then
+  if not claims[1] then return { left = left, passedOver = passedOver, hasMore = hasMore } end
+  if agenda == TURNS and left + passedOver == 0 and call('EXISTS', $keys.passed .. TURNS) == 0 then
     -- With nobody left waiting, no flow is ahead of another.
     call('DEL', $keys.flows)
   elseif agenda == TURNS and last > 0 then
     call('ZADD', $keys.flows, 'GT', last, flowAt(priorityAt(last), ''))
     call('ZREMRANGEBYSCORE', $keys.flows, '-inf', last - 1)
   end
-  return { token = token, left = left, passedOver = passedOver, claims = claims }
+  return { token = token, left = left, passedOver = passedOver, hasMore = hasMore, claims = claims }
 end
 
 -- Gives up a claim. With `unfinished`, or if it was asked for meanwhile, the member is ready again:
@@ -192,6 +225,31 @@ function ops.release(agenda, member, token, unfinished, failures, delayMs)
   elseif again or unfinished then
     makeReady(agenda, stamp() - (agenda == TURNS and AHEAD or 0), member)
   end
+end
+
+-- Gives up a claim on what this process lacks the means for. The member keeps its score, and when its last holder was
+-- lost, in a queue that only processes which have the means take from.
+function ops.pass(agenda, member, token, queue, score, lostAt)
+  local held, key = $keys.held .. agenda, passedKey(agenda, queue)
+  if call('HGET', held, member) ~= token then return end
+  call('HDEL', held, member)
+  call('SREM', $keys.again .. agenda, member)
+  if lostAt then call('HSET', $keys.lost .. agenda, member, lostAt) end
+  if call('EXISTS', key) == 0 then
+    call('SADD', $keys.passed .. agenda, queue)
+    call('PUBLISH', $channels.broadcast, cjson.encode({ type = 'passedOn', agenda = agenda, queue = queue }))
+  end
+  call('ZADD', key, 'NX', score, member)
+end
+
+-- How many members each queue of passed work has. Empty queues are forgotten.
+local function countPassed(agenda)
+  local counts = {}
+  for _, queue in ipairs(call('SMEMBERS', $keys.passed .. agenda)) do
+    local count = call('ZCARD', passedKey(agenda, queue))
+    if count > 0 then counts[queue] = count else call('SREM', $keys.passed .. agenda, queue) end
+  end
+  return next(counts) and counts or nil
 end
 
 -- Outbounds that must keep their order share a list, and only the first of it is on the agenda.

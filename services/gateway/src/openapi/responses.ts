@@ -51,7 +51,9 @@ const summaryShape = {
   scheduleId: text.optional(),
   task: text.describe("Its beginning; the session's history has all of it"),
   status: z.enum(RUN_STATUSES),
-  waitingFor: z.enum(['start', 'results', 'message', 'calls', 'provider', 'budget', 'machine']).optional(),
+  waitingFor: z
+    .enum(['start', 'results', 'message', 'calls', 'provider', 'budget', 'machine', 'folder', 'configuration'])
+    .optional(),
   wait: z
     .object({
       until: z.enum(['all', 'any']).optional(),
@@ -229,6 +231,7 @@ const project = named(
     path: text.optional().describe('Shown to admins only, as are setup and check'),
     setup: text.optional(),
     check: text.optional(),
+    folderId: text.optional(),
   }),
 );
 const worktree = named(
@@ -252,6 +255,23 @@ const worktree = named(
 const diff = named('Diff', z.object({ patch: text, truncated: z.boolean() }));
 
 const quantiles = z.object({ p50: count, p90: count }).optional();
+const member = z.object({
+  id: text,
+  name: text,
+  host: text,
+  services: counts,
+  heardAt: time,
+  version: text,
+  config: z.object({
+    id: text,
+    loadedAt: time,
+    names: z.record(text, z.array(text)),
+    error: text.optional(),
+    needsRestart: z.array(text).optional(),
+  }),
+  folders: z.array(z.object({ id: text, path: text })),
+});
+
 const bucket = z.object({
   at: time,
   done: count,
@@ -327,8 +347,9 @@ export const RESPONSES: Record<string, z.ZodType> = {
     'Fleet',
     z.object({
       now: time,
-      members: z.array(z.object({ id: text, name: text, host: text, services: counts, heardAt: time })),
+      members: z.array(member),
       depths: counts,
+      blocked: z.array(z.object({ service: text, count, for: z.enum(['folder', 'configuration']), reason: text })),
       providers: z.array(
         z.object({
           model: text,
@@ -340,6 +361,10 @@ export const RESPONSES: Record<string, z.ZodType> = {
         }),
       ),
     }),
+  ),
+  'post /v1/fleet/reload': named(
+    'Reload',
+    z.object({ members: z.array(member.extend({ outcome: z.enum(['reloaded', 'refused', 'no_answer']) })) }),
   ),
   'get /v1/fleet/activity': named('Activity', z.object({ bucketMs: count, buckets: z.array(bucket) })),
   'post /v1/fleet/board': named('Board', z.object({ path: text })),

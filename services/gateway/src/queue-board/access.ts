@@ -15,7 +15,7 @@ const publicBoardPath = ({ config }: ServiceContext): string =>
   new URL(config.gateway.publicUrl ?? 'http://localhost').pathname.replace(/\/$/, '') + BOARD_PATH;
 
 const sign = async (context: ServiceContext, claim: string): Promise<string> =>
-  createHmac('sha256', await context.adminToken())
+  createHmac('sha256', await context.admin.signingKey())
     .update(`${COOKIE} ${claim}`)
     .digest('base64url');
 

@@ -1,6 +1,7 @@
 import { type ActivityView, type FleetView, isAdmin, parseOrRefuse, requireScope, type SelfView } from '@brood/shared';
 import { z } from 'zod';
 import { readActivity } from '../activity.ts';
+import { memberViews, reloadFleet } from '../fleet-view.ts';
 import { grantBoardAccess } from '../queue-board/access.ts';
 import type { Route } from '../route.ts';
 
@@ -28,16 +29,20 @@ export const fleetRoutes: Route[] = [
     method: 'get',
     path: '/v1/fleet',
     summary: 'List the live processes, how much work is ready for each service, and the models that are held back',
-    async handle({ store: { fleet, providers }, principal }): Promise<FleetView> {
+    async handle({ store, principal }): Promise<FleetView> {
       requireScope(principal, 'operator.admin');
-      const members = Object.entries(fleet.members).map(([id, { name, host, services, at }]) => ({
-        id,
-        name,
-        host,
-        services,
-        heardAt: at,
-      }));
-      return { now: fleet.now(), members, depths: fleet.depths, providers: await providers.statuses() };
+      const { fleet } = store;
+      const [blocked, providers] = await Promise.all([store.needs.blocked(), store.providers.statuses()]);
+      return { now: fleet.now(), members: memberViews(store), depths: fleet.depths, blocked, providers };
+    },
+  },
+  {
+    method: 'post',
+    path: '/v1/fleet/reload',
+    summary: 'Have every process read its configuration file again',
+    handle({ store, principal }) {
+      requireScope(principal, 'operator.admin');
+      return reloadFleet(store);
     },
   },
   {

@@ -121,7 +121,7 @@ const continuesInPlace = ({ run: { state } }: Turn): boolean =>
 
 export async function takeTurn(executor: TurnRunner, claim: Claim): Promise<void> {
   const { store } = executor;
-  if (claim.lostAt !== undefined) await countTakeover(store, claim);
+  if (claim.lostAt !== undefined) await countTakeover(executor, claim);
   const turn = await loadTurn(executor, claim);
   if (!turn) return;
   while (!(await endIfRevoked(turn))) {

@@ -13,6 +13,7 @@ import type { ModelError } from '../model/model-error.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 import { untilDraining } from '../turn/waits.ts';
+import { withLatestKey } from './latest-key.ts';
 import type { Obstacle } from './provider-wait.ts';
 
 /** Another status may have been given to this request alone, or be an error that only quotes these words. */
@@ -43,7 +44,9 @@ export async function isUp(turn: Turn, model: Model): Promise<boolean> {
   const { store, callReporter, healthChecks } = turn.executor;
   const sentAt = store.now();
   callReporter.noteSent(model.ref);
-  const error = await untilDraining(turn, (signal) => unlessAborted(healthChecks.check(model), signal));
+  const error = await untilDraining(turn, (signal) =>
+    unlessAborted(healthChecks.check(withLatestKey(turn, model)), signal),
+  );
   if (error) report(turn, model, error, sentAt);
   else callReporter.noteAccepted(model.ref, sentAt);
   return !error;

@@ -17,6 +17,7 @@ import { Draining, RunFailure } from '../turn/early-exits.ts';
 import { ReplyStream } from '../turn/reply-stream.ts';
 import type { Turn } from '../turn/turn.ts';
 import { handleFailure, isRejection, isUp, noteFailures } from './call-failures.ts';
+import { withLatestKey } from './latest-key.ts';
 import { isPermitValid, NoPermit, releasePermit, takePermit } from './permits.ts';
 import { type Obstacle, waitForProvider } from './provider-wait.ts';
 import { callWithMediaFallback, type RenderWith } from './refused-media.ts';
@@ -58,7 +59,15 @@ async function send(
   try {
     executor.modelCalls.inc();
     executor.callReporter.noteSent(model.ref);
-    const request = { ...prepared, model, fast, thinking, signal, onText: stream?.add, onAccepted };
+    const request = {
+      ...prepared,
+      model: withLatestKey(turn, model),
+      fast,
+      thinking,
+      signal,
+      onText: stream?.add,
+      onAccepted,
+    };
     const reply = await callWithMediaFallback(turn, request, renderWith);
     report.usage = reply.usage;
     executor.healthChecks.noteReply(model);

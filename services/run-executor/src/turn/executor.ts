@@ -8,7 +8,7 @@ export interface Executor extends ServiceContext {
   callReporter: CallReporter;
   healthChecks: HealthChecks;
   memory: TurnMemory;
-  /** Aborts when the executor has been asked to stop. */
+  /** Aborts when the executor has been asked to stop, or has another configuration. */
   draining: AbortSignal;
   turns: { inc(): void };
   modelCalls: { inc(): void };

@@ -1,7 +1,8 @@
 import { isEnded, mentionedRunIds, pastLength, type Run, type Session, startTurn, URGENT_WEIGHT } from '@brood/shared';
-import type { Claim, Store } from '@brood/store';
+import type { Claim } from '@brood/store';
 import type { Executor } from './executor.ts';
 import { Turn } from './turn.ts';
+import { requireCalledTools, requireForTurn } from './turn-needs.ts';
 
 /** A session that is about to take its first turn has no transcript or children to look for. */
 const isNewSession = ({ spec, progress }: Run): boolean => spec.first === true && progress.startedAt === undefined;
@@ -10,15 +11,17 @@ const hasTurn = (run: Run, session: Session): boolean =>
   !isEnded(run.state) && run.state.status !== 'waiting' && session.turns[0]?.runId === run.id;
 
 /** Commits a takeover before anything is read or done that might kill this executor too. */
-export async function countTakeover(store: Store, claim: Claim): Promise<void> {
+export async function countTakeover(executor: Executor, claim: Claim): Promise<void> {
+  const { store } = executor;
   const { records } = store;
   await store.transact(async (change) => {
     const [{ run, session }, inbox] = await Promise.all([
       records.runWithSession(claim.member, claim.takeVersions()),
       records.inbox(claim.member),
     ]);
-    if (run && session && hasTurn(run, session))
-      startTurn(change, session, await records.withWholeTask(run), inbox, claim.lostAt);
+    if (!run || !session || !hasTurn(run, session)) return;
+    await requireForTurn(executor, claim, session, run);
+    startTurn(change, session, await records.withWholeTask(run), inbox, claim.lostAt);
   }, claim);
 }
 
@@ -28,6 +31,7 @@ export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn |
   const { records, transcripts, indexes } = store;
   const { run, session, mailWeight } = await records.runWithSession(claim.member, claim.takeVersions());
   if (!run || !session || !hasTurn(run, session)) return undefined;
+  await requireForTurn(executor, claim, session, run);
   const isNew = isNewSession(run);
   const [whole, entries, mailbox, childIds] = await Promise.all([
     records.withWholeTask(run),
@@ -35,6 +39,7 @@ export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn |
     isNew && mailWeight === 0 ? { inbox: [], pending: 0 } : records.mailbox(run.id),
     isNew ? undefined : indexes.childIds(session.key, store.now(), mailWeight % URGENT_WEIGHT),
   ]);
+  await requireCalledTools(executor, claim, session, run, entries);
   const mentionedRuns = await records.results(mentionedRunIds(mailbox.inbox));
   return new Turn(executor, claim, { run: whole, session, entries, mailbox, mentionedRuns, childIds });
 }

@@ -92,7 +92,7 @@ export class Turn {
 
   get actor(): Actor {
     const { run, session } = this;
-    const { config } = this.store;
+    const { config } = this.executor;
     return { config, agent: agentOf(config, session.agentId), session, run, authority: run.spec.authority };
   }
 

@@ -8,6 +8,7 @@ import {
   DEFAULT_AGENT_ID,
   effectiveTools,
   hiddenParameters,
+  needsOf,
   type Principal,
   requireScope,
 } from '@brood/shared';
@@ -30,10 +31,17 @@ export async function openClientSession(
     folder === undefined
       ? undefined
       : await openRootFolder(context, principal, [...config.agents.values()], 'project', folder);
-  const id = createHash('sha256').update(JSON.stringify([principal.id, place?.cwd]));
-  const key = `agent:${agent.id}:mcp:${id.digest('hex').slice(0, 32)}`;
-
+  const keyOf = (...parts: unknown[]) => {
+    const id = createHash('sha256').update(JSON.stringify([principal.id, place?.cwd, ...parts]));
+    return `agent:${agent.id}:mcp:${id.digest('hex').slice(0, 32)}`;
+  };
+  let key = keyOf();
   let session = await store.records.session(key);
+  if (place && session && !store.needs.hasAll(needsOf('folder', store.folders.of(session)))) {
+    // That one is for a folder at the same path on another host.
+    key = keyOf(store.folders.idOfLocal(place.cwd));
+    session = await store.records.session(key);
+  }
   if (!session || session.place?.root !== place?.root) {
     session = await once(async (change) => {
       const found = await store.records.session(key);

@@ -1,5 +1,6 @@
 import { type Change, type IdempotencyKey, invalid, KEY_REUSED, type Refusal, Refused, refuse } from '@brood/shared';
 import type { Store } from '@brood/store';
+import { bindRoots } from './bind-folders.ts';
 
 /** Decides and commits at most once, however often its request arrives. Every arrival gets the first answer. */
 export type AtMostOnce = <T>(decide: (change: Change) => Promise<T>) => Promise<T>;
@@ -38,7 +39,7 @@ export function atMostOnce(
       const [earlier, decided] = await Promise.all([
         store.records.answer<Answer<T>>(once),
         decide(change).then(
-          (value) => ({ value }),
+          (value) => bindRoots(store, change).then(() => ({ value })),
           (error) => (error instanceof Refused ? { refusal: error.refusal } : Promise.reject(error)),
         ),
       ]);

@@ -14,6 +14,7 @@ import {
   type ParsedSpawn,
   type Principal,
 } from '@brood/shared';
+import { requireFolders } from './bind-folders.ts';
 
 const isInside = (path: string, folder: string): boolean =>
   `${path}${sep}`.startsWith(folder.endsWith(sep) ? folder : `${folder}${sep}`);
@@ -47,7 +48,9 @@ async function worktreeOfTree(
   const { session } = parent;
   const sameTree = (owner.ancestors[0] ?? owner.key) === (session.ancestors[0] ?? session.key);
   const reachable = isAdmin(principal) || owner.key === session.place?.worktreeOf || isBelow(owner, session);
-  return sameTree && reachable ? owner.place : undefined;
+  if (!sameTree || !reachable) return undefined;
+  await requireFolders(store, store.folders.of(owner));
+  return owner.place;
 }
 
 export async function inspectFolder(
@@ -57,6 +60,12 @@ export async function inspectFolder(
 ): Promise<InspectedFolder | string> {
   const { parent, target, config } = spawn;
   const { principal } = childAuthority(spawn);
+  const { store } = context;
+  // A path means what it does on the host where the parent works, or else on one that has the agent's workspace.
+  await requireFolders(
+    store,
+    (parent && store.folders.of(parent.session)) ?? [target && (await store.folders.locate(target.workspace))],
+  );
   const parentRoot = parent && (await resolveLinks(parent.session.place?.root ?? parent.agent.workspace));
   const path = await resolveLinks(
     resolve(parent?.session.place?.cwd ?? parentRoot ?? (await resolveLinks(target?.workspace ?? '')), cwd),

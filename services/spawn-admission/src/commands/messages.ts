@@ -20,6 +20,7 @@ import {
   mayMessage,
   mayRead,
   NO_MODEL_ADVICE,
+  needsOfSession,
   notFound,
   own,
   type Principal,
@@ -69,11 +70,13 @@ export async function sessionOrMain(
 
 /** Refuses now what could only fail once it had been queued. */
 export async function checkRunnable(
-  change: Change,
+  store: Store,
   session: Session,
   { authority, settings, budget }: Pick<Message, 'authority' | 'settings' | 'budget'>,
 ): Promise<void> {
-  const { config } = change;
+  const chosen = { ...session, settings: { ...session.settings, ...settings } };
+  await store.needs.require('spawn-admission', needsOfSession(chosen));
+  const { config } = store;
   const { principal } = authority;
   if (session.harness) {
     const reason = whyHarnessForbidden(undefined, authority) ?? (budget && 'its spending cannot be capped');
@@ -85,7 +88,7 @@ export async function checkRunnable(
     config,
     agent,
     authority,
-    session: { ...session, settings: { ...session.settings, ...settings } },
+    session: chosen,
   };
   const models = usableModels(actor);
   if (models.length === 0) {
@@ -121,7 +124,7 @@ async function deliver(
   const [recipient, backlog] = await Promise.all([
     loadRecipient(store, session),
     store.indexes.backlog(principalId),
-    checkRunnable(change, session, message),
+    checkRunnable(store, session, message),
   ]);
   const mode = asked ?? session.queueMode ?? 'steer';
   if (mode === 'interrupt') recipient.streamed = await store.streamed.of(recipient.open.map(({ run }) => run));

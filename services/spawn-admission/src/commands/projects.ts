@@ -22,14 +22,15 @@ function requireChangeable(change: Change, principal: Principal, id: string): vo
 }
 
 /** Registering an id again replaces it. */
-export async function addProject(change: Change, principal: Principal, body: unknown) {
+export async function addProject(store: Store, change: Change, principal: Principal, body: unknown) {
   requireScope(principal, 'operator.admin');
   const asked = parseOrRefuse(addProjectSchema, body);
   requireChangeable(change, principal, asked.id);
   const found = await stat(asked.path).catch(() => undefined);
   if (!found?.isDirectory())
     refuse(invalid('invalid_request', `path: ${asked.path} is not a folder where Brood runs.`));
-  const project = { ...asked, path: await realpath(asked.path) };
+  const path = await realpath(asked.path);
+  const project = { ...asked, path, folderId: store.folders.idOfLocal(path) };
   change.add({ type: 'register', id: project.id, project });
   return project;
 }

@@ -169,7 +169,7 @@ export async function retry(
     controlledRuns(store, canceller, old),
     store.records.inbox(old.id),
     store.indexes.backlog(ownerId),
-    checkRunnable(change, session, { authority, settings: spec.settings, budget }),
+    checkRunnable(store, session, { authority, settings: spec.settings, budget }),
   ]);
   await occupySlot(store, change, old);
   occupyBacklog(change, ownerId, backlog);

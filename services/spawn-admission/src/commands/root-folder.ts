@@ -12,6 +12,7 @@ import {
   refuse,
   type WorkingFolder,
 } from '@brood/shared';
+import { requireFolders } from './bind-folders.ts';
 import { reaches } from './inspect-folder.ts';
 
 async function existing(paths: string[]): Promise<string[]> {
@@ -42,6 +43,7 @@ export async function openRootFolder(
 ): Promise<WorkingFolder> {
   if (!isAbsolute(folder)) refuse(invalid('invalid_project', `${field}: must be an absolute path.`));
   const [cwd] = await existing([folder]);
+  if (!cwd) await requireFolders(context.store, [await context.store.folders.locate(folder)]);
   // A folder that agents can replace with a link is no boundary, so tools are confined to what holds it.
   const root = cwd && (await rootAbove(context, principal, agents, cwd));
   if (!root && !isAdmin(principal)) {

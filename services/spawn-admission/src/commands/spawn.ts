@@ -10,6 +10,7 @@ import {
   invalid,
   isRefusal,
   LIMITS,
+  needsOfSession,
   type OutsideRequester,
   type Principal,
   parseOrRefuse,
@@ -27,6 +28,7 @@ import {
 } from '@brood/shared';
 import { outsideActor } from './actors.ts';
 import { mediaAmong } from './attachments.ts';
+import { bindChild } from './bind-folders.ts';
 import { outsideRequester } from './requesters.ts';
 import { SpawnLookups } from './spawn-lookups.ts';
 
@@ -46,6 +48,9 @@ async function admitAll(
 ): Promise<(SpawnReceipt | Refusal)[]> {
   const refusal = spawnerRefusal(spawner);
   if (refusal) return spawns.map(() => refusal);
+  const { parent } = spawner;
+  // A child takes its model from its parent.
+  if (parent) await context.store.needs.require('spawn-admission', needsOfSession(parent.session, parent.run));
   const answers: (SpawnReceipt | Refusal)[] = [];
   for (const { args, order } of spawns) {
     const validated = await validateSpawn(spawner, args, lookups.lookUp);
@@ -69,6 +74,7 @@ async function admitAll(
       if (child?.inheritedSegments && spawner.parent)
         await context.store.media.share(spawner.parent.session, child, change);
       if (child) await context.store.media.put(child, files, change);
+      if (child) await bindChild(context.store, change, child, validated);
       lookups.countAdmitted(validated);
     }
   }
@@ -98,7 +104,7 @@ export async function spawnAs(
 type Source = Pick<OutsideRequester, 'idempotencyKey'> & Pick<Spawner, 'scheduleId'>;
 
 async function readOutsideSpawn(
-  { config, store }: ServiceContext,
+  { store }: ServiceContext,
   principal: Principal,
   body: unknown,
   { idempotencyKey, scheduleId }: Source,
@@ -112,6 +118,7 @@ async function readOutsideSpawn(
     refuse(invalid('invalid_request', `startAt: must be at most ${LIMITS.startAheadDays} days from now.`));
   const parent =
     requesterSessionKey === undefined ? undefined : await outsideActor(store, principal, requesterSessionKey);
+  const config = parent?.config ?? store.config;
   const outside = outsideRequester(config, envelope, idempotencyKey);
   const spawner: Spawner = { config, authority: { principal }, parent, outside, priority, startAt, scheduleId };
   return { spawner, args, envelope };

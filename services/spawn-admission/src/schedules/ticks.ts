@@ -1,7 +1,17 @@
 // Makes a schedule's ticks. A job or a timer only says "look": the record says what is due, and the commit that admits
 // a tick's run also moves the record on. So a tick has one run, however often and by whomever it is looked at.
 import type { ServiceContext } from '@brood/service';
-import { type Change, isEnded, type Principal, Refused, type Run, type Schedule, type Tick } from '@brood/shared';
+import {
+  type Change,
+  isEnded,
+  needsOfFields,
+  PassOn,
+  type Principal,
+  Refused,
+  type Run,
+  type Schedule,
+  type Tick,
+} from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 import { deliverRefusal } from '../commands/requesters.ts';
 import { spawnFromOutside } from '../commands/spawn.ts';
@@ -33,6 +43,7 @@ async function decide(
     return skipped('too_late', `It could not be made within ${maxDelaySeconds} s.`);
   const earlier = overlap === 'skip' && (await unfinishedRun(context.store, schedule));
   if (earlier) return skipped('overlap', `The run ${earlier.id} had not ended.`);
+  await context.store.needs.require('spawn-admission', needsOfFields(spawn));
   try {
     const body = { ...spawn, startAt: at };
     const { runId, warning } = await spawnFromOutside(context, change, creator, body, { scheduleId });
@@ -84,7 +95,10 @@ async function tick(context: ServiceContext, id: string, claim?: Claim): Promise
 export async function onTickJob(context: ServiceContext, id: string): Promise<void> {
   const { store, log } = context;
   try {
-    const schedule = await tick(context, id);
+    // The work item reaches a replica that has what this one lacks.
+    const schedule = await tick(context, id).catch((error) =>
+      error instanceof PassOn ? undefined : Promise.reject(error),
+    );
     // A replica that was taken for dead can have made the scheduler again after its removal.
     if (schedule?.nextAt === undefined)
       await store.transact(async (change) => change.add({ type: 'enqueue', kind: 'schedule', id }));

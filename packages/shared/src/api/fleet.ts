@@ -1,0 +1,47 @@
+// The fleet as the outside sees it.
+import type { ProviderStatus } from '../providers/status.ts';
+import type { Blocked } from '../records/run-progress.ts';
+
+export interface ConfigStatus {
+  /** Equal for processes that have the same configuration, secrets aside. */
+  id: string;
+  loadedAt: number;
+  /** Why the last reload was refused, which left this configuration in force. */
+  error?: string;
+  /** Settings that have changed in the file, and take effect only at a start. */
+  needsRestart?: string[];
+}
+
+export interface FolderView {
+  id: string;
+  path: string;
+}
+
+export interface MemberView {
+  id: string;
+  name: string;
+  host: string;
+  /** How many items each is working on. */
+  services: Partial<Record<string, number>>;
+  heardAt: number;
+  version: string;
+  /** With the names of what it has, by kind: `agent`, `model`, `tool` and so on. */
+  config: ConfigStatus & { names: Partial<Record<string, string[]>> };
+  /** Its data folder, and then the workspaces and projects that it sees. */
+  folders: FolderView[];
+}
+
+export interface FleetView {
+  now: number;
+  members: MemberView[];
+  /** How many items are ready for each service. */
+  depths: Partial<Record<string, number>>;
+  /** Work that waits for a process which is not there. */
+  blocked: (Blocked & { service: string; count: number })[];
+  /** The models that are throttled, or that runs wait for. */
+  providers: ProviderStatus[];
+}
+
+export interface ReloadView {
+  members: (MemberView & { outcome: 'reloaded' | 'refused' | 'no_answer' })[];
+}

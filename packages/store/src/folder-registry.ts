@@ -1,0 +1,96 @@
+// The ids of folders, which tell one folder from another at the same path on another host. See lua/fleet.lua.
+import { createHash } from 'node:crypto';
+import { hostname } from 'node:os';
+import { sep } from 'node:path';
+import type { FolderView, Session } from '@brood/shared';
+import type { StoreContext } from './context.ts';
+import type { Installation } from './installation.ts';
+import { globalKeys } from './keys.ts';
+import { readJson } from './reader.ts';
+
+export interface SeenFolder {
+  path: string;
+  /** Any two sightings that share one of these are of the same folder. */
+  marks: string[];
+  /** Its id, if that is known already. */
+  id?: string;
+}
+
+const idFrom = (...parts: string[]): string => createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 12);
+
+/** The id of the innermost of these folders that holds a path. */
+function idAround(folders: FolderView[], path: string): string | undefined {
+  const around = folders.filter((folder) => (path + sep).startsWith(folder.path.replace(/\/?$/, sep)));
+  return around.sort((a, b) => b.path.length - a.path.length)[0]?.id;
+}
+
+export class FolderRegistry {
+  /** The id of this process's data folder. */
+  dataId = '';
+  readonly #context: StoreContext;
+  readonly #installation: Installation;
+  #first = { dataId: '', at: 0 };
+
+  constructor(context: StoreContext, installation: Installation) {
+    this.#context = context;
+    this.#installation = installation;
+  }
+
+  async openDataFolder({ id, path }: FolderView): Promise<void> {
+    this.dataId = id;
+    [this.#first] = await Promise.all([this.#installation.firstDataFolder(id), this.identify({ id, path, marks: [] })]);
+  }
+
+  /**
+   * Records that this process sees a folder, and resolves to its id. One that is new to the fleet succeeds whatever its
+   * data folder had at that path, as after a fresh clone or a restore, unless a live process still has that one.
+   */
+  identify({ path, marks, id }: SeenFolder): Promise<string> {
+    const ids = { given: id, usual: idFrom(this.dataId, path), fresh: idFrom(this.dataId, path, ...marks) };
+    const where = JSON.stringify({ path, host: hostname() });
+    const hashed = marks.map((mark) => idFrom(mark));
+    return this.#context.writer.write(['identifyFolder', ids, hashed, this.dataId, path, where]);
+  }
+
+  /** The folders that a session works in. One from before folders had ids is where the only data folder was then. */
+  of({ folders, createdAt }: Session): string[] | undefined {
+    return folders ?? (createdAt < this.#first.at ? [this.#first.dataId] : undefined);
+  }
+
+  /** Where it was seen last. */
+  find(id: string): Promise<{ path: string; host: string } | undefined> {
+    return readJson(this.#context.read, 'HGET', globalKeys.folders, id);
+  }
+
+  /** The folders that processes on this data folder have ever seen. */
+  async seenHere(): Promise<FolderView[]> {
+    const pairs = await this.#context.read<string[]>('HGETALL', globalKeys.foldersOfData(this.dataId));
+    return pairs.flatMap((id, at) => (at % 2 === 0 ? { id, path: pairs[at + 1] ?? '' } : []));
+  }
+
+  /** For a path that exists here. Outside the workspaces and projects, the data folder stands for the host. */
+  idOfLocal(path: string): string {
+    return this.#ownAround(path) ?? this.dataId;
+  }
+
+  /**
+   * The id of the workspace or project that holds a path: on the host that has the folder `near`, else here, else on
+   * any executor, else wherever it was seen last.
+   */
+  async locate(path: string, near?: string): Promise<string | undefined> {
+    const { fleet, read } = this.#context;
+    const own = this.#ownAround(path);
+    if (own && (!near || fleet.profile.has.has(`folder ${near}`))) return own;
+    const found = [...fleet.profiles].flatMap(([process, { folders, has }]) => {
+      const id = fleet.members[process]?.services['run-executor'] !== undefined && idAround(folders.slice(1), path);
+      return id ? { id, isNear: has.has(`folder ${near}`) } : [];
+    });
+    const any = found[Math.floor(Math.random() * found.length)];
+    const id = found.find(({ isNear }) => isNear)?.id ?? own ?? any?.id;
+    return id ?? (await read<string | null>('HGET', globalKeys.folderAtPath, path)) ?? undefined;
+  }
+
+  #ownAround(path: string): string | undefined {
+    return idAround(this.#context.fleet.profile.folders.slice(1), path);
+  }
+}
