@@ -265,5 +265,5 @@ test('worktrees that the provisioner was making when it was killed are each made
   await world.inProcess(['worktree-provisioner']);
 
   for (const { runId } of receipts) expect(await api.ended(runId)).toMatchObject({ status: 'done', result: 'alpha' });
-  expect(sh(workspace, 'git branch --format="%(refname:short)"')).toBe('brood/a\nbrood/b\nbrood/c\nmain');
+  expect(sh(workspace, 'ls .git/refs/brood/worktrees; git branch')).toBe('a\nb\nc\n* main');
 });

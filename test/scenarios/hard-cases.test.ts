@@ -63,7 +63,7 @@ test('commits, a change of branch and untracked files all come back after cleanu
   const look = 'git branch --show-current; git log --format=%s; git status --short; cat b.txt';
   (await model.next('Ann')).reply(tool('exec', { command: look }));
 
-  expect((await model.next('Ann')).toolResults[0]).toContain('side\nthird\nsecond\nfirst\n?? b.txt\ndraft');
+  expect((await model.next('Ann')).toolResults[0]).toContain('side\nAnn\nthird\nsecond\nfirst\ndraft');
 });
 
 describe.runIf(process.env.BROOD_SLOW_TESTS)('given real time', { timeout: 300_000 }, () => {

@@ -41,8 +41,8 @@ async function wholeLife(profile, proof, machines) {
 
   await expect.poll(machines).toEqual([]);
   const { runId } = await api.send((await api.run(first)).sessionKey, 'Again');
-  const again = await work('Ann', exec('sh test.sh; git log -1 --format=%s; od -An -tx1 image.bin'));
-  expect(again.toolResults[0]).toMatch(/passed\ntested\n 00 01 ff/);
+  const again = await work('Ann', exec('sh test.sh; git log -2 --format=%s; od -An -tx1 image.bin'));
+  expect(again.toolResults[0]).toMatch(/passed\nAnn\ntested\n 00 01 ff/);
   again.reply('Done');
   await api.ended(runId);
   await expect.poll(machines).toEqual([]);

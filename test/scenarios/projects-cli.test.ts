@@ -30,7 +30,7 @@ test('a repository is registered, worked on, and forgotten from the command line
   expect((await brood(['worktree', 'restore', 'brood/fix'])).stdout).toBe(`${worktree.path}\n`);
   expect(existsSync(worktree.path)).toBe(true);
 
-  const spawned = await brood(['spawn', '--project', 'my-app', '--wait', '$ cat made.local']);
+  const spawned = await brood(['spawn', '--project', 'my-app', '--wait', '$ tee copy < made.local']);
   expect(spawned.stdout).toBe('ready\n');
   expect(spawned.stderr).toMatch(/^Its work is on the branch brood\/\S+\.$/m);
 

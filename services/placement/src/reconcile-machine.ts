@@ -162,7 +162,7 @@ class MachineReconciler {
     const before = this.#session;
     // Only a fetch that began while no run was active is sure to have everything.
     const wasIdle = before.open.length === 0 && !(await indexes.hasWorkBelow(before.remainsOf ?? before.key));
-    const catchesUp = this.#placement.isBehind === true && before.turns.length > 0;
+    const catchesUp = this.#placement.isBehind === true;
     const { outcome, warning } = await this.#fetch(machine, catchesUp);
     await this.#update(async (change, session) => {
       const fetchedFor = this.#placement.unfetched ?? [];

@@ -73,6 +73,7 @@ function Facts({ run: { usage, budget, ...run }, view, sessionKey }: RunDetailsP
         <Stat name="Worktree">
           <code>{worktree.branch}</code>
           {changed && ` · ${plural(changed.files, 'file')}, +${changed.insertions} −${changed.deletions}`}
+          {worktree.note && <p class="muted">{worktree.note}</p>}
           <ErrorMessage error={worktree.error} />
         </Stat>
       )}

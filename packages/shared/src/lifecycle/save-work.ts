@@ -44,9 +44,11 @@ export function finishSaving(
   announceResult(change, run);
   if (session?.savingRunId !== run.id) return;
   const { placement } = session;
-  change.saveSession(session, {
-    savingRunId: undefined,
-    ...(placement?.machine.status === 'ready' && { placement: { ...placement, isBehind: true } }),
-  });
+  change.saveSession(session, { savingRunId: undefined });
+  if (placement?.machine.status === 'ready') {
+    change.saveSession(session, { placement: { ...placement, isBehind: true } });
+    // At once, since the session's helpers may be sent back to the machine too.
+    requestWorktreeSync(change, session);
+  }
   scheduleFirstTurn(change, session);
 }
