@@ -15,7 +15,7 @@ export default {
         'test/harnesses/{run,vitest.config,*.harness}.ts',
         'test/compose/{trial,model}.ts',
         'test/redis/{vitest.config,*.slow}.ts',
-        'test/memory/*.slow.ts',
+        'test/{memory,helm}/*.slow.ts',
         'test/package/{consumer.ts,log-imports.js}',
       ],
       // The package's build needs the workspaces' dependencies here, and a test keeps the two lists in step.

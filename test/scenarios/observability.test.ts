@@ -117,15 +117,24 @@ test('model ids that callers choose make a bounded number of series', async () =
   });
 });
 
-test('metrics show work that no executor takes', async () => {
-  const { api } = await (await prepareWorld()).inProcess(allBut('run-executor'));
-  await Promise.all([api.spawn('One'), api.spawn('Two')]);
+test('metrics show work that no executor takes, and every process gives the same load', async () => {
+  const { inProcess } = await prepareWorld({ config: { executor: { slots: 1 } } });
+  const { api } = await inProcess(allBut('run-executor'));
+  await Promise.all([api.spawn('One'), api.spawn('Two'), api.spawn('Later', { startAt: Date.now() + 3600_000 })]);
 
   await expect.poll(api.metrics).toMatchObject({
     'brood_agenda_depth{service="run-executor"}': 2,
     'brood_replicas{service="run-executor"}': 0,
     'brood_replicas{service="spawn-admission"}': 1,
   });
+
+  const executors = await Promise.all([inProcess(['run-executor']), inProcess(['run-executor']), api.spawn('Three')]);
+  for (const { metrics } of [api, executors[0].api, executors[1].api]) {
+    await expect.poll(metrics).toMatchObject({
+      'brood_agenda_depth{service="run-executor"}': 1,
+      'brood_agenda_load{service="run-executor"}': 3,
+    });
+  }
 });
 
 test('metrics count a takeover', async () => {
