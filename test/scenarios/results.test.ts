@@ -275,13 +275,14 @@ test('results for a root run that failed start a new run, in which they arrive o
 
 test('a result for a session that can no longer run fails its delivery, and is not handed on for ever', async () => {
   const world = await prepareWorld({ config: { agents: { entries: { main: {} } } } });
-  const { api } = await world.inProcess(['gateway', 'spawn-admission'], {
+  const old = await world.inProcess(['gateway', 'spawn-admission'], {
     agents: { entries: { retired: { subagents: { allowAgents: ['main'] } } } },
   });
-  await world.inProcess(['run-executor', 'completion-announcer']);
-  const { sessionKey } = await api.ok('POST', '/v1/sessions', { agentId: 'retired' });
+  const { sessionKey } = await old.api.ok('POST', '/v1/sessions', { agentId: 'retired' });
+  await old.api.spawn('Ann', { agentId: 'main', requesterSessionKey: sessionKey });
+  await old.stop();
 
-  await api.spawn('Ann', { agentId: 'main', requesterSessionKey: sessionKey });
+  const { api } = await world.inProcess();
   await finish({ api, model: world.model }, 'Ann');
 
   await runOf(api, 'Ann', { deliveryStatus: 'failed', deliveryError: expect.stringContaining('no longer configured') });
