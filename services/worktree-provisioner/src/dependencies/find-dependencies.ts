@@ -1,7 +1,7 @@
 // What a package manager has installed in a checkout, among the things there that git does not track.
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { entryAt, type GitLocation, gitList, nameAsText, namesIn, realPathOf } from '@brood/git';
+import { entryAt, type GitLocation, gitDeduplicated, gitList, nameAsText, namesIn, realPathOf } from '@brood/git';
 
 /** These count only if git ignores them, since a project may use such a name for its own work. */
 const FOLDERS = ['vendor', 'vendor/bundle', 'bower_components', 'deps', 'Pods', '.yarn/cache', '.yarn/unplugged'];
@@ -23,13 +23,15 @@ export interface Dependency {
   isSmall: boolean;
 }
 
-/**
- * Those of `source` that `checkout` has a place for. Git reads the new checkout's own index and settings, so `source`
- * may be a child's.
- */
-export async function findDependencies(source: string, checkout: string, moreFolders: string[]): Promise<Dependency[]> {
-  const location = { gitDir: join(checkout, '.git'), workTree: source, withUserConfig: true };
-  const untracked = (await gitList(location, ['ls-files', '-z', '--others', '--directory'])).map(nameAsText);
+/** Those of the checkout `source` that `checkout` has a place for. `gitDir` says what is tracked, and must not be a child's. */
+export async function findDependencies(
+  { source, gitDir }: { source: string; gitDir: string },
+  checkout: string,
+  moreFolders: string[],
+): Promise<Dependency[]> {
+  const location = { gitDir, workTree: source, withUserConfig: true };
+  const listed = await gitDeduplicated(location, ['ls-files', '-z', '--others', '--directory']);
+  const untracked = listed.split('\0');
   const folders = untracked.filter((name) => name.endsWith('/')).map((name) => name.slice(0, -1));
   const virtualEnvs = await filter(folders, (path) => entryAt(join(source, path, 'pyvenv.cfg')));
   const installed = untracked

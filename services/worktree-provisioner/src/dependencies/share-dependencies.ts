@@ -1,7 +1,7 @@
 // Gives a new checkout the dependencies of the one that it started from: as overlays where they can be had, else as copies.
 import { appendFile, mkdir, rename, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { entryAt, makeFolders, realPathOf, WorktreeError, within } from '@brood/git';
+import { entryAt, gitDirOf, makeFolders, realPathOf, WorktreeError, within } from '@brood/git';
 import {
   canOverlay,
   changesIn,
@@ -18,7 +18,7 @@ import { inAttempt } from '../git/attempt-folders.ts';
 import { excludePatternFor } from '../git/checkout.ts';
 import { pathsOf, type Worktree } from '../git/worktree.ts';
 import { findEditableFolders } from './editable-installs.ts';
-import { type Dependency, findDependencies } from './find-dependencies.ts';
+import { findDependencies } from './find-dependencies.ts';
 import { relocate } from './relocate.ts';
 
 /** Each is one more mount for every command. Further folders are copied. */
@@ -65,13 +65,16 @@ async function prepare(
   const { path: checkout } = worktree;
   const parentLayers = parent && readLayers(parent.path);
   const from = parent && parentLayers ? parent.path : worktree.origin;
-  if (!(await entryAt(from))) return undefined;
+  // No command has run in the new checkout yet, so its git directory can stand in for a parent's.
+  const gitDir = parentLayers ? join(checkout, '.git') : await gitDirOf(from);
+  if (!gitDir) return undefined;
 
-  const found: Dependency[] = [];
-  const secrets = await Promise.all(secretPaths.map(async (path) => (await realPathOf(path)) ?? path));
-  for (const one of await findDependencies(from, checkout, Array.isArray(wanted) ? wanted : [])) {
-    if (secrets.every((secret) => within(join(from, one.path), secret) === undefined)) found.push(one);
-  }
+  const installed = await findDependencies({ source: from, gitDir }, checkout, Array.isArray(wanted) ? wanted : []);
+  const secrets =
+    installed.length > 0 ? await Promise.all(secretPaths.map(async (path) => (await realPathOf(path)) ?? path)) : [];
+  const found = installed.filter(({ path }) =>
+    secrets.every((secret) => within(join(from, path), secret) === undefined),
+  );
   const overlaid: string[] = [];
   for (const { path, isSmall } of found) {
     const isWanted = options.isSandboxed && !isSmall && overlaid.length < MAX_OVERLAYS;
