@@ -1,8 +1,10 @@
 // Does anything grow with the number of runs? Usage: npm run bench -- growth [RUNS]
 //
-// Runs `brood up` with retention cut to seconds. Each round is five runs: a root session made over HTTP, its three
+// Runs `brood up` under the default retention and archiving. Each round is five runs: a root session made over HTTP, its three
 // children, and a spawn from the queue whose result goes to another queue.
-import { readdir, readFile } from 'node:fs/promises';
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { setUp } from './harness.ts';
@@ -11,19 +13,18 @@ import { median } from './measure.ts';
 const RUNS = Number(process.argv[2] ?? 200_000);
 const RUNS_PER_ROUND = 5;
 const ROUNDS_AT_ONCE = 16;
-const RETENTION_SECONDS = 2;
 const SAMPLES = 200;
 const ROWS = 10;
 /** How far the last quarter may lie above the second. The first is when caches and capped lists fill. */
 const ALLOWED_GROWTH = 1.15;
+const MAX_BYTES_PER_RUN = 300;
+/** Keys that BullMQ caps at a count, or that expire within a minute. */
+const BOUNDED = /^bull:|^\{brood\}:(bull|answer):/;
 
-await using stand = await setUp(
-  (call) => {
-    if (call.task === 'Lead' && call.step === 0) call.reply(spawn('A'), spawn('B'), spawn('C'), yieldTurn());
-    else call.reply('An answer. '.repeat(20));
-  },
-  { subagents: { archiveAfterMinutes: 1 / 60 }, session: { retentionDays: RETENTION_SECONDS / (24 * 3600) } },
-);
+await using stand = await setUp((call) => {
+  if (call.task === 'Lead' && call.step === 0) call.reply(spawn('A'), spawn('B'), spawn('C'), yieldTurn());
+  else call.reply('An answer. '.repeat(20));
+});
 const { redis } = stand;
 const brood = await stand.launch();
 
@@ -47,6 +48,7 @@ async function sample() {
   return {
     'Redis MB': numberIn(info, 'used_memory') / 1e6,
     'Redis keys': await redis.dbsize(),
+    'Runs in Redis': await redis.zcard('{brood}:runs:all'),
     'Redis clients': numberIn(info, 'connected_clients'),
     'Brood RSS MB': numberIn(status, 'VmRSS') / 1e3,
     'Brood open files': (await readdir(`/proc/${brood.pid}/fd`)).length,
@@ -56,6 +58,19 @@ async function sample() {
 function medians(samples) {
   const medianOf = (name) => median(samples.map((one) => one[name]));
   return Object.fromEntries(Object.keys(samples[0]).map((name) => [name, Math.round(medianOf(name) * 10) / 10]));
+}
+
+/** What all the runs have left for good, once the last has moved. */
+async function lastingBytes() {
+  while (await redis.exists('{brood}:runs:all', '{brood}:sessions:all', '{brood}:moves', '{brood}:moving'))
+    await sleep(100);
+  const keys = await redis.keys('*');
+  const isLasting = async (key) =>
+    !BOUNDED.test(key) || (key.includes(':answer:') && (await redis.pttl(key)) > 120_000);
+  const sizes = await Promise.all(
+    keys.map(async (key) => ((await isLasting(key)) ? redis.memory('USAGE', key, 'SAMPLES', 0) : 0)),
+  );
+  return sizes.reduce((sum, size) => sum + size, 0);
 }
 
 async function measure() {
@@ -82,7 +97,11 @@ async function measure() {
   console.table({ 'second quarter': second, 'last quarter': last });
   const grown = Object.keys(last).filter((name) => last[name] > second[name] * ALLOWED_GROWTH);
   console.log(grown.length === 0 ? 'Flat.' : `Grew: ${grown.join(', ')}.`);
-  return grown.length === 0;
+  const runs = finished * RUNS_PER_ROUND;
+  const bytesPerRun = (await lastingBytes()) / runs;
+  const { size } = await stat(join(stand.env.BROOD_DATA_DIR, 'history.db'));
+  console.log(`A run leaves ${bytesPerRun.toFixed(1)} bytes in Redis, and ${Math.round(size / runs)} in SQLite.`);
+  return grown.length === 0 && bytesPerRun < MAX_BYTES_PER_RUN;
 }
 
 process.exitCode = (await measure()) ? 0 : 1;

@@ -2,6 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { EFFECTS_FILE } from './agent.ts';
 
 /** What follows a delivery, such as its record and the cancelling of descendants, gets this long. */
@@ -93,6 +94,16 @@ async function auditArchive({ checker, tasks, requester }, deadline) {
   }
 }
 
+/** The moves catch up, however they were interrupted. A session stays for as long as it has a checkout. */
+async function auditRedis({ checker, redis }, deadline) {
+  const read = async () =>
+    (await redis.keys('{brood}:*')).filter((key) =>
+      /^\{brood\}:(run|own|account|transcript|files|counters):/.test(key),
+    );
+  const left = await settled(read, (keys) => keys.length === 0, deadline + SETTLE_MS);
+  checker.require(left.length === 0, 'settled work left in Redis', 'keys', left.slice(0, 10));
+}
+
 /** A replica whose process lives but does no work would hide behind its twin. */
 async function auditFleet({ checker, replicas, requester }, deadline) {
   const isWhole = ({ members }) => members.length === replicas.length;
@@ -112,6 +123,9 @@ export async function audit(world) {
     (all) => !all.some(isOpen),
     deadline,
   );
+  await auditRedis(world, deadline);
+  const moved = await allRuns(world.requester);
+  world.checker.require(isDeepStrictEqual(moved, runs), 'runs changed as they moved', 'all');
   const runsByTask = Map.groupBy(runs, ({ task }) => task);
   // A run that stood still has jobs that were never sent.
   const asked = world.tasks.values().filter(({ job }) => world.checker.of(job.task.name).runId);

@@ -7,6 +7,7 @@ import { Redis } from 'ioredis';
 import { SERVICES } from '../../packages/cli/src/services.ts';
 import { makeDisk } from './disk.ts';
 import { Link } from './network.ts';
+import { startPostgres } from './postgres.ts';
 import { Supervised } from './supervised.ts';
 import { MAX_CHILDREN } from './workload.ts';
 
@@ -64,6 +65,9 @@ export async function startCluster(options) {
   const connect = () =>
     new Redis({ path: socket, maxRetriesPerRequest: null, retryStrategy: () => 100 }).on('error', () => {});
 
+  const postgres = options.postgres ? await startPostgres(folder, env, options) : undefined;
+  disks.database = postgres?.disk ?? disks.data;
+
   const token = randomBytes(24).toString('hex');
   const replicas = [];
   for (const service of Object.keys(SERVICES)) {
@@ -72,12 +76,18 @@ export async function startCluster(options) {
       const flags = ['--config', configFile, '--data', disks.data.path, '--port', '0'];
       const replica = new Supervised(`${service} ${number}`, {
         command: [process.execPath, '--import', SKEWED_CLOCK, BROOD_BIN, 'service', service, ...flags],
-        env: { ...env, REDIS_URL: link.url, BROOD_TOKEN: token, BROOD_LOG_LEVEL: 'warn' },
+        env: {
+          ...env,
+          REDIS_URL: link.url,
+          BROOD_DATABASE_URL: postgres?.url,
+          BROOD_TOKEN: token,
+          BROOD_LOG_LEVEL: 'warn',
+        },
         cwd: folder,
         upWhen: /is up at (\S+)/,
       });
       replicas.push(Object.assign(replica, { service, link }));
     }
   }
-  return { workspace, git, disks, server, redis: connect(), connect, token, replicas };
+  return { workspace, git, disks, server, postgres: postgres?.server, redis: connect(), connect, token, replicas };
 }

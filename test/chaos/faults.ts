@@ -1,6 +1,9 @@
 // Each fault draws its particulars, and gives what it `holds` (two faults never hold one thing at once), `what` to
 // print, and `inject`, which resolves once the fault has healed.
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import Database from 'libsql';
+import { signalWithChildren } from '../support/process-tree.ts';
 import { LEASE_MS } from './cluster.ts';
 
 const HOUR_MS = 3600_000;
@@ -42,6 +45,22 @@ function fillDisk(disk, holds, random) {
     () => disk.fill(),
     () => disk.free(),
   );
+}
+
+function tryToLock(db) {
+  try {
+    db.exec('begin immediate');
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** Resolves when some process holds the write lock, or none has for two seconds. */
+async function whileSqliteIsWritten(disk) {
+  const db = new Database(join(disk.path, 'history.db'));
+  for (const end = performance.now() + 2000; performance.now() < end && tryToLock(db); await sleep(1))
+    db.exec('rollback');
 }
 
 const providerThat =
@@ -147,10 +166,40 @@ export const FAULTS = {
   'fill-redis-disk': ({ disks, server }, random) => fillDisk(disks.redis, [server], random),
   'fill-data-disk': ({ disks }, random) => fillDisk(disks.data, [disks.data], random),
 
+  /** SQLite lives in the processes that use it, so its writers die, at a moment when one is in a transaction. */
+  'kill-database'({ postgres, replicas, disks }, random) {
+    const downForMs = random.pick([0, 500, pastLease(random)]);
+    if (postgres)
+      return { holds: [postgres], what: `${downForMs} ms`, inject: () => postgres.restart('SIGQUIT', downForMs) };
+    const writers = replicas.filter(({ service }) => service === 'completion-announcer');
+    const inject = async () => {
+      await whileSqliteIsWritten(disks.data);
+      await Promise.all(writers.map((victim) => victim.restart('SIGKILL', downForMs)));
+    };
+    return { ...on(writers, inject), holds: [...writers, disks.data] };
+  },
+
+  /** For longer than a read may take. SQLite is locked instead, as by a writer that has frozen. */
+  'freeze-database'({ postgres, disks }, random) {
+    const ms = random.between(3000, 8000);
+    if (postgres) {
+      const signal = (name) => () => signalWithChildren(postgres.child, name);
+      return spell([postgres], ms, () => postgres.whenUp().then(signal('SIGSTOP')), signal('SIGCONT'));
+    }
+    const sqlite = {};
+    const lock = async () => {
+      sqlite.db = new Database(join(disks.data.path, 'history.db'));
+      while (!tryToLock(sqlite.db)) await sleep(5);
+    };
+    return spell([disks.data], ms, lock, () => sqlite.db.exec('rollback'));
+  },
+
+  'fill-database-disk': ({ disks, postgres }, random) => fillDisk(disks.database, [postgres ?? disks.data], random),
+
   'provider-hangs': providerThat('hangs'),
   'provider-throttles': providerThat('throttles'),
   'provider-cuts': providerThat('cuts'),
   'webhook-down': ({ webhook }, random) => setting(webhook, 'down', pastLease(random), true),
 };
 
-export const NEED_NAMESPACE = ['fill-redis-disk', 'fill-data-disk'];
+export const NEED_NAMESPACE = ['fill-redis-disk', 'fill-data-disk', 'fill-database-disk'];

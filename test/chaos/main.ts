@@ -14,6 +14,7 @@ const USAGE = `Usage: npm run chaos -- [options]
   --faults N     how many faults to inject (one of each kind)
   --seed S       draws the work and the faults, though not their timing (random)
   --only A,B     only these kinds: ${Object.keys(FAULTS).join(', ')}
+  --postgres     keep history in PostgreSQL, from initdb and postgres on the PATH (SQLite)
   --verbose      print the services' warnings`;
 
 const UNSHARE = ['unshare', '--user', '--map-root-user', '--mount'];
@@ -22,8 +23,9 @@ const JANITOR = 'read -r _; kill -9 -"$1"; for _ in 1 2 3 4 5; do rm -rf "$2" &&
 
 function readOptions() {
   const text = { type: 'string' } as const;
+  const flag = { type: 'boolean' } as const;
   const { values } = parseArgs({
-    options: { children: text, faults: text, seed: text, only: text, verbose: { type: 'boolean' } },
+    options: { children: text, faults: text, seed: text, only: text, postgres: flag, verbose: flag },
   });
   const kinds = values.only?.split(',') ?? Object.keys(FAULTS);
   for (const kind of kinds) if (!Object.hasOwn(FAULTS, kind)) throw new Error(`--only: there is no fault "${kind}"`);
@@ -36,6 +38,7 @@ function readOptions() {
     faults: whole('faults', kinds.length),
     seed: whole('seed', randomInt(1e9)),
     kinds,
+    postgres: values.postgres,
     verbose: values.verbose,
   };
 }

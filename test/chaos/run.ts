@@ -31,7 +31,7 @@ const injected = {};
 function watch(supervised) {
   if (options.verbose && supervised.service) supervised.on('line', (line) => print(`${supervised.name}: ${line}`));
   supervised.on('crash', ({ wasUp, how }) => {
-    // Redis exits rather than acknowledge what it cannot write, and a service may refuse to start on a full disk.
+    // A database exits rather than acknowledge what it cannot write, and a service may refuse to start on a full disk.
     const excused = /no space left|AOF write error/i.test(how) && !(supervised.service && wasUp);
     if (excused) checker.count('exits on a full disk');
     checker.require(excused, 'crashed', supervised.name, how);
@@ -72,7 +72,8 @@ async function torment(world) {
     }
     print(`fault ${number + 1}: ${fault.kind} (${fault.what}), with ${openTasks()} tasks in open jobs`);
     injected[fault.kind] = (injected[fault.kind] ?? 0) + 1;
-    checker.dataDiskFilled ||= fault.kind === 'fill-data-disk';
+    checker.dataDiskFilled ||=
+      fault.kind === 'fill-data-disk' || (fault.kind === 'fill-database-disk' && !options.postgres);
     active.set(
       fault,
       Promise.resolve(fault.inject()).then(() => active.delete(fault)),
@@ -109,7 +110,7 @@ function giveVerdict() {
 print(
   `--seed ${seed} --children ${options.children} --faults ${options.faults}: ${tasks.size} tasks in ${jobs.length} jobs`,
 );
-if (noNamespace) print(`skipping ${NEED_NAMESPACE.join(' and ')}, as there is no mount namespace (${noNamespace})`);
+if (noNamespace) print(`skipping ${NEED_NAMESPACE.join(', ')}, as there is no mount namespace (${noNamespace})`);
 
 process.once('SIGTERM', () => {
   checker.require(false, 'interrupted', `with ${openJobs.size} jobs open`);
@@ -122,7 +123,9 @@ await writeFile('/proc/self/autogroup', String(getPriority())).catch(() => {});
 const outsiders = { checker, random: randomOf(seed, 'outside') };
 const [provider, webhook] = await Promise.all([startProvider({ seed, tasks, checker }), startWebhook(outsiders)]);
 const cluster = await startCluster({ ...options, providerUrl: provider.url, webhookUrl: webhook.url });
-const started = await completes(Promise.all([cluster.server, ...cluster.replicas].map(watch)));
+const started = await completes(
+  Promise.all([cluster.server, cluster.postgres ?? [], cluster.replicas].flat().map(watch)),
+);
 checker.require(started, 'stuck', 'starting');
 
 if (started) {

@@ -63,6 +63,7 @@ export function testDatabase(emptyLocation) {
     const moved = { run: runOf(1, spec, { progress: { answer: ODD_TEXT.repeat(2) } }), timeline: ['a', 'b'] };
     const record = {
       key,
+      past: [],
       kind: 'root',
       agentId: 'main',
       principalId: 'odd',

@@ -17,7 +17,9 @@ const report = await prepareMedia(pdf('Revenue fell'), 'report.pdf');
 const design = await prepareMedia(await png(40, 9000), 'design.png');
 const shots = await Promise.all(Array.from({ length: 24 }, async (_, n) => prepareMedia(await png(64, 48, n), 'shot')));
 const fileOf = (id) => [report, design, ...shots].find(({ media }) => media.id === id);
-const store = { media: { bytes: async (_, id) => fileOf(id).bytes, text: async (_, id) => fileOf(id).text } };
+const store = {
+  files: { media: async (_, id) => fileOf(id).bytes.toString('base64'), pdfText: async (_, id) => fileOf(id).text },
+};
 const base64Of = ({ bytes }) => bytes.toString('base64');
 
 /** These stand-ins' models take only text, but their servers have others that take images. */

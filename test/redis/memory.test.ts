@@ -77,10 +77,9 @@ test('a late copy of a keyless request that was refused for lack of room is refu
   expect(await ask()).toMatchObject({ code: 'store_full' });
 });
 
-test('large results fill a small Redis, none is lost, and archiving and retention make room again', async () => {
+test('large results fill a small Redis, none is lost, and their move to the history database makes room again', async () => {
   const { api, model, isFull } = await smallWorld({
-    agents: { defaults: { subagents: { archiveAfterMinutes: 0.02, maxConcurrent: 40 } } },
-    session: { retentionDays: 1.5 / (24 * 3600) },
+    agents: { defaults: { subagents: { maxConcurrent: 40 } } },
   });
   const large = 'x'.repeat(300_000);
   const receipts = await Promise.all(Array.from({ length: 30 }, () => api.spawn('Large')));

@@ -1,9 +1,11 @@
 import { mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { openHistory } from '@brood/history';
 import { DAY_MS } from '@brood/shared';
 import { expect, onTestFinished, test } from 'vitest';
 import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
 import { FORMAT_VERSION } from '../../packages/store/src/server.ts';
+import { inSqlite } from '../support/history.ts';
 import { prepareWorld } from '../support/world.ts';
 import { answerWithWhatWasHeard, expectCallsFinished, WITH_QUEUE_TOOL } from './calls-in-flight.ts';
 import { finishAll, KEEP_FOR_A_CENTURY, leaveMidFlight } from './mid-flight.ts';
@@ -22,9 +24,18 @@ async function worldOf(name, config = {}) {
     .trim()
     .split('\n')
     .map((line) => JSON.parse(line));
-  for (const { redis: command, file, text } of lines) {
+  await mkdir(dataDir, { recursive: true, mode: 0o700 });
+  if (lines.some(({ table }) => table)) await (await openHistory({ file: join(dataDir, 'history.db') })).close();
+  for (const { redis: command, table, row, file, text } of lines) {
     if (command) await redis.call(...command);
-    else {
+    else if (table) {
+      if (table === 'meta') inSqlite(world, 'delete from meta');
+      inSqlite(
+        world,
+        `insert into ${table} (${Object.keys(row)}) values (${Object.keys(row).fill('?')})`,
+        Object.values(row),
+      );
+    } else {
       await mkdir(dirname(join(dataDir, file)), { recursive: true, mode: 0o700 });
       await writeFile(join(dataDir, file), text);
     }

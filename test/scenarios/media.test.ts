@@ -1,10 +1,10 @@
-import { readdir } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { pdf, png } from '../../packages/media/src/testing/samples.ts';
 import { cliIn, failure } from '../cli/processes.ts';
 import { filesIn } from '../providers/rules.ts';
+import { allMoved, inSqlite } from '../support/history.ts';
 import { isSummarising, spawn, tool } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
 
@@ -18,8 +18,10 @@ const attachment = (name, bytes) => ({ name, content: bytes.toString('base64'), 
 const read = (path, more = {}) => tool('read', { path, ...more });
 const kindsIn = ({ body }) => filesIn(body).map((file) => (file.startsWith('JVBER') ? 'pdf' : 'image'));
 const wordsOf = ({ body }) => JSON.stringify(body);
-const stored = async ({ dataDir }) =>
-  (await readdir(join(dataDir, 'media'), { recursive: true })).filter((name) => name.includes('.'));
+async function stored(world) {
+  await allMoved(world);
+  return inSqlite(world, "select name from files where name like '%.png'");
+}
 
 function next(model, call, ...parts) {
   call.reply(...parts);

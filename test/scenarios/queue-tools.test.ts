@@ -7,6 +7,7 @@ import { Queue, Worker } from 'bullmq';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
 import { lead } from '../support/delegation.ts';
+import { moved } from '../support/history.ts';
 import { tool, yieldTurn } from '../support/model.ts';
 import { startParent } from '../support/spawning.ts';
 import { heard, step } from '../support/steering.ts';
@@ -284,8 +285,8 @@ test('a detached result that outlives a failed root run starts a new one', async
   expect(heard(await world.model.next('Lead'))).toContain('heron.png');
 });
 
-test('a failed root run is kept past its retention until its detached result has been handed on', async () => {
-  const world = await start({ session: { retentionDays: 1 / (24 * 3600) } });
+test('a failed root run stays in Redis until its detached result has been handed on', async () => {
+  const world = await start();
   const { api, model } = world;
   const worker = world.work();
   const { runId } = await lead(world, tool('draw'));
@@ -293,11 +294,11 @@ test('a failed root run is kept past its retention until its detached result has
   await api.ended(runId);
   const later = await api.start('Later');
   (await model.next('Later')).reply('Done');
-  await api.forgotten(later.runId);
-  expect(await api.run(runId)).toMatchObject({ status: 'failed' });
+  await moved(world, later.runId);
+  expect(await world.redis.exists(`{brood}:run:${runId}`)).toBe(1);
 
   (await worker.next()).resolve('heron.png');
 
   expect(heard(await model.next('Lead'))).toContain('heron.png');
-  await api.forgotten(runId);
+  await moved(world, runId);
 });

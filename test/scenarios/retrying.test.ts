@@ -5,6 +5,7 @@ import { testAgent } from '../../services/run-executor/src/acp/testing/index.ts'
 import { initRepository, sh } from '../../services/worktree-provisioner/src/git/testing/fixtures.ts';
 import { startChat } from '../support/chat.ts';
 import { allRuns, answersIn, finish, lead, runOf } from '../support/delegation.ts';
+import { moved } from '../support/history.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { UNSANDBOXED } from '../support/steering.ts';
 import { startWorld } from '../support/world.ts';
@@ -79,21 +80,20 @@ test('a run that never started is given its task once, through any number of ret
   expect((await api.history(childSessionKey)).map(({ text }) => text)).toEqual(['Late', 'Late done']);
 });
 
-test('an archived session comes back for a retry, unless its attachments went with it', async () => {
+test('an archived session comes back for a retry, with its attachments', async () => {
   const world = await startWorld();
   const { api, model } = world;
-  const failAndArchive = async (task, fields = {}) => {
-    const { runId, childSessionKey } = await api.spawn(task, { cleanup: 'delete', ...fields });
-    await fail(world, task);
-    await expect.poll(() => api.ok('GET', `/v1/sessions/${childSessionKey}`)).toMatchObject({ archived: true });
-    return runId;
-  };
+  const attachments = [{ name: 'a.txt', content: 'alpha' }];
+  const { runId, childSessionKey } = await api.spawn('Attached', { cleanup: 'delete', attachments });
+  await fail(world, 'Attached');
+  await moved(world, childSessionKey);
 
-  await retry(api, await failAndArchive('Plain'));
-  const attached = await failAndArchive('Attached', { attachments: [{ name: 'a.txt', content: 'alpha' }] });
+  await retry(api, runId);
 
-  expect((await model.next('Plain')).said.at(-1)).toContain('is being retried');
-  expect(await refusalOf(api, attached)).toBe('attachments_gone');
+  const call = await model.next('Attached');
+  expect(call.said.at(-1)).toContain('is being retried');
+  call.reply(tool('read', { path: /"(\/[^"]*a\.txt)/.exec(JSON.stringify(call.body.messages))[1] }));
+  expect(JSON.stringify((await model.next('Attached')).toolResults)).toContain('alpha');
 });
 
 test('a worktree that was removed is restored for a retry, with its uncommitted work', async () => {

@@ -36,7 +36,7 @@ test('failing work items back off in no slot, behind new work and with one line 
   const work = async ({ member }) => {
     calls.push(member);
     if (member === 'wake slow') await slot.promise;
-    if (isBroken && member.startsWith('archive')) throw new Error('the disk is full');
+    if (isBroken && member.startsWith('probe')) throw new Error('the disk is full');
     done.add(member);
   };
   const consumer = await store.consume('completion-announcer', { slots: 1, work });
@@ -47,7 +47,7 @@ test('failing work items back off in no slot, behind new work and with one line 
 
   await commit(
     store,
-    numbers(50).map((n) => workItem('archive', n)),
+    numbers(50).map((n) => workItem('probe', n)),
   );
   for (const round of [1, 2, 3, 4, 5]) {
     await triedBy(50 * round);
@@ -60,7 +60,7 @@ test('failing work items back off in no slot, behind new work and with one line 
   expect(logged).toMatchObject([{ err: { message: 'the disk is full' } }]);
 
   // A work item's own timer is not its retry, so dropping it drops nothing.
-  await commit(store, [{ type: 'dropTimer', kind: 'archive', id: '0' }, workItem('wake', 'slow')]);
+  await commit(store, [{ type: 'dropTimer', kind: 'probe', id: '0' }, workItem('wake', 'slow')]);
   await expect.poll(() => calls.at(-1)).toBe('wake slow');
   await skipWait(world, store, retries);
   await commit(store, [workItem('wake', 'late')]);

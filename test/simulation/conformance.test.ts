@@ -1,8 +1,10 @@
 // The simulation's store is a model. Here its commits go to both the model and Redis, which must agree after each one.
-import { mkdtemp, rm } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Change } from '@brood/shared';
 import { Claim, Store } from '@brood/store';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -28,7 +30,11 @@ const WANTED = [
     'addToLedger',
     'leaveAccount',
     'dropCounters',
-    'expectNoSession',
+    'expectIdle',
+    'dropEntries',
+    'dropAnswer',
+    'restoreRun',
+    'restoreSession',
   ],
   ...['expectBacklog', 'send', 'sent', 'answer', 'a full lane', 'ordered outbounds'],
 ];
@@ -48,7 +54,7 @@ async function record(seed) {
     if (db.agendas.lanes.values().some(({ waiting }) => waiting.length > 1)) features.add('a full lane');
     if (db.orderedOutbounds.values().some((waiting) => waiting.length > 1)) features.add('ordered outbounds');
   };
-  await simulate(seed, { onCommit });
+  await simulate(seed, { onCommit, onBatch: (batch) => commits.push({ batch }) });
   return { commits, features };
 }
 
@@ -143,8 +149,24 @@ async function observe({ records, indexes, transcripts }, { runs, sessions, effe
   ]);
 }
 
-async function replay(seed, commits, dataDir) {
+async function changeOf(store, { runs, sessions, effects, now, departuresSeen }) {
+  const change = new Change(store.config, now, randomUUID, departuresSeen);
+  // What was read from the history database has been brought back, by a commit that is replayed too.
+  const inRedis = ({ before, after }) => {
+    const unmarked = { ...before, inHistory: undefined };
+    return { before: unmarked, after: after === before ? unmarked : after };
+  };
+  for (const revision of runs) change.runs.set(revision.before.id, inRedis(revision));
+  for (const revision of sessions) change.sessions.set(revision.before.key, inRedis(revision));
+  // The model's answers never expire.
+  for (const effect of effects)
+    change.add(effect.type === 'dropAnswer' ? { ...effect, ...(await store.moves.answer(effect.key)) } : effect);
+  return change;
+}
+
+async function replay(seed, commits, redis, dataDir) {
   const { config } = await variantOf(seed);
+  await mkdir(dataDir);
   const log = { debug: nothing, info: nothing, warn: nothing, error: nothing };
   const connect = (name) => Store.connect({ url: server.url, name, log, config, dataDir });
   // A store remembers what it has committed, so another one shows what Redis really holds.
@@ -153,23 +175,28 @@ async function replay(seed, commits, dataDir) {
   const readers = readersOf(db, async (look) => look());
   const [real, model] = [await realSide(store, [...db.agendas.byName.keys()]), modelSide(db)];
   try {
-    for (const [place, { commit, claim, isStale }] of commits.entries()) {
+    for (const [place, { commit, claim, isStale, batch }] of commits.entries()) {
       const where = `seed ${seed}, commit ${place}`;
-      const change = store.change();
-      for (const revision of commit.runs) change.runs.set(revision.before.id, revision);
-      for (const revision of commit.sessions) change.sessions.set(revision.before.key, revision);
-      change.effects.push(...commit.effects);
+      if (batch) {
+        const answers = batch.answers.map((answer) => ({ ...answer, expiresAt: Number.MAX_SAFE_INTEGER }));
+        await store.history.write(0, { ...batch, answers });
+        db.history.write(0, batch);
+        continue;
+      }
+      const change = await changeOf(store, commit);
       const claimOf = (side) => {
         if (isStale) return new Claim(claim.agenda, claim.member, 'nobody:1', undefined);
         return claim?.agenda === TURNS ? side.claimOn(claim.member) : undefined;
       };
-      for (const effect of commit.effects.filter(({ type }) => type === 'dropTranscript'))
-        await Promise.all([store, readers].map(({ transcripts }) => transcripts.copyToArchive(effect)));
       const told = ({ conflict, unread }) => conflict ?? (claim?.agenda === TURNS ? unread : 'applied');
       expect(told(db.commit(commit, claimOf(model))), where).toBe(told(await store.commit(change, claimOf(real))));
       if (place % HOLD_COMMITS === 0) await Promise.all([real.releaseWorkItems(), model.releaseWorkItems()]);
       const [due, state] = await Promise.all([real.takeAll(), observe(witness, commit)]);
-      expect(model.takeAll(), where).toEqual(due);
+      // How often the mover is asked depends on when heartbeats fall, so its queue is compared instead.
+      const withoutMover = (members) => members.filter((member) => member !== 'move all');
+      expect(withoutMover(model.takeAll()), where).toEqual(withoutMover(due));
+      const queued = await redis.zrange('{brood}:moves', 0, '-1');
+      expect([...db.moves.due.keys()].sort(), where).toEqual(queued.sort());
       expect(await observe(readers, commit), where).toEqual(state);
     }
   } finally {
@@ -188,7 +215,7 @@ test('the simulated store agrees with Redis on conflicts, records, mail, sums an
     if (missing.isDisjointFrom(features)) continue;
     missing = missing.difference(features);
     await redis.flushall();
-    await replay(seed, commits, join(dataDir, String(seed)));
+    await replay(seed, commits, redis, join(dataDir, String(seed)));
   }
   expect([...missing]).toEqual([]);
 });

@@ -12,6 +12,7 @@ const RATES = {
   'doubled request': 0.1,
   'lost reply': 0.03,
   'failed delivery': 0.1,
+  'slow history': 0.03,
 };
 /** After so many the faults stop, and everything must come right. */
 const MAX_FAULTS = 16;

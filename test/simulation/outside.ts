@@ -40,19 +40,22 @@ export class Outside {
     for (let left = random.pick([1, 1, 1, 1, 2]); left > 0; left--) this.#make(random.weighted(OPENINGS));
     let atMs = 0;
     for (let left = random.int(0, MAX_MOVES); left > 0; left--) {
-      // Mostly in the thick of things, and now and then when sessions have been archived.
+      // Mostly in the thick of things, and now and then when sessions have moved.
       atMs += random.chance(0.1) ? random.spread(1000, 30_000) : random.spread(2, 500);
       clock.after(atMs, () => this.#make(random.weighted(this.#moves)));
     }
   }
 
-  /** A timer has gone off for this run or session. Chance alone would hardly ever race a request against its work item. */
+  /** A timer has gone off for this run, or for the mover. Chance alone would hardly ever race a request against its work item. */
   onTimer(id: string): void {
     const { clock, random, checker } = this.#world;
     if (this.#ambushes === 0 || !random.chance(0.3)) return;
     this.#ambushes--;
-    const target = checker.runs.get(id) ?? checker.runs.values().find(({ spec }) => spec.sessionKey === id);
-    clock.after(this.#world.latencyMs(), () => this.#make(random.weighted(this.#moves), target));
+    const key = id === 'all' ? random.pick([...this.#world.db.moves.due.keys()]) : id;
+    const target = checker.runs.get(id) ?? checker.runs.values().find(({ spec }) => spec.sessionKey === key);
+    clock.after(this.#world.latencyMs() + (id === 'all' ? random.spread(0.1, 200) : 0), () =>
+      this.#make(random.weighted(this.#moves), target),
+    );
   }
 
   /** A run has ended without finishing. A retry races what follows from that, and sometimes a second retry. */
@@ -87,7 +90,7 @@ export class Outside {
     checker.onAnswer(action, reply);
   }
 
-  /** For choice a paused run, or else a live one; but any will do, even one that has been forgotten. */
+  /** For choice a paused run, or else a live one; but any will do, even one that has moved. */
   #target(): Run | undefined {
     const { checker, random } = this.#world;
     const runs = [...checker.runs.values()];

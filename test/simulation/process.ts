@@ -1,7 +1,8 @@
 import { Change } from '@brood/shared';
-import { ClaimLost } from '@brood/store';
+import { bringBack, ClaimLost, needsHistory } from '@brood/store';
 import { Consumer } from './store/consumer.ts';
 import { commitOf } from './store/database.ts';
+import { movesOf } from './store/moves.ts';
 import { readersOf } from './store/reading.ts';
 import type { World } from './world.ts';
 
@@ -27,6 +28,8 @@ export class Process {
   #held: (() => void)[] | undefined;
   /** Reads that are asked for together see one snapshot, as they do in Redis. */
   #reads: { look: () => unknown; resolve: (value: unknown) => void }[] = [];
+
+  #departuresSeen = 0;
 
   constructor(world: World, name: string) {
     this.world = world;
@@ -82,6 +85,26 @@ export class Process {
       });
     });
 
+  /** A query of the history database, which is sometimes very slow. */
+  readonly #query = async (look) => {
+    const { faults, clock, random } = this.world;
+    if (faults.strikes('slow history', this.name))
+      await new Promise((resolve) => clock.after(random.spread(100, 5000), resolve));
+    return this.roundTrip(look);
+  };
+
+  #history() {
+    const { world } = this;
+    return {
+      read: (ask) => this.#query(() => ask(world.db.history.reader)),
+      beginEpoch: () => this.#query(() => ++world.db.history.epoch),
+      write: (epoch, batch) => {
+        world.fleet.endanger(this, 'before a batch');
+        return this.#query(() => world.writeHistory(this.name, epoch, batch));
+      },
+    };
+  }
+
   async #commit(change: Change, claim) {
     const { world } = this;
     const commit = commitOf(change);
@@ -89,8 +112,9 @@ export class Process {
     const result = await this.roundTrip(() => {
       const result = world.commit(this.name, commit, claim);
       world.fleet.endanger(this, 'after a commit');
-      return result;
+      return { ...result, departures: world.db.moves.departures };
     });
+    this.#departuresSeen = result.departures;
     if (claim && !result.conflict)
       claim.released ||= commit.effects.some(({ type, run }) => type === 'deschedule' && run.id === claim.member);
     return result;
@@ -110,22 +134,31 @@ export class Process {
     const { config, clock } = world;
     const skewMs = world.random.int(-MAX_SKEW_MS, MAX_SKEW_MS);
     const now = () => Math.floor(clock.now) + skewMs;
-    const change = () => new Change(config, now(), world.newId);
+    const change = () => new Change(config, now(), world.newId, this.#departuresSeen);
+    const commit = async (draft, claim) =>
+      needsHistory(draft) && !(await bringBack(store, draft)) ? { conflict: 'record' } : this.#commit(draft, claim);
     const consume = async (agenda, options) => {
       this.consumers.push(new Consumer(this, agenda, options));
       return this.consumers.at(-1);
     };
-    return {
-      ...readersOf(world.db, this.#read),
+    const store = {
+      ...readersOf(world.db, this.#read, this.#query),
+      history: this.#history(),
+      moves: movesOf(
+        world.db,
+        this.#read,
+        () => clock.now,
+        () => !world.random.chance(0.05),
+      ),
       config,
       now,
       change,
-      commit: (change, claim) => this.#commit(change, claim),
+      commit,
       transact: async (decide, claim) => {
         for (;;) {
           const draft = change();
           const value = await decide(draft);
-          const { conflict } = draft.isEmpty ? {} : await this.#commit(draft, claim);
+          const { conflict } = draft.isEmpty ? {} : await commit(draft, claim);
           if (!conflict) return value;
           if (conflict === 'claim') throw new ClaimLost();
         }
@@ -176,6 +209,7 @@ export class Process {
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
       providers: this.#providers(),
     };
+    return store;
   }
 
   /** What its service is started with. No fault here excuses a logged error. */

@@ -25,6 +25,7 @@ test('random programs keep every guarantee under random faults', async () => {
     ...['claim', 'record', 'mail', 'cap', 'answered'].map((one) => `commit refused: ${one}`),
     ...['done', 'timeout', 'ancestor_ended', 'budget_exceeded', 'session_reset'].map((one) => `outcome: ${one}`),
     ...[
+      ...['brought back: run', 'brought back: session', 'batch refused'],
       'message steered',
       'message resumed',
       'wait for calls',
@@ -45,6 +46,6 @@ test('a seed gives the same trace alone as after other seeds', async () => {
     simulation('--seed', '7'),
     node('--input-type=module', '--eval', afterOthers),
   ]);
-  expect(later.output).toContain('is forgotten');
+  expect(later.output).toContain('has moved to the history database');
   expect(alone.output).toBe(`${later.output}\nSeed 7 passes.\n`);
 });

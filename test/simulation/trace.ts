@@ -15,7 +15,7 @@ function stateOf({ state, delivery }: Run): string {
 }
 
 function describeRun({ before, after }): string | false {
-  if (!after) return `${before.id} is forgotten`;
+  if (!after) return `${before.id} has moved to the history database`;
   if (before.version > 0) return stateOf(before) !== stateOf(after) && `${after.id} ${stateOf(after)}`;
   const { kind, origin, task, sessionKey, requester } = after.spec;
   const recipient = requester.runId ?? requester.sessionKey ?? 'outside';
@@ -33,7 +33,9 @@ function describeEffect(effect: Effect): string | false {
   if (effect.type === 'post')
     return `${effect.mailbox} gets mail: ${effect.mail.kind} ${effect.mail.runId ?? effect.mail.text}`;
   if (effect.type === 'enqueue') return effect.at === undefined && `enqueue: ${effect.kind} ${effect.id}`;
-  if (effect.type === 'dropTranscript') return `transcript ${effect.transcriptId} is archived`;
+  if (effect.type === 'dropEntries')
+    return `${effect.count} entries of the transcript ${effect.transcriptId} have moved`;
+  if (effect.type.startsWith('restore')) return `${effect.run?.id ?? effect.session.key} is brought back`;
   if (effect.type !== 'append') return false;
   const { entry } = effect;
   const lines = shorten(textOf(entry)).split('\n');

@@ -19,6 +19,7 @@ interface Options {
   /** Counts what happened, by name, across seeds. */
   counts?: Map<string, number>;
   onCommit?(db: Database, commit: Commit, claim, result): void;
+  onBatch?(batch): void;
 }
 
 /** Everything that one seed decides. */
@@ -81,11 +82,19 @@ export class World {
     return result;
   }
 
+  writeHistory(by: string, epoch: number, batch): boolean {
+    const isWritten = this.db.history.write(epoch, batch);
+    this.tally(isWritten ? 'batch' : 'batch refused');
+    this.trace?.note(by, isWritten ? 'writes a batch' : 'is refused a batch');
+    if (isWritten) this.#options.onBatch?.(batch);
+    return isWritten;
+  }
+
   checkIfAtRest(): void {
     if (this.db.agendas.isIdle && this.requests.isIdle) this.checker.atRest();
   }
 
-  /** Runs until nothing is left to happen, which is after the last record has been forgotten. */
+  /** Runs until nothing is left to happen, which is after the last record has moved to the history database. */
   async run(): Promise<void> {
     this.fleet.start();
     this.outside.start();

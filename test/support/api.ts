@@ -38,8 +38,6 @@ export function apiAt(url, token) {
     ended: (id) => ok('GET', `/v1/runs/${id}?wait=50`),
     /** Waits until the run has these fields. */
     reaches: (id, fields) => expect.poll(() => run(id)).toMatchObject(fields),
-    /** Waits until the run's record has left Redis. */
-    forgotten: (id) => expect.poll(async () => (await request('GET', `/v1/runs/${id}`)).status).toBe(404),
 
     /** The value of each series. */
     async metrics() {

@@ -1,9 +1,10 @@
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { chown, mkdtemp, readFile, rm } from 'node:fs/promises';
+import { chown, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { signalWithChildren } from './process-tree.ts';
 import { freePort } from './redis.ts';
 
 /** PostgreSQL refuses to run as root. */
@@ -30,18 +31,7 @@ export async function startPostgres() {
       server.on('error', failed).on('close', () => failed(new Error(`postgres stopped:\n${output}`)));
     });
   }
-  /** To the server and the process of each connection. */
-  async function signal(name: NodeJS.Signals) {
-    server.kill(name);
-    const children = await readFile(`/proc/${server.pid}/task/${server.pid}/children`, 'utf8');
-    for (const pid of children.split(' ').filter(Boolean)) {
-      try {
-        process.kill(Number(pid), name);
-      } catch {
-        // It has just ended.
-      }
-    }
-  }
+  const signal = (name: NodeJS.Signals) => signalWithChildren(server, name);
   /** As a crash: nothing is flushed, and the next start replays the log. */
   async function kill() {
     if (server.exitCode !== null || server.signalCode !== null) return;

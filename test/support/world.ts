@@ -38,7 +38,7 @@ afterAll(async () => (await sharedRedis)?.stop());
  * `config` is laid over a working configuration, with the models `local/scripted` and `local/other`; it may be a
  * function of the world. `files` are written to the workspace.
  */
-export async function prepareWorld({ config = {}, files = {}, redisUrl = undefined } = {}) {
+export async function prepareWorld({ config = {}, files = {}, redisUrl = undefined, databaseUrl = undefined } = {}) {
   const cleanups = [];
   onTestFinished(async () => {
     for (const cleanup of cleanups.reverse()) await cleanup();
@@ -78,6 +78,7 @@ export async function prepareWorld({ config = {}, files = {}, redisUrl = undefin
       services: Object.fromEntries(names.map((name) => [name, SERVICES[name]()])),
       config: resolveConfig(merged(settings, overrides), { env: {}, baseDir: folder }),
       redisUrl: url,
+      databaseUrl,
       dataDir,
       port: 0,
       env: { BROOD_TOKEN: ADMIN_TOKEN },

@@ -10,6 +10,7 @@ import {
   stopOnSignal,
 } from '@brood/service';
 import { recordGateway } from './gateway-record.ts';
+import { readNamedFile } from './named-file.ts';
 import { chooseRedis } from './redis/choose-redis.ts';
 import type { PrivateRedis } from './redis/private-redis.ts';
 import { SERVICES, type ServiceName } from './services.ts';
@@ -32,6 +33,8 @@ interface StartOptions extends LoadedConfig {
   port?: number;
   /** By default, the data folder's private Redis. */
   redisUrl?: string;
+  /** By default, SQLite in the data folder. */
+  databaseUrl?: string;
   logLevel?: string;
   /** Lets other commands find it. A temporary Brood must not be found, since it is about to stop. */
   discoverable?: boolean;
@@ -64,7 +67,8 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
     const { url: redisUrl, producerUrl, server } = await chooseRedis(options.redisUrl, dataDir, env);
     if (server) undo.push(() => server.leave());
 
-    const running = await runServices({ ...options, services, dataDir, port, redisUrl, env, name: only });
+    const databaseUrl = options.databaseUrl || (await readNamedFile('BROOD_DATABASE_URL_FILE', env));
+    const running = await runServices({ ...options, services, dataDir, port, redisUrl, databaseUrl, env, name: only });
     undo.push(running.stop);
     if (server) undo.push(restartWhenDown(server, running));
 
@@ -108,6 +112,7 @@ export interface ServeFlags {
   data?: string;
   port: number;
   redis?: string;
+  database?: string;
 }
 
 interface ServeOptions extends LoadedConfig {
@@ -118,10 +123,10 @@ interface ServeOptions extends LoadedConfig {
 
 /** Starts Brood as the command line asks, to run until a signal. */
 export async function serve(flags: ServeFlags, { beforeStop, ...options }: ServeOptions): Promise<Brood> {
-  const { data: dataDir, port, redis: redisUrl } = flags;
+  const { data: dataDir, port, redis: redisUrl, database: databaseUrl } = flags;
   // A file that has gone is an error, and not a return to the defaults.
   const reread = () => loadConfig(options.file);
-  const starting = startBrood({ ...options, reread, dataDir, port, redisUrl, discoverable: true });
+  const starting = startBrood({ ...options, reread, dataDir, port, redisUrl, databaseUrl, discoverable: true });
   const stop = async (brood: Brood) => {
     await beforeStop?.();
     await brood.stop();

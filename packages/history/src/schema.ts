@@ -49,6 +49,10 @@ export interface Tables {
     /** A `MovedSession`. */
     data: string;
   };
+  /** A row for each transcript that a fork shares. */
+  shares: { session_id: string; transcript_id: string };
+  /** The transcripts that are kept only for forks. */
+  orphans: { transcript_id: string };
   ledgers: { id: string; data: string };
   /** A fork can outlive the session that wrote these, so they name their principal. */
   entries: { transcript_id: string; position: number; principal: string; chars: number; data: string };
@@ -102,6 +106,10 @@ const statements = ({ text, serial, clustered }: Engine['ddl']): string[] => [
   'create index sessions_listed_by_principal on sessions (principal, created_at, id) where is_listed = 1',
   'create index sessions_with_worktree on sessions (created_at, id) where has_worktree = 1',
   'create index sessions_by_group on sessions (group_name, created_at, id) where group_name is not null',
+  `create table shares (
+    session_id ${text} not null, transcript_id ${text} not null, primary key (session_id, transcript_id)) ${clustered}`,
+  'create index shares_by_transcript on shares (transcript_id)',
+  `create table orphans (transcript_id ${text} primary key) ${clustered}`,
   `create table ledgers (id ${text} primary key, data text not null) ${clustered}`,
   `create table entries (
     transcript_id ${text} not null, position integer not null, principal ${text} not null, chars integer not null,

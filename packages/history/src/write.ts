@@ -1,4 +1,4 @@
-import type { HistoryBatch } from '@brood/shared';
+import { type HistoryBatch, sharedTranscripts } from '@brood/shared';
 import { type Insertable, sql } from 'kysely';
 import { controllerRows, indexable, runRow, sessionRow } from './rows.ts';
 import type { Db, Tables } from './schema.ts';
@@ -30,12 +30,26 @@ async function upsert<Table extends keyof Tables>(
   }
 }
 
+async function unsharedOrphans(db: Db, candidates: string[]): Promise<string[]> {
+  const found: string[] = [];
+  for (const ids of chunksOf(candidates)) {
+    const shared = db.selectFrom('shares').select('transcript_id').where('transcript_id', 'in', ids);
+    const orphans = db.selectFrom('orphans').select('transcript_id').where('transcript_id', 'in', ids);
+    for (const row of await orphans.where('transcript_id', 'not in', shared).execute()) found.push(row.transcript_id);
+  }
+  return found;
+}
+
 async function applyDeletions(db: Db, batch: HistoryBatch, now: number): Promise<void> {
-  for (const keys of chunksOf(batch.deletedSessions))
-    await db.deleteFrom('sessions').where('id', 'in', keys.map(indexable)).execute();
-  for (const ids of chunksOf(batch.deletedTranscripts))
-    for (const table of ['entries', 'files'] as const)
+  for (const ids of chunksOf(batch.deletedSessions.map(indexable))) {
+    await db.deleteFrom('sessions').where('id', 'in', ids).execute();
+    await db.deleteFrom('shares').where('session_id', 'in', ids).execute();
+  }
+  for (const ids of chunksOf([...batch.deletedTranscripts, ...(await unsharedOrphans(db, batch.releasedTranscripts))]))
+    for (const table of ['entries', 'files', 'orphans'] as const)
       await db.deleteFrom(table).where('transcript_id', 'in', ids).execute();
+  for (const { transcriptId, name } of batch.deletedFiles)
+    await db.deleteFrom('files').where('transcript_id', '=', transcriptId).where('name', '=', name).execute();
   const expired = db.selectFrom('answers').select('key').where('expires_at', '<=', now);
   await db
     .deleteFrom('answers')
@@ -43,7 +57,12 @@ async function applyDeletions(db: Db, batch: HistoryBatch, now: number): Promise
     .execute();
 }
 
-async function applyWrites(db: Db, { runs, sessions, ledgers, entries, files, answers }: HistoryBatch): Promise<void> {
+async function applyWrites(db: Db, batch: HistoryBatch): Promise<void> {
+  const { runs, sessions, ledgers, entries, files, answers } = batch;
+  const shares = sessions.flatMap(({ session }) =>
+    sharedTranscripts(session).map((id) => ({ session_id: indexable(session.key), transcript_id: id })),
+  );
+  const orphans = batch.orphanedTranscripts.map((id) => ({ transcript_id: id }));
   const controllers = runs.flatMap(({ run }) => controllerRows(run));
   const ledgerRows = [...ledgers].map(([id, ledger]) => ({ id, data: JSON.stringify(ledger) }));
   const entryRows = entries.flatMap(({ transcriptId, principalId, from, lines }) =>
@@ -69,6 +88,8 @@ async function applyWrites(db: Db, { runs, sessions, ledgers, entries, files, an
   await upsert(db, 'runs', ['id'], runs.map(runRow));
   await upsert(db, 'controllers', ['session_key', 'ended_at', 'run_id'], controllers);
   await upsert(db, 'sessions', ['id'], sessions.map(sessionRow));
+  await upsert(db, 'shares', ['session_id', 'transcript_id'], shares);
+  await upsert(db, 'orphans', ['transcript_id'], orphans);
   await upsert(db, 'ledgers', ['id'], ledgerRows);
   await upsert(db, 'entries', ['transcript_id', 'position'], entryRows);
   await upsert(db, 'files', ['transcript_id', 'name'], fileRows);

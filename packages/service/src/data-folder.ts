@@ -1,4 +1,4 @@
-import { createHash, randomBytes, randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { chmod, link, mkdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
@@ -28,19 +28,6 @@ export const checkpointsFolder = (dataDir: string): string => join(dataDir, 'che
 
 /** Where the files attached to a spawn are staged. */
 export const attachmentsFolder = (dataDir: string, id: string): string => join(dataDir, 'attachments', id);
-
-/** Where the diff of the worktree at `path` is kept, as JSON, where its child cannot access it. */
-export const diffFile = (dataDir: string, path: string): string =>
-  join(dataDir, 'diffs', `${createHash('sha256').update(path).digest('hex')}.json`);
-
-/** The diff of the worktree at `path` as of its last turn, which is empty before the first. */
-export async function readDiff(dataDir: string, path: string): Promise<{ patch: string; truncated: boolean }> {
-  const saved = await readFile(diffFile(dataDir, path), 'utf8').catch((error) => {
-    // Every command loads this file, and `ignoring` would bring all the schemas with it.
-    if (error.code !== 'ENOENT') throw error;
-  });
-  return saved === undefined ? { patch: '', truncated: false } : JSON.parse(saved);
-}
 
 export async function adminToken(dataDir: string, env = process.env): Promise<string> {
   return env.BROOD_TOKEN?.trim() || readOrCreateSecret(join(dataDir, 'token'));

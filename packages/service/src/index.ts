@@ -4,9 +4,7 @@ export { checkConfigTrust, noteWorkspace, trustConfig } from './config-trust.ts'
 export {
   attachmentsFolder,
   dataDirPath,
-  diffFile,
   prepareDataDir,
-  readDiff,
   readOrCreateSecret,
   writeFileAtomically,
 } from './data-folder.ts';

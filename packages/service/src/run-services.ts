@@ -9,13 +9,15 @@ import { LiveConfig } from './live-config.ts';
 import { createLogger, type Logger } from './logger.ts';
 import { ProcessMetrics } from './metrics.ts';
 import { observe } from './observe/index.ts';
-import { secretValues } from './secrets.ts';
+import { secretsOfUrl, secretValues } from './secrets.ts';
 import type { Service, ServiceModule } from './service.ts';
 
 export interface RunOptions extends LoadedConfig {
   /** By name. One that is still being imported loads while the store connects. */
   services: Record<string, ServiceModule | Promise<ServiceModule>>;
   redisUrl: string;
+  /** PostgreSQL. By default, history is in SQLite in the data folder. */
+  databaseUrl?: string;
   dataDir: string;
   /** Absolute paths to keep from tools, besides this Brood's own secrets. */
   alsoHidden?: string[];
@@ -45,18 +47,18 @@ export interface RunningServices {
 
 /** Runs services in this process, on one store and one HTTP server. If any cannot start, nothing is left running. */
 export async function runServices(options: RunOptions): Promise<RunningServices> {
-  const { config, port, name = 'brood', env = process.env } = options;
+  const { config, port, databaseUrl, name = 'brood', env = process.env } = options;
   const host = env.BROOD_HOST || '127.0.0.1';
   const loading = Promise.all(
     Object.entries(options.services).map(async ([service, module]) => ({ service, module: await module })),
   );
   loading.catch(() => {}); // Reported below, once there is a store to close.
 
-  const secrets = new Set(secretValues(options, env));
+  const secrets = new Set([...secretValues(options, env), ...secretsOfUrl(databaseUrl)]);
   const log = createLogger({ name, secrets, level: options.logLevel });
   const dataDir = await prepareDataDir(options.dataDir);
   await checkConfigTrust(options, dataDir);
-  const store = await Store.connect({ url: options.redisUrl, log, name, config, dataDir });
+  const store = await Store.connect({ url: options.redisUrl, log, name, config, dataDir, databaseUrl });
 
   const running = new Map<string, Service>();
   let phase: 'starting' | 'draining' | undefined = 'starting';

@@ -31,6 +31,8 @@ export function secretPaths({ config, file }: LoadedConfig, dataDir: string, env
     ...dotEnvs,
     SECRET_MOUNT,
     env.REDIS_URL_FILE,
+    env.BROOD_DATABASE_URL_FILE,
+    env.PGPASSFILE ?? (env.HOME && join(env.HOME, '.pgpass')),
     ...CLOUD_PATH_VARIABLES.map((name) => env[name]),
     ...CLOUD_FOLDERS.map((folder) => env.HOME && join(env.HOME, folder)),
   ];
@@ -40,6 +42,12 @@ export function secretPaths({ config, file }: LoadedConfig, dataDir: string, env
 export function secretValues({ config }: LoadedConfig, env: NodeJS.ProcessEnv): string[] {
   const configured = stringsUnder(config, ['apiKey', 'secret', 'headers', 'token', 'passphrase']);
   return [...configured, ...CLOUD_SECRET_VARIABLES.flatMap((name) => env[name] || [])];
+}
+
+/** A database's URL, and its password as it is written there. */
+export function secretsOfUrl(url: string | undefined): string[] {
+  const parsed = URL.parse(url ?? '');
+  return [url, parsed?.password, parsed?.searchParams.get('password')].flatMap((secret) => secret || []);
 }
 
 /** Every string at or below one of the keys, at any depth, so that a new section is covered as soon as it exists. */

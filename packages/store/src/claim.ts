@@ -1,5 +1,6 @@
 import type { StreamedText } from '@brood/shared';
-import type { AgendaName } from './keys.ts';
+import { type AgendaName, globalKeys } from './keys.ts';
+import type { Guard } from './writer.ts';
 
 /** What the take of a turn or a wake reports of its run, so that cached records need not be read again. */
 export interface RunVersions {
@@ -45,5 +46,13 @@ export class Claim extends AbortController {
     return versions;
   }
 }
+
+export const claimGuard = ({ token, agenda, member }: Claim): Guard => [
+  'is',
+  token,
+  'HGET',
+  globalKeys.held(agenda),
+  member,
+];
 
 export class ClaimLost extends Error {}

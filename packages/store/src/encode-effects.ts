@@ -11,7 +11,8 @@ import {
 } from '@brood/shared';
 import type { Claim } from './claim.ts';
 import type { Commit } from './commit.ts';
-import { globalKeys, treeKeys } from './keys.ts';
+import { encodeMove } from './encode-moves.ts';
+import { FILES_VERSION, globalKeys, treeKeys } from './keys.ts';
 import { encodeSchedule } from './schedules.ts';
 
 export const agendaMember = (kind: WorkItemKind, id: string): string => `${kind} ${id}`;
@@ -25,10 +26,6 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
   switch (effect.type) {
     case 'append':
       commit.add('RPUSH', treeKeys.transcript(effect.transcriptId), JSON.stringify(effect.entry));
-      break;
-    case 'dropTranscript':
-      commit.guard('record', ['is', String(effect.length), 'LLEN', treeKeys.transcript(effect.transcriptId)]);
-      commit.write('UNLINK', treeKeys.transcript(effect.transcriptId));
       break;
     case 'schedule': {
       const { turn, lane } = effect;
@@ -133,11 +130,9 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'reviseSchedule':
       encodeSchedule(commit, effect);
       break;
-    case 'attach':
-      commit.write('SET', treeKeys.attachments(effect.id), JSON.stringify(effect.files));
-      break;
-    case 'detach':
-      commit.write('UNLINK', treeKeys.attachments(effect.id));
+    case 'putFile':
+      commit.write('HSET', treeKeys.files(effect.session.transcriptId), effect.name, effect.data);
+      commit.write('HINCRBY', treeKeys.files(effect.session.transcriptId), FILES_VERSION, 1);
       break;
     case 'stash':
       commit.write('HSET', treeKeys.stash(effect.runId), effect.name, JSON.stringify(effect.value));
@@ -158,6 +153,6 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       // Only watchers see it.
       break;
     default:
-      effect satisfies never;
+      encodeMove(commit, effect);
   }
 }

@@ -5,6 +5,8 @@ import {
   controllersOf,
   createdWorktree,
   DEFAULT_AGENT_ID,
+  type Ended,
+  hasReusableKey,
   hasScope,
   isEnded,
   isFinal,
@@ -12,10 +14,11 @@ import {
   type Revision,
   type Run,
   type Session,
+  sharedTranscripts,
   treeIdOf,
 } from '@brood/shared';
 import type { Commit } from './commit.ts';
-import { deletesField, globalKeys, indexEntry, treeKeys } from './keys.ts';
+import { departureBucket, globalKeys, indexEntry, treeKeys } from './keys.ts';
 
 /** What changes with every turn is stored apart from the rest of a session, which is then seldom written again. */
 const WITHOUT_LIVE = {
@@ -24,7 +27,6 @@ const WITHOUT_LIVE = {
   open: undefined,
   turns: undefined,
   lastRunId: undefined,
-  ended: undefined,
 } satisfies Partial<Record<keyof Session, undefined>>;
 
 function differsInData(before: Session, after: Session): boolean {
@@ -34,8 +36,8 @@ function differsInData(before: Session, after: Session): boolean {
 }
 
 function sessionFields(before: Session | undefined, after: Session): string[] {
-  const { version, updatedAt, open, turns, lastRunId, ended } = after;
-  const fields = ['v', String(version), 'live', JSON.stringify({ updatedAt, open, turns, lastRunId, ended })];
+  const { version, updatedAt, open, turns, lastRunId } = after;
+  const fields = ['v', String(version), 'live', JSON.stringify({ updatedAt, open, turns, lastRunId })];
   if (!before || differsInData(before, after)) fields.push('data', JSON.stringify({ ...after, ...WITHOUT_LIVE }));
   return fields;
 }
@@ -107,7 +109,12 @@ export function encodeRun(commit: Commit, { before, after }: Revision<Run>): voi
     commit.write('DEL', key, treeKeys.inbox(id), treeKeys.inboxWeight(id), treeKeys.stash(id));
     for (const index of [...runIndexes(before), globalKeys.runs(before.state.status)])
       commit.add('ZREM', index, indexEntry(before.spec.createdAt, id));
-    for (const session of controllersOf(before)) commit.add('ZREM', treeKeys.ended(session), id);
+    for (const session of controllersOf(before)) {
+      commit.add('ZREM', treeKeys.ended(session), id);
+      commit.write('noteMoved', treeKeys.session(session), String((before.state as Ended).endedAt));
+    }
+    commit.write('noteMoved', treeKeys.session(before.spec.sessionKey), '0');
+    commit.write('depart');
     return;
   }
 
@@ -141,8 +148,6 @@ export function encodeSession(commit: Commit, { before, after }: Revision<Sessio
   const key = treeKeys.session(before.key);
   const stored = before.version > 0 ? before : undefined;
   commit.guard('record', ['is', stored ? String(before.version) : '', 'HGET', key, 'v']);
-  if (before.deletesSeen !== undefined && !before.remainsOf)
-    commit.guard('record', ['max', before.deletesSeen, 'HGET', globalKeys.deletes, deletesField(before.key)]);
   if (after === before) return;
   const entry = indexEntry(before.createdAt, before.key);
   const thread = before.kind === 'root' ? undefined : before.conversation?.thread;
@@ -151,21 +156,27 @@ export function encodeSession(commit: Commit, { before, after }: Revision<Sessio
   const [machineBefore, machine] = [machineId(stored), machineId(after)];
   if (machineBefore && machineBefore !== machine) commit.write('SREM', globalKeys.machines, machineBefore);
   if (machine && machineBefore !== machine) commit.write('SADD', globalKeys.machines, machine);
+  if (!before.remainsOf && !(stored && after))
+    for (const id of sharedTranscripts(after ?? before)) commit.sum(globalKeys.sharers, id, after ? 1 : -1);
   if (!after) {
     // Mail that is on its way is still passed on; an empty mailbox needs no wake threshold.
     commit.write('DEL', key);
     commit.write('HDEL', treeKeys.inboxWeight(before.key), 'alarm');
     for (const index of sessionIndexes(before)) commit.add('ZREM', index, entry);
-    // A thread that is kept leads to its session in the archive too, until what is left of that is purged.
+    // A thread that is kept leads to its session in the history database too, until what is left of that is purged.
     if (thread && (!before.keepsThread || before.remainsOf)) commit.write('HDEL', globalKeys.threads, thread);
+    if (before.remainsOf) commit.sum(globalKeys.deleting, before.remainsOf, -1);
+    commit.write('depart', hasReusableKey(before) && departureBucket(before.key));
     return;
   }
 
   commit.write('HSET', key, ...sessionFields(stored, after));
   if (!stored) {
     for (const index of sessionIndexes(after)) commit.add('ZADD', index, '0', entry);
-    if (after.remainsOf) commit.sum(globalKeys.deletes, deletesField(after.remainsOf), 1);
+    if (after.remainsOf) commit.sum(globalKeys.deleting, after.remainsOf, 1);
     else if (thread) commit.write('HSET', globalKeys.threads, thread, after.key);
+    // An earlier session of this key may have left runs in the database.
+    if (hasReusableKey(after)) commit.write('noteMoved', key, '0');
   }
   if (path && !pathBefore) commit.write('HSET', globalKeys.worktrees, path, after.key);
   if (after.group !== undefined && after.group !== stored?.group)

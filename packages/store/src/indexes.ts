@@ -1,52 +1,38 @@
-// Finding records. Every list is read from an index that the commits keep; nothing scans the keyspace.
-// Runs come as summaries.
+// Finding records, through the indexes of those in Redis and then in the history database. Runs come as summaries.
 import {
   BLOCK_LIMITS,
   type Children,
   DEFAULT_AGENT_ID,
   hasScope,
+  ifHistoryUnavailable,
   mayRead,
   type Phase,
   type Principal,
   RECENT_MS,
   type Run,
+  type RunFilter,
   type RunStatus,
   type Session,
+  type SessionFilter,
   shownStatus,
   treeIdOf,
 } from '@brood/shared';
+import type { History } from './history.ts';
 import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
+import { type ListSource, type Page, type PageQuery, readPage } from './paging.ts';
 import type { Read } from './reader.ts';
 import type { Records } from './records.ts';
 import { readPhases } from './run-timeline.ts';
 
-/** A filter that matches little ends its page here, with a cursor to go on from. */
-const MAX_SCANNED = 2000;
+/** The most ended runs below one session that are read from the database. */
+const MAX_MOVED_BELOW = 10_000;
 
-export interface PageQuery<T> {
-  limit: number;
-  cursor?: string;
-  matches(item: T): boolean;
-}
+export type RunsQuery = Omit<RunFilter, 'principalId'> & Partial<PageQuery<Run>> & { limit: number };
+export type SessionsQuery = Omit<SessionFilter, 'principalId'> & PageQuery<Session>;
 
-export interface RunsQuery extends Partial<PageQuery<Run>> {
-  limit: number;
-  status?: RunStatus;
-  sessionKey?: string;
-  treeId?: string;
-  agentId?: string;
-}
+const isUnfinishedStatus = (status?: RunStatus) => status === 'queued' || status === 'running' || status === 'waiting';
 
-/** An index, and an entry that belongs before all of its own. */
-interface Source {
-  index: string;
-  oldest?: string;
-}
-
-export interface Page<T> {
-  items: T[];
-  nextCursor?: string;
-}
+const ownerFilter = (principal: Principal) => (hasScope(principal, 'operator.read') ? undefined : principal.id);
 
 export type ChildIds = Record<keyof Children, { ids: string[]; total: number }>;
 
@@ -57,8 +43,10 @@ const indexOfAgent = (id = DEFAULT_AGENT_ID): string => (id === DEFAULT_AGENT_ID
 export class Indexes {
   readonly #read: Read;
   readonly #records: Records;
+  readonly #history: History;
 
-  constructor(read: Read, records: Records) {
+  constructor(read: Read, records: Records, history: History) {
+    this.#history = history;
     this.#read = read;
     this.#records = records;
   }
@@ -73,68 +61,89 @@ export class Indexes {
       (treeId ?? treeIdOf(run)) === treeIdOf(run) &&
       (sessionKey ?? run.spec.sessionKey) === run.spec.sessionKey &&
       (query.matches?.(run) ?? true);
-    const source = await this.#narrowestIndex(principal, query);
-    return this.#page(source, (id) => this.#records.summary(id), { ...query, matches });
+    const filter = { status, sessionKey, treeId, agentId, principalId: ownerFilter(principal) };
+    const source: ListSource<Run> = {
+      ...(await this.#narrowestIndex(principal, query)),
+      moved: async (bounds) =>
+        isUnfinishedStatus(status) || (sessionKey !== undefined && (await this.#movedUpTo(sessionKey)) === undefined)
+          ? []
+          : this.#history.read((reader) => reader.runs(filter, bounds)),
+      load: (id) => this.#records.summary(id),
+      createdAt: ({ spec }) => spec.createdAt,
+    };
+    return readPage(this.#read, source, { ...query, matches });
   }
 
   /** A cursor names a run, so a principal is never paged through the index of work that it may not read. */
-  async #narrowestIndex(principal: Principal, { status, sessionKey, treeId, agentId }: RunsQuery): Promise<Source> {
+  async #narrowestIndex(principal: Principal, { status, sessionKey, treeId, agentId }: RunsQuery) {
     const readsAll = hasScope(principal, 'operator.read');
     const readable = (work: Run | Session | undefined) => work !== undefined && mayRead(principal, work);
     if (sessionKey !== undefined && (readsAll || readable(await this.#records.session(sessionKey))))
       return { index: treeKeys.runsOfSession(sessionKey) };
-    if (treeId !== undefined && (readsAll || readable(await this.#records.summary(treeId))))
-      return { index: treeKeys.runsOfTree(treeId), oldest: indexEntry(0, treeId) };
+    const top = treeId === undefined ? undefined : await this.#records.summary(treeId);
+    if (treeId !== undefined && (readsAll || readable(top)))
+      return { index: treeKeys.runsOfTree(treeId), extra: top && indexEntry(top.spec.createdAt, treeId) };
     if (!readsAll) return { index: globalKeys.runs(`of:${principal.id}`) };
-    if (status === 'queued' || status === 'running' || status === 'waiting')
-      return { index: globalKeys.runs('unfinished') };
+    if (isUnfinishedStatus(status)) return { index: globalKeys.runs('unfinished') };
     if (status !== undefined && status !== 'done') return { index: globalKeys.runs(status) };
     return { index: globalKeys.runs(indexOfAgent(agentId)) };
   }
 
-  /** The sessions that a principal may read, newest first. `listed` says that no hidden one will match. */
-  sessions(
-    principal: Principal,
-    query: PageQuery<Session> & { listed?: boolean; agentId?: string },
-  ): Promise<Page<Session>> {
-    const everyones = query.listed ? 'listed' : indexOfAgent(query.agentId);
-    const own = `${query.listed ? 'listed' : 'of'}:${principal.id}`;
-    const index = globalKeys.sessions(hasScope(principal, 'operator.read') ? everyones : own);
-    return this.#page({ index }, (key) => this.#records.session(key), query);
+  /** The sessions that a principal may read, newest first. The filters only narrow the search: `matches` decides. */
+  sessions(principal: Principal, query: SessionsQuery): Promise<Page<Session>> {
+    const { kind, agentId, group, hasWorktree } = query;
+    const principalId = ownerFilter(principal);
+    const isListed = kind !== undefined && kind !== 'hidden';
+    const everyones = hasWorktree ? 'worktrees' : isListed ? 'listed' : indexOfAgent(agentId);
+    const filter = { principalId, kind, agentId, group, hasWorktree };
+    const source: ListSource<Session> = {
+      index: globalKeys.sessions(principalId ? `${isListed ? 'listed' : 'of'}:${principalId}` : everyones),
+      moved: (bounds) => this.#history.read((reader) => reader.sessions(filter, bounds)),
+      load: (key) => this.#records.session(key),
+      createdAt: ({ createdAt }) => createdAt,
+    };
+    return readPage(this.#read, source, query);
   }
 
   /** The sessions that have a managed worktree, newest first. */
   worktrees(principal: Principal, query: PageQuery<Session>): Promise<Page<Session>> {
-    const index = globalKeys.sessions(hasScope(principal, 'operator.read') ? 'worktrees' : `of:${principal.id}`);
-    return this.#page({ index }, (key) => this.#records.session(key), query);
+    return this.sessions(principal, { ...query, hasWorktree: true });
   }
 
   machineIds(): Promise<string[]> {
     return this.#read('SMEMBERS', globalKeys.machines);
   }
 
-  async #page<T>(
-    { index, oldest }: Source,
-    load: (id: string) => Promise<T | undefined>,
-    query: PageQuery<T>,
-  ): Promise<Page<T>> {
-    const items: T[] = [];
-    let cursor = query.cursor && Buffer.from(query.cursor, 'base64url').toString();
-    const more = () => ({ items, nextCursor: Buffer.from(cursor ?? '').toString('base64url') });
-    for (let scanned = 0, size = query.limit + 1; scanned < MAX_SCANNED; scanned += size, size *= 2) {
-      const newest = cursor ? `(${cursor}` : '+';
-      const entries = await this.#read<string[]>('ZREVRANGEBYLEX', index, newest, '-', 'LIMIT', 0, size);
-      const ended = entries.length < size;
-      if (ended && oldest && oldest !== cursor) entries.push(oldest);
-      const loaded = await Promise.all(entries.map((entry) => load(idOfIndexEntry(entry))));
-      for (const [place, item] of loaded.entries()) {
-        if (items.length === query.limit) return more();
-        if (item !== undefined && query.matches(item)) items.push(item);
-        cursor = entries[place];
-      }
-      if (ended) return { items };
-    }
-    return more();
+  /** When the last of a session's runs below it that have moved ended. There is none if no run of it has moved. */
+  async #movedUpTo(sessionKey: string): Promise<number | undefined> {
+    const [version, upTo] = await this.#read<(string | null)[]>(
+      'HMGET',
+      treeKeys.session(sessionKey),
+      'v',
+      'movedUpTo',
+    );
+    if (version === null) return Number.POSITIVE_INFINITY;
+    return upTo === null ? undefined : Number(upTo);
+  }
+
+  async #hasMovedBelow(sessionKey: string, since: number): Promise<boolean> {
+    return ((await this.#movedUpTo(sessionKey)) ?? 0) >= Math.max(since, 1);
+  }
+
+  /** The ids of the runs that a session controls and that ended at `since` or later, the last to end first. */
+  async #endedIds(sessionKey: string, since: number, limit = Number.MAX_SAFE_INTEGER): Promise<string[]> {
+    const range = ['+inf', since, 'BYSCORE', 'REV', 'LIMIT', 0, limit, 'WITHSCORES'];
+    const [words, hasMoved] = await Promise.all([
+      this.#read<string[]>('ZRANGE', treeKeys.ended(sessionKey), ...range),
+      this.#hasMovedBelow(sessionKey, since),
+    ]);
+    const ends = new Map<string, number>();
+    for (let at = 0; at < words.length; at += 2) ends.set(words[at] as string, Number(words[at + 1]));
+    const most = Math.min(limit, MAX_MOVED_BELOW);
+    const moved = hasMoved ? await this.#history.read((reader) => reader.ended(sessionKey, since, most)) : [];
+    for (const { id, endedAt } of moved ?? []) ends.set(id, endedAt);
+    const sorted = [...ends].sort(([a, aEnd], [b, bEnd]) => bEnd - aEnd || (a < b ? 1 : -1));
+    return sorted.slice(0, limit).map(([id]) => id);
   }
 
   /** The unfinished runs that a session controls. */
@@ -146,7 +155,7 @@ export class Indexes {
   async controlledRuns(sessionKey: string, since: number): Promise<Run[]> {
     const ids = await Promise.all([
       this.#read<string[]>('ZRANGE', treeKeys.active(sessionKey), 0, -1),
-      this.#read<string[]>('ZRANGE', treeKeys.ended(sessionKey), since, '+inf', 'BYSCORE'),
+      this.#endedIds(sessionKey, since),
     ]);
     const runs = await this.#records.summaries([...new Set(ids.flat())]);
     return runs.sort(inSpawnOrder);
@@ -159,14 +168,14 @@ export class Indexes {
   ): Promise<{ runs: Run[]; truncated: boolean }> {
     const [active, ended] = await Promise.all([
       this.#read<string[]>('ZRANGE', treeKeys.active(sessionKey), 0, most.active),
-      this.#read<string[]>('ZRANGE', treeKeys.ended(sessionKey), 0, most.ended, 'REV'),
+      this.#endedIds(sessionKey, 0, most.ended + 1),
     ]);
     const runs = await this.#records.summaries([...active.slice(0, most.active), ...ended.slice(0, most.ended)]);
     return { runs: runs.sort(inSpawnOrder), truncated: active.length > most.active || ended.length > most.ended };
   }
 
   phases(run: Run): Promise<Phase[]> {
-    return readPhases(this.#read, run);
+    return readPhases(this.#read, this.#history, run);
   }
 
   /** The outbound that last failed to carry a run's result. */
@@ -192,8 +201,22 @@ export class Indexes {
     const entries = await Promise.all(
       ranks.map((at) => this.#read<string[]>('ZRANGE', globalKeys.runs('all'), at, at)),
     );
-    const sample = await this.#records.summaries(entries.flat().map(idOfIndexEntry));
-    return { counts: { all, unfinished, failed, timeout, cancelled }, sample };
+    const counts = { all, unfinished, failed, timeout, cancelled };
+    const moved = await this.#history.read((reader) => reader.admittedBetween(from, to, sampleSize));
+    for (const { status, count } of moved?.outcomes ?? []) {
+      counts.all += count;
+      if (status in counts) counts[status as keyof typeof counts] += count;
+    }
+    // Each part in proportion to its number of runs.
+    const share = all / Math.max(counts.all, 1);
+    const take = (ids: string[], part: number) =>
+      ids.filter((_, at) => Math.ceil((at + 1) * part) > Math.ceil(at * part));
+    const isSmall = counts.all <= sampleSize;
+    const ids = [
+      ...take(entries.flat().map(idOfIndexEntry), isSmall ? 1 : share),
+      ...take(moved?.sampleIds ?? [], isSmall ? 1 : 1 - share),
+    ];
+    return { counts, sample: await this.#records.summaries([...new Set(ids)]) };
   }
 
   /** The ended runs that a session controls and whose results have not been delivered. */
@@ -213,11 +236,16 @@ export class Indexes {
       const ids = await this.#read<string[]>('ZRANGE', key, ...range, 'LIMIT', 0, limit);
       return { ids, total: ids.length < limit ? ids.length : await this.#read<number>('ZCOUNT', key, since, '+inf') };
     };
-    const [active, recent, undelivered] = await Promise.all([
+    const since = now - RECENT_MS;
+    const [active, inRedis, undelivered, hasMoved] = await Promise.all([
       list(treeKeys.active(sessionKey), '-inf', BLOCK_LIMITS.active),
-      list(treeKeys.ended(sessionKey), now - RECENT_MS, BLOCK_LIMITS.recent, { newest: true }),
+      list(treeKeys.ended(sessionKey), since, BLOCK_LIMITS.recent, { newest: true }),
       list(treeKeys.undelivered(sessionKey), '-inf', BLOCK_LIMITS.undelivered + spare),
+      this.#hasMovedBelow(sessionKey, since),
     ]);
+    // A turn does not wait for the database only to be reminded of finished work.
+    const all = hasMoved && (await this.#endedIds(sessionKey, since).catch(ifHistoryUnavailable(undefined)));
+    const recent = all ? { ids: all.slice(0, BLOCK_LIMITS.recent), total: all.length } : inRedis;
     return { active, recent, undelivered };
   }
 

@@ -25,10 +25,13 @@ export const treeKeys = {
   /** Sorted by creation, as `indexEntry` members: a session's own runs, and those of a tree below its top. */
   runsOfSession: under('own'),
   runsOfTree: under('tree'),
-  /** Hash: `v`, `data`, `live`. */
+  /** Hash: `v`, `data`, `live`, and `movedUpTo` (see moves.lua). */
   session: under('session'),
-  /** List of entries. */
+  /** List of the entries that have not moved to the history database, and the number of those that have. */
   transcript: under('transcript'),
+  transcriptOffset: under('offset'),
+  /** Hash, by a transcript's id: its session's files that have not moved, and `FILES_VERSION`. */
+  files: under('files'),
   /** List of mail. */
   inbox: under('inbox'),
   /** Hash: the `weight` of an inbox, and the threshold (`alarm`) at which its run is woken. */
@@ -41,7 +44,6 @@ export const treeKeys = {
   counters: under('counters'),
   /** Hash: a ledger. */
   account: under('account'),
-  attachments: under('attachments'),
   /** A call of a queue tool, until it is answered. */
   toolJob: under('tool-job'),
   /** Sorted sets of the runs that a session controls: unfinished, ended, and ended but not delivered. */
@@ -57,15 +59,23 @@ export const treeKeys = {
 export const globalKeys = {
   format: `${PREFIX}format`,
   /**
-   * Sorted by creation, as `indexEntry` members: `all`, `unfinished`, each outcome but `done`, `by:` any agent but the
+   * The runs that are in Redis, sorted by creation as `indexEntry` members: `all`, `unfinished`, each outcome but `done`, `by:` any agent but the
    * default one, and `of:` a principal that can see only its own.
    */
   runs: under('runs'),
   /** In the same order: `all`, `by:`, `of:` any principal but the admin, and for those not hidden `listed` and `listed:` a principal. */
   sessions: under('sessions'),
   groups: `${PREFIX}groups`,
-  /** Hash: how many sessions have been deleted, by `deletesField`. */
-  deletes: `${PREFIX}deletes`,
+  /** These are described in moves.lua. */
+  moves: `${PREFIX}moves`,
+  moving: `${PREFIX}moving`,
+  departures: `${PREFIX}departures`,
+  /** Hash: a session's key to its number of tombstones. While it has any, what the database has under it is not read. */
+  deleting: `${PREFIX}deleting`,
+  /** Hash: a transcript's id to the number of forks in Redis that share it. */
+  sharers: `${PREFIX}sharers`,
+  /** The id of the history database. */
+  database: `${PREFIX}database`,
   /** Hash: thread id to the session bound to it. */
   threads: `${PREFIX}threads`,
   /** Hash: checkout path to the session that owns it. */
@@ -158,6 +168,16 @@ export const channels = {
 /** Sorts by time as text, so that a page's last member is an exact cursor. */
 export const indexEntry = (createdAt: number, id: string): string => `${createdAt.toString(36).padStart(9, '0')}${id}`;
 export const idOfIndexEntry = (entry: string): string => entry.slice(9);
+export const timeOfIndexEntry = (entry: string): number => Number.parseInt(entry.slice(0, 9), 36) || 0;
 
-/** Few enough to stay small, and enough that a stream of deletes does not hold up the sessions that are being revived. */
-export const deletesField = (sessionKey: string): string => String(crc32(sessionKey) % 64);
+/** Few enough to stay small, and enough that a batch of moves seldom refuses a commit that has nothing to do with it. */
+export const departureBucket = (name: string): string => String(crc32(name) % 4096);
+
+/** A field that rises with each file that is stored. */
+export const FILES_VERSION = 'v';
+
+/** The members of `moves` are the keys of sessions, and those of answers with this prefix. */
+const ANSWER_MOVE = 'answer:';
+export const moveOfAnswer = (key: string): string => ANSWER_MOVE + key;
+export const answerOfMove = (member: string): string | undefined =>
+  member.startsWith(ANSWER_MOVE) ? member.slice(ANSWER_MOVE.length) : undefined;

@@ -1,13 +1,14 @@
-// Reading records by their ids.
+// Reading records by their ids: from Redis, or else from the history database. One that is in both is as Redis has it.
 
 import {
-  type Attachment,
   allProjects,
   type Config,
   createdWorktree,
   EMPTY_LEDGER,
   type IdempotencyKey,
   isFinal,
+  isRunId,
+  isTombstoneKey,
   type Ledger,
   type Mail,
   type Mailbox,
@@ -22,28 +23,31 @@ import {
   type Session,
   SUMMARY_FIELDS,
   type ToolJob,
-  tombstoneKey,
   usageOfLedger,
 } from '@brood/shared';
-import type { Archive } from './archive.ts';
 import type { RunVersions } from './claim.ts';
-import { deletesField, globalKeys, treeKeys } from './keys.ts';
+import type { History } from './history.ts';
+import { globalKeys, treeKeys } from './keys.ts';
 import { type Read, readJson, readJsonList } from './reader.ts';
 import type { RecordCache } from './record-cache.ts';
 
 const LEDGER_FIELDS = Object.keys(EMPTY_LEDGER) as (keyof Ledger)[];
 
-type StoredSession = [version: string | null, data: string, live: string];
+export const SESSION_FIELDS = ['v', 'data', 'live'] as const;
+
+export function parseSession([v, data, live]: (string | null)[]): Session | undefined {
+  return v && data && live ? { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) } : undefined;
+}
 
 export class Records {
   readonly #read: Read;
-  readonly #archive: Archive;
+  readonly #history: History;
   readonly #cache: RecordCache;
 
-  constructor(read: Read, archive: Archive, cache: RecordCache) {
+  constructor(read: Read, history: History, cache: RecordCache) {
     this.#cache = cache;
     this.#read = read;
-    this.#archive = archive;
+    this.#history = history;
   }
 
   /** A run, its session, and what its mailbox holds and awaits. It costs no round trip if both are cached at these `versions`. */
@@ -64,17 +68,27 @@ export class Records {
   }
 
   async run(id: string): Promise<Run | undefined> {
-    return parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...RUN_FIELDS));
+    return parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...RUN_FIELDS)) ?? this.#movedRun(id, 'run');
+  }
+
+  async #movedRun(id: string, as: 'run' | 'summary'): Promise<Run | undefined> {
+    const run = isRunId(id) ? await this.#history.read((reader) => reader[as](id)) : undefined;
+    return run && { ...run, inHistory: true };
   }
 
   async withWholeTask(run: Run): Promise<Run> {
-    const task = run.spec.taskIsCut && (await readJson<string>(this.#read, 'HGET', treeKeys.run(run.id), 'task'));
+    if (!run.spec.taskIsCut) return run;
+    const task =
+      (await readJson<string>(this.#read, 'HGET', treeKeys.run(run.id), 'task')) ??
+      (await this.#history.read((reader) => reader.wholeRun(run.id)))?.run.spec.task;
     return task ? { ...run, spec: { ...run.spec, task, taskIsCut: undefined } } : run;
   }
 
   /** A run for a list, which may lack its result. It cannot be saved. */
   async summary(id: string): Promise<Run | undefined> {
-    return parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...SUMMARY_FIELDS));
+    return (
+      parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...SUMMARY_FIELDS)) ?? this.#movedRun(id, 'summary')
+    );
   }
 
   async summaries(ids: readonly string[]): Promise<Run[]> {
@@ -112,14 +126,11 @@ export class Records {
   }
 
   async session(key: string): Promise<Session | undefined> {
-    const [v, data, live] = await this.#read<StoredSession>('HMGET', treeKeys.session(key), 'v', 'data', 'live');
-    if (v !== null) return { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) };
-    const [deletes, isDeleted] = await Promise.all([
-      this.#read<string | null>('HGET', globalKeys.deletes, deletesField(key)),
-      this.#read<number>('EXISTS', treeKeys.session(tombstoneKey(key))),
-    ]);
-    const archived = isDeleted ? undefined : await this.#archive.session(key);
-    return archived && { ...archived, deletesSeen: Number(deletes) };
+    const session = parseSession(await this.#read('HMGET', treeKeys.session(key), ...SESSION_FIELDS));
+    if (session || isTombstoneKey(key)) return session;
+    if (await this.#read<number>('HEXISTS', globalKeys.deleting, key)) return undefined;
+    const moved = await this.#history.read((reader) => reader.session(key));
+    return moved && { ...moved.session, inHistory: true };
   }
 
   async sessions(keys: readonly string[]): Promise<Session[]> {
@@ -149,6 +160,8 @@ export class Records {
 
   async ledger(accountId: string): Promise<Ledger> {
     const values = await this.#read<(string | null)[]>('HMGET', treeKeys.account(accountId), ...LEDGER_FIELDS);
+    if (values.every((value) => value === null))
+      return (await this.#history.read((reader) => reader.ledger(accountId))) ?? EMPTY_LEDGER;
     const ledger = { ...EMPTY_LEDGER };
     for (const [index, field] of LEDGER_FIELDS.entries()) ledger[field] = Number(values[index]);
     return ledger;
@@ -158,10 +171,10 @@ export class Records {
     return readJson(this.#read, 'HGET', treeKeys.stash(runId), name);
   }
 
-  answer<T>(once: IdempotencyKey): Promise<T | undefined> {
-    return 'key' in once
-      ? readJson(this.#read, 'GET', globalKeys.answer(once.key))
-      : this.stashed(once.runId, once.name);
+  async answer<T>(once: IdempotencyKey): Promise<T | undefined> {
+    if (!('key' in once)) return this.stashed(once.runId, once.name);
+    const answer = await readJson<T>(this.#read, 'GET', globalKeys.answer(once.key));
+    return answer !== undefined || once.staysInRedis ? answer : this.#history.answer(once.key);
   }
 
   outbound(id: string): Promise<Outbound | undefined> {
@@ -175,9 +188,5 @@ export class Records {
   /** Those of the configuration, and those that were registered through the API. */
   async projects(config: Config): Promise<Project[]> {
     return allProjects(config.projects, await readJsonList(this.#read, 'HVALS', globalKeys.projects));
-  }
-
-  attachments(id: string): Promise<Attachment[] | undefined> {
-    return readJson(this.#read, 'GET', treeKeys.attachments(id));
   }
 }

@@ -2,6 +2,7 @@
 // These are further fields of the run's hash, written by the command that saves it.
 import { type Change, isEnded, type Phase, type Run } from '@brood/shared';
 import type { Commit } from './commit.ts';
+import type { History } from './history.ts';
 import { treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
 
@@ -23,16 +24,29 @@ export function encodeTimeline(commit: Commit, change: Change): void {
   }
 }
 
+/** The names and values of a run's phases. There is none if the run is not in Redis. */
+export async function readTimeline(read: Read, id: string): Promise<string[] | undefined> {
+  const [[cursor, words], exists] = await Promise.all([
+    read<[string, string[]]>('HSCAN', treeKeys.run(id), 0, 'MATCH', `${PHASE}*`, 'COUNT', MAX_PHASES),
+    read<number>('EXISTS', treeKeys.run(id)),
+  ]);
+  return exists === 0 ? undefined : cursor === '0' ? words : [];
+}
+
 /** Each status that a run has had, short of its outcome, with when it began. */
-export async function readPhases(read: Read, { id, spec, progress: { startedAt } }: Run): Promise<Phase[]> {
+export async function readPhases(read: Read, history: History, run: Run): Promise<Phase[]> {
+  const {
+    id,
+    spec,
+    progress: { startedAt },
+  } = run;
   const { createdAt, startAt = 0 } = spec;
   const early: Phase[] = [{ status: startAt > createdAt ? 'waiting' : 'queued', at: createdAt }];
   if (startAt > createdAt && startedAt !== undefined) early.push({ status: 'queued', at: startAt });
   if (startedAt === undefined) return early;
-  const scan = ['HSCAN', treeKeys.run(id), 0, 'MATCH', `${PHASE}*`, 'COUNT', MAX_PHASES];
-  const [cursor, words] = await read<[string, string[]]>(...scan);
+  const words = (await readTimeline(read, id)) ?? (await history.read((reader) => reader.timeline(id))) ?? [];
   const later: [number, Phase][] = [];
-  for (let place = 0; cursor === '0' && place < words.length; place += 2) {
+  for (let place = 0; place < words.length; place += 2) {
     const [status, at] = words[place + 1]?.split(' ') ?? [];
     later.push([Number(words[place]?.slice(PHASE.length)), { status: status as Phase['status'], at: Number(at) }]);
   }

@@ -18,21 +18,24 @@ import manifest from '../package.json' with { type: 'json' };
 import { type Address, parseAddress } from './address.ts';
 import { AdmissionRequests } from './admission-requests.ts';
 import { Consumer, type ConsumerOptions, notifyService } from './agenda.ts';
-import { Archive } from './archive.ts';
-import { type Claim, ClaimLost } from './claim.ts';
+import { bringBack, needsHistory } from './bring-back.ts';
+import { type Claim, ClaimLost, claimGuard } from './claim.ts';
 import { Commit, type Conflict } from './commit.ts';
 import { openConnection, whenReady } from './connection.ts';
 import type { StoreContext } from './context.ts';
 import { encodeEffect } from './encode-effects.ts';
+import { encodeMoves } from './encode-moves.ts';
 import { encodeRun, encodeSession } from './encode-records.ts';
 import { Events } from './events.ts';
+import { Files } from './files.ts';
 import { Fleet } from './fleet.ts';
 import { FolderRegistry } from './folder-registry.ts';
+import { History, historyLocation } from './history.ts';
 import { Indexes } from './indexes.ts';
 import { Installation } from './installation.ts';
-import { type AgendaName, channels, globalKeys, publicQueuesPrefix, treeKeys } from './keys.ts';
-import { MediaFiles } from './media.ts';
-import { migrate } from './migrate.ts';
+import { type AgendaName, channels, publicQueuesPrefix, treeKeys } from './keys.ts';
+import { migrate } from './migrate/index.ts';
+import { Moves } from './moves.ts';
 import { Needs } from './needs.ts';
 import { Principals } from './principals.ts';
 import { configIdOf, type Profile } from './profiles.ts';
@@ -61,6 +64,8 @@ export interface StoreOptions {
   name: string;
   config: Config;
   dataDir: string;
+  /** PostgreSQL. Without it, history is in SQLite in the data folder. */
+  databaseUrl?: string;
 }
 
 /** `unread` is how much mail the claimed run has after the commit. */
@@ -84,8 +89,9 @@ export class Store {
   readonly queues: Queues;
   readonly records: Records;
   readonly indexes: Indexes;
-  readonly archive: Archive;
-  readonly media: MediaFiles;
+  readonly history: History;
+  readonly moves: Moves;
+  readonly files: Files;
   readonly transcripts: Transcripts;
   readonly events: Events;
   readonly streamed: StreamedTexts;
@@ -104,23 +110,25 @@ export class Store {
   static async connect(options: StoreOptions): Promise<Store> {
     const address = parseAddress(options.url);
     const connections = [openConnection(address, options.log), openConnection(address, options.log)] as const;
+    let store: Store | undefined;
     try {
       await Promise.all(connections.map(whenReady));
       await checkServer(connections[0], address);
-      const store = new Store(options, address, ...connections);
-      await migrate(store, store.#context, connections[0]);
+      store = new Store(options, address, ...connections);
+      await migrate(store, store.#context, connections[0], options.dataDir);
       await store.#context.signals.start();
       await Promise.all([store.fleet.start(), store.providers.loadThrottles()]);
       await store.configure(options.config);
       return store;
     } catch (error) {
       for (const connection of connections) connection.disconnect();
+      await store?.history.close();
       throw error;
     }
   }
 
   private constructor(
-    { log, name, config, dataDir }: StoreOptions,
+    { log, name, config, dataDir, databaseUrl }: StoreOptions,
     { topology }: Address,
     redis: Redis,
     subscriber: Redis,
@@ -157,11 +165,12 @@ export class Store {
     this.installation = new Installation(context);
     this.folders = new FolderRegistry(context, this.installation);
     this.needs = new Needs(fleet, this.folders);
-    this.archive = new Archive(dataDir);
-    this.records = new Records(read, this.archive, this.#cache);
-    this.indexes = new Indexes(read, this.records);
-    this.media = new MediaFiles(dataDir, this.records);
-    this.transcripts = new Transcripts(context, this.archive);
+    this.history = new History(context, historyLocation(databaseUrl, dataDir));
+    this.moves = new Moves(context);
+    this.records = new Records(read, this.history, this.#cache);
+    this.indexes = new Indexes(read, this.records, this.history);
+    this.files = new Files(read, this.history);
+    this.transcripts = new Transcripts(context, this.history);
     this.events = new Events(context);
     this.streamed = new StreamedTexts(context);
     this.admission = new AdmissionRequests(context, this.needs);
@@ -192,17 +201,19 @@ export class Store {
   }
 
   change(): Change {
-    return new Change(this.config, this.now(), randomUUID);
+    return new Change(this.config, this.now(), randomUUID, this.#context.writer.departures);
   }
 
   /** Applies a change, all or nothing. With a claim, only while that claim is held. */
   async commit(change: Change, claim?: Claim): Promise<CommitResult> {
+    if (needsHistory(change) && !(await bringBack(this, change))) return { conflict: 'record' };
     const commit = new Commit();
-    if (claim) commit.guard('claim', ['is', claim.token, 'HGET', globalKeys.held(claim.agenda), claim.member]);
+    if (claim) commit.guard('claim', claimGuard(claim));
     for (const revision of change.runs.values()) encodeRun(commit, revision);
     for (const revision of change.sessions.values()) encodeSession(commit, revision);
     for (const effect of change.effects) encodeEffect(commit, effect, change, claim);
     commit.closeSums();
+    encodeMoves(commit, change);
     encodeTimeline(commit, change);
     this.events.encode(commit, change);
     const releases = change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
@@ -296,7 +307,7 @@ export class Store {
   }
 
   async close(): Promise<void> {
-    const leaving = Promise.all([this.fleet.leave(), this.queues.close()]).catch(ignore);
+    const leaving = Promise.all([this.fleet.leave(), this.queues.close(), this.history.close()]).catch(ignore);
     await Promise.race([leaving, sleep(CLOSE_TIMEOUT_MS, undefined, { ref: false })]);
     for (const connection of this.#connections) connection.disconnect();
   }

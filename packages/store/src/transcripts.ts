@@ -9,8 +9,8 @@ import {
   segmentsOf,
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
-import type { Archive } from './archive.ts';
 import type { StoreContext } from './context.ts';
+import type { History } from './history.ts';
 import { globalKeys, treeKeys } from './keys.ts';
 import { heapShare } from './memory.ts';
 
@@ -31,9 +31,12 @@ interface CachedRange {
   chars: number;
 }
 
+const keysOf = (id: string): string[] => [treeKeys.transcript(id), treeKeys.transcriptOffset(id)];
+
+/** A transcript's first entries may be in the history database, and the rest are in Redis. */
 export class Transcripts {
   readonly #context: StoreContext;
-  readonly #archive: Archive;
+  readonly #history: History;
   /** Entries never change, so a turn reads only those that are new to this process. */
   readonly #cache = new LRUCache<string, CachedRange>({
     maxSize: CACHE_CHARS,
@@ -43,9 +46,9 @@ export class Transcripts {
   readonly #renewed = new LRUCache<string, Promise<unknown>>({ max: 1000, ttl: SHARED_TEXT_RENEW_MS });
   readonly #pages = new Semaphore(2);
 
-  constructor(context: StoreContext, archive: Archive) {
+  constructor(context: StoreContext, history: History) {
     this.#context = context;
-    this.#archive = archive;
+    this.#history = history;
     // A failover can take back the last writes.
     context.signals.on('gap', () => {
       this.#cache.clear();
@@ -54,13 +57,22 @@ export class Transcripts {
   }
 
   /** The length of a session's own transcript. */
-  ownLength(session: Session): Promise<number> {
-    return this.#context.read<number>('LLEN', treeKeys.transcript(session.transcriptId));
+  async ownLength(session: Session): Promise<number> {
+    const keys = [...keysOf(session.transcriptId), treeKeys.session(session.key)];
+    const [offset, length] = await this.#context.read<[number, number]>('extent', ...keys);
+    return offset < 0 ? this.#movedLength(session) : length;
+  }
+
+  async #movedLength({ key, transcriptId }: Session): Promise<number> {
+    const moved = await this.#history.read((reader) => reader.session(key));
+    return moved?.session.transcriptId === transcriptId ? moved.length : 0;
   }
 
   /** Positions `from` to `to` of a session's history, or to its end. */
   async read(session: Session, from: number, to?: number): Promise<Entry[]> {
-    return (await Promise.all(segmentsOf(session, from, to).map((segment) => this.#readSegment(segment)))).flat();
+    return (
+      await Promise.all(segmentsOf(session, from, to).map((segment) => this.#readSegment(session, segment)))
+    ).flat();
   }
 
   /**
@@ -71,8 +83,7 @@ export class Transcripts {
     session: Session,
     { before, limit }: { before?: number; limit: number },
   ): Promise<{ entries: Entry[]; from: number }> {
-    // The transcript may have moved to the archive since the session was read.
-    const own = (await this.ownLength(session)) || (await this.#archive.transcript(session.transcriptId))?.length || 0;
+    const own = await this.ownLength(session);
     const to = Math.min(before ?? Number.POSITIVE_INFINITY, pastLength(session) + own);
     let [from, missing, bytes] = [to, limit, PAGE_BYTES];
     let entries: Entry[] = [];
@@ -80,9 +91,8 @@ export class Transcripts {
       while (missing > 0 && bytes > 0) {
         const last = segmentsOf(session, Math.max(session.historyFrom, from - missing), from).at(-1);
         if (!last) return;
-        const key = treeKeys.transcript(last.transcriptId);
-        const [count, left] = await this.#context.read<[number, number]>('countBack', key, last.from, last.to, bytes);
-        const more = await this.#readSegment({ ...last, from: last.to - count });
+        const [count, left] = await this.#countBack(last, bytes);
+        const more = await this.#readSegment(session, { ...last, from: last.to - count });
         entries = more.concat(entries);
         [from, missing, bytes] = [from - count, missing - more.filter(isShown).length, left];
       }
@@ -107,18 +117,28 @@ export class Transcripts {
     return text ?? undefined;
   }
 
-  /** Copies a session's own transcript to the archive, and returns its length. */
-  async copyToArchive({ transcriptId }: Session): Promise<number> {
-    const lines = await this.#context.read<string[]>('LRANGE', treeKeys.transcript(transcriptId), 0, -1);
-    if (lines.length > 0) await this.#archive.putTranscript(transcriptId, lines);
-    return lines.length;
+  /** How many entries at the end of a segment are read for so many bytes, and how many of those are left. */
+  async #countBack({ transcriptId, from, to }: Segment, bytes: number): Promise<[number, number]> {
+    let [count, left] = await this.#context.read<[number, number]>(
+      'countBack',
+      ...keysOf(transcriptId),
+      from,
+      to,
+      bytes,
+    );
+    if (count > 0) return [count, left];
+    const sizes = (await this.#history.read((reader) => reader.entrySizes(transcriptId, from, to))) ?? [];
+    // At least one, so that a missing entry is reported by whoever reads it.
+    do left -= sizes.at(-++count) ?? 0;
+    while (count < sizes.length && left > 0);
+    return [count, left];
   }
 
-  async #readSegment({ transcriptId, from, to }: Segment): Promise<Entry[]> {
+  async #readSegment(session: Session, { transcriptId, from, to }: Segment): Promise<Entry[]> {
     const cached = this.#cache.get(transcriptId);
     const usable = cached && cached.from <= from && from <= cached.from + cached.entries.length;
     const known = usable ? cached : { from, entries: [], chars: 0 };
-    const lines = await this.#readLines(transcriptId, known.from + known.entries.length, to);
+    const lines = await this.#readLines(session, { transcriptId, from: known.from + known.entries.length, to });
     const entries = known.entries.concat(lines.map((line) => JSON.parse(line)));
     const chars = lines.reduce((sum, line) => sum + line.length, known.chars);
     if (lines.length > 0 && chars >= MIN_CACHED_CHARS)
@@ -126,14 +146,18 @@ export class Transcripts {
     return entries.slice(from - known.from, to - known.from);
   }
 
-  async #readLines(id: string, from: number, to: number): Promise<string[]> {
+  async #readLines(session: Session, { transcriptId: id, from, to }: Segment): Promise<string[]> {
     if (from >= to) return [];
-    const openEnded = to === Number.POSITIVE_INFINITY;
-    const lines = await this.#context.read<string[]>('LRANGE', treeKeys.transcript(id), from, openEnded ? -1 : to - 1);
-    if (openEnded || lines.length > 0) return lines;
-    const archived = await this.#archive.transcript(id);
-    if (!archived)
-      throw new Error(`the archived transcript ${id} is not in the data folder, which all services must share`);
-    return archived.slice(from, to);
+    const isOpenEnded = to === Number.POSITIVE_INFINITY;
+    // With its session in Redis, a transcript that has nothing there is empty. Otherwise all of it has moved.
+    const owner = treeKeys.session(id === session.transcriptId ? session.key : '');
+    const bound = Math.min(to, Number.MAX_SAFE_INTEGER);
+    const [offset, lines] = await this.#context.read<[number, string[]]>('entries', ...keysOf(id), owner, from, bound);
+    let movedTo = Math.min(to, offset);
+    if (offset < 0) movedTo = isOpenEnded ? await this.#movedLength(session) : to;
+    if (from >= movedTo) return lines;
+    const moved = await this.#history.read((reader) => reader.entries(id, from, movedTo));
+    if (moved?.length !== movedTo - from) throw new Error(`the history database lacks entries of the transcript ${id}`);
+    return moved.concat(lines);
   }
 }

@@ -15,6 +15,7 @@ export type WriteOutcome<Value> = { failed: number } | { failed?: undefined; val
 interface BatchReply {
   head: string;
   rolledBack: boolean;
+  departures: number;
   toNotify: Partial<Record<AgendaName, true>>;
   outcomes: (WriteOutcome<never> & { error?: string })[];
 }
@@ -27,6 +28,8 @@ const MAX_BATCH_CHARS = 2_000_000;
  * concurrent turns share round trips and disk syncs. It is also what makes a batch safe to send twice.
  */
 export class Writer {
+  /** How many records had left Redis by the last batch. */
+  departures = 0;
   readonly #script: Script;
   readonly #processId: string;
   readonly #rollbacks: RollbackDetector;
@@ -43,7 +46,16 @@ export class Writer {
     rollbacks: RollbackDetector,
     onReady: (agenda: AgendaName) => void,
   ) {
-    this.#script = loadScript(redis, log, ['prelude', 'rollback', 'agenda', 'mail', 'providers', 'fleet', 'batch']);
+    this.#script = loadScript(redis, log, [
+      'prelude',
+      'rollback',
+      'agenda',
+      'mail',
+      'moves',
+      'providers',
+      'fleet',
+      'batch',
+    ]);
     this.#processId = processId;
     this.#rollbacks = rollbacks;
     this.#onReady = onReady;
@@ -87,7 +99,8 @@ export class Writer {
       const noteReply = this.#rollbacks.noteBatch();
       const commits = batch.map(({ json }) => json);
       const reply = await this.#script([this.#processId, ++this.#batches, this.#rollbacks.seen, ...commits]);
-      const { head, rolledBack, toNotify, outcomes }: BatchReply = JSON.parse(reply as string);
+      const { head, rolledBack, departures, toNotify, outcomes }: BatchReply = JSON.parse(reply as string);
+      this.departures = departures;
       if (rolledBack) this.#refuseWaiting();
       noteReply(head, rolledBack);
       for (const agenda of Object.keys(toNotify)) this.#onReady(agenda as AgendaName);

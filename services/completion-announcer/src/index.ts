@@ -1,6 +1,6 @@
 import type { Service, ServiceContext } from '@brood/service';
-import { archive, forget, purge } from './archive.ts';
 import { DeliverySender } from './deliveries.ts';
+import { moveBatch } from './moves/mover.ts';
 import { consumeToolResults, reconcileToolJob } from './tool-jobs.ts';
 import { wake } from './wake.ts';
 
@@ -15,10 +15,8 @@ export async function start(context: ServiceContext): Promise<Service> {
     wake: (mailbox, claim) => wake(store, mailbox, claim),
     deliver: (outboundId, claim) => sender.deliver(outboundId, claim),
     probe: (destination, claim) => sender.probe(destination, claim),
-    archive: (sessionKey, claim) => archive(context, sessionKey, claim),
-    purge: (sessionKey, claim) => purge(context, sessionKey, claim),
     toolJob: (callId, claim) => reconcileToolJob(store, callId, claim),
-    forget: (runId, claim) => forget(store, runId, claim),
+    move: (_, claim) => moveBatch(context, claim),
   });
   return {
     async stop() {

@@ -1,5 +1,5 @@
 import type { Logger } from '@brood/service';
-import { invalid, LIMITS, type Refusal, Refused } from '@brood/shared';
+import { HistoryUnavailable, invalid, LIMITS, type Refusal, Refused } from '@brood/shared';
 import type { ErrorRequestHandler } from 'express';
 
 const STATUS_BY_CODE: Record<string, number> = {
@@ -24,7 +24,7 @@ const HEADERS_BY_CODE: Record<string, Record<string, string>> = {
 
 /** Errors that Express and its body parser raise for a bad request carry a 4xx status. */
 function refusalOf(error: Error & { status?: number; type?: string }): Refusal | undefined {
-  if (error instanceof Refused) return error.refusal;
+  if (error instanceof Refused || error instanceof HistoryUnavailable) return error.refusal;
   if (error.type === 'entity.too.large') return invalid('too_large', `The body is over ${LIMITS.requestBytes} bytes.`);
   if (error.type === 'entity.parse.failed')
     return invalid('invalid_json', `The body is not valid JSON: ${error.message}`);

@@ -8,6 +8,8 @@ import {
   type Command,
   callToolSchema,
   cancelled,
+  DAY_MS,
+  HistoryUnavailable,
   type IdempotencyKey,
   isRecord,
   isSessionTool,
@@ -30,7 +32,7 @@ import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts
 import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
-import { type AtMostOnce, atMostOnce, type IdempotencyOptions } from './commands/idempotency.ts';
+import { type AtMostOnce, atMostOnce, awaitingHistory, type IdempotencyOptions } from './commands/idempotency.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
 import { addProject, orderWorktree, pushWorktree, removeProject } from './commands/projects.ts';
 import { deliverRefusal } from './commands/requesters.ts';
@@ -83,7 +85,7 @@ export class Admission {
       if (command.from === 'outside') return await this.#fromOutside(command);
       return await (command.from === 'spawns' ? this.#spawns(command) : this.#toolCall(command));
     } catch (error) {
-      if (error instanceof Refused) return error.refusal;
+      if (error instanceof Refused || error instanceof HistoryUnavailable) return error.refusal;
       throw error;
     }
   }
@@ -122,7 +124,6 @@ export class Admission {
     return callTool(
       {
         store,
-        dataDir: this.#context.dataDir,
         canceller: this.canceller,
         actor: await runActor(store, command),
         since,
@@ -142,7 +143,11 @@ export class Admission {
     const { key, chosen, keepMs = retentionMs(config) } = idempotency;
     const fingerprint = chosen ? fingerprintOf(action) : undefined;
     const stored = chosen ? sha256(`${principal.id} ${key}`) : key;
-    const once = atMostOnce(store, { key: stored, keepMs }, { fingerprint, isOneOff: !chosen, onRefusal });
+    const onceIn = (staysInRedis: boolean) =>
+      atMostOnce(store, { key: stored, keepMs, staysInRedis }, { fingerprint, isOneOff: !chosen, onRefusal });
+    const onceNow = onceIn(!chosen && keepMs < DAY_MS);
+    // A queue job, which alone has `refusalTo`, has no caller who could try again.
+    const once = refusalTo ? awaitingHistory(store, onceNow) : onceNow;
     const ownKey = chosen ? key : undefined;
     const given = 'body' in action ? withoutNulls(action.body) : undefined;
     const body = priority && isRecord(given) ? { priority, ...given } : given;
@@ -184,7 +189,12 @@ export class Admission {
       case 'openClientSession':
         return openClientSession(this.#context, once, principal, action.project);
       case 'cancel':
-        return this.#cancel(once, principal, action.runId);
+        // A repeated cancel does no harm, so it need not wait to learn from the database whether its key is new.
+        return this.#cancel(onceNow, principal, action.runId).catch((error) =>
+          error instanceof HistoryUnavailable
+            ? this.#cancel(onceIn(true), principal, action.runId)
+            : Promise.reject(error),
+        );
       case 'retry':
         return once((change) => retry(store, this.canceller, change, principal, action.runId, body));
       case 'callTool':
@@ -256,7 +266,6 @@ export class Admission {
     return callTool(
       {
         store,
-        dataDir: this.#context.dataDir,
         canceller: this.canceller,
         actor,
         since,

@@ -1,5 +1,4 @@
-import { rm } from 'node:fs/promises';
-import { diffFile, type ServiceContext } from '@brood/service';
+import type { ServiceContext } from '@brood/service';
 import { createdWorktree, messageOf, type Session } from '@brood/shared';
 import type { Worktree } from './git/index.ts';
 
@@ -10,11 +9,10 @@ export const loadGit = () => import('./git/index.ts');
 export const checkoutOf = (session: Session | undefined): Worktree | undefined =>
   createdWorktree(session)?.checkout as Worktree | undefined;
 
-/** Deletes a removed checkout's refs, record and diff. A git error must not block the deletion of a session. */
-export async function purgeCheckout({ dataDir, log }: ServiceContext, checkout: Worktree): Promise<void> {
+/** Deletes a removed checkout's refs and record. A git error must not block the deletion of a session. */
+export async function purgeCheckout({ log }: ServiceContext, checkout: Worktree): Promise<void> {
   const { path } = checkout;
   await (await loadGit())
     .purgeWorktree(checkout)
     .catch((error) => log.warn({ path }, `a worktree's refs stay: ${messageOf(error)}`));
-  await rm(diffFile(dataDir, path), { force: true });
 }

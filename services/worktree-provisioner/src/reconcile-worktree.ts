@@ -104,7 +104,6 @@ export class WorktreeReconciler {
     if (checkout) await purgeCheckout(this.#context, checkout);
     await this.#update((change, session) => {
       change.saveSession(session, { worktree: undefined });
-      change.add({ type: 'enqueue', kind: 'purge', id: this.#key });
     });
   }
 

@@ -1,13 +1,13 @@
-import { mkdir } from 'node:fs/promises';
-import { dirname } from 'node:path';
-import { diffFile, type ServiceContext, writeFileAtomically } from '@brood/service';
+import type { ServiceContext } from '@brood/service';
 import {
   abridge,
   controllersOf,
+  DIFF_FILE,
   finishSaving,
   isEnded,
   isFinal,
   messageOf,
+  putFile,
   type Run,
   scheduleFirstTurn,
   type WorktreeReport,
@@ -21,11 +21,12 @@ import { joinSentences, reportOf } from './worktree-report.ts';
 const MAX_SUBJECT_CHARS = 72;
 
 /** Leaves a checkout's diff where the gateway and a parent can read it. */
-async function writeDiff({ dataDir }: ServiceContext, checkout: Worktree, { diffstat }: SyncResult): Promise<void> {
+async function writeDiff({ store }: ServiceContext, checkout: Worktree, { diffstat }: SyncResult): Promise<void> {
   const diff = diffstat.files > 0 ? await (await loadGit()).diffWorktree(checkout) : { patch: '', truncated: false };
-  const file = diffFile(dataDir, checkout.path);
-  await mkdir(dirname(file), { recursive: true });
-  await writeFileAtomically(file, JSON.stringify(diff));
+  await store.transact(async (change) => {
+    const owner = await store.indexes.ownerOfWorktree([checkout.path]);
+    if (owner && !owner.remainsOf) putFile(change, owner, DIFF_FILE, JSON.stringify(diff));
+  });
 }
 
 /** Brings a checkout's commits to its branch. A failure is left for the save at the end of a run to report. */

@@ -4,6 +4,7 @@ import type { Commit } from '../store/database.ts';
 import type { World } from '../world.ts';
 import { Budgets } from './budgets.ts';
 import { checkCaps, checkCounters } from './caps.ts';
+import { HistoryCheck } from './history.ts';
 import { checkNothingLeft } from './leaks.ts';
 import { Receipts } from './receipts.ts';
 import { Results } from './results.ts';
@@ -12,7 +13,7 @@ import { Waits } from './waits.ts';
 
 /** Judges every commit that lands, every answer that a caller gets, every lull, and the end. */
 export class Checker {
-  /** Every run as it was last saved, forgotten ones too. */
+  /** Every run as it was last saved, those that have moved too. */
   readonly runs = new Map<string, Run>();
   /** Those that were ended by a reset or a delete. */
   readonly endedIncarnations = new Set<string>();
@@ -21,6 +22,7 @@ export class Checker {
   readonly #world: World;
   readonly #receipts: Receipts;
   readonly #waits: Waits;
+  readonly #history: HistoryCheck;
   /** For each run, the calls of its last reply that have no result yet. */
   readonly #unanswered = new Map<string, Map<number, { name: string; arguments: string }>>();
   #isRested = false;
@@ -31,6 +33,7 @@ export class Checker {
     this.budgets = new Budgets(world);
     this.#receipts = new Receipts(world);
     this.#waits = new Waits(world);
+    this.#history = new HistoryCheck(world);
   }
 
   onCommit(commit: Commit): void {
@@ -57,6 +60,7 @@ export class Checker {
     this.results.onCommit(saved, entries, answers);
     this.budgets.onCommit(commit);
     this.#waits.onCommit(commit);
+    this.#history.onCommit(commit);
   }
 
   #checkOutcome(before: Run | undefined, { id, state, spec }: Run): void {
@@ -131,9 +135,6 @@ export class Checker {
     this.results.atEnd();
     this.#receipts.atEnd();
     checkNothingLeft(db);
-    for (const { key, incarnation } of db.archive.sessions.values()) {
-      if (!db.sessions.has(key) && this.endedIncarnations.has(incarnation))
-        broken(`delete: ${key} was deleted or reset, and the archive brings it back`);
-    }
+    this.#history.atEnd();
   }
 }

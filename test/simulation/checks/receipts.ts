@@ -65,7 +65,7 @@ export class Receipts {
     const { checker, db } = this.#world;
     const carrier = checker.runs.get(this.#carriers.get(text));
     if (carrier) return carrier.progress.startedAt === undefined && carrier.state.status !== 'done';
-    const session = db.sessions.get(sessionKey) ?? db.archive.sessions.get(sessionKey);
+    const session = db.sessions.get(sessionKey) ?? db.history.sessions.get(sessionKey)?.session;
     if (session?.notes?.some((note) => note.text === text)) return true;
     const incarnation = checker.runs.get(runId)?.spec.incarnation ?? this.#notedIn.get(text);
     return checker.endedIncarnations.has(incarnation);

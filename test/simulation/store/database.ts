@@ -1,19 +1,28 @@
 // A model of what packages/store does with a `Change`. conformance.test.ts holds it to the real thing.
+import { isDeepStrictEqual } from 'node:util';
 import {
   type Change,
+  controllersOf,
   destinationOf,
   type Effect,
   type Entry,
+  hasReusableKey,
   isEnded,
   isFinal,
   isPaused,
+  MOVE_DELAY_MS,
+  movingAnswers,
+  namesTaken,
   type Outbound,
   type Revision,
   type Run,
   type Session,
+  sessionsToMove,
 } from '@brood/shared';
 import { type AgendaListener, Agendas, TURNS } from './agendas.ts';
+import { History } from './history.ts';
 import { Mailboxes } from './mailboxes.ts';
+import { MoveQueue } from './moves.ts';
 import { ProviderQueue } from './provider-queue.ts';
 import { Hashes, Lists, Sums } from './tables.ts';
 
@@ -22,13 +31,21 @@ export interface Commit {
   runs: Revision<Run>[];
   sessions: Revision<Session>[];
   effects: Effect[];
+  now: number;
+  departuresSeen: number;
 }
 
-export const commitOf = ({ runs, sessions, effects }: Change): Commit => ({
+export const commitOf = ({ runs, sessions, effects, now, departuresSeen }: Change): Commit => ({
+  now,
+  departuresSeen,
   runs: [...runs.values()],
   sessions: [...sessions.values()],
   effects: [...effects],
 });
+
+export const isActive = (run: Run) => !isEnded(run.state);
+export const isUndelivered = (run: Run) =>
+  isFinal(run) && run.delivery.status === 'pending' && run.spec.requester.kind === 'session';
 
 /** Records are never changed in place, so they are kept as they come, with no copy. */
 export class Database {
@@ -46,16 +63,23 @@ export class Database {
   readonly mail = new Mailboxes((mailbox) => this.agendas.enqueue('wake', mailbox));
   readonly providers = new ProviderQueue((runId) => this.agendas.enqueue('wake', runId));
   readonly agendas: Agendas;
-  deletes = 0;
-  /** The files in the data folder. */
-  readonly archive = {
-    sessions: new Map<string, Session>(),
-    buried: new Map<string, number>(),
-    transcripts: new Map<string, Entry[]>(),
-  };
+  readonly moves: MoveQueue;
+  /** By transcript, how many of its entries have moved. */
+  readonly offsets = new Map<string, number>();
+  readonly history = new History();
 
   constructor(listener: AgendaListener) {
     this.agendas = new Agendas(listener);
+    this.moves = new MoveQueue(this.agendas);
+  }
+
+  /** The history database may still have a deleted session of this key. */
+  isMasked(key: string): boolean {
+    return this.sessions.values().some(({ remainsOf }) => remainsOf === key);
+  }
+
+  hasWorkBelow(key: string): boolean {
+    return this.runs.values().some((run) => controllersOf(run).includes(key) && (isActive(run) || isUndelivered(run)));
   }
 
   unfinished(): Run[] {
@@ -76,9 +100,11 @@ export class Database {
     if (conflict) return { conflict };
     for (const revision of commit.runs) if (revision.after !== revision.before) this.#saveRun(revision);
     for (const revision of commit.sessions) if (revision.after !== revision.before) this.#saveSession(revision);
-    this.deletes += commit.sessions.filter(({ before }) => before.remainsOf && before.version === 0).length;
     for (const effect of commit.effects) this.#apply(effect, claim);
     for (const { table, key, name, by } of this.#sumsOf(commit)) table.add(key, name, by);
+    const at = commit.now + MOVE_DELAY_MS;
+    for (const sessionKey of sessionsToMove(commit)) this.moves.add({ sessionKey }, at);
+    for (const answerKey of movingAnswers(commit)) this.moves.add({ answerKey }, at);
     const keepsTurn = claim?.agenda === TURNS && this.agendas.holds(claim);
     return { unread: keepsTurn ? this.mail.inboxes.of(claim.member).length : 0 };
   }
@@ -87,8 +113,7 @@ export class Database {
     for (const { before } of commit.runs)
       if (before.version > 0 && this.runs.get(before.id)?.version !== before.version) return 'record';
     for (const { before } of commit.sessions)
-      if ((this.sessions.get(before.key)?.version ?? 0) !== before.version || before.deletesSeen < this.deletes)
-        return 'record';
+      if ((this.sessions.get(before.key)?.version ?? 0) !== before.version) return 'record';
     for (const effect of commit.effects) {
       const conflict = this.#failedGuardOf(effect);
       if (conflict) return conflict;
@@ -99,12 +124,21 @@ export class Database {
       const same = sums.filter((other) => other.key === key && other.name === name);
       if (same.reduce((sum, { by }) => sum + by, table.of(key, name)) > max) return 'cap';
     }
+    if (namesTaken(commit).some((name) => this.moves.departed.get(name) > commit.departuresSeen)) return 'record';
   }
 
   #failedGuardOf(effect: Effect): string | false {
     switch (effect.type) {
-      case 'dropTranscript':
-        return this.transcripts.of(effect.transcriptId).length !== effect.length && 'record';
+      case 'expectIdle': {
+        const isSame = isDeepStrictEqual(this.counters.get(effect.sessionKey) ?? {}, effect.counters);
+        return (this.hasWorkBelow(effect.sessionKey) || !isSame) && 'record';
+      }
+      case 'expectDepartures':
+        return this.moves.departures > effect.count && 'record';
+      case 'restoreRun':
+        return this.runs.has(effect.run.id) && 'record';
+      case 'restoreSession':
+        return (this.sessions.has(effect.session.key) || this.isMasked(effect.session.key)) && 'record';
       case 'expectNoSession':
         return this.sessions.has(effect.sessionKey) && 'record';
       case 'expectMail':
@@ -144,6 +178,7 @@ export class Database {
       this.runs.delete(id);
       this.stashes.delete(id);
       this.mail.remove(id);
+      this.moves.depart();
       return;
     }
     this.runs.set(id, run);
@@ -155,11 +190,13 @@ export class Database {
     else if (isPaused(run) && !isPaused(old)) this.mail.settle(id, { paused: true });
   }
 
-  #saveSession({ before: { key }, after }: Revision<Session>): void {
+  #saveSession({ before, after }: Revision<Session>): void {
+    const { key } = before;
     if (after) this.sessions.set(key, after);
     else {
       this.sessions.delete(key);
       this.mail.wakeThresholds.delete(key);
+      this.moves.depart(hasReusableKey(before) ? key : undefined);
     }
   }
 
@@ -168,8 +205,21 @@ export class Database {
     switch (effect.type) {
       case 'append':
         return this.transcripts.push(effect.transcriptId, effect.entry);
+      case 'dropEntries':
+        this.offsets.set(effect.transcriptId, (this.offsets.get(effect.transcriptId) ?? 0) + effect.count);
+        return this.transcripts.put(effect.transcriptId, this.transcripts.of(effect.transcriptId).slice(effect.count));
       case 'dropTranscript':
+        this.offsets.delete(effect.transcriptId);
         return this.transcripts.delete(effect.transcriptId);
+      case 'dropAnswer':
+        this.answers.delete(effect.key);
+        return this.moves.depart(effect.key);
+      case 'queueMove':
+        return this.moves.add(effect, effect.at);
+      case 'restoreRun':
+        return this.#restoreRun(effect);
+      case 'restoreSession':
+        return this.#restoreSession(effect);
       case 'schedule':
         return agendas.schedule(effect.turn, effect.lane);
       case 'deschedule':
@@ -215,6 +265,9 @@ export class Database {
       // Guards, sums, and what only watchers see.
       case 'expectMail':
       case 'expectNoSession':
+      case 'expectIdle':
+      case 'expectDepartures':
+      case 'dropFiles':
       case 'expectBacklog':
       case 'count':
       case 'addToLedger':
@@ -223,6 +276,21 @@ export class Database {
       default:
         throw new Error(`the simulated store has no model of the effect "${effect.type}"`);
     }
+  }
+
+  #restoreRun({ run, ledgers }): void {
+    this.runs.set(run.id, run);
+    if (run.state.status !== 'done') this.mail.setWakeThreshold(run.id, 1);
+    for (const { id } of run.spec.accounts) {
+      const sums = this.accounts.has(id) ? {} : ledgers[id];
+      for (const [name, sum] of Object.entries({ ...sums, runs: 1 })) this.accounts.add(id, name, sum);
+    }
+  }
+
+  #restoreSession({ session, length, counters }): void {
+    this.sessions.set(session.key, session);
+    if (length > 0) this.offsets.set(session.transcriptId, length);
+    for (const name in counters) this.counters.add(session.key, name, counters[name]);
   }
 
   #send(outbound: Outbound, at: number | undefined): void {

@@ -2,15 +2,14 @@
 import {
   controllersOf,
   EMPTY_LEDGER,
-  isEnded,
   isFinal,
+  isTombstoneKey,
   RECENT_MS,
   type Run,
   runView,
   segmentsOf,
-  tombstoneKey,
 } from '@brood/shared';
-import type { Database } from './database.ts';
+import { type Database, isActive, isUndelivered } from './database.ts';
 
 /** Looks at the database at some later moment, and answers later still. */
 type Read = <T>(look: () => T) => Promise<T>;
@@ -20,12 +19,24 @@ export const pendingResults = (db: Database, id: string): number =>
     (run) => run.spec.requester.runId === id && run.delivery.status === 'pending' && !isFinal(run),
   ).length;
 
-function recordsOf(db: Database, read: Read) {
-  const runs = async (ids) => (ids.length > 0 ? read(() => ids.flatMap((id) => db.runs.get(id) ?? [])) : []);
-  async function archived(key) {
-    const [deletesSeen, isDeleted] = await read(() => [db.deletes, db.sessions.has(tombstoneKey(key))]);
-    const session = isDeleted ? undefined : await read(() => db.archive.sessions.get(key));
-    return session && { ...session, version: 0, deletesSeen };
+function recordsOf(db: Database, read: Read, query: Read) {
+  const marked = (record) => record && { ...record, inHistory: true };
+  const run = async (id) => (await read(() => db.runs.get(id))) ?? query(() => marked(db.history.runs.get(id)?.run));
+  const runs = async (ids) => (await Promise.all(ids.map(run))).filter(Boolean);
+  async function session(key) {
+    const found = await read(() => db.sessions.get(key));
+    if (found || isTombstoneKey(key) || (await read(() => db.isMasked(key)))) return found;
+    return query(() => marked(db.history.sessions.get(key)?.session));
+  }
+  async function answer(once) {
+    const found = await read(() => db.answer(once));
+    return found !== undefined || !once.key || once.staysInRedis
+      ? found
+      : query(() => db.history.answers.get(once.key));
+  }
+  async function ledger(id) {
+    const found = await read(() => db.accounts.has(id) && { ...db.accounts.get(id) });
+    return { ...EMPTY_LEDGER, ...(found || (await query(() => db.history.ledgers.get(id)))) };
   }
   return {
     async runWithSession(id) {
@@ -44,43 +55,50 @@ function recordsOf(db: Database, read: Read) {
     withWholeTask: async (run) => run,
     runsById: async (ids) => new Map((await runs(ids)).map((run) => [run.id, run])),
     view: (run) => read(() => runView(run)),
-    run: (id) => read(() => db.runs.get(id)),
-    session: async (key) => (await read(() => db.sessions.get(key))) ?? archived(key),
+    run,
+    session,
     inbox: (mailbox) => read(() => db.mail.inboxes.of(mailbox)),
     pendingResults: (id) => read(() => pendingResults(db, id)),
     mailbox: (id) => read(() => ({ inbox: db.mail.inboxes.of(id), pending: pendingResults(db, id) })),
     mailWeight: (mailbox) => read(() => db.mail.weight(mailbox)),
     count: (sessionKey, counter) => read(() => db.counters.of(sessionKey, counter)),
-    ledger: (accountId) => read(() => ({ ...EMPTY_LEDGER, ...db.accounts.get(accountId) })),
+    ledger,
     stashed: (runId, name) => read(() => db.stashes.field(runId, name)),
-    answer: (once) => read(() => db.answer(once)),
+    answer,
     projects: () => read(() => []),
     outbound: (id) => read(() => db.outbounds.get(id)),
   };
 }
 
-const isActive = (run: Run) => !isEnded(run.state);
-const isUndelivered = (run: Run) =>
-  isFinal(run) && run.delivery.status === 'pending' && run.spec.requester.kind === 'session';
-
-function indexesOf(db: Database, read: Read, records) {
+function indexesOf(db: Database, read: Read, query: Read, records) {
   const below = (key: string) => [...db.runs.values()].filter((run) => controllersOf(run).includes(key));
   const find = async (key: string, matches: (run: Run) => boolean): Promise<Run[]> => {
     const found = await read(() => below(key).filter(matches));
     return records.runs(found.map(({ id }) => id));
   };
+  /** In Redis first, and then in the history database. */
+  const findAnywhere = async (matches: (run: Run) => boolean): Promise<Run[]> => {
+    const found = [
+      ...(await read(() => [...db.runs.values()].filter(matches))),
+      ...(await query(() => db.history.matching(matches))),
+    ];
+    return records.runs([...new Set(found.map(({ id }) => id))]);
+  };
   return {
     activeRuns: (key) => find(key, isActive),
     undeliveredRuns: (key) => find(key, isUndelivered),
     async controlledRuns(key, since) {
-      const runs = await find(key, (run) => isActive(run) || run.state.endedAt >= since);
+      const runs = await findAnywhere(
+        (run) => controllersOf(run).includes(key) && (isActive(run) || run.state.endedAt >= since),
+      );
       return runs.sort((a, b) => a.spec.createdAt - b.spec.createdAt || a.spec.order - b.spec.order);
     },
-    runs: (_principal, { sessionKey }) =>
-      read(() => ({ items: [...db.runs.values()].filter(({ spec }) => spec.sessionKey === sessionKey) })),
-    hasWorkBelow: (key) => read(() => below(key).some((run) => isActive(run) || isUndelivered(run))),
+    runs: async (_principal, { sessionKey }) => ({
+      items: await findAnywhere(({ spec }) => spec.sessionKey === sessionKey),
+    }),
+    hasWorkBelow: (key) => read(() => db.hasWorkBelow(key)),
     backlog: (principalId) => read(() => db.backlog(principalId)),
-    // This only feeds the prompt, so its bounds are left out.
+    // This only feeds the prompt, so its bounds and the runs that have moved are left out.
     childIds: (key, now) =>
       read(() => {
         const all = below(key);
@@ -94,37 +112,40 @@ function indexesOf(db: Database, read: Read, records) {
   };
 }
 
-function transcriptsOf(db: Database, read: Read) {
-  const { transcripts: files } = db.archive;
-  const readSegment = async ({ transcriptId: id, from, to }) => {
-    const entries = await read(() => db.transcripts.of(id).slice(from, to));
-    if (to === Number.POSITIVE_INFINITY || entries.length > 0) return entries;
-    const archived = await read(() => files.get(id));
-    if (!archived) throw new Error(`the transcript ${id} is neither in the store nor in the archive`);
-    return archived.slice(from, to);
+function transcriptsOf(db: Database, read: Read, query: Read) {
+  /** There is no offset if Redis has nothing of the transcript, nor its session. */
+  const inRedis = (session, id) =>
+    read(() => {
+      const isHere = db.transcripts.has(id) || (id === session.transcriptId && db.sessions.has(session.key));
+      return { offset: db.offsets.get(id) ?? (isHere ? 0 : undefined), held: db.transcripts.of(id) };
+    });
+  const movedLength = async ({ key, transcriptId }) => {
+    const moved = await query(() => db.history.sessions.get(key));
+    return moved?.session.transcriptId === transcriptId ? moved.length : 0;
   };
+  async function readSegment(session, { transcriptId: id, from, to }) {
+    const { held, offset = to === Number.POSITIVE_INFINITY ? await movedLength(session) : to } = await inRedis(
+      session,
+      id,
+    );
+    const [recent, movedTo] = [held.slice(Math.max(from - offset, 0), Math.max(to - offset, 0)), Math.min(to, offset)];
+    if (from >= movedTo) return recent;
+    const moved = await query(() => db.history.entries.get(id)?.slice(from, movedTo));
+    if (moved?.length !== movedTo - from) throw new Error(`the history database lacks entries of the transcript ${id}`);
+    return [...moved.map((line) => JSON.parse(line)), ...recent];
+  }
   return {
-    ownLength: ({ transcriptId }) => read(() => db.transcripts.of(transcriptId).length),
-    read: async (session, from, to) => (await Promise.all(segmentsOf(session, from, to).map(readSegment))).flat(),
-    async copyToArchive({ transcriptId: id }) {
-      const entries = await read(() => db.transcripts.of(id));
-      await read(() => entries.length > (files.get(id)?.length ?? 0) && files.set(id, entries));
-      return entries.length;
+    async ownLength(session) {
+      const { offset, held } = await inRedis(session, session.transcriptId);
+      return offset === undefined ? movedLength(session) : offset + held.length;
     },
+    read: async (session, from, to) =>
+      (await Promise.all(segmentsOf(session, from, to).map((segment) => readSegment(session, segment)))).flat(),
   };
 }
 
-export function readersOf(db: Database, read: Read) {
-  const records = recordsOf(db, read);
-  const { sessions: files, buried } = db.archive;
-  const archive = {
-    putSession: (session) =>
-      read(() => {
-        if (session.updatedAt <= buried.get(session.key) || files.get(session.key)?.version > session.version) return;
-        files.set(session.key, session);
-      }),
-    deleteSession: (key, upTo) => read(() => buried.set(key, upTo) && files.delete(key)),
-    removeTranscript: (id) => read(() => db.archive.transcripts.delete(id)),
-  };
-  return { records, archive, indexes: indexesOf(db, read, records), transcripts: transcriptsOf(db, read) };
+/** `query` is to the history database what `read` is to Redis. */
+export function readersOf(db: Database, read: Read, query = read) {
+  const records = recordsOf(db, read, query);
+  return { records, indexes: indexesOf(db, read, query, records), transcripts: transcriptsOf(db, read, query) };
 }

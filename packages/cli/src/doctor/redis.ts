@@ -34,7 +34,11 @@ function evaluate({ name, info, appendfsync, isFull }: Awaited<ReturnType<typeof
   const problems = [
     info.aof_enabled !== '1' && fail('appendonly is off, so a restart loses acknowledged work', set('appendonly yes')),
     info.aof_last_write_status === 'err' && fail('it cannot write its append-only file', 'Check its disk.'),
-    isFull && fail('it is nearly full, so new work is refused', 'Raise maxmemory, or lower session.retentionDays.'),
+    isFull &&
+      fail(
+        'it is nearly full, so new work is refused',
+        'Raise maxmemory, and see that the history database takes writes.',
+      ),
     appendfsync === undefined &&
       warn('appendfsync cannot be read', 'Check with its provider that every write is synced.'),
     appendfsync !== undefined &&

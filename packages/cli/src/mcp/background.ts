@@ -33,14 +33,14 @@ export async function startInBackground(flags: ServeFlags): Promise<boolean> {
   }
 }
 
-async function launch({ config, port, redis }: ServeFlags, dataDir: string): Promise<void> {
+async function launch({ config, port, redis, database }: ServeFlags, dataDir: string): Promise<void> {
   const logFile = join(dataDir, 'brood.log');
   const log = openSync(logFile, 'a', 0o600);
   const freePort = port === DEFAULT_PORT && !(await isFree(port)) ? 0 : port;
   const up = [...OWN_COMMAND, 'up', '--data', dataDir, '--port', String(freePort)];
   // Through a shell that exits, since some clients end every descendant of a server. Brood alone then holds descriptor 3.
   const shell = spawn('/bin/sh', ['-c', '"$@" >&2 & echo $!', 'sh', ...up], {
-    env: { ...process.env, BROOD_CONFIG: config, REDIS_URL: redis },
+    env: { ...process.env, BROOD_CONFIG: config, REDIS_URL: redis, BROOD_DATABASE_URL: database },
     detached: true,
     stdio: ['ignore', 'pipe', log, 'pipe'],
   });

@@ -1,13 +1,27 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DEFAULT_PORT, SERVICES } from '../services.ts';
-import { configOption, dataOption, examples, jsonOption, list, redisOption, withClientOptions } from './options.ts';
+import {
+  configOption,
+  databaseOption,
+  dataOption,
+  examples,
+  jsonOption,
+  list,
+  redisOption,
+  withClientOptions,
+} from './options.ts';
 
 const portOption = () =>
   new Option('--port <n>', 'the HTTP port').env('BROOD_PORT').default(DEFAULT_PORT).argParser(parsePort);
 
 /** For a command that runs services. */
 const withServerOptions = (command: Command) =>
-  command.addOption(configOption()).addOption(dataOption()).addOption(portOption()).addOption(redisOption());
+  command
+    .addOption(configOption())
+    .addOption(dataOption())
+    .addOption(portOption())
+    .addOption(redisOption())
+    .addOption(databaseOption());
 
 function parsePort(text: string): number {
   if (text === '') return DEFAULT_PORT;
@@ -37,6 +51,7 @@ export function addAdminCommands(program: Command): void {
     .addOption(configOption())
     .addOption(portOption())
     .addOption(redisOption())
+    .addOption(databaseOption())
     .addHelpText(...examples('claude mcp add brood -- brood mcp', 'codex mcp add brood -- brood mcp'))
     .action(async (flags) => (await import('../commands/mcp.ts')).mcp(flags));
 

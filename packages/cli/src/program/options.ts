@@ -11,6 +11,11 @@ export const configOption = () =>
 export const redisOption = () =>
   new Option('--redis <url>', 'your own Redis (default: a private one)').env('REDIS_URL');
 
+export const databaseOption = () =>
+  new Option('--database <url>', 'PostgreSQL, for history (default: SQLite in the data folder)').env(
+    'BROOD_DATABASE_URL',
+  );
+
 export const jsonOption = () => new Option('--json', 'print JSON');
 
 /** For a command that talks to a running Brood. */

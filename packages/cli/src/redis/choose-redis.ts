@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises';
+import { readNamedFile } from '../named-file.ts';
 import { PrivateRedis } from './private-redis.ts';
 
 export interface ChosenRedis {
@@ -15,14 +15,4 @@ export async function chooseRedis(asked: string | undefined, dataDir: string, en
   if (url) return { url, producerUrl: await readNamedFile('BROOD_PRODUCER_URL_FILE', env) };
   const server = await PrivateRedis.join(dataDir);
   return { url: server.url('default'), producerUrl: server.url('producer'), server };
-}
-
-async function readNamedFile(variable: string, env: NodeJS.ProcessEnv): Promise<string | undefined> {
-  const file = env[variable];
-  if (!file) return undefined;
-  const content = await readFile(file, 'utf8').catch(({ message }) => {
-    throw new Error(`cannot read ${variable}: ${message}`);
-  });
-  if (!content.trim()) throw new Error(`${variable} names an empty file, ${file}`);
-  return content.trim();
 }

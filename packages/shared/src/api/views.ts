@@ -165,7 +165,7 @@ export interface SessionView {
   updatedAt: number;
 }
 
-export function sessionView(session: Session): SessionView {
+export function sessionView(session: Session, now: number): SessionView {
   const { key, agentId, kind, label, group, creator, owner, conversation, worktree, lastRunId } = session;
   const checkout = createdWorktree(session)?.checkout;
   return {
@@ -187,7 +187,7 @@ export function sessionView(session: Session): SessionView {
     },
     activeRunIds: session.open,
     lastRunId,
-    archived: session.archivedAt !== undefined,
+    archived: session.archivedAt !== undefined && session.archivedAt <= now,
     createdAt: session.createdAt,
     updatedAt: session.updatedAt,
   };

@@ -7,11 +7,11 @@ import type { ChannelSettings } from '../config/schema.ts';
 import { removedBy } from '../policy/tools.ts';
 import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
-import { type Delivery, isFinal, type Run } from '../records/run.ts';
+import type { Delivery, Run } from '../records/run.ts';
 import type { OutsideRequester, SessionRequester } from '../records/run-spec.ts';
 import { conversationKey, type Session } from '../records/session.ts';
 import { own } from '../text.ts';
-import { type Change, retentionMs } from './change.ts';
+import type { Change } from './change.ts';
 
 function send(change: Change, to: DeliverTo, outbound: Pick<Outbound, 'type' | 'body' | 'runId' | 'line'>): void {
   change.add({ type: 'send', outbound: { id: change.newId(), to, attempts: 0, ...outbound } });
@@ -62,21 +62,15 @@ export function relayProgress(change: Change, { id, spec: { requester }, deliver
 /** Starts delivering the result of a run that has just become final. */
 export function announceResult(change: Change, run: Run): void {
   const { spec, delivery } = change.run(run);
-  if (delivery.status !== 'pending') scheduleCleanup(change, run);
-  else if (spec.requester.kind === 'outside') {
+  if (delivery.status !== 'pending') return;
+  if (spec.requester.kind === 'outside') {
     sendToRequester(change, spec.requester, { type: 'completed', runId: run.id, body: {} });
   } else post(change, spec.requester, { kind: 'result', runId: run.id, order: spec.order, private: spec.private });
 }
 
 /** Records the state of a result's delivery. */
 export function setDeliveryStatus(change: Change, run: Run, delivery: Delivery): void {
-  if (isFinal(change.saveRun(run, { delivery })) && delivery.status !== 'pending') scheduleCleanup(change, run);
-}
-
-/** A final run with no pending delivery is kept for the retention time, and then removed. */
-function scheduleCleanup(change: Change, run: Run): void {
-  change.add({ type: 'enqueue', kind: 'forget', id: run.id, at: change.now + retentionMs(change.config) });
-  if (run.spec.cleanup === 'delete') change.add({ type: 'enqueue', kind: 'archive', id: run.spec.sessionKey });
+  change.saveRun(run, { delivery });
 }
 
 /** A run without the `message` tool, such as a child in its thread, must have its replies shown, or it could say nothing. */

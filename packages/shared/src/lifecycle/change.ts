@@ -2,7 +2,7 @@ import type { Agent } from '../config/agents.ts';
 import type { Config } from '../config/config.ts';
 import { agentOf } from '../config/config.ts';
 import type { Run } from '../records/run.ts';
-import { isPersistent, type Session } from '../records/session.ts';
+import type { Session } from '../records/session.ts';
 import { DAY_MS } from '../time.ts';
 import type { Effect } from './effects.ts';
 
@@ -25,8 +25,11 @@ export class Change {
   readonly config: Config;
   readonly now: number;
   readonly newId: () => string;
+  /** At least so many records had left Redis for the history database before anything was read for this change. */
+  readonly departuresSeen: number;
 
-  constructor(config: Config, now: number, newId: () => string) {
+  constructor(config: Config, now: number, newId: () => string, departuresSeen = 0) {
+    this.departuresSeen = departuresSeen;
     this.config = config;
     this.now = now;
     this.newId = newId;
@@ -61,15 +64,11 @@ export class Change {
   }
 
   saveSession(session: Session, fields: Partial<Session> = {}): Session {
-    // A record that is new, or restored from the archive, must be archived even if no run follows.
-    const leavesByTimer = isPersistent(session) || (session.archivedAt !== undefined && !session.remainsOf);
-    if (this.session(session).version === 0 && leavesByTimer)
-      this.add({ type: 'enqueue', kind: 'archive', id: session.key, at: this.now + retentionMs(this.config) });
     const { before, after: latest = before } = this.sessions.get(session.key) ?? { before: session };
     const after = Object.assign({ ...latest }, fields);
     // A key can be used again after a delete, and its versions must not be.
     after.version = before.version === 0 ? this.now * 1000 : before.version + 1;
-    if (after.deletesSeen !== undefined) after.deletesSeen = undefined;
+    if (after.inHistory) after.inHistory = undefined;
     this.sessions.set(session.key, { before, after });
     return after;
   }

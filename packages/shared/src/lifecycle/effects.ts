@@ -1,11 +1,12 @@
 import type { Project } from '../config/projects.ts';
+import type { MovedRun, MovedSession } from '../records/history.ts';
 import type { Ledger } from '../records/ledger.ts';
 import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
 import type { Run } from '../records/run.ts';
 import type { ProviderQueue } from '../records/run-progress.ts';
 import type { Schedule } from '../records/schedule.ts';
-import type { Lane, QueuedTurn } from '../records/session.ts';
+import type { Lane, QueuedTurn, Session } from '../records/session.ts';
 import type { ToolJob } from '../records/tool-job.ts';
 import type { Entry } from '../records/transcript.ts';
 
@@ -17,12 +18,8 @@ export const WORK_ITEMS = {
   deliver: 'completion-announcer',
   /** Try one of the deliveries that are parked for a destination. */
   probe: 'completion-announcer',
-  /** Archive an idle session. */
-  archive: 'completion-announcer',
-  /** Remove a deleted session's tombstone and files. */
-  purge: 'completion-announcer',
-  /** Remove the record of a run that is past retention. */
-  forget: 'completion-announcer',
+  /** Move a batch of settled work to the history database. There is one such item. */
+  move: 'completion-announcer',
   /** Put the call of a queue tool on its queue, or time it out. */
   toolJob: 'completion-announcer',
   /** Cancel a run's descendants. */
@@ -53,13 +50,36 @@ export interface Attachment {
   base64: string;
 }
 
+export type MoveSubject = { sessionKey: string } | { answerKey: string };
+
+/** The effects by which work leaves Redis for the history database, and comes back. */
+export type MoveEffect =
+  /** Has the mover look at it, at this time or sooner. */
+  | ({ type: 'queueMove'; at: number } & MoveSubject)
+  /** Refuses the commit if the session has unfinished or undelivered runs below it, or other counters than these. */
+  | { type: 'expectIdle'; sessionKey: string; counters: Record<string, number> }
+  /** Drops so many of the first entries that Redis has. The others keep their positions. */
+  | { type: 'dropEntries'; transcriptId: string; count: number }
+  /** Refuses the commit if a file has been stored since `version`. */
+  | { type: 'dropFiles'; transcriptId: string; version?: string; only?: string[] }
+  /** Drops all that Redis has of a transcript, and its session's files. */
+  | { type: 'dropTranscript'; transcriptId: string }
+  /** Refuses the commit if the answer has expired, and the key been used again. */
+  | { type: 'dropAnswer'; key: string; expiresAt: number }
+  /** Refuses the commit if more records than these have left Redis. */
+  | { type: 'expectDepartures'; count: number }
+  /** `ledgers` are for those of its accounts that have left too. */
+  | ({ type: 'restoreRun'; ledgers: Record<string, Ledger | undefined> } & MovedRun)
+  /** `movedUpTo` is when the last of the runs below it that are in the database ended. */
+  | ({ type: 'restoreSession'; movedUpTo: number } & MovedSession);
+
 /**
  * Everything a commit can do beside saving records. None of these reads what it changes, so any number of them can
  * be applied to one parent or tree without conflict. A `max` refuses the whole commit if the sum would pass it.
  */
 export type Effect =
   | { type: 'append'; run: Run; transcriptId: string; entry: Entry }
-  | { type: 'dropTranscript'; transcriptId: string; length: number }
+  | MoveEffect
   | { type: 'schedule'; turn: QueuedTurn; lane?: Lane }
   /** Frees the run's lane and fences off the executor that holds it. */
   | { type: 'deschedule'; run: Run; lane?: Lane }
@@ -99,12 +119,13 @@ export type Effect =
   | { type: 'register'; id: string; project?: Project }
   /** Refuses the commit if the schedule is no longer as `before`, or if its principal has `max` already. */
   | { type: 'reviseSchedule'; before: Schedule; after?: Schedule; max?: number }
-  | { type: 'attach'; id: string; files: Attachment[] }
-  | { type: 'detach'; id: string }
+  | { type: 'putFile'; session: Session; name: string; data: string }
   /** Values that a run keeps outside its transcript until it ends. */
   | { type: 'stash'; runId: string; name: string; value: unknown }
   /** Records the answer to a request, and refuses the commit if it already has one. */
   | { type: 'answer'; once: IdempotencyKey; value: unknown };
 
 /** Names a request that must take effect only once: an outside one by a key, a run's by its position in the run. */
-export type IdempotencyKey = { key: string; keepMs: number } | { runId: string; name: string };
+export type IdempotencyKey =
+  /** An answer that is kept only briefly `staysInRedis`, and so never needs the history database. */
+  { key: string; keepMs: number; staysInRedis?: boolean } | { runId: string; name: string };

@@ -30,7 +30,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
   const { descendants = spec.kind === 'child' ? 'stop' : 'handOn' } = options;
   // The session that asked for it learns this from its spawn's receipt.
   const unannounced = options.unannounced || (before.progress.undispatched && spec.requester.kind === 'session');
-  const { open, ended = [], archiveAfterMs } = change.session(session);
+  const { open } = change.session(session);
 
   chargeLostCall(change, run);
   setStalledCall(change, run, undefined);
@@ -51,10 +51,6 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
 
   change.saveSession(session, { open: open.filter((id) => id !== run.id) });
   leaveTurn(change, session, run);
-  if (archiveAfterMs !== undefined) {
-    change.saveSession(session, { ended: [...ended, run.id] });
-    change.add({ type: 'enqueue', kind: 'archive', id: session.key, at: change.now + archiveAfterMs });
-  }
 
   if (outcome.status !== 'done') {
     // Mail may be waiting, or on its way from children.

@@ -6,6 +6,8 @@ export * from './create.ts';
 export * from './dead-letters.ts';
 export * from './effects.ts';
 export * from './end-run.ts';
+export * from './files.ts';
+export * from './moves.ts';
 export * from './provider-queues.ts';
 export * from './receive-mail.ts';
 export * from './retry-run.ts';

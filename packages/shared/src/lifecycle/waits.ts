@@ -13,12 +13,14 @@ import type { MidTurnWait, ParkReason, Wait } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import type { CallWait } from '../records/tool-call.ts';
 import { announcePause, postReply } from './announcements.ts';
+import { chargeLostCall } from './budget.ts';
 import type { Change } from './change.ts';
 import { endRun } from './end-run.ts';
 import { hasOutstandingResults } from './tool-calls.ts';
 import { leaveTurn, queueTurn, releaseDelayedTurn, requestWorktreeSync, rescheduleTurn } from './turn-queue.ts';
 import { runningState, turnStateAt, updateProgress } from './turn-steps.ts';
 
+const HISTORY_POLL_MS = 2000;
 const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
 
 /** The inbox weight at which a wait is over. */
@@ -48,6 +50,12 @@ export function park(change: Change, session: Session, run: Run, reason: ParkRea
   change.saveRun(run, { state: { status: 'waiting', wait: { ...reason, turn } } });
   change.add({ type: 'enqueue', kind: 'wake', id: run.id, at: wakeAt });
   change.add({ type: 'deschedule', run, lane: session.lane });
+}
+
+/** Parks a run that needs something from the history database, which is not available. */
+export function waitForHistory(change: Change, session: Session, run: Run): void {
+  chargeLostCall(change, run);
+  park(change, session, run, { for: 'history' }, change.now + HISTORY_POLL_MS);
 }
 
 /** Tells the people in a root run's conversation that it is waiting, unless it has replied already. */

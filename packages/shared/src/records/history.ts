@@ -54,6 +54,11 @@ export interface HistoryBatch {
   deletedSessions: string[];
   /** With their files. */
   deletedTranscripts: string[];
+  /** Their sessions are deleted, and they stay for the forks that share them. */
+  orphanedTranscripts: string[];
+  /** No fork in Redis shares them. Those that are orphaned are deleted, unless a fork in the database does. */
+  releasedTranscripts: string[];
+  deletedFiles: Pick<MovedFile, 'transcriptId' | 'name'>[];
 }
 
 export const emptyBatch = (): HistoryBatch => ({
@@ -65,7 +70,15 @@ export const emptyBatch = (): HistoryBatch => ({
   answers: [],
   deletedSessions: [],
   deletedTranscripts: [],
+  orphanedTranscripts: [],
+  releasedTranscripts: [],
+  deletedFiles: [],
 });
+
+/** The transcripts that a fork shares with the sessions above it. */
+export const sharedTranscripts = ({ past, inheritedSegments = 0 }: Session): string[] => [
+  ...new Set(past.slice(0, inheritedSegments).map(({ transcriptId }) => transcriptId)),
+];
 
 /** A place in a list that is sorted by creation. */
 export interface ListPosition {
@@ -97,3 +110,11 @@ export class HistoryUnavailable extends Error {
     'This needs the history database, which is not available. Try again later, under the same idempotency key if you gave one.',
   );
 }
+
+/** A `catch` handler for whoever can do without the database. */
+export const ifHistoryUnavailable =
+  <T>(fallback: T) =>
+  (error: unknown): T => {
+    if (error instanceof HistoryUnavailable) return fallback;
+    throw error;
+  };

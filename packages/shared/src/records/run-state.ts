@@ -19,6 +19,8 @@ export type ParkReason =
   | (ProviderWait & { deadline: number })
   /** Budget that other calls have reserved. It needs no deadline, since every reservation is released. */
   | { for: 'budget'; deadline?: undefined }
+  /** The history database, which has something that it needs. */
+  | { for: 'history'; deadline?: undefined }
   /** The worktree or machine of another session, in which it works. */
   | { for: 'machine'; deadline: number };
 export type MidTurnWait = ParkReason & { turn: TurnState };

@@ -16,7 +16,11 @@ export interface Run {
   state: RunState;
   progress: Progress;
   delivery: Delivery;
+  /** This copy was read from the history database. */
+  inHistory?: true;
 }
+
+export const isRunId = (text: string): boolean => /^[0-9a-f-]{36}$/.test(text);
 
 /** Ended, with nothing left to add to its result. */
 export const isFinal = ({ state }: Run): boolean => isEnded(state) && !state.saving;

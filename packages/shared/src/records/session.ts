@@ -165,13 +165,12 @@ interface SessionActivity {
 interface SessionRetention {
   /** Absent: a persistent session is archived after the retention time, and any other never. */
   archiveAfterMs?: number;
-  /** Ended runs whose results must have been delivered before it is archived. */
-  ended?: string[];
+  /** When it counts as archived, if it stays idle. That is set once its work is settled, and may lie ahead. */
   archivedAt?: number;
   /** Set on the tombstone of a deleted session: its former key. The tombstone's own key cannot be addressed. */
   remainsOf?: string;
-  /** Set on a copy read from the archive: the store's count of deletes at that time, which shows whether it is stale. */
-  deletesSeen?: number;
+  /** This copy was read from the history database. */
+  inHistory?: true;
 }
 
 /** Stored as one flat object. */
@@ -191,6 +190,12 @@ export const isPersistent = ({ kind, keepsThread, remainsOf }: Session): boolean
 
 /** The key of a deleted session's tombstone, which is kept until it is purged. */
 export const tombstoneKey = (name: string): string => `deleted:${name}`;
+
+export const isTombstoneKey = (key: string): boolean => key.startsWith(tombstoneKey(''));
+
+/** Its key follows from its agent, conversation or client, and not from a new id. */
+export const hasReusableKey = ({ kind, key, remainsOf }: Session): boolean =>
+  kind === 'root' && remainsOf === undefined && !/:dashboard:[0-9a-f-]{36}$/.test(key);
 
 export const mainSessionKey = (agentId: string): string => `agent:${agentId}:main`;
 

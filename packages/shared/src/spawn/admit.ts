@@ -5,6 +5,7 @@ import type { Config } from '../config/config.ts';
 import { sendToChannel } from '../lifecycle/announcements.ts';
 import type { Change } from '../lifecycle/change.ts';
 import { openRun, openSession } from '../lifecycle/create.ts';
+import { ATTACHMENTS_FILE, putFile } from '../lifecycle/files.ts';
 import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
 import { ceilingFor, layer } from '../policy/tools.ts';
 import { type Authority, participantId } from '../records/authority.ts';
@@ -156,7 +157,7 @@ export function admitSpawn(
     ...location,
     ...(fork.past && { past: fork.past, inheritedSegments: fork.past.length }),
   });
-  if (files.length > 0) change.add({ type: 'attach', id, files });
+  if (files.length > 0) putFile(change, session, ATTACHMENTS_FILE, JSON.stringify(files));
   if (parent && fork.past && !parent.session.forked) change.saveSession(parent.session, { forked: true });
   if (conversation) sendToChannel(change, session, 'thread', { label: args.label });
 

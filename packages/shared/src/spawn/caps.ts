@@ -97,8 +97,8 @@ export function occupyCaps(change: Change, request: SpawnRequest): void {
   for (const { counter, max } of capsOn(request)) {
     if (parent) change.add({ type: 'count', sessionKey: parent.session.key, counter, by: 1, max });
   }
-  // An archived session's counters are deleted with its record, so that record must be here, and known to have changed.
-  if (parent?.session.archivedAt !== undefined) change.saveSession(parent.session);
+  // Nothing with unfinished work below it is archived.
+  if (parent?.session.archivedAt !== undefined) change.saveSession(parent.session, { archivedAt: undefined });
   if (parent?.run) countTreeSpawn(change, parent.run);
   else change.add({ type: 'expectBacklog', principalId: authority.principal.id, max: config.principals.maxBacklog });
 }

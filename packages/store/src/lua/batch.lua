@@ -2,7 +2,7 @@
 --   guard  [test, expected, command…]  `is`: the reply equals the text, "" for none; `max`: it is at most the number
 --   write  [name, arguments…]          one of `ops`, or a Redis command
 --
--- Returns JSON: { head, rolledBack, toNotify = { [agenda] = true }, outcomes = { one for each commit } }. An outcome is
+-- Returns JSON: { head, rolledBack, departures, toNotify = { [agenda] = true }, outcomes = { one for each commit } }. An outcome is
 --   { value = the last write's reply }  applied
 --   { failed = N }                      guard N (from 1) did not hold, and nothing was written
 --   { error = text }                    a bug
@@ -44,12 +44,15 @@ for i = 4, #ARGV do
   local ok, outcome = pcall(apply, ARGV[i])
   outcomes[i - 3] = ok and outcome or { error = type(outcome) == 'table' and outcome.err or tostring(outcome) }
 end
+local departures = tonumber(call('HGET', $keys.departures, 'count')) or 0
 -- A heartbeat alone is safe to repeat or lose, so only enough are recorded to keep `head` from expiring.
 if hasTicked and #outcomes == 1 and not rolledBack and batch % 100 ~= 0 then
-  return cjson.encode({ head = head, rolledBack = false, toNotify = toNotify, outcomes = outcomes })
+  return cjson.encode({ head = head, rolledBack = false, departures = departures, toNotify = toNotify, outcomes = outcomes })
 end
 head = epoch .. ' ' .. process .. ' ' .. batch
 call('SET', $keys.head, head, 'EX', REPLAY_SECONDS)
-local reply = cjson.encode({ head = head, rolledBack = rolledBack, toNotify = toNotify, outcomes = outcomes })
+local reply = cjson.encode({
+  head = head, rolledBack = rolledBack, departures = departures, toNotify = toNotify, outcomes = outcomes,
+})
 call('SET', replay, batch .. ' ' .. reply, 'EX', REPLAY_SECONDS)
 return reply

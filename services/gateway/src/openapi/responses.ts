@@ -52,7 +52,18 @@ const summaryShape = {
   task: text.describe("Its beginning; the session's history has all of it"),
   status: z.enum(RUN_STATUSES),
   waitingFor: z
-    .enum(['start', 'results', 'message', 'calls', 'provider', 'budget', 'machine', 'folder', 'configuration'])
+    .enum([
+      'start',
+      'results',
+      'message',
+      'calls',
+      'provider',
+      'budget',
+      'history',
+      'machine',
+      'folder',
+      'configuration',
+    ])
     .optional(),
   wait: z
     .object({

@@ -1,5 +1,3 @@
-import { open } from 'node:fs/promises';
-import { pipeline } from 'node:stream/promises';
 import {
   agentOf,
   channelMessageSchema,
@@ -7,7 +5,6 @@ import {
   effectiveTools,
   entryView,
   hasScope,
-  ignoring,
   isShown,
   mayRead,
   notFound,
@@ -56,9 +53,8 @@ export const sessionRoutes: Route[] = [
         (kind === 'listed' ? session.kind !== 'hidden' : (kind ?? session.kind) === session.kind) &&
         (agentId ?? session.agentId) === session.agentId &&
         (group ?? session.group) === session.group;
-      const listed = kind !== undefined && kind !== 'hidden';
-      const { items, nextCursor } = await store.indexes.sessions(principal, { ...page, matches, listed, agentId });
-      return { sessions: items.map(sessionView), nextCursor };
+      const { items, nextCursor } = await store.indexes.sessions(principal, { ...page, matches, kind, agentId, group });
+      return { sessions: items.map((session) => sessionView(session, store.now())), nextCursor };
     },
   },
   {
@@ -73,7 +69,7 @@ export const sessionRoutes: Route[] = [
     method: 'get',
     path: '/v1/sessions/:key',
     summary: 'Read a session',
-    handle: async (ctx) => sessionView(await readableSession(ctx)),
+    handle: async (ctx) => sessionView(await readableSession(ctx), ctx.store.now()),
   },
   {
     method: 'patch',
@@ -140,10 +136,8 @@ export const sessionRoutes: Route[] = [
     streams: 'application/octet-stream',
     async handle(ctx) {
       const { id = '' } = ctx.request.params;
-      const path = ctx.store.media.pathOf(await readableSession(ctx), id);
-      const file = (path && (await open(path).catch(ignoring('ENOENT')))) || refuse(notFound('The file'));
-      // If the caller leaves, there is nobody to tell.
-      await pipeline(file.createReadStream(), ctx.response.attachment(id)).catch(() => {});
+      const base64 = (await ctx.store.files.media(await readableSession(ctx), id)) ?? refuse(notFound('The file'));
+      ctx.response.attachment(id).end(Buffer.from(base64, 'base64'));
       return undefined;
     },
   },

@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { readDiff } from '@brood/service';
 import {
   createdWorktree,
   invalid,
@@ -64,19 +63,19 @@ async function worktreesOf(ctx: RequestContext, top: Run): Promise<{ isOwn: bool
   return { isOwn: false, worktrees: topmost.map(({ view }) => view) };
 }
 
-const diffAt = async ({ dataDir }: RequestContext, path: string | undefined): Promise<WorktreeDiff> =>
-  readDiff(dataDir, path ?? refuse(notFound('Its worktree')));
+const diffOf = ({ store }: RequestContext, session: Session | undefined): Promise<WorktreeDiff> =>
+  createdWorktree(session) ? store.files.diff(session) : refuse(notFound('Its worktree'));
 
 /** Several worktrees' patches follow one another, each under a line that `git apply` skips. */
 async function diffOfRun(ctx: RequestContext, run: Run): Promise<WorktreeDiff> {
   const { isOwn, worktrees } = await worktreesOf(ctx, run);
   if (isOwn || worktrees.length === 0) {
-    return diffAt(ctx, createdWorktree(await ctx.store.records.session(run.spec.sessionKey))?.checkout.path);
+    return diffOf(ctx, await ctx.store.records.session(run.spec.sessionKey));
   }
   let patch = '';
-  for (const { path, branch, status, diffstat } of worktrees) {
+  for (const { sessionKey, branch, status, diffstat } of worktrees) {
     if (status === 'requested') continue;
-    const next = await diffAt(ctx, path);
+    const next = await ctx.store.files.diff(await ctx.store.records.session(sessionKey));
     if (next.patch) patch += `# ${branch}\n${next.patch}`;
     else if (diffstat?.files) patch += `# ${branch}: its session was deleted, so read the branch with git\n`;
     if (next.truncated || patch.length > LIMITS.requestBytes) return { patch, truncated: true };
@@ -148,7 +147,7 @@ export const worktreeRoutes: Route[] = [
     method: 'get',
     path: '/v1/sessions/:key/worktree/diff',
     summary: "Get the changes in a session's worktree, as of its last turn",
-    handle: async (ctx) => diffAt(ctx, createdWorktree(await readableSession(ctx))?.checkout.path),
+    handle: async (ctx) => diffOf(ctx, await readableSession(ctx)),
   },
   {
     method: 'delete',

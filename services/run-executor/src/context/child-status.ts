@@ -2,6 +2,7 @@
 import {
   BLOCK_LIMITS,
   type Children,
+  ifHistoryUnavailable,
   isStatusText,
   mayRead,
   type Run,
@@ -19,7 +20,9 @@ async function loadChildren({ run, session, store, childIds, delivering, mention
   const listed = childIds ?? (await store.indexes.childIds(session.key, store.now(), delivering.size));
   const load = async (kind: keyof Children, except?: ReadonlySet<string>) => {
     const ids = listed[kind].ids.filter((id) => !except?.has(id)).slice(0, BLOCK_LIMITS[kind]);
-    const children = await Promise.all(ids.map((id) => mentionedRuns.get(id) ?? store.records.run(id)));
+    const children = await Promise.all(
+      ids.map((id) => mentionedRuns.get(id) ?? store.records.run(id).catch(ifHistoryUnavailable(undefined))),
+    );
     const runs = children.filter((child): child is Run => !!child && mayRead(run.spec.authority.principal, child));
     return { runs, total: listed[kind].total - (except?.size ?? 0) };
   };

@@ -17,7 +17,7 @@ const NOT_SHOWN = {
   unsupported: 'this model cannot take it',
   refused: 'the provider refused it',
   'no room': 'a request has room for only so many. If you need it, get it again',
-  missing: "it is missing from Brood's data folder",
+  missing: 'it is no longer stored',
 };
 
 async function partsOf({ store, session }: Turn, { media, form, tokens }: PlannedMedia): Promise<MediaPart[]> {
@@ -27,7 +27,7 @@ async function partsOf({ store, session }: Turn, { media, form, tokens }: Planne
     return [{ type: 'text', text: `[${label}, is not shown: ${NOT_SHOWN[reason]}.${noText}]` }];
   };
   if (form === 'file') {
-    const base64 = (await store.media.bytes(session, media.id))?.toString('base64');
+    const base64 = await store.files.media(session, media.id);
     if (!base64) return note('missing');
     return [
       { type: 'text', text: `[${label}:]` },
@@ -35,7 +35,7 @@ async function partsOf({ store, session }: Turn, { media, form, tokens }: Planne
     ];
   }
   if (form !== 'text') return note(form);
-  const whole = await store.media.text(session, media.id);
+  const whole = await store.files.pdfText(session, media.id);
   if (whole === undefined) return note('missing');
   const text = Buffer.from(whole).toString('utf8', 0, tokens * BYTES_PER_TOKEN);
   const end = text === whole ? '[End of the PDF.]' : '\n[The rest of the PDF is cut, for lack of room.]';

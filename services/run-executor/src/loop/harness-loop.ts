@@ -83,7 +83,9 @@ async function prompt(turn: Turn, harness: Harness, text: string, activity: stri
       keepMs: RESUMABLE_MS,
     };
     await store.transact(async (change) => {
-      if (!(await store.records.answer(once))) change.add({ type: 'answer', once, value: { cwd } });
+      // Recording it again does no harm, so the history database is not asked.
+      if (!(await store.records.answer({ ...once, staysInRedis: true })))
+        change.add({ type: 'answer', once, value: { cwd } });
     });
     turn.apply((change, session, run) => {
       change.saveSession(session, { harness: { sessionId } });

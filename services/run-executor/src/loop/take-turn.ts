@@ -1,6 +1,7 @@
 // A turn from its claim to its last commit, and every way that it can be cut short.
 import {
   endRun,
+  HistoryUnavailable,
   handOver,
   keepStreamedText,
   MAX_TIMER_MS,
@@ -10,6 +11,7 @@ import {
   treeIdOf,
   turnStateAt,
   usableModels,
+  waitForHistory,
 } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import type { InstructionFiles } from '../context/instruction-files.ts';
@@ -79,9 +81,8 @@ async function runTurn(executor: TurnRunner, turn: Turn): Promise<void> {
   const stopClock = startClock(turn);
   let tools: TurnTools | undefined;
   try {
-    const { attachmentsId, harness } = turn.session;
-    if (attachmentsId) await stageAttachments(executor, attachmentsId);
-    if (harness) {
+    await stageAttachments(executor, turn.session);
+    if (turn.session.harness) {
       executor.killers.set(claim, () => claim.abort(new Draining()));
       await (await import('./harness-loop.ts')).runHarnessLoop(turn, cutShort);
     } else {
@@ -94,7 +95,8 @@ async function runTurn(executor: TurnRunner, turn: Turn): Promise<void> {
       ).run();
     }
   } catch (error) {
-    const cause = claim.signal.aborted ? claim.signal.reason : error;
+    const thrown = error instanceof HistoryUnavailable ? new Parked(waitForHistory) : error;
+    const cause = claim.signal.aborted ? claim.signal.reason : thrown;
     if (!(cause instanceof RunFailure || cause instanceof Draining || cause instanceof Parked)) throw cause;
     if (cause instanceof RunFailure) {
       executor.log.info({ runId: turn.run.id, treeId: treeIdOf(turn.run), ...cause.outcome }, 'a run did not finish');

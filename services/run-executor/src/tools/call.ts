@@ -8,6 +8,7 @@ import {
   LIMITS,
   type Model,
   parseJsonOr,
+  putMedia,
   Refused,
   refuse,
   refuseOversizedJson,
@@ -110,6 +111,6 @@ export const recordOf = (reply: OpenReply, call: Call): ToolCallRecord | undefin
 export async function outputResult(turn: Turn, { index, name }: Call, output: ToolOutput): Promise<ToolResult> {
   const { text, files = [] } = typeof output === 'string' ? { text: output } : output;
   if (files.length === 0) return { call: index, name, text };
-  await turn.store.media.put(turn.session, files);
+  await turn.store.reviseSession(turn.session.key, turn.claim, (change, session) => putMedia(change, session, files));
   return { call: index, name, text, media: files.map(({ media }) => media) };
 }

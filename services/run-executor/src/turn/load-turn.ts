@@ -1,7 +1,18 @@
-import { isEnded, mentionedRunIds, pastLength, type Run, type Session, startTurn, URGENT_WEIGHT } from '@brood/shared';
+import {
+  HistoryUnavailable,
+  isEnded,
+  type Mail,
+  mentionedRunIds,
+  pastLength,
+  type Run,
+  type Session,
+  startTurn,
+  URGENT_WEIGHT,
+  waitForHistory,
+} from '@brood/shared';
 import type { Claim } from '@brood/store';
 import type { Executor } from './executor.ts';
-import { Turn } from './turn.ts';
+import { type Step, Turn } from './turn.ts';
 import { requireCalledTools, requireForTurn } from './turn-needs.ts';
 
 /** A session that is about to take its first turn has no transcript or children to look for. */
@@ -10,8 +21,8 @@ const isNewSession = ({ spec, progress }: Run): boolean => spec.first === true &
 const hasTurn = (run: Run, session: Session): boolean =>
   !isEnded(run.state) && run.state.status !== 'waiting' && session.turns[0]?.runId === run.id;
 
-/** Commits a takeover before anything is read or done that might kill this executor too. */
-export async function countTakeover(executor: Executor, claim: Claim): Promise<void> {
+/** Commits a step of a claimed run whose transcript has not been read. */
+async function commitUnread(executor: Executor, claim: Claim, step: (inbox: Mail[]) => Step): Promise<void> {
   const { store } = executor;
   const { records } = store;
   await store.transact(async (change) => {
@@ -21,12 +32,19 @@ export async function countTakeover(executor: Executor, claim: Claim): Promise<v
     ]);
     if (!run || !session || !hasTurn(run, session)) return;
     await requireForTurn(executor, claim, session, run);
-    startTurn(change, session, await records.withWholeTask(run), inbox, claim.lostAt);
+    step(inbox)(change, session, await records.withWholeTask(run));
   }, claim);
 }
 
-/** Reads what a claimed run needs for its turn. There is none if the run has moved on since it was scheduled. */
-export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn | undefined> {
+/** Commits a takeover before anything is read or done that might kill this executor too. */
+export const countTakeover = (executor: Executor, claim: Claim): Promise<void> =>
+  commitUnread(
+    executor,
+    claim,
+    (inbox) => (change, session, run) => startTurn(change, session, run, inbox, claim.lostAt),
+  );
+
+async function readTurn(executor: Executor, claim: Claim): Promise<Turn | undefined> {
   const { store } = executor;
   const { records, transcripts, indexes } = store;
   const { run, session, mailWeight } = await records.runWithSession(claim.member, claim.takeVersions());
@@ -42,4 +60,18 @@ export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn |
   await requireCalledTools(executor, claim, session, run, entries);
   const mentionedRuns = await records.results(mentionedRunIds(mailbox.inbox));
   return new Turn(executor, claim, { run: whole, session, entries, mailbox, mentionedRuns, childIds });
+}
+
+/** Reads what a claimed run needs for its turn. There is none if the run has moved on since it was scheduled, or must wait. */
+export async function loadTurn(executor: Executor, claim: Claim): Promise<Turn | undefined> {
+  try {
+    return await readTurn(executor, claim);
+  } catch (error) {
+    if (!(error instanceof HistoryUnavailable)) throw error;
+    await commitUnread(executor, claim, (inbox) => (change, session, run) => {
+      if (run.state.status !== 'running') startTurn(change, session, run, inbox);
+      waitForHistory(change, session, run);
+    });
+    return undefined;
+  }
 }

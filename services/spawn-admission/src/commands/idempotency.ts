@@ -1,4 +1,13 @@
-import { type Change, type IdempotencyKey, invalid, KEY_REUSED, type Refusal, Refused, refuse } from '@brood/shared';
+import {
+  type Change,
+  HistoryUnavailable,
+  type IdempotencyKey,
+  invalid,
+  KEY_REUSED,
+  type Refusal,
+  Refused,
+  refuse,
+} from '@brood/shared';
 import type { Store } from '@brood/store';
 import { bindRoots } from './bind-folders.ts';
 
@@ -32,9 +41,7 @@ export function atMostOnce(
   { fingerprint, isOneOff, onRefusal }: IdempotencyOptions = {},
 ): AtMostOnce {
   return async <T>(decide: (change: Change) => Promise<T>): Promise<T> => {
-    const attempts: Change[] = [];
     const answer = await store.transact(async (change): Promise<Answer<T>> => {
-      attempts.push(change);
       // Deciding commits nothing, so it need not wait to learn whether the request is new.
       const [earlier, decided] = await Promise.all([
         store.records.answer<Answer<T>>(once),
@@ -70,7 +77,20 @@ export function atMostOnce(
       change.add({ type: 'answer', once, value: { ...decided, fingerprint } });
       return decided;
     });
-    await store.media.sweep(attempts);
     return 'refusal' in answer ? refuse(answer.refusal) : answer.value;
   };
 }
+
+/** Waits in place while the history database is not available, so that messages keep their order. */
+export const awaitingHistory =
+  (store: Store, once: AtMostOnce): AtMostOnce =>
+  async (decide) => {
+    for (;;) {
+      try {
+        return await once(decide);
+      } catch (error) {
+        if (!(error instanceof HistoryUnavailable)) throw error;
+        await store.history.whenAvailable();
+      }
+    }
+  };

@@ -25,6 +25,7 @@ import {
   own,
   type Principal,
   parseOrRefuse,
+  putMedia,
   type QueueMode,
   type Recipient,
   refuse,
@@ -131,7 +132,7 @@ async function deliver(
   const { run, disposition } = sendMessage(change, recipient, message, mode);
   // A message that joins a run adds nothing to the backlog, and may be what lets that run end.
   if (!session.open.includes(run.id)) occupyBacklog(change, principalId, backlog);
-  await store.media.put(session, files, change);
+  putMedia(change, session, files);
   return { status: 'accepted', sessionKey: session.key, runId: run.id, targetDisposition: disposition };
 }
 

@@ -49,7 +49,7 @@ async function sessionOf({ records }: Store, { spec }: Run): Promise<Session> {
     (await records.session(spec.sessionKey)) ?? refuseRetry('session_deleted', 'Its session was deleted.');
   if (session.incarnation !== spec.incarnation) refuseRetry('session_reset', 'Its session has been reset since.');
   if (spec.hasAttachments && !session.attachmentsId)
-    refuseRetry('attachments_gone', 'Its attachments were removed when its session was archived. Spawn it again.');
+    refuseRetry('attachments_gone', 'Its attachments were removed by an earlier release of Brood. Spawn it again.');
   return session;
 }
 
@@ -113,9 +113,7 @@ async function occupySlot({ records }: Store, change: Change, { spec }: Run): Pr
   const cap = capOfSlot(change.config, change.agent(spawner.agentId), spec.groupId);
   if (taken >= cap.max) refuse(capReached(cap));
   change.add({ type: 'count', sessionKey: key, counter: cap.counter, by: 1, max: cap.max });
-  // An archived session's counters are deleted with its record.
-  if (spawner.archivedAt === undefined) change.relyOnSession(spawner);
-  else change.saveSession(spawner);
+  change.relyOnSession(spawner);
 }
 
 /** The runs that its session controls, once none of its own children is still unfinished. */

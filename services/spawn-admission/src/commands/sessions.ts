@@ -12,7 +12,6 @@ import {
   forbidden,
   invalid,
   isGuest,
-  isPersistent,
   mayUseModel,
   openSession,
   type Principal,
@@ -105,7 +104,7 @@ export async function updateSession(store: Store, change: Change, principal: Pri
       fastMode: applied(fastMode, settings.fastMode),
     },
   });
-  return sessionView(updated);
+  return sessionView(updated, change.now);
 }
 
 export async function reset(store: Store, change: Change, principal: Principal, key: string) {
@@ -114,7 +113,7 @@ export async function reset(store: Store, change: Change, principal: Principal, 
   const open = await store.records.runs(session.open);
   await store.streamed.keep(change, open);
   resetSession(change, session, open, await store.transcripts.ownLength(session));
-  return sessionView(change.session(session));
+  return sessionView(change.session(session), change.now);
 }
 
 /** Stops the session's runs and hides it at once. Its worktree and its files are removed in the background. */
@@ -123,7 +122,5 @@ export async function remove(store: Store, change: Change, principal: Principal,
   const open = await store.records.runs(session.open);
   await store.streamed.keep(change, open);
   deleteSession(change, session, open);
-  // Its key is free at once, so its file cannot wait for the purge.
-  if (isPersistent(session)) await store.archive.deleteSession(key, session.updatedAt);
   return { sessionKey: key, deleted: true };
 }

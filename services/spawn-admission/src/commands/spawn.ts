@@ -14,6 +14,7 @@ import {
   type OutsideRequester,
   type Principal,
   parseOrRefuse,
+  putMedia,
   type Refusal,
   refuse,
   requireScope,
@@ -71,10 +72,8 @@ async function admitAll(
       });
       answers.push(receipt);
       const child = change.sessions.get(receipt.childSessionKey)?.after;
-      if (child?.inheritedSegments && spawner.parent)
-        await context.store.media.share(spawner.parent.session, child, change);
-      if (child) await context.store.media.put(child, files, change);
       if (child) await bindChild(context.store, change, child, validated);
+      if (child) putMedia(change, child, files);
       lookups.countAdmitted(validated);
     }
   }

@@ -73,11 +73,9 @@ async function makeDueTick(context: ServiceContext, change: Change, schedule: Sc
 }
 
 /** Makes the tick that is due, if one is. Resolves to the schedule as it was found. */
-async function tick(context: ServiceContext, id: string, claim?: Claim): Promise<Schedule | undefined> {
+function tick(context: ServiceContext, id: string, claim?: Claim): Promise<Schedule | undefined> {
   const { store } = context;
-  const attempts: Change[] = [];
-  const found = await store.transact(async (change) => {
-    attempts.push(change);
+  return store.transact(async (change) => {
     const schedule = await store.schedules.find(id);
     if (schedule?.nextAt === undefined) return schedule;
     if (schedule.nextAt <= change.now) await makeDueTick(context, change, schedule, schedule.nextAt);
@@ -87,8 +85,6 @@ async function tick(context: ServiceContext, id: string, claim?: Claim): Promise
     else saveSchedule(change, schedule, {});
     return schedule;
   }, claim);
-  await store.media.sweep(attempts);
-  return found;
 }
 
 /** Handles a job scheduler's job. */

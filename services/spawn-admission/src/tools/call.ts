@@ -7,7 +7,6 @@ export const DEFAULT_WAIT_SECONDS = 30;
 /** One call of a session tool, by a model or from outside. */
 export interface Call {
   store: Store;
-  dataDir: string;
   canceller: Canceller;
   actor: Actor;
   /** When the call was first made. One that waits is made again until it has its result. */

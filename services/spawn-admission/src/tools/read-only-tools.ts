@@ -30,7 +30,7 @@ export const sessionsList: SessionTool<'sessions_list'> = async ({ store, actor 
     cursor,
   );
   const sessions = items
-    .map(sessionView)
+    .map((session) => sessionView(session, store.now()))
     .map(({ sessionKey, agentId, kind, label, parentSessionKey, activeRunIds, archived, updatedAt }) => ({
       sessionKey,
       agentId,

@@ -1,4 +1,3 @@
-import { readDiff } from '@brood/service';
 import {
   abridge,
   badArguments,
@@ -125,13 +124,10 @@ function answerOf(run: Run): string {
 }
 
 /** For a parent whose commands cannot reach the child's repository, or that has none. */
-async function diffOf({ store, dataDir }: Call, run: Run): Promise<string> {
-  const path =
-    runResult(run).worktree?.path ?? createdWorktree(await store.records.session(run.spec.sessionKey))?.checkout.path;
-  const { patch, truncated } = await readDiff(
-    dataDir,
-    path ?? refuse(badArguments('runId: that run has no worktree.')),
-  );
+async function diffOf({ store }: Call, run: Run): Promise<string> {
+  const session = await store.records.session(run.spec.sessionKey);
+  if (!runResult(run).worktree && !createdWorktree(session)) refuse(badArguments('runId: that run has no worktree.'));
+  const { patch, truncated } = await store.files.diff(session);
   return truncated ? `${patch}[The diff is cut here. The rest is on the branch.]` : patch;
 }
 

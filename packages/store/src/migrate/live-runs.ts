@@ -1,18 +1,15 @@
-// Brings what an earlier release stored to the present format. It is safe to repeat, and to run in several processes.
-import { setTimeout as sleep } from 'node:timers/promises';
+// Gives the runs that were under way in format 1 their tool-call records and pending results.
 import { type Change, type Run, setToolCallRecords, toolCallKey, toolCallsOf, unansweredReply } from '@brood/shared';
 import type { Redis } from 'ioredis';
-import type { StoreContext } from './context.ts';
-import { pendingResultOf } from './encode-records.ts';
-import { channels, globalKeys, idOfIndexEntry, treeKeys } from './keys.ts';
-import type { Records } from './records.ts';
-import { FORMAT_VERSION } from './server.ts';
-import type { Transcripts } from './transcripts.ts';
+import type { StoreContext } from '../context.ts';
+import { pendingResultOf } from '../encode-records.ts';
+import { globalKeys, idOfIndexEntry, treeKeys } from '../keys.ts';
+import type { Records } from '../records.ts';
+import type { Transcripts } from '../transcripts.ts';
 
 const RUNS_AT_ONCE = 200;
-const LOOK_AGAIN_MS = 250;
 
-interface Store {
+export interface Store {
   records: Records;
   transcripts: Transcripts;
   transact<T>(decide: (change: Change) => Promise<T>): Promise<T>;
@@ -70,19 +67,7 @@ async function liveRunIds(store: Store, redis: Redis): Promise<string[]> {
   return [...new Set([...unfinished, ...others])];
 }
 
-/** Waits until no process of the earlier release is left, since one would go on writing in its own format. */
-export async function migrate(store: Store, context: StoreContext, redis: Redis): Promise<void> {
-  const isEarlier = async () => Number((await redis.get(globalKeys.format)) ?? FORMAT_VERSION) < FORMAT_VERSION;
-  for (let looks = 0; await isEarlier(); looks++) {
-    if ((await redis.pubsub('CHANNELS', channels.process('*'))).length > 0) {
-      if (looks === 0)
-        context.log.warn('waiting for every process of the earlier release to stop, to upgrade the data');
-      await sleep(LOOK_AGAIN_MS);
-      continue;
-    }
-    const ids = await liveRunIds(store, redis);
-    while (ids.length > 0) await Promise.all(ids.splice(-RUNS_AT_ONCE).map((id) => migrateRun(store, context, id)));
-    break;
-  }
-  await context.writer.write(['SET', globalKeys.format, String(FORMAT_VERSION)]);
+export async function migrateLiveRuns(store: Store, context: StoreContext, redis: Redis): Promise<void> {
+  const ids = await liveRunIds(store, redis);
+  while (ids.length > 0) await Promise.all(ids.splice(-RUNS_AT_ONCE).map((id) => migrateRun(store, context, id)));
 }

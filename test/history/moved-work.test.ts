@@ -1,0 +1,46 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Store } from '@brood/store';
+import { expect, onTestFinished, test } from 'vitest';
+
+import { finish } from '../support/delegation.ts';
+import { allMoved, inSqlite } from '../support/history.ts';
+import { isSummarising, tool } from '../support/model.ts';
+import { startWorld } from '../support/world.ts';
+import { testMovedWork } from './moved-work.ts';
+
+testMovedWork(async () => undefined);
+
+test('a live conversation keeps in Redis only its context, and a missing history is reported', async () => {
+  const world = await startWorld({ files: { 'long.txt': 'A line of text.\n'.repeat(2000) } });
+  const { api, model, redis, brood } = world;
+  model.on(isSummarising, (call) => call.reply('The gist'));
+  const { sessionKey } = await api.start('Work');
+  (await model.next('Work')).reply(tool('read', { path: 'long.txt' }));
+  (await model.next()).reply(tool('ls'), { usage: [190_000, 10] });
+  await model.next();
+  const history = await api.history(sessionKey);
+  const gone = await api.spawn('Gone');
+  await finish(world, 'Gone');
+  await allMoved(world);
+
+  const [list] = await redis.keys('{brood}:transcript:*');
+  expect((await redis.lrange(list, 0, '-1')).join()).not.toContain('A line of text');
+  expect(await api.history(sessionKey)).toEqual(history);
+
+  // A process with another data folder has another database.
+  const dataDir = await mkdtemp(join(tmpdir(), 'brood-elsewhere-'));
+  const { config } = brood.store;
+  const stranger = await Store.connect({ url: world.redisUrl, log: brood.log, name: 'stranger', config, dataDir });
+  onTestFinished(() => stranger.close().then(() => rm(dataDir, { recursive: true })));
+  await expect(stranger.records.run(gone.runId)).rejects.toThrow('it is not the one that has this Redis');
+
+  // A run whose history is lost fails, and is not tried for ever.
+  inSqlite(world, 'delete from entries');
+  const { runId } = await api.send(gone.childSessionKey, 'Again');
+  const skipBackoff = () => redis.zadd('{brood}:retries:run-executor', 'XX', 0, runId);
+  await expect
+    .poll(() => skipBackoff().then(() => api.run(runId)))
+    .toMatchObject({ status: 'failed', code: 'crash_loop' });
+});
