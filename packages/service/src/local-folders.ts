@@ -45,7 +45,7 @@ export class LocalFolders {
   readonly #seen = new Map<string, Sighting & { id: string }>();
 
   static async open(store: Store, dataDir: string): Promise<LocalFolders> {
-    const id = (await readOrCreateSecret(join(dataDir, 'folder-id'))).slice(0, DATA_ID_CHARS);
+    const id = (await readOrCreateSecret(join(dataDir, 'data-id'))).slice(0, DATA_ID_CHARS);
     await store.folders.openDataFolder({ id, path: dataDir });
     return new LocalFolders(store, { id, path: dataDir });
   }

@@ -10,6 +10,8 @@ class Agenda {
   readonly again = new Set<string>();
   /** Member to when its last holder died or failed. */
   readonly lost = new Map<string, number>();
+  /** The members that were passed on, by queue. */
+  readonly passed = new Map<string, Set<string>>();
 }
 
 const rankOf = ({ woken, priority = 0 }: QueuedTurn): number => (woken ? -1 : priority);
@@ -32,7 +34,7 @@ export class Agendas {
   }
 
   get isIdle(): boolean {
-    return this.byName.values().every(({ ready, held }) => ready.size + held.size === 0);
+    return this.byName.values().every(({ ready, held, passed }) => ready.size + held.size + passed.size === 0);
   }
 
   holds({ agenda, member, token }): boolean {
@@ -84,11 +86,12 @@ export class Agendas {
   }
 
   deschedule(runId: string, lane, isOwn: boolean): void {
-    const { ready, held, lost } = this.byName.get(TURNS);
+    const { ready, held, lost, passed } = this.byName.get(TURNS);
     if (!isOwn) {
       if (held.has(runId)) this.#listener.onRevoked(held.get(runId), runId);
       ready.delete(runId);
       lost.delete(runId);
+      for (const members of passed.values()) members.delete(runId);
     }
     held.delete(runId);
     const state = lane && this.lanes.get(lane.id);
@@ -120,6 +123,26 @@ export class Agendas {
     held.delete(claim.member);
     if (failedAt !== undefined) lost.set(claim.member, failedAt);
     if (again.delete(claim.member) || failedAt !== undefined) this.#makeReady(claim.agenda, claim.member);
+  }
+
+  /** Leaves a claimed member to the processes that take from `queue`. */
+  pass(claim, queue: string): void {
+    if (!this.holds(claim)) return;
+    const { held, again, lost, passed } = this.byName.get(claim.agenda);
+    held.delete(claim.member);
+    again.delete(claim.member);
+    if (claim.lostAt !== undefined) lost.set(claim.member, claim.lostAt);
+    passed.set(queue, (passed.get(queue) ?? new Set()).add(claim.member));
+  }
+
+  /** A process has come that takes from `queue`. */
+  offerPassed(name: string, queue: string): void {
+    const { held, again, passed } = this.byName.get(name);
+    for (const member of passed.get(queue) ?? []) {
+      if (held.has(member)) again.add(member);
+      else this.#makeReady(name, member);
+    }
+    passed.delete(queue);
   }
 
   /** Takes back the claims whose tokens begin with this process's name. */

@@ -1,6 +1,9 @@
 import { Claim, ClaimLost } from '@brood/store';
 import type { Process } from '../process.ts';
 
+/** How often a process turns out to lack what a member needs. */
+const PASS_ON_CHANCE = 0.03;
+
 /** One process's work on one agenda. It takes ready members in any order. */
 export class Consumer {
   readonly agenda: string;
@@ -56,8 +59,17 @@ export class Consumer {
     return claims;
   }
 
+  #passOn(claim: Claim): void {
+    const { db, clock, random } = this.#process.world;
+    this.#process.send(() => {
+      db.agendas.pass(claim, claim.token);
+      clock.after(random.spread(1, 1000), () => db.agendas.offerPassed(this.agenda, claim.token));
+    });
+  }
+
   async #work(claim: Claim): Promise<void> {
     const { world } = this.#process;
+    if (world.random.chance(PASS_ON_CHANCE)) return this.#passOn(claim);
     const key = `${claim.token} ${claim.member}`;
     let unfinished = false;
     this.claims.set(key, claim);

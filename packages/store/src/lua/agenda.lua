@@ -240,6 +240,9 @@ function ops.pass(agenda, member, token, queue, score, lostAt)
     call('PUBLISH', $channels.broadcast, cjson.encode({ type = 'passedOn', agenda = agenda, queue = queue }))
   end
   call('ZADD', key, 'NX', score, member)
+  -- Its take may have started the flows' scores again from 0, which would put later turns ahead of it.
+  local place = tonumber(score)
+  if agenda == TURNS and place > 0 then call('ZADD', $keys.flows, 'GT', score, flowAt(priorityAt(place), '')) end
 end
 
 -- How many members each queue of passed work has. Empty queues are forgotten.
