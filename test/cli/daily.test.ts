@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { tool } from '../support/model.ts';
 import { freePort, startDurableRedis } from '../support/redis.ts';
 import { streamTo } from '../support/streaming.ts';
-import { prepareWorld, startWorld } from '../support/world.ts';
+import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 import { cliIn, failure } from './processes.ts';
 
 test('a task is spawned, listed, steered, followed and shown, by the start of its id', async () => {
@@ -135,6 +135,19 @@ test('doctor names what is wrong, and how to fix it', async () => {
     { check: 'services', fix: expect.stringContaining('brood service run-executor') },
   ]);
   await redis.stop();
+});
+
+test('doctor has the running executors check their own configuration, wherever it is typed', async () => {
+  const world = await prepareWorld();
+  const [{ api }] = await Promise.all([world.inProcess(allBut('run-executor')), world.launch('run-executor')]);
+  const { brood } = await cliIn({ ...world, api }, { BROOD_CONFIG: 'not-the-running-one.json5' });
+  await world.model.stop();
+
+  const findings = JSON.parse((await brood(['doctor', '--json'])).stdout);
+
+  expect(findings).toContainEqual({ check: 'workspace', status: 'ok', detail: world.workspace });
+  expect(findings.find(({ check }) => check === 'configuration').detail).toMatch(/brood-\d+\.json5$/);
+  expect(findings.filter(({ status }) => status === 'fail')).toMatchObject([{ check: 'provider local' }]);
 });
 
 test('init writes a configuration that loads, and never overwrites one', async () => {

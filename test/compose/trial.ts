@@ -186,6 +186,14 @@ try {
     if (owner !== 0) assert.match(status, /^CapBnd:\t0+$/m);
     await inPlacement('sh', '/app/infra/as-owner.sh', ...'bwrap --unshare-all --bind / / --proc /proc true'.split(' '));
   });
+  await check("doctor passes in an executor's container and in the gateway's, and both see the sandboxes", async () => {
+    for (const service of ['run-executor', 'gateway']) {
+      const findings = JSON.parse(await docker('compose', 'exec', '-T', service, 'brood', 'doctor', '--json'));
+      const statusOf = (name) => findings.filter(({ check }) => check === name).map(({ status }) => status);
+      for (const name of ['configuration', 'workspace', 'sandbox', 'git', 'redis', 'services', 'processes'])
+        assert.deepEqual(statusOf(name), ['ok'], JSON.stringify(findings));
+    }
+  });
   await fanOuts();
   await worktrees();
 } catch (error) {

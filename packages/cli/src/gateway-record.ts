@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { closeSync, writeFileSync } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { tryLock, waitForLock } from './file-lock.ts';
 
@@ -15,11 +16,27 @@ export interface GatewayRecord {
   producerRedisUrl?: string;
 }
 
+/** `host` is given for a gateway that listens on every address, and so can be reached by that name. */
+type StoredRecord = GatewayRecord & { host?: string };
+
+/** In another container on the same data folder, the gateway's loopback address would be that container's own. */
+function asSeenFromHere({ host, ...record }: StoredRecord): GatewayRecord {
+  if (host === undefined || host === hostname()) return record;
+  return { ...record, url: `http://${host}:${new URL(record.url).port || 80}` };
+}
+
 /** Returns the function that withdraws the record. */
-export async function recordGateway(dataDir: string, record: GatewayRecord): Promise<() => Promise<void>> {
+export async function recordGateway(
+  dataDir: string,
+  record: GatewayRecord,
+  listensOn?: string,
+): Promise<() => Promise<void>> {
   const draft = join(await recordsDir(dataDir), `${Date.now()}-${randomUUID()}`);
   const lock = await waitForLock(draft, 'exclusive', LOCK_TIMEOUT_MS);
-  writeFileSync(lock, JSON.stringify(record));
+  writeFileSync(
+    lock,
+    JSON.stringify({ ...record, host: listensOn === '0.0.0.0' || listensOn === '::' ? hostname() : undefined }),
+  );
   await rename(draft, `${draft}.json`);
   await findGateway(dataDir); // Clears what crashes left.
   return async () => {
@@ -36,7 +53,7 @@ export async function findGateway(dataDir: string): Promise<GatewayRecord | unde
     const abandoned = await tryLock(file, 'shared');
     if (abandoned === undefined) {
       const content = await readFile(file, 'utf8').catch(() => ''); // It may have been withdrawn just now.
-      if (content) return JSON.parse(content);
+      if (content) return asSeenFromHere(JSON.parse(content));
     } else {
       closeSync(abandoned);
       await rm(file, { force: true });

@@ -9,6 +9,7 @@ import {
   runServices,
   stopOnSignal,
 } from '@brood/service';
+import type { Finding } from '@brood/shared';
 import { recordGateway } from './gateway-record.ts';
 import { readNamedFile } from './named-file.ts';
 import { chooseRedis } from './redis/choose-redis.ts';
@@ -70,6 +71,7 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
     const databaseUrl = options.databaseUrl || (await readNamedFile('BROOD_DATABASE_URL_FILE', env));
     const running = await runServices({ ...options, services, dataDir, port, redisUrl, databaseUrl, env, name: only });
     undo.push(running.stop);
+    running.store.selfChecks.run = () => checkSelf(running, names, options.file);
     if (server) undo.push(restartWhenDown(server, running));
 
     if ('run-executor' in services)
@@ -77,12 +79,26 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
 
     const dashboardUrl = config.gateway.publicUrl ?? running.url;
     if (options.discoverable && 'gateway' in services) {
-      undo.push(await recordGateway(dataDir, { url: running.url, dashboardUrl, producerRedisUrl: producerUrl }));
+      undo.push(
+        await recordGateway(dataDir, { url: running.url, dashboardUrl, producerRedisUrl: producerUrl }, env.BROOD_HOST),
+      );
     }
     return { ...running, dashboardUrl, stop, stopTimeoutMs: config.executor.drainSeconds * 1000 + STOP_MARGIN_MS };
   } catch (error) {
     await stop();
     throw error;
+  }
+}
+
+async function checkSelf({ store, log }: RunningServices, names: ServiceName[], file?: string): Promise<Finding[]> {
+  const { members, profiles } = store.fleet;
+  const executors = [...profiles].filter(([id]) => members[id]?.services['run-executor'] !== undefined);
+  const folders = executors.flatMap(([, { folders }]) => folders.map(({ path }) => path));
+  try {
+    return await (await import('./doctor/own-host.ts')).checkProcess(names, store.config, file, folders);
+  } catch (err) {
+    log.error({ err }, 'could not check itself');
+    return [];
   }
 }
 

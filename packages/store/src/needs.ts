@@ -67,6 +67,13 @@ export class Needs {
     };
   }
 
+  /** How much work was passed on, and waits for a process that is there to have room. */
+  countPassedOn(service: AgendaName): number {
+    const queues = Object.entries(this.#fleet.passedOn[service] ?? {});
+    const met = queues.filter(([queue]) => this.replicasFor(service, parseQueue(queue).needs).length > 0);
+    return met.reduce((sum, [, count]) => sum + count, 0);
+  }
+
   /** How much work waits for a process that is not there, and for what. */
   async blocked(): Promise<(Blocked & { service: string; count: number })[]> {
     const queues = Object.entries(this.#fleet.passedOn).flatMap(([name, counts]) =>

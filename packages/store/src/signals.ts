@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import type { Command, StreamedText, Throttle } from '@brood/shared';
+import type { Command, Finding, StreamedText, Throttle } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import { type AgendaName, channels } from './keys.ts';
 
@@ -26,6 +26,8 @@ export type Notice =
   | { type: 'askText'; id: number; from: string; held: { runId: string; token: string }[] }
   | { type: 'text'; id: number; from: string; texts: [runId: string, streamed: StreamedText][] }
   | { type: 'passedOn'; agenda: AgendaName; queue: string }
+  | { type: 'askFindings'; id: number; from: string }
+  | { type: 'findings'; id: number; from: string; findings: Finding[] }
   | { type: 'profile' }
   | { type: 'reload'; id: string }
   | { type: 'watching'; root: string }

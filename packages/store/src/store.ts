@@ -47,6 +47,7 @@ import { Records } from './records.ts';
 import { RollbackDetector } from './rollback-detector.ts';
 import { encodeTimeline } from './run-timeline.ts';
 import { Schedules } from './schedules.ts';
+import { SelfChecks } from './self-checks.ts';
 import { checkServer, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
 import { StreamedTexts } from './streamed-text.ts';
@@ -99,6 +100,7 @@ export class Store {
   readonly principals: Principals;
   readonly providers: Providers;
   readonly schedules: Schedules;
+  readonly selfChecks: SelfChecks;
   onCommit?: (change: Change) => void;
   readonly #context: StoreContext;
   readonly #cache = new RecordCache();
@@ -177,6 +179,7 @@ export class Store {
     this.principals = new Principals(context);
     this.providers = new Providers(context);
     this.schedules = new Schedules(context);
+    this.selfChecks = new SelfChecks(context);
   }
 
   /** Puts a configuration in force, and tells the fleet. `onChange` is called at the very moment of the change. */

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type MemberView, nameOfNeed, type ReloadView } from '@brood/shared';
+import { type ChecksView, type MemberView, nameOfNeed, type ReloadView } from '@brood/shared';
 import type { Store } from '@brood/store';
 
 /** A reload reads a few files, so a process that takes longer is frozen or cut off. */
 const RELOAD_TIMEOUT_MS = 10_000;
 const POLL_MS = 50;
+/** A check may have to sign in to a cloud, and then call it. */
+const CHECKS_TIMEOUT_MS = 30_000;
 
 /** One that has yet to say what it has is left out. */
 export function memberViews({ fleet }: Store): MemberView[] {
@@ -17,6 +19,16 @@ export function memberViews({ fleet }: Store): MemberView[] {
     const names = Object.fromEntries([...byKind].map(([kind, needs]) => [kind, needs.map(nameOfNeed)]));
     return { id, name, host, services, heardAt: at, version, config: { ...config, names }, folders };
   });
+}
+
+export async function checkFleet(store: Store): Promise<ChecksView> {
+  await store.fleet.refresh();
+  const members = memberViews(store);
+  const findings = await store.selfChecks.ask(
+    members.map(({ id }) => id),
+    CHECKS_TIMEOUT_MS,
+  );
+  return { members: members.map((member) => ({ ...member, findings: findings.get(member.id) })) };
 }
 
 /** Has every process read its own configuration file again, and waits for what each made of it. */

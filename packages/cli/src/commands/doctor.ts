@@ -1,9 +1,8 @@
-import { type LoadedConfig, loadConfig } from '@brood/service';
-import { messageOf } from '@brood/shared';
-import type { ClientFlags } from '../connect.ts';
-import { type Finding, findingsOf } from '../doctor/finding.ts';
-import { checkGit, checkSandbox, checkWorkspaces } from '../doctor/host.ts';
-import { checkProviders } from '../doctor/providers.ts';
+import { loadConfig } from '@brood/service';
+import { type ClientFlags, findBrood } from '../connect.ts';
+import { type Finding, settled } from '../doctor/finding.ts';
+import { checkConfiguration, checkPrograms } from '../doctor/own-host.ts';
+import { checkProcesses } from '../doctor/processes.ts';
 import { checkRedis } from '../doctor/redis.ts';
 import { checkServices } from '../doctor/services.ts';
 import { paint, pluralise } from '../terminal/format.ts';
@@ -11,29 +10,29 @@ import { oneLine, printJson } from '../terminal/text.ts';
 
 const MARKS = { ok: ['green', '✓'], warn: ['yellow', '!'], fail: ['red', '✗'] } as const;
 
-async function checkConfiguration({ config, file }: LoadedConfig): Promise<Finding[]> {
-  const found = findingsOf('configuration').ok(file ?? 'no file, so the defaults; `brood init` writes one');
-  return [found, ...(await checkWorkspaces(config)), ...(await checkProviders(config))];
+interface Flags extends ClientFlags {
+  config?: string;
+  /** `config` was typed, and did not come from the environment. */
+  isFileNamed: boolean;
+  redis?: string;
 }
 
-export async function doctor(flags: ClientFlags & { config?: string; redis?: string }): Promise<void> {
-  const loading = loadConfig(flags.config);
-  const hasCloudProfiles = loading.then(
-    ({ config }) => Object.keys(config.cloudWorkers.profiles).length > 0,
-    () => false,
-  );
-  const checks = {
-    configuration: loading.then(checkConfiguration),
-    redis: checkRedis(flags),
-    sandbox: checkSandbox(),
-    git: checkGit(),
-    services: checkServices(flags, hasCloudProfiles),
-  };
-  // What a check throws already says what to do.
-  const settled = Object.entries(checks).map(([name, check]) =>
-    check.catch((error) => [findingsOf(name).fail(messageOf(error))]),
-  );
-  const findings = (await Promise.all(settled)).flat();
+const checkHere = ({ config: asked }: Flags): Promise<Finding[]> =>
+  settled({
+    configuration: loadConfig(asked).then(({ config, file }) => checkConfiguration(config, file)),
+    programs: checkPrograms(),
+  });
+
+export async function doctor(flags: Flags): Promise<void> {
+  const finding = findBrood(flags);
+  const services = settled({ services: finding.then(checkServices) });
+  // This shell's folder, variables and programs need not be those of the running Brood, so that is asked if it answers.
+  const asked = services.then(async (found) => {
+    const answers = found.some(({ check }) => check === 'processes');
+    const brood = answers && !flags.isFileNamed && (await finding);
+    return (brood && (await checkProcesses(brood))) || checkHere(flags);
+  });
+  const findings = await settled({ configuration: asked, redis: checkRedis(flags), services });
 
   if (flags.json) printJson(findings);
   else printFindings(findings);

@@ -5,7 +5,7 @@ import { type Finding, findingsOf } from './finding.ts';
 
 const nameOf = ({ name, host }: MemberView): string => `${name} on ${host}`;
 
-function listed(members: MemberView[]): string {
+export function listed(members: MemberView[]): string {
   const groups = [...Map.groupBy(members, nameOf)];
   return groups.map(([name, { length }]) => (length > 1 ? `${length} × ${name}` : name)).join(', ');
 }

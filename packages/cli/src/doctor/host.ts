@@ -17,11 +17,11 @@ export async function checkGit(): Promise<Finding[]> {
   return [git ? ok(git.stdout.trim()) : warn('git does not run, so worktrees cannot be made', 'Install git.')];
 }
 
-export async function checkWorkspaces({ agents }: Config): Promise<Finding[]> {
-  const { ok, fail } = findingsOf('workspace');
-  return [...new Set([...agents.values()].map(({ workspace }) => workspace))].map((folder) =>
-    statSync(folder, { throwIfNoEntry: false })?.isDirectory()
-      ? ok(folder)
-      : fail(`${folder} is not a folder`, "Create it, or change the agent's workspace."),
-  );
+export async function checkWorkspaces({ agents }: Config, elsewhere: string[] = []): Promise<Finding[]> {
+  const { ok, warn, fail } = findingsOf('workspace');
+  return [...new Set([...agents.values()].map(({ workspace }) => workspace))].map((folder) => {
+    if (statSync(folder, { throwIfNoEntry: false })?.isDirectory()) return ok(folder);
+    if (elsewhere.includes(folder)) return warn(`${folder} is not here, so its runs go to other executors`);
+    return fail(`${folder} is not a folder`, "Create it, or change the agent's workspace.");
+  });
 }

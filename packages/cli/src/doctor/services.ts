@@ -1,5 +1,5 @@
+import type { Brood } from '@brood/client';
 import { type FleetView, needsOperator, type ProviderStatus } from '@brood/shared';
-import { type ClientFlags, findBrood } from '../connect.ts';
 import { SERVICES } from '../services.ts';
 import { pluralise } from '../terminal/format.ts';
 import { CHECK_TIMEOUT_MS, type Finding, findingsOf } from './finding.ts';
@@ -7,15 +7,14 @@ import { checkFleet } from './fleet.ts';
 
 const { ok, warn, fail } = findingsOf('services');
 
-export async function checkServices(flags: ClientFlags, hasCloudProfiles: Promise<boolean>): Promise<Finding[]> {
-  const brood = await findBrood(flags);
+export async function checkServices(brood: Brood | undefined): Promise<Finding[]> {
   if (!brood) return [warn('no Brood is running', 'Start one with `brood up`, or set BROOD_URL.')];
   const signal = AbortSignal.timeout(CHECK_TIMEOUT_MS);
   const fleet = await brood.request<FleetView>('GET', '/v1/fleet', { signal }).catch((error: Error) => error);
   if (signal.aborted) return [fail('the gateway cannot take work', 'Its /readyz says why; Redis may be down.')];
   if (fleet instanceof Error) return [fail(fleet.message, 'Set BROOD_TOKEN to the admin token.')];
 
-  return [...checkReplicas(fleet, await hasCloudProfiles), ...checkFleet(fleet), ...fleet.providers.map(checkModel)];
+  return [...checkReplicas(fleet), ...checkFleet(fleet), ...fleet.providers.map(checkModel)];
 }
 
 function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus): Finding {
@@ -32,12 +31,13 @@ function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderS
   return findings.fail(detail, `${fix} The runs that wait then go on.`);
 }
 
-function checkReplicas(fleet: FleetView, hasCloudProfiles: boolean): Finding[] {
+function checkReplicas(fleet: FleetView): Finding[] {
   // The gateway has just answered. The others are known by the work that they take.
   const services = Object.keys(SERVICES)
     .filter((name) => name !== 'gateway')
     .map((name) => ({ name, replicas: fleet.members.filter((member) => name in member.services).length }));
   // Only cloud profiles give placement anything to do.
+  const hasCloudProfiles = fleet.members.some(({ config }) => config.names.profile);
   const needsPlacement = hasCloudProfiles || Boolean(fleet.depths.placement);
   const missing = services.filter(({ name, replicas }) => replicas === 0 && (name !== 'placement' || needsPlacement));
   if (missing.length === 0)

@@ -78,11 +78,18 @@ export function addAdminCommands(program: Command): void {
     .action(async (flags) => (await import('../commands/reload.ts')).reload(flags));
 
   withClientOptions(program.command('doctor'))
-    .description('check the set-up, and say how to fix it')
+    .summary('check the set-up, and say how to fix it')
+    .description(
+      'Check the set-up, and say how to fix it. A running Brood checks its own configuration and hosts.\n' +
+        'With --config, that file and this host are checked instead.',
+    )
     .addOption(configOption())
     .addOption(redisOption())
     .addHelpText(...examples('brood doctor', 'brood doctor --config prod.json5 --redis "$MY_REDIS_URL"'))
-    .action(async (flags) => (await import('../commands/doctor.ts')).doctor(flags));
+    .action(async (flags, command) => {
+      const isFileNamed = command.getOptionValueSource('config') === 'cli';
+      await (await import('../commands/doctor.ts')).doctor({ ...flags, isFileNamed });
+    });
 
   program
     .command('clean-up <folder>', { hidden: true })

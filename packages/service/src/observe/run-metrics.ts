@@ -63,8 +63,9 @@ export function measureStore(metrics: Metrics, store: Store): void {
     const depth = () => fleet.depths[service] ?? 0;
     metrics.gauge('brood_agenda_depth', 'Work that is ready, and that no replica has taken.', depth, { service });
     // Unlike the depth, it does not fall to 0 once there are enough replicas, so an autoscaler can hold their number.
-    const load = () =>
-      Object.values(fleet.members).reduce((sum, { services }) => sum + (services[service] ?? 0), depth());
+    const inProgress = () =>
+      Object.values(fleet.members).reduce((sum, { services }) => sum + (services[service] ?? 0), 0);
+    const load = () => depth() + store.needs.countPassedOn(service) + inProgress();
     metrics.gauge('brood_agenda_load', "The whole fleet's work that is ready or in progress.", load, { service });
     metrics.gauge('brood_replicas', 'Live replicas of a service.', () => fleet.replicasOf(service), { service });
   }

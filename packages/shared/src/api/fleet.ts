@@ -42,6 +42,20 @@ export interface FleetView {
   providers: ProviderStatus[];
 }
 
+/** One line of `brood doctor`. */
+export interface Finding {
+  check: string;
+  /** Only `fail` makes the command fail. */
+  status: 'ok' | 'warn' | 'fail';
+  detail: string;
+  fix?: string;
+}
+
+export interface ChecksView {
+  /** One that did not answer has no `findings`. */
+  members: (MemberView & { findings?: Finding[] })[];
+}
+
 export interface ReloadView {
   members: (MemberView & { outcome: 'reloaded' | 'refused' | 'no_answer' })[];
 }

@@ -303,6 +303,11 @@ named(
   }),
 );
 
+const findings = z
+  .array(z.object({ check: text, status: z.enum(['ok', 'warn', 'fail']), detail: text, fix: text.optional() }))
+  .optional()
+  .describe('Absent if the process did not answer');
+
 /** By method and path. A route that is not here answers an object whose fields depend on the request. */
 export const RESPONSES: Record<string, z.ZodType> = {
   'post /v1/spawns': named('SpawnReceipt', receipt),
@@ -377,6 +382,7 @@ export const RESPONSES: Record<string, z.ZodType> = {
     'Reload',
     z.object({ members: z.array(member.extend({ outcome: z.enum(['reloaded', 'refused', 'no_answer']) })) }),
   ),
+  'get /v1/fleet/checks': named('Checks', z.object({ members: z.array(member.extend({ findings })) })),
   'get /v1/fleet/activity': named('Activity', z.object({ bucketMs: count, buckets: z.array(bucket) })),
   'post /v1/fleet/board': named('Board', z.object({ path: text })),
 };

@@ -1,7 +1,7 @@
 import { type ActivityView, type FleetView, isAdmin, parseOrRefuse, requireScope, type SelfView } from '@brood/shared';
 import { z } from 'zod';
 import { readActivity } from '../activity.ts';
-import { memberViews, reloadFleet } from '../fleet-view.ts';
+import { checkFleet, memberViews, reloadFleet } from '../fleet-view.ts';
 import { grantBoardAccess } from '../queue-board/access.ts';
 import type { Route } from '../route.ts';
 
@@ -34,6 +34,15 @@ export const fleetRoutes: Route[] = [
       const { fleet } = store;
       const [blocked, providers] = await Promise.all([store.needs.blocked(), store.providers.statuses()]);
       return { now: fleet.now(), members: memberViews(store), depths: fleet.depths, blocked, providers };
+    },
+  },
+  {
+    method: 'get',
+    path: '/v1/fleet/checks',
+    summary: 'Have every process check its own providers, workspaces, sandbox and git',
+    handle({ store, principal }) {
+      requireScope(principal, 'operator.admin');
+      return checkFleet(store);
     },
   },
   {
