@@ -49,6 +49,7 @@ x-service: &service
     AZURE_OPENAI_API_KEY:
     AZURE_API_KEY:
     BROOD_TOKEN:
+    BROOD_DATABASE_URL: # PostgreSQL. Without it, history is in SQLite on the data volume.
     BROOD_LOG_LEVEL:
     BROOD_PORT: ${BROOD_PORT:-7600}
     # These mean something else outside the container, so the values in .env must not get through.

@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { openHistory } from '@brood/history';
@@ -82,20 +83,23 @@ async function privateRedis(dataDir) {
   return server.url('default');
 }
 
-test('a backup that is taken while Brood runs is restored elsewhere, as the docs say', async () => {
-  const [home, BACKUP] = [await temporaryFolder(), await temporaryFolder()];
-  const follow = async (heading, DATA) =>
-    run('sh', ['-ec', await documented('operating.md', heading)], { env: { ...process.env, DATA, BACKUP } });
-  const redisUrl = await privateRedis(home);
-  const before = await prepareWorld({ redisUrl });
-  const runs = await leaveMidFlight(before);
-  await symlink(join(home, 'redis'), join(before.dataDir, 'redis'));
-  await before.redis.config('SET', 'repl-diskless-sync-delay', 0);
+test.skipIf(spawnSync('sqlite3', ['-version']).error)(
+  'a backup that is taken while Brood runs is restored elsewhere, as the docs say',
+  async () => {
+    const [home, BACKUP] = [await temporaryFolder(), await temporaryFolder()];
+    const follow = async (heading, DATA) =>
+      run('sh', ['-ec', await documented('operating.md', heading)], { env: { ...process.env, DATA, BACKUP } });
+    const redisUrl = await privateRedis(home);
+    const before = await prepareWorld({ redisUrl });
+    const runs = await leaveMidFlight(before);
+    await symlink(join(home, 'redis'), join(before.dataDir, 'redis'));
+    await before.redis.config('SET', 'repl-diskless-sync-delay', 0);
 
-  await follow('Backup', before.dataDir);
-  const after = await prepareWorld();
-  await follow('Restore', after.dataDir);
+    await follow('Backup', before.dataDir);
+    const after = await prepareWorld();
+    await follow('Restore', after.dataDir);
 
-  const env = { REDIS_URL: await privateRedis(after.dataDir) };
-  await finishAll(after.model, () => after.launch(undefined, { env }), runs);
-});
+    const env = { REDIS_URL: await privateRedis(after.dataDir) };
+    await finishAll(after.model, () => after.launch(undefined, { env }), runs);
+  },
+);
