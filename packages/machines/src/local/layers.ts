@@ -1,5 +1,5 @@
 // A worktree's layers: a folder beside its checkout that holds what its commands have changed in shared folders.
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { errorCode, isWithin } from './paths.ts';
 
@@ -37,14 +37,21 @@ export function readLayers(checkout: string): Layers | undefined {
   }
 }
 
+/** Outside a worktree nobody has listed the virtual environments, so they are known by their usual names. */
+function usualVirtualEnvs(root: string, workdir: string): string[] {
+  if (!isWithin(root, workdir)) return [];
+  const here = ['.venv', 'venv', 'env'].map((name) => join(workdir, name));
+  const above = workdir === root ? [] : usualVirtualEnvs(root, dirname(workdir));
+  return [...here.filter((path) => existsSync(join(path, 'pyvenv.cfg'))), ...above];
+}
+
 /** Activates the virtual environment nearest above `workdir`. */
 export function pythonEnv(
   { virtualEnvs, pythonPath }: Dependencies,
   root: string,
   workdir: string,
 ): { searchPath: string[]; env: Record<string, string> } {
-  const [venv] = virtualEnvs
-    .map((path) => join(root, path))
+  const [venv] = [...virtualEnvs.map((path) => join(root, path)), ...usualVirtualEnvs(root, workdir)]
     .filter((path) => isWithin(dirname(path), workdir))
     .sort((a, b) => dirname(b).length - dirname(a).length);
   if (venv) return { searchPath: [join(venv, 'bin')], env: { VIRTUAL_ENV: venv } };

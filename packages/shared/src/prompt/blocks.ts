@@ -50,7 +50,11 @@ const BLOCKS: Block[] = [
     none: 'No sub-agent is active now.',
     line: outline,
   },
-  { of: 'recent', heading: '## Recently Completed Subagents\nStatuses only: each result comes as a message.', line: outline },
+  {
+    of: 'recent',
+    heading: '## Recently Completed Subagents\nStatuses only: each result comes as a message.',
+    line: outline,
+  },
   {
     of: 'undelivered',
     heading: '## Child results awaiting delivery\nEach will still be delivered to the run that asked for it.',

@@ -41,7 +41,9 @@ export const spawnSchema = z
       .regex(/^[a-z0-9][a-z0-9-]{0,63}$/, 'must match [a-z0-9][a-z0-9-]{0,63}')
       .describe('With worktree: names its branch, brood/<name>.'),
     worktreeBaseRef: pathText.describe('With worktree: the git ref to start from. Default: HEAD.'),
-    check: shellCommand.describe('A shell command, such as npm test, that must pass before it is done. Failures go back to it.'),
+    check: shellCommand.describe(
+      'A shell command, such as npm test, that must pass before it is done. Failures go back to it.',
+    ),
     worktreeCarryChanges: z.boolean().describe('With worktree: it also gets your uncommitted changes.'),
     placement: z
       .strictObject({

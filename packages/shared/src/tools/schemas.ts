@@ -22,7 +22,9 @@ export const SESSION_TOOLS = {
       .strictObject({
         until: until.describe('all (default): wake when every result is in. any: at the first.'),
         message: z.string().max(LIMITS.announcedChars).describe('A note to yourself, handed back when you wake.'),
-        acknowledgment: z.string().describe('What to tell whoever is waiting for you, such as what you need from them.'),
+        acknowledgment: z
+          .string()
+          .describe('What to tell whoever is waiting for you, such as what you need from them.'),
         waitFor: z
           .enum(['message'])
           .describe(

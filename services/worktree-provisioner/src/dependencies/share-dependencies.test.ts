@@ -43,6 +43,10 @@ test.skipIf(noSandbox || !hasPython).each([true, false])(
     expect(await child.sh(`${work}; echo >> env/pyvenv.cfg`)).toBe('child 7\n M src/app.py\n');
     expect(readdirSync(join(worktree.path, 'env')).length === 0).toBe(isSandboxed);
     expect(contentsOf(join(source, 'env'))).toBe(before);
+    expect(worktree.note).toBeUndefined();
+    // The parent tests the merged work in the source.
+    const parent = open({ root: source, sandbox: isSandboxed && { network: false } });
+    expect(await parent.sh('app', { workdir: 'src' })).toBe('source 7\n');
   },
 );
 

@@ -1,6 +1,6 @@
 /** Finds what is uncommitted in the checkout that a worktree is made from, and can make a commit of it. */
 import { symlink, writeFile } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import {
   Batches,
   commitTree,
@@ -55,7 +55,12 @@ async function open({
 
 async function list(location: GitLocation & { workTree: string }, hidden: string[]): Promise<string[]> {
   const status = ['status', '--porcelain', '-z', '--no-renames', '--untracked-files=all', '--ignore-submodules=all'];
-  const names = (await gitList(location, ['--no-optional-locks', ...status])).map((entry) => entry.slice('XY '.length));
+  const entries = await gitList(location, ['--no-optional-locks', ...status]);
+  // Installed dependencies are nobody's changes, even where git does not ignore them, and a worktree gets them anyway.
+  const virtualEnvs = entries.filter((entry) => entry.endsWith('/pyvenv.cfg')).map((entry) => `${dirname(entry)}/`);
+  const isInstalled = (entry: string) =>
+    entry.startsWith('??') && (/[ /]node_modules\//.test(entry) || virtualEnvs.some((path) => entry.startsWith(path)));
+  const names = entries.filter((entry) => !isInstalled(entry)).map((entry) => entry.slice('XY '.length));
   const secrets = hidden.filter((path) => within(location.workTree, path));
   const isSecret = (path: string) =>
     basename(path) === '.env' || secrets.some((secret) => within(secret, path) !== undefined);
