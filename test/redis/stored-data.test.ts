@@ -1,50 +1,16 @@
 import { spawnSync } from 'node:child_process';
-import { mkdir, readFile, symlink, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
-import { openHistory } from '@brood/history';
-import { DAY_MS } from '@brood/shared';
+import { symlink } from 'node:fs/promises';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
 import { FORMAT_VERSION } from '../../packages/store/src/server.ts';
-import { inSqlite } from '../support/history.ts';
 import { prepareWorld } from '../support/world.ts';
 import { answerWithWhatWasHeard, expectCallsFinished, WITH_QUEUE_TOOL } from './calls-in-flight.ts';
-import { finishAll, KEEP_FOR_A_CENTURY, leaveMidFlight } from './mid-flight.ts';
+import { worldOf } from './fixture-world.ts';
+import { finishAll, leaveMidFlight } from './mid-flight.ts';
 import { documented, run, temporaryFolder } from './servers.ts';
 
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, earlier) => earlier + 1);
-
-async function worldOf(name, config = {}) {
-  const world = await prepareWorld({ config: { ...KEEP_FOR_A_CENTURY, ...config } });
-  const { redis, dataDir } = world;
-  const stored = await readFile(join(import.meta.dirname, `../fixtures/${name}.jsonl`), 'utf8');
-  // A pause lasts a day, and has to outlast the fixture's age.
-  const pauseEnd = /message\\",\\"deadline\\":(\d+)/.exec(stored)?.[1];
-  const fixture = pauseEnd ? stored.replaceAll(pauseEnd, String(Date.now() + DAY_MS)) : stored;
-  const [{ runs }, ...lines] = fixture
-    .trim()
-    .split('\n')
-    .map((line) => JSON.parse(line));
-  await mkdir(dataDir, { recursive: true, mode: 0o700 });
-  if (lines.some(({ table }) => table)) await (await openHistory({ file: join(dataDir, 'history.db') })).close();
-  for (const { redis: command, table, row, file, text } of lines) {
-    if (command) await redis.call(...command);
-    else if (table) {
-      if (table === 'meta') inSqlite(world, 'delete from meta');
-      inSqlite(
-        world,
-        `insert into ${table} (${Object.keys(row)}) values (${Object.keys(row).fill('?')})`,
-        Object.values(row),
-      );
-    } else {
-      await mkdir(dirname(join(dataDir, file)), { recursive: true, mode: 0o700 });
-      await writeFile(join(dataDir, file), text);
-    }
-  }
-  // Spares the wait in which the processes of another server could come back.
-  await redis.del('{brood}:server');
-  return { ...world, runs };
-}
 
 test.each(FORMATS)('runs that were stored in format %i are finished', async (format) => {
   const { model, inProcess, consumer, runs } = await worldOf(`format-${format}`);
