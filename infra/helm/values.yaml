@@ -22,7 +22,7 @@ envFrom: []
 config: {}
 
 storage:
-  # perPod: each executor's pod has a volume of its own, and its own worktree-provisioner and placement.
+  # perPod: each executor's pod has a volume of its own, and its own worktree-provisioner, placement and spawn-admission.
   # shared: all pods mount one ReadWriteMany volume.
   mode: perPod
   size: 20Gi

@@ -205,7 +205,7 @@ export class Process {
       events: { isWatched: () => false },
       // Every process has the same configuration, and no folder.
       needs: { require: async () => {}, hasAll: () => true },
-      folders: { of: () => [] },
+      folders: { of: () => [], locate: nothing },
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
       providers: this.#providers(),
     };

@@ -68,7 +68,7 @@ spec:
     {{- $port := add 7600 $place }}
     - name: {{ $service }}
       args: [brood, service, {{ $service }}, --port, {{ quote $port }}]
-      {{- include "brood.container" (dict "root" $root "sandbox" $sandbox) | nindent 6 }}
+      {{- include "brood.container" (dict "root" $root "sandbox" (ternary "none" $sandbox (eq $service "spawn-admission"))) | nindent 6 }}
       ports:
         - { name: {{ ternary "http" (printf "http-%d" $place) (eq $place 0) }}, containerPort: {{ $port }} }
       resources: {{ (get $values.services $service).resources | default dict | toJson }}

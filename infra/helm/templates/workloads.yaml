@@ -1,6 +1,6 @@
 {{- $pods := list (list "gateway") (list "spawn-admission") (list "completion-announcer") }}
 {{- if eq .Values.storage.mode "perPod" }}
-{{- $pods = append $pods (list "run-executor" "worktree-provisioner" "placement") }}
+{{- $pods = append $pods (list "run-executor" "worktree-provisioner" "placement" "spawn-admission") }}
 {{- else }}
 {{- $pods = concat $pods (list (list "run-executor") (list "worktree-provisioner") (list "placement")) }}
 {{- end }}

@@ -40,9 +40,9 @@ export class LiveConfig {
     this.secretPaths = [...secretPaths(loaded, options.dataDir, options.env), ...alsoHidden];
   }
 
-  async start(): Promise<void> {
+  async start(isExecutor: boolean): Promise<void> {
     const { store, dataDir } = this.#options;
-    this.#folders = await LocalFolders.open(store, dataDir);
+    this.#folders = await LocalFolders.open(store, dataDir, isExecutor);
     await store.fleet.publish(await this.#foldersOf(store.config));
     this.#scans = setInterval(() => this.#rescan(), SCAN_EVERY_MS).unref();
   }

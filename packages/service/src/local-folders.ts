@@ -44,9 +44,9 @@ export class LocalFolders {
   readonly #data: FolderView;
   readonly #seen = new Map<string, Sighting & { id: string }>();
 
-  static async open(store: Store, dataDir: string): Promise<LocalFolders> {
+  static async open(store: Store, dataDir: string, isExecutor: boolean): Promise<LocalFolders> {
     const id = (await readOrCreateSecret(join(dataDir, 'data-id'))).slice(0, DATA_ID_CHARS);
-    await store.folders.openDataFolder({ id, path: dataDir });
+    await store.folders.openDataFolder({ id, path: dataDir }, isExecutor);
     return new LocalFolders(store, { id, path: dataDir });
   }
 

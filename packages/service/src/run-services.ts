@@ -112,7 +112,11 @@ export async function runServices(options: RunOptions): Promise<RunningServices>
   try {
     const observer = await observe({ store, log, metrics: shared.metrics, name, env });
     running.set('observer', observer);
-    const [modules] = await Promise.all([loading, live.start(), shareInstallationId(store, dataDir)]);
+    const [modules] = await Promise.all([
+      loading,
+      live.start('run-executor' in options.services),
+      shareInstallationId(store, dataDir),
+    ]);
     // A known port opens last, so that whoever waits for it finds Brood working. Port 0 has to open first to
     // give the services their URL, and nobody can be waiting for it.
     const url = urlOf(host, port || (await listen(server, host, 0)));

@@ -7,6 +7,7 @@ import type { StoreContext } from './context.ts';
 import type { Installation } from './installation.ts';
 import { globalKeys } from './keys.ts';
 import { readJson } from './reader.ts';
+import { ignore } from './signals.ts';
 
 export interface SeenFolder {
   path: string;
@@ -29,16 +30,28 @@ export class FolderRegistry {
   dataId = '';
   readonly #context: StoreContext;
   readonly #installation: Installation;
-  #first = { dataId: '', at: 0 };
+  #idsSince = 0;
+  #firstDataId: string | undefined;
 
   constructor(context: StoreContext, installation: Installation) {
     this.#context = context;
     this.#installation = installation;
+    context.fleet.on('tick', () => {
+      if (this.#idsSince && !this.#firstDataId) this.#learnFirst().catch(ignore);
+    });
   }
 
-  async openDataFolder({ id, path }: FolderView): Promise<void> {
+  async openDataFolder({ id, path }: FolderView, isExecutor: boolean): Promise<void> {
     this.dataId = id;
-    [this.#first] = await Promise.all([this.#installation.firstDataFolder(id), this.identify({ id, path, marks: [] })]);
+    [this.#idsSince] = await Promise.all([
+      this.#installation.folderIdsSince(),
+      this.#learnFirst(isExecutor ? id : undefined),
+      this.identify({ id, path, marks: [] }),
+    ]);
+  }
+
+  async #learnFirst(proposed?: string): Promise<void> {
+    this.#firstDataId = (await this.#installation.firstDataFolder(proposed)) ?? this.#firstDataId;
   }
 
   /**
@@ -54,7 +67,7 @@ export class FolderRegistry {
 
   /** The folders that a session works in. One from before folders had ids is where the only data folder was then. */
   of({ folders, createdAt }: Session): string[] | undefined {
-    return folders ?? (createdAt < this.#first.at ? [this.#first.dataId] : undefined);
+    return folders ?? (createdAt < this.#idsSince && this.#firstDataId ? [this.#firstDataId] : undefined);
   }
 
   /** Where it was seen last. */

@@ -21,11 +21,15 @@ export class Installation {
     return this.#agreeOn('hashKey', randomBytes(24).toString('hex'));
   }
 
-  /** The first data folder that was given an id, and when. */
-  async firstDataFolder(dataId: string): Promise<{ dataId: string; at: number }> {
-    return JSON.parse(
-      await this.#agreeOn('firstDataFolder', JSON.stringify({ dataId, at: this.#context.fleet.now() })),
-    );
+  /** When folders were first given ids. */
+  async folderIdsSince(): Promise<number> {
+    return Number(await this.#agreeOn('folderIdsSince', String(this.#context.fleet.now())));
+  }
+
+  /** The data folder of the first executor since then, which this process may propose to be its own. */
+  async firstDataFolder(proposed?: string): Promise<string | undefined> {
+    if (proposed) return this.#agreeOn('firstDataFolder', proposed);
+    return (await this.#context.read<string | null>('HGET', globalKeys.installation, 'firstDataFolder')) ?? undefined;
   }
 
   #agreeOn(field: string, proposed: string): Promise<string> {

@@ -30,7 +30,6 @@ async function foldersOfChild(store: Store, child: Session, request: SpawnReques
 }
 
 export async function bindChild(store: Store, change: Change, child: Session, request: SpawnRequest): Promise<void> {
-  if (store.folders.of(child)) return;
   const folders = await foldersOfChild(store, child, request);
   if (folders) change.saveSession(child, { folders });
 }

@@ -1,6 +1,7 @@
 import {
   abridge,
   badArguments,
+  blockedBy,
   cancelled,
   createdWorktree,
   cut,
@@ -33,13 +34,13 @@ type Args = SessionToolArgs<'subagents'>;
 
 function snapshot(run: Run) {
   const { state, delivery, spec } = run;
+  const wait = state.status === 'waiting' ? state.wait : blockedBy(run);
   return {
     ...runIdentifiers(run),
     task: abridge(spec.task, TASK_CHARS),
     status: shownStatus(run),
-    waitingFor: state.status === 'waiting' ? state.wait.for : undefined,
-    waitReason:
-      state.status === 'waiting' && 'reason' in state.wait ? abridge(state.wait.reason, ERROR_CHARS) : undefined,
+    waitingFor: wait?.for,
+    waitReason: wait && 'reason' in wait ? abridge(wait.reason, ERROR_CHARS) : undefined,
     outcome: isFinal(run)
       ? { status: state.status, error: 'error' in state ? abridge(state.error, ERROR_CHARS) : undefined }
       : undefined,
