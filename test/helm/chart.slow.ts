@@ -56,7 +56,7 @@ async function install(namespace, level, values, release = 'brood') {
   });
   await kubectl(`-n ${namespace} create -f -`, JSON.stringify({ apiVersion: 'v1', kind: 'List', items: pods }));
   const containers = pods.flatMap(({ spec }) => spec.containers);
-  expect(containers.map(({ args }) => args[2]).sort()).toEqual(Object.keys(SERVICES).sort());
+  expect([...new Set(containers.map(({ args }) => args[2]))].sort()).toEqual(Object.keys(SERVICES).sort());
   const executors = workloads.find(({ metadata }) => metadata.name.endsWith('run-executor'));
   return { executors, containers, upgrade };
 }

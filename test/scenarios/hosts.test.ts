@@ -4,6 +4,7 @@ import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { installationId } from '@brood/service';
 import { expect, test } from 'vitest';
+import { removeStaleAttachments } from '../../services/run-executor/src/loop/stale-attachments.ts';
 import { apiAt } from '../support/api.ts';
 import { startHost } from '../support/hosts.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
@@ -84,6 +85,26 @@ test('a worktree is made, used and removed on the host that has its repository, 
   }
   expect(existsSync(join(b.dataDir, 'worktrees'))).toBe(false);
   expect(sh(a.workspace, 'git status --porcelain --ignored')).toBe('');
+});
+
+test('a replacement that is given a lost host’s id takes its work, and keeps no attachment of a deleted session', async () => {
+  const world = await prepareWorld();
+  const { api, workspace } = await startHost(world, 'lost', { services: allBut('run-executor') });
+  const other = await startHost(world, 'other', { services: ['run-executor'] });
+  const { runId, childSessionKey } = await api.spawn('Ann', { attachments: [{ name: 'a.txt', content: 'A' }] });
+  await api.reaches(runId, { waitingFor: 'folder' });
+  const { reason } = (await api.run(runId)).wait;
+  expect(reason).toContain(workspace);
+
+  await mkdir(join(other.workspace, '.brood'));
+  await writeFile(join(other.workspace, '.brood/folder-id'), /\(id (\w+)\)/.exec(reason)[1]);
+  await other.reload();
+
+  await world.model.next('Ann');
+  const staged = () => removeStaleAttachments(other).then(() => readdir(join(other.dataDir, 'attachments')));
+  expect(await staged()).toHaveLength(1);
+  await api.ok('DELETE', `/v1/sessions/${encodeURIComponent(childSessionKey)}`);
+  expect(await staged()).toEqual([]);
 });
 
 test('on one host sessions go on in a workspace that was cloned afresh, moved, or given an id', async () => {

@@ -3,6 +3,7 @@ import type { Service, ServiceContext } from '@brood/service';
 import type { Config } from '@brood/shared';
 import type { Claim, Consumer } from '@brood/store';
 import { CrashIsolation } from './crash-isolation.ts';
+import { sweepAttachments } from './loop/stale-attachments.ts';
 import { CallReporter } from './model/call-reporter.ts';
 import { HealthChecks } from './model/health-checks.ts';
 import { Runners } from './runners.ts';
@@ -46,6 +47,8 @@ export async function start(context: ServiceContext): Promise<Service> {
     if (store.fleet.isCutOff) for (const killProcesses of killers.values()) killProcesses();
   }, CUT_OFF_CHECK_MS);
 
+  const stopSweeping = sweepAttachments(context);
+
   return {
     async reconfigure() {
       const [before, now] = [modelSettingsOf(runners.config), modelSettingsOf(context.config)];
@@ -54,6 +57,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     },
     async stop() {
       runners.drain();
+      stopSweeping();
       const deadline = setTimeout(() => {
         for (const claim of turns.claims.values()) claim.abort(new Draining());
       }, config.executor.drainSeconds * 1000);

@@ -3,13 +3,17 @@ import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import type { Session } from '@brood/shared';
+import { noteOwner } from './stale-attachments.ts';
 
 /** Puts a spawn's attachments on disk, whole or not at all. */
 export async function stageAttachments({ dataDir, store }: ServiceContext, session: Session): Promise<void> {
   if (!session.attachmentsId) return;
   const folder = attachmentsFolder(dataDir, session.attachmentsId);
   if (statSync(folder, { throwIfNoEntry: false })) return;
-  await mkdir(dirname(folder), { recursive: true });
+  await Promise.all([
+    mkdir(dirname(folder), { recursive: true }),
+    noteOwner(dataDir, session.attachmentsId, session.key),
+  ]);
   const draft = await mkdtemp(`${folder}-`);
   try {
     for (const { path, base64 } of await store.files.attachments(session)) {

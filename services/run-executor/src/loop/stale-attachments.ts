@@ -1,0 +1,46 @@
+// The announcer removes a session's staged attachments from its own data folder, which need not be this executor's.
+import { mkdir, readdir, readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { attachmentsFolder, type ServiceContext, writeFileAtomically } from '@brood/service';
+import { ignoring } from '@brood/shared';
+
+const SWEEP_EVERY_MS = 60_000;
+/** They are staged again for a later turn, so this only has to make a race with one unlikely. */
+const IDLE_MS = 600_000;
+
+/** Has a file for each id of staged attachments, which holds their session's key. */
+const ownersFolder = (dataDir: string): string => join(dataDir, 'attachment-owners');
+
+export async function noteOwner(dataDir: string, id: string, sessionKey: string): Promise<void> {
+  await mkdir(ownersFolder(dataDir), { recursive: true });
+  await writeFileAtomically(join(ownersFolder(dataDir), id), sessionKey);
+}
+
+export async function removeStaleAttachments({
+  dataDir,
+  store,
+}: Pick<ServiceContext, 'dataDir' | 'store'>): Promise<void> {
+  const folder = ownersFolder(dataDir);
+  const names = (await readdir(folder).catch(ignoring('ENOENT'))) ?? [];
+  for (const id of names.filter((name) => !name.endsWith('.draft'))) {
+    const key = await readFile(join(folder, id), 'utf8').catch(ignoring('ENOENT'));
+    const session = key === undefined ? undefined : await store.records.session(key);
+    if (session && (session.open.length > 0 || store.now() - session.updatedAt < IDLE_MS)) continue;
+    await rm(attachmentsFolder(dataDir, id), { recursive: true, force: true });
+    await rm(join(folder, id), { force: true });
+  }
+}
+
+/** Returns the function that stops it. */
+export function sweepAttachments(context: ServiceContext): () => void {
+  const { store, log } = context;
+  let dueAt = 0;
+  const onTick = async () => {
+    if (store.now() < dueAt) return;
+    dueAt = Infinity;
+    await removeStaleAttachments(context).catch((err) => log.warn({ err }, 'could not remove staged attachments'));
+    dueAt = store.now() + SWEEP_EVERY_MS;
+  };
+  store.fleet.on('tick', onTick);
+  return () => store.fleet.off('tick', onTick);
+}
