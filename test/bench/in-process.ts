@@ -8,7 +8,10 @@ import { startDurableRedis } from '../support/redis.ts';
 import { serveModel, TOKEN } from './harness.ts';
 
 /** `answer` gets each model call. Use with `await using`. */
-export async function runInProcess(answer, { subagents = {}, entries = undefined, tools = {}, redisFlags = [] }) {
+export async function runInProcess(
+  answer,
+  { subagents = {}, entries = undefined, tools = {}, redisFlags = [], databaseUrl = undefined },
+) {
   const model = await serveModel(answer);
   const folder = await realpath(await mkdtemp(join(tmpdir(), 'brood-bench-')));
   const redis = await startDurableRedis(...redisFlags);
@@ -22,6 +25,7 @@ export async function runInProcess(answer, { subagents = {}, entries = undefined
     config: resolveConfig(settings, { env: {}, baseDir: folder }),
     redisUrl: redis.url,
     dataDir: join(folder, 'data'),
+    databaseUrl,
     port: 0,
     logLevel: 'error',
     env: { BROOD_TOKEN: TOKEN },
@@ -31,8 +35,8 @@ export async function runInProcess(answer, { subagents = {}, entries = undefined
     brood,
     folder,
     redisUrl: redis.url,
-    async request(method, path, body = undefined) {
-      const init = { method, headers: { authorization: `Bearer ${TOKEN}` }, body: JSON.stringify(body) };
+    async request(method, path, body = undefined, token = TOKEN) {
+      const init = { method, headers: { authorization: `Bearer ${token}` }, body: JSON.stringify(body) };
       const response = await fetch(`${brood.url}/v1${path}`, init);
       if (!response.ok) throw new Error(`${path}: ${await response.text()}`);
       return response.json();

@@ -5,6 +5,7 @@ const BENCHMARKS = [
   'breadth',
   'contract',
   'lists',
+  'search',
   'worktrees',
   'dependencies',
   'checkpoints',

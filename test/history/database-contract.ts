@@ -60,7 +60,10 @@ export function testDatabase(emptyLocation) {
       task: ODD_TEXT.repeat(2),
       requester: { kind: 'outside', idempotencyKey: ODD_TEXT },
     };
-    const moved = { run: runOf(1, spec, { progress: { answer: ODD_TEXT.repeat(2) } }), timeline: ['a', 'b'] };
+    const moved = {
+      run: runOf(1, spec, { progress: { usage: NO_USAGE, model: 'local/one', answer: ODD_TEXT.repeat(2) } }),
+      timeline: ['a', 'b'],
+    };
     const record = {
       key,
       past: [],

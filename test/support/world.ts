@@ -88,7 +88,7 @@ export async function prepareWorld({ config = {}, files = {}, redisUrl = undefin
   }
 
   /** Starts `brood up`, or with a name `brood service NAME`, as a process, and waits until it listens. */
-  async function launch(name = undefined, { port = undefined, env = {} } = {}) {
+  async function launch(name = undefined, { port = undefined, env = {}, dataDir = places.dataDir } = {}) {
     const chosenPort = port ?? (await freePort());
     const file = join(folder, `brood-${chosenPort}.json5`);
     await writeFile(file, JSON.stringify(settings));

@@ -1,5 +1,5 @@
 // Finding runs and sessions by what a person types.
-import type { Brood, RunSummary, RunView } from '@brood/client';
+import type { Brood, RunQuery, RunSummary, RunView } from '@brood/client';
 import type { SessionView } from '@brood/shared';
 
 const FULL_ID_CHARS = 36;
@@ -34,8 +34,11 @@ export async function listOf<Item>(
   return items;
 }
 
-export const listRuns = (brood: Brood, maxCount: number, filter = {}) =>
-  listOf<RunSummary>(brood, 'runs', maxCount, filter);
+export async function listRuns(brood: Brood, limit: number, query: RunQuery = {}): Promise<RunSummary[]> {
+  const runs: RunSummary[] = [];
+  for await (const run of brood.runs({ ...query, limit })) runs.push(run);
+  return runs;
+}
 
 /** A target is a run's id or the start of one, `last` for the newest top-level run, or a session's key for its latest. */
 export async function runIdOf(brood: Brood, target: string): Promise<string> {
@@ -59,7 +62,7 @@ export async function runIdOf(brood: Brood, target: string): Promise<string> {
 }
 
 export async function runOf(brood: Brood, target: string): Promise<RunView> {
-  return brood.request('GET', `/v1/runs/${encodeURIComponent(await runIdOf(brood, target))}`);
+  return brood.getRun(await runIdOf(brood, target));
 }
 
 /** The run, or if it has been retried, its latest retry. */

@@ -3,6 +3,7 @@
 import { program } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addAdminCommands } from './program/admin-commands.ts';
+import { addHistoryCommands } from './program/history-commands.ts';
 import { examples } from './program/options.ts';
 import { addRepositoryCommands } from './program/repository-commands.ts';
 import { addInspectCommands, addStartCommands } from './program/run-commands.ts';
@@ -17,6 +18,7 @@ program
 addStartCommands(program);
 addScheduleCommands(program);
 addInspectCommands(program);
+addHistoryCommands(program);
 addRepositoryCommands(program);
 addAdminCommands(program);
 program.helpCommand('help [command]', 'explain a command');

@@ -10,3 +10,6 @@ export async function readNamedFile(variable: string, env: NodeJS.ProcessEnv): P
   if (!content.trim()) throw new Error(`${variable} names an empty file, ${file}`);
   return content.trim();
 }
+
+export const databaseUrlOf = async (asked: string | undefined, env = process.env): Promise<string | undefined> =>
+  asked || readNamedFile('BROOD_DATABASE_URL_FILE', env);

@@ -1,4 +1,11 @@
-import { type Brood, RefusedError, type RetryOptions, type RetryReceipt, type RunSummary } from '@brood/client';
+import {
+  type Brood,
+  RefusedError,
+  type RetryOptions,
+  type RetryReceipt,
+  type RunQuery,
+  type RunSummary,
+} from '@brood/client';
 import pMap from 'p-map';
 import { REQUESTS_AT_ONCE } from './connect.ts';
 import { listRuns } from './lookup.ts';
@@ -6,7 +13,11 @@ import { listRuns } from './lookup.ts';
 export type Retried = RetryReceipt | { status: 'refused'; retryOf: string; code: string; error: string };
 
 /** Every run that has one of these statuses and matches the filter. */
-export async function runsIn(brood: Brood, statuses: string[], filter = {}): Promise<RunSummary[]> {
+export async function runsIn(
+  brood: Brood,
+  statuses: RunSummary['status'][],
+  filter: RunQuery = {},
+): Promise<RunSummary[]> {
   const lists = statuses.map((status) => listRuns(brood, Number.POSITIVE_INFINITY, { ...filter, status }));
   return (await Promise.all(lists)).flat();
 }

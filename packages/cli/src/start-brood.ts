@@ -11,7 +11,7 @@ import {
 } from '@brood/service';
 import type { Finding } from '@brood/shared';
 import { recordGateway } from './gateway-record.ts';
-import { readNamedFile } from './named-file.ts';
+import { databaseUrlOf } from './named-file.ts';
 import { chooseRedis } from './redis/choose-redis.ts';
 import type { PrivateRedis } from './redis/private-redis.ts';
 import { SERVICES, type ServiceName } from './services.ts';
@@ -68,7 +68,7 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
     const { url: redisUrl, producerUrl, server } = await chooseRedis(options.redisUrl, dataDir, env);
     if (server) undo.push(() => server.leave());
 
-    const databaseUrl = options.databaseUrl || (await readNamedFile('BROOD_DATABASE_URL_FILE', env));
+    const databaseUrl = await databaseUrlOf(options.databaseUrl, env);
     const running = await runServices({ ...options, services, dataDir, port, redisUrl, databaseUrl, env, name: only });
     undo.push(running.stop);
     running.store.selfChecks.run = () => checkSelf(running, names, options.file);

@@ -1,7 +1,8 @@
-import type { PushReceipt, RunView, WorktreeDiff, WorktreeView } from '@brood/shared';
+import type { PushReceipt, RunSummary, RunView, UsageReport, WorktreeDiff, WorktreeView } from '@brood/shared';
 import pMap from 'p-map';
 import { BroodError, MapError } from './errors.ts';
 import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
+import { findRuns, type RunQuery, readRun, readUsage, type UsageOptions } from './history.ts';
 import { Http, type Method, type RequestOptions } from './http.ts';
 import { httpTracker, httpTransport, runPath } from './http-transport.ts';
 import { Schedules } from './schedules.ts';
@@ -129,7 +130,27 @@ export class Brood {
 
   /** A handle on a run that already exists. HTTP only. */
   async attach(runId: string): Promise<RunHandle> {
-    return this.#handleOf(await this.request('GET', runPath(runId)));
+    return this.#handleOf(await this.getRun(runId));
+  }
+
+  /** A run as it stands. HTTP only. */
+  async getRun(runId: string, { wholeTask }: { wholeTask?: boolean } = {}): Promise<RunView> {
+    return readRun(this.#overHttp(), runId, wholeTask);
+  }
+
+  /** The runs that match, newest first, read a page at a time. HTTP only. */
+  runs(query: RunQuery = {}): AsyncGenerator<RunSummary> {
+    return findRuns(this.#overHttp(), query);
+  }
+
+  /** Deletes the record of a run that has ended. Its usage and its session's conversation stay. HTTP only. */
+  async deleteRun(runId: string): Promise<void> {
+    await this.request('DELETE', runPath(runId));
+  }
+
+  /** Sums runs, tokens and cost, by whole days in UTC. HTTP only. */
+  async usage(options: UsageOptions = {}): Promise<UsageReport> {
+    return readUsage(this.#overHttp(), options);
   }
 
   /** The worktrees that hold a run's work: its own, or else the topmost ones below it. HTTP only. */

@@ -20,6 +20,9 @@ export interface RequestOptions extends Abortable, Idempotent {
   query?: Record<string, string | number | undefined>;
 }
 
+/** A header holds only ASCII. */
+export const keyAsSent = (key: string): string => key.replace(/[^\x21-\x7e]+/g, encodeURIComponent);
+
 export class Http {
   readonly url: string;
   readonly #authorization: string;
@@ -44,8 +47,7 @@ export class Http {
     const given = Object.entries(options.query ?? {}).filter(([, value]) => value !== undefined);
     const query = new URLSearchParams(given.map(([name, value]): [string, string] => [name, String(value)]));
     const body = requestJson(options.body);
-    // A header holds only ASCII.
-    const key = (options.idempotencyKey || randomUUID()).replace(/[^\x21-\x7e]+/g, encodeURIComponent);
+    const key = keyAsSent(options.idempotencyKey || randomUUID());
     const headers = { 'content-type': 'application/json', ...(method !== 'GET' && { 'idempotency-key': key }) };
 
     for (const retries = new RetryWindow(this.#retryForMs); ; ) {

@@ -7,11 +7,13 @@ export type {
   SpawnReceipt,
   TreeEvent,
   Usage,
+  UsageReport,
   WorktreeDiff,
   WorktreeView,
 } from '@brood/shared';
 export { Brood, type BroodOptions, type MapOptions, type MapProgress } from './brood.ts';
 export { BroodError, MapError, RefusedError, RunError } from './errors.ts';
 export type { Retry, RunHandle, Spawned } from './handle.ts';
+export type { RunQuery, UsageOptions } from './history.ts';
 export type { ScheduleRequest, Schedules, ScheduleUpdate } from './schedules.ts';
 export type { Done, RetryOptions, SendOptions, SendReceipt, SpawnRequest, StartOptions, TypedSchema } from './types.ts';

@@ -1,9 +1,12 @@
 import type { HistoryBatch } from '@brood/shared';
+import { type DumpPart, dump, isEmpty, load } from './dump.ts';
 import { createReader, type HistoryReader } from './reader.ts';
 import { type Db, prepareSchema } from './schema.ts';
+import { exclusively } from './upsert.ts';
 import { writeBatch } from './write.ts';
+import { expireRuns } from './write-runs.ts';
 
-export type { HistoryReader };
+export type { DumpPart, HistoryReader };
 
 /** An open history database. It has one writer at a time: whoever began the latest epoch. */
 export interface HistoryDatabase {
@@ -14,6 +17,13 @@ export interface HistoryDatabase {
   beginEpoch(): Promise<number>;
   /** Resolves to whether `epoch` was still the latest. It also deletes some of the answers that had expired by `now`. */
   write(epoch: number, batch: HistoryBatch, now: number): Promise<boolean>;
+  /** Deletes some of the runs that ended before `time`, and resolves to whether there may be more. */
+  expireRuns(time: number): Promise<boolean>;
+  /** Gives `save` the database as it stands while `meanwhile` runs. Writers wait only for that long. */
+  dump(meanwhile: () => Promise<void>, save: (parts: AsyncIterable<DumpPart>) => Promise<void>): Promise<void>;
+  isEmpty(): Promise<boolean>;
+  /** Loads a dump into an empty database, which takes on the dump's id only once it is whole. */
+  load(parts: AsyncIterable<DumpPart>): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -29,7 +39,7 @@ export async function openHistory(location: { url: string } | { file: string }):
   const id = await prepareSchema(engine).catch((error) => close().then(() => Promise.reject(error)));
   return {
     id,
-    reader: createReader(reader),
+    reader: createReader(engine),
     epoch: () => epochIn(reader),
     beginEpoch: () =>
       writer.transaction().execute(async (db) => {
@@ -39,7 +49,11 @@ export async function openHistory(location: { url: string } | { file: string }):
           .execute();
         return epochIn(db);
       }),
-    write: (epoch, batch, now) => writeBatch(writer, epoch, batch, now),
+    write: (epoch, batch, now) => writeBatch(engine, epoch, batch, now),
+    expireRuns: (time) => exclusively(writer, (db) => expireRuns(db, engine.terms, time)),
+    dump: (meanwhile, save) => dump(engine, meanwhile, save),
+    isEmpty: () => isEmpty(reader),
+    load: (parts) => load(engine, parts),
     close,
   };
 }

@@ -1,5 +1,5 @@
 // Lists of runs and sessions. They give ids only: a record that is in Redis too is read from there.
-import type { ListPosition, RunFilter, SessionFilter } from '@brood/shared';
+import type { ListPosition, SessionFilter } from '@brood/shared';
 import { type SelectQueryBuilder, type SqlBool, sql } from 'kysely';
 import { indexable } from './rows.ts';
 import type { Db, Tables } from './schema.ts';
@@ -10,7 +10,7 @@ export interface PageBounds {
 }
 
 /** Newest first, of the rows whose columns have those of these values that are given. */
-function page<Table extends 'runs' | 'sessions'>(
+export function page<Table extends 'runs' | 'sessions'>(
   all: SelectQueryBuilder<Tables, Table, ListPosition>,
   columns: Partial<Record<keyof Tables[Table], string>>,
   { before, limit }: PageBounds,
@@ -23,18 +23,13 @@ function page<Table extends 'runs' | 'sessions'>(
   return query.orderBy(sql.ref('created_at'), 'desc').orderBy(sql.ref('id'), 'desc').limit(limit).execute();
 }
 
-export function listRuns(db: Db, filter: RunFilter, bounds: PageBounds): Promise<ListPosition[]> {
-  const { principalId, status, sessionKey, treeId, agentId } = filter;
-  const columns = { principal: principalId, status, session_key: sessionKey, tree_id: treeId, agent_id: agentId };
-  return page(db.selectFrom('runs').select(['id', 'created_at as createdAt']), columns, bounds);
-}
-
 export async function listSessions(db: Db, filter: SessionFilter, bounds: PageBounds): Promise<ListPosition[]> {
-  const { principalId, agentId, group, kind, hasWorktree } = filter;
+  const { principalId, agentId, group, kind, hasWorktree, idleSince } = filter;
   let query = db.selectFrom('sessions').select(['id', 'key', 'created_at as createdAt']);
   // Literals, since a partial index is not used for a parameter.
   if (kind && kind !== 'hidden') query = query.where('is_listed', '=', sql.lit(1));
   if (hasWorktree) query = query.where('has_worktree', '=', sql.lit(1));
+  if (idleSince !== undefined) query = query.where('updated_at', '<', idleSince);
   const columns = {
     principal: principalId,
     agent_id: agentId,

@@ -1,14 +1,16 @@
-import type { Ledger, MovedRun, MovedSession, Run, RunFilter, SessionFilter } from '@brood/shared';
-import { admittedBetween, listEnded, listRuns, listSessions, type PageBounds } from './lists.ts';
+import type { Ledger, MovedRun, MovedSession, Run, RunSearch, SessionFilter, UsageQuery } from '@brood/shared';
+import { findRuns } from './find-runs.ts';
+import { admittedBetween, listEnded, listSessions, type PageBounds } from './lists.ts';
 import { batchedLookup } from './lookup.ts';
-import { indexable, RUN_COLUMNS, runOf, SUMMARY_COLUMNS } from './rows.ts';
-import type { Db } from './schema.ts';
+import { indexable, RUN_COLUMNS, runOf, SUMMARY_COLUMNS, wholeRunOf } from './rows.ts';
+import type { Engine } from './schema.ts';
+import { readUsage } from './usage.ts';
 
 export type HistoryReader = ReturnType<typeof createReader>;
 
 const dataOf = <T>(row: { data: string } | undefined): T | undefined => row && JSON.parse(row.data);
 
-export function createReader(db: Db) {
+export function createReader({ reader: db, terms }: Engine) {
   const runsIn = (ids: string[]) => db.selectFrom('runs').where('id', 'in', ids);
   const summaries = batchedLookup((ids) => runsIn(ids).select(SUMMARY_COLUMNS).execute());
   const runs = batchedLookup((ids) => runsIn(ids).select(RUN_COLUMNS).execute());
@@ -34,10 +36,7 @@ export function createReader(db: Db) {
     summary: (id: string): Promise<Run | undefined> => summaries(id).then((row) => row && runOf(row)),
     async wholeRun(id: string): Promise<MovedRun | undefined> {
       const row = await wholeRuns(id);
-      if (!row) return undefined;
-      const run = runOf(row);
-      if (row.task !== null) run.spec = { ...run.spec, task: JSON.parse(row.task), taskIsCut: undefined };
-      return { run, timeline: JSON.parse(row.timeline) };
+      return row && { run: wholeRunOf(row), timeline: JSON.parse(row.timeline) };
     },
     timeline: (id: string) => timelines(id).then(dataOf<MovedRun['timeline']>),
     session: (key: string) => sessions(key).then(dataOf<MovedSession>),
@@ -60,7 +59,8 @@ export function createReader(db: Db) {
       const file = db.selectFrom('files').where('transcript_id', '=', transcriptId).where('name', '=', indexable(name));
       return (await file.select('data').executeTakeFirst())?.data;
     },
-    runs: (filter: RunFilter, bounds: PageBounds) => listRuns(db, filter, bounds),
+    runs: (search: RunSearch, bounds: PageBounds) => findRuns(db, terms, search, bounds),
+    usage: (query: UsageQuery) => readUsage(db, query),
     sessions: (filter: SessionFilter, bounds: PageBounds) => listSessions(db, filter, bounds),
     ended: (sessionKey: string, since: number, limit: number) => listEnded(db, sessionKey, since, limit),
     admittedBetween: (from: number, to: number, sampleSize: number) => admittedBetween(db, from, to, sampleSize),

@@ -4,7 +4,7 @@ import {
   changedRunFields,
   controllersOf,
   type Ended,
-  type HistoryBatch,
+  type MovedRun,
   type MovedSession,
   parseRun,
   type Run,
@@ -25,23 +25,20 @@ export function indexable(text: string): string {
 
 const orNull = (text: string | undefined): string | null => (text === undefined ? null : indexable(text));
 
-export function runRow({ run, timeline, model }: HistoryBatch['runs'][number]): Insertable<Tables['runs']> {
-  const { id, spec, state, delivery } = run;
+export function runRow({ run, timeline, seq }: MovedRun & { seq: number }): Insertable<Tables['runs']> {
+  const { id, spec, state } = run;
   const words = changedRunFields(undefined, run);
   const fields = new Map<string | undefined, string | undefined>();
   for (let at = 0; at < words.length; at += 2) fields.set(words[at], words[at + 1]);
   return {
+    seq,
     id,
     created_at: spec.createdAt,
     ended_at: (state as Ended).endedAt,
     status: state.status,
-    delivery_status: delivery.status,
     session_key: indexable(spec.sessionKey),
     tree_id: treeIdOf(run),
-    agent_id: indexable(spec.agentId),
     principal: indexable(spec.authority.principal.id),
-    model: orNull(model),
-    idempotency_key: orNull(spec.requester.kind === 'outside' ? spec.requester.idempotencyKey : undefined),
     version: run.version,
     spec: fields.get('spec') as string,
     state: fields.get('state') as string,
@@ -63,6 +60,11 @@ type RunRow = Pick<Tables['runs'], (typeof SUMMARY_COLUMNS)[number]> &
 export function runOf(row: RunRow): Run {
   const { id, version, spec, state, progress, delivery, whole_spec = null, whole_progress = null } = row;
   return parseRun(id, [String(version), spec, state, progress, delivery, whole_spec, whole_progress]) as Run;
+}
+
+export function wholeRunOf(row: RunRow & Pick<Tables['runs'], 'task'>): Run {
+  const run = runOf(row);
+  return row.task === null ? run : { ...run, spec: { ...run.spec, task: JSON.parse(row.task), taskIsCut: undefined } };
 }
 
 export const controllerRows = (run: Run): Tables['controllers'][] =>

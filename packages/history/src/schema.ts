@@ -1,27 +1,24 @@
 // The tables, which are the same in SQLite and PostgreSQL. A record is stored as JSON, and the other columns are
 // copies of its fields to find it by.
 import { randomUUID } from 'node:crypto';
-import { type Generated, type Kysely, sql } from 'kysely';
+import { type Kysely, sql } from 'kysely';
+import type { TermIndex } from './term-index.ts';
 
 export const SCHEMA_VERSION = 1;
 
 export interface Tables {
-  /** One row. `id` tells one Brood's database from another's, and `epoch` fences writers. */
-  meta: { id: string; version: number; epoch: number };
+  /** One row. `id` tells one Brood's database from another's, and `epoch` fences writers. See also usage.ts. */
+  meta: { id: string; version: number; epoch: number; usage_epoch: number };
   runs: {
-    /** A stable, short key for tables that refer to runs. */
-    seq: Generated<number>;
+    /** See run-keys.ts. */
+    seq: number;
     id: string;
     created_at: number;
     ended_at: number;
     status: string;
-    delivery_status: string;
     session_key: string;
     tree_id: string;
-    agent_id: string;
     principal: string;
-    model: string | null;
-    idempotency_key: string | null;
     /** The rest are the fields of `stored-run.ts`. The long ones come last, so that SQLite need not read past them. */
     version: number;
     spec: string;
@@ -57,6 +54,8 @@ export interface Tables {
   /** A fork can outlive the session that wrote these, so they name their principal. */
   entries: { transcript_id: string; position: number; principal: string; chars: number; data: string };
   files: { transcript_id: string; name: string; principal: string; data: string };
+  usage: Record<'principal' | 'day' | 'agent' | 'model', string> &
+    Record<'runs' | 'input_tokens' | 'output_tokens' | 'cached_input_tokens' | 'nano_usd', number>;
   answers: { key: string; expires_at: number; data: string };
 }
 
@@ -67,10 +66,14 @@ export interface Engine {
   /** For queries that change nothing. */
   reader: Db;
   writer: Db;
+  terms: TermIndex;
+  /** Reads the database as it stands at the first query, for as long as that takes. */
+  snapshot(read: (db: Db) => Promise<void>): Promise<void>;
   ddl: {
     /** Text that sorts by its bytes, as Redis's does. */
     text: string;
-    serial: string;
+    /** A primary key that is a number. */
+    numberKey: string;
     /** Ends a table that is stored in the order of its key. */
     clustered: string;
     /** Keeps other processes out for the rest of a transaction, if its start does not. */
@@ -79,18 +82,16 @@ export interface Engine {
   close(): Promise<void>;
 }
 
-const statements = ({ text, serial, clustered }: Engine['ddl']): string[] => [
+const statements = ({ text, numberKey, clustered }: Engine['ddl']): string[] => [
   `create table runs (
-    seq ${serial}, id ${text} not null unique, created_at bigint not null, ended_at bigint not null,
-    status ${text} not null, delivery_status ${text} not null, session_key ${text} not null, tree_id ${text} not null,
-    agent_id ${text} not null, principal ${text} not null, model ${text}, idempotency_key ${text},
+    seq ${numberKey}, id ${text} not null unique, created_at bigint not null, ended_at bigint not null,
+    status ${text} not null, session_key ${text} not null, tree_id ${text} not null,
+    principal ${text} not null,
     version bigint not null, spec text not null, state text not null, progress text not null, delivery text not null,
     timeline text not null, whole_spec text, whole_progress text, task text)`,
   'create index runs_by_time on runs (created_at, id, status)',
   'create index runs_by_session on runs (session_key, created_at, id)',
   'create index runs_by_tree on runs (tree_id, created_at, id)',
-  'create index runs_by_status on runs (status, created_at, id)',
-  'create index runs_by_agent on runs (agent_id, created_at, id)',
   'create index runs_by_principal on runs (principal, created_at, id)',
   `create table controllers (
     session_key ${text} not null, ended_at bigint not null, run_id ${text} not null,
@@ -117,21 +118,28 @@ const statements = ({ text, serial, clustered }: Engine['ddl']): string[] => [
   `create table files (
     transcript_id ${text} not null, name ${text} not null, principal ${text} not null, data text not null,
     primary key (transcript_id, name))`,
+  `create table usage (
+    principal ${text} not null, day ${text} not null, agent ${text} not null, model ${text} not null,
+    runs bigint not null, input_tokens bigint not null, output_tokens bigint not null,
+    cached_input_tokens bigint not null, nano_usd bigint not null,
+    primary key (principal, day, agent, model)) ${clustered}`,
   `create table answers (key ${text} primary key, expires_at bigint not null, data text not null)`,
   'create index answers_by_expiry on answers (expires_at)',
 ];
 
 const readMeta = (db: Db) => db.selectFrom('meta').selectAll().executeTakeFirst();
 
-function createTables({ writer, ddl }: Engine): Promise<Tables['meta']> {
+function createTables({ writer, ddl, terms }: Engine): Promise<Tables['meta']> {
   return writer.transaction().execute(async (db) => {
     const run = (statement: string) => sql.raw(statement).execute(db);
     if (ddl.lock) await run(ddl.lock);
-    await run('create table if not exists meta (id text not null, version integer not null, epoch bigint not null)');
+    await run(
+      'create table if not exists meta (id text not null, version integer not null, epoch bigint not null, usage_epoch bigint not null)',
+    );
     const existing = await readMeta(db);
     if (existing) return existing;
-    for (const statement of statements(ddl)) await run(statement);
-    const meta = { id: randomUUID(), version: SCHEMA_VERSION, epoch: 0 };
+    for (const statement of [...statements(ddl), ...terms.tables]) await run(statement);
+    const meta = { id: randomUUID(), version: SCHEMA_VERSION, epoch: 0, usage_epoch: 0 };
     await db.insertInto('meta').values(meta).execute();
     return meta;
   });

@@ -13,6 +13,7 @@ import {
   SqliteQueryCompiler,
 } from 'kysely';
 import type { Db, Engine } from './schema.ts';
+import { sqliteTerms } from './sqlite-terms.ts';
 
 const WRITER_PRAGMAS = [
   'journal_mode = wal',
@@ -98,7 +99,17 @@ export function openSqlite(file: string): Engine {
   return {
     reader,
     writer,
-    ddl: { text: 'text', serial: 'integer primary key', clustered: 'without rowid' },
+    terms: sqliteTerms,
+    async snapshot(read) {
+      const db = connect(file, ['query_only = on']);
+      try {
+        await db.executeQuery(CompiledQuery.raw('begin'));
+        await read(db);
+      } finally {
+        await db.destroy();
+      }
+    },
+    ddl: { text: 'text', numberKey: 'integer primary key', clustered: 'without rowid' },
     async close() {
       await reader.destroy();
       await writer.destroy();

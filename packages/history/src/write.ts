@@ -1,34 +1,11 @@
 import { type HistoryBatch, sharedTranscripts } from '@brood/shared';
-import { type Insertable, sql } from 'kysely';
-import { controllerRows, indexable, runRow, sessionRow } from './rows.ts';
-import type { Db, Tables } from './schema.ts';
+import { indexable, sessionRow } from './rows.ts';
+import type { Db, Engine } from './schema.ts';
+import { chunksOf, upsert } from './upsert.ts';
+import { addMovedUsage } from './usage.ts';
+import { deleteRuns, writeRuns } from './write-runs.ts';
 
-/** Keeps a statement below SQLite's limit of 32,766 parameters. */
-const ROWS_PER_STATEMENT = 500;
 const MIN_EXPIRED_PER_BATCH = 1000;
-
-function* chunksOf<T>(items: T[]): Generator<T[]> {
-  for (let from = 0; from < items.length; from += ROWS_PER_STATEMENT)
-    yield items.slice(from, from + ROWS_PER_STATEMENT);
-}
-
-/** Inserts rows, or replaces those that have the same `key`. */
-async function upsert<Table extends keyof Tables>(
-  db: Db,
-  table: Table,
-  key: (keyof Tables[Table] & string)[],
-  rows: Insertable<Tables[Table]>[],
-): Promise<void> {
-  const columns = Object.keys(rows[0] ?? {});
-  const updates = columns
-    .filter((name) => !(key as string[]).includes(name))
-    .map((name) => `${name} = excluded.${name}`);
-  const onConflict = `on conflict (${key}) do ${updates.length > 0 ? `update set ${updates}` : 'nothing'}`;
-  for (const chunk of chunksOf(rows)) {
-    const values = sql.join(chunk.map((row) => sql`(${sql.join(Object.values(row))})`));
-    await sql`insert into ${sql.raw(`${table} (${columns})`)} values ${values} ${sql.raw(onConflict)}`.execute(db);
-  }
-}
 
 async function unsharedOrphans(db: Db, candidates: string[]): Promise<string[]> {
   const found: string[] = [];
@@ -58,12 +35,11 @@ async function applyDeletions(db: Db, batch: HistoryBatch, now: number): Promise
 }
 
 async function applyWrites(db: Db, batch: HistoryBatch): Promise<void> {
-  const { runs, sessions, ledgers, entries, files, answers } = batch;
+  const { sessions, ledgers, entries, files, answers } = batch;
   const shares = sessions.flatMap(({ session }) =>
     sharedTranscripts(session).map((id) => ({ session_id: indexable(session.key), transcript_id: id })),
   );
   const orphans = batch.orphanedTranscripts.map((id) => ({ transcript_id: id }));
-  const controllers = runs.flatMap(({ run }) => controllerRows(run));
   const ledgerRows = [...ledgers].map(([id, ledger]) => ({ id, data: JSON.stringify(ledger) }));
   const entryRows = entries.flatMap(({ transcriptId, principalId, from, lines }) =>
     lines.map((data, index) => ({
@@ -85,8 +61,6 @@ async function applyWrites(db: Db, batch: HistoryBatch): Promise<void> {
     expires_at: expiresAt,
     data: json,
   }));
-  await upsert(db, 'runs', ['id'], runs.map(runRow));
-  await upsert(db, 'controllers', ['session_key', 'ended_at', 'run_id'], controllers);
   await upsert(db, 'sessions', ['id'], sessions.map(sessionRow));
   await upsert(db, 'shares', ['session_id', 'transcript_id'], shares);
   await upsert(db, 'orphans', ['transcript_id'], orphans);
@@ -97,7 +71,12 @@ async function applyWrites(db: Db, batch: HistoryBatch): Promise<void> {
 }
 
 /** Applies a batch, unless a later epoch has begun. Resolves to whether it did. */
-export function writeBatch(writer: Db, epoch: number, batch: HistoryBatch, now: number): Promise<boolean> {
+export function writeBatch(
+  { writer, terms }: Engine,
+  epoch: number,
+  batch: HistoryBatch,
+  now: number,
+): Promise<boolean> {
   return writer.transaction().execute(async (db) => {
     // An update, so that the row stays locked, and no epoch can begin before this commits.
     const { numUpdatedRows } = await db
@@ -106,6 +85,9 @@ export function writeBatch(writer: Db, epoch: number, batch: HistoryBatch, now: 
       .where('epoch', '=', epoch)
       .executeTakeFirstOrThrow();
     if (numUpdatedRows === 0n) return false;
+    await writeRuns(db, terms, batch.runs);
+    await deleteRuns(db, terms, batch.deletedRuns);
+    if (batch.usage) await addMovedUsage(db, batch.usage);
     await applyWrites(db, batch);
     await applyDeletions(db, batch, now);
     return true;

@@ -15,6 +15,7 @@ export * from './providers/index.ts';
 export * from './records/index.ts';
 export * from './redaction.ts';
 export * from './refusal.ts';
+export * from './search/index.ts';
 export * from './spawn/index.ts';
 export * from './text.ts';
 export * from './time.ts';

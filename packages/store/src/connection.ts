@@ -30,7 +30,11 @@ function routeTo(address: Address): RedisOptions {
 }
 
 /** A connection to whichever server is the primary. */
-export function openConnection(address: Address, log?: Logger): Redis {
+export function openConnection(
+  address: Address,
+  log?: Logger,
+  overrides: Pick<RedisOptions, 'socketTimeout' | 'retryStrategy'> = {},
+): Redis {
   const { username, password, db, family } = address;
   const redis = new Redis({
     ...routeTo(address),
@@ -44,6 +48,7 @@ export function openConnection(address: Address, log?: Logger): Redis {
     socketTimeout: SILENT_LINK_MS,
     disconnectTimeout: HANG_UP_MS,
     protocol: 2,
+    ...overrides,
   });
   let reported = false;
   // Not 0: BullMQ adds to this number, which would make it a limit.

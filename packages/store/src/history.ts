@@ -75,6 +75,12 @@ export class History {
     return this.#writing((database) => database.write(epoch, batch, this.#context.fleet.now()));
   }
 
+  /** Deletes some of the runs that ended before `time`, and resolves to whether there may be more. */
+  async expireRuns(time: number): Promise<boolean> {
+    if (!this.#database && (await this.#isUnused())) return false;
+    return this.#writing((database) => database.expireRuns(time));
+  }
+
   open(): Promise<HistoryDatabase> {
     this.#database ??= this.#connect().catch((error) => {
       this.#database = undefined;

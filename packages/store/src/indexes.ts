@@ -5,17 +5,18 @@ import {
   DEFAULT_AGENT_ID,
   hasScope,
   ifHistoryUnavailable,
+  isAbridged,
   mayRead,
   type Phase,
   type Principal,
   RECENT_MS,
   type Run,
-  type RunFilter,
+  type RunSearch,
   type RunStatus,
+  runMatcher,
+  Semaphore,
   type Session,
   type SessionFilter,
-  shownStatus,
-  treeIdOf,
 } from '@brood/shared';
 import type { History } from './history.ts';
 import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
@@ -27,7 +28,10 @@ import { readPhases } from './run-timeline.ts';
 /** The most ended runs below one session that are read from the database. */
 const MAX_MOVED_BELOW = 10_000;
 
-export type RunsQuery = Omit<RunFilter, 'principalId'> & Partial<PageQuery<Run>> & { limit: number };
+/** That searches read whole. Each may be many megabytes. */
+const LONG_RUNS_AT_ONCE = 8;
+
+export type RunsQuery = RunSearch & Partial<PageQuery<Run>> & { limit: number };
 export type SessionsQuery = Omit<SessionFilter, 'principalId'> & PageQuery<Session>;
 
 const isUnfinishedStatus = (status?: RunStatus) => status === 'queued' || status === 'running' || status === 'waiting';
@@ -44,6 +48,7 @@ export class Indexes {
   readonly #read: Read;
   readonly #records: Records;
   readonly #history: History;
+  readonly #longRuns = new Semaphore(LONG_RUNS_AT_ONCE);
 
   constructor(read: Read, records: Records, history: History) {
     this.#history = history;
@@ -53,25 +58,36 @@ export class Indexes {
 
   /** The runs that a principal may read, newest first. */
   async runs(principal: Principal, query: RunsQuery): Promise<Page<Run>> {
-    const { status, sessionKey, treeId, agentId } = query;
-    const matches = (run: Run) =>
-      mayRead(principal, run) &&
-      (status === undefined || status === shownStatus(run)) &&
-      (agentId ?? run.spec.agentId) === run.spec.agentId &&
-      (treeId ?? treeIdOf(run)) === treeIdOf(run) &&
-      (sessionKey ?? run.spec.sessionKey) === run.spec.sessionKey &&
-      (query.matches?.(run) ?? true);
-    const filter = { status, sessionKey, treeId, agentId, principalId: ownerFilter(principal) };
+    const { status, sessionKey, since, until } = query;
+    const { hasFields, hasContent, termsDecide } = runMatcher(query);
+    const matches = (run: Run) => mayRead(principal, run) && hasFields(run) && (query.matches?.(run) ?? true);
+    const load = async (id: string, isFromDatabase: boolean) => {
+      const run = await this.#records.summary(id);
+      if (!run || !hasContent || (isFromDatabase && termsDecide) || !matches(run)) return run;
+      return (await this.#testWhole(run, hasContent)) ? run : undefined;
+    };
+    const filter = { ...query, principalId: ownerFilter(principal) ?? query.principalId };
+    if (filter.principalId !== (query.principalId ?? filter.principalId)) return { items: [] };
     const source: ListSource<Run> = {
       ...(await this.#narrowestIndex(principal, query)),
       moved: async (bounds) =>
         isUnfinishedStatus(status) || (sessionKey !== undefined && (await this.#movedUpTo(sessionKey)) === undefined)
           ? []
           : this.#history.read((reader) => reader.runs(filter, bounds)),
-      load: (id) => this.#records.summary(id),
+      load,
+      since,
+      until,
       createdAt: ({ spec }) => spec.createdAt,
     };
     return readPage(this.#read, source, { ...query, matches });
+  }
+
+  #testWhole(summary: Run, test: (run: Run) => boolean): Promise<boolean> | boolean {
+    if (!isAbridged(summary) && !summary.spec.taskIsCut) return test(summary);
+    return this.#longRuns.run(async () => {
+      const run = await this.#records.run(summary.id);
+      return run !== undefined && test(await this.#records.withWholeTask(run));
+    });
   }
 
   /** A cursor names a run, so a principal is never paged through the index of work that it may not read. */

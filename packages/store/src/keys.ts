@@ -66,6 +66,10 @@ export const globalKeys = {
   /** In the same order: `all`, `by:`, `of:` any principal but the admin, and for those not hidden `listed` and `listed:` a principal. */
   sessions: under('sessions'),
   groups: `${PREFIX}groups`,
+  /** These are described in usage.lua. */
+  usage: `${PREFIX}usage`,
+  usageMoving: `${PREFIX}usage-moving`,
+  usageEpoch: `${PREFIX}usage-epoch`,
   /** These are described in moves.lua. */
   moves: `${PREFIX}moves`,
   moving: `${PREFIX}moving`,

@@ -3,6 +3,7 @@ import {
   isAbridged,
   type MovedAnswer,
   type MovedRun,
+  type MovedUsage,
   parseRun,
   RUN_FIELDS,
   type Run,
@@ -14,6 +15,7 @@ import type { StoreContext } from './context.ts';
 import { answerOfMove, FILES_VERSION, globalKeys, idOfIndexEntry, treeKeys } from './keys.ts';
 import { parseSession, SESSION_FIELDS } from './records.ts';
 import { readTimeline } from './run-timeline.ts';
+import { usageRowsOf } from './usage.ts';
 import type { Write } from './writer.ts';
 
 /** What Redis has under a session's key. */
@@ -35,10 +37,19 @@ export class Moves {
     this.#context = context;
   }
 
-  /** Up to `most` of what is due. The same come again until `finish`. */
-  async take(claim: Claim, most: number): Promise<{ sessionKeys: string[]; answerKeys: string[] }> {
-    const members = (await this.#write<string[] | false>(claim, ['takeMoves', most])) || [];
+  /** Up to `most` of what is due, and the usage that has been counted. The same come again until `finish`. */
+  async take(
+    claim: Claim,
+    most: number,
+    epoch: number,
+  ): Promise<{ sessionKeys: string[]; answerKeys: string[]; usage?: MovedUsage }> {
+    const [due, usage] = await Promise.all([
+      this.#write<string[] | false>(claim, ['takeMoves', most]),
+      this.#write<[string, string[]] | false>(claim, ['takeUsage', String(epoch)]),
+    ]);
+    const members = due || [];
     return {
+      usage: usage ? { epoch: Number(usage[0]), rows: usageRowsOf(usage[1]) } : undefined,
       sessionKeys: members.filter((member) => answerOfMove(member) === undefined),
       answerKeys: members.flatMap((member) => answerOfMove(member) ?? []),
     };

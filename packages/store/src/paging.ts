@@ -1,5 +1,5 @@
 // Pages of a list whose records are partly in Redis and partly in the history database.
-import type { ListPosition } from '@brood/shared';
+import { invalid, type ListPosition, refuse } from '@brood/shared';
 import { idOfIndexEntry, indexEntry, timeOfIndexEntry } from './keys.ts';
 import type { Read } from './reader.ts';
 
@@ -23,7 +23,11 @@ export interface ListSource<T> {
   extra?: string;
   /** Those in the database, newest first. */
   moved(bounds: { before?: ListPosition; limit: number }): Promise<ListPosition[] | undefined>;
-  load(id: string): Promise<T | undefined>;
+  /** The list holds only what was created at `since` or later, and before `until`. */
+  since?: number;
+  until?: number;
+  /** `isFromDatabase`: `moved` gave it. */
+  load(id: string, isFromDatabase: boolean): Promise<T | undefined>;
   createdAt(item: T): number;
 }
 
@@ -33,16 +37,15 @@ async function entriesBefore<T>(read: Read, source: ListSource<T>, cursor: strin
     'ZREVRANGEBYLEX',
     source.index,
     cursor ? `(${cursor}` : '+',
-    '-',
+    source.since ? `[${indexEntry(source.since, '')}` : '-',
     'LIMIT',
     0,
     limit,
   );
   const before = cursor ? { createdAt: timeOfIndexEntry(cursor), id: idOfIndexEntry(cursor) } : undefined;
-  for (const { createdAt, id } of (await source.moved({ before, limit })) ?? [])
-    entries.push(indexEntry(createdAt, id));
+  const moved = new Set((await source.moved({ before, limit }))?.map(({ createdAt, id }) => indexEntry(createdAt, id)));
   if (source.extra && !(cursor && cursor <= source.extra)) entries.push(source.extra);
-  return [...new Set(entries)].sort().reverse().slice(0, limit);
+  return { entries: [...new Set([...entries, ...moved])].sort().reverse().slice(0, limit), moved };
 }
 
 /** Newest first. The cursor is the last entry that was looked at, so it holds wherever the records move. */
@@ -53,10 +56,14 @@ export async function readPage<T extends object>(
 ): Promise<Page<T>> {
   const items: T[] = [];
   let cursor = query.cursor && Buffer.from(query.cursor, 'base64url').toString();
+  if (cursor && !/^[\da-z]{9}/.test(cursor))
+    refuse(invalid('invalid_request', 'cursor: must be the nextCursor of a page.'));
+  const end = source.until === undefined ? undefined : indexEntry(source.until, '');
+  if (end && !(cursor && cursor < end)) cursor = end;
   const more = () => ({ items, nextCursor: Buffer.from(cursor ?? '').toString('base64url') });
   for (let scanned = 0, size = query.limit + 1; scanned < MAX_SCANNED; scanned += size, size *= 2) {
-    const entries = await entriesBefore(read, source, cursor, size);
-    const loaded = await Promise.all(entries.map((entry) => source.load(idOfIndexEntry(entry))));
+    const { entries, moved } = await entriesBefore(read, source, cursor, size);
+    const loaded = await Promise.all(entries.map((entry) => source.load(idOfIndexEntry(entry), moved.has(entry))));
     for (const [place, item] of loaded.entries()) {
       if (items.length === query.limit) return more();
       cursor = entries[place] as string;

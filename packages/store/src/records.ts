@@ -39,6 +39,8 @@ export function parseSession([v, data, live]: (string | null)[]): Session | unde
   return v && data && live ? { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) } : undefined;
 }
 
+const unlessDeleted = (run: Run): Run | undefined => (run.progress.deleted ? undefined : run);
+
 export class Records {
   readonly #read: Read;
   readonly #history: History;
@@ -68,7 +70,8 @@ export class Records {
   }
 
   async run(id: string): Promise<Run | undefined> {
-    return parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...RUN_FIELDS)) ?? this.#movedRun(id, 'run');
+    const run = parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...RUN_FIELDS));
+    return run ? unlessDeleted(run) : this.#movedRun(id, 'run');
   }
 
   async #movedRun(id: string, as: 'run' | 'summary'): Promise<Run | undefined> {
@@ -86,9 +89,8 @@ export class Records {
 
   /** A run for a list, which may lack its result. It cannot be saved. */
   async summary(id: string): Promise<Run | undefined> {
-    return (
-      parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...SUMMARY_FIELDS)) ?? this.#movedRun(id, 'summary')
-    );
+    const run = parseRun(id, await this.#read('HMGET', treeKeys.run(id), ...SUMMARY_FIELDS));
+    return run ? unlessDeleted(run) : this.#movedRun(id, 'summary');
   }
 
   async summaries(ids: readonly string[]): Promise<Run[]> {

@@ -41,14 +41,16 @@ function literalOf(reference: string, group: string, name: string): string {
   return `'${[typeof value === 'function' ? value('') : value].flat().join("', '")}'`;
 }
 
-/** A script made of these files, which is run until Redis takes it. */
-export function loadScript(redis: Redis, log: Logger, parts: string[]): Script {
-  const lua = parts
+export const luaOf = (parts: string[]): string =>
+  parts
     .map((part) => readFileSync(new URL(`lua/${part}.lua`, import.meta.url), 'utf8'))
     .join('\n')
     .replace(/\$(\w+)\.(\w+)/g, literalOf);
+
+/** A script made of these files, which is run until Redis takes it. */
+export function loadScript(redis: Redis, log: Logger, parts: string[]): Script {
   const name = `brood-${parts.join('-')}`;
-  redis.defineCommand(name, { numberOfKeys: 1, lua });
+  redis.defineCommand(name, { numberOfKeys: 1, lua: luaOf(parts) });
   const send = (Reflect.get(redis, name) as (key: string, args: unknown[]) => Promise<unknown>).bind(redis);
   return (args) => retryWhileRefused(() => send(PREFIX, args), log);
 }

@@ -52,6 +52,7 @@ import { checkServer, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
 import { StreamedTexts } from './streamed-text.ts';
 import { Transcripts } from './transcripts.ts';
+import { encodeUsage, UsageSums } from './usage.ts';
 import { Writer } from './writer.ts';
 
 /** How long closing waits for a Redis that may be down. */
@@ -92,6 +93,7 @@ export class Store {
   readonly indexes: Indexes;
   readonly history: History;
   readonly moves: Moves;
+  readonly usage: UsageSums;
   readonly files: Files;
   readonly transcripts: Transcripts;
   readonly events: Events;
@@ -169,6 +171,7 @@ export class Store {
     this.needs = new Needs(fleet, this.folders);
     this.history = new History(context, historyLocation(databaseUrl, dataDir));
     this.moves = new Moves(context);
+    this.usage = new UsageSums(context, this.history);
     this.records = new Records(read, this.history, this.#cache);
     this.indexes = new Indexes(read, this.records, this.history);
     this.files = new Files(read, this.history);
@@ -215,6 +218,7 @@ export class Store {
     for (const revision of change.runs.values()) encodeRun(commit, revision);
     for (const revision of change.sessions.values()) encodeSession(commit, revision);
     for (const effect of change.effects) encodeEffect(commit, effect, change, claim);
+    encodeUsage(commit, change);
     commit.closeSums();
     encodeMoves(commit, change);
     encodeTimeline(commit, change);

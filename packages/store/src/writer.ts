@@ -52,6 +52,7 @@ export class Writer {
       'agenda',
       'mail',
       'moves',
+      'usage',
       'providers',
       'fleet',
       'batch',

@@ -1,6 +1,7 @@
 import type { Service, ServiceContext } from '@brood/service';
 import { DeliverySender } from './deliveries.ts';
 import { moveBatch } from './moves/mover.ts';
+import { enforceRetention } from './retention.ts';
 import { consumeToolResults, reconcileToolJob } from './tool-jobs.ts';
 import { wake } from './wake.ts';
 
@@ -18,8 +19,10 @@ export async function start(context: ServiceContext): Promise<Service> {
     toolJob: (callId, claim) => reconcileToolJob(store, callId, claim),
     move: (_, claim) => moveBatch(context, claim),
   });
+  const stopRetention = enforceRetention(context);
   return {
     async stop() {
+      stopRetention();
       await Promise.all([workItems.stop(), sender.close(), stopConsumingResults()]);
     },
   };

@@ -32,6 +32,7 @@ import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts
 import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
+import { deleteRun } from './commands/delete-run.ts';
 import { type AtMostOnce, atMostOnce, awaitingHistory, type IdempotencyOptions } from './commands/idempotency.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
 import { addProject, orderWorktree, pushWorktree, removeProject } from './commands/projects.ts';
@@ -195,6 +196,8 @@ export class Admission {
             ? this.#cancel(onceIn(true), principal, action.runId)
             : Promise.reject(error),
         );
+      case 'deleteRun':
+        return once((change) => deleteRun(store, change, principal, action.runId));
       case 'retry':
         return once((change) => retry(store, this.canceller, change, principal, action.runId, body));
       case 'callTool':

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { type Brood, RefusedError, type RunView, type Spawned } from '@brood/client';
+import { type Brood, RefusedError, type RunSummary, type RunView, type Spawned } from '@brood/client';
 import { messageOf } from '@brood/shared';
 import pMap from 'p-map';
 import { type ClientFlags, connect, REQUESTS_AT_ONCE } from '../connect.ts';
@@ -12,7 +12,7 @@ import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 import { type Entry, parseBatch } from './parse-batch.ts';
 
-const STOPPED = ['failed', 'timeout', 'cancelled'];
+const STOPPED: RunSummary['status'][] = ['failed', 'timeout', 'cancelled'];
 
 interface Row {
   line: number;
@@ -71,7 +71,7 @@ async function spawnEntry(brood: Brood, { line, request }: Entry): Promise<Row> 
   }
 }
 
-const isStopped = ({ run }: Row): boolean => STOPPED.includes(run?.status ?? '');
+const isStopped = ({ run }: Row): boolean => run !== undefined && STOPPED.includes(run.status);
 
 /** A line's key always gives its first run. Listing the few that stopped is quicker than reading every one. */
 async function findStopped(brood: Brood, rows: Row[]): Promise<void> {

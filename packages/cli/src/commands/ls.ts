@@ -1,13 +1,14 @@
+import type { RunQuery } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
-import { listRuns, runOf } from '../lookup.ts';
+import { listRuns } from '../lookup.ts';
+import { type FilterFlags, runQueryOf } from '../run-filters.ts';
 import { compact, duration, elapsed, paint, STATUS_STYLES, shortId, titleOf, waitOf } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { printJson } from '../terminal/text.ts';
 
-export async function ls(flags: ClientFlags & { status?: string; agent?: string; tree?: string; limit: number }) {
+export async function ls(flags: ClientFlags & FilterFlags & Pick<RunQuery, 'status'> & { limit: number }) {
   const brood = await connect(flags);
-  const treeId = flags.tree && (await runOf(brood, flags.tree)).treeId;
-  const runs = await listRuns(brood, flags.limit, { status: flags.status, agentId: flags.agent, treeId });
+  const runs = await listRuns(brood, flags.limit, { ...(await runQueryOf(brood, flags)), status: flags.status });
   if (flags.json) return printJson(runs);
   if (runs.length === 0) return console.error('No runs found.');
 

@@ -5,26 +5,25 @@ import { follow, report } from '../follow.ts';
 import { interruptSignal } from '../interrupt-signal.ts';
 import { runOf } from '../lookup.ts';
 import { type Retried, retryRuns, runsIn } from '../retry-runs.ts';
+import { type FilterFlags, hasFilter, runQueryOf } from '../run-filters.ts';
 import { type TaskFlags, taskFields } from '../task-flags.ts';
 import { pluralise, shortId } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
-interface Flags extends ClientFlags, Pick<TaskFlags, 'agent' | 'priority' | 'maxTokens' | 'maxUsd'> {
-  status?: string;
-  tree?: string;
+interface Flags extends ClientFlags, FilterFlags, Pick<TaskFlags, 'priority' | 'maxTokens' | 'maxUsd'> {
+  status?: RunSummary['status'];
   all?: boolean;
   wait?: boolean;
 }
 
 /** Someone meant a cancelled run to stop, so it takes `--status cancelled` to retry those in bulk. */
-const FAILURES = ['failed', 'timeout'];
+const FAILURES: RunSummary['status'][] = ['failed', 'timeout'];
 /** A filter finds such runs for as long as they are kept, and nothing is left to do for them. */
 const SUPERSEDED = ['session_moved_on', 'session_reset', 'session_deleted', 'children_running'];
 
-async function matching(brood: Brood, { status, agent, tree }: Flags): Promise<RunSummary[]> {
-  const treeId = tree && (await runOf(brood, tree)).treeId;
-  const runs = await runsIn(brood, status ? [status] : FAILURES, { agentId: agent, treeId });
+async function matching(brood: Brood, flags: Flags): Promise<RunSummary[]> {
+  const runs = await runsIn(brood, flags.status ? [flags.status] : FAILURES, await runQueryOf(brood, flags));
   return runs.filter(({ retriedBy }) => !retriedBy);
 }
 
@@ -38,8 +37,9 @@ function cellsOf(answer: Retried): string[] {
 }
 
 export async function retry(targets: string[], flags: Flags): Promise<void> {
-  const inBulk = Boolean(flags.all || flags.status || flags.agent || flags.tree);
-  if (inBulk === targets.length > 0) throw new Error('give either runs, or --all, --status, --agent or --tree');
+  const inBulk = Boolean(flags.all || flags.status || hasFilter(flags));
+  if (inBulk === targets.length > 0)
+    throw new Error('give either runs, or --all or a filter such as --status or --agent');
   if (flags.wait && targets.length !== 1) throw new Error('--wait goes with one run');
   const brood = await connect(flags);
   const { budget, priority } = taskFields(flags);

@@ -1,7 +1,7 @@
 import type { Brood, RunView } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { answerOf } from '../follow.ts';
-import { runOf } from '../lookup.ts';
+import { runIdOf } from '../lookup.ts';
 import { drawTree } from '../terminal/draw-tree.ts';
 import { elapsed, formatUsage, paint, pluralise, STATUS_STYLES, titleOf, waitOf } from '../terminal/format.ts';
 import { RunTree } from '../terminal/run-tree.ts';
@@ -11,18 +11,19 @@ import { oneLine, printable, printJson } from '../terminal/text.ts';
 const MAX_TREE_ROWS = 40;
 const PIPE_COLUMNS = 120;
 
-export async function show(target: string, flags: ClientFlags): Promise<void> {
+export async function show(target: string, flags: ClientFlags & { task?: boolean }): Promise<void> {
   const brood = await connect(flags);
-  const run = await runOf(brood, target);
+  const run = await brood.getRun(await runIdOf(brood, target), { wholeTask: flags.task });
   if (flags.json) return printJson(run);
 
   const tree = await treeOf(brood, run);
-  const facts = Object.entries(factsOf(run)).filter(([, value]) => value);
+  const facts = Object.entries(factsOf(run)).filter(([name, value]) => value && !(flags.task && name === 'Task'));
   const sections = [
     `${paint('bold', titleOf(run))}  ${paint(STATUS_STYLES[run.status], run.status)}`,
     facts.map(([name, value]) => `${paint('dim', name.padEnd(9))} ${oneLine(value ?? '')}`).join('\n'),
     tree.nodes.length > 1 &&
       drawTree(tree, process.stdout, process.stdout.columns || PIPE_COLUMNS, MAX_TREE_ROWS).join('\n'),
+    flags.task && `${paint('dim', 'Task:')}\n${printable(run.task)}`,
     answerOf(run),
     run.check?.output && `${paint('dim', 'Its check printed:')}\n${printable(run.check.output)}`,
     run.partialResult && `${paint('dim', 'Partial answer:')}\n${printable(run.partialResult)}`,
@@ -36,6 +37,10 @@ function factsOf(run: RunView): Record<string, string | undefined> {
   return {
     Run: run.runId,
     Session: run.sessionKey,
+    Principal: run.principal,
+    Model: run.model,
+    Key: run.idempotencyKey,
+    Metadata: JSON.stringify(run.metadata),
     Parent: run.parentRunId,
     'Retry of': run.retryOf,
     Retry: run.retriedBy,

@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { withRunFilters } from './filter-options.ts';
 import { configOption, dollars, examples, jsonOption, list, RUN, wholeNumber, withClientOptions } from './options.ts';
 
 const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', 'cancelled'];
@@ -101,13 +102,11 @@ export function addStartCommands(program: Command): void {
     .addHelpText(...examples('brood cancel 3f2a', 'brood cancel $(brood ls --status queued | cut -f1)'))
     .action(async (runs, flags) => (await import('../commands/cancel.ts')).cancel(runs, flags));
 
-  withClientOptions(program.command('retry'))
+  withRunFilters(withClientOptions(program.command('retry')))
     .description('go on with runs that did not finish, from their last finished step')
     .argument('[run...]', RUN)
     .option('--all', 'every run that failed or timed out, and has not been retried')
     .addOption(new Option('-s, --status <status>', 'all of these instead').choices(['failed', 'timeout', 'cancelled']))
-    .option('-a, --agent <id>', "all of this agent's")
-    .option('--tree <run>', "all in this run's tree")
     .addOption(priorityOption("the run's own"))
     .option('--max-tokens <n>', 'a new budget, which counts what has been spent', wholeNumber(1))
     .option('--max-usd <amount>', 'the same, in dollars', dollars)
@@ -119,19 +118,24 @@ export function addStartCommands(program: Command): void {
 export function addInspectCommands(program: Command): void {
   program.commandsGroup('Looking at work:');
 
-  withClientOptions(program.command('ls'))
+  withRunFilters(withClientOptions(program.command('ls')))
     .alias('list')
-    .description('list runs, newest first')
+    .description('list or search runs, newest first')
     .addOption(new Option('-s, --status <status>', 'only these').choices(STATUSES))
-    .option('-a, --agent <id>', "only this agent's")
-    .option('--tree <run>', "only those in this run's tree")
     .option('-n, --limit <n>', 'the most to list', wholeNumber(1), 30)
-    .addHelpText(...examples('brood ls --status running', "brood ls --tree last --json | jq '.[].usage'"))
+    .addHelpText(
+      ...examples(
+        'brood ls --status running',
+        'brood ls -q "invoice 4711" --since 30d --metadata customer=17',
+        "brood ls --tree last --json | jq '.[].usage'",
+      ),
+    )
     .action(async (flags) => (await import('../commands/ls.ts')).ls(flags));
 
   withClientOptions(program.command('show'))
     .description('show a run, its children and its result')
     .argument('<run>', RUN)
+    .option('--task', 'show all of its task')
     .addHelpText(...examples('brood show last', 'brood show 3f2a --json | jq -r .result'))
     .action(async (run, flags) => (await import('../commands/show.ts')).show(run, flags));
 

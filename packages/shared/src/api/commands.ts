@@ -15,6 +15,7 @@ export type Action =
   | { type: 'send'; sessionKey: string; body: unknown }
   | { type: 'channelMessage'; channel: string; body: unknown }
   | { type: 'cancel'; runId: string }
+  | { type: 'deleteRun'; runId: string }
   | { type: 'retry'; runId: string; body: unknown }
   | { type: 'createSchedule'; body: unknown }
   | { type: 'updateSchedule'; scheduleId: string; body: unknown }

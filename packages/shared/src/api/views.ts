@@ -6,11 +6,13 @@ import type { Scope } from '../config/scopes.ts';
 import type { ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
 import type { Media } from '../records/media.ts';
-import { blockedBy, ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
+import { blockedBy, outsideRequesterOf, ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
 import type { Blocked } from '../records/run-progress.ts';
+import type { OutsideRequester } from '../records/run-spec.ts';
 import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
 import { createdWorktree } from '../records/session.ts';
+import { listedRequester } from '../records/stored-run.ts';
 import { type Entry, textOf, toolCallsOf } from '../records/transcript.ts';
 import type { Usage } from '../records/usage.ts';
 import { abridge } from '../text.ts';
@@ -38,6 +40,13 @@ export interface RunSummary {
   runId: string;
   sessionKey: string;
   agentId: string;
+  principal: string;
+  /** The one that answered last, or until then the one that it is to call. */
+  model?: string;
+  metadata?: unknown;
+  /** Its metadata is too long for a list. Read the run by its id. */
+  metadataOmitted?: true;
+  idempotencyKey?: string;
   treeId: string;
   parentRunId?: string;
   requesterSessionKey?: string;
@@ -48,7 +57,7 @@ export interface RunSummary {
   retryOf?: string;
   retriedBy?: string;
   scheduleId?: string;
-  /** Its beginning; the session's history has all of it. */
+  /** Its beginning, unless all of it was asked for. */
   task: string;
   status: RunStatus;
   waitingFor?: Wait['for'] | Blocked['for'];
@@ -86,7 +95,7 @@ function waitView(wait: Wait): WaitView {
   return { deadline: wait.deadline, ...(wait.for === 'provider' && { cause: wait.cause, reason: wait.reason }) };
 }
 
-export function runSummary(run: Run): RunSummary {
+function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummary {
   const { spec, state, progress, delivery } = run;
   const parent = spec.requester.kind === 'session' ? spec.requester : undefined;
   const account = ownAccount(run);
@@ -96,6 +105,11 @@ export function runSummary(run: Run): RunSummary {
     runId: run.id,
     sessionKey: spec.sessionKey,
     agentId: spec.agentId,
+    principal: spec.authority.principal.id,
+    model: progress.model,
+    metadata: outside?.metadata,
+    metadataOmitted: outside?.metadataOmitted,
+    idempotencyKey: outside?.idempotencyKey,
     treeId: treeIdOf(run),
     parentRunId: parent?.runId,
     requesterSessionKey: parent?.sessionKey,
@@ -122,6 +136,11 @@ export function runSummary(run: Run): RunSummary {
   };
 }
 
+export function runSummary(run: Run): RunSummary {
+  const outside = outsideRequesterOf(run);
+  return summaryWith(run, outside && listedRequester(outside));
+}
+
 export function runResult({ state, progress: { answer, draft, structured, check, harnessSessionId } }: Run): RunResult {
   if (!isEnded(state) || state.saving) return {};
   return {
@@ -133,7 +152,7 @@ export function runResult({ state, progress: { answer, draft, structured, check,
   };
 }
 
-export const runView = (run: Run): RunView => ({ ...runSummary(run), ...runResult(run) });
+export const runView = (run: Run): RunView => ({ ...summaryWith(run, outsideRequesterOf(run)), ...runResult(run) });
 
 export interface RetryReceipt {
   status: 'accepted';

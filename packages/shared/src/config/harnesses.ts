@@ -120,3 +120,6 @@ export function resolveHarness(acp: AcpSettings, id: string): Harness | undefine
     idleTimeoutSeconds: acp.idleTimeoutSeconds,
   };
 }
+
+/** Stands for its model, which a harness does not report. */
+export const harnessModel = ({ id }: Harness): string => `acp/${id}`;

@@ -241,6 +241,12 @@ export const configSchema = z.strictObject({
       retentionDays: z.number().positive().default(7),
     })
     .prefault({}),
+  history: z
+    .strictObject({
+      runDays: z.number().positive().max(36_500).default(90),
+      conversationDays: z.number().positive().max(36_500).optional(),
+    })
+    .prefault({}),
   budgets: z
     .strictObject({
       tree: z

@@ -2,12 +2,11 @@ import type { Ledger } from '../records/ledger.ts';
 import type { Run } from '../records/run.ts';
 import type { Account } from '../records/run-spec.ts';
 import type { Reservation } from '../records/run-state.ts';
-import { addUsage, type Usage } from '../records/usage.ts';
+import { addUsage, NANO_PER_USD, type Usage } from '../records/usage.ts';
 import type { Change } from './change.ts';
 
-const NANO = 1e9;
 /** A cap beyond what can be counted exactly, some nine million dollars, is clamped to that. */
-const nano = (usd: number): number => Math.min(Math.round(usd * NANO), Number.MAX_SAFE_INTEGER);
+const nano = (usd: number): number => Math.min(Math.round(usd * NANO_PER_USD), Number.MAX_SAFE_INTEGER);
 
 export const EMPTY_LEDGER: Ledger = {
   runs: 0,
@@ -31,7 +30,7 @@ export function usageOfLedger(ledger: Ledger): Usage {
     outputTokens,
     cachedInputTokens,
     totalTokens,
-    usd: (ledger.nanoUsd + ledger.lostNanoUsd) / NANO,
+    usd: (ledger.nanoUsd + ledger.lostNanoUsd) / NANO_PER_USD,
   };
 }
 
@@ -67,11 +66,13 @@ function takeReservation(change: Change, run: Run): Reservation | undefined {
   return state.reserved;
 }
 
-/** Swaps the reservation for what the call really used. */
-export function charge(change: Change, run: Run, usage: Usage): void {
+/** Swaps the reservation for what the call really used. `model` is the one that answered, if any did. */
+export function charge(change: Change, run: Run, usage: Usage, model?: string): void {
   const reserved = takeReservation(change, run) ?? { tokens: 0, usd: 0 };
   const { progress } = change.run(run);
-  change.saveRun(run, { progress: { ...progress, usage: addUsage(progress.usage, usage) } });
+  change.saveRun(run, {
+    progress: { ...progress, usage: addUsage(progress.usage, usage), model: model ?? progress.model },
+  });
   addToLedger(change, run, {
     inputTokens: usage.inputTokens,
     outputTokens: usage.outputTokens,

@@ -1,12 +1,14 @@
 // Creates sessions and runs.
 import { cappedTimeout } from '../config/agents.ts';
 import type { Config } from '../config/config.ts';
+import { harnessModel } from '../config/harnesses.ts';
 import type { Budget } from '../config/schema.ts';
+import { usableModels } from '../policy/actor.ts';
 import type { Run } from '../records/run.ts';
 import type { Progress } from '../records/run-progress.ts';
 import type { Account, RunSpec } from '../records/run-spec.ts';
 import type { Session } from '../records/session.ts';
-import { NO_USAGE } from '../records/usage.ts';
+import { NO_USAGE, UNKNOWN_MODEL } from '../records/usage.ts';
 import { addToLedger } from './budget.ts';
 import type { Change } from './change.ts';
 import { queueTurn } from './turn-queue.ts';
@@ -61,6 +63,17 @@ function accountsFor(
   return [treeAccount(change.config, id, budget)];
 }
 
+/** The model that a run will call first, unless the configuration changes before then. */
+function firstModel(change: Change, stored: Session, { authority, settings }: RunDraft): string {
+  const { config } = change;
+  const session = change.session(stored);
+  const harness = session.harness && config.harnesses.get(session.agentId)?.harness;
+  if (harness) return harnessModel(harness);
+  const chosen = { ...session, settings: { ...session.settings, ...settings } };
+  const [model] = usableModels({ config, agent: change.agent(session.agentId), session: chosen, authority });
+  return model?.ref ?? UNKNOWN_MODEL;
+}
+
 /** Admits a run and queues its first turn. */
 export function openRun(change: Change, session: Session, draft: RunDraft): Run {
   const { accounts, budget, quiet, progress, next, ...spec } = draft;
@@ -89,7 +102,7 @@ export function openRun(change: Change, session: Session, draft: RunDraft): Run 
       ...spec,
     },
     state: isDelayed ? { status: 'waiting', wait: { for: 'start', deadline: startAt } } : { status: 'queued' },
-    progress: { usage: NO_USAGE, ...progress },
+    progress: { usage: NO_USAGE, model: firstModel(change, session, draft), ...progress },
     delivery: { status: needsDelivery ? 'pending' : 'not_required' },
   });
   addToLedger(change, run, { runs: 1 });

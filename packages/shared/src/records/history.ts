@@ -5,6 +5,7 @@ import type { Ledger } from './ledger.ts';
 import type { Run } from './run.ts';
 import type { RunStatus } from './run-state.ts';
 import type { Session } from './session.ts';
+import type { UsageRow } from './usage.ts';
 
 export interface MovedRun {
   /** With its whole task. */
@@ -43,6 +44,12 @@ export interface MovedAnswer {
   expiresAt: number;
 }
 
+/** What Redis had counted when the mover of this epoch set it aside. */
+export interface MovedUsage {
+  epoch: number;
+  rows: UsageRow[];
+}
+
 /** One transaction of the history database. Writing it twice is the same as writing it once. */
 export interface HistoryBatch {
   runs: (MovedRun & { model?: string })[];
@@ -51,6 +58,8 @@ export interface HistoryBatch {
   entries: MovedEntries[];
   files: MovedFile[];
   answers: MovedAnswer[];
+  usage?: MovedUsage;
+  deletedRuns: string[];
   deletedSessions: string[];
   /** With their files. */
   deletedTranscripts: string[];
@@ -68,6 +77,7 @@ export const emptyBatch = (): HistoryBatch => ({
   entries: [],
   files: [],
   answers: [],
+  deletedRuns: [],
   deletedSessions: [],
   deletedTranscripts: [],
   orphanedTranscripts: [],
@@ -101,6 +111,8 @@ export interface SessionFilter {
   /** `listed`: any but hidden ones. */
   kind?: Session['kind'] | 'listed';
   hasWorktree?: true;
+  /** It was last used before this time. */
+  idleSince?: number;
 }
 
 /** The history database cannot be reached. Unlike a refusal, this is never recorded as a request's answer. */

@@ -7,6 +7,8 @@ import type { Usage } from './usage.ts';
 export interface Progress {
   startedAt?: number;
   usage: Usage;
+  /** The one that answered last, or until then the one that it is to call. A run of release 251118b may have none. */
+  model?: string;
   stalled?: StalledCall;
   blocked?: Blocked;
   /** It has asked for the worktree or machine that it shares to be brought back, at this time. */
@@ -35,6 +37,8 @@ export interface Progress {
   structured?: { value: unknown } | { error: string; attempts: number };
   check?: CheckResult;
   retriedBy?: string;
+  /** Nobody is shown it, and its next move removes it from Redis and from the history database. */
+  deleted?: true;
 }
 
 /** No live process has what the work needs. It stays on its agenda, for the first that has. */

@@ -9,6 +9,8 @@ export interface OutsideRequester {
   kind: 'outside';
   deliverTo?: DeliverTo;
   metadata?: unknown;
+  /** Only in a summary: it has metadata that is too long for one. */
+  metadataOmitted?: true;
   idempotencyKey?: string;
 }
 

@@ -1,5 +1,5 @@
 import type { Progress } from './run-progress.ts';
-import type { Account, RunSpec } from './run-spec.ts';
+import type { Account, OutsideRequester, RunSpec } from './run-spec.ts';
 import { isEnded, type RunState } from './run-state.ts';
 
 export interface Delivery {
@@ -36,6 +36,9 @@ export const blockedBy = (run: Run): Progress['blocked'] =>
   run.state.status === 'waiting' || isFinal(run) ? undefined : run.progress.blocked;
 
 export const isPaused = ({ state }: Run): boolean => state.status === 'waiting' && state.wait.for === 'message';
+
+export const outsideRequesterOf = ({ spec: { requester } }: Run): OutsideRequester | undefined =>
+  requester.kind === 'outside' ? requester : undefined;
 
 /** The sessions that may steer and cancel it. */
 export function controllersOf({ spec: { ancestors, requester } }: Run): string[] {

@@ -2,14 +2,23 @@
 import { cut } from '../text.ts';
 import type { Run } from './run.ts';
 import type { Progress } from './run-progress.ts';
-import type { RunSpec } from './run-spec.ts';
+import type { Requester, RunSpec } from './run-spec.ts';
 
 /** Anything shorter costs less to read every time than a second field does. */
 const LONG_CHARS = 4000;
 /** More than any list or notice quotes. */
 const TASK_START_CHARS = 500;
+/** Keeps a list of a thousand runs to a few megabytes. */
+const LISTED_METADATA_BYTES = 2048;
 
-/** Enough for a list. Where a run has long values, these lack its result, output schema and metadata. */
+/** A requester as a summary has it. */
+export function listedRequester<Kind extends Requester>(requester: Kind): Kind {
+  if (requester.kind !== 'outside' || requester.metadata === undefined) return requester;
+  const isShort = new TextEncoder().encode(JSON.stringify(requester.metadata)).length <= LISTED_METADATA_BYTES;
+  return isShort ? requester : { ...requester, metadata: undefined, metadataOmitted: true };
+}
+
+/** Enough for a list. Where a run has long values, these lack its result, output schema and long metadata. */
 export const SUMMARY_FIELDS = ['v', 'spec', 'state', 'progress', 'delivery'] as const;
 /** All of a run but a long task, which is in the field `task`. */
 export const RUN_FIELDS = [...SUMMARY_FIELDS, 'wholeSpec', 'wholeProgress'] as const;
@@ -24,7 +33,7 @@ function specFields(spec: RunSpec): string[] {
   }
   const json = JSON.stringify(spec);
   if (json.length - spec.task.length <= LONG_CHARS) return ['spec', json];
-  const requester = { ...spec.requester, metadata: undefined };
+  const requester = listedRequester(spec.requester);
   return ['wholeSpec', json, 'spec', JSON.stringify({ abridged: true, ...spec, requester, outputSchema: undefined })];
 }
 

@@ -27,7 +27,7 @@ end
 
 -- With `atOnce`, the next batch does not wait for a heartbeat.
 function ops.finishMoves(atOnce)
-  call('DEL', $keys.moving)
+  call('DEL', $keys.moving, $keys.usageMoving)
   local first = call('ZRANGE', $keys.moves, 0, 0, 'WITHSCORES')
   if atOnce then ops.enqueue($services.move, MOVE) elseif first[2] then askForMove(first[2]) end
 end

@@ -80,6 +80,11 @@ function reads.firstEntries(list, offsetKey, to)
   return { offset, offset + held, entries }
 end
 
+-- See usage.lua.
+function reads.unmovedUsage()
+  return { call('GET', $keys.usageEpoch), call('HGETALL', $keys.usageMoving), call('HGETALL', $keys.usage) }
+end
+
 local replies, at = {}, 1
 while at <= #ARGV do
   local words = tonumber(ARGV[at])

@@ -43,14 +43,14 @@ async function addLedgers({ context: { store }, batch }: Plan): Promise<void> {
   await Promise.all([...ids].map(async (id) => batch.ledgers.set(id, await store.records.ledger(id))));
 }
 
-const isEmpty = ({ ledgers: _, ...lists }: HistoryBatch): boolean =>
-  Object.values(lists).every((list) => list.length === 0);
+const isEmpty = ({ ledgers: _, usage, ...lists }: HistoryBatch): boolean =>
+  !usage && Object.values(lists).every((list) => list.length === 0);
 
 export async function moveBatch(context: ServiceContext, claim: Claim): Promise<void> {
   const { store } = context;
   // In this order: a mover that still has its claim after it began an epoch is fenced off by the next one's.
   const epoch = await store.history.beginEpoch();
-  const { sessionKeys, answerKeys } = await store.moves.take(claim, MOVES_PER_BATCH);
+  const { sessionKeys, answerKeys, usage } = await store.moves.take(claim, MOVES_PER_BATCH, epoch);
   const subjects = [
     ...sessionKeys.map((sessionKey) => ({ sessionKey })),
     ...answerKeys.map((answerKey) => ({ answerKey })),
@@ -59,7 +59,12 @@ export async function moveBatch(context: ServiceContext, claim: Claim): Promise<
   const unfinished = new Map<string, Promise<boolean>>();
   const isUnfinished = (id: string) =>
     unfinished.get(id) ?? (unfinished.set(id, store.moves.isUnfinished(id)).get(id) as Promise<boolean>);
-  const plan: Plan = { context, batch: emptyBatch(), isUnfinished, hasMore: subjects.length >= MOVES_PER_BATCH };
+  const plan: Plan = {
+    context,
+    batch: { ...emptyBatch(), usage },
+    isUnfinished,
+    hasMore: subjects.length >= MOVES_PER_BATCH,
+  };
   const moves = await Promise.all(
     subjects.map(async (subject) => ({ subject, change: await planMove(plan, subject) })),
   );

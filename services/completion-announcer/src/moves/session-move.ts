@@ -49,7 +49,8 @@ async function planRuns(plan: Plan, change: Change, key: string, { session, ende
     if (await isNeeded(plan, change, summary)) return 'needed';
     const moved = await plan.context.store.moves.wholeRun(summary);
     if (!moved) return 'later';
-    plan.batch.runs.push({ ...moved, model: moved.run.spec.settings?.model ?? session?.settings.model });
+    if (moved.run.progress.deleted) plan.batch.deletedRuns.push(moved.run.id);
+    else plan.batch.runs.push({ ...moved, model: moved.run.spec.settings?.model ?? session?.settings.model });
     dropMovedRun(change, moved.run);
     return moved.run;
   };

@@ -1,5 +1,6 @@
 // What the routes answer, as schemas. They only describe: nothing is validated against them at run time.
 import {
+  DELIVERY_STATUSES,
   deliverToSchema,
   PROVIDER_WAIT_CAUSES,
   type RetryReceipt,
@@ -39,6 +40,11 @@ const summaryShape = {
   runId: text,
   sessionKey: text,
   agentId: text,
+  principal: text,
+  model: text.optional().describe('The one that answered last, or until then the one that it is to call'),
+  metadata: z.unknown().optional(),
+  metadataOmitted: z.literal(true).optional().describe('Its metadata is too long for a list. Read the run by its id'),
+  idempotencyKey: text.optional(),
   treeId: text,
   parentRunId: text.optional(),
   requesterSessionKey: text.optional(),
@@ -49,7 +55,7 @@ const summaryShape = {
   retryOf: text.optional(),
   retriedBy: text.optional(),
   scheduleId: text.optional(),
-  task: text.describe("Its beginning; the session's history has all of it"),
+  task: text.describe('Its beginning, unless `wholeTask` was asked for'),
   status: z.enum(RUN_STATUSES),
   waitingFor: z
     .enum([
@@ -78,7 +84,7 @@ const summaryShape = {
   error: text.optional(),
   usage,
   budget: z.object({ tokens: count.optional(), usd: z.number().optional() }).optional(),
-  deliveryStatus: z.enum(['not_required', 'pending', 'delivered', 'failed']),
+  deliveryStatus: z.enum(DELIVERY_STATUSES),
   deliveryError: text.optional(),
   createdAt: time,
   startAt: time.optional(),
@@ -308,11 +314,18 @@ const findings = z
   .optional()
   .describe('Absent if the process did not answer');
 
+const usageTotal = usage.extend({ runs: count });
+const usageGroup = usageTotal.extend(
+  z.object({ principal: text, agent: text, model: text, day: z.iso.date() }).partial().shape,
+);
+
 /** By method and path. A route that is not here answers an object whose fields depend on the request. */
 export const RESPONSES: Record<string, z.ZodType> = {
   'post /v1/spawns': named('SpawnReceipt', receipt),
   'get /v1/runs': named('RunPage', z.object({ runs: z.array(summary), nextCursor })),
   'get /v1/runs/:id': run,
+  'delete /v1/runs/:id': named('DeletedRun', z.object({ runId: text, deleted: z.literal(true) })),
+  'get /v1/usage': named('UsageReport', z.object({ groups: z.array(usageGroup), total: usageTotal })),
   'post /v1/runs/:id/cancel': run,
   'post /v1/runs/:id/retry': named('RetryReceipt', z.object(retryShape)),
   'post /v1/runs/:id/delivery/retry': named('Accepted', accepted),

@@ -8,6 +8,7 @@ import { scheduleRoutes } from './schedules.ts';
 import { sessionRoutes } from './sessions.ts';
 import { tokenRoutes } from './tokens.ts';
 import { toolRoutes } from './tools.ts';
+import { usageRoutes } from './usage.ts';
 import { worktreeRoutes } from './worktrees.ts';
 
 let description: object | undefined;
@@ -26,6 +27,7 @@ const openApiRoute: Route = {
 export const ROUTES: Route[] = [
   ...runRoutes,
   ...scheduleRoutes,
+  ...usageRoutes,
   ...sessionRoutes,
   ...eventRoutes,
   ...toolRoutes,

@@ -3,16 +3,17 @@ import {
   invalid,
   mayControl,
   parseOrRefuse,
-  RUN_STATUSES,
   type Run,
   type RunView,
   refuse,
   retentionMs,
   retrySchema,
+  runFiltersSchema,
   runSummary,
   runView,
   spawnEnvelopeSchema,
   spawnSchema,
+  splitMetadata,
 } from '@brood/shared';
 import { z } from 'zod';
 import { askAdmission, idempotencyKeyHeader } from '../admission.ts';
@@ -21,14 +22,16 @@ import { pageQuery, readableRun } from './lookups.ts';
 
 const MAX_WAIT_SECONDS = 3600;
 
-const runQuery = z.strictObject({ wait: z.coerce.number().min(0).max(MAX_WAIT_SECONDS).default(0) });
-
-const runsQuery = pageQuery.extend({
-  status: z.enum(RUN_STATUSES).optional(),
-  sessionKey: z.string().optional(),
-  treeId: z.string().optional(),
-  agentId: z.string().optional(),
+const runQuery = z.strictObject({
+  wait: z.coerce.number().min(0).max(MAX_WAIT_SECONDS).default(0),
+  wholeTask: z.enum(['true', 'false']).optional(),
 });
+
+const runsQuery = pageQuery.extend(runFiltersSchema.shape);
+const metadataParameter = z
+  .string()
+  .optional()
+  .describe("For KEY put a key of the run's metadata, with dots for nested ones");
 
 /** How long the reply to a cancel waits for the run's work to reach its branch. */
 const CANCEL_SAVE_SECONDS = 15;
@@ -69,10 +72,12 @@ export const runRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/runs',
-    summary: 'List runs, newest first',
-    query: runsQuery,
+    summary: 'List or search runs, newest first',
+    query: runsQuery.extend({ 'metadata.KEY': metadataParameter }),
     async handle({ store, principal, request }) {
-      const { items, nextCursor } = await store.indexes.runs(principal, parseOrRefuse(runsQuery, request.query));
+      const { metadata, rest } = splitMetadata(request.query);
+      const { principal: principalId, ...query } = parseOrRefuse(runsQuery, rest);
+      const { items, nextCursor } = await store.indexes.runs(principal, { ...query, principalId, metadata });
       return { runs: items.map(runSummary), nextCursor };
     },
   },
@@ -83,9 +88,17 @@ export const runRoutes: Route[] = [
     query: runQuery,
     async handle(ctx) {
       const { store, request } = ctx;
-      const { wait } = parseOrRefuse(runQuery, request.query);
-      return store.records.view(await (wait > 0 ? awaitedRun(ctx, wait) : readableRun(ctx)));
+      const { wait, wholeTask } = parseOrRefuse(runQuery, request.query);
+      const run = await (wait > 0 ? awaitedRun(ctx, wait) : readableRun(ctx));
+      const view = await store.records.view(run);
+      return wholeTask === 'true' ? { ...view, task: (await store.records.withWholeTask(run)).spec.task } : view;
     },
+  },
+  {
+    method: 'delete',
+    path: '/v1/runs/:id',
+    summary: 'Delete the record of a run that has ended',
+    handle: (ctx) => askAdmission(ctx, { type: 'deleteRun', runId: ctx.request.params.id ?? '' }),
   },
   {
     method: 'post',

@@ -7,6 +7,7 @@ import {
   endRun,
   finishStep,
   type Harness,
+  harnessModel,
   harnessSessionKey,
   keepStreamedText,
   messageOf,
@@ -26,8 +27,6 @@ const RESUMABLE_MS = 90 * DAY_MS;
 const FIRST_RELAY_MS = 2500;
 const RELAYED_CHARS = 500;
 const MAX_ACTIVITY_LINES = 200;
-
-const modelOf = ({ id }: Harness): string => `acp/${id}`;
 
 const resumeAdvice = (id: string | undefined): string =>
   id ? ` To go on from where it was, spawn it again with resumeSessionId ${JSON.stringify(id)}.` : '';
@@ -71,7 +70,7 @@ function startRelay({ run, claim, executor }: Turn, said: ReplyStream): () => vo
 async function prompt(turn: Turn, harness: Harness, text: string, activity: string[]): Promise<HarnessResult> {
   const { store, session, signal } = turn;
   const cwd = session.place?.cwd ?? turn.actor.agent.workspace;
-  const stream = new ReplyStream(turn, modelOf(harness));
+  const stream = new ReplyStream(turn, harnessModel(harness));
   const onUpdate = (update: HarnessUpdate) => {
     if (update.type === 'tool' && activity.length < MAX_ACTIVITY_LINES) activity.push(update.line);
     stream.add(update.type === 'text' ? update.delta : `\n\n${update.line}\n\n`);
@@ -143,9 +142,9 @@ export async function runHarnessLoop(turn: Turn, cutShort: boolean): Promise<voi
     const { text, stopReason, usage = NO_USAGE, warnings } = result;
     const answer = [text, ...warnings.map((warning) => `[${warning}]`)].filter(Boolean).join('\n');
     if (activity.length > 0) turn.append({ role: 'user', kind: 'notice', text: activity.join('\n'), from: harness.id });
-    turn.append({ role: 'assistant', model: modelOf(harness), usage, parts: [{ type: 'text', text: answer }] });
+    turn.append({ role: 'assistant', model: harnessModel(harness), usage, parts: [{ type: 'text', text: answer }] });
     turn.apply((change, _, run) => {
-      charge(change, run, usage);
+      charge(change, run, usage, harnessModel(harness));
       updateProgress(change, run, { draft: answer || undefined });
       finishStep(change, run, { modelCalls: 1 });
     });

@@ -72,7 +72,7 @@ async function send(
     report.usage = reply.usage;
     executor.healthChecks.noteReply(model);
     turn.apply((change, _, run) => {
-      charge(change, run, reply.usage);
+      charge(change, run, reply.usage, model.ref);
       setStalledCall(change, run, undefined);
     });
     return { ...reply, model, maxOutputTokens };

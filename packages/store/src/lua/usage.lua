@@ -1,0 +1,14 @@
+-- Usage that has yet to be added to the history database.
+--   usage        hash of the sums that commits add to
+--   usageMoving  those that a mover has set aside, until the database has them
+--   usageEpoch   the epoch of the mover that last did so, by which the database knows a repeat
+
+-- Returns { epoch, fields and values }, of what an earlier mover left if there is any.
+function ops.takeUsage(epoch)
+  if call('EXISTS', $keys.usageMoving) == 0 then
+    if call('EXISTS', $keys.usage) == 0 then return false end
+    call('RENAME', $keys.usage, $keys.usageMoving)
+    call('SET', $keys.usageEpoch, epoch)
+  end
+  return { call('GET', $keys.usageEpoch), call('HGETALL', $keys.usageMoving) }
+end

@@ -1,0 +1,3 @@
+import { testFindingWork } from './finding-work.ts';
+
+testFindingWork(async () => undefined);
