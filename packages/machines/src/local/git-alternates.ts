@@ -1,6 +1,7 @@
 /** The object folders that a clone made with `--shared` or `--reference` borrows from. */
 import { execFile } from 'node:child_process';
 import { existsSync, lstatSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { readPointer } from './git-folder.ts';
@@ -16,18 +17,28 @@ const known = new Map<string, Promise<string[]>>();
 
 /**
  * A command could list any repository of the operator's, to have it mounted. So the list counts only if it is as old
- * as the repository, and each lender has the first commit of its history. Ask only about a repository at a path that
- * the operator chose: in a subfolder, an agent can make one.
+ * as the repository, no command could have written it, and each lender has the first commit of its history.
  */
 export async function findBorrowedObjects(gitFolder: string): Promise<string[]> {
   const file = join(gitFolder, 'objects/info/alternates');
   const text = readPointer(file);
-  if (!text || lstatSync(file).ctimeMs - lstatSync(gitFolder).birthtimeMs > WRITTEN_BY_CLONE_MS) return [];
+  if (!text) return [];
+  const writtenAt = lstatSync(file).ctimeMs;
+  if (writtenAt - lstatSync(gitFolder).birthtimeMs > WRITTEN_BY_CLONE_MS) return [];
+  if (writtenAt > firstCommandAt(gitFolder)) return [];
   const key = JSON.stringify([gitFolder, text]);
   const found = known.get(key) ?? checkLenders(gitFolder, text.split('\n')).catch(() => []);
   known.set(key, found);
   if ((await found).length === 0) known.delete(key);
   return found;
+}
+
+/** The first sandbox that can write to a folder makes a `.brood` at its top, which no command can replace. */
+function firstCommandAt(folder: string): number {
+  // The one in the home is the data folder.
+  const mark = folder === homedir() ? undefined : lstatSync(join(folder, '.brood'), { throwIfNoEntry: false });
+  const above = folder === dirname(folder) ? Number.POSITIVE_INFINITY : firstCommandAt(dirname(folder));
+  return Math.min(mark?.birthtimeMs ?? above, above);
 }
 
 async function checkLenders(gitFolder: string, lines: string[]): Promise<string[]> {

@@ -1,5 +1,5 @@
 import { closeSync, constants, openSync, readSync } from 'node:fs';
-import { dirname, join, relative, resolve } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { isWithin, resolveSymlinks } from './paths.ts';
 
 /** Linux's longest path, plus the `gitdir: ` prefix. */
@@ -34,5 +34,7 @@ export function commonFolderOf(gitFolder: string): string {
 
 /** Whether a real path is git's own: the user's git, outside any sandbox, runs what such files name. */
 export function belongsToGit(root: string, realPath: string): boolean {
+  // Written before the first command, and then moved into place, it would pass for the one that a clone wrote.
+  if (basename(realPath) === 'alternates') return true;
   return /(^|\/)\.git(\/|$)/i.test(relative(root, realPath)) || isWithin(gitFolderOf(root), realPath);
 }

@@ -35,6 +35,7 @@ test.each([
 ])('in %s, a command reads history and commits, but changes no setting', async (_, script) => {
   const { root, main } = besideRepository();
   onHost(main, script);
+  await open({ root, frozen: ['.brood'] }).sh('true');
   const { sh } = open({ root });
 
   expect(await sh('git switch -qc work; echo b > a.txt; git commit -qam second; git log --format=%s')).toBe(
@@ -67,9 +68,15 @@ test.each([
     'list of alternates',
     'git init -q; git commit -qm own --allow-empty; echo $MAIN/.git/objects > .git/objects/info/alternates',
   ],
+  ...['echo $FIRST > .git/HEAD', 'rm -r .git/refs; ln -s $MAIN/.git/refs .git/refs'].map((history) => [
+    `list of alternates, with the lender's history (${history}),`,
+    `git init -qb main; echo $MAIN/.git/objects > .git/objects/info/alternates; ${history}`,
+  ]),
 ])('a %s that a command wrote gets no other repository mounted', async (_, script) => {
   const { root, main } = besideRepository();
-  await open({ root }).sh(`MAIN=${main}; echo a > a.txt; ${script}`);
+  const { sh, machine } = open({ root, frozen: ['.brood'] });
+  await expect(machine.writeFile('early/alternates', main)).rejects.toThrow("git's own files");
+  await sh(`MAIN=${main} FIRST=${onHost(main, 'git rev-parse HEAD')}; echo a > a.txt; ${script}`);
   expect(await open({ root }).sh(whichWork([`ls ${main}/.git`, `ls ${main}/.git/objects`]))).toBe('');
 });
 
