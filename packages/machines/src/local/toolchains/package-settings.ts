@@ -63,7 +63,7 @@ export function readPackageSettings(
       const copy = copyCertificates(path.replace(/^~(?=\/)/, home));
       return copy && value.replace(path, () => copy);
     }
-    return PUBLIC_KEYS.has(key) || (withProxy && PROXY_KEYS.has(key)) ? withoutUserInfo(value) : undefined;
+    return PUBLIC_KEYS.has(key) || (withProxy && PROXY_KEYS.has(key)) ? withoutCredentials(value) : undefined;
   }
 
   for (const [path, sources] of Object.entries(settingsFiles(env, home))) {
@@ -117,15 +117,19 @@ const goSettingsFile = (env: NodeJS.ProcessEnv, home: string): string =>
 
 export const goSettingsOf = (env: NodeJS.ProcessEnv, home: string): string => textOf(goSettingsFile(env, home));
 
+/** Of the indented lines below a setting, only URLs, hosts and quoted items are more of its value. Any other may be a token's. */
+const MORE_OF_VALUE = /[ \t]+(\w[\w+]*:\/\/\S+|[\w.-]+(:\d+)?|("[^"\n]*",? *)+\]?|\])[ \t]*([ \t][#;].*)?$|\].*/;
+const ENTRY = new RegExp(String.raw`^[ \t]*\[.*|^[ \t]*[^\s#;].*(\n(${MORE_OF_VALUE.source}))*`, 'gm');
+
 /** INI, TOML, `KEY=value` and the top level of YAML: section headings, and the settings that `valueFor` lets pass. */
 function keepSettings(text: string, valueFor: (key: string, value: string) => string | undefined): string {
-  // A value goes on over indented lines, and a list up to its bracket.
-  const entries =
-    text.match(/^[ \t]*\[.*|^[ \t]*[^\s#;].*(\n([ \t]+(?![ \t]*[\w.-]+[ \t]*=)[^\s#;[].*|\].*))*/gm) ?? [];
+  const entries = text.match(ENTRY) ?? [];
   let hasSettings = false;
   const kept = entries.flatMap((entry) => {
-    if (/^\s*\[/.test(entry)) return [`${withoutUserInfo(entry.replace(/\s#.*/, ''))}\n`];
+    if (/^\s*\[/.test(entry)) return [`${withoutCredentials(entry.replace(/\s#.*/, ''))}\n`];
     const [, start, key = '', value = ''] = /^(\s*((?:@[^:\s]+:)?[\w.[\]-]+)[ \t]*[=:])(.*)$/s.exec(entry) ?? [];
+    // In YAML, an indented key belongs to the one above it.
+    if (/^\s.*:$/.test(start ?? '')) return [];
     // A comment or an inline table may hold anything.
     const inside = start && !value.includes('{') && valueFor(key, value.replace(/[ \t]+[#;].*/g, ''));
     hasSettings ||= Boolean(inside);
@@ -136,10 +140,14 @@ function keepSettings(text: string, valueFor: (key: string, value: string) => st
 
 /** Maven uses a downloaded file offline only under the name of the mirror that it came from. */
 const mavenMirrors = (xml: string): string =>
-  withoutUserInfo(/<mirrors>.*?<\/mirrors>/s.exec(xml.replace(/<!--.*?-->/gs, ''))?.[0] ?? '');
+  withoutCredentials(/<mirrors>.*?<\/mirrors>/s.exec(xml.replace(/<!--.*?-->/gs, ''))?.[0] ?? '');
 
-const withoutUserInfo = (text: string): string =>
-  text.replace(/(:\/\/)[^\s/]*@/g, '$1').replace(/^(\s*"?)[^\s/@"]+:[^\s/]*@/, '$1');
+/** Drops a URL's user, its password, which may have a slash that nobody escaped, and its query. */
+const withoutCredentials = (text: string): string =>
+  text
+    .replace(/(:\/\/)([^\s/]*|[^\s/:]+:(?!\d+\/)[^\s,]*)@/g, '$1')
+    .replace(/^(\s*"?)[^\s/@"]+:[^\s/]*@/, '$1')
+    .replace(/(:\/\/[^\s?]*)\?[^\s"',<]*/g, '$1');
 
 function textOf(path: string): string {
   try {

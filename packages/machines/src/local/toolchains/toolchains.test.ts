@@ -108,3 +108,20 @@ test("package managers' settings pass without their credentials", () => {
   });
   expect(read(false).env).not.toHaveProperty('HTTPS_PROXY');
 });
+
+test.each([
+  ['.npmrc', '  registry=https://a.example/\n  //a.example/:_authToken=hunter2\n'],
+  ['.npmrc', 'registry=https://ann:hunter2/x+y@a.example/\n'],
+  ['.npmrc', 'registry=https://a.example/?token=hunter2\n'],
+  [
+    '.yarnrc.yml',
+    'npmRegistryServer: https://a.example/\nnpmScopes:\n  shop:\n    # Ours\n    npmRegistryServer: https://hunter2.example\n    npmAuthToken: hunter2\n',
+  ],
+  ['.cargo/config.toml', '[registries.own]\n  index = "https://a.example/"\n  "token" = "hunter2"\n'],
+  ['.config/uv/uv.toml', 'extra-index-url = [\n  "https://hunter2@a.example/", # hunter2\n]\n'],
+])('no credential passes in %s: %j', (path, text) => {
+  const { home } = homeWith({ [path]: text });
+  const copy = readPackageSettings({}, { home, homeInside: '/h', withProxy: false }).files[path];
+  expect(copy).toContain('https://a.example/');
+  expect(copy).not.toContain('hunter2');
+});
