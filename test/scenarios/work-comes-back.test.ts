@@ -100,7 +100,7 @@ describe.skipIf(noSandbox)('a sandboxed parent', () => {
 test('a spawn from a dirty checkout says so or carries the edits, and a later run in its worktree is saved too', async () => {
   const world = await startWorld();
   const { model, workspace } = world;
-  sh(repositoryAt(workspace), 'echo edited > a.txt; echo KEY=1 > .env');
+  sh(repositoryAt(workspace), 'echo edited > a.txt; echo KEY=1 | tee .env > .env.production');
   model.on(/Plain|Carry/, (call) => call.reply(call.step ? call.toolResults[0] : tool('read', { path: 'a.txt' })));
   await lead(
     world,
@@ -123,15 +123,19 @@ test('a spawn from a dirty checkout says so or carries the edits, and a later ru
 });
 
 test.skipIf(noCloud)(
-  "a placed child has the repository's user, hooks and tags, and goes on from the commit made for it",
+  "a placed child has the repository's user, hooks and tags, is checked there, and goes on from the commit made for it",
   async () => {
-    const { api, work, inRepository } = await startPlacing();
+    const { api, model, work, inRepository } = await startPlacing();
     inRepository(
       `git tag -am one v1; printf '#!/bin/sh\\necho hook ran' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`,
     );
-    const { runId, childSessionKey } = await api.spawn('Ann', { ...PLACED, worktreeName: 'far' });
+    const { runId, childSessionKey } = await api.spawn('Ann', { ...PLACED, worktreeName: 'far', check: 'cat b.txt' });
+    const first = await model.next('Ann');
+    expect(first.environments[0]).toContain('on the branch brood/far,');
+    first.reply('Done, I think');
     (await work('Ann', write('b.txt', 'left'))).reply('Done');
-    const { worktree } = await api.ended(runId);
+    const { worktree, check } = await api.ended(runId);
+    expect(check).toMatchObject({ status: 'passed', attempts: 2 });
     expect(inRepository('git show brood/far:b.txt')).toBe('left');
 
     const again = await api.send(childSessionKey, 'Again');

@@ -22,6 +22,9 @@ import { copySourceRefs } from './source-refs.ts';
 import type { Submodule, Worktree, WorktreePaths } from './worktree.ts';
 import { copyIncluded } from './worktree-include.ts';
 
+/** Git tries every pattern on every untracked file, so of a large ignored folder only the top files get one. */
+const MAX_EXCLUDED_AGAIN = 1000;
+
 export const gitLocationOf = ({ checkout }: Pick<WorktreePaths, 'checkout'>): GitLocation => ({
   gitDir: join(checkout, '.git'),
   workTree: checkout,
@@ -99,11 +102,17 @@ export async function checkOutSubmodules(draft: WorktreePaths, submodules: Submo
 export const excludePatternFor = (name: string): string =>
   `/${name.replace(/[\\*?[ ]/g, '\\$&').replace(/[\r\n]/g, '?')}\n`;
 
-/** Included files are often secrets. They stay out of commits and snapshots even if the base does not ignore them. */
+/**
+ * Included files are often secrets. They stay out of commits and snapshots even if the base does not ignore them, or
+ * the child rewrites `.gitignore`.
+ */
 async function excludeIncluded(draft: WorktreePaths, included: string[]): Promise<void> {
   if (included.length === 0) return;
   const exposed = new Set(await listUntracked(gitLocationOf(draft), draft.exclude));
-  const patterns = included.filter((name) => exposed.has(name)).map(excludePatternFor);
+  const patterns = included
+    .toSorted((a, b) => a.split('/').length - b.split('/').length)
+    .filter((name, at) => at < MAX_EXCLUDED_AGAIN || exposed.has(name))
+    .map(excludePatternFor);
   await appendFile(draft.exclude, patterns.join(''), 'latin1');
 }
 

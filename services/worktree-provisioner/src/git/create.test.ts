@@ -134,6 +134,9 @@ test('.worktreeinclude copies ignored files, which stay ignored', async () => {
   expect(sh(repo, `git diff --name-only main ${snapshot}`)).toBe('');
   await restoreWorktree(worktree);
   expect(listIgnored()).toHaveLength(3);
+  sh(worktree.path, 'echo dist > .gitignore');
+  expect(listIgnored()).toHaveLength(3);
+  expect((await syncWorktree(worktree)).diffstat.files).toBe(1);
 });
 
 test.each([

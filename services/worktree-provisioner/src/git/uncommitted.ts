@@ -21,6 +21,8 @@ import type { Source } from './source.ts';
 import { pathsOf } from './worktree.ts';
 
 const CARRIED = 'Carry uncommitted changes into a worktree';
+/** Such as `.env.production`, but no template. */
+const ENV_VARIANT = /^\.env\.(?!(.*\.)?(example|sample|template|dist)$)/;
 
 interface Reading {
   source: Source;
