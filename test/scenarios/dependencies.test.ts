@@ -77,3 +77,15 @@ test.skipIf(noSandbox)("watchers see a set-up's output as it comes, and a cancel
   await expect.poll(count).toBe(0);
   await expect.poll(() => sh(dataDir, 'ls worktrees/*')).not.toMatch(/checkout|layers/);
 });
+
+test.skipIf(noSandbox)('set-up reaches only the allowed hosts, where there is a list', async () => {
+  const { api, model } = await startWorld({
+    config({ workspace, model }) {
+      const setup = `curl -sSf --noproxy '' ${model.url}`;
+      const sandbox = { network: { allow: ['localhost:1'] } };
+      return { agents: { defaults: { sandbox } }, projects: { app: { path: repositoryAt(workspace), setup } } };
+    },
+  });
+  const { error } = await runIn(api, 'true', { projectId: 'app' });
+  expect(error).toContain(`${new URL(model.url).host}" to sandbox.network.allow`);
+});

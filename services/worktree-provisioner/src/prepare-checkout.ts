@@ -69,5 +69,5 @@ async function prepare(context: ServiceContext, session: Session, checkout: Work
     if (run) store.events.emitText(run, { type: 'setup', text, offset });
     offset += text.length;
   };
-  await setUp(context, checkout, { setup: worktree.setup, tools, limits: agent.sandbox.limits, signal, onOutput });
+  await setUp(context, checkout, { setup: worktree.setup, tools, sandbox: agent.sandbox, signal, onOutput });
 }

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { entryAt, readSmallFile, within } from '@brood/git';
 import { localMachine, type Outcome, type ToolOptions } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
-import type { SandboxLimits, WorktreeSetup } from '@brood/shared';
+import type { Agent, WorktreeSetup } from '@brood/shared';
 import type { Worktree } from './git/index.ts';
 
 const SCRIPT = join('.brood', 'worktree-setup.sh');
@@ -37,7 +37,7 @@ async function scriptOf({ config, store }: ServiceContext, { origin }: Worktree)
 export interface SetupOptions {
   setup: WorktreeSetup;
   tools: ToolOptions;
-  limits: SandboxLimits;
+  sandbox: Agent['sandbox'];
   signal: AbortSignal;
   /** Gets what the command prints, as it comes. Of a flood, it gets the end. */
   onOutput(text: string): void;
@@ -46,7 +46,7 @@ export interface SetupOptions {
 /** Runs the set-up command in a new checkout: sandboxed, but with the network. Throws, with the end of its output, if that fails. */
 export async function setUp(context: ServiceContext, checkout: Worktree, options: SetupOptions): Promise<void> {
   const { config, secretPaths } = context;
-  const { setup, tools, limits, signal, onOutput } = options;
+  const { setup, tools, signal, onOutput } = options;
   const command = setup === 'script' ? await scriptOf(context, checkout) : setup.command;
   if (!command) return;
   const { path: root, origin, readable, writable } = checkout;
@@ -54,7 +54,9 @@ export async function setUp(context: ServiceContext, checkout: Worktree, options
   const folder = typeof setup === 'object' && within(origin, await realpath(setup.projectPath));
   const cwd = join(root, folder || '');
   const { setupTimeoutSeconds: seconds } = config.worktrees;
-  const sandbox = { network: true, tools, limits };
+  const { network, limits } = options.sandbox;
+  // Set-up is there to download. Where the operator has listed hosts, the list holds for it too.
+  const sandbox = { network: network || true, tools, limits };
   const machine = localMachine({ root, cwd, readable, writable, hidden: secretPaths, sandbox, isWorktree: true });
 
   // The command itself is the admin's to see, and may hold a secret.
