@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { lead } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
-import { repositoryAt, sh } from './projects-support.ts';
+import { checkpointed, repositoryAt, sh } from './projects-support.ts';
 
 const write = (path, content) => tool('write', { path, content });
 const check = 'cat answer.txt; grep -q 42 answer.txt';
@@ -88,4 +88,15 @@ test('a check that its executor leaves is run again, and the model is not asked 
   const run = await (await inProcess()).api.ended(runId);
   expect(run).toMatchObject({ status: 'done', result: 'Done', check: { status: 'passed', attempts: 1 } });
   expect(model.calls('Ann')).toHaveLength(1);
+});
+
+test("a person's checkout is saved before a check changes it", async () => {
+  const { api, model, workspace } = await startWorld();
+  sh(repositoryAt(workspace), 'echo mine > a.txt');
+  model.on('Ann', (call) => call.reply('Done'));
+
+  await api.ended((await api.spawn('Ann', { check: 'git checkout -f' })).runId);
+
+  expect(sh(workspace, 'cat a.txt')).toBe('first');
+  expect(checkpointed(workspace, 'a.txt')).toEqual(['mine']);
 });

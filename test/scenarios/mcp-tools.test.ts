@@ -8,6 +8,7 @@ import { tool } from '../support/model.ts';
 import { startParent } from '../support/spawning.ts';
 import { step } from '../support/steering.ts';
 import { allBut, prepareWorld, startWorld } from '../support/world.ts';
+import { checkpointed, repositoryAt, sh } from './projects-support.ts';
 
 const EXECUTOR = join(import.meta.dirname, '../../services/run-executor');
 const EVERYTHING = createRequire(`${EXECUTOR}/`).resolve('@modelcontextprotocol/server-everything/dist/index.js');
@@ -57,6 +58,15 @@ test('a server that dies or hangs is a tool error, is reconnected, and ends with
 
   await world.brood.stop();
   await expect.poll(() => processesWith(world.folder)).toEqual([]);
+});
+
+test("a person's checkout is saved before a call that may change it", async () => {
+  const world = await startWorld({ config: withTestServer() });
+  sh(repositoryAt(world.workspace), 'echo mine > a.txt');
+  const { calls } = await startParent(world);
+  expect(checkpointed(world.workspace, 'a.txt')).toEqual([]);
+  await calls(tool('s__echo'));
+  expect(checkpointed(world.workspace, 'a.txt')).toEqual(['mine']);
 });
 
 test('a server that cannot start leaves a run its other tools', async () => {

@@ -21,6 +21,13 @@ export function repositoryAt(path, script = ':') {
   return path;
 }
 
+/** A file as each of a repository's checkpoints has it. */
+export const checkpointed = (repository, file) =>
+  sh(repository, "git for-each-ref --format='%(refname)' refs/brood/checkpoints")
+    .split('\n')
+    .filter(Boolean)
+    .map((ref) => sh(repository, `git show ${ref}:${file}`));
+
 /** Has the task "$ COMMAND" run its command, and answer with the output. */
 export function obeyCommands(model) {
   model.on(/^\$ /, (call) =>
