@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { tool } from '../support/model.ts';
 import { startParent } from '../support/spawning.ts';
 import { startWorld } from '../support/world.ts';
-import { repositoryAt, sh } from './projects-support.ts';
+import { exec, obeyCommands, repositoryAt, runIn, sh } from './projects-support.ts';
 
 const head = ({ body }) => JSON.stringify([body.messages[0], body.tools]);
 
@@ -32,6 +32,21 @@ test('a model is told where it is, once and ahead of its task, and worktree sibl
   expect(ann.call.body.messages.at(-1).content.endsWith(ann.task)).toBe(true);
   expect(head(ann.call)).toBe(head(bob.call));
   expect(ann.call.system.match(/Use tabs/g)).toHaveLength(1);
+});
+
+test("a parent that has only a subfolder of its repository is told how to take a child's work", async () => {
+  const config = ({ workspace }) => ({ agents: { defaults: { workspace: join(workspace, 'app') } } });
+  const { api, model, workspace } = await startWorld({ files: { 'app/b.txt': 'old\n' }, config });
+  repositoryAt(workspace);
+  obeyCommands(model);
+  await runIn(api, 'echo new > b.txt; echo added > c.txt', { worktreeName: 'kid' });
+  await api.spawn('Lead');
+
+  const call = await model.next('Lead');
+  expect(call.environments[0]).toContain('["## main"], clean\nGit is read-only here');
+  call.reply(exec(call.environments[0].match(/git diff .*git apply/)[0].replace('BRANCH', 'brood/kid')));
+  await model.next('Lead');
+  expect(sh(workspace, 'cat app/*')).toBe('new\nadded');
 });
 
 test("a child gets the instructions from its repository's top down to its folder", async () => {

@@ -7,6 +7,8 @@ import { abridge } from '../text.ts';
 const MAX_STATUS_LINES = 20;
 const MAX_STATUS_LINE_CHARS = 200;
 const FILE_TOOLS = ['read', 'write', 'edit', 'ls', 'grep', 'glob', 'exec'];
+const READ_ONLY_GIT =
+  'Git is read-only here, since you have only a subfolder of the repository: you cannot commit or merge, and files outside it look deleted. Take a branch with: git diff --binary HEAD...BRANCH -- . | git apply. Leave what that cannot apply, and changes outside your folder, for the user to merge, and say so.';
 
 export interface EnvironmentFacts {
   now: number;
@@ -15,6 +17,8 @@ export interface EnvironmentFacts {
   tools: ReadonlySet<string>;
   /** The output of `git status --short --branch`. */
   gitStatus?: string;
+  /** Its sandbox has only a subfolder of the repository, and so cannot write to the git folder. */
+  isGitReadOnly?: boolean;
 }
 
 function describeNetwork(actor: Actor): string {
@@ -37,7 +41,8 @@ function describeGit({ session }: Actor, status: string | undefined): string | u
 }
 
 /** Paths and file names are quoted, since they may hold any text. */
-export function describeEnvironment(actor: Actor, { now, cwd, system, tools, gitStatus }: EnvironmentFacts): string {
+export function describeEnvironment(actor: Actor, facts: EnvironmentFacts): string {
+  const { now, cwd, system, tools, gitStatus, isGitReadOnly } = facts;
   const hasFiles = FILE_TOOLS.some((tool) => tools.has(tool));
   const access = isReadOnly(actor.agent, actor.session) ? ', read-only' : '';
   return [
@@ -45,6 +50,7 @@ export function describeEnvironment(actor: Actor, { now, cwd, system, tools, git
     `Date: ${new Date(now).toISOString().slice(0, 10)} (UTC)`,
     hasFiles && `Folder: ${JSON.stringify(cwd)}${access}`,
     hasFiles && describeGit(actor, gitStatus),
+    isGitReadOnly && READ_ONLY_GIT,
     tools.has('exec') && `System: ${system}${isSandboxed(actor) && !actor.session.machineOf ? ', in a sandbox' : ''}`,
     (tools.has('exec') || tools.has('web_fetch')) && `Network: ${describeNetwork(actor)}`,
     'End of environment.',

@@ -1,7 +1,14 @@
 // Tells the model where it is. This goes in a message, since siblings must share their system prompt to share a cache.
 import { hash } from 'node:crypto';
-import { runCommand } from '@brood/machines';
-import { createdWorktree, describeEnvironment, isSummary, runtimeEntries, sinceRestart } from '@brood/shared';
+import { isWithin, runCommand } from '@brood/machines';
+import {
+  createdWorktree,
+  describeEnvironment,
+  isSandboxed,
+  isSummary,
+  runtimeEntries,
+  sinceRestart,
+} from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { TurnTools } from '../tools/call.ts';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';
@@ -16,12 +23,15 @@ const STATUS_TTL = { minMs: 2000, timesDuration: 20 };
 const statuses = new LRUCache<string, Promise<string | undefined>>({ max: 256, ttl: STATUS_TIMEOUT_MS });
 
 /** Git runs as one of the session's own commands, since a repository's configuration can name programs. */
-function gitStatus(key: string, source: MachineSource): Promise<string | undefined> {
+function gitStatus(key: string, source: MachineSource, onlyHere: boolean): Promise<string | undefined> {
   const known = statuses.get(key);
   if (known) return known;
   const startedAt = performance.now();
   const machine = source.open(true);
-  const status = runCommand(machine, { command: GIT_STATUS, timeoutMs: STATUS_TIMEOUT_MS })
+  const status = runCommand(machine, {
+    command: onlyHere ? `${GIT_STATUS} .` : GIT_STATUS,
+    timeoutMs: STATUS_TIMEOUT_MS,
+  })
     .then(({ output, outcome }) => (outcome.status === 'exited' && outcome.exitCode === 0 ? output : undefined))
     .catch(() => undefined)
     .finally(() => {
@@ -45,10 +55,12 @@ export async function updateEnvironment(
   if (known === environmentId) return;
 
   const wantsStatus = names.has('exec') && !createdWorktree(session);
-  const isInRepository = wantsStatus && foldersOf(actor, turn.executor.dataDir).inRepository.length > 0;
+  const folders = wantsStatus ? foldersOf(actor, turn.executor.dataDir) : undefined;
+  const top = folders?.inRepository[0];
+  const isGitReadOnly = Boolean(top && !isWithin(folders.root, top) && isSandboxed(actor));
   const key = JSON.stringify([actor.agent.id, actor.authority.principal.id, session.place?.root, source.cwd]);
-  const status = isInRepository ? await gitStatus(key, source) : undefined;
-  const text = describeEnvironment(actor, { ...facts, gitStatus: status });
+  const status = top ? await gitStatus(key, source, isGitReadOnly) : undefined;
+  const text = describeEnvironment(actor, { ...facts, gitStatus: status, isGitReadOnly });
   const leads = !known && !context.some(isSummary) && sinceRestart(context).every(({ role }) => role === 'user');
   turn.append({ role: 'user', kind: 'runtime', text, environmentId, leads: leads || undefined });
 }
