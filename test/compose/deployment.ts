@@ -77,6 +77,14 @@ export async function prepareDeployment() {
     owner: OWNER,
     sh,
     docker,
+    /** Runs the commands of a section of the docs, with `brood.tgz` in the trial's folder. */
+    async follow(commands) {
+      const script = commands.replaceAll('brood.tgz', '"$BACKUP"');
+      await promisify(execFile)('sh', ['-ec', script], {
+        cwd: ROOT,
+        env: { ...env, BACKUP: join(folder, 'brood.tgz') },
+      });
+    },
     url: `http://127.0.0.1:${env.BROOD_PORT}`,
     /** Tells the model to `hold` or `release` its readers, or nothing, and gives the calls that it has had. */
     model: async (order = '') => (await fetch(`http://127.0.0.1:${env.TRIAL_MODEL_PORT}/${order}`)).json(),

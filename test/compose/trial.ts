@@ -3,6 +3,7 @@
 // It needs Docker with Compose, rebuilds the image brood:local, and removes its containers and volumes when it ends.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
@@ -11,7 +12,7 @@ import { PARTS, PROVIDER_KEY, prepareDeployment } from './deployment.ts';
 /** Catches a hang. The build is not held to it. */
 const PATIENCE_MS = 120_000;
 
-const { owner, sh, docker, url, model, containersOf, remove } = await prepareDeployment();
+const { owner, sh, docker, follow, url, model, containersOf, remove } = await prepareDeployment();
 const brood = (...args) => docker('compose', 'exec', '-T', 'gateway', 'brood', ...args);
 let info: { token: string; producerRedisUrl: string };
 
@@ -171,6 +172,37 @@ async function worktrees() {
   });
 }
 
+async function backUpAndRestore() {
+  const page = await readFile(new URL('../../docs/backup.md', import.meta.url), 'utf8');
+  const [backup, restore] = page.match(/(?<=```sh\n)[^`]*docker compose[^`]*/g);
+  const { runId, worktree } = await childCalls([exec('echo kept > kept.txt')], { worktree: true, label: 'walrus' });
+  const earlier = (await model('hold')).length;
+  const receipt = await survey();
+  await until(async () =>
+    (await model()).slice(earlier).some(({ task, step }) => task.startsWith('Read') && step === 1),
+  );
+
+  await follow(backup);
+  await follow(restore);
+  await model('release');
+
+  assertSurveyed(await done(receipt));
+  assert.equal((await api('/v1/runs?q=walrus')).runs[0].runId, runId);
+  assert.equal(
+    await docker(
+      'compose',
+      'exec',
+      '-T',
+      'gateway',
+      'sh',
+      '/app/infra/as-owner.sh',
+      'cat',
+      `${worktree.path}/kept.txt`,
+    ),
+    'kept',
+  );
+}
+
 try {
   await docker('compose', 'up', '--build', '--wait', '--scale', 'run-executor=3');
   info = JSON.parse(await brood('info', '--json'));
@@ -196,6 +228,7 @@ try {
   });
   await fanOuts();
   await worktrees();
+  await check('a backup in mid-run is restored into new volumes, with the same token', backUpAndRestore);
 } catch (error) {
   console.log(error);
   process.exitCode = 1;

@@ -1,14 +1,8 @@
-import { spawnSync } from 'node:child_process';
-import { symlink } from 'node:fs/promises';
-import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
-import { PrivateRedis } from '../../packages/cli/src/redis/private-redis.ts';
+import { expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../../packages/store/src/server.ts';
-import { prepareWorld } from '../support/world.ts';
 import { answerWithWhatWasHeard, expectCallsFinished, WITH_QUEUE_TOOL } from './calls-in-flight.ts';
 import { worldOf } from './fixture-world.ts';
-import { finishAll, leaveMidFlight } from './mid-flight.ts';
-import { documented, run, temporaryFolder } from './servers.ts';
+import { finishAll } from './mid-flight.ts';
 
 const FORMATS = Array.from({ length: FORMAT_VERSION }, (_, earlier) => earlier + 1);
 
@@ -42,30 +36,3 @@ test('the data is upgraded only once every process of the earlier release has st
   await starting;
   expect(await redis.get('{brood}:format')).toBe(String(FORMAT_VERSION));
 });
-
-async function privateRedis(dataDir) {
-  const server = await PrivateRedis.join(dataDir);
-  onTestFinished(() => server.leave());
-  return server.url('default');
-}
-
-test.skipIf(spawnSync('sqlite3', ['-version']).error)(
-  'a backup that is taken while Brood runs is restored elsewhere, as the docs say',
-  async () => {
-    const [home, BACKUP] = [await temporaryFolder(), await temporaryFolder()];
-    const follow = async (heading, DATA) =>
-      run('sh', ['-ec', await documented('operating.md', heading)], { env: { ...process.env, DATA, BACKUP } });
-    const redisUrl = await privateRedis(home);
-    const before = await prepareWorld({ redisUrl });
-    const runs = await leaveMidFlight(before);
-    await symlink(join(home, 'redis'), join(before.dataDir, 'redis'));
-    await before.redis.config('SET', 'repl-diskless-sync-delay', 0);
-
-    await follow('Backup', before.dataDir);
-    const after = await prepareWorld();
-    await follow('Restore', after.dataDir);
-
-    const env = { REDIS_URL: await privateRedis(after.dataDir) };
-    await finishAll(after.model, () => after.launch(undefined, { env }), runs);
-  },
-);
