@@ -14,6 +14,7 @@ import {
   sandboxProblem,
   type ToolOptions,
 } from '@brood/machines';
+import { ignoring } from '@brood/shared';
 import { inAttempt } from '../git/attempt-folders.ts';
 import { excludePatternFor } from '../git/checkout.ts';
 import { pathsOf, type Worktree } from '../git/worktree.ts';
@@ -52,7 +53,8 @@ export async function shareDependencies(worktree: Worktree, options: SharingOpti
       manifestIn(draft),
       JSON.stringify({ overlays: [], copies: [], virtualEnvs: [], pythonPath: [], ...dependencies }),
     );
-    await rename(draft, layers);
+    // A provisioner that was taken for dead may have made them meanwhile.
+    await rename(draft, layers).catch(ignoring('ENOTEMPTY'));
   });
 }
 
