@@ -62,7 +62,9 @@ async function list(location: GitLocation & { workTree: string }, hidden: string
   const virtualEnvs = entries.filter((entry) => entry.endsWith('/pyvenv.cfg')).map((entry) => `${dirname(entry)}/`);
   const isInstalled = (entry: string) =>
     entry.startsWith('??') && (/[ /]node_modules\//.test(entry) || virtualEnvs.some((path) => entry.startsWith(path)));
-  const names = entries.filter((entry) => !isInstalled(entry)).map((entry) => entry.slice('XY '.length));
+  const nameOf = (entry: string) => entry.slice('XY '.length);
+  const isEnvVariant = (entry: string) => entry.startsWith('??') && ENV_VARIANT.test(basename(nameOf(entry)));
+  const names = entries.filter((entry) => !isInstalled(entry) && !isEnvVariant(entry)).map(nameOf);
   const secrets = hidden.filter((path) => within(location.workTree, path));
   const isSecret = (path: string) =>
     basename(path) === '.env' || secrets.some((secret) => within(secret, path) !== undefined);
