@@ -6,6 +6,7 @@ const BENCHMARKS = [
   'contract',
   'lists',
   'search',
+  'backup',
   'worktrees',
   'dependencies',
   'checkpoints',

@@ -10,16 +10,16 @@ import { expect, onTestFinished } from 'vitest';
 import { checkRedis } from '../../packages/cli/src/doctor/redis.ts';
 import { freePort } from '../support/redis.ts';
 
-export const run = promisify(execFile);
+const run = promisify(execFile);
 
-export async function temporaryFolder() {
+async function temporaryFolder() {
   const folder = await mkdtemp(join(tmpdir(), 'brood-redis-'));
   onTestFinished(() => rm(folder, { recursive: true, force: true }));
   return folder;
 }
 
 /** The first code block under a heading of the docs, so that what they say is what is tested. */
-export async function documented(page, heading) {
+async function documented(page, heading) {
   const text = await readFile(join(import.meta.dirname, '../../docs', page), 'utf8');
   return /```\w*\n(.*?)```/s.exec(text.split(`# ${heading}\n`)[1])[1];
 }

@@ -1,5 +1,5 @@
 // Finding runs and sessions by what a person types.
-import type { Brood, RunQuery, RunSummary, RunView } from '@brood/client';
+import type { Brood, RunQuery, RunSummary, RunView, WorktreeView } from '@brood/client';
 import type { SessionView } from '@brood/shared';
 
 const FULL_ID_CHARS = 36;
@@ -14,24 +14,19 @@ const CANDIDATES_SHOWN = 5;
 export const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
 const isSessionKey = (target: string): boolean => target.startsWith('agent:');
 
-/** Up to `maxCount` of the runs or worktrees, newest first. */
-export async function listOf<Item>(
-  brood: Brood,
-  what: 'runs' | 'worktrees',
-  maxCount: number,
-  filter = {},
-): Promise<Item[]> {
-  const items: Item[] = [];
+/** Up to `maxCount` of them, newest first. */
+export async function listWorktrees(brood: Brood, maxCount: number): Promise<WorktreeView[]> {
+  const worktrees: WorktreeView[] = [];
   let cursor: string | undefined;
   do {
-    const query = { ...filter, cursor, limit: Math.min(maxCount - items.length, MAX_PAGE) };
-    const page = await brood.request<Record<typeof what, Item[]> & { nextCursor?: string }>('GET', `/v1/${what}`, {
+    const query = { cursor, limit: Math.min(maxCount - worktrees.length, MAX_PAGE) };
+    const page = await brood.request<{ worktrees: WorktreeView[]; nextCursor?: string }>('GET', '/v1/worktrees', {
       query,
     });
-    items.push(...page[what]);
+    worktrees.push(...page.worktrees);
     cursor = page.nextCursor;
-  } while (cursor && items.length < maxCount);
-  return items;
+  } while (cursor && worktrees.length < maxCount);
+  return worktrees;
 }
 
 export async function listRuns(brood: Brood, limit: number, query: RunQuery = {}): Promise<RunSummary[]> {

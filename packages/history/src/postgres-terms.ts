@@ -3,7 +3,7 @@
 import { type QueryExecutorProvider, sql } from 'kysely';
 import { TERM_BITS, type TermIndex } from './term-index.ts';
 
-export const RUNS_PER_PERIOD = 4096;
+const RUNS_PER_PERIOD = 4096;
 /** As many as fit in a bigint beside a term's hash. */
 const PERIOD_IDS = 2 ** (63 - TERM_BITS);
 const END = sql.lit(Number.MAX_SAFE_INTEGER);

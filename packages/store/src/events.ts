@@ -4,7 +4,8 @@ import {
   entryView,
   isShown,
   type Run,
-  runView,
+  runResult,
+  runSummary,
   Semaphore,
   type Session,
   type TreeEvent,
@@ -75,7 +76,8 @@ function* eventsOf({ effects, runs, now }: Change): Generator<[Run, () => Body]>
       yield [effect.run, () => ({ type: 'message', message: entryView(effect.entry) })];
   }
   for (const { before, after } of runs.values())
-    if (after && after !== before) yield [after, () => ({ type: 'run', run: runView(after), at: now })];
+    if (after && after !== before)
+      yield [after, () => ({ type: 'run', run: { ...runSummary(after), ...runResult(after) }, at: now })];
 }
 
 export class Events {

@@ -23,7 +23,7 @@ const STDIN = 0;
 async function unpack(source: string, folder: string) {
   await mkdir(folder, { mode: 0o700 });
   const handle = source === '-' ? undefined : await open(source);
-  const args = ['-xzpf', '-', '--no-same-owner', '-C', folder];
+  const args = ['-xzpf', '-', '--no-same-owner', '--xattrs', '-C', folder];
   const { code, complaints } = await tar(args, { input: handle?.fd ?? STDIN }).finally(() => handle?.close());
   if (code !== 0) throw new Error(`cannot unpack the backup, which may be damaged or cut short: ${complaints[0]}`);
   const json = await readFile(join(folder, STATE_FOLDER, MANIFEST_FILE), 'utf8').catch(() => '');

@@ -2,7 +2,7 @@ import type { Brood, WorktreeView } from '@brood/client';
 import { UserCheckout } from '@brood/git';
 import pMap from 'p-map';
 import { type ClientFlags, findBrood } from '../connect.ts';
-import { listOf, sessionPath } from '../lookup.ts';
+import { listWorktrees, sessionPath } from '../lookup.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
 type Flags = ClientFlags & { all?: boolean; dryRun?: boolean };
@@ -52,7 +52,7 @@ export async function prune(flags: Flags): Promise<void> {
   if (!brood && !checkout)
     throw new Error('no Brood is running, and this is no git checkout: there is nothing to prune');
   if (!brood) console.error('No Brood is running, so only branches are pruned.');
-  const worktrees = brood ? await listOf<WorktreeView>(brood, 'worktrees', Number.POSITIVE_INFINITY) : [];
+  const worktrees = brood ? await listWorktrees(brood, Number.POSITIVE_INFINITY) : [];
   const results = brood ? await removeCheckouts(brood, worktrees, checkout, flags) : [];
 
   const kept = new Set(

@@ -1,6 +1,6 @@
 import type { Brood, WorktreeDiff, WorktreeView } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
-import { listOf, runIdOf, sessionKeyOf, sessionPath } from '../lookup.ts';
+import { listWorktrees, runIdOf, sessionKeyOf, sessionPath } from '../lookup.ts';
 import { duration, shortId } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printable, printJson } from '../terminal/text.ts';
@@ -11,7 +11,7 @@ const SEARCHED_WORKTREES = 3000;
 /** A worktree is named by its branch, or as its run is. */
 async function ownerOf(brood: Brood, target: string): Promise<string> {
   if (!target.startsWith('brood/')) return sessionKeyOf(brood, target);
-  const recent = await listOf<WorktreeView>(brood, 'worktrees', SEARCHED_WORKTREES);
+  const recent = await listWorktrees(brood, SEARCHED_WORKTREES);
   const [found, ...duplicates] = recent.filter(({ branch }) => branch === target);
   if (!found) throw new Error(`no recent worktree has the branch ${target}: see \`brood worktree ls\``);
   if (duplicates.length > 0)
@@ -30,7 +30,7 @@ async function ask<Answer>(
 }
 
 export async function list(flags: ClientFlags & { limit: number }): Promise<void> {
-  const worktrees = await listOf<WorktreeView>(await connect(flags), 'worktrees', flags.limit);
+  const worktrees = await listWorktrees(await connect(flags), flags.limit);
   if (flags.json) return printJson(worktrees);
   if (worktrees.length === 0) return console.error('No worktrees yet. `brood spawn --worktree TASK` makes one.');
 
