@@ -4,6 +4,7 @@ import { chmod, mkdir, mkdtemp, realpath, rm, writeFile } from 'node:fs/promises
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { NO_PROVIDER_VARIABLES } from '../support/no-providers.ts';
 import { freePort } from '../support/redis.ts';
 
 export const PROVIDER_KEY = 'made-up-provider-key-0123456789';
@@ -22,6 +23,8 @@ const SETTINGS = {
         apiKey: `\${OPENAI_API_KEY}`,
         models: [{ id: 'scripted' }],
       },
+      // The key's variable makes this a provider too, and doctor calls every provider.
+      openai: { baseUrl: 'http://model:8000/v1' },
     },
   },
   agents: {
@@ -60,6 +63,7 @@ export async function prepareDeployment() {
 
   const env = {
     ...process.env,
+    ...NO_PROVIDER_VARIABLES,
     COMPOSE_PROJECT_NAME: `brood-trial-${process.pid}`,
     COMPOSE_FILE: 'docker-compose.yml:test/compose/compose.yml',
     BROOD_CONFIG: join(folder, 'brood.json5'),

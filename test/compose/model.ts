@@ -28,7 +28,7 @@ const SCRIPTS = {
 createServer(async (request, response) => {
   if (request.url === '/hold') gate = Promise.withResolvers();
   if (request.url === '/release') gate.resolve();
-  if (!request.url.startsWith('/v1')) return response.end(JSON.stringify(calls));
+  if (request.method !== 'POST') return response.end(JSON.stringify(calls));
 
   const call = new ModelCall(await json(request), request.headers, response);
   const { task, step } = call;

@@ -12,6 +12,7 @@ import { afterAll, expect, onTestFinished } from 'vitest';
 import { SERVICES } from '../../packages/cli/src/services.ts';
 import { apiAt } from './api.ts';
 import { startModel } from './model.ts';
+import { NO_PROVIDER_VARIABLES } from './no-providers.ts';
 import { freePort, startRedis } from './redis.ts';
 
 export const BROOD_BIN = join(import.meta.dirname, '../../packages/cli/bin/brood.js');
@@ -94,7 +95,7 @@ export async function prepareWorld({ config = {}, files = {}, redisUrl = undefin
     await writeFile(file, JSON.stringify(settings));
     const flags = ['--config', file, '--data', dataDir, '--port', String(chosenPort)];
     const child = spawn(process.execPath, [BROOD_BIN, ...(name ? ['service', name] : ['up']), ...flags], {
-      env: { ...process.env, REDIS_URL: url, BROOD_TOKEN: ADMIN_TOKEN, ...env },
+      env: { ...process.env, ...NO_PROVIDER_VARIABLES, REDIS_URL: url, BROOD_TOKEN: ADMIN_TOKEN, ...env },
       stdio: ['ignore', 'ignore', 'inherit'],
     });
     const exited = once(child, 'exit');
