@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { startDurableRedis } from '../support/redis.ts';
-import { allBut, prepareWorld } from '../support/world.ts';
+import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 
 async function worldWithoutAdmission() {
   const server = await startDurableRedis();
@@ -96,4 +96,19 @@ test('a lost job scheduler is made again, and a tick waits for a full Redis to h
   expect(resumed - before.at(-1)).toBeGreaterThan(7000);
   expect(next - resumed).toBe(1000);
   expect((await read()).lastTick.outcome).toBe('started');
+});
+
+test('an idempotency key outlasts its usual time for as long as its schedule, or its wait for startAt', async () => {
+  const { api } = await startWorld({ config: { session: { retentionDays: 1 / 86_400 } } });
+  const post = (path, body) => api.request('POST', path, body, { 'idempotency-key': path });
+  const [yearly, later] = [
+    { cron: '@yearly', spawn: { task: 'Rare' } },
+    { task: 'Later', startAt: Date.now() + 3600_000 },
+  ];
+  const both = async () => [(await post('/v1/schedules', yearly)).body, (await post('/v1/spawns', later)).body];
+  const first = await both();
+  await sleep(2000);
+  expect(await both()).toEqual(first);
+  await sleep(2000);
+  expect((await post('/v1/schedules', { ...yearly, cron: '@daily' })).status).toBe(409);
 });

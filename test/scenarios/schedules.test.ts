@@ -25,7 +25,11 @@ test('each tick has one run as its creator, or says why not, and a schedule ends
   await api.ok('DELETE', `/v1/sessions/${encodeURIComponent(sessionKey)}`);
   await api.ok('PATCH', pathOf(orphan), { paused: false });
 
-  const second = await out.until({ scheduleId: quick.scheduleId, startAt: quick.nextTickAt + 1000 });
+  const first = await out.until({ scheduleId: quick.scheduleId });
+  const second = await out.until({
+    scheduleId: quick.scheduleId,
+    startAt: expect.toSatisfy((at) => at > first.startAt),
+  });
   expect(second).toMatchObject({ type: 'completed', result: 'Done', metadata: { report: 7 } });
   expect(await ann.run(second.runId)).toMatchObject({ status: 'done' });
   await out.until({ type: 'refused', scheduleId: orphan.scheduleId, code: 'not_found', metadata: { report: 7 } });

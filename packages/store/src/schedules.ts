@@ -1,10 +1,20 @@
 // Schedules' records, and the BullMQ job scheduler that announces each one's ticks.
-import { type Effect, hasScope, type Principal, type Schedule } from '@brood/shared';
+import {
+  type Effect,
+  HistoryUnavailable,
+  hasScope,
+  type Principal,
+  type Run,
+  type Schedule,
+  type ScheduleView,
+  scheduleView,
+} from '@brood/shared';
 import type { Commit } from './commit.ts';
 import type { StoreContext } from './context.ts';
-import { globalKeys, idOfIndexEntry, indexEntry } from './keys.ts';
+import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
 import { SCHEDULE_QUEUE } from './queues.ts';
 import { readJson } from './reader.ts';
+import { parseSession, type Records, SESSION_FIELDS } from './records.ts';
 
 /** A tick takes a few round trips. */
 const TICKS_AT_ONCE = 32;
@@ -29,13 +39,32 @@ export function encodeSchedule(commit: Commit, effect: Extract<Effect, { type: '
 
 export class Schedules {
   readonly #context: StoreContext;
+  readonly #records: Records;
 
-  constructor(context: StoreContext) {
+  constructor(context: StoreContext, records: Records) {
     this.#context = context;
+    this.#records = records;
   }
 
   find(id: string): Promise<Schedule | undefined> {
     return readJson(this.#context.read, 'HGET', globalKeys.schedule(id), 'data');
+  }
+
+  /** A last run that lies in the history database is left out while that is down. */
+  async view(schedule: Schedule): Promise<ScheduleView> {
+    const run = await this.#records
+      .summary(schedule.lastRun?.id ?? '')
+      .catch((error) => (error instanceof HistoryUnavailable ? undefined : Promise.reject(error)));
+    return scheduleView(schedule, run);
+  }
+
+  /** Its last run, or a retry of that, if it has not ended. Only Redis is read, which has all unfinished work. */
+  async unfinishedRun({ id, lastRun }: Schedule): Promise<Run | undefined> {
+    if (!lastRun) return undefined;
+    const session = parseSession(
+      await this.#context.read('HMGET', treeKeys.session(lastRun.sessionKey), ...SESSION_FIELDS),
+    );
+    return (await this.#records.summaries(session?.open ?? [])).find(({ spec }) => spec.scheduleId === id);
   }
 
   countOf(principalId: string): Promise<number> {

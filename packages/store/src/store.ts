@@ -181,7 +181,7 @@ export class Store {
     this.admission = new AdmissionRequests(context, this.needs);
     this.principals = new Principals(context);
     this.providers = new Providers(context);
-    this.schedules = new Schedules(context);
+    this.schedules = new Schedules(context, this.records);
     this.selfChecks = new SelfChecks(context);
   }
 

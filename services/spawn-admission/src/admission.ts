@@ -39,7 +39,7 @@ import { addProject, orderWorktree, pushWorktree, removeProject } from './comman
 import { deliverRefusal } from './commands/requesters.ts';
 import { retry } from './commands/retry.ts';
 import { remove, reset, updateSession } from './commands/sessions.ts';
-import { spawnAs, spawnFromOutside } from './commands/spawn.ts';
+import { spawnAs, spawnFromOutside, startDelayMs } from './commands/spawn.ts';
 import { SpawnLookups } from './commands/spawn-lookups.ts';
 import { createSchedule, deleteSchedule, updateSchedule } from './schedules/commands.ts';
 import type { Call } from './tools/call.ts';
@@ -141,7 +141,9 @@ export class Admission {
     const onRefusal: IdempotencyOptions['onRefusal'] =
       refusalTo && ((change, refusal) => deliverRefusal(change, refusalTo.request, refusal, refusalTo.jobId));
     const { store, config } = this.#context;
-    const { key, chosen, keepMs = retentionMs(config) } = idempotency;
+    // A key must outlast the wait for `startAt`, or a repeat would make a second run beside the first.
+    const delayMs = action.type === 'spawn' ? startDelayMs(action.body, store.now()) : 0;
+    const { key, chosen, keepMs = retentionMs(config) + delayMs } = idempotency;
     const fingerprint = chosen ? fingerprintOf(action) : undefined;
     const stored = chosen ? sha256(`${principal.id} ${key}`) : key;
     const onceIn = (staysInRedis: boolean) =>
@@ -174,7 +176,9 @@ export class Admission {
       case 'deleteSession':
         return once((change) => remove(store, change, principal, action.sessionKey));
       case 'createSchedule':
-        return once((change) => createSchedule(this.#context, change, principal, given));
+        return once((change) =>
+          createSchedule(this.#context, change, principal, given, chosen ? { key: stored, fingerprint } : undefined),
+        );
       case 'updateSchedule':
         return once((change) => updateSchedule(this.#context, change, principal, action.scheduleId, action.body));
       case 'deleteSchedule':

@@ -25,10 +25,12 @@ export interface Schedule {
   spawn: Record<string, unknown>;
   overlap: 'skip' | 'allow';
   maxDelaySeconds?: number;
+  /** The hash of the request that made it, if that had an idempotency key. */
+  fingerprint?: string;
   createdAt: number;
   /** The first tick that has not been decided. Absent while it is paused. */
   nextAt?: number;
   lastTick?: Tick;
   /** The run of the last tick that started one. */
-  lastRunId?: string;
+  lastRun?: { id: string; sessionKey: string };
 }

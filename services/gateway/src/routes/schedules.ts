@@ -1,14 +1,4 @@
-import {
-  createScheduleSchema,
-  mayRead,
-  notFound,
-  parseOrRefuse,
-  refuse,
-  type Schedule,
-  type ScheduleView,
-  scheduleView,
-  updateScheduleSchema,
-} from '@brood/shared';
+import { createScheduleSchema, mayRead, notFound, parseOrRefuse, refuse, updateScheduleSchema } from '@brood/shared';
 import { z } from 'zod';
 import { askAdmission } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
@@ -18,9 +8,6 @@ import { pageQuery } from './lookups.ts';
 const schedulesQuery = pageQuery.extend({ limit: z.coerce.number().int().min(1).max(100).default(100) });
 
 const idOf = ({ request }: RequestContext): string => request.params.id ?? '';
-
-const viewOf = async ({ store }: RequestContext, schedule: Schedule): Promise<ScheduleView> =>
-  scheduleView(schedule, await store.records.run(schedule.lastRunId ?? ''));
 
 export const scheduleRoutes: Route[] = [
   {
@@ -40,7 +27,10 @@ export const scheduleRoutes: Route[] = [
       const { store, principal, request } = ctx;
       const { items, nextCursor } = await store.schedules.page(principal, parseOrRefuse(schedulesQuery, request.query));
       const readable = items.filter((schedule) => mayRead(principal, schedule));
-      return { schedules: await Promise.all(readable.map((schedule) => viewOf(ctx, schedule))), nextCursor };
+      return {
+        schedules: await Promise.all(readable.map((schedule) => ctx.store.schedules.view(schedule))),
+        nextCursor,
+      };
     },
   },
   {
@@ -49,7 +39,9 @@ export const scheduleRoutes: Route[] = [
     summary: 'Read a schedule, with its next tick and its last outcome',
     async handle(ctx) {
       const schedule = await ctx.store.schedules.find(idOf(ctx));
-      return schedule && mayRead(ctx.principal, schedule) ? viewOf(ctx, schedule) : refuse(notFound('The schedule'));
+      return schedule && mayRead(ctx.principal, schedule)
+        ? ctx.store.schedules.view(schedule)
+        : refuse(notFound('The schedule'));
     },
   },
   {

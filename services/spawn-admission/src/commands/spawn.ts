@@ -8,6 +8,7 @@ import {
   DAY_MS,
   forbidden,
   invalid,
+  isRecord,
   isRefusal,
   LIMITS,
   needsOfSession,
@@ -99,6 +100,15 @@ export async function spawnAs(
   return answers.map((result) => ({ result }));
 }
 
+const startTimeOf = ({ startAt }: { startAt?: string | number }): number | undefined =>
+  typeof startAt === 'string' ? Date.parse(startAt) : startAt;
+
+/** How long the run of an outside spawn would wait for its `startAt`. The body has not been validated yet. */
+export function startDelayMs(body: unknown, now: number): number {
+  const startAt = spawnEnvelopeSchema.shape.startAt.safeParse(isRecord(body) ? body.startAt : undefined).data;
+  return Math.min(Math.max((startTimeOf({ startAt }) ?? 0) - now, 0), LIMITS.startAheadDays * DAY_MS);
+}
+
 /** How an outside spawn came to be made. */
 type Source = Pick<OutsideRequester, 'idempotencyKey'> & Pick<Spawner, 'scheduleId'>;
 
@@ -112,7 +122,7 @@ async function readOutsideSpawn(
   const envelope = parseOrRefuse(spawnEnvelopeSchema, body);
   const args = without(body as object, Object.keys(spawnEnvelopeSchema.shape));
   const { requesterSessionKey, priority } = envelope;
-  const startAt = typeof envelope.startAt === 'string' ? Date.parse(envelope.startAt) : envelope.startAt;
+  const startAt = startTimeOf(envelope);
   if (startAt !== undefined && startAt > store.now() + LIMITS.startAheadDays * DAY_MS)
     refuse(invalid('invalid_request', `startAt: must be at most ${LIMITS.startAheadDays} days from now.`));
   const parent =

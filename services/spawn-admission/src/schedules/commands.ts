@@ -1,10 +1,12 @@
 // Creates, changes and deletes schedules.
+import { createHash } from 'node:crypto';
 import type { ServiceContext } from '@brood/service';
 import {
   type Change,
   createScheduleSchema,
   forbidden,
   invalid,
+  KEY_REUSED,
   type Principal,
   parseOrRefuse,
   Refused,
@@ -21,6 +23,13 @@ import { controlledOrRefuse } from '../commands/actors.ts';
 import { checkOutsideSpawn } from '../commands/spawn.ts';
 import { checkTiming, nextTick } from './cron.ts';
 import { removeSchedule, requestReconcile, saveSchedule } from './revise.ts';
+
+/** A UUID of version 8, which is for those that an application derives. */
+const uuidOf = (key: string): string =>
+  createHash('sha256')
+    .update(key)
+    .digest('hex')
+    .replace(/^(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '$1-$2-8$3-8$4-$5');
 
 const tidyCron = (cron: string): string => cron.trim().replace(/\s+/g, ' ');
 
@@ -42,8 +51,14 @@ export async function createSchedule(
   change: Change,
   principal: Principal,
   body: unknown,
+  keyed?: { key: string; fingerprint?: string },
 ): Promise<ScheduleView> {
   requireScope(principal, 'operator.sessions.write');
+  // Its answer expires, and a service that makes its schedule at every start must not get a second one after that.
+  const id = keyed ? uuidOf(keyed.key) : change.newId();
+  const earlier = keyed && (await context.store.schedules.find(id));
+  if (earlier)
+    return earlier.fingerprint === keyed.fingerprint ? context.store.schedules.view(earlier) : refuse(KEY_REUSED);
   const { paused, ...asked } = parseOrRefuse(createScheduleSchema, body);
   const { maxPerPrincipal: max, minIntervalSeconds } = change.config.schedules;
   const timing = { cron: tidyCron(asked.cron), timeZone: asked.timeZone ?? 'UTC' };
@@ -52,7 +67,8 @@ export async function createSchedule(
   if ((await context.store.schedules.countOf(principal.id)) >= max)
     refuse(forbidden('max_schedules', `This principal has ${max} schedules, the limit of schedules.maxPerPrincipal.`));
   const draft: Schedule = {
-    id: change.newId(),
+    id,
+    fingerprint: keyed?.fingerprint,
     version: 0,
     principalId: principal.id,
     ...timing,
@@ -98,7 +114,7 @@ export async function updateSchedule(
     nextAt: paused ? undefined : (kept ?? nextTick(timing, Math.max(change.now, before.lastTick?.at ?? 0))),
   });
   requestReconcile(change, schedule);
-  return scheduleView(schedule, await store.records.run(schedule.lastRunId ?? ''));
+  return store.schedules.view(schedule);
 }
 
 /** Its runs go on. */

@@ -1,18 +1,8 @@
 // Makes a schedule's ticks. A job or a timer only says "look": the record says what is due, and the commit that admits
 // a tick's run also moves the record on. So a tick has one run, however often and by whomever it is looked at.
 import type { ServiceContext } from '@brood/service';
-import {
-  type Change,
-  isEnded,
-  needsOfFields,
-  PassOn,
-  type Principal,
-  Refused,
-  type Run,
-  type Schedule,
-  type Tick,
-} from '@brood/shared';
-import type { Claim, Store } from '@brood/store';
+import { type Change, needsOfFields, PassOn, type Principal, Refused, type Schedule, type Tick } from '@brood/shared';
+import type { Claim } from '@brood/store';
 import { deliverRefusal } from '../commands/requesters.ts';
 import { spawnFromOutside } from '../commands/spawn.ts';
 import { latestTick, nextTick } from './cron.ts';
@@ -20,16 +10,9 @@ import { removeSchedule, requestReconcile, saveSchedule } from './revise.ts';
 
 const FULL_RETRY_MS = 1000;
 
-type Decision = Omit<Tick, 'at' | 'missedSince'>;
+type Decision = Omit<Tick, 'at' | 'missedSince'> & Pick<Schedule, 'lastRun'>;
 
 const skipped = (code: string, error: string): Decision => ({ outcome: 'skipped', code, error });
-
-/** The schedule's last run, or that one's latest retry, if it has not ended. */
-async function unfinishedRun({ records }: Store, { lastRunId }: Schedule): Promise<Run | undefined> {
-  let run = lastRunId === undefined ? undefined : await records.run(lastRunId);
-  while (run?.progress.retriedBy) run = await records.run(run.progress.retriedBy);
-  return run && !isEnded(run.state) ? run : undefined;
-}
 
 async function decide(
   context: ServiceContext,
@@ -41,13 +24,13 @@ async function decide(
   const { id: scheduleId, spawn, overlap, maxDelaySeconds = Number.POSITIVE_INFINITY } = schedule;
   if (change.now - at > maxDelaySeconds * 1000)
     return skipped('too_late', `It could not be made within ${maxDelaySeconds} s.`);
-  const earlier = overlap === 'skip' && (await unfinishedRun(context.store, schedule));
+  const earlier = overlap === 'skip' && (await context.store.schedules.unfinishedRun(schedule));
   if (earlier) return skipped('overlap', `The run ${earlier.id} had not ended.`);
   await context.store.needs.require('spawn-admission', needsOfFields(spawn));
   try {
     const body = { ...spawn, startAt: at };
-    const { runId, warning } = await spawnFromOutside(context, change, creator, body, { scheduleId });
-    return { outcome: 'started', runId, warning };
+    const { runId, childSessionKey, warning } = await spawnFromOutside(context, change, creator, body, { scheduleId });
+    return { outcome: 'started', runId, warning, lastRun: { id: runId, sessionKey: childSessionKey } };
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
     const { refusal } = error;
@@ -64,11 +47,11 @@ async function makeDueTick(context: ServiceContext, change: Change, schedule: Sc
   // As a job on the public queue does, it waits for room and is not refused.
   if (store.fleet.memory.isFull) return requestReconcile(change, schedule, change.now + FULL_RETRY_MS);
   const at = latestTick(schedule, due, change.now);
-  const decision = await decide(context, change, schedule, creator, at);
+  const { lastRun = schedule.lastRun, ...decision } = await decide(context, change, schedule, creator, at);
   saveSchedule(change, schedule, {
     nextAt: nextTick(schedule, at),
     lastTick: { at, ...decision, missedSince: at > due ? due : undefined },
-    lastRunId: decision.runId ?? schedule.lastRunId,
+    lastRun,
   });
 }
 
