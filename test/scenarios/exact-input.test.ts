@@ -45,3 +45,22 @@ test('a body that is not UTF-8 is refused', async () => {
   const { api } = await startWorld();
   expect(await post(api, '/v1/spawns', Buffer.from('{"task":"café"}', 'latin1'))).toContain('must be UTF-8');
 });
+
+test('a key that is given twice is refused on every way in, so that no deny list is lost', async () => {
+  const { api, producer, consumer, redis } = await startWorld();
+  const body = '{"task":"Work","tools":{"deny":["exec"]},"deliverTo":{"queue":"out"},"metadata":7,"tools":{}}';
+  const twice = { code: 'invalid_request', error: expect.stringContaining('"tools" is given twice') };
+
+  expect(JSON.parse(await post(api, '/v1/spawns', body))).toMatchObject(twice);
+  const call = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"sessions_spawn","arguments":${body}}}`;
+  expect(JSON.parse(await post(api, '/mcp', call))).toMatchObject(twice);
+  expect(await post(api, '/v1/spawns', '{"metadata":{"名":1,"名":2}}')).toContain('名');
+  // BullMQ for Node writes the JSON itself, but a producer in another language may not.
+  const { queue } = await producer();
+  const job = await queue.add('spawn', {}, { delay: 3600_000 });
+  await redis.hset(queue.toKey(job.id), 'data', body);
+  await job.promote();
+  expect(await consumer('out').until({ type: 'refused' })).toMatchObject({ ...twice, metadata: 7 });
+
+  expect((await api.ok('GET', '/v1/runs')).runs).toEqual([]);
+});

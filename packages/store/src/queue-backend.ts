@@ -1,6 +1,6 @@
 // Brood's workers extend BullMQ through its backend factory, by the methods that it documents for that.
 import { setImmediate as nextTick } from 'node:timers/promises';
-import { exceededJsonLimit, inexactMetadataIn, isRecord, parseJsonOr } from '@brood/shared';
+import { exceededJsonLimit, isRecord, parseJsonOr, parsingLossIn } from '@brood/shared';
 import { createRedisBackendFactory, type JobJson, RedisQueueBackend } from 'bullmq';
 import type { Logger } from 'pino';
 import { retryWhileRefused } from './script.ts';
@@ -45,7 +45,7 @@ export function workerBackend(log: Logger, isClosing: () => boolean, { isPublic 
     /**
      * Any client may have written a job on a public queue, and one that BullMQ cannot read or finish would stall for
      * ever. So options that make no sense count as not given, and data stays text if it is not JSON, is overgrown, or
-     * has metadata that parsing would change.
+     * would lose something in parsing.
      */
     protected override decodeJob(raw: Record<string, string>): JobJson {
       if (!isPublic) return super.decodeJob(raw);
@@ -57,7 +57,7 @@ export function workerBackend(log: Logger, isClosing: () => boolean, { isPublic 
       }
       if (typeof job.opts.jobId !== 'string') job.opts.jobId = undefined;
       if (!isRemovalRule(job.opts.removeOnComplete)) job.opts.removeOnComplete = undefined;
-      if (!canParse(job.data) || inexactMetadataIn(job.data)) job.data = JSON.stringify(job.data);
+      if (!canParse(job.data) || parsingLossIn(job.data)) job.data = JSON.stringify(job.data);
       return job;
     }
   }

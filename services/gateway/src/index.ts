@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { promisify } from 'node:util';
 import type { Service, ServiceContext } from '@brood/service';
-import { invalid, LIMITS, notFound, refuse, refuseInexactMetadata, refuseOversizedJson } from '@brood/shared';
+import { invalid, LIMITS, notFound, refuse, refuseLossyJson, refuseOversizedJson } from '@brood/shared';
 import { heapShare } from '@brood/store';
 import express, { type RequestHandler, type Response } from 'express';
 import helmet from 'helmet';
@@ -13,9 +13,6 @@ import { BOARD_PATH, serveBoard } from './queue-board/access.ts';
 import { ResponseBufferLimit } from './response-buffer-limit.ts';
 import type { RequestContext, Route } from './route.ts';
 import { ROUTES } from './routes/index.ts';
-
-/** As it reads in Latin-1. The parser skips it. */
-const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 
 const UNREACHABLE = invalid('unavailable', 'Redis is not reachable. Nothing was done.');
 
@@ -31,9 +28,10 @@ const readBody = promisify(
     verify(_request, _response, body, charset) {
       if (charset !== 'utf-8') refuse(invalid('invalid_request', `The body must be UTF-8, not ${charset}.`));
       if (!isUtf8(body)) refuse(invalid('invalid_request', 'The body must be UTF-8.'));
-      const json = body.toString('latin1');
+      // Like the parser, this skips a byte order mark.
+      const json = new TextDecoder().decode(body);
       refuseOversizedJson(json, 'The body');
-      refuseInexactMetadata(json.replace(BYTE_ORDER_MARK, ''));
+      refuseLossyJson(json);
     },
   }),
 );

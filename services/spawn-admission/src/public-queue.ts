@@ -3,6 +3,7 @@ import type { ServiceContext } from '@brood/service';
 import {
   type Action,
   type Config,
+  exceededJsonLimit,
   inexactMetadataIn,
   invalid,
   isRecord,
@@ -12,11 +13,12 @@ import {
   type OutsideCommand,
   PassOn,
   parseOrRefuse,
+  parsingLossIn,
   prioritySchema,
   queuePrincipal,
   Refused,
   refuse,
-  refuseInexactMetadata,
+  refuseLossyJson,
   refuseOversizedJson,
   runIdSchema,
   SPAWN_QUEUE,
@@ -40,7 +42,7 @@ const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: JOB_RETENTION };
 function actionOf({ name, data }: Job<unknown>): Action {
   if (typeof data === 'string') {
     refuseOversizedJson(data, 'data:');
-    refuseInexactMetadata(data);
+    refuseLossyJson(data);
   }
   if (!isRecord(data)) return refuse(invalid('invalid_request', 'data: must be an object, in valid JSON.'));
   if (nestsTooDeep(data)) refuse(invalid('too_large', `data: is nested more than ${LIMITS.nestingDepth} levels deep.`));
@@ -84,9 +86,15 @@ function commandOf(config: Config, job: Job<unknown>): OutsideCommand {
   }
 }
 
-function refusalTargetOf({ name, data, opts }: Job<unknown>): OutsideCommand['refusalTo'] {
+/** Data that stayed text because parsing would lose something still says where its refusal goes. */
+function fieldsOf(data: unknown): unknown {
+  if (typeof data !== 'string' || exceededJsonLimit(data) || !parsingLossIn(data)) return data;
   // Metadata that was refused for its numbers would go back changed, so it is left out.
-  const fields = typeof data === 'string' && inexactMetadataIn(data) ? without(JSON.parse(data), ['metadata']) : data;
+  return without(JSON.parse(data), inexactMetadataIn(data) ? ['metadata'] : []);
+}
+
+function refusalTargetOf({ name, data, opts }: Job<unknown>): OutsideCommand['refusalTo'] {
+  const fields = fieldsOf(data);
   const request = name === 'schedule' && isRecord(fields) ? fields.spawn : fields;
   const { deliverTo, metadata } = isRecord(request) ? request : {};
   return { request: { deliverTo, metadata }, jobId: opts.jobId };
