@@ -67,13 +67,24 @@ export class Signals extends EventEmitter<Notices> {
   async start(): Promise<void> {
     const own = channels.process(this.#processId);
     await Promise.all([this.listen(own, this.#receive), this.listen(channels.broadcast, this.#receive)]);
+    // Stands for the subscriber's connection, once that has its subscriptions. A count from before then says nothing.
+    let subscribed: symbol | undefined = Symbol();
     // A process is alive while it listens on the primary. A subscriber writes nothing, so it would stay on a demoted one.
     this.#redis.on('ready', async () => {
+      const counted = subscribed;
       const [, listeners] = await this.#redis.pubsub('NUMSUB', own).catch(() => []);
-      if (listeners === 0 && this.#subscriber.status === 'ready') this.#subscriber.disconnect(true);
+      if (listeners === 0 && counted && counted === subscribed) this.#subscriber.disconnect(true);
+    });
+    this.#subscriber.on('close', () => {
+      subscribed = undefined;
     });
     // The ping is answered after the subscriptions have been made again.
-    this.#subscriber.on('ready', () => this.#subscriber.ping().then(() => this.emit('gap'), ignore));
+    this.#subscriber.on('ready', () =>
+      this.#subscriber.ping().then(() => {
+        subscribed = Symbol();
+        this.emit('gap');
+      }, ignore),
+    );
   }
 
   /** A notice is not a write, so it waits for no batch and no disk. */
