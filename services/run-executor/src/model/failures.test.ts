@@ -197,3 +197,10 @@ test.each([
   const { model } = await serve((response) => response.end(events(...stream)));
   expect(await failureOf(model(api))).toMatchObject(expected);
 });
+
+test("an error that quotes the address does not show a key in the baseUrl's query", async () => {
+  const { model } = await serve((response, { url }) => response.writeHead(502).end(`No route: ${url}`));
+  const plain = model('openai-completions');
+  const provider = { ...plain.provider, baseUrl: `${plain.provider.baseUrl}?code=top+secret%3D%3D&v=12345` };
+  expect((await failureOf({ ...plain, provider })).message).toMatch(/\?code=\[redacted\]&v=12345$/);
+});

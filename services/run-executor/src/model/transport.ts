@@ -92,8 +92,11 @@ function checkHeaders({ id, apiKey = '', headers }: Provider): void {
 
 /** The provider, with all that this request held in secret: AWS quotes a session token when it refuses a signature. */
 function withSecretsOf(provider: Provider, url: string, sent: Record<string, string>): Provider {
-  const secrets = [...new URL(url).searchParams, ...Object.entries(sent)].filter(([name]) =>
-    CREDENTIAL_NAME.test(name),
+  const { search, searchParams } = new URL(url);
+  // An error may quote the address as it was sent, or a value as it was decoded.
+  const asSent = [...search.matchAll(/([^?&=]+)=([^&]*)/g)].map(([, name, value]) => [name, value]);
+  const secrets = [...asSent, ...searchParams, ...Object.entries(sent)].flatMap(([name = '', value = ''], place) =>
+    CREDENTIAL_NAME.test(name) ? [[place, value]] : [],
   );
   return { ...provider, headers: { ...provider.headers, ...Object.fromEntries(secrets) } };
 }
