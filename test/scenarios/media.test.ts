@@ -6,7 +6,7 @@ import { cliIn, failure } from '../cli/processes.ts';
 import { filesIn } from '../providers/rules.ts';
 import { allMoved, inSqlite } from '../support/history.ts';
 import { isSummarising, spawn, tool } from '../support/model.ts';
-import { startWorld } from '../support/world.ts';
+import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 
 const EVERYTHING = createRequire(join(import.meta.dirname, '../../services/run-executor/')).resolve(
   '@modelcontextprotocol/server-everything/dist/index.js',
@@ -144,4 +144,26 @@ test.for([
   const [before, last] = model.calls().slice(-2);
   expect(last.body.messages.slice(0, before.body.messages.length)).toEqual(before.body.messages);
   expect(refuses(widthsIn(before))).toBe(false);
+});
+
+test('a reply that the provider filters is not asked for again without its images', async () => {
+  const { api, model } = await startWorld({ config: seeing });
+  model.on(/./, (call) => call.reply('I cannot', { finish: 'content_filter' }));
+  const { runId } = await api.start('Look', { attachments: [attachment('a.png', await png())] });
+
+  expect(await api.ended(runId)).toMatchObject({ code: 'model_error' });
+  expect(model.calls()).toHaveLength(1);
+});
+
+test('a run that waits for the database to give it an image is charged nothing for that', async () => {
+  const world = await prepareWorld({ config: seeing });
+  const { api } = await world.inProcess(allBut('run-executor'));
+  const { runId } = await api.start('Look', { attachments: [attachment('a.png', await png())] });
+  await expect.poll(() => stored(world)).toHaveLength(1);
+  inSqlite(world, 'alter table files rename to away');
+  await world.inProcess(['run-executor']);
+  await api.reaches(runId, { waitingFor: 'history' });
+
+  expect(await api.cancel(runId)).toMatchObject({ status: 'cancelled' });
+  expect(await api.ended(runId)).toMatchObject({ treeUsage: { totalTokens: 0 } });
 });

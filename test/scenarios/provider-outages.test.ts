@@ -1,6 +1,7 @@
 // A provider's trouble is a wait, and a request's own fault is not.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { spawn, yieldTurn } from '../support/model.ts';
+import { isHealthCheck, spawn, yieldTurn } from '../support/model.ts';
 import { allDone, spawnMany, to, untilWaiting, withFallback } from '../support/provider-trouble.ts';
 import { allBut, prepareWorld, startWorld } from '../support/world.ts';
 
@@ -88,6 +89,35 @@ test('a fallback that rejects the request does not fail a run whose own model is
 
   await allDone(api, [receipt]);
   expect(model.calls(to('spare'))).toHaveLength(1);
+});
+
+test('nor does one that its budget cannot pay for', async () => {
+  const priced = (id, price) => ({ models: [{ id, cost: { input: price, output: price } }] });
+  const config = (places) => {
+    const { models, agents } = withFallback(places);
+    const spare = { ...models.providers.spare, ...priced('spare', 1000) };
+    return { agents, models: { providers: { local: priced('scripted', 1), spare } } };
+  };
+  const { api, model } = await startWorld({ config });
+  model.on(always, (call) => call.fail(503));
+  const receipt = await api.spawn('Work', { budget: { usd: 0.1 } });
+  await api.reaches(receipt.runId, { waitingFor: 'provider' });
+
+  model.on(always, (call) => call.reply('Done'));
+
+  await allDone(api, [receipt]);
+  expect(model.calls(to('spare'))).toEqual([]);
+});
+
+test('asking a slow provider whether it is up spends none of the timeout', async () => {
+  const { api, model } = await startWorld();
+  // The check must outlast the run's timeout.
+  model.on(isHealthCheck, (call) => sleep(2000).then(() => call.reply('OK')));
+  const { runId } = await api.spawn('Work', { runTimeoutSeconds: 2 });
+  for (let tries = 0; tries < 2; tries++) (await model.next()).fail(500);
+  model.on('Work', (call) => call.reply('Done'));
+
+  expect(await api.ended(runId)).toMatchObject({ status: 'done' });
 });
 
 test('a run fails with the reason once it has waited for maxWaitSeconds', async () => {

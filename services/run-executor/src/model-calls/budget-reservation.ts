@@ -29,6 +29,11 @@ async function ratesFor(turn: Turn, { model, fast }: CallEstimate): Promise<{ in
 export const overBudget = (what: string): RunFailure =>
   new RunFailure('budget_exceeded', `Its budget ${what}is used up.`);
 
+/** Gives back what was set aside for a call that was never sent. */
+export function releaseReservation(turn: Turn): void {
+  if (turn.running?.reserved) turn.apply((change, _, run) => charge(change, run, NO_USAGE));
+}
+
 /**
  * Commits the turn's steps together with a reservation, and returns how many tokens the reply may have: fewer than
  * asked when the budget is nearly spent. While only others' reservations are in the way, it waits for them.
@@ -36,7 +41,7 @@ export const overBudget = (what: string): RunFailure =>
 export async function reserveCall(turn: Turn, call: CallEstimate): Promise<number> {
   const input = Math.ceil(call.inputTokens * INPUT_MARGIN);
   const rates = await ratesFor(turn, call);
-  if (turn.running?.reserved) turn.apply((change, _, run) => charge(change, run, NO_USAGE));
+  releaseReservation(turn);
 
   let output = call.maxOutputTokens;
   for (;;) {

@@ -12,20 +12,26 @@ import {
 import type { ModelError } from '../model/model-error.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
-import { untilDraining } from '../turn/waits.ts';
+import { waitUntimed } from '../turn/waits.ts';
 import { withLatestKey } from './latest-key.ts';
 import type { Obstacle } from './provider-wait.ts';
 
 /** Another status may have been given to this request alone, or be an error that only quotes these words. */
 const CONCLUSIVE_STATUSES = new Set([401, 402, 429]);
-const REJECTIONS = new Set(['model_error', 'context_overflow']);
+const REJECTIONS = new Set([
+  'model_error',
+  'context_overflow',
+  'compaction_failed',
+  'budget_exceeded',
+  'unpriced_model',
+]);
 /** After so many refusals in a row a run backs off, in case its request is the only one that is refused. */
 const REFUSALS_BEFORE_BACKOFF = 2;
 
 /** The conversation no longer fits the model. */
 export class ContextOverflow extends RunFailure {}
 
-/** One model will not take the request, which another might. */
+/** One model cannot serve the request, or not within the budget, and another might. */
 export const isRejection = (error: unknown): error is RunFailure =>
   error instanceof RunFailure && 'code' in error.outcome && REJECTIONS.has(error.outcome.code);
 
@@ -44,7 +50,7 @@ export async function isUp(turn: Turn, model: Model): Promise<boolean> {
   const { store, callReporter, healthChecks } = turn.executor;
   const sentAt = store.now();
   callReporter.noteSent(model.ref);
-  const error = await untilDraining(turn, (signal) =>
+  const error = await waitUntimed(turn, (signal) =>
     unlessAborted(healthChecks.check(withLatestKey(turn, model)), signal),
   );
   if (error) report(turn, model, error, sentAt);

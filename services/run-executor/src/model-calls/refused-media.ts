@@ -13,9 +13,10 @@ export type RenderWith = (more: UserEntry[]) => Promise<Message[]>;
 const NAMES_MEDIA = /image|pdf|file (content )?part|multimodal|mmproj/i;
 const PAYLOAD_TOO_LARGE = 413;
 
+/** A reply that the provider filtered was paid for, and one reservation covers only one such call. */
 const mayBeAboutMedia = (error: unknown): error is ModelError =>
   error instanceof ModelError &&
-  (error.kind === 'permanent' ||
+  ((error.kind === 'permanent' && !error.mayHaveBilled) ||
     error.status === PAYLOAD_TOO_LARGE ||
     (error.kind === 'transient' && NAMES_MEDIA.test(error.message)));
 

@@ -16,6 +16,7 @@ import type { ModelReply, ModelRequest } from '../model/types.ts';
 import { Draining, RunFailure } from '../turn/early-exits.ts';
 import { ReplyStream } from '../turn/reply-stream.ts';
 import type { Turn } from '../turn/turn.ts';
+import { releaseReservation } from './budget-reservation.ts';
 import { handleFailure, isRejection, isUp, noteFailures } from './call-failures.ts';
 import { withLatestKey } from './latest-key.ts';
 import { isPermitValid, NoPermit, releasePermit, takePermit } from './permits.ts';
@@ -98,7 +99,7 @@ async function attempt(turn: Turn, model: Model, prepare: Prepare) {
     if (phase === 'probing' && cause === 'outage' && !(await isUp(turn, model))) return undefined;
     const fast = isFast(turn, model, store.now());
     const request = await prepare(model, fast);
-    if (!(await isPermitValid(turn))) return void turn.apply((change, _, run) => charge(change, run, NO_USAGE));
+    if (!(await isPermitValid(turn))) return undefined;
     sentAt = store.now();
     return await send(turn, model, fast, request);
   } catch (error) {
@@ -108,6 +109,8 @@ async function attempt(turn: Turn, model: Model, prepare: Prepare) {
     return { model, ...trouble, fallsBack: trouble.cause !== 'busy' };
   } finally {
     releasePermit(turn);
+    // A call that was sent has been charged by now.
+    releaseReservation(turn);
   }
 }
 

@@ -46,6 +46,8 @@ export class Turn {
   childIds: ChildIds | undefined;
   /** Held from before a model call is prepared until it ends. `throttledSince` identifies the throttle's state at the time. */
   permit: (Permit & { model: Model; throttledSince?: number }) | undefined;
+  /** Set during a wait that does not count against the run's time limit. */
+  clockStoppedAt: number | undefined;
   #stored: { run: Run; session: Session; mailbox: Mailbox; entries: number };
   #mailbox: Mailbox;
   /** The session's history from position `#from` on. */

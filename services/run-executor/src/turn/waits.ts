@@ -8,19 +8,27 @@ const POLL_INTERVAL = { share: 0.25, minMs: 10, maxMs: 5000 };
 /** A run that parked would not be back any sooner. */
 const MAX_PAUSE_MS = 250;
 
-/** Waits for something between steps. An executor that is stopping hands the run over instead, if it can move. */
-export function untilDraining<T>(turn: Turn, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
+/**
+ * Waits for something between steps, without spending the run's time limit. An executor that is stopping hands the run
+ * over instead, if it can move.
+ */
+export async function waitUntimed<T>(turn: Turn, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const signal = turn.hasLiveProcesses ? turn.signal : AbortSignal.any([turn.signal, turn.executor.draining]);
-  return wait(signal).catch((error) => {
+  const since = turn.store.now();
+  turn.clockStoppedAt = since;
+  try {
+    return await wait(signal);
+  } catch (error) {
     throw signal.aborted ? (turn.signal.reason ?? new Draining()) : error;
-  });
+  } finally {
+    turn.clockStoppedAt = undefined;
+    const waitedMs = turn.store.now() - since;
+    turn.apply((change, _, run) => discountTime(change, run, waitedMs));
+  }
 }
 
-/** Waits without spending the run's time limit. */
-export function pause(turn: Turn, ms: number): Promise<void> {
-  turn.apply((change, _, run) => discountTime(change, run, ms));
-  return untilDraining(turn, (signal) => sleep(ms, undefined, { signal }));
-}
+export const pause = (turn: Turn, ms: number): Promise<void> =>
+  waitUntimed(turn, (signal) => sleep(ms, undefined, { signal }));
 
 /** Waits for something that has to be polled. It returns when the next poll is due, or parks the run by throwing. */
 export async function waitToPollAgain(turn: Turn, reason: ParkReason, since: number): Promise<void> {
