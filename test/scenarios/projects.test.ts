@@ -248,7 +248,8 @@ describe.skipIf(noSandbox)('the life of a worktree', () => {
     (await model.next('Parent')).reply(spawn('Ann'), yieldTurn());
     (await model.next('Ann')).reply('Done');
     (await model.next('Parent')).reply('Done');
-    await api.ended(parent.runId);
+    const ended = await api.ended(parent.runId);
+    expect({ ...ended, calls: model.calls('Parent').length }).toMatchObject({ status: 'done', calls: 3 });
     await api.ok('DELETE', worktreePath(parent.childSessionKey));
 
     await api.send((await runOf(api, 'Ann')).sessionKey, 'Again');
