@@ -42,7 +42,7 @@ test('when everything has settled or been deleted, only the fleet’s own keys a
   await api.reaches(runId, { waitingFor: 'calls' });
   await api.cancel(runId);
 
-  // A guest's root session, which is deleted while results are still owed to its run and to the session itself.
+  // A guest's root session, which is deleted while results are still outstanding for its run and for the session itself.
   const guest = await world.as('guest');
   const root = await lead({ api: guest, model }, ...children, spawn('Late'), yieldTurn());
   await guest.spawn('Late', { requesterSessionKey: root.sessionKey });

@@ -53,7 +53,7 @@ test('large runs wait for memory in their order, and small ones pass them', asyn
   expect(await world.redis.keys('{brood}:ready:run-executor*')).toEqual([]);
 });
 
-test('turns that turn out to be large go back in line, and all finish', async () => {
+test('turns that turn out to be large are requeued, and all finish', async () => {
   const world = await prepareWorld(HUGE_WINDOW);
   const { api } = await world.inProcess(allBut('run-executor'));
   const executor = await world.launch('run-executor', { env: { NODE_OPTIONS: '--max-old-space-size=200' } });

@@ -104,7 +104,7 @@ describe('silence is allowed', () => {
     expect(await api.ended(runId)).toMatchObject({ status: 'done' });
   });
 
-  test('while results are owed, but not once they are in', async () => {
+  test('while results are outstanding, but not once they are in', async () => {
     const world = await startWorld();
     const { runId } = await lead(world, spawn('Ann'));
     (await world.model.next('Lead')).reply();

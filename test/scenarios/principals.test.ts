@@ -120,7 +120,7 @@ describe("a guest is refused another principal's work", () => {
     expect(JSON.stringify(await guest.tool(sessionKey, 'sessions_list', {}))).not.toContain(PRIVATE);
   });
 
-  test('also by a yield, which lists what its session is owed', async () => {
+  test("also by a yield, which lists its session's outstanding results", async () => {
     const { guest, sessionKey } = await withAdminsChild();
     expect(JSON.stringify(await guest.tool(sessionKey, 'sessions_yield', {}))).not.toContain(PRIVATE);
   });

@@ -76,7 +76,7 @@ test('results that race their parents’ last calls are each read once', async (
   for (const [n, { runId }] of roots.entries()) expect((await api.ended(runId)).result).toBe(`Answer ${n}`);
 });
 
-test('owed results take precedence over waitFor', async () => {
+test('outstanding results take precedence over waitFor', async () => {
   const world = await startWorld();
   await world.api.spawn('Middle');
   (await world.model.next('Middle')).reply(spawn('Leaf'), yieldTurn({ waitFor: 'message' }));
@@ -87,7 +87,7 @@ test('owed results take precedence over waitFor', async () => {
   expect(answersIn(await world.model.next('Middle'))).toEqual(['Leaf done']);
 });
 
-test('a message to a waiting root is answered at once, and its yield lists what the earlier run is owed', async () => {
+test('a message to a waiting root is answered at once, and its yield lists what the earlier run waits for', async () => {
   const world = await startWorld();
   const { api, model } = world;
   const first = await lead(world, spawn('Ann', { label: 'Slow' }), spawn('Bob'), yieldTurn());
@@ -201,7 +201,7 @@ test('a collector is not offered the yield, and one that calls it gets an error 
 test.each([
   ['yields', yieldTurn()],
   ['ends its turn', 'Asked the leaf'],
-])('a child that %s with a result owed is waiting, and its parent gets its later answer', async (_, reply) => {
+])('a child that %s with a result outstanding is waiting, and its parent gets its later answer', async (_, reply) => {
   const world = await startWorld();
   const { api, model } = world;
   await lead(world, spawn('Middle'), yieldTurn());

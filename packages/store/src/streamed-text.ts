@@ -31,12 +31,12 @@ export class StreamedTexts {
   /** Answers for the turns that this process is running, which are keyed by `token member`. */
   serve(claims: ReadonlyMap<string, Claim>): void {
     const { signals, processId: from } = this.#context;
-    signals.on('askText', ({ id, from: asker, held }) => {
+    signals.on('askText', ({ id, from: requester, held }) => {
       const texts = held.flatMap(({ runId, token }): Texts => {
         const streamed = claims.get(`${token} ${runId}`)?.streamed?.();
         return streamed ? [[runId, streamed]] : [];
       });
-      signals.tell(asker, { type: 'text', id, from, texts });
+      signals.tell(requester, { type: 'text', id, from, texts });
     });
   }
 

@@ -46,8 +46,8 @@ export class Results {
     const { requester } = child.spec;
     const asker = this.#world.checker.runs.get(requester.runId);
     const standsIn = reader.spec.origin === 'results' && (!asker || isEnded(asker.state));
-    const isOwed = reader.spec.incarnation === requester.incarnation && (reader === asker || standsIn);
-    (isFinal(child) && isOwed) || broken(`results: that of ${child.id} went to ${reader.id}`);
+    const isRecipient = reader.spec.incarnation === requester.incarnation && (reader === asker || standsIn);
+    (isFinal(child) && isRecipient) || broken(`results: that of ${child.id} went to ${reader.id}`);
     const { turn } = reader.state;
     if (child.spec.private && turn && !turn.private && !turn.asked)
       broken(`results: the private one of ${child.id} went into a public turn`);

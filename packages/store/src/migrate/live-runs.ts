@@ -15,7 +15,7 @@ export interface Store {
   transact<T>(decide: (change: Change) => Promise<T>): Promise<T>;
 }
 
-/** Format 1 counted what a run was owed, listed its queue jobs, and had no records of tool calls. */
+/** Format 1 counted a run's outstanding results, listed its queue jobs, and had no records of tool calls. */
 type Format1Progress = Run['progress'] & { owed?: number; toolJobs?: string[] };
 
 /** If the run's executor was lost, any unanswered call of its last reply may have been started. */

@@ -104,7 +104,7 @@ export const yieldWithoutWaiting: SessionTool<'sessions_yield'> = async ({ store
     .slice(0, MAX_PENDING_SHOWN);
   if (pending.length === 0) {
     return {
-      result: { status: 'nothing_pending', note: 'No sub-agent owes you a result. Go on, or give your final answer.' },
+      result: { status: 'nothing_pending', note: 'No sub-agent result is outstanding. Go on, or give your final answer.' },
     };
   }
   const waiters = await store.records.runsById([...new Set(pending.flatMap((run) => requesterOf(run)?.runId ?? []))]);
@@ -117,6 +117,6 @@ export const yieldWithoutWaiting: SessionTool<'sessions_yield'> = async ({ store
     wakeArmed: waiters.get(requesterOf(run)?.runId ?? '')?.state.status === 'waiting',
   }));
   const note =
-    'An earlier turn is owed these results, and they will come as a later turn. End this one; do not spawn them again. A paused child needs a message first.';
+    'These results are for an earlier turn, and will come as a later turn. End this one; do not spawn them again. A paused child needs a message first.';
   return { result: { status: 'already_pending', pendingChildren, note } };
 };

@@ -11,7 +11,7 @@ const noteOf = ({ id, command }: MachineProcess): CommandSummary => ({
   command: abridge(command, MAX_LISTED_COMMAND_CHARS),
 });
 
-function lastWords(process: MachineProcess, maxChars: number): CommandSummary {
+function withFinalOutput(process: MachineProcess, maxChars: number): CommandSummary {
   const note = { ...noteOf(process), status: describeOutcome(process.outcome) };
   try {
     const { output } = process.collect();
@@ -53,7 +53,7 @@ export class TurnMachine {
     const machine = this.#machine;
     this.#machine = undefined;
     const killed = (await machine?.close()) ?? [];
-    this.#killed.push(...killed.map((process) => lastWords(process, MAX_KILLED_OUTPUT_CHARS / killed.length)));
+    this.#killed.push(...killed.map((process) => withFinalOutput(process, MAX_KILLED_OUTPUT_CHARS / killed.length)));
   }
 
   /** The step that brings the turn's record of its commands up to date. */
