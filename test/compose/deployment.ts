@@ -65,7 +65,7 @@ export async function prepareDeployment() {
     ...process.env,
     ...NO_PROVIDER_VARIABLES,
     COMPOSE_PROJECT_NAME: `brood-trial-${process.pid}`,
-    COMPOSE_FILE: 'docker-compose.yml:test/compose/compose.yml',
+    COMPOSE_FILE: `docker-compose.yml:test/compose/compose.yml${process.env.TRIAL_BWRAP ? ':test/compose/bubblewrap.yml' : ''}`,
     BROOD_CONFIG: join(folder, 'brood.json5'),
     BROOD_WORKSPACE: repository,
     BROOD_PORT: await freePort(),
