@@ -175,7 +175,10 @@ async function worktrees() {
 async function backUpAndRestore() {
   const page = await readFile(new URL('../../docs/backup.md', import.meta.url), 'utf8');
   const [backup, restore] = page.match(/(?<=```sh\n)[^`]*docker compose[^`]*/g);
-  const { runId, worktree } = await childCalls([exec('echo kept > kept.txt')], { worktree: true, label: 'walrus' });
+  const { runId, worktree } = await childCalls([['write', { path: 'kept.txt', content: 'kept' }]], {
+    worktree: true,
+    label: 'walrus',
+  });
   const earlier = (await model('hold')).length;
   const receipt = await survey();
   await until(async () =>

@@ -2,7 +2,6 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { openHistory } from '@brood/history';
 import { DAY_MS } from '@brood/shared';
-import { inSqlite } from '../support/history.ts';
 import { prepareWorld } from '../support/world.ts';
 import { KEEP_FOR_A_CENTURY } from './mid-flight.ts';
 
@@ -19,17 +18,14 @@ export async function worldOf(name, config = {}) {
     .split('\n')
     .map((line) => JSON.parse(line));
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
-  if (lines.some(({ table }) => table)) await (await openHistory({ file: join(dataDir, 'history.db') })).close();
-  for (const { redis: command, table, row, file, text } of lines) {
+  const parts = lines.filter(({ table }) => table);
+  if (parts.length > 0) {
+    const database = await openHistory({ file: join(dataDir, 'history.db') });
+    await database.load(ReadableStream.from(parts)).finally(() => database.close());
+  }
+  for (const { redis: command, file, text } of lines) {
     if (command) await redis.call(...command);
-    else if (table) {
-      if (table === 'meta') inSqlite(world, 'delete from meta');
-      inSqlite(
-        world,
-        `insert into ${table} (${Object.keys(row)}) values (${Object.keys(row).fill('?')})`,
-        Object.values(row),
-      );
-    } else {
+    else if (file) {
       await mkdir(dirname(join(dataDir, file)), { recursive: true, mode: 0o700 });
       await writeFile(join(dataDir, file), text);
     }

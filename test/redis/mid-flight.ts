@@ -4,7 +4,10 @@ import { answersIn, finish, lead, pauseChild, runOf } from '../support/delegatio
 import { spawn, yieldTurn } from '../support/model.ts';
 
 /** So that nothing in a fixture falls due, however old it gets. */
-export const KEEP_FOR_A_CENTURY = { session: { retentionDays: 36_500 } };
+export const KEEP_FOR_A_CENTURY = {
+  history: { runDays: 36_500 },
+  session: { retentionDays: 36_500 },
+};
 
 const spawnKeyed = (api) => api.request('POST', '/v1/spawns', { task: 'Paused' }, { 'idempotency-key': 'key' });
 
