@@ -49,6 +49,7 @@ autoscaling:
   # Default: only with shared storage, since a tree waits for the pod that has its folder.
   scaleDown: null
 
+# With perPod storage, spawn-admission, worktree-provisioner and placement have as many replicas as run-executor.
 services:
   gateway:
     replicas: 2
@@ -63,7 +64,6 @@ services:
     replicas: 2
     # Agents' commands run in this container too.
     resources: { requests: { cpu: "1", memory: 2Gi }, limits: { memory: 4Gi } }
-  # With perPod storage, `replicas` of these two is not used.
   worktree-provisioner:
     replicas: 1
     # Set-up commands run in this container.

@@ -1,8 +1,8 @@
-{{- $pods := list (list "gateway") (list "spawn-admission") (list "completion-announcer") }}
+{{- $pods := list (list "gateway") (list "completion-announcer") }}
 {{- if eq .Values.storage.mode "perPod" }}
 {{- $pods = append $pods (list "run-executor" "worktree-provisioner" "placement" "spawn-admission") }}
 {{- else }}
-{{- $pods = concat $pods (list (list "run-executor") (list "worktree-provisioner") (list "placement")) }}
+{{- $pods = concat $pods (list (list "spawn-admission") (list "run-executor") (list "worktree-provisioner") (list "placement")) }}
 {{- end }}
 
 {{- range $services := $pods }}
