@@ -1,7 +1,7 @@
 import { workspaceDependencies } from './infra/package/dependencies.js';
 
 export default {
-  ignoreBinaries: ['bwrap', 'flock', 'llama-server', 'redis-server', 'vite'],
+  ignoreBinaries: ['bwrap', 'flock', 'llama-server', 'redis-server', 'unshare', 'vite'],
   workspaces: {
     '.': {
       entry: [
@@ -15,7 +15,8 @@ export default {
         'test/harnesses/{run,vitest.config,*.harness}.ts',
         'test/compose/{trial,model}.ts',
         'test/redis/{vitest.config,*.slow}.ts',
-        'test/{memory,helm}/*.slow.ts',
+        'test/{memory,helm,hosts}/*.slow.ts',
+        'test/hosts/init.ts',
         'test/package/{consumer.ts,log-imports.js}',
       ],
       // The package's build needs the workspaces' dependencies here, and a test keeps the two lists in step.
