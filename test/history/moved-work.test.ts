@@ -1,6 +1,7 @@
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rm, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { openSession } from '@brood/shared';
 import { Store } from '@brood/store';
 import { expect, onTestFinished, test } from 'vitest';
 
@@ -12,7 +13,7 @@ import { testMovedWork } from './moved-work.ts';
 
 testMovedWork(async () => undefined);
 
-test('a live conversation keeps in Redis only its context, and a missing history is reported', async () => {
+test('a live conversation keeps only its context in Redis, a name that has moved stays taken, and missing history is reported', async () => {
   const world = await startWorld({ files: { 'long.txt': 'A line of text.\n'.repeat(2000) } });
   const { api, model, redis, brood } = world;
   model.on(isSummarising, (call) => call.reply('The gist'));
@@ -22,8 +23,22 @@ test('a live conversation keeps in Redis only its context, and a missing history
   await model.next();
   const history = await api.history(sessionKey);
   const gone = await api.spawn('Gone');
+  // Two slow changes find a name unused. Meanwhile it is taken, and its record moves.
+  const slow = [brood.store.change(), brood.store.change()];
+  const takeName = [
+    (change) => change.add({ type: 'answer', once: { key: 'name', keepMs: 60_000 }, value: 1 }),
+    (change) => openSession(change, { key: 'agent:main:main', kind: 'root', agentId: 'main', principalId: 'admin' }),
+  ];
+  for (const take of takeName) await brood.store.transact(async (change) => take(change));
   await finish(world, 'Gone');
   await allMoved(world);
+
+  for (const [place, change] of slow.entries()) {
+    takeName[place](change);
+    expect(await brood.store.commit(change)).toEqual({ conflict: 'record' });
+  }
+  expect(await redis.exists('{brood}:answer:name', '{brood}:session:agent:main:main')).toBe(0);
+  expect((await stat(join(world.dataDir, 'history.db'))).mode & 0o777).toBe(0o600);
 
   const [list] = await redis.keys('{brood}:transcript:*');
   expect((await redis.lrange(list, 0, '-1')).join()).not.toContain('A line of text');

@@ -1,10 +1,11 @@
+import { spawnSync } from 'node:child_process';
 import { expect, onTestFinished, test } from 'vitest';
 import { testMovedWork } from '../history/moved-work.ts';
 import { finish, lead } from '../support/delegation.ts';
 import { allMoved } from '../support/history.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { startPostgres } from '../support/postgres.ts';
-import { prepareWorld, startWorld } from '../support/world.ts';
+import { ADMIN_TOKEN, BROOD_BIN, prepareWorld, startWorld } from '../support/world.ts';
 
 async function newServer() {
   const server = await startPostgres();
@@ -56,7 +57,7 @@ test.each([
   await expect.poll(() => redis.keys('{brood}:run:*')).toEqual([]);
 });
 
-test('`BROOD_DATABASE_URL` is used by the command line', async () => {
+test('`BROOD_DATABASE_URL` is used by the command line, and `doctor` reports a process without it', async () => {
   const { url } = await newServer();
   const world = await prepareWorld();
   const { api, kill } = await world.launch(undefined, { env: { BROOD_DATABASE_URL: url } });
@@ -68,5 +69,9 @@ test('`BROOD_DATABASE_URL` is used by the command line', async () => {
   const withSqlite = await world.launch('gateway');
   const withPostgres = await world.launch('gateway', { env: { BROOD_DATABASE_URL: url } });
   expect((await withSqlite.api.request('GET', `/v1/runs/${runId}`)).status).toBe(503);
+  const doctor = spawnSync(process.execPath, [BROOD_BIN, 'doctor', '--json', '--url', withSqlite.api.url], {
+    env: { ...process.env, BROOD_TOKEN: ADMIN_TOKEN, BROOD_DATA_DIR: world.dataDir },
+  });
+  expect(JSON.parse(doctor.stdout)).toContainEqual(expect.objectContaining({ check: 'history', status: 'fail' }));
   expect(await withPostgres.api.run(runId)).toMatchObject({ result: 'Ann done' });
 });

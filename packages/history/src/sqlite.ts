@@ -1,5 +1,6 @@
 // SQLite in WAL mode, which the processes of one host can share. Readers never wait for a writer.
 import { once } from 'node:events';
+import { existsSync, writeFileSync } from 'node:fs';
 import { Worker } from 'node:worker_threads';
 import { Semaphore } from '@brood/shared';
 import {
@@ -94,7 +95,14 @@ const connect = (file: string, pragmas: string[]): Db =>
     },
   });
 
+/** SQLite would let every user read it. Its journal gets the same permissions. */
+function createPrivately(file: string): void {
+  // A file that exists is not opened, since closing it would drop this process's locks on it.
+  if (!existsSync(file)) writeFileSync(file, '', { flag: 'a', mode: 0o600 });
+}
+
 export function openSqlite(file: string): Engine {
+  createPrivately(file);
   const [reader, writer] = [connect(file, ['query_only = on']), connect(file, WRITER_PRAGMAS)];
   return {
     reader,

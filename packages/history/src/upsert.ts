@@ -16,14 +16,17 @@ export async function upsert<Table extends keyof Tables>(
   key: (keyof Tables[Table] & string)[],
   rows: Insertable<Tables[Table]>[],
 ): Promise<void> {
-  const columns = Object.keys(rows[0] ?? {});
-  const updates = columns
+  const updates = Object.keys(rows[0] ?? {})
     .filter((name) => !(key as string[]).includes(name))
-    .map((name) => `${name} = excluded.${name}`);
-  const onConflict = `on conflict (${key}) do ${updates.length > 0 ? `update set ${updates}` : 'nothing'}`;
+    .map((name) => [name, sql.ref(`excluded.${name}`)]);
   for (const chunk of chunksOf(rows)) {
-    const values = sql.join(chunk.map((row) => sql`(${sql.join(Object.values(row))})`));
-    await sql`insert into ${sql.raw(`${table} (${columns})`)} values ${values} ${sql.raw(onConflict)}`.execute(db);
+    await db
+      .insertInto(table)
+      .values(chunk)
+      .onConflict((conflict) =>
+        updates.length > 0 ? conflict.columns(key).doUpdateSet(Object.fromEntries(updates)) : conflict.doNothing(),
+      )
+      .execute();
   }
 }
 

@@ -14,7 +14,21 @@ export async function checkServices(brood: Brood | undefined): Promise<Finding[]
   if (signal.aborted) return [fail('the gateway cannot take work', 'Its /readyz says why; Redis may be down.')];
   if (fleet instanceof Error) return [fail(fleet.message, 'Set BROOD_TOKEN to the admin token.')];
 
-  return [...checkReplicas(fleet), ...checkFleet(fleet), ...fleet.providers.map(checkModel)];
+  return [
+    ...checkReplicas(fleet),
+    ...(await checkHistory(brood)),
+    ...checkFleet(fleet),
+    ...fleet.providers.map(checkModel),
+  ];
+}
+
+/** Every list reads the database. */
+function checkHistory(brood: Brood): Promise<Finding[]> {
+  const fix = "The gateway's log says why. Live work goes on, but Redis grows until the database is back.";
+  return brood.request('GET', '/v1/runs?limit=1', { signal: AbortSignal.timeout(CHECK_TIMEOUT_MS) }).then(
+    () => [],
+    () => [findingsOf('history').fail('the history database cannot be read', fix)],
+  );
 }
 
 function checkModel({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus): Finding {

@@ -104,7 +104,10 @@ export const yieldWithoutWaiting: SessionTool<'sessions_yield'> = async ({ store
     .slice(0, MAX_PENDING_SHOWN);
   if (pending.length === 0) {
     return {
-      result: { status: 'nothing_pending', note: 'No sub-agent result is outstanding. Go on, or give your final answer.' },
+      result: {
+        status: 'nothing_pending',
+        note: 'No sub-agent result is outstanding. Go on, or give your final answer.',
+      },
     };
   }
   const waiters = await store.records.runsById([...new Set(pending.flatMap((run) => requesterOf(run)?.runId ?? []))]);
