@@ -155,6 +155,14 @@ test('a stopped reply stays on the page with its mark, also after a reload', asy
   await shows(log(page), shown);
 });
 
+test("a run that waits for its provider shows the provider's reason", async () => {
+  const { api, model } = await startWorld();
+  model.on(/./, (call) => call.fail(401, 'The key has expired'));
+  const page = await openDashboard(api, (await api.start('Work')).sessionKey);
+
+  await shows(page.locator('body'), 'the provider rejects the key: The key has expired');
+});
+
 test('after the gateway restarts the page catches up, and shows nothing twice', async () => {
   const world = await prepareWorld();
   const { api } = await world.inProcess();
