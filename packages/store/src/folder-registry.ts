@@ -1,4 +1,4 @@
-// The ids of folders, which tell one folder from another at the same path on another host. See lua/fleet.lua.
+// The ids of folders, which tell one folder from another at the same path on another host. See lua/folders.lua.
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
 import { sep } from 'node:path';

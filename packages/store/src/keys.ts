@@ -115,7 +115,7 @@ export const globalKeys = {
   installation: `${PREFIX}installation`,
   /** Hash: a data folder's id to the hash of the admin token that was generated there. */
   adminTokens: `${PREFIX}admin-tokens`,
-  /** These are described in fleet.lua. */
+  /** These are described in folders.lua. */
   folders: `${PREFIX}folders`,
   foldersOfData: under('folders-of'),
   folderAtPath: `${PREFIX}folder-at`,

@@ -54,6 +54,7 @@ export class Writer {
       'moves',
       'usage',
       'providers',
+      'folders',
       'fleet',
       'batch',
     ]);

@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
--- The one script that writes. Its parts follow in this order: prelude, rollback, agenda, mail, moves, usage, providers, fleet, batch.
+-- The one script that writes. Its parts follow in this order: prelude, rollback, agenda, mail, moves, usage, providers,
+-- folders, fleet, batch.
 -- It may run on a full Redis, so that accepted work can finish; admission is what refuses new work.
 -- A name that begins with a dollar sign is put in by script.ts. For a family of keys, it is the part before the id.
 --
