@@ -180,7 +180,7 @@ async function backUpAndRestore() {
     label: 'walrus',
   });
   const earlier = (await model('hold')).length;
-  const receipt = await survey();
+  const receipt = await api('/v1/spawns', { task: 'Read parts/0.txt' });
   await until(async () =>
     (await model()).slice(earlier).some(({ task, step }) => task.startsWith('Read') && step === 1),
   );
@@ -189,7 +189,7 @@ async function backUpAndRestore() {
   await follow(restore);
   await model('release');
 
-  assertSurveyed(await done(receipt));
+  assert.match((await done(receipt)).result, /Part 00/);
   assert.equal((await api('/v1/runs?q=walrus')).runs[0].runId, runId);
   assert.equal(
     await docker(
