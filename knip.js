@@ -1,7 +1,7 @@
 import { workspaceDependencies } from './infra/package/dependencies.js';
 
 export default {
-  ignoreBinaries: ['bwrap', 'flock', 'llama-server', 'redis-server', 'unshare', 'vite'],
+  ignoreBinaries: ['bwrap', 'flock', 'llama-server', 'postgres', 'redis-server', 'unshare', 'vite'],
   workspaces: {
     '.': {
       entry: [

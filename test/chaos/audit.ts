@@ -75,8 +75,12 @@ function auditBranches({ checker, tasks, git }) {
   const names = linesOf(git('branch', '--list', 'brood/*', '--format=%(refname:lstrip=3)'));
   for (const name of names) checker.require(tasks.get(name)?.role === 'branches', 'worktree doubled', name);
   for (const { name, role } of tasks.values()) {
-    if (role === 'branches' && checker.of(name).status === 'done')
-      checker.require(names.includes(name), 'branch lost', name);
+    const { status, writeReport } = checker.of(name);
+    // A write that was interrupted, or met a full disk, may have changed nothing, which leaves no branch.
+    if (role !== 'branches' || status !== 'done' || !writeReport?.startsWith('Wrote')) continue;
+    const isThere = names.includes(name) && git('show', `brood/${name}:work.txt`) === name;
+    checker.require(isThere, 'work is not on its branch', name, writeReport);
+    checker.count('branches with their work');
   }
   checker.count('worktrees', names.length);
 }

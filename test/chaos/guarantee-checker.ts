@@ -80,6 +80,7 @@ export class GuaranteeChecker {
     }
     for (const { name: tool, result } of toolCalls) {
       if (tool === 'exec') this.#same(seen, 'commandReport', result, 'conversation rewritten', name);
+      if (tool === 'write') this.#same(seen, 'writeReport', result, 'conversation rewritten', name);
       this.require(!result.code || isOverload(result), 'tool call refused', name, result);
     }
   }

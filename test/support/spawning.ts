@@ -37,10 +37,14 @@ export async function startParent({ api, model }, fields = {}, start = (message)
   return parent;
 }
 
-/** What spawns have created. Each run of theirs has a session of its own, which the runs that results start do not. */
+const everCreated = new WeakMap();
+
+/** What spawns have created, with what has left Redis since an earlier call. Each run of theirs has a session of its own, which the runs that results start do not. */
 export async function created({ redis }) {
   const keys = await Promise.all(['session', 'attachments'].map((kind) => redis.keys(`{brood}:${kind}:*`)));
-  return [...keys.flat(), ...(await redis.keys('{brood}:groups'))].sort();
+  const all = new Set([...(everCreated.get(redis) ?? []), ...keys.flat(), ...(await redis.keys('{brood}:groups'))]);
+  everCreated.set(redis, all);
+  return [...all].sort();
 }
 
 /** The conversation as the provider got it, in one text. */

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
 import type { TermIndex } from './term-index.ts';
 
-export const SCHEMA_VERSION = 1;
+const SCHEMA_VERSION = 1;
 
 export interface Tables {
   /** One row. `id` tells one Brood's database from another's, and `epoch` fences writers. See also usage.ts. */

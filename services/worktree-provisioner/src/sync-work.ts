@@ -19,6 +19,8 @@ import { joinSentences, reportOf } from './worktree-report.ts';
 
 /** What git's own tools show of a commit's subject. */
 const MAX_SUBJECT_CHARS = 72;
+/** How long a result is held back while a full disk keeps its work off its branch. */
+const FULL_DISK_WAIT_MS = 600_000;
 
 /** Leaves a checkout's diff where the gateway and a parent can read it. */
 async function writeDiff({ store }: ServiceContext, checkout: Worktree, { diffstat }: SyncResult): Promise<void> {
@@ -46,6 +48,9 @@ async function deliver(context: ServiceContext, checkout: Worktree, run: Run | u
     await writeDiff(context, checkout, delivery);
     return reportOf(checkout, delivery);
   } catch (error) {
+    const mayWait = run && isEnded(run.state) && context.store.now() < run.state.endedAt + FULL_DISK_WAIT_MS;
+    // A work item that throws is tried again.
+    if (mayWait && /no space left|ENOSPC/i.test(messageOf(error))) throw error;
     return { path, branch, base, error: `Its work may not be on the branch. ${messageOf(error)}` };
   }
 }
