@@ -17,6 +17,7 @@ export default {
         'test/redis/{vitest.config,*.slow}.ts',
         'test/{memory,helm,hosts}/*.slow.ts',
         'test/hosts/init.ts',
+        'test/vitest.long.config.ts',
         'test/package/{consumer.ts,log-imports.js}',
       ],
       // The package's build needs the workspaces' dependencies here, and a test keeps the two lists in step.

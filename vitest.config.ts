@@ -1,10 +1,22 @@
-import { defineConfig } from 'vitest/config';
+import { defaultExclude, defineConfig } from 'vitest/config';
+
+/** Left to `npm run test:long`, so that `npm test` stays under five minutes. They start many outside programs. */
+export const LONG_TESTS = [
+  'packages/remote/**/*.test.ts',
+  'services/run-executor/src/{acp/run-harness,mcp/servers}.test.ts',
+  'services/worktree-provisioner/src/git/{interruptions,submodules}.test.ts',
+  'test/browser/*.test.ts',
+  'test/cli/{backup,daily,host,retry}.test.ts',
+  'test/redis/memory.test.ts',
+  'test/scenarios/{checkouts-cli,harnesses,input-limits,mcp-tools,placement*,projects-*}.test.ts',
+];
 
 export default defineConfig({
   // The source, and not a build that may be older.
   resolve: { alias: { 'brood/client': '@brood/client' } },
   test: {
     include: ['{packages,services,test}/**/*.test.ts'],
+    exclude: [...defaultExclude, ...LONG_TESTS],
     globalSetup: ['test/support/global-setup.ts'],
     // Most test files also run a Redis and other processes, so more workers than this starve a two-core machine.
     maxWorkers: 2,

@@ -1,6 +1,6 @@
 // Something goes wrong at each step of a machine's life. Most of these are too slow for every run:
 //
-//   BROOD_SLOW_TESTS=1 npx vitest run test/scenarios/placement-faults.test.ts
+//   BROOD_SLOW_TESTS=1 npm run test:long -- placement-faults
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { runOf } from '../support/delegation.ts';

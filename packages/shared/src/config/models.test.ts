@@ -65,7 +65,7 @@ test('a server that is only named after an open model has no price', async () =>
 });
 
 test.each([
-  ['anthropic/claude-sonnet-5-5', { maxTokens: 50_000, maxTools: undefined, input: ['text', 'image'] }],
+  ['anthropic/claude-sonnet-5-5', { maxTokens: 50_000, maxTools: undefined, input: ['text', 'image', 'pdf'] }],
   ['anthropic/claude-opus-4-1', { maxTokens: 32_000 }],
   ['openai/gpt-6.1-sol', { maxTokens: 64_000, maxTools: 128 }],
   ['openai/gpt-4o', { contextWindow: 128_000, maxTokens: 16_384 }],
