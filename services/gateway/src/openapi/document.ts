@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Route } from '../route.ts';
-import { components, RESPONSES } from './responses.ts';
+import { components } from './record-schemas.ts';
+import { RESPONSES } from './responses.ts';
 
 const PARAMETER = /:(\w+)/g;
 const IDEMPOTENCY_KEY = {

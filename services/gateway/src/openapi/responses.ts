@@ -1,181 +1,30 @@
 // What the routes answer, as schemas. They only describe: nothing is validated against them at run time.
 import {
-  DELIVERY_STATUSES,
   deliverToSchema,
   PROVIDER_WAIT_CAUSES,
   type RetryReceipt,
   RUN_STATUSES,
-  type RunResult,
-  type RunSummary,
   SCOPES,
   type ScheduleView,
-  type SessionView,
   type WorktreeView,
 } from '@brood/shared';
 import { z } from 'zod';
-
-/** Names a schema, so that it is described once. */
-export const components = z.registry<{ id: string }>();
-function named<Schema extends z.ZodType>(id: string, schema: Schema): Schema {
-  components.add(schema, { id });
-  return schema;
-}
-
-/** A schema for each field of a view, so that a field added to one does not compile until it is described. */
-type ShapeOf<View> = { [Field in keyof Required<View>]: z.ZodType<View[Field]> };
-
-const [text, count] = [z.string(), z.int()];
-const time = z.int().describe('Milliseconds since 1970');
-const counts = z.record(text, count);
-const nextCursor = text.optional().describe('Present until the list has ended, even on an empty page');
-
-const usage = named(
-  'Usage',
-  z.object({ inputTokens: count, outputTokens: count, cachedInputTokens: count, totalTokens: count, usd: z.number() }),
-);
-const diffstat = z.object({ files: count, insertions: count, deletions: count }).optional();
-const party = named('Party', z.object({ type: z.enum(['human', 'agent']), id: text, label: text }));
-
-const summaryShape = {
-  runId: text,
-  sessionKey: text,
-  agentId: text,
-  principal: text,
-  model: text.optional().describe('The one that answered last, or until then the one that it is to call'),
-  metadata: z.unknown().optional(),
-  metadataOmitted: z.literal(true).optional().describe('Its metadata is too long for a list. Read the run by its id'),
-  idempotencyKey: text.optional(),
-  treeId: text,
-  parentRunId: text.optional(),
-  requesterSessionKey: text.optional(),
-  label: text.optional(),
-  taskName: text.optional(),
-  groupId: text.optional(),
-  priority: count.optional(),
-  retryOf: text.optional(),
-  retriedBy: text.optional(),
-  scheduleId: text.optional(),
-  task: text.describe('Its beginning, unless `wholeTask` was asked for'),
-  status: z.enum(RUN_STATUSES),
-  waitingFor: z
-    .enum([
-      'start',
-      'results',
-      'message',
-      'calls',
-      'provider',
-      'budget',
-      'history',
-      'machine',
-      'folder',
-      'configuration',
-    ])
-    .optional(),
-  wait: z
-    .object({
-      until: z.enum(['all', 'any']).optional(),
-      results: count.optional(),
-      deadline: time.optional(),
-      cause: z.enum(PROVIDER_WAIT_CAUSES).optional(),
-      reason: text.optional(),
-    })
-    .optional(),
-  code: text.optional(),
-  error: text.optional(),
+import {
+  count,
+  counts,
+  diffstat,
+  message,
+  named,
+  nextCursor,
+  party,
+  run,
+  type ShapeOf,
+  session,
+  summary,
+  text,
+  time,
   usage,
-  budget: z.object({ tokens: count.optional(), usd: z.number().optional() }).optional(),
-  deliveryStatus: z.enum(DELIVERY_STATUSES),
-  deliveryError: text.optional(),
-  createdAt: time,
-  startAt: time.optional(),
-  startedAt: time.optional(),
-  endedAt: time.optional(),
-} satisfies ShapeOf<RunSummary>;
-
-const resultShape = {
-  result: text.optional(),
-  partialResult: text.optional(),
-  structured: z.unknown().optional(),
-  schemaError: text.optional(),
-  check: z
-    .object({
-      command: text,
-      status: z.enum(['passed', 'failed', 'skipped']),
-      attempts: count,
-      output: text.optional(),
-    })
-    .optional(),
-  worktree: z
-    .object({
-      path: text,
-      branch: text,
-      base: text,
-      head: text.optional(),
-      diffstat,
-      note: text.optional(),
-      error: text.optional(),
-    })
-    .optional(),
-  resumeSessionId: text.optional(),
-} satisfies ShapeOf<RunResult>;
-
-const sessionShape = {
-  sessionKey: text,
-  agentId: text,
-  kind: z.enum(['root', 'hidden', 'visible']),
-  parentSessionKey: text.optional(),
-  label: text.optional(),
-  group: text.optional(),
-  creator: party.optional(),
-  owner: party.optional(),
-  model: text.optional(),
-  conversation: z
-    .object({ channel: text, group: text.optional(), peer: text.optional(), thread: text.optional() })
-    .optional(),
-  worktree: z
-    .object({ status: text, path: text.optional(), branch: text.optional(), base: text.optional() })
-    .optional(),
-  activeRunIds: z.array(text),
-  lastRunId: text.optional(),
-  archived: z.boolean(),
-  createdAt: time,
-  updatedAt: time,
-} satisfies ShapeOf<SessionView>;
-
-const summary = named('RunSummary', z.object(summaryShape));
-const run = named('Run', summary.extend({ ...resultShape, treeUsage: usage.optional() }));
-const session = named('Session', z.object(sessionShape));
-
-const size = z.object({ width: count, height: count });
-const file = z.object({ id: text, name: text, bytes: count });
-const media = z
-  .array(
-    z.union([
-      file.extend({ mediaType: z.enum(['image/png', 'image/jpeg']), ...size.shape, scaledFrom: size.optional() }),
-      file.extend({ mediaType: z.literal('application/pdf'), pages: count, textBytes: count }),
-    ]),
-  )
-  .optional();
-
-const entry = z.object({ position: count, runId: text, at: time });
-const message = named(
-  'Message',
-  z.discriminatedUnion('role', [
-    entry.extend({ role: z.literal('user'), kind: text, text, from: text.optional(), media }),
-    entry.extend({
-      role: z.literal('assistant'),
-      text,
-      toolCalls: z.array(z.object({ id: text, name: text, arguments: text })),
-      model: text,
-      usage,
-      cutShort: z.literal(true).optional(),
-    }),
-    entry.extend({
-      role: z.literal('tool'),
-      results: z.array(z.object({ call: count, name: text, text, isError: z.literal(true).optional(), media })),
-    }),
-  ]),
-);
+} from './record-schemas.ts';
 
 const accepted = z.object({ status: z.literal('accepted'), runId: text });
 const sent = named('Sent', accepted.extend({ sessionKey: text, targetDisposition: text }));
