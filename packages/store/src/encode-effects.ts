@@ -145,7 +145,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
         commit.write('SET', globalKeys.answer(once.key), json, 'PX', String(once.keepMs));
       } else {
         commit.guard('answered', ['is', '0', 'HEXISTS', treeKeys.stash(once.runId), once.name]);
-        commit.write('HSET', treeKeys.stash(once.runId), once.name, json);
+        commit.write('setIfOwned', treeKeys.run(once.runId), treeKeys.stash(once.runId), once.name, json);
       }
       break;
     }

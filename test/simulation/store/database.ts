@@ -261,6 +261,7 @@ export class Database {
         return this.stashes.put(effect.runId, effect.name, effect.value);
       case 'answer':
         if ('key' in effect.once) return this.answers.set(effect.once.key, effect.value);
+        if (!this.runs.has(effect.once.runId)) return;
         return this.stashes.put(effect.once.runId, effect.once.name, effect.value);
       // Guards, sums, and what only watchers see.
       case 'expectMail':

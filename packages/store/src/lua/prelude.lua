@@ -43,3 +43,8 @@ end
 function ops.unref(key, field)
   if call('HINCRBY', key, field, -1) <= 0 then call('DEL', key) end
 end
+
+-- Sets a field of a hash that goes with `owner`. If that is gone, nothing would ever remove the field.
+function ops.setIfOwned(owner, key, field, value)
+  if call('EXISTS', owner) == 1 then call('HSET', key, field, value) end
+end
