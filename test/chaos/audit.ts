@@ -75,11 +75,12 @@ function auditBranches({ checker, tasks, git }) {
   const names = linesOf(git('branch', '--list', 'brood/*', '--format=%(refname:lstrip=3)'));
   for (const name of names) checker.require(tasks.get(name)?.role === 'branches', 'worktree doubled', name);
   for (const { name, role } of tasks.values()) {
-    const { status, writeReport } = checker.of(name);
+    const { status, writeReport, worktree } = checker.of(name);
     // A write that was interrupted, or met a full disk, may have changed nothing, which leaves no branch.
     if (role !== 'branches' || status !== 'done' || !writeReport?.startsWith('Wrote')) continue;
-    const isThere = names.includes(name) && git('show', `brood/${name}:work.txt`) === name;
-    checker.require(isThere, 'work is not on its branch', name, writeReport);
+    const hasFile = names.includes(name) && git('ls-tree', `brood/${name}`, 'work.txt') !== '';
+    const isThere = hasFile && git('show', `brood/${name}:work.txt`) === name;
+    checker.require(isThere, 'work is not on its branch', name, worktree);
     checker.count('branches with their work');
   }
   checker.count('worktrees', names.length);

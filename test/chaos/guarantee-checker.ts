@@ -46,9 +46,10 @@ export class GuaranteeChecker {
   }
 
   /** A run's outcome, as its requester was told it. */
-  #sawOutcome(name, { status, result, error }) {
+  #sawOutcome(name, { status, result, error, worktree }) {
     const seen = this.of(name);
     this.#same(seen, 'status', status, 'two outcomes', name);
+    seen.worktree ??= worktree;
     if (status !== 'done') seen.error = error;
     else {
       this.#same(seen, 'result', result, 'two outcomes', name);
