@@ -11,6 +11,7 @@ const POLL_MS = 1000;
 
 /** What the model may be told of a command, and how often it can then have run. */
 const TIMES_RUN_BY_REPORT = [
+  [/^Nothing was done/, [0]],
   [/^\[exit code 0\]$/, [1]],
   [/outcome is unknown|killed/, [0, 1]],
   [/was not started/, [0]],
