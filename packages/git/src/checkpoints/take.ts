@@ -50,8 +50,8 @@ export async function takeCheckpoints(request: CheckpointRequest): Promise<Map<s
     const inner = await Promise.all(
       next.map(async (top) => {
         const one = { ...request, top, root, store: storeOf(request.checkpointsDir, top) };
-        // Siblings that start together share one.
-        const checkpoint = await captures.join(JSON.stringify([one.store, root, one.group]), undefined, () =>
+        // Turns that start together share one, of whichever trees, or a burst of spawns would wait for one each.
+        const checkpoint = await captures.join(JSON.stringify([one.store, root, secrets]), undefined, () =>
           takeOne({ ...one, hidden: [...secrets, join(top, '.env')] }, request.retention),
         );
         taken.set(top, checkpoint);
