@@ -1,10 +1,11 @@
-import { randomBytes, randomUUID } from 'node:crypto';
+import { hash, randomBytes, randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { chmod, link, mkdir, readFile, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 
 const SECRET_BYTES = 24;
+const GUEST_HASH_CHARS = 12;
 const STICKY_BIT = 0o1000;
 
 export const dataDirPath = (asked?: string): string => resolve(asked || join(homedir(), '.brood'));
@@ -28,6 +29,21 @@ export const checkpointsFolder = (dataDir: string): string => join(dataDir, 'che
 
 /** Where the files attached to a spawn are staged. */
 export const attachmentsFolder = (dataDir: string, id: string): string => join(dataDir, 'attachments', id);
+
+/**
+ * Holds every file that is a guest's own, and is made only once it is used. The hash keeps apart names that differ only in
+ * case, which some file systems ignore.
+ */
+export const guestFolder = (dataDir: string, principalId: string): string =>
+  join(
+    dataDir,
+    'guests',
+    `${principalId.replace(/[^\w-]/g, '_')}-${hash('sha256', principalId).slice(0, GUEST_HASH_CHARS)}`,
+  );
+
+/** Where a guest's tools work, in place of the agent's workspace. */
+export const guestWorkspace = (dataDir: string, principalId: string): string =>
+  join(guestFolder(dataDir, principalId), 'workspace');
 
 export async function adminToken(dataDir: string, env = process.env): Promise<string> {
   return env.BROOD_TOKEN?.trim() || readOrCreateSecret(join(dataDir, 'token'));

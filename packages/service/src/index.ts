@@ -4,6 +4,8 @@ export { checkConfigTrust, noteWorkspace, trustConfig } from './config-trust.ts'
 export {
   attachmentsFolder,
   dataDirPath,
+  guestFolder,
+  guestWorkspace,
   prepareDataDir,
   readOrCreateSecret,
   writeFileAtomically,

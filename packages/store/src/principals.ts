@@ -28,7 +28,8 @@ const isBuiltIn = (id: string): boolean => id === ADMIN.id || id === QUEUE_PRINC
 
 function principalOf(record: TokenRecord | undefined): Principal | undefined {
   if (!record || record.revokedAt !== undefined) return undefined;
-  return { id: record.id, scopes: record.scopes, models: record.models };
+  const { role, createdAt, revokedAt, ...principal } = record;
+  return principal;
 }
 
 /** The principals that have tokens. A name is never used twice, since what its holder made still bears it. */

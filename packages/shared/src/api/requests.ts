@@ -2,9 +2,10 @@
 
 import { z } from 'zod';
 import { deliverToSchema } from '../config/deliver-to.ts';
-import { absolutePath } from '../config/fields.ts';
+import { absolutePath, idSchema, pointInTime } from '../config/fields.ts';
+import { roleSchema } from '../config/principals.ts';
 import { projectSchema } from '../config/projects.ts';
-import { budgetSchema, fastModeSchema, idSchema, roleSchema, thinkingSchema } from '../config/schema.ts';
+import { budgetSchema, fastModeSchema, thinkingSchema } from '../config/schema.ts';
 import { LIMITS } from '../limits.ts';
 import { QUEUE_MODES } from '../records/session.ts';
 import { attachmentSchema } from '../validation/attachment-schema.ts';
@@ -29,14 +30,9 @@ export const prioritySchema = z
   .describe('As in BullMQ: lower goes first, and 0, the default, before all others.');
 const priority = prioritySchema.optional();
 
-/** 1973 in milliseconds, and in seconds a time that nobody means. Seconds would otherwise start the run at once. */
-const MIN_EPOCH_MS = 1e11;
-const START_AT_FORMS = 'must be a time with its offset, such as 2030-05-01T09:00:00+02:00, or milliseconds since 1970';
-
-const startAtSchema = z
-  .union([z.iso.datetime({ offset: true }), z.iso.datetime({ offset: true, precision: -1 }), z.int()], START_AT_FORMS)
-  .refine((time) => typeof time === 'string' || time >= MIN_EPOCH_MS, START_AT_FORMS)
-  .describe('The run waits until then. ISO 8601 with an offset, or milliseconds since 1970.');
+const startAtSchema = pointInTime.describe(
+  'The run waits until then. ISO 8601 with an offset, or milliseconds since 1970.',
+);
 
 const messageAttachment = attachmentSchema.extend({ encoding: z.literal('base64').optional() });
 export type MessageAttachment = z.infer<typeof messageAttachment>;
@@ -125,13 +121,9 @@ export const channelMessageSchema = z.strictObject({
 
 export const callToolSchema = z.strictObject({ sessionKey: sessionKeySchema, args: z.unknown().optional() });
 
-export const createTokenSchema = z
-  .strictObject({
-    name: idSchema,
-    role: idSchema.optional(),
-    scopes: roleSchema.shape.scopes.optional(),
-    models: roleSchema.shape.models,
-  })
+/** A field that is given takes the place of the role's. */
+export const createTokenSchema = roleSchema
+  .extend({ name: idSchema, role: idSchema.optional(), scopes: roleSchema.shape.scopes.unwrap().optional() })
   .refine(({ role, scopes }) => role === undefined || scopes === undefined, 'takes a role or scopes, not both');
 
 export const addProjectSchema = projectSchema.extend({

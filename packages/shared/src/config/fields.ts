@@ -30,3 +30,16 @@ export const shellCommand = z
   .min(1)
   .max(10_000)
   .refine((text) => !text.includes('\0'), 'must not hold a NUL character');
+
+/** Ids become parts of session keys and of paths, so they hold no separator. */
+export const idSchema = z
+  .string()
+  .regex(/^[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}$/, 'must be 1 to 64 letters, digits, "_" or "-"');
+
+/** 1973 in milliseconds, and in seconds a time that nobody means. Seconds would otherwise read as long past. */
+const MIN_EPOCH_MS = 1e11;
+const TIME_FORMS = 'must be a time with its offset, such as 2030-05-01T09:00:00+02:00, or milliseconds since 1970';
+
+export const pointInTime = z
+  .union([z.iso.datetime({ offset: true }), z.iso.datetime({ offset: true, precision: -1 }), z.int()], TIME_FORMS)
+  .refine((time) => typeof time === 'string' || time >= MIN_EPOCH_MS, TIME_FORMS);

@@ -1,10 +1,12 @@
 export * from './agents.ts';
 export * from './config.ts';
 export * from './deliver-to.ts';
+export { idSchema } from './fields.ts';
 export * from './harnesses.ts';
 export * from './mcp-servers.ts';
 export * from './models.ts';
 export * from './placement.ts';
+export * from './principals.ts';
 export * from './projects.ts';
 export * from './queue-tools.ts';
 export * from './sandbox.ts';

@@ -1,20 +1,15 @@
 import { z } from 'zod';
 import { deliverToSchema } from './deliver-to.ts';
-import { count, httpUrl } from './fields.ts';
+import { count, httpUrl, idSchema } from './fields.ts';
 import { acpSchema, agentRuntimeSchema } from './harnesses.ts';
 import { mcpServersSchema } from './mcp-servers.ts';
 import { cloudWorkersSchema } from './placement.ts';
+import { principalsSchema } from './principals.ts';
 import { gitHostsSchema, projectSchema } from './projects.ts';
 import { queueToolsSchema } from './queue-tools.ts';
 import { networkSchema, sandboxLimitsSchema } from './sandbox.ts';
-import { SCOPES } from './scopes.ts';
 
 const seconds = z.int().nonnegative();
-
-/** Ids become parts of session keys and of paths, so they hold no separator. */
-export const idSchema = z
-  .string()
-  .regex(/^[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}$/, 'must be 1 to 64 letters, digits, "_" or "-"');
 
 export const THINKING_LEVELS = ['off', 'minimal', 'low', 'medium', 'high', 'xhigh'] as const;
 export const thinkingSchema = z.enum(THINKING_LEVELS);
@@ -184,12 +179,6 @@ const channelSchema = z.strictObject({
 });
 export type ChannelSettings = z.infer<typeof channelSchema>;
 
-export const roleSchema = z.strictObject({
-  scopes: z.array(z.enum(SCOPES)).min(1),
-  /** `provider/model` patterns; absent means any model. */
-  models: z.array(z.string().min(1)).optional(),
-});
-
 const webhookSchema = z.strictObject({
   url: httpUrl,
   secret: z
@@ -254,14 +243,7 @@ export const configSchema = z.strictObject({
         .prefault({}),
     })
     .prefault({}),
-  principals: z
-    .strictObject({
-      roles: z.record(idSchema, roleSchema).default({}),
-      queue: roleSchema.extend({ scopes: roleSchema.shape.scopes.default(['operator.sessions.write']) }).prefault({}),
-      maxBacklog: count.default(100_000),
-      maxConcurrent: count.optional(),
-    })
-    .prefault({}),
+  principals: principalsSchema,
   schedules: z
     .strictObject({ maxPerPrincipal: count.default(100), minIntervalSeconds: count.max(86_400).default(60) })
     .prefault({}),

@@ -1,11 +1,8 @@
-import type { Scope } from '../config/scopes.ts';
+import type { Rights } from '../config/principals.ts';
 
 /** The authenticated person or service on whose authority something is done. */
-export interface Principal {
+export interface Principal extends Rights {
   id: string;
-  scopes: Scope[];
-  /** `provider/model` patterns; absent means any model. */
-  models?: string[];
 }
 
 /** One step of tool policy. It can only take tools away. */
@@ -28,6 +25,9 @@ export interface Authority {
   /** What the channel, the group and the sender's own policy take away. Any at all make the sender restricted. */
   restrictions?: ToolLayer[];
 }
+
+/** A principal's authority in a run, without the rights that only a request needs. */
+export const authorityOf = ({ deliverTo, expiresAt, ...principal }: Principal): Authority => ({ principal });
 
 export const participantId = ({ sender, principal }: Authority): string => sender?.id ?? principal.id;
 

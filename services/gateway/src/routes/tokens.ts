@@ -1,6 +1,15 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { bearerOf } from '@brood/service';
-import { createTokenSchema, invalid, notFound, own, parseOrRefuse, refuse, requireScope } from '@brood/shared';
+import {
+  createTokenSchema,
+  GUEST_SCOPES,
+  invalid,
+  notFound,
+  own,
+  parseOrRefuse,
+  refuse,
+  requireScope,
+} from '@brood/shared';
 import { idempotencyKeyHeader } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
 
@@ -13,12 +22,7 @@ async function createToken(ctx: RequestContext): Promise<object> {
       ? undefined
       : (own(config.principals.roles, role) ??
         refuse(invalid('unknown_role', `role: "${role}" is not under principals.roles.`)));
-  const wanted = {
-    id: name,
-    role,
-    scopes: asked.scopes ?? ofRole?.scopes ?? ['operator.sessions.write'],
-    models: asked.models ?? ofRole?.models,
-  };
+  const wanted = { id: name, role, ...ofRole, ...asked, scopes: asked.scopes ?? ofRole?.scopes ?? GUEST_SCOPES };
   // A token is never stored, so a repeated request can get the same one only by deriving it again.
   const secret = createHmac('sha256', bearerOf(request)).update(idempotencyKeyHeader(ctx) ?? randomBytes(32));
   const token = `brood_${secret.digest('base64url')}`;
