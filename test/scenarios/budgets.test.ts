@@ -118,7 +118,8 @@ test('a call that is lost in a crash is charged all that it had reserved', async
 
   const { usage, treeUsage } = await api.ended(runId);
   expect(usage.totalTokens).toBe(110);
-  expect(treeUsage.totalTokens).toBeGreaterThan(110 + 4096);
+  expect(treeUsage.totalTokens).toBe(110);
+  expect(treeUsage.unknownTokens).toBeGreaterThan(4096);
 });
 
 test('a dollar cap is refused on a model without a price, however it comes to apply', async () => {

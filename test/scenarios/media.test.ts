@@ -165,5 +165,5 @@ test('a run that waits for the database to give it an image is charged nothing f
   await api.reaches(runId, { waitingFor: 'history' });
 
   expect(await api.cancel(runId)).toMatchObject({ status: 'cancelled' });
-  expect(await api.ended(runId)).toMatchObject({ treeUsage: { totalTokens: 0 } });
+  expect(await api.ended(runId)).toMatchObject({ treeUsage: { totalTokens: 0, unknownTokens: 0 } });
 });

@@ -44,7 +44,10 @@ describe('a limit on concurrent calls', () => {
     await api.cancel(waiter.runId);
     await api.cancel(holder.runId);
 
-    expect(await api.ended(waiter.runId)).toMatchObject({ status: 'cancelled', treeUsage: { totalTokens: 0 } });
+    expect(await api.ended(waiter.runId)).toMatchObject({
+      status: 'cancelled',
+      treeUsage: { totalTokens: 0, unknownTokens: 0 },
+    });
     expect([...(await redis.keys('*provider-*')), ...(await redis.keys('*awaited*'))]).toEqual([]);
     const { runId } = await api.spawn('Next');
     (await model.next('Next')).reply('Done');

@@ -138,7 +138,12 @@ describe('a request that fails while others are answered', () => {
     (await model.next()).reply('Done', { usage: [70, 7] });
 
     const usage = { totalTokens: 77 };
-    expect(await api.ended(runId)).toMatchObject({ status: 'done', result: 'Done', usage, treeUsage: usage });
+    expect(await api.ended(runId)).toMatchObject({
+      status: 'done',
+      result: 'Done',
+      usage,
+      treeUsage: { ...usage, unknownTokens: 0 },
+    });
   });
 
   test('every time is no outage: it goes to the fallback, and then fails with what each said', async () => {

@@ -82,7 +82,7 @@ test('a commit whose reply is lost with its connection takes effect once', async
   const woken = await model.next('Lead');
   woken.reply('The last word');
 
-  expect(await api.ended(runId)).toMatchObject({ status: 'done', treeUsage: { totalTokens: 330 } });
+  expect(await api.ended(runId)).toMatchObject({ status: 'done', treeUsage: { totalTokens: 330, unknownTokens: 0 } });
   expect(proxy.cut).toEqual(marks);
   expect(answersIn(woken)).toEqual(['Ann done']);
   const history = await api.history(sessionKey);

@@ -6,6 +6,7 @@ import { reachable, token } from './data/api.ts';
 import { setClock } from './data/clock.ts';
 import { useResource } from './data/hooks.ts';
 import { route } from './data/route.ts';
+import { self } from './data/self.ts';
 import { FleetPage } from './pages/fleet.tsx';
 import { RunsPage } from './pages/runs.tsx';
 import { SignInPage } from './pages/sign-in.tsx';
@@ -33,16 +34,18 @@ function onKeyDown(event: KeyboardEvent): void {
   }
 }
 
-function Page({ self }: { self: SelfView }) {
+function Page({ agents }: SelfView) {
   const { page, id, query } = route.value;
   if (page === 'sessions') return <SessionPage key={id} sessionKey={id} />;
   if (page === 'runs') return <RunsPage query={query} />;
-  return page === 'fleet' ? <FleetPage /> : <StartPage agents={self.agents} />;
+  return page === 'fleet' ? <FleetPage /> : <StartPage agents={agents} />;
 }
 
 function Shell() {
-  const { data: self, error } = useResource<SelfView>('/me');
-  useEffect(() => self && setClock(self.now), [self]);
+  const { data: me, error } = useResource<SelfView>('/me');
+  // Before anything below is drawn.
+  self.value = me;
+  useEffect(() => me && setClock(me.now), [me]);
   useEffect(() => {
     addEventListener('keydown', onKeyDown);
     return () => removeEventListener('keydown', onKeyDown);
@@ -53,12 +56,12 @@ function Shell() {
 
   return (
     <div class="shell">
-      {self && <Sidebar self={self} />}
+      {me && <Sidebar self={me} />}
       <main inert={drawerOpen.value}>
         <div role="status">
           {!reachable.value && <p class="banner">Brood cannot be reached. Trying again; what you see may be stale.</p>}
         </div>
-        {self ? <Page self={self} /> : <Loading error={error} />}
+        {me ? <Page {...me} /> : <Loading error={error} />}
       </main>
     </div>
   );

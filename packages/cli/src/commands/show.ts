@@ -31,6 +31,12 @@ export async function show(target: string, flags: ClientFlags & { task?: boolean
   console.log(sections.filter(Boolean).join('\n\n'));
 }
 
+function formatUnknown({ unknownTokens, unknownUsd }: NonNullable<RunView['treeUsage']>): string | undefined {
+  if (unknownTokens === 0) return undefined;
+  const most = formatUsage({ totalTokens: unknownTokens, usd: unknownUsd });
+  return `up to ${most} more, charged to the budget for calls that were stopped or lost`;
+}
+
 function factsOf(run: RunView): Record<string, string | undefined> {
   const { worktree, treeUsage } = run;
   const diffstat = worktree?.diffstat;
@@ -52,6 +58,7 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     Waiting: waitOf(run),
     Usage: formatUsage(run.usage),
     'Its tree': treeUsage && treeUsage.totalTokens > run.usage.totalTokens ? formatUsage(treeUsage) : undefined,
+    Unknown: treeUsage && formatUnknown(treeUsage),
     Delivery: [run.deliveryStatus.replace('_', ' '), run.deliveryError].filter(Boolean).join(': '),
     Worktree: worktree && `${worktree.branch} at ${worktree.path}`,
     Changes: diffstat && `${pluralise(diffstat.files, 'file')}, +${diffstat.insertions} -${diffstat.deletions}`,

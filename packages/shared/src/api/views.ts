@@ -88,7 +88,14 @@ export interface RunResult {
   resumeSessionId?: string;
 }
 
-export type RunView = RunSummary & RunResult & { treeUsage?: Usage };
+/** What a run and its descendants have used. Its budget counts the unknown part too. */
+export interface TreeUsage extends Usage {
+  /** The most that calls could have used whose real use never became known, as when they were stopped. */
+  unknownTokens: number;
+  unknownUsd: number;
+}
+
+export type RunView = RunSummary & RunResult & { treeUsage?: TreeUsage };
 
 function waitView(wait: Wait): WaitView {
   if (wait.for === 'results') return { until: wait.until, results: wait.results };
@@ -168,6 +175,8 @@ export interface RetryReceipt {
 export interface SessionView {
   sessionKey: string;
   agentId: string;
+  /** Whose work it is, which decides who may read and control it. `owner` is only shown. */
+  principal: string;
   kind: Session['kind'];
   parentSessionKey?: string;
   label?: string;
@@ -190,6 +199,7 @@ export function sessionView(session: Session, now: number): SessionView {
   return {
     sessionKey: key,
     agentId,
+    principal: session.principalId,
     kind,
     parentSessionKey: session.ancestors.at(-1),
     label,

@@ -1,3 +1,4 @@
+import type { TreeUsage } from '../api/views.ts';
 import type { Ledger } from '../records/ledger.ts';
 import type { Run } from '../records/run.ts';
 import type { Account } from '../records/run-spec.ts';
@@ -21,25 +22,25 @@ export const EMPTY_LEDGER: Ledger = {
   heldNanoUsd: 0,
 };
 
-/** What an account has been charged, calls lost in a crash included. */
-export function usageOfLedger(ledger: Ledger): Usage {
-  const { inputTokens, outputTokens, cachedInputTokens } = ledger;
-  const totalTokens = inputTokens + outputTokens + ledger.lostTokens;
+export function usageOfLedger(ledger: Ledger): TreeUsage {
+  const { inputTokens, outputTokens, cachedInputTokens, lostTokens, lostNanoUsd } = ledger;
   return {
     inputTokens,
     outputTokens,
     cachedInputTokens,
-    totalTokens,
-    usd: (ledger.nanoUsd + ledger.lostNanoUsd) / NANO_PER_USD,
+    totalTokens: inputTokens + outputTokens,
+    usd: ledger.nanoUsd / NANO_PER_USD,
+    unknownTokens: lostTokens,
+    unknownUsd: lostNanoUsd / NANO_PER_USD,
   };
 }
 
 /** The budget that an account would have left if no call were in flight. */
 export function headroom(account: Account, ledger: Ledger): Reservation {
-  const spent = usageOfLedger(ledger);
+  const { inputTokens, outputTokens, lostTokens, nanoUsd, lostNanoUsd } = ledger;
   return {
-    tokens: (account.tokens ?? Number.POSITIVE_INFINITY) - spent.totalTokens,
-    usd: (account.usd ?? Number.POSITIVE_INFINITY) - spent.usd,
+    tokens: (account.tokens ?? Number.POSITIVE_INFINITY) - (inputTokens + outputTokens + lostTokens),
+    usd: (account.usd ?? Number.POSITIVE_INFINITY) - (nanoUsd + lostNanoUsd) / NANO_PER_USD,
   };
 }
 

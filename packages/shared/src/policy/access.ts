@@ -38,12 +38,17 @@ export const mayReadWorkOf = (principal: Principal, ownerId: string): boolean =>
 
 export const mayRead = (principal: Principal, work: Work): boolean => mayReadWorkOf(principal, ownerOf(work));
 
+export const mayMessageWorkOf = (principal: Principal, ownerId: string): boolean =>
+  hasScope(principal, ownerId === principal.id ? 'operator.sessions.write' : 'operator.write');
+
 export const mayMessage = (principal: Principal, session: Session): boolean =>
-  hasScope(principal, session.principalId === principal.id ? 'operator.sessions.write' : 'operator.write');
+  mayMessageWorkOf(principal, session.principalId);
 
 /** Cancelling, resetting, deleting, and acting as a session. Being able to read or message is not enough. */
-export const mayControl = (principal: Principal, work: Work): boolean =>
-  hasScope(principal, ownerOf(work) === principal.id ? 'operator.sessions.write' : 'operator.admin');
+export const mayControlWorkOf = (principal: Principal, ownerId: string): boolean =>
+  hasScope(principal, ownerId === principal.id ? 'operator.sessions.write' : 'operator.admin');
+
+export const mayControl = (principal: Principal, work: Work): boolean => mayControlWorkOf(principal, ownerOf(work));
 
 export const mayUseModel = ({ models }: Principal, ref: string): boolean => !models || matchesAny(models, ref);
 

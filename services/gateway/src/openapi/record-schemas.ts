@@ -117,6 +117,7 @@ const resultShape = {
 const sessionShape = {
   sessionKey: text,
   agentId: text,
+  principal: text,
   kind: z.enum(['root', 'hidden', 'visible']),
   parentSessionKey: text.optional(),
   label: text.optional(),
@@ -137,8 +138,13 @@ const sessionShape = {
   updatedAt: time,
 } satisfies ShapeOf<SessionView>;
 
+const treeUsage = usage.extend({
+  unknownTokens: count.describe('Charged to its budget besides, for calls whose real use is not known'),
+  unknownUsd: z.number(),
+});
+
 export const summary = named('RunSummary', z.object(summaryShape));
-export const run = named('Run', summary.extend({ ...resultShape, treeUsage: usage.optional() }));
+export const run = named('Run', summary.extend({ ...resultShape, treeUsage: treeUsage.optional() }));
 export const session = named('Session', z.object(sessionShape));
 
 const size = z.object({ width: count, height: count });
