@@ -1,7 +1,7 @@
 // Builds dist/, which is what the package ships: Node does not run TypeScript from under node_modules.
 // With --client only `brood/client`, which a checkout's examples import.
 import { execSync } from 'node:child_process';
-import { cpSync, rmSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'rolldown';
 import { dts } from 'rolldown-plugin-dts';
@@ -27,6 +27,21 @@ const dashboardInDist = {
   transform: (code) => code.replace("resolve('@brood/dashboard/", "resolve('./dashboard/"),
 };
 
+/** Puts the licence of each library that is built into a chunk at the top of that chunk. */
+const licences = {
+  name: 'licences',
+  banner({ moduleIds }) {
+    const folders = new Set(moduleIds.flatMap((id) => /^.*\/node_modules\/(?:@[^/]+\/)?[^/]+/.exec(id) ?? []));
+    const notices = [...folders].map((folder) => {
+      const { name, version, license, author } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
+      const file = readdirSync(folder).find((entry) => /^licen[cs]e/i.test(entry));
+      const terms = file ? readFileSync(join(folder, file), 'utf8') : `${license} licence. Copyright ${author}.`;
+      return `/*! ${name} ${version}\n${terms.replaceAll('*/', '* /')}\n*/`;
+    });
+    return notices.join('\n');
+  },
+};
+
 const isWhole = !process.argv.includes('--client');
 
 if (isWhole) rmSync(DIST, { recursive: true, force: true });
@@ -35,7 +50,7 @@ await bundle(CLIENT);
 if (isWhole) {
   await bundle(
     { cli: 'packages/cli/src/main.ts', heap: 'packages/cli/bin/heap.js', polyfills: 'infra/package/polyfills.js' },
-    [dashboardInDist],
+    [dashboardInDist, licences],
   );
   await bundle(CLIENT, [dts({ cwd: ROOT, tsconfig: 'tsconfig.package.json', dtsOnly: true })]);
   cpSync(join(ROOT, 'packages/history/src/sqlite-worker.js'), join(DIST, 'sqlite-worker.js'));

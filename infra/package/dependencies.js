@@ -8,12 +8,15 @@ const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, 'package.jso
 
 export const manifest = manifestIn(ROOT);
 
-/** Each `[name, range]` from the registry that a workspace needs at run time. */
+/** Built into dist/ and not installed. It runs on Node 20 but asks for 22, so some package managers would refuse it. */
+const BUNDLED = ['@earendil-works/pi-tui'];
+
+/** Each `[name, range]` from the registry that a workspace needs at run time, and the package does not hold. */
 export function workspaceDependencies() {
   return manifest.workspaces
     .map((pattern) => join(ROOT, dirname(pattern)))
     .flatMap((parent) => readdirSync(parent).map((name) => join(parent, name)))
     .filter((folder) => existsSync(join(folder, 'package.json')))
     .flatMap((folder) => Object.entries(manifestIn(folder).dependencies ?? {}))
-    .filter(([name]) => !name.startsWith('@brood/'));
+    .filter(([name]) => !name.startsWith('@brood/') && !BUNDLED.includes(name));
 }
