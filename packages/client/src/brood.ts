@@ -1,5 +1,6 @@
 import type { PushReceipt, RunSummary, RunView, UsageReport, WorktreeDiff, WorktreeView } from '@brood/shared';
 import pMap from 'p-map';
+import { Approvals } from './approvals.ts';
 import { BroodError, MapError } from './errors.ts';
 import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
 import { findRuns, type RunQuery, readRun, readUsage, type UsageOptions } from './history.ts';
@@ -45,6 +46,8 @@ export interface MapOptions<Input, Output> extends Abortable {
 export class Brood {
   /** Spawns that are repeated by a cron expression. */
   readonly schedules: Schedules;
+  /** The tool calls and questions that wait for a person. */
+  readonly approvals: Approvals;
   readonly #http: Http | undefined;
   readonly #transport: Promise<Transport>;
 
@@ -58,6 +61,7 @@ export class Brood {
     } else {
       throw new BroodError('invalid_options', 'redis must look like redis://USER:PASSWORD@HOST:PORT.');
     }
+    this.approvals = new Approvals(this.#transport, () => this.#overHttp());
     this.schedules = new Schedules(this.#transport, () => this.#overHttp());
   }
 
@@ -186,7 +190,7 @@ export class Brood {
     if (this.#http) return this.#http;
     throw new BroodError(
       'unsupported',
-      'A producer can only spawn, send, cancel, retry and change schedules. Use new Brood({ url, token }).',
+      'A producer can only spawn, send, cancel, retry, decide approvals and change schedules. Use new Brood({ url, token }).',
     );
   }
 }

@@ -59,7 +59,7 @@ export class RunHandle<Output = unknown> {
 
   /**
    * The current state of its session and those below, then their events, until the run ends.
-   * Over Redis there are only the run's own pauses and its end.
+   * Over Redis there are only the run's own pauses, its tree's requests for approval, and its end.
    */
   events({ signal }: Abortable = {}): AsyncGenerator<TreeEvent> {
     return this.#tracker.events(signal);

@@ -9,6 +9,7 @@ const LONG_POLL_SECONDS = 30;
 const POLL_DELAY_MS = 100;
 
 export const runPath = (runId: string) => `/v1/runs/${encodeURIComponent(runId)}` as const;
+export const approvalPath = (id: string) => `/v1/approvals/${encodeURIComponent(id)}` as const;
 export const schedulePath = (id: string) => `/v1/schedules/${encodeURIComponent(id)}` as const;
 const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
 
@@ -23,6 +24,7 @@ export const httpTransport = (http: Http): Transport => ({
     const receipt = await http.request<RetryReceipt>('POST', `${runPath(runId)}/retry`, { body });
     return { receipt, tracker: httpTracker(http, receipt.runId, receipt.sessionKey) };
   },
+  decide: (id, body, idempotencyKey) => http.request('POST', approvalPath(id), { body, idempotencyKey }),
   createSchedule: (body, idempotencyKey) => http.request('POST', '/v1/schedules', { body, idempotencyKey }),
   updateSchedule: (id, body) => http.request('PATCH', schedulePath(id), { body }),
   deleteSchedule: (id) => http.request('DELETE', schedulePath(id)),

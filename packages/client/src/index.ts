@@ -1,4 +1,7 @@
 export type {
+  ApprovalFilters,
+  ApprovalView,
+  Decision,
   PushReceipt,
   RetryReceipt,
   RunSummary,
@@ -11,6 +14,7 @@ export type {
   WorktreeDiff,
   WorktreeView,
 } from '@brood/shared';
+export type { Approvals } from './approvals.ts';
 export { Brood, type BroodOptions, type MapOptions, type MapProgress } from './brood.ts';
 export { BroodError, MapError, RefusedError, RunError } from './errors.ts';
 export type { Retry, RunHandle, Spawned } from './handle.ts';

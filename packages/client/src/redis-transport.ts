@@ -3,7 +3,7 @@
 // request, in whatever process, finds the same result.
 import { createHash, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { Refusal, RetryReceipt, RunView, ScheduleView, SpawnReceipt } from '@brood/shared';
+import type { ApprovalView, Refusal, RetryReceipt, RunView, ScheduleView, SpawnReceipt } from '@brood/shared';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { BroodError, RefusedError } from './errors.ts';
@@ -24,7 +24,14 @@ const REFUSAL_DELIVERY_MS = 1000;
 /** However short `retryForMs` is, a working Brood gets this long to answer. */
 const MIN_ANSWER_MS = 30_000;
 
-type Delivery = RunView & { type: 'completed' | 'paused' | 'refused' };
+type RunDelivery = RunView & { type: 'completed' | 'paused' | 'refused' };
+type Delivery = RunDelivery | (ApprovalView & { type: 'approval' });
+
+/** A request for approval may come from any run below it. */
+const concerns = (delivery: Delivery, runId: string | undefined): boolean =>
+  delivery.type === 'approval' ? delivery.chain.some((link) => link.runId === runId) : delivery.runId === runId;
+
+const isLast = ({ type }: Delivery): boolean => type !== 'paused' && type !== 'approval';
 
 export class RedisTransport implements Transport {
   readonly #url: string;
@@ -78,12 +85,15 @@ export class RedisTransport implements Transport {
       );
     };
     async function ended(signal?: AbortSignal): Promise<RunView> {
-      let last: RunView | undefined;
+      let last: Delivery | undefined;
       for await (last of deliveries(signal));
       return last as RunView;
     }
     async function* events(signal?: AbortSignal) {
-      for await (const run of deliveries(signal)) yield runEvent(run);
+      for await (const delivery of deliveries(signal)) {
+        const { type, sessionKey, runId } = delivery;
+        yield type === 'approval' ? { type, sessionKey, runId, approval: delivery } : runEvent(delivery);
+      }
     }
     return { runId, sessionKey, ended, events };
   }
@@ -94,6 +104,10 @@ export class RedisTransport implements Transport {
 
   cancel(runId: string): Promise<RunView> {
     return this.#request('cancel', { runId }, randomUUID());
+  }
+
+  decide(approvalId: string, body: object, key?: string): Promise<ApprovalView> {
+    return this.#request('decide', { ...body, approvalId }, key || randomUUID());
   }
 
   createSchedule(body: object, key?: string): Promise<ScheduleView> {
@@ -142,19 +156,19 @@ export class RedisTransport implements Transport {
     runId: string | undefined,
     keepMs: number,
     signal?: AbortSignal,
-  ): AsyncGenerator<RunView> {
+  ): AsyncGenerator<Delivery> {
     const queue = this.#open(name);
     try {
       let seen = 0;
       for await (const _ of this.#polls(signal)) {
         const jobs = await queue.getJobs(['wait'], 0, -1, true);
-        const own = jobs.map((job): Delivery => job.data).filter((delivery) => delivery.runId === runId);
-        const last = own.find(({ type }) => type !== 'paused');
+        const own = jobs.map((job): Delivery => job.data).filter((delivery) => concerns(delivery, runId));
+        const last = own.find(isLast);
         if (last) {
           const keys = [...Object.values(queue.keys), ...jobs.map(({ id = '' }) => queue.toKey(id))];
           await Promise.all(keys.map((key) => this.#connection().pexpire(key, keepMs)));
         }
-        yield* own.filter(({ type }) => type === 'paused').slice(seen);
+        yield* own.filter((delivery) => !isLast(delivery)).slice(seen);
         seen = own.length;
         if (last) return yield last;
       }

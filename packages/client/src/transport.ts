@@ -1,4 +1,4 @@
-import type { RetryReceipt, RunView, ScheduleView, SpawnReceipt, TreeEvent } from '@brood/shared';
+import type { ApprovalView, RetryReceipt, RunView, ScheduleView, SpawnReceipt, TreeEvent } from '@brood/shared';
 import type { SendReceipt } from './types.ts';
 
 /** One run, as a transport can follow it. */
@@ -18,6 +18,7 @@ export interface Transport {
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt>;
   cancel(runId: string): Promise<RunView>;
   retry(runId: string, body: object): Promise<{ receipt: RetryReceipt; tracker: Tracker }>;
+  decide(approvalId: string, body: object, key?: string): Promise<ApprovalView>;
   createSchedule(body: object, key?: string): Promise<ScheduleView>;
   updateSchedule(scheduleId: string, body: object): Promise<ScheduleView>;
   deleteSchedule(scheduleId: string): Promise<unknown>;

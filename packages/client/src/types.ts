@@ -26,6 +26,11 @@ interface Delivered {
   metadata?: unknown;
 }
 
+interface Attended {
+  /** Somebody is there to answer questions, so the session and those below it are offered `ask_user`. */
+  attended?: boolean;
+}
+
 interface Prioritized {
   /** As in BullMQ: from 0, the default, to 2,097,151, and lower goes first. */
   priority?: number;
@@ -33,6 +38,7 @@ interface Prioritized {
 
 export interface SpawnRequest<Output = unknown>
   extends Omit<SpawnArgs, 'outputSchema'>,
+    Attended,
     Prioritized,
     Delivered,
     Idempotent {
@@ -50,7 +56,7 @@ export interface SendOptions extends RunSettings, Prioritized, Delivered, Idempo
   queueMode?: 'steer' | 'followup' | 'collect' | 'interrupt';
 }
 
-export interface StartOptions extends SendOptions, Pick<SpawnArgs, 'agentId' | 'label' | 'group' | 'cwd'> {}
+export interface StartOptions extends SendOptions, Attended, Pick<SpawnArgs, 'agentId' | 'label' | 'group' | 'cwd'> {}
 
 /** A `budget` takes the place of the run's own, and counts what its earlier attempts have spent. */
 export interface RetryOptions extends Pick<SpawnArgs, 'budget'>, Prioritized {}

@@ -1,3 +1,4 @@
+export * from './approvals.ts';
 export * from './commands.ts';
 export * from './fleet.ts';
 export * from './lossy-json.ts';

@@ -49,6 +49,11 @@ const attachments = z
   .describe('Images and PDFs, in base64.')
   .optional();
 
+const attended = z
+  .boolean()
+  .describe('Somebody is there to answer questions, so the session and those below it are offered ask_user.')
+  .optional();
+
 const delivery = { deliverTo: deliverToSchema.optional(), metadata: metadataSchema.optional() };
 const modelSettings = {
   model: shortText.optional(),
@@ -60,6 +65,7 @@ const modelSettings = {
 export const spawnEnvelopeSchema = z.object({
   requesterSessionKey: sessionKeySchema.optional(),
   startAt: startAtSchema.optional(),
+  attended,
   priority,
   ...delivery,
 });
@@ -71,6 +77,7 @@ export const createSessionSchema = z.strictObject({
   cwd: absolutePath.max(4096).optional().describe("The folder to work in. Default: the agent's workspace."),
   label: shortText.optional(),
   group: shortText.optional(),
+  attended,
   queueMode: queueMode.optional(),
   budget: budgetSchema.optional(),
   priority,

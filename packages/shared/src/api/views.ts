@@ -16,6 +16,7 @@ import { listedRequester } from '../records/stored-run.ts';
 import { type Entry, textOf, toolCallsOf } from '../records/transcript.ts';
 import type { Usage } from '../records/usage.ts';
 import { abridge } from '../text.ts';
+import type { ApprovalView } from './approvals.ts';
 
 const TASK_PREVIEW_CHARS = 200;
 
@@ -62,6 +63,8 @@ export interface RunSummary {
   status: RunStatus;
   waitingFor?: Wait['for'] | Blocked['for'];
   wait?: WaitView;
+  /** What it asked when it paused for a message. */
+  question?: string;
   code?: string;
   error?: string;
   usage: Usage;
@@ -131,6 +134,7 @@ function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummar
     status: shownStatus(run),
     waitingFor: state.status === 'waiting' ? state.wait.for : blocked?.for,
     wait: state.status === 'waiting' ? waitView(state.wait) : blocked && { reason: blocked.reason },
+    question: state.status === 'waiting' && state.wait.for === 'message' ? state.wait.question : undefined,
     ...(ended && 'error' in ended && { code: ended.code, error: ended.error }),
     usage: progress.usage,
     budget: account && { tokens: account.tokens, usd: account.usd },
@@ -265,6 +269,8 @@ export type TreeEvent = {
   /** What the set-up of its worktree prints. `offset` counts the text sent before. */
   | { type: 'setup'; text: string; offset: number }
   | { type: 'reply'; text: string }
+  /** Sent when it is asked, and again with its outcome. A snapshot has those that are pending, after its runs. */
+  | { type: 'approval'; approval: ApprovalView }
 );
 
 /** Follows the runs as they stood when the stream began. `truncated`: the oldest were left out. */

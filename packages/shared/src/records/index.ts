@@ -1,3 +1,4 @@
+export * from './approval.ts';
 export * from './authority.ts';
 export * from './check.ts';
 export * from './counters.ts';

@@ -4,7 +4,7 @@ import type { ProviderWaitReason } from '../providers/status.ts';
 export type Wait =
   /** `yielded` is false when the run ended its turn with results outstanding. `results` is how many were outstanding then. */
   | { for: 'results'; until: 'all' | 'any'; yielded: boolean; results: number }
-  | { for: 'message'; deadline: number }
+  | { for: 'message'; deadline: number; question?: string }
   /** Its `startAt`, which is the `deadline`. */
   | { for: 'start'; deadline: number }
   | MidTurnWait;
@@ -16,6 +16,8 @@ type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & Provi
 export type ParkReason =
   /** Tool calls that wait for other runs, or for a queue worker. */
   | { for: 'calls'; deadline: number }
+  /** A person's decision on a tool call, or answer to a question. */
+  | { for: 'approval'; deadline: number }
   | (ProviderWait & { deadline: number })
   /** Budget that other calls have reserved. It needs no deadline, since every reservation is released. */
   | { for: 'budget'; deadline?: undefined }

@@ -58,6 +58,7 @@ const summaryShape = {
       'results',
       'message',
       'calls',
+      'approval',
       'provider',
       'budget',
       'history',
@@ -75,6 +76,7 @@ const summaryShape = {
       reason: text.optional(),
     })
     .optional(),
+  question: text.optional().describe('What it asked when it paused for a message'),
   code: text.optional(),
   error: text.optional(),
   usage,

@@ -1,0 +1,38 @@
+import type { ApprovalFilters, ApprovalPage, ApprovalView, Decision } from '@brood/shared';
+import type { Http } from './http.ts';
+import { approvalPath } from './http-transport.ts';
+import type { Transport } from './transport.ts';
+import type { Abortable, Idempotent } from './types.ts';
+
+export class Approvals {
+  readonly #transport: Promise<Transport>;
+  readonly #http: () => Http;
+
+  constructor(transport: Promise<Transport>, http: () => Http) {
+    this.#transport = transport;
+    this.#http = http;
+  }
+
+  /** Those that are pending, oldest first, unless the filters say otherwise. HTTP only. */
+  async list({ signal, ...filters }: ApprovalFilters & Abortable = {}): Promise<ApprovalView[]> {
+    const all: ApprovalView[] = [];
+    let cursor: string | undefined;
+    do {
+      const query = { ...filters, cursor };
+      const page: ApprovalPage = await this.#http().request('GET', '/v1/approvals', { query, signal });
+      all.push(...page.approvals);
+      cursor = page.nextCursor;
+    } while (cursor);
+    return all;
+  }
+
+  /** HTTP only. */
+  async get(id: string): Promise<ApprovalView> {
+    return this.#http().request('GET', approvalPath(id));
+  }
+
+  /** The first decision holds. A later one throws a `RefusedError` with the code `already_decided`. */
+  async decide(id: string, decision: Decision, { idempotencyKey }: Idempotent = {}): Promise<ApprovalView> {
+    return (await this.#transport).decide(id, decision, idempotencyKey);
+  }
+}

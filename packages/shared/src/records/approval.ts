@@ -1,0 +1,43 @@
+// What a run has asked of a person. It is kept in the run, and so moves, and is deleted, with it.
+
+/** What is asked. A new kind needs a member here, and whatever in the executor raises it and reads its outcome. */
+export type ApprovalRequest =
+  /** `args` is dropped, if it is long, once the call is over. The transcript still has it. */
+  | { kind: 'tool'; tool: string; args?: unknown; argsOmitted?: true; reason: string }
+  | { kind: 'question'; question: string; choices?: string[] };
+
+export const APPROVAL_STATUSES = ['pending', 'allowed', 'denied', 'answered', 'expired', 'withdrawn'] as const;
+
+/** How a request ended. `expired`: nobody decided in time. `withdrawn`: its run no longer waits for it. */
+export interface ApprovalOutcome {
+  status: Exclude<(typeof APPROVAL_STATUSES)[number], 'pending'>;
+  decidedAt: number;
+  /** The principal who decided. */
+  decidedBy?: string;
+  scope?: 'once' | 'tree';
+  /** What the model is told with a denial, or why the request was withdrawn. */
+  message?: string;
+  answer?: string;
+}
+
+export interface Approval {
+  /** Counts from 1 within its run. */
+  number: number;
+  request: ApprovalRequest;
+  /** The `toolCallKey` of the call that it holds up, if it is about one. */
+  call?: string;
+  /** A digest of what is asked. Allowing it for the tree allows the requests that have the same. */
+  subject?: string;
+  createdAt: number;
+  expiresAt: number;
+  /** Absent while it is pending. It is written once. */
+  outcome?: ApprovalOutcome;
+}
+
+/** The id names the run, so that an approval is found wherever its run is stored. */
+export const approvalId = (runId: string, { number }: Pick<Approval, 'number'>): string => `${runId}.${number}`;
+
+export function parseApprovalId(id: string): { runId: string; number: number } | undefined {
+  const [, runId, number] = /^([0-9a-f-]{36})\.([1-9]\d{0,8})$/.exec(id) ?? [];
+  return runId ? { runId, number: Number(number) } : undefined;
+}
