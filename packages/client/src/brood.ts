@@ -1,11 +1,20 @@
-import type { PushReceipt, RunSummary, RunView, UsageReport, WorktreeDiff, WorktreeView } from '@brood/shared';
+import type {
+  PendingMessage,
+  PushReceipt,
+  RunSummary,
+  RunView,
+  UsageReport,
+  WithdrawReceipt,
+  WorktreeDiff,
+  WorktreeView,
+} from '@brood/shared';
 import pMap from 'p-map';
 import { Approvals } from './approvals.ts';
 import { BroodError, MapError } from './errors.ts';
 import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
 import { findRuns, type RunQuery, readRun, readUsage, type UsageOptions } from './history.ts';
 import { Http, type Method, type RequestOptions } from './http.ts';
-import { httpTracker, httpTransport, runPath } from './http-transport.ts';
+import { httpTracker, httpTransport, runPath, sessionPath } from './http-transport.ts';
 import { Schedules } from './schedules.ts';
 import type { Transport } from './transport.ts';
 import type { Abortable, Done, RetryOptions, SpawnRequest, StartOptions } from './types.ts';
@@ -132,6 +141,16 @@ export class Brood {
     return this.#handleOf(await this.request('POST', '/v1/sessions', { body, idempotencyKey }));
   }
 
+  /** The messages that a session has accepted and not read yet, in the order in which it will. HTTP only. */
+  async pending(sessionKey: string): Promise<PendingMessage[]> {
+    return (await this.request<{ messages: PendingMessage[] }>('GET', `${sessionPath(sessionKey)}/pending`)).messages;
+  }
+
+  /** Takes back a message that has not been read yet. */
+  async withdraw(sessionKey: string, messageId: string): Promise<WithdrawReceipt> {
+    return (await this.#transport).withdraw(sessionKey, messageId);
+  }
+
   /** A handle on a run that already exists. HTTP only. */
   async attach(runId: string): Promise<RunHandle> {
     return this.#handleOf(await this.getRun(runId));
@@ -169,7 +188,7 @@ export class Brood {
 
   /** Pushes the branch of a session that works on a clone to where that was cloned from. HTTP only. */
   push(sessionKey: string): Promise<PushReceipt> {
-    return this.request('POST', `/v1/sessions/${encodeURIComponent(sessionKey)}/worktree/push`);
+    return this.request('POST', `${sessionPath(sessionKey)}/worktree/push`);
   }
 
   /** Calls any JSON route, with the same retries and errors. HTTP only. */
@@ -190,7 +209,7 @@ export class Brood {
     if (this.#http) return this.#http;
     throw new BroodError(
       'unsupported',
-      'A producer can only spawn, send, cancel, retry, decide approvals and change schedules. Use new Brood({ url, token }).',
+      'A producer can only spawn, send, withdraw, cancel, retry, decide approvals and change schedules. Use new Brood({ url, token }).',
     );
   }
 }

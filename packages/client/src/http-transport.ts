@@ -11,7 +11,7 @@ const POLL_DELAY_MS = 100;
 export const runPath = (runId: string) => `/v1/runs/${encodeURIComponent(runId)}` as const;
 export const approvalPath = (id: string) => `/v1/approvals/${encodeURIComponent(id)}` as const;
 export const schedulePath = (id: string) => `/v1/schedules/${encodeURIComponent(id)}` as const;
-const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
+export const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
 
 export const httpTransport = (http: Http): Transport => ({
   async spawn(body, idempotencyKey) {
@@ -19,6 +19,7 @@ export const httpTransport = (http: Http): Transport => ({
     return { receipt, tracker: httpTracker(http, receipt.runId, receipt.childSessionKey) };
   },
   send: (key, body, idempotencyKey) => http.request('POST', `${sessionPath(key)}/messages`, { body, idempotencyKey }),
+  withdraw: (key, id) => http.request('DELETE', `${sessionPath(key)}/pending/${encodeURIComponent(id)}`),
   cancel: (runId) => http.request('POST', `${runPath(runId)}/cancel`),
   async retry(runId, body) {
     const receipt = await http.request<RetryReceipt>('POST', `${runPath(runId)}/retry`, { body });

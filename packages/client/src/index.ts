@@ -2,6 +2,7 @@ export type {
   ApprovalFilters,
   ApprovalView,
   Decision,
+  PendingMessage,
   PushReceipt,
   RetryReceipt,
   RunSummary,
@@ -11,6 +12,7 @@ export type {
   TreeEvent,
   Usage,
   UsageReport,
+  WithdrawReceipt,
   WorktreeDiff,
   WorktreeView,
 } from '@brood/shared';

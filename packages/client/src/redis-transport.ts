@@ -3,7 +3,15 @@
 // request, in whatever process, finds the same result.
 import { createHash, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { ApprovalView, Refusal, RetryReceipt, RunView, ScheduleView, SpawnReceipt } from '@brood/shared';
+import type {
+  ApprovalView,
+  Refusal,
+  RetryReceipt,
+  RunView,
+  ScheduleView,
+  SpawnReceipt,
+  WithdrawReceipt,
+} from '@brood/shared';
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { BroodError, RefusedError } from './errors.ts';
@@ -100,6 +108,10 @@ export class RedisTransport implements Transport {
 
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt> {
     return this.#request('send', { ...body, sessionKey }, key || randomUUID());
+  }
+
+  withdraw(sessionKey: string, messageId: string): Promise<WithdrawReceipt> {
+    return this.#request('withdraw', { sessionKey, messageId }, randomUUID());
   }
 
   cancel(runId: string): Promise<RunView> {

@@ -1,4 +1,12 @@
-import type { ApprovalView, RetryReceipt, RunView, ScheduleView, SpawnReceipt, TreeEvent } from '@brood/shared';
+import type {
+  ApprovalView,
+  RetryReceipt,
+  RunView,
+  ScheduleView,
+  SpawnReceipt,
+  TreeEvent,
+  WithdrawReceipt,
+} from '@brood/shared';
 import type { SendReceipt } from './types.ts';
 
 /** One run, as a transport can follow it. */
@@ -16,6 +24,7 @@ export interface Tracker {
 export interface Transport {
   spawn(body: Record<string, unknown>, key?: string): Promise<{ receipt: SpawnReceipt; tracker: Tracker }>;
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt>;
+  withdraw(sessionKey: string, messageId: string): Promise<WithdrawReceipt>;
   cancel(runId: string): Promise<RunView>;
   retry(runId: string, body: object): Promise<{ receipt: RetryReceipt; tracker: Tracker }>;
   decide(approvalId: string, body: object, key?: string): Promise<ApprovalView>;

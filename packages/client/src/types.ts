@@ -65,6 +65,8 @@ export interface SendReceipt {
   sessionKey: string;
   /** The run that will read the message: one under way, or a new one. */
   runId: string;
+  /** Names the message to `withdraw`, until it is read. */
+  messageId: string;
   targetDisposition: 'started' | 'queued' | 'steered' | 'resumed' | 'collected' | 'interrupted';
 }
 

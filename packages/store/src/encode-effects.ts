@@ -150,7 +150,8 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       break;
     }
     case 'reply':
-      // Only watchers see it.
+    case 'pendingChanged':
+      // Only watchers see these.
       break;
     default:
       encodeMove(commit, effect);

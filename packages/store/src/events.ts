@@ -2,6 +2,7 @@
 import {
   type Change,
   entryView,
+  holdsUnreadMessage,
   isShown,
   type Run,
   runResult,
@@ -68,16 +69,21 @@ function emit(run: Run, body: Body): [string, string, string] {
   return ['emit', treeKeys.events(rootOf(run)), JSON.stringify(envelope)];
 }
 
+const pendingEvent = (): Body => ({ type: 'pending' });
+
 /** What watchers are told of a change. Each event is built only if someone watches. */
 function* eventsOf({ effects, runs, now }: Change): Generator<[Run, () => Body]> {
   for (const effect of effects) {
     if (effect.type === 'reply') yield [effect.run, () => ({ type: 'reply', text: effect.text })];
+    else if (effect.type === 'pendingChanged') yield [effect.run, pendingEvent];
     else if (effect.type === 'append' && isShown(effect.entry))
       yield [effect.run, () => ({ type: 'message', message: entryView(effect.entry) })];
   }
-  for (const { before, after } of runs.values())
-    if (after && after !== before)
-      yield [after, () => ({ type: 'run', run: { ...runSummary(after), ...runResult(after) }, at: now })];
+  for (const { before, after } of runs.values()) {
+    if (!after || after === before) continue;
+    if (holdsUnreadMessage(after) !== (before.version > 0 && holdsUnreadMessage(before))) yield [after, pendingEvent];
+    yield [after, () => ({ type: 'run', run: { ...runSummary(after), ...runResult(after) }, at: now })];
+  }
 }
 
 export class Events {

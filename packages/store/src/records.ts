@@ -18,6 +18,7 @@ import {
   parseRun,
   RUN_FIELDS,
   type Run,
+  type RunInbox,
   type RunView,
   runView,
   type Session,
@@ -141,6 +142,11 @@ export class Records {
 
   inbox(mailbox: string): Promise<Mail[]> {
     return readJsonList(this.#read, 'LRANGE', treeKeys.inbox(mailbox), 0, -1);
+  }
+
+  /** Each inbox is read after its run, so a commit that is guarded by the run's version has seen all that the run took. */
+  async openInboxes({ open }: Session): Promise<RunInbox[]> {
+    return Promise.all((await this.runs(open)).map(async (run) => ({ run, inbox: await this.inbox(run.id) })));
   }
 
   pendingResults(runId: string): Promise<number> {

@@ -7,6 +7,7 @@ const STATUS_BY_CODE: Record<string, number> = {
   not_found: 404,
   idempotency_conflict: 409,
   name_taken: 409,
+  not_pending: 409,
   run_in_use: 409,
   worktree_in_use: 409,
   too_large: 413,

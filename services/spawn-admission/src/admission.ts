@@ -41,6 +41,7 @@ import { retry } from './commands/retry.ts';
 import { remove, reset, updateSession } from './commands/sessions.ts';
 import { spawnAs, spawnFromOutside, startDelayMs } from './commands/spawn.ts';
 import { SpawnLookups } from './commands/spawn-lookups.ts';
+import { withdraw } from './commands/withdraw.ts';
 import { createSchedule, deleteSchedule, updateSchedule } from './schedules/commands.ts';
 import type { Call } from './tools/call.ts';
 import { callTool } from './tools/index.ts';
@@ -164,6 +165,10 @@ export class Admission {
       case 'send':
         return this.#messages.run(action.sessionKey, () =>
           once((change) => send(store, change, principal, action.sessionKey, body, ownKey)),
+        );
+      case 'withdraw':
+        return this.#messages.run(action.sessionKey, () =>
+          once((change) => withdraw(store, change, principal, action)),
         );
       case 'channelMessage':
         return this.#messages.run(conversationIdOf(action.channel, body), () =>

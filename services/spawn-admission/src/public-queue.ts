@@ -35,7 +35,7 @@ import type { Admission } from './admission.ts';
 const UNKEYED_ANSWER_MS = 24 * 3600 * 1000;
 const JOB_RETENTION = { age: 24 * 3600, count: 10_000 };
 
-const JOB_NAMES = 'spawn, send, cancel, retry, schedule, updateSchedule, deleteSchedule';
+const JOB_NAMES = 'spawn, send, withdraw, cancel, retry, schedule, updateSchedule, deleteSchedule';
 
 const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: JOB_RETENTION };
 
@@ -61,6 +61,8 @@ function actionOf({ name, data }: Job<unknown>): Action {
     if (name === 'deleteSchedule') return { type: name, scheduleId };
     return { type: name, scheduleId, body: without(data, ['scheduleId']) };
   }
+  if (name === 'withdraw')
+    return { type: name, ...parseOrRefuse(z.object({ sessionKey: sessionKeySchema, messageId: shortText }), data) };
   if (name !== 'send') return refuse(invalid('invalid_request', `name: a job must be named one of: ${JOB_NAMES}.`));
   if ('channel' in data) {
     const { channel } = parseOrRefuse(z.object({ channel: shortText }), data);

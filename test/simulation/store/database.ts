@@ -273,6 +273,7 @@ export class Database {
       case 'count':
       case 'addToLedger':
       case 'reply':
+      case 'pendingChanged':
         return;
       default:
         throw new Error(`the simulated store has no model of the effect "${effect.type}"`);

@@ -96,6 +96,19 @@ export function addStartCommands(program: Command): void {
     .addHelpText(...examples('brood send 3f2a "Skip the vendored code"', 'brood send last --wait "And the tests?"'))
     .action(async (run, message, flags) => (await import('../commands/send.ts')).send(run, message, flags));
 
+  withClientOptions(program.command('pending'))
+    .description("list the messages that a run's session has not read yet")
+    .argument('<run>', RUN)
+    .addHelpText(...examples('brood pending last'))
+    .action(async (run, flags) => (await import('../commands/pending.ts')).pending(run, flags));
+
+  withClientOptions(program.command('withdraw'))
+    .description('take back a message that has not been read yet')
+    .argument('<run>', RUN)
+    .argument('<message>', "a pending message's id, or the start of one")
+    .addHelpText(...examples('brood withdraw last 9c41'))
+    .action(async (run, message, flags) => (await import('../commands/pending.ts')).withdraw(run, message, flags));
+
   withClientOptions(program.command('cancel'))
     .description('cancel runs and their descendants')
     .argument('<run...>', RUN)

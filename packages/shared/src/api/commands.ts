@@ -13,6 +13,7 @@ export type Action =
   | { type: 'resetSession'; sessionKey: string }
   | { type: 'deleteSession'; sessionKey: string }
   | { type: 'send'; sessionKey: string; body: unknown }
+  | { type: 'withdraw'; sessionKey: string; messageId: string }
   | { type: 'channelMessage'; channel: string; body: unknown }
   | { type: 'cancel'; runId: string }
   | { type: 'deleteRun'; runId: string }

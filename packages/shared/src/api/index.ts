@@ -3,6 +3,7 @@ export * from './commands.ts';
 export * from './fleet.ts';
 export * from './lossy-json.ts';
 export * from './metadata.ts';
+export * from './pending.ts';
 export * from './requests.ts';
 export * from './schedules.ts';
 export * from './views.ts';

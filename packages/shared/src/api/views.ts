@@ -13,7 +13,7 @@ import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../reco
 import type { Conversation, Party, Session } from '../records/session.ts';
 import { createdWorktree } from '../records/session.ts';
 import { listedRequester } from '../records/stored-run.ts';
-import { type Entry, textOf, toolCallsOf } from '../records/transcript.ts';
+import { type Entry, type StopStatus, textOf, toolCallsOf } from '../records/transcript.ts';
 import type { Usage } from '../records/usage.ts';
 import { abridge } from '../text.ts';
 import type { ApprovalView } from './approvals.ts';
@@ -227,7 +227,7 @@ export function sessionView(session: Session, now: number): SessionView {
 }
 
 export type EntryView = { runId: string; at: number } & (
-  | { role: 'user'; kind: string; text: string; from?: string; media?: Media[] }
+  | { role: 'user'; kind: string; text: string; from?: string; media?: Media[]; status?: StopStatus }
   | {
       role: 'assistant';
       text: string;
@@ -244,8 +244,10 @@ export type EntryView = { runId: string; at: number } & (
 export function entryView(entry: Entry): EntryView {
   const { runId, at } = entry;
   if (entry.role === 'tool') return entry;
-  if (entry.role === 'user')
-    return { role: 'user', kind: entry.kind, text: entry.text, from: entry.from, media: entry.media, runId, at };
+  if (entry.role === 'user') {
+    const { kind, text, from, media, status } = entry;
+    return { role: 'user', kind, text, from, media, status, runId, at };
+  }
   const toolCalls = toolCallsOf(entry.parts).map(({ id, name, arguments: args }) => ({ id, name, arguments: args }));
   const { model, usage, cutShort } = entry;
   return { role: 'assistant', text: textOf(entry.parts), toolCalls, model, usage, cutShort, runId, at };
@@ -264,11 +266,13 @@ export type TreeEvent = {
 } /** A change says when it was made, and a snapshot's run says what went before. */ & (
   | { type: 'run'; run: RunView; at?: number; phases?: Phase[] }
   | { type: 'message'; message: EntryView }
-  /** `offset` is where in the reply the text belongs; 0 starts the reply again. */
+  /** The text replaces whatever the reply had from `offset` on. */
   | { type: 'delta'; text: string; offset: number }
   /** What the set-up of its worktree prints. `offset` counts the text sent before. */
   | { type: 'setup'; text: string; offset: number }
   | { type: 'reply'; text: string }
+  /** The session's pending messages have changed. */
+  | { type: 'pending' }
   /** Sent when it is asked, and again with its outcome. A snapshot has those that are pending, after its runs. */
   | { type: 'approval'; approval: ApprovalView }
 );

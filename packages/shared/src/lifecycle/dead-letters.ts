@@ -11,6 +11,7 @@ import { cut } from '../text.ts';
 import { setDeliveryStatus } from './announcements.ts';
 import type { Change } from './change.ts';
 import { openRun } from './create.ts';
+import { WITHDRAWN_CODE } from './end-run.ts';
 
 export interface DeadLetters {
   mailbox: string;
@@ -94,16 +95,17 @@ export function forwardMail(change: Change, deadLetters: DeadLetters): void {
   if (!recipient) change.add({ type: 'clearWakeThreshold', mailbox });
 }
 
-/** A steer that came too late becomes a follow-up; after a cancel it waits for whatever turn comes next. */
+/** A steer that came too late becomes a follow-up; after a cancel it waits for whatever turn comes next. A withdrawal stops no other message. */
 function keepMessage(change: Change, session: Session, recipient: Run, mail: Extract<Mail, { kind: 'message' }>): void {
-  const { text, media, from, authority, hops } = mail;
-  if (recipient.state.status !== 'cancelled') {
+  const { text, media, from, authority, sent, hops } = mail;
+  if (recipient.state.status !== 'cancelled' || recipient.state.code === WITHDRAWN_CODE) {
     const { accounts, priority } = recipient.spec;
     const inTree = hops === undefined ? undefined : accounts;
     const requester = { kind: 'outside' } as const;
     openRun(change, session, {
       origin: 'message',
       task: text,
+      messageId: sent?.messageId,
       media,
       from,
       requester,
@@ -113,7 +115,8 @@ function keepMessage(change: Change, session: Session, recipient: Run, mail: Ext
       progress: { hops },
     });
   } else {
-    const note = { text: cut(text, LIMITS.announcedChars), media, from: from ?? authority.principal.id };
+    const note = { text: cut(text, LIMITS.announcedChars), media, from: from ?? authority.principal.id, sent };
     change.saveSession(session, { notes: [...(change.session(session).notes ?? []), note] });
+    change.add({ type: 'pendingChanged', run: recipient });
   }
 }

@@ -112,6 +112,8 @@ export type Effect =
   | { type: 'sent'; outboundId: string; line?: string }
   /** A reply as the people in the conversation see it. */
   | { type: 'reply'; run: Run; text: string }
+  /** Tells watchers that the messages which wait for this run, or for its session's next turn, have changed. */
+  | { type: 'pendingChanged'; run: Run }
   | { type: 'openToolJob'; job: ToolJob }
   /** Refuses the commit if the job has been closed already. */
   | { type: 'closeToolJob'; id: string }

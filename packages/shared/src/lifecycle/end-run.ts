@@ -80,4 +80,7 @@ export function failOpenRuns(
 export const cancelled = (code: string, error: string): Outcome => ({ status: 'cancelled', code, error });
 export const failed = (code: string, error: string): Outcome => ({ status: 'failed', code, error });
 
+/** The code of a run whose message was withdrawn before it started. */
+export const WITHDRAWN_CODE = 'withdrawn';
+
 export const REVOKED = cancelled('revoked', "Its principal's access was revoked.");

@@ -20,3 +20,4 @@ export * from './tool-jobs.ts';
 export * from './turn-queue.ts';
 export * from './turn-steps.ts';
 export * from './waits.ts';
+export * from './withdraw-message.ts';

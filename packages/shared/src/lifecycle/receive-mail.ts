@@ -126,6 +126,10 @@ export function receiveMail(change: Change, session: Session, run: Run, post: Ma
     append(change, session, run, { role: 'user', ...entry, ...(index === 0 && context && { context }) });
   }
   updateProgress(change, run, { yieldNote: undefined });
+  if (due.some(({ kind }) => kind === 'message')) {
+    updateProgress(change, run, { goesOnForMessage: undefined });
+    change.add({ type: 'pendingChanged', run });
+  }
 
   const taken = new Set(due.filter((mail) => mail.kind !== 'result' || delivered.has(mail.runId)));
   takeMail(change, run, inbox, taken, results);

@@ -2,6 +2,7 @@
 
 import { LIMITS } from '../limits.ts';
 import { isGuest } from '../policy/access.ts';
+import type { Mail } from '../records/mail.ts';
 import { isPaused, type Run } from '../records/run.ts';
 import type { QueueMode, Session } from '../records/session.ts';
 import { forbidden, invalid, refuse } from '../refusal.ts';
@@ -11,7 +12,7 @@ import { cancelled, endRun } from './end-run.ts';
 import { appendCutReply, keepStreamedText, type StreamedText } from './stop-marks.ts';
 import { turnUnderWay } from './turn-queue.ts';
 import { handOver } from './turn-steps.ts';
-import { wake } from './waits.ts';
+import { goOnForMessage, wake } from './waits.ts';
 
 /** `steer` does what fits; `steerOnly` and `resumeOnly` refuse a target that they do not fit. */
 export type SendMode = QueueMode | 'steerOnly' | 'resumeOnly';
@@ -29,6 +30,7 @@ export interface Recipient {
 
 export interface SendResult {
   run: Run;
+  messageId: string;
   disposition: 'started' | 'queued' | 'steered' | 'resumed' | 'collected' | 'interrupted';
 }
 
@@ -52,7 +54,8 @@ function refuseIfOneShot({ collector, passive }: Session): void {
   if (collector) refuse(invalid('one_shot', 'A collector runs once and takes no messages.'));
 }
 
-function join(change: Change, { session, open }: Recipient, run: Run, message: Message, interrupts?: true): void {
+/** Returns the message's id. */
+function join(change: Change, { session, open }: Recipient, run: Run, message: Message, interrupts?: true): string {
   if ((open.find((one) => one.run === run)?.unread ?? 0) >= LIMITS.unreadMessages) {
     refuse(
       forbidden(
@@ -65,9 +68,24 @@ function join(change: Change, { session, open }: Recipient, run: Run, message: M
   change.relyOnRun(run);
   const countsAs =
     text.length > LIMITS.unreadMessageChars ? Math.ceil(text.length / LIMITS.unreadMessageChars) : undefined;
-  const mail = { kind: 'message', text, media, from, authority, hops: progress?.hops, interrupts, countsAs } as const;
+  const sent = { messageId: change.newId(), principal: authority.principal.id, at: change.now };
+  const mail: Mail = {
+    kind: 'message',
+    text,
+    media,
+    from,
+    authority,
+    sent,
+    hops: progress?.hops,
+    interrupts,
+    countsAs,
+  };
   change.add({ type: 'post', mailbox: run.id, mail });
+  const startsTurn = isPaused(run) || (run.state.status === 'waiting' && run.state.wait.for === 'results');
+  if (interrupts || startsTurn) goOnForMessage(change, run);
+  else change.add({ type: 'pendingChanged', run });
   wake(change, session, run);
+  return sent.messageId;
 }
 
 function start(change: Change, session: Session, message: Message): SendResult {
@@ -77,7 +95,8 @@ function start(change: Change, session: Session, message: Message): SendResult {
     );
   }
   const run = openRun(change, session, { ...message, origin: 'message' });
-  return { run, disposition: change.session(session).turns[0]?.runId === run.id ? 'started' : 'queued' };
+  const disposition = change.session(session).turns[0]?.runId === run.id ? 'started' : 'queued';
+  return { run, messageId: run.id, disposition };
 }
 
 /** A root run is replaced by the message's own. A child keeps its task and requester, and drops only what it was doing. */
@@ -86,16 +105,16 @@ function interrupt(change: Change, to: Recipient, active: Run, message: Message)
   if (active.spec.kind === 'child') {
     const isRunning = active.state.status === 'running';
     // The stop mark is written with the message, since tool calls may have to be answered first.
-    join(change, to, active, message, isRunning || undefined);
+    const messageId = join(change, to, active, message, isRunning || undefined);
     if (isRunning) {
       appendCutReply(change, to.session, active);
       handOver(change, to.session, active, { cutShort: true });
     }
-    return { run: active, disposition: 'interrupted' };
+    return { run: active, messageId, disposition: 'interrupted' };
   }
-  const { run } = start(change, to.session, { ...message, next: true });
+  const started = start(change, to.session, { ...message, next: true });
   endRun(change, to.session, active, cancelled('interrupted', 'A newer message replaced it.'));
-  return { run, disposition: 'interrupted' };
+  return { ...started, disposition: 'interrupted' };
 }
 
 export function sendMessage(change: Change, to: Recipient, message: Message, mode: SendMode): SendResult {
@@ -105,10 +124,11 @@ export function sendMessage(change: Change, to: Recipient, message: Message, mod
   const runs = to.open.map(({ run }) => run);
   const inTurn = runs.find(({ id }) => id === session.turns[0]?.runId);
   const joinable = needsOwnRun(message) ? [] : runs.filter((run) => mayJoin(run, message));
-  const joined = (run: Run, disposition: SendResult['disposition']): SendResult => {
-    join(change, to, run, message);
-    return { run, disposition };
-  };
+  const joined = (run: Run, disposition: SendResult['disposition']): SendResult => ({
+    run,
+    messageId: join(change, to, run, message),
+    disposition,
+  });
 
   if (mode === 'interrupt' && inTurn && (inTurn.spec.kind === 'root' || joinable.includes(inTurn))) {
     return interrupt(change, to, inTurn, message);

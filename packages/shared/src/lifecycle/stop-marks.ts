@@ -20,6 +20,8 @@ export interface StreamedText {
   replyId: string | undefined;
   model: string;
   text: string;
+  /** What streamed before the text and is no part of it, such as thinking. */
+  skipped?: string;
   /** The whole answer so far, if this reply continues one that the output limit cut off. */
   answer?: string;
 }
@@ -81,6 +83,7 @@ export function markStop(
   const mark: Entry = {
     role: 'user',
     kind: 'stop',
+    status,
     context: 'A notice from Brood. Do not go on with the request that it speaks of, unless you are asked to.',
     text: `${request} ${ENDED_AS[status]} before it was finished: ${JSON.stringify(abridge(error, QUOTED_ERROR_CHARS))}`,
     runId: run.id,

@@ -94,7 +94,10 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
   start({ spentMs: 0, modelCalls: 0, ...(asked && { asked }), ...(privateTurn && { private: true }) });
   appendPendingMarks(change, session, run);
   if (session.notes && !privateTurn) {
-    for (const note of session.notes) append(change, session, run, { role: 'user', kind: 'notice', ...note });
+    for (const { sent, ...note } of session.notes) {
+      append(change, session, run, { role: 'user', kind: 'notice', ...note });
+      if (sent) change.add({ type: 'pendingChanged', run });
+    }
     change.saveSession(session, { notes: undefined });
   }
   if (progress.startedAt !== undefined) return;

@@ -101,6 +101,12 @@ export function yieldForResults(
   } else wait(change, session, run, awaited);
 }
 
+/** The run would have nothing to do without the message in its inbox, so that can no longer be withdrawn. */
+export function goOnForMessage(change: Change, run: Run): void {
+  updateProgress(change, run, { goesOnForMessage: true });
+  change.add({ type: 'pendingChanged', run });
+}
+
 /** Pauses a child until someone continues it. A message already in its inbox does that, with no notice sent. */
 export function pause(change: Change, session: Session, run: Run, inbox: Mail[], options: YieldOptions): void {
   if (options.text) postReply(change, session, run, options.text, 'interim');
@@ -108,8 +114,10 @@ export function pause(change: Change, session: Session, run: Run, inbox: Mail[],
   const deadline = change.now + change.agent(session.agentId).subagents.maxPauseSeconds * 1000;
   wait(change, session, run, { for: 'message', deadline });
   change.add({ type: 'expectMail', mailbox: run.id, count: inbox.length });
-  if (inbox.some((mail) => mail.kind === 'message')) wake(change, session, run);
-  else announcePause(change, run, options.acknowledgment);
+  if (inbox.some((mail) => mail.kind === 'message')) {
+    goOnForMessage(change, run);
+    wake(change, session, run);
+  } else announcePause(change, run, options.acknowledgment);
 }
 
 /** `seen` is the mail that the calls knew of when they chose to wait, which must not wake them again. */
@@ -138,7 +146,10 @@ export function concludeTurn(change: Change, session: Session, run: Run, mailbox
     return;
   }
   // A message that came during the last call steers this same turn.
-  if (!runningState(change, run).turn.private && inbox.some((mail) => mail.kind === 'message')) return;
+  if (!runningState(change, run).turn.private && inbox.some((mail) => mail.kind === 'message')) {
+    goOnForMessage(change, run);
+    return;
+  }
   acknowledge(change, session, run);
   wait(change, session, run, { for: 'results', until: 'any', yielded: false, results: outstandingResults(mailbox) });
 }

@@ -1,6 +1,13 @@
 import type { Authority } from './authority.ts';
 import type { Media } from './media.ts';
 
+/** Names a message until it is read, and says who sent it and when. */
+export interface SentMessage {
+  messageId: string;
+  principal: string;
+  at: number;
+}
+
 /** An item in a run's inbox. Only that run's turn moves it into the transcript. */
 export type Mail =
   | { kind: 'result'; runId: string; order: number; private?: true }
@@ -14,6 +21,8 @@ export type Mail =
       from?: string;
       authority: Authority;
       hops?: number;
+      /** Release 251118b did not store it. */
+      sent?: SentMessage;
       interrupts?: true;
       countsAs?: number;
     };

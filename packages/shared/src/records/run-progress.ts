@@ -15,6 +15,8 @@ export interface Progress {
   askedFor?: { kind: 'worktree' | 'machine'; at: number };
   /** It has read some of its mail. */
   hasRead?: true;
+  /** It was interrupted, woken or kept from ending for a message in its inbox, which must therefore stay there. */
+  goesOnForMessage?: true;
   calls?: ToolCallRecords;
   /** Its machine is not ready, so it has not been given its task, nor its spawn a receipt. */
   undispatched?: true;

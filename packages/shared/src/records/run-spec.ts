@@ -52,6 +52,8 @@ export interface RunSpec {
   media?: Media[];
   /** Who sent the task, when it is a message from another session or a channel. */
   from?: string;
+  /** The id of the message that is its task, if that was first sent to another run. Otherwise it is the run's own id. */
+  messageId?: string;
   /** Facts for the model only, shown ahead of the task. */
   briefing?: string;
   taskName?: string;

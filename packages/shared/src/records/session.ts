@@ -2,6 +2,7 @@ import type { FastMode, Thinking } from '../config/schema.ts';
 import type { ToolLayer } from './authority.ts';
 import type { Check } from './check.ts';
 import type { CreatedWorktree, ManagedWorktree, Placement, WorkingFolder } from './location.ts';
+import type { SentMessage } from './mail.ts';
 import type { Media } from './media.ts';
 import type { Push } from './push.ts';
 import type { Entry, Segment } from './transcript.ts';
@@ -54,6 +55,8 @@ export interface Note {
   text: string;
   from: string;
   media?: Media[];
+  /** It was a message to a run that was cancelled before reading it. */
+  sent?: SentMessage;
 }
 
 /** Which session this is, whose it is, and where it sits in its tree. */

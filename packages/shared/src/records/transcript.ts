@@ -35,6 +35,8 @@ export interface PartialSummary {
   summary: string;
 }
 
+export type StopStatus = 'cancelled' | 'failed' | 'timeout';
+
 export interface UserEntry {
   role: 'user';
   /** `message` and `task` are what someone asked; the rest is written by Brood. `stop` marks work that was cut off. */
@@ -47,6 +49,8 @@ export interface UserEntry {
   media?: Media[];
   /** For `runtime`: the images and PDFs that this model is not sent again. The `latest` came after its last reply. */
   refusedMedia?: { model: string; which: 'earlier' | 'latest' | 'all' };
+  /** For `stop`: how the run ended. An interrupted sub-agent's has none, since its run goes on. */
+  status?: StopStatus;
   /** For `results`: the runs whose results these are. */
   runIds?: string[];
   /** For `runtime`: the version of the workspace files that the model has from here on. */

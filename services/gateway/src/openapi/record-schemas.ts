@@ -1,6 +1,8 @@
 // Runs, sessions and messages as the API returns them, and what other schemas are built from.
 import {
   DELIVERY_STATUSES,
+  PENDING_MODES,
+  type PendingMessage,
   PROVIDER_WAIT_CAUSES,
   RUN_STATUSES,
   type RunResult,
@@ -160,11 +162,34 @@ const media = z
   )
   .optional();
 
+export const pendingMessage = named(
+  'PendingMessage',
+  z.object({
+    messageId: text,
+    mode: z.enum(PENDING_MODES),
+    runId: text.optional().describe('The run that will read it. A note has none'),
+    text,
+    truncated: z.literal(true).optional(),
+    media,
+    from: text.optional(),
+    principal: text,
+    at: time,
+    withdrawable: z.boolean(),
+  } satisfies ShapeOf<PendingMessage>),
+);
+
 const entry = z.object({ position: count, runId: text, at: time });
 export const message = named(
   'Message',
   z.discriminatedUnion('role', [
-    entry.extend({ role: z.literal('user'), kind: text, text, from: text.optional(), media }),
+    entry.extend({
+      role: z.literal('user'),
+      kind: text,
+      text,
+      from: text.optional(),
+      media,
+      status: z.enum(['cancelled', 'failed', 'timeout']).optional().describe('For a stop: how its run ended'),
+    }),
     entry.extend({
       role: z.literal('assistant'),
       text,

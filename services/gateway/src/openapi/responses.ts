@@ -17,6 +17,7 @@ import {
   named,
   nextCursor,
   party,
+  pendingMessage,
   run,
   type ShapeOf,
   session,
@@ -27,7 +28,7 @@ import {
 } from './record-schemas.ts';
 
 const accepted = z.object({ status: z.literal('accepted'), runId: text });
-const sent = named('Sent', accepted.extend({ sessionKey: text, targetDisposition: text }));
+const sent = named('Sent', accepted.extend({ sessionKey: text, messageId: text, targetDisposition: text }));
 const receipt = accepted.extend({
   childSessionKey: text,
   mode: z.enum(['run', 'session']),
@@ -191,6 +192,8 @@ export const RESPONSES: Record<string, z.ZodType> = {
   'delete /v1/sessions/:key': named('DeletedSession', z.object({ sessionKey: text, deleted: z.literal(true) })),
   'post /v1/sessions/:key/reset': session,
   'post /v1/sessions/:key/messages': sent,
+  'get /v1/sessions/:key/pending': named('PendingMessages', z.object({ messages: z.array(pendingMessage) })),
+  'delete /v1/sessions/:key/pending/:id': named('Withdrawn', z.object({ messageId: text, withdrawn: z.literal(true) })),
   'post /v1/channels/:id/messages': sent,
   'get /v1/sessions/:key/history': named(
     'History',

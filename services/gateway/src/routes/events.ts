@@ -4,10 +4,13 @@ import { z } from 'zod';
 import { EventWriter } from '../event-writer.ts';
 import type { RequestContext, Route } from '../route.ts';
 import { readableSession } from './lookups.ts';
-import { sendSnapshot } from './snapshot.ts';
+import { sendReplySoFar, sendSnapshot } from './snapshot.ts';
 
 /** Keeps proxies from closing a quiet stream, and ends that of a principal who has been revoked. */
 const HEARTBEAT_MS = 5000;
+
+/** Whoever may read a session sees all of its conversation, as in its history, whoever's run is speaking. */
+const CONVERSATION_EVENTS = new Set<TreeEvent['type']>(['message', 'delta', 'reply', 'pending']);
 
 const eventsQuery = z.strictObject({
   detail: z
@@ -44,10 +47,12 @@ async function streamEvents(ctx: RequestContext): Promise<undefined> {
   };
   const onEvent = (id: string, { ancestors, principalId, event }: Envelope) => {
     const inTree = event.sessionKey === session.key || ancestors.includes(session.key);
-    if (inTree && mayReadWorkOf(principal, principalId)) send(event, id);
+    const isOwnConversation = event.sessionKey === session.key && CONVERSATION_EVENTS.has(event.type);
+    if (isOwnConversation || (inTree && mayReadWorkOf(principal, principalId))) send(event, id);
   };
   const onReset = async (id: string) => {
     const truncated = await sendSnapshot(ctx, session.key, { writer, withResults: detail === 'full', send });
+    await sendReplySoFar(ctx, session.key, send);
     const end: SnapshotEvent = { type: 'snapshot', truncated: truncated || undefined };
     if (!signal.aborted) writer.write(frameOf(end, id));
   };

@@ -1,5 +1,5 @@
-// The runs with which an event stream begins.
-import { isAbridged, mayRead, type Run, runView, Semaphore, type TreeEvent } from '@brood/shared';
+// What an event stream begins with.
+import { isAbridged, mayRead, type Run, replyIdOf, runView, Semaphore, type TreeEvent } from '@brood/shared';
 import type { EventWriter } from '../event-writer.ts';
 import type { RequestContext } from '../route.ts';
 
@@ -49,4 +49,12 @@ export async function sendSnapshot(
     });
   }
   return truncated;
+}
+
+/** Sends the start of the reply that the session's model is writing, which only its executor has. */
+export async function sendReplySoFar({ store }: RequestContext, sessionKey: string, send: (event: TreeEvent) => void) {
+  const run = await store.records.summary((await store.records.session(sessionKey))?.turns[0]?.runId ?? '');
+  const streamed = run && (await store.streamed.of([run])).get(run.id);
+  if (!streamed || streamed.replyId !== replyIdOf(run.state)) return;
+  send({ type: 'delta', sessionKey, runId: run.id, offset: 0, text: (streamed.skipped ?? '') + streamed.text });
 }

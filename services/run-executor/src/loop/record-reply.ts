@@ -96,12 +96,18 @@ export async function recordReply(
 
 /** Ends the turn on this answer, unless the run would be done and its check fails. */
 export async function finishTurn(turn: Turn, tools: TurnTools, answer: string): Promise<void> {
-  const check = wouldFinish(turn.run, turn.mailbox) ? checkOf(turn) : undefined;
+  const dueCheck = () => (wouldFinish(turn.run, turn.mailbox) ? checkOf(turn) : undefined);
+  const check = dueCheck();
   if (check && !(await runCheck(turn, tools, check))) return;
+  let needsCheck = false;
   turn.apply((change, session, run) => {
+    // The message that the turn would have gone on for may have been withdrawn meanwhile.
+    needsCheck = !check && dueCheck() !== undefined;
+    if (needsCheck) return;
     if (run.state.status === 'running' && run.state.turn.checking) updateTurn(change, run, { checking: undefined });
     concludeTurn(change, session, run, turn.mailbox, answer);
   });
   // Only the commit can tell whether a message came meanwhile, in which case the turn goes on.
   await turn.flush();
+  if (needsCheck) await finishTurn(turn, tools, answer);
 }

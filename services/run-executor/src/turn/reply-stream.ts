@@ -29,7 +29,8 @@ export class ReplyStream {
     const text = withoutThinking(this.text);
     const unfinished = state.status === 'running' ? state.turn.faults?.unfinished : undefined;
     const answer = unfinished === undefined ? undefined : continued(unfinished, text);
-    return { replyId: replyIdOf(state), model: this.#model, text, answer };
+    const skipped = this.text.slice(0, this.text.lastIndexOf(text)) || undefined;
+    return { replyId: replyIdOf(state), model: this.#model, text, skipped, answer };
   };
 
   readonly add = (delta: string): void => {

@@ -129,11 +129,11 @@ async function deliver(
   ]);
   const mode = asked ?? session.queueMode ?? 'steer';
   if (mode === 'interrupt') recipient.streamed = await store.streamed.of(recipient.open.map(({ run }) => run));
-  const { run, disposition } = sendMessage(change, recipient, message, mode);
+  const { run, messageId, disposition } = sendMessage(change, recipient, message, mode);
   // A message that joins a run adds nothing to the backlog, and may be what lets that run end.
   if (!session.open.includes(run.id)) occupyBacklog(change, principalId, backlog);
   putMedia(change, session, files);
-  return { status: 'accepted', sessionKey: session.key, runId: run.id, targetDisposition: disposition };
+  return { status: 'accepted', sessionKey: session.key, runId: run.id, messageId, targetDisposition: disposition };
 }
 
 export async function createSession(
