@@ -9,6 +9,7 @@ import {
   mayRead,
   notFound,
   parseOrRefuse,
+  pendingMessages,
   refuse,
   type Session,
   sendSchema,
@@ -102,6 +103,22 @@ export const sessionRoutes: Route[] = [
     body: sendSchema,
     status: 202,
     handle: (ctx) => askAdmission(ctx, { type: 'send', sessionKey: sessionKeyOf(ctx), body: ctx.request.body }),
+  },
+  {
+    method: 'get',
+    path: '/v1/sessions/:key/pending',
+    summary: 'List the messages that a session has accepted and not read yet',
+    async handle(ctx) {
+      const session = await readableSession(ctx);
+      return { messages: pendingMessages(session, await ctx.store.records.openInboxes(session)) };
+    },
+  },
+  {
+    method: 'delete',
+    path: '/v1/sessions/:key/pending/:id',
+    summary: 'Withdraw a message that has not been read yet',
+    handle: (ctx) =>
+      askAdmission(ctx, { type: 'withdraw', sessionKey: sessionKeyOf(ctx), messageId: ctx.request.params.id ?? '' }),
   },
   {
     method: 'post',
