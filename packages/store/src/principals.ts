@@ -3,6 +3,7 @@ import {
   ADMIN,
   type Config,
   forbidden,
+  GUEST_SCOPES,
   invalid,
   KEY_REUSED,
   type Principal,
@@ -13,78 +14,107 @@ import {
 import type { StoreContext } from './context.ts';
 import { agendaMember } from './encode-effects.ts';
 import { globalKeys } from './keys.ts';
+import {
+  changed,
+  newGuest,
+  principalIn,
+  type RightsChange,
+  resolved,
+  type StoredPrincipal,
+  type TokenRecord,
+} from './principal-record.ts';
 import { readJson, readJsonList } from './reader.ts';
+import type { Guard, Write } from './writer.ts';
 
-export interface TokenRecord extends Principal {
-  role?: string;
-  createdAt: number;
-  revokedAt?: number;
-}
+export type { TokenRecord };
 
 /** A token is 32 random bytes, so a plain hash keeps it as safe as a slow one would. */
 export const hashToken = (token: string): string => createHash('sha256').update(token).digest('hex');
 
 const isBuiltIn = (id: string): boolean => id === ADMIN.id || id === QUEUE_PRINCIPAL_ID;
 
-function principalOf(record: TokenRecord | undefined): Principal | undefined {
-  if (!record || record.revokedAt !== undefined) return undefined;
-  const { role, createdAt, revokedAt, ...principal } = record;
-  return principal;
-}
-
-/** The principals that have tokens. A name is never used twice, since what its holder made still bears it. */
+/** The principals that have a token or rights. A name is never used twice, since what its holder made still bears it. */
 export class Principals {
   readonly #context: StoreContext;
+  readonly #config: () => Config;
 
-  constructor(context: StoreContext) {
+  constructor(context: StoreContext, config: () => Config) {
     this.#context = context;
+    this.#config = config;
   }
 
-  /** Stores the principal with the hash of its token. Doing the very same again changes nothing. */
-  async create(principal: Omit<TokenRecord, 'createdAt'>, token: string): Promise<TokenRecord> {
-    const { writer, fleet } = this.#context;
-    const taken = invalid('name_taken', `name: "${principal.id}" is, or once was, another principal's.`);
-    if (isBuiltIn(principal.id)) refuse(taken);
-    const record: TokenRecord = { ...principal, createdAt: fleet.now() };
-    const hash = hashToken(token);
-    const { failed } = await writer.commit(
-      [
-        ['is', '0', 'HEXISTS', globalKeys.principals, principal.id],
-        ['is', '0', 'HEXISTS', globalKeys.tokens, hash],
-      ],
-      [
-        ['HSET', globalKeys.principals, principal.id, JSON.stringify(record)],
-        ['HSET', globalKeys.tokens, hash, principal.id],
-      ],
-    );
-    if (!failed) return record;
-    const earlier = (await this.#findByToken(token)) ?? refuse(taken);
-    const { createdAt, revokedAt, ...asked } = earlier;
-    return JSON.stringify(asked) === JSON.stringify(principal) ? earlier : refuse(KEY_REUSED);
+  /** Gives a name its token, and stores that token's hash. Doing the very same again changes nothing. */
+  async create(id: string, rights: RightsChange, token: string): Promise<TokenRecord> {
+    const taken = invalid('name_taken', `name: "${id}" is, or once was, another principal's.`);
+    if (isBuiltIn(id)) refuse(taken);
+    const [hash, fingerprint] = [hashToken(token), hashToken(JSON.stringify([id, rights]))];
+    for (;;) {
+      // In this order, so that a copy of the request that has just made the record is found by its token.
+      const before = await this.#find(id);
+      const earlier = await this.#findByToken(token);
+      if (earlier) return earlier.fingerprint === fingerprint ? resolved(this.#config(), earlier) : refuse(KEY_REUSED);
+      if (before && (before.hasToken !== false || before.revokedAt !== undefined)) refuse(taken);
+      const record = { ...this.#changed(id, before, rights), hasToken: undefined, fingerprint };
+      if (await this.#replace(before, record, hash)) return resolved(this.#config(), record);
+    }
   }
 
-  #find(id: string): Promise<TokenRecord | undefined> {
+  /** Changes a name's rights, for the runs that are admitted from now on. */
+  async update(id: string, rights: RightsChange): Promise<TokenRecord> {
+    if (isBuiltIn(id)) refuse(invalid('invalid_request', `The rights of "${id}" cannot be changed in this way.`));
+    for (;;) {
+      const before = await this.#find(id);
+      if (before?.revokedAt !== undefined) refuse(forbidden('revoked', `The access of ${id} has been revoked.`));
+      const record = this.#changed(id, before, rights);
+      const [had, has] = [before?.scopes ?? GUEST_SCOPES, record.scopes].map((scopes) => scopes.toSorted().join(', '));
+      if (had !== has) refuse(invalid('invalid_request', `role: must have the scopes that ${id} has, ${had}.`));
+      if (await this.#replace(before, record)) return resolved(this.#config(), record);
+    }
+  }
+
+  #changed(id: string, before: StoredPrincipal | undefined, rights: RightsChange): StoredPrincipal {
+    return changed(this.#config(), before ?? newGuest(id, this.#context.fleet.now()), rights);
+  }
+
+  /** Resolves to false if the record is no longer `before`, or the token is taken. */
+  async #replace(before: StoredPrincipal | undefined, record: StoredPrincipal, tokenHash?: string): Promise<boolean> {
+    const guards: Guard[] = [['is', JSON.stringify(before) ?? '', 'HGET', globalKeys.principals, record.id]];
+    const writes: Write[] = [['HSET', globalKeys.principals, record.id, JSON.stringify(record)]];
+    if (tokenHash) {
+      guards.push(['is', '0', 'HEXISTS', globalKeys.tokens, tokenHash]);
+      writes.push(['HSET', globalKeys.tokens, tokenHash, record.id]);
+    }
+    return !(await this.#context.writer.commit(guards, writes)).failed;
+  }
+
+  #principalOf(record: StoredPrincipal | undefined): Principal | undefined {
+    return record && record.revokedAt === undefined ? principalIn(resolved(this.#config(), record)) : undefined;
+  }
+
+  #find(id: string): Promise<StoredPrincipal | undefined> {
     return readJson(this.#context.read, 'HGET', globalKeys.principals, id);
   }
 
-  async #findByToken(token: string): Promise<TokenRecord | undefined> {
+  async #findByToken(token: string): Promise<StoredPrincipal | undefined> {
     const id = await this.#context.read<string | null>('HGET', globalKeys.tokens, hashToken(token));
     return id === null ? undefined : this.#find(id);
   }
 
   async authenticate(token: string): Promise<Principal | undefined> {
-    return principalOf(await this.#findByToken(token));
+    return this.#principalOf(await this.#findByToken(token));
   }
 
-  /** A principal with the rights that it has now, unless it has none. */
+  /** A principal with the rights that it has now, unless it is revoked. A name that is not on record is a guest. */
   async current(id: string, config: Config): Promise<Principal | undefined> {
     if (id === ADMIN.id) return ADMIN;
-    return id === QUEUE_PRINCIPAL_ID ? queuePrincipal(config) : principalOf(await this.#find(id));
+    return id === QUEUE_PRINCIPAL_ID
+      ? queuePrincipal(config)
+      : this.#principalOf((await this.#find(id)) ?? newGuest(id, 0));
   }
 
   async list(): Promise<TokenRecord[]> {
-    const all = await readJsonList<TokenRecord>(this.#context.read, 'HVALS', globalKeys.principals);
-    return all.sort((a, b) => a.createdAt - b.createdAt);
+    const all = await readJsonList<StoredPrincipal>(this.#context.read, 'HVALS', globalKeys.principals);
+    return all.map((record) => resolved(this.#config(), record)).sort((a, b) => a.createdAt - b.createdAt);
   }
 
   /** Ends the token, and has its principal's runs cancelled. */
@@ -96,7 +126,7 @@ export class Principals {
       ['HSET', globalKeys.principals, id, JSON.stringify(record)],
       ['enqueue', 'spawn-admission', agendaMember('revoke', id)],
     );
-    return record;
+    return resolved(this.#config(), record);
   }
 
   /** For a request that may have been open for long since its token was checked. */

@@ -179,7 +179,7 @@ export class Store {
     this.events = new Events(context);
     this.streamed = new StreamedTexts(context);
     this.admission = new AdmissionRequests(context, this.needs);
-    this.principals = new Principals(context);
+    this.principals = new Principals(context, () => this.config);
     this.providers = new Providers(context);
     this.schedules = new Schedules(context, this.records);
     this.selfChecks = new SelfChecks(context);

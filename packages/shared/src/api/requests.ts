@@ -133,6 +133,23 @@ export const createTokenSchema = roleSchema
   .extend({ name: idSchema, role: idSchema.optional(), scopes: roleSchema.shape.scopes.unwrap().optional() })
   .refine(({ role, scopes }) => role === undefined || scopes === undefined, 'takes a role or scopes, not both');
 
+const rights = roleSchema.shape;
+
+/** `null` takes a field away, so that the role's applies again. */
+export const updatePrincipalSchema = z
+  .strictObject({
+    role: idSchema.nullable(),
+    models: rights.models.nullable(),
+    agents: rights.agents.nullable(),
+    projects: rights.projects.nullable(),
+    tools: rights.tools.nullable(),
+    deliverTo: rights.deliverTo.nullable(),
+    workspace: rights.workspace.nullable(),
+    budget: rights.budget.nullable(),
+    expiresAt: rights.expiresAt.nullable(),
+  })
+  .partial();
+
 export const addProjectSchema = projectSchema.extend({
   id: idSchema,
   path: absolutePath.max(4096),

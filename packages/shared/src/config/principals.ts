@@ -45,6 +45,7 @@ export type Rights = z.infer<typeof roleSchema>;
 export const principalsSchema = z
   .strictObject({
     roles: z.record(idSchema, roleSchema).default({}),
+    guest: roleSchema.omit({ scopes: true, expiresAt: true }).prefault({}),
     queue: roleSchema.prefault({}),
     maxBacklog: count.default(100_000),
     maxConcurrent: count.optional(),

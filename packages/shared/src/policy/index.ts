@@ -1,4 +1,5 @@
 export * from './access.ts';
 export * from './actor.ts';
+export * from './grants.ts';
 export * from './tools.ts';
 export * from './visibility.ts';

@@ -3,6 +3,8 @@ import type { Rights } from '../config/principals.ts';
 /** The authenticated person or service on whose authority something is done. */
 export interface Principal extends Rights {
   id: string;
+  /** The queue producer or the operator that acts for this guest. */
+  via?: string;
 }
 
 /** One step of tool policy. It can only take tools away. */

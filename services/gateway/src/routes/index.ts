@@ -2,6 +2,7 @@ import { mcpRoutes } from '../mcp/route.ts';
 import type { Route } from '../route.ts';
 import { eventRoutes } from './events.ts';
 import { fleetRoutes } from './fleet.ts';
+import { principalRoutes } from './principals.ts';
 import { projectRoutes } from './projects.ts';
 import { runRoutes } from './runs.ts';
 import { scheduleRoutes } from './schedules.ts';
@@ -35,6 +36,7 @@ export const ROUTES: Route[] = [
   ...projectRoutes,
   ...worktreeRoutes,
   ...tokenRoutes,
+  ...principalRoutes,
   ...fleetRoutes,
   openApiRoute,
 ];

@@ -1,32 +1,17 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { bearerOf } from '@brood/service';
-import {
-  createTokenSchema,
-  GUEST_SCOPES,
-  invalid,
-  notFound,
-  own,
-  parseOrRefuse,
-  refuse,
-  requireScope,
-} from '@brood/shared';
+import { createTokenSchema, notFound, parseOrRefuse, refuse, requireScope } from '@brood/shared';
 import { idempotencyKeyHeader } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
 
 async function createToken(ctx: RequestContext): Promise<object> {
-  const { store, config, principal, request } = ctx;
+  const { store, principal, request } = ctx;
   requireScope(principal, 'operator.admin');
-  const { name, role, ...asked } = parseOrRefuse(createTokenSchema, request.body);
-  const ofRole =
-    role === undefined
-      ? undefined
-      : (own(config.principals.roles, role) ??
-        refuse(invalid('unknown_role', `role: "${role}" is not under principals.roles.`)));
-  const wanted = { id: name, role, ...ofRole, ...asked, scopes: asked.scopes ?? ofRole?.scopes ?? GUEST_SCOPES };
+  const { name, ...rights } = parseOrRefuse(createTokenSchema, request.body);
   // A token is never stored, so a repeated request can get the same one only by deriving it again.
   const secret = createHmac('sha256', bearerOf(request)).update(idempotencyKeyHeader(ctx) ?? randomBytes(32));
   const token = `brood_${secret.digest('base64url')}`;
-  return { ...(await store.principals.create(wanted, token)), token };
+  return { ...(await store.principals.create(name, rights, token)), token };
 }
 
 export const tokenRoutes: Route[] = [
@@ -41,7 +26,7 @@ export const tokenRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/tokens',
-    summary: 'List the principals that have tokens',
+    summary: 'List the principals that have a token or rights',
     async handle({ store, principal }) {
       requireScope(principal, 'operator.admin');
       return { tokens: await store.principals.list() };
