@@ -45,6 +45,12 @@ export async function connect(flags: ClientFlags): Promise<Brood> {
   throw new Error(`no Brood is running on ${dataDir}: start one with \`brood up\`, or set BROOD_URL`);
 }
 
+/** For a command that starts a Brood if none runs, when one does. */
+export function refuseOtherConfig({ config }: { config?: string }): void {
+  if (config && config !== process.env.BROOD_CONFIG)
+    throw new Error('a Brood is already running, with its own configuration: leave out --config, or stop it');
+}
+
 /** A client waits out a restart, but an address that has never answered is more likely a mistake. */
 async function connectAfterProbe(url: string): Promise<Brood> {
   const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);

@@ -1,8 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunHandle, RunView } from '@brood/client';
+import type { Brood, RunHandle, RunView } from '@brood/client';
 import { CannotStart, throwIfCannotStart } from './cannot-start.ts';
+import type { ClientFlags } from './connect.ts';
+import { Asker } from './terminal/ask.ts';
 import { shortId } from './terminal/format.ts';
 import { showProgress } from './terminal/progress.ts';
+import { ReplyDraft } from './terminal/reply-draft.ts';
 import { RunTree } from './terminal/run-tree.ts';
 import { jsonText, oneLine, printable, printJson } from './terminal/text.ts';
 
@@ -10,20 +13,26 @@ import { jsonText, oneLine, printable, printJson } from './terminal/text.ts';
 const CANCEL_TIMEOUT_MS = 5000;
 
 /**
- * Shows a run's tree until the run ends. If `interrupted` aborts, it cancels the run and throws the reason.
+ * Shows a run's tree and reply, and asks what they ask, until the run ends. `flags` are those that found `brood`.
+ * If `interrupted` aborts, it cancels the run and throws the reason.
  * With `needsProvider`, so it does if the provider will not take the run's first call until someone acts.
  */
 export async function follow(
+  brood: Brood,
   handle: RunHandle,
   interrupted: AbortSignal,
-  { needsProvider = false } = {},
+  { needsProvider = false, flags = {} }: { needsProvider?: boolean; flags?: ClientFlags } = {},
 ): Promise<RunView> {
   const tree = new RunTree(handle.runId);
-  const progress = await showProgress(tree);
+  const draft = new ReplyDraft(handle.sessionKey);
+  const progress = await showProgress(tree, draft);
+  const asker = new Asker(brood, flags, progress);
   let cancelReason: unknown;
   const watch = async (signal: AbortSignal) => {
     for await (const event of handle.events({ signal })) {
       tree.apply(event).forEach(progress.changed);
+      if (event.runId === handle.runId) draft.apply(event);
+      if (event.type === 'approval' && tree.node(event.runId)) asker.update(event.approval);
       if (event.type === 'setup') progress.setupOutput(event.runId, event.text);
       if (needsProvider && !cancelReason && event.type === 'run' && event.runId === handle.runId)
         throwIfCannotStart(event.run);
@@ -42,6 +51,7 @@ export async function follow(
     await watch(AbortSignal.timeout(CANCEL_TIMEOUT_MS));
     throw cancelReason;
   } finally {
+    await asker.finish();
     progress.finish();
   }
 }

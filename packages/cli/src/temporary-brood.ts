@@ -11,7 +11,7 @@ import { FOLDER_PREFIX, removeDataFolder, startCleanupWatchdog } from './tempora
 export async function withTemporaryBrood<T>(
   { config, file }: LoadedConfig,
   usersDataDir: string | undefined,
-  use: (client: Brood) => Promise<T>,
+  use: (client: Brood, dataDir: string) => Promise<T>,
 ): Promise<T> {
   const dataDir = await mkdtemp(join(tmpdir(), FOLDER_PREFIX));
   const stopWatchdog = startCleanupWatchdog(dataDir);
@@ -24,10 +24,12 @@ export async function withTemporaryBrood<T>(
       alsoHidden: [dataDirPath(usersDataDir), dataDirPath()],
       lastingDataDir: dataDirPath(usersDataDir),
       isolated: true,
+      // Only a command that is given its data folder finds it, as one that decides an approval is.
+      discoverable: true,
       logLevel: process.env.BROOD_LOG_LEVEL || 'error',
     });
     const client = new Brood({ url: brood.url, token: await brood.adminToken() });
-    return await use(client).finally(() => client.close().then(brood.stop));
+    return await use(client, dataDir).finally(() => client.close().then(brood.stop));
   } finally {
     stopWatchdog();
     await removeDataFolder(dataDir);

@@ -3,6 +3,8 @@ import type {
   PushReceipt,
   RunSummary,
   RunView,
+  SnapshotEvent,
+  TreeEvent,
   UsageReport,
   WithdrawReceipt,
   WorktreeDiff,
@@ -154,6 +156,12 @@ export class Brood {
   /** A handle on a run that already exists. HTTP only. */
   async attach(runId: string): Promise<RunHandle> {
     return this.#handleOf(await this.getRun(runId));
+  }
+
+  /** The present state of a session and all below it, which a `snapshot` event ends, and then their events. HTTP only. */
+  async *events(sessionKey: string, { signal }: Abortable = {}): AsyncGenerator<TreeEvent | SnapshotEvent> {
+    for await (const { data } of this.#overHttp().stream(`${sessionPath(sessionKey)}/events`, signal))
+      yield JSON.parse(data);
   }
 
   /** A run as it stands. HTTP only. */

@@ -8,6 +8,7 @@ export type {
   RunSummary,
   RunView,
   ScheduleView,
+  SnapshotEvent,
   SpawnReceipt,
   TreeEvent,
   Usage,

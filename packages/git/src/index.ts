@@ -1,7 +1,7 @@
 export { Batches } from './batches.ts';
 export type { Checkpoint } from './checkpoints/checkpoint.ts';
 export { takeCheckpoints } from './checkpoints/take.ts';
-export { type CheckpointList, listCheckpoints, type Restored, undo } from './checkpoints/undo.ts';
+export { type CheckpointList, listCheckpoints, type Restored, saveCheckpoint, undo } from './checkpoints/undo.ts';
 export { listSome, WorktreeError } from './errors.ts';
 export {
   entryAt,

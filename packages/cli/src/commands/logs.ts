@@ -1,15 +1,14 @@
-import type { Brood } from '@brood/client';
-import type { EntryView, Media } from '@brood/shared';
+import type { Media } from '@brood/shared';
 import { type ClientFlags, connect } from '../connect.ts';
 import { problemOf } from '../follow.ts';
-import { MAX_PAGE, runIdOf, sessionKeyOf, sessionPath } from '../lookup.ts';
+import { history, type Message } from '../history.ts';
+import { runIdOf, sessionKeyOf } from '../lookup.ts';
 import { paint } from '../terminal/format.ts';
 import { jsonText, oneLine, printable, printJson } from '../terminal/text.ts';
 
 /** Enough to see what a tool was asked, and how its answer begins. */
 const BRIEF = { chars: 400, lines: 6 };
 
-type Message = EntryView & { position: number };
 type Flags = ClientFlags & { follow?: boolean; limit: number; full?: boolean };
 
 export async function logs(target: string, flags: Flags): Promise<void> {
@@ -32,25 +31,6 @@ export async function logs(target: string, flags: Flags): Promise<void> {
   }
   const problem = problemOf(await handle.wait());
   if (problem) throw new Error(problem);
-}
-
-/** The last `maxCount` messages, or as many of them as come after a position. Pages start small, since most reads are. */
-async function history(brood: Brood, key: string, maxCount: number, after = -1): Promise<Message[]> {
-  let messages: Message[] = [];
-  let before: number | undefined;
-  let size = after < 0 ? MAX_PAGE : 4;
-  do {
-    const query = { before, limit: Math.min(size, maxCount - messages.length, MAX_PAGE) };
-    const page = await brood.request<{ messages: Message[]; nextBefore?: number }>(
-      'GET',
-      `${sessionPath(key)}/history`,
-      { query },
-    );
-    messages = [...page.messages.filter(({ position }) => position > after), ...messages];
-    before = page.nextBefore;
-    size *= 4;
-  } while (before !== undefined && before > after + 1 && messages.length < maxCount);
-  return messages;
 }
 
 const listed = (media: Media[] = []): string =>

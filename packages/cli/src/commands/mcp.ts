@@ -1,19 +1,25 @@
 import { resolve } from 'node:path';
 import { StdioServerTransport } from '@modelcontextprotocol/server/stdio';
+import { RESTART_AFTER_MS, startInBackground } from '../background.ts';
 import { type ClientFlags, findBrood, locateBrood } from '../connect.ts';
-import { startInBackground } from '../mcp/background.ts';
 import { relay } from '../mcp/relay.ts';
 import type { ServeFlags } from '../start-brood.ts';
 
-/** Time for whoever stopped Brood to restart it themselves. */
-const RESTART_AFTER_MS = 5000;
+async function start(flags: ServeFlags): Promise<boolean> {
+  const started = await startInBackground(flags, { unasked: true });
+  if (!started) return false;
+  console.error(
+    `Started Brood at ${started.url}. It stays up so that children outlive this client; stop it with \`kill ${started.pid}\`. Its log is ${started.logFile}.`,
+  );
+  return true;
+}
 
 export async function mcp(flags: ClientFlags & ServeFlags & { project: string | false }): Promise<void> {
-  const startedHere = !(await findBrood(flags)) && (await startInBackground(flags));
+  const startedHere = !(await findBrood(flags)) && (await start(flags));
 
   async function locate(downForMs: number) {
     // A Brood started elsewhere has an unknown configuration, and its runs must not continue under this one.
-    if (startedHere && downForMs > RESTART_AFTER_MS) await startInBackground(flags);
+    if (startedHere && downForMs > RESTART_AFTER_MS) await start(flags);
     return locateBrood(flags);
   }
 

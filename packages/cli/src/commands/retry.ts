@@ -48,7 +48,7 @@ export async function retry(targets: string[], flags: Flags): Promise<void> {
 
   const [first] = answers;
   if (flags.wait && first?.status === 'accepted')
-    return report(await follow(await brood.attach(first.runId), interruptSignal()), flags);
+    return report(await follow(brood, await brood.attach(first.runId), interruptSignal(), { flags }), flags);
   if (flags.json) printJson(answers);
   else if (answers.length > 0) printTable(['RUN', 'RETRY', 'STATUS', 'DETAIL'], answers.map(cellsOf));
   const started = answers.filter((answer) => answer.status === 'accepted' && !answer.repeated);

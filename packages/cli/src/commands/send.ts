@@ -27,7 +27,8 @@ export async function send(
   const brood = await connect(flags);
   const path = `${sessionPath(await sessionKeyOf(brood, target))}/messages` as const;
   const receipt = await brood.request<SendReceipt>('POST', path, { body });
-  if (flags.wait) return report(await follow(await brood.attach(receipt.runId), interruptSignal()), flags);
+  if (flags.wait)
+    return report(await follow(brood, await brood.attach(receipt.runId), interruptSignal(), { flags }), flags);
   if (flags.json) return printJson(receipt);
   console.log(`${WHAT_HAPPENED[receipt.targetDisposition]} ${shortId(receipt.runId)}.`);
 }

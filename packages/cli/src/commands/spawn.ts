@@ -34,7 +34,7 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
   if (!flags.cwd && !flags.project) await warnIfOtherRepository(brood, flags);
   const handle = await brood.spawn(request);
   for (const remark of [handle.receipt.warning, handle.receipt.note]) if (remark) console.error(oneLine(remark));
-  if (flags.wait) report(await follow(handle, interruptSignal()), flags);
+  if (flags.wait) report(await follow(brood, handle, interruptSignal(), { flags }), flags);
   else if (flags.json) printJson(handle.receipt);
   else console.log(handle.runId);
 }

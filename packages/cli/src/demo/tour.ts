@@ -49,7 +49,7 @@ export function prepareTour(base: Config): Tour {
     agents.set(AGENT_ID, agent);
     try {
       interrupted.throwIfAborted();
-      return await follow(await client.start(MESSAGE, { agentId: AGENT_ID, label, budget }), interrupted, {
+      return await follow(client, await client.start(MESSAGE, { agentId: AGENT_ID, label, budget }), interrupted, {
         needsProvider: true,
       });
     } finally {

@@ -1,5 +1,5 @@
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { DEFAULT_PORT, SERVICES } from '../services.ts';
+import type { Command } from 'commander';
+import { SERVICES } from '../services.ts';
 import {
   configOption,
   databaseOption,
@@ -7,12 +7,10 @@ import {
   examples,
   jsonOption,
   list,
+  portOption,
   redisOption,
   withClientOptions,
 } from './options.ts';
-
-const portOption = () =>
-  new Option('--port <n>', 'the HTTP port').env('BROOD_PORT').default(DEFAULT_PORT).argParser(parsePort);
 
 /** For a command that runs services. */
 const withServerOptions = (command: Command) =>
@@ -22,12 +20,6 @@ const withServerOptions = (command: Command) =>
     .addOption(portOption())
     .addOption(redisOption())
     .addOption(databaseOption());
-
-function parsePort(text: string): number {
-  if (text === '') return DEFAULT_PORT;
-  if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError('Use a number from 0 to 65535.');
-  return Number(text);
-}
 
 export function addAdminCommands(program: Command): void {
   program.commandsGroup('Operating:');

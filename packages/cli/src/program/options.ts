@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { DEFAULT_PORT } from '../services.ts';
 
 /** Describes an argument that names a run. */
 export const RUN = 'a run id or its first characters, a session key, or "last"';
@@ -16,13 +17,24 @@ export const databaseOption = () =>
     'BROOD_DATABASE_URL',
   );
 
+export const portOption = () =>
+  new Option('--port <n>', 'the HTTP port').env('BROOD_PORT').default(DEFAULT_PORT).argParser(parsePort);
+
+function parsePort(text: string): number {
+  if (text === '') return DEFAULT_PORT;
+  if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError('Use a number from 0 to 65535.');
+  return Number(text);
+}
+
+export const urlOption = () => new Option('--url <url>', "Brood's address, used with BROOD_TOKEN").env('BROOD_URL');
+
 export const jsonOption = () => new Option('--json', 'print JSON');
 
 /** For a command that talks to a running Brood. */
 export const withClientOptions = (command: Command): Command =>
   command
     .optionsGroup('Connection and output:')
-    .addOption(new Option('--url <url>', "Brood's address, used with BROOD_TOKEN").env('BROOD_URL'))
+    .addOption(urlOption())
     .addOption(dataOption())
     .addOption(jsonOption())
     .optionsGroup('Options:');

@@ -1,6 +1,20 @@
 import { type Command, Option } from 'commander';
 import { withRunFilters } from './filter-options.ts';
-import { configOption, dollars, examples, jsonOption, list, RUN, wholeNumber, withClientOptions } from './options.ts';
+import {
+  configOption,
+  databaseOption,
+  dataOption,
+  dollars,
+  examples,
+  jsonOption,
+  list,
+  portOption,
+  RUN,
+  redisOption,
+  urlOption,
+  wholeNumber,
+  withClientOptions,
+} from './options.ts';
 
 const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', 'cancelled'];
 
@@ -13,13 +27,16 @@ const attachOption = () =>
     file,
   ]);
 
-/** For a command that starts work. */
-const withTaskOptions = (command: Command) =>
-  withClientOptions(command)
+const withModelOptions = (command: Command) =>
+  command
     .option('-a, --agent <id>', 'the agent (default: main)')
     .option('-m, --model <ref>', "provider/model (default: the agent's)")
     .option('--thinking <level>', 'off, minimal, low, medium, high or xhigh')
-    .option('--label <text>', 'a short title')
+    .option('--label <text>', 'a short title');
+
+/** For a command that starts work. */
+const withTaskOptions = (command: Command) =>
+  withModelOptions(withClientOptions(command))
     .addOption(attachOption())
     .addOption(priorityOption())
     .option('--max-tokens <n>', 'a budget for the whole tree', wholeNumber(1))
@@ -46,6 +63,28 @@ export function addStartCommands(program: Command): void {
     .addOption(jsonOption())
     .addHelpText(...examples('cd my-project && brood demo    # reads the folder, and changes nothing'))
     .action(async (flags) => (await import('../commands/demo.ts')).demo(flags));
+
+  withModelOptions(program.command('chat'))
+    .summary('talk with an agent about the current folder')
+    .description(
+      'Hold a conversation in the current folder, with its children and their requests in view.\n' +
+        'Typing steers, and Esc stops. Leaving cancels nothing: if no Brood runs, it starts one that stays up.',
+    )
+    .argument('[message]', 'the first message')
+    .option('-c, --continue', "come back to this folder's last conversation")
+    .addOption(new Option('--session <run>', `open this conversation: ${RUN}`).conflicts('continue'))
+    .option('--workspace', "work in the agent's workspace, whatever the current folder")
+    .optionsGroup('Connection:')
+    .addOption(urlOption())
+    .addOption(dataOption())
+    .optionsGroup('If it starts Brood:')
+    .addOption(configOption())
+    .addOption(portOption())
+    .addOption(redisOption())
+    .addOption(databaseOption())
+    .optionsGroup('Options:')
+    .addHelpText(...examples('brood chat', 'brood chat --continue'))
+    .action(async (message, flags) => (await import('../commands/chat.ts')).chat(message, flags));
 
   withTaskOptions(program.command('run'))
     .summary('send a message, watch its tree, print the answer')

@@ -1,4 +1,5 @@
 import type { RunView, TreeEvent } from '@brood/client';
+import { describeCall } from './describe-call.ts';
 import { elapsed, formatUsage, pluralise, STATUS_STYLES } from './format.ts';
 
 /** More than a row shows. */
@@ -8,8 +9,10 @@ export interface TreeNode {
   run: RunView;
   parent?: TreeNode;
   children: TreeNode[];
-  /** The end of what it is writing, or the tools that it has called. Not yet made printable. */
+  /** The end of what it is writing, or of what its set-up prints. Not yet made printable. */
   activity: string;
+  /** Its tool calls that have no result yet, by their position in the reply. */
+  calls: Map<number, string>;
 }
 
 /** A run and its descendants, updated from their events. */
@@ -31,6 +34,14 @@ export class RunTree {
     return [...this.#nodes.values()];
   }
 
+  get size(): number {
+    return this.#nodes.size;
+  }
+
+  node(runId: string): TreeNode | undefined {
+    return this.#nodes.get(runId);
+  }
+
   /** Returns the runs that are new, or whose status has changed. */
   apply(event: TreeEvent): TreeNode[] {
     if (event.type === 'run') return this.update(event.run);
@@ -40,7 +51,10 @@ export class RunTree {
     } else if (node && event.type === 'setup') {
       node.activity = (event.text.trimEnd().split('\n').at(-1) || node.activity).slice(-ACTIVITY_CHARS);
     } else if (node && event.type === 'message' && event.message.role === 'assistant') {
-      node.activity = [...new Set(event.message.toolCalls.map(({ name }) => name))].join(', ').slice(-ACTIVITY_CHARS);
+      node.activity = '';
+      node.calls = new Map(event.message.toolCalls.map((call, position) => [position, describeCall(call)]));
+    } else if (node && event.type === 'message' && event.message.role === 'tool') {
+      for (const { call } of event.message.results) node.calls.delete(call);
     }
     return [];
   }
@@ -51,6 +65,7 @@ export class RunTree {
       const changed = known.run.status !== run.status;
       known.run = run;
       if (changed) known.activity = '';
+      if (run.endedAt !== undefined) known.calls.clear();
       return changed ? [known] : [];
     }
     const parentId = run.parentRunId ?? '';
@@ -61,7 +76,7 @@ export class RunTree {
       siblings.push(run);
       return [];
     }
-    const node = { run, parent, children: [], activity: '' };
+    const node = { run, parent, children: [], activity: '', calls: new Map() };
     this.#nodes.set(run.runId, node);
     parent?.children.push(node);
     return [node, ...(this.#awaitingParent.get(run.runId) ?? []).flatMap((child) => this.update(child))];

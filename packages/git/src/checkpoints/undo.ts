@@ -29,6 +29,17 @@ export async function listCheckpoints(checkpointsDir: string, folder: string): P
   }
 }
 
+/** Saves the checkout that a folder is in, before something that a person has asked for changes it. */
+export async function saveCheckpoint(checkpointsDir: string, folder: string, reason: string): Promise<void> {
+  const { top, checkpoints } = await listCheckpoints(checkpointsDir, folder);
+  const store = storeOf(checkpointsDir, top);
+  const hidden = [await realpath(dirname(checkpointsDir)), join(top, '.env')];
+  // Like the one that an undo takes, it gets no ref in the repository.
+  await withDraft({ store, top, root: top, hidden, reason, group: randomUUID() }, (draft) =>
+    keepDraft(store, draft, checkpoints),
+  );
+}
+
 interface BranchChange {
   branch: string;
   /** Absent where the branch does not exist. */

@@ -7,33 +7,43 @@ import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { prepareDataDir } from '@brood/service/data-folder';
-import { waitForLock } from '../file-lock.ts';
-import { isFree } from '../free-port.ts';
-import { findGateway } from '../gateway-record.ts';
-import { OWN_COMMAND } from '../own-command.ts';
-import { DEFAULT_PORT } from '../services.ts';
-import type { ServeFlags } from '../start-brood.ts';
+import { waitForLock } from './file-lock.ts';
+import { isFree } from './free-port.ts';
+import { findGateway } from './gateway-record.ts';
+import { OWN_COMMAND } from './own-command.ts';
+import { DEFAULT_PORT } from './services.ts';
+import type { ServeFlags } from './start-brood.ts';
 
 /** As long as the private Redis may take to load its data. */
 const START_TIMEOUT_MS = 300_000;
 const POLL_MS = 50;
+/** Time for whoever stopped Brood to restart it themselves. */
+export const RESTART_AFTER_MS = 5000;
 
-/** Returns whether it started one. Of several clients that open at once, only the first does. */
-export async function startInBackground(flags: ServeFlags): Promise<boolean> {
+export interface Started {
+  url: string;
+  pid: string;
+  logFile: string;
+}
+
+/**
+ * Undefined if one runs already. Of several clients that open at once, only the first starts one.
+ * `unasked`: nobody typed the command here, as when an editor runs it.
+ */
+export async function startInBackground(flags: ServeFlags, { unasked = false } = {}): Promise<Started | undefined> {
   const dataDir = await prepareDataDir(flags.data);
   const lock = await waitForLock(join(dataDir, 'starting.lock'), 'exclusive', START_TIMEOUT_MS);
   try {
-    if (await findGateway(dataDir)) return false;
+    if (await findGateway(dataDir)) return undefined;
     // Opening an editor in a folder is no consent to the programs and providers that a brood.json5 there may name.
-    await (await import('@brood/service')).noteWorkspace(dataDir, process.cwd());
-    await launch(flags, dataDir);
-    return true;
+    if (unasked) await (await import('@brood/service')).noteWorkspace(dataDir, process.cwd());
+    return await launch(flags, dataDir);
   } finally {
     closeSync(lock);
   }
 }
 
-async function launch({ config, port, redis, database }: ServeFlags, dataDir: string): Promise<void> {
+async function launch({ config, port, redis, database }: ServeFlags, dataDir: string): Promise<Started> {
   const logFile = join(dataDir, 'brood.log');
   const log = openSync(logFile, 'a', 0o600);
   const freePort = port === DEFAULT_PORT && !(await isFree(port)) ? 0 : port;
@@ -54,10 +64,7 @@ async function launch({ config, port, redis, database }: ServeFlags, dataDir: st
       await sleep(POLL_MS)
     ) {
       const gateway = await findGateway(dataDir);
-      if (!gateway) continue;
-      return console.error(
-        `Started Brood at ${gateway.url}. It stays up so that children outlive this client; stop it with \`kill ${pid}\`. Its log is ${logFile}.`,
-      );
+      if (gateway) return { url: gateway.url, pid, logFile };
     }
   } finally {
     exitPipe.destroy();

@@ -1,0 +1,103 @@
+// The oldest pending request, above the editor. It takes keys only after Ctrl-O, and only until that request is
+// settled, so nothing typed for a message can approve a call.
+import type { ApprovalView, Decision } from '@brood/client';
+import { Input, matchesKey, SelectList } from '@earendil-works/pi-tui';
+import { bodyOf, choicesOf, headingOf, writtenDecision } from '../terminal/approval-text.ts';
+import { oneLine } from '../terminal/text.ts';
+import { block, wrapped } from './blocks.ts';
+import { attention, bold, dim, listTheme } from './theme.ts';
+
+const PREVIEW_ROWS = 6;
+const LIST_ROWS = 8;
+const MENU_KEYS = ['up', 'down', 'enter', 'pageUp', 'pageDown'] as const;
+
+export class ApprovalPrompt {
+  readonly approval: ApprovalView;
+  readonly shownAt = Date.now();
+  readonly #decide: (decision: Decision) => void;
+  readonly #body = block((width) => wrapped(bodyOf(this.approval), width));
+  #control: SelectList | Input | undefined;
+
+  constructor(approval: ApprovalView, decide: (decision: Decision) => void) {
+    this.approval = approval;
+    this.#decide = decide;
+  }
+
+  get isOpen(): boolean {
+    return this.#control !== undefined;
+  }
+
+  /** What has been written in it, and not sent. */
+  get unsent(): string {
+    return this.#control instanceof Input ? this.#control.getValue() : '';
+  }
+
+  open(): void {
+    const choices = choicesOf(this.approval);
+    if (!choices[0]?.decision) {
+      this.#write();
+      return;
+    }
+    const items = choices.map(({ label }, index) => ({ value: String(index), label }));
+    const list = new SelectList(items, LIST_ROWS, listTheme);
+    list.onSelect = ({ value }) => {
+      const decision = choices[Number(value)]?.decision;
+      if (decision) this.#decide(decision);
+      else this.#write();
+    };
+    this.#control = list;
+  }
+
+  close(): void {
+    this.#control = undefined;
+  }
+
+  /** Returns whether it took the key. Any that the list has no use for closes it, and goes on to the editor. */
+  handleInput(data: string): boolean {
+    const control = this.#control;
+    if (!control) return false;
+    const isBack = matchesKey(data, 'escape') || matchesKey(data, 'ctrl+c');
+    const isOwn = control instanceof Input || MENU_KEYS.some((key) => matchesKey(data, key));
+    if (isOwn && !isBack) control.handleInput(data);
+    else this.close();
+    return isOwn || isBack;
+  }
+
+  /** `others` more are pending. `takesMessage`: what is sent from the editor answers it. */
+  render(width: number, others: number, takesMessage: boolean): string[] {
+    const { approval } = this;
+    const inner = Math.max(1, width - 2);
+    const body = this.#body.render(inner);
+    const hidden = this.isOpen || body.length <= PREVIEW_ROWS + 1 ? 0 : body.length - PREVIEW_ROWS;
+    const choices = approval.kind === 'question' && !this.isOpen ? (approval.choices ?? []) : [];
+    const lines = [
+      ...wrapped(bold(headingOf(approval)), inner),
+      ...body.slice(0, body.length - hidden),
+      ...(hidden > 0 ? [dim(`… ${hidden} more lines`)] : []),
+      ...choices.slice(0, LIST_ROWS).map((choice, index) => `${index + 1}. ${oneLine(choice)}`),
+      ...(this.isOpen && approval.kind !== 'question' ? wrapped(dim(oneLine(approval.reason)), inner) : []),
+      ...(this.#control?.render(inner) ?? []),
+      ...wrapped(attention(this.#hint(takesMessage) + (others > 0 ? ` · ${others} more waiting` : '')), inner),
+    ];
+    return ['', ...lines.map((line) => `${attention('┃')} ${line}`)];
+  }
+
+  #hint(takesMessage: boolean): string {
+    const isQuestion = this.approval.kind === 'question';
+    if (this.#control instanceof Input) return `Enter ${isQuestion ? 'answers' : 'denies'} · Esc goes back`;
+    if (this.#control) return '↑↓ and Enter choose · Esc goes back';
+    if (takesMessage) return 'Type your answer, or Ctrl-O to choose';
+    return `Ctrl-O to ${isQuestion ? 'answer' : 'decide'}`;
+  }
+
+  #write(): void {
+    const isQuestion = this.approval.kind === 'question';
+    const placeholder = isQuestion ? 'Your answer' : 'Why, or what to do instead (optional)';
+    const input = new Input({ placeholder, placeholderStyle: dim });
+    input.focused = true;
+    input.onSubmit = (text) => {
+      if (text.trim() || !isQuestion) this.#decide(writtenDecision(this.approval, text.trim()));
+    };
+    this.#control = input;
+  }
+}

@@ -1,0 +1,16 @@
+import type { ChatContext } from './context.ts';
+import type { Conversation } from './conversation.ts';
+
+export interface SlashCommand {
+  name: string;
+  argumentHint?: string;
+  description: string;
+  /** What its first argument may be. */
+  completions?(chat: ChatContext): string[];
+  run(chat: ChatContext, argument: string): Promise<void> | void;
+}
+
+export function conversationOf({ conversation }: ChatContext): Conversation {
+  if (!conversation) throw new Error('Nothing has been asked yet.');
+  return conversation;
+}

@@ -1,0 +1,88 @@
+// How a request for approval, or a question, is put to a person at a terminal.
+import type { ApprovalView, Decision } from '@brood/client';
+import { describeCall } from './describe-call.ts';
+import { oneLine, printable } from './text.ts';
+
+const NAME_CHARS = 40;
+
+/** Dropping an escape sequence could hide part of a command, so here all that is invisible is spelt out. */
+const exactly = (text: string): string =>
+  text.replace(
+    /[^\P{Cc}\n]|[\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu,
+    (char) => ({ '\t': '\\t', '\r': '\\r' })[char] ?? `\\u{${char.codePointAt(0)?.toString(16)}}`,
+  );
+
+function nameOf({ label, task, runId }: ApprovalView['chain'][number]): string {
+  const characters = [...oneLine(label ?? task ?? runId)];
+  return characters.length > NAME_CHARS ? `${characters.slice(0, NAME_CHARS - 1).join('')}…` : characters.join('');
+}
+
+/** The runs below the first that led to it, or else the agent. */
+export const whoAsks = ({ chain }: ApprovalView): string =>
+  chain.slice(1).map(nameOf).join(' › ') || `The agent ${oneLine(chain[0]?.agentId ?? '')}`.trim();
+
+export function headingOf(approval: ApprovalView): string {
+  if (approval.kind === 'question') return `${whoAsks(approval)} asks:`;
+  return `${whoAsks(approval)} wants to ${approval.tool === 'exec' ? 'run' : `call ${oneLine(approval.tool)}`}:`;
+}
+
+/** All of the question, or of the arguments. */
+export function bodyOf(approval: ApprovalView): string {
+  if (approval.kind === 'question') return printable(approval.question).trim();
+  const { args, tool } = approval;
+  if (typeof args !== 'object' || args === null) return exactly(JSON.stringify(args) ?? '');
+  const fields = Object.entries(args).map(([name, value]) => {
+    const text = exactly(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
+    const lead = tool === 'exec' && name === 'command' ? '$ ' : `${exactly(name).replaceAll('\n', '\\n')}: `;
+    // Further lines are indented, so that a value cannot pass for another argument.
+    return lead + text.replaceAll('\n', '\n  ');
+  });
+  return fields.join('\n') || '(no arguments)';
+}
+
+export interface Choice {
+  label: string;
+  /** Absent where the person goes on to write a message, or an answer of their own. */
+  decision?: Decision;
+}
+
+export function choicesOf(approval: ApprovalView): Choice[] {
+  if (approval.kind === 'question') {
+    const given = (approval.choices ?? []).map((answer) => ({ label: oneLine(answer), decision: { answer } }));
+    return [...given, { label: 'Write an answer' }, { label: 'Do not answer', decision: { decision: 'deny' } }];
+  }
+  return [
+    { label: 'Allow once', decision: { decision: 'allow' } },
+    { label: 'Allow the same for this tree', decision: { decision: 'allow', scope: 'tree' } },
+    { label: 'Deny, with a message' },
+  ];
+}
+
+/** What a person has written, as an answer or a denial. A number stands for that choice, unless it is a choice itself. */
+export function writtenDecision(approval: ApprovalView, text: string): Decision {
+  if (approval.kind !== 'question' || !text) return { decision: 'deny', message: text || undefined };
+  const { choices = [] } = approval;
+  const numbered = /^\d+$/.test(text) && !choices.includes(text) ? choices[Number(text) - 1] : undefined;
+  return { answer: numbered ?? text };
+}
+
+const OUTCOMES = {
+  pending: 'Settled elsewhere',
+  allowed: 'Allowed',
+  denied: 'Denied',
+  answered: 'Answered',
+  expired: 'Not decided in time',
+  withdrawn: 'No longer asked',
+} satisfies Record<ApprovalView['status'], string>;
+
+/** One line on what became of it. */
+export function outcomeOf(approval: ApprovalView, { elsewhere }: { elsewhere: boolean }): string {
+  const { status, scope, decidedBy, answer, message } = approval;
+  const what =
+    approval.kind === 'question'
+      ? approval.question.slice(0, 200)
+      : describeCall({ name: approval.tool, arguments: JSON.stringify(approval.args ?? {}) });
+  const how = `${scope === 'tree' ? ' for this tree' : ''}${elsewhere && decidedBy ? ` by ${decidedBy}` : ''}`;
+  const said = status === 'withdrawn' ? undefined : (answer ?? message);
+  return oneLine(`${OUTCOMES[status]}${how} (${whoAsks(approval)}): ${what}${said ? ` → ${said}` : ''}`);
+}

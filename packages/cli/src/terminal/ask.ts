@@ -1,0 +1,118 @@
+// Puts a tree's requests to the person who is waiting for it, or where there is no terminal, says how to answer them.
+import { createInterface } from 'node:readline/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ApprovalView, Brood, Decision } from '@brood/client';
+import type { ClientFlags } from '../connect.ts';
+import { bodyOf, choicesOf, headingOf, outcomeOf, writtenDecision } from './approval-text.ts';
+import { paint } from './format.ts';
+import { isLive, type Progress } from './progress.ts';
+import { oneLine } from './text.ts';
+
+/** Keys that come before a request has been on the screen this long were not typed for it. */
+const TYPE_AHEAD_MS = 300;
+
+export const canAsk = (): boolean => process.stdin.isTTY && !process.stdin.readableEnded && isLive();
+
+function requestText(approval: ApprovalView): string {
+  const heading = paint(['bold', 'yellow'], headingOf(approval), process.stderr);
+  return `${heading}\n${bodyOf(approval).replace(/^/gm, '  ')}`;
+}
+
+function howToAnswer(approval: ApprovalView, { url, data }: ClientFlags): string {
+  const quoted = (text: string) => (/^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+  const where = url ? ` --url ${quoted(url)}` : data ? ` --data ${quoted(data)}` : '';
+  const command = (name: string, rest = '') => `brood ${name} ${approval.id}${rest}${where}`;
+  if (approval.kind !== 'question') return `To allow it: ${command('approve')}\nTo deny it: ${command('deny')}`;
+  const choices = approval.choices?.map((choice) => `  - ${oneLine(choice)}\n`).join('') ?? '';
+  return `${choices}To answer: ${command('answer', ' TEXT')}`;
+}
+
+async function discardTypeAhead(signal: AbortSignal): Promise<void> {
+  process.stdin.setRawMode(true).on('data', interruptOnCtrlC).resume();
+  await sleep(TYPE_AHEAD_MS, undefined, { signal }).finally(() =>
+    process.stdin.off('data', interruptOnCtrlC).pause().setRawMode(false),
+  );
+}
+
+const interrupt = () => process.kill(process.pid, 'SIGINT');
+const interruptOnCtrlC = (keys: Buffer) => keys.includes(3) && interrupt();
+
+/** Rejects if `signal` aborts, or the input ends. */
+async function readDecision(approval: ApprovalView, signal: AbortSignal): Promise<Decision> {
+  const isQuestion = approval.kind === 'question';
+  const choices = choicesOf(approval).slice(0, isQuestion ? (approval.choices?.length ?? 0) : undefined);
+  for (const [index, { label }] of choices.entries()) console.error(`${index + 1}. ${label}`);
+  await discardTypeAhead(signal);
+  const lines = createInterface({ input: process.stdin, output: process.stderr }).on('SIGINT', interrupt);
+  const closed = new AbortController();
+  lines.on('close', () => closed.abort());
+  const read = async (prompt: string) =>
+    (await lines.question(prompt, { signal: AbortSignal.any([signal, closed.signal]) })).trim();
+  try {
+    for (;;) {
+      const text = await read(isQuestion ? 'Your answer: ' : `Choose 1 to ${choices.length}: `);
+      if (isQuestion && text) return writtenDecision(approval, text);
+      const choice = /^\d$/.test(text) ? choices[Number(text) - 1] : undefined;
+      if (choice) return choice.decision ?? writtenDecision(approval, await read('Why (optional): '));
+    }
+  } finally {
+    lines.close();
+  }
+}
+
+export class Asker {
+  readonly #brood: Brood;
+  readonly #flags: ClientFlags;
+  readonly #progress: Progress;
+  /** Each is aborted when its request is settled. */
+  readonly #pending = new Map<string, AbortController>();
+  readonly #decidedHere = new Set<string>();
+  /** One at a time, and nothing is printed into the middle of a prompt. */
+  #turn: Promise<void> = Promise.resolve();
+
+  constructor(brood: Brood, flags: ClientFlags, progress: Progress) {
+    this.#brood = brood;
+    this.#flags = flags;
+    this.#progress = progress;
+  }
+
+  update(approval: ApprovalView): void {
+    const known = this.#pending.get(approval.id);
+    if (approval.status === 'pending' && !known) {
+      const settled = new AbortController();
+      this.#pending.set(approval.id, settled);
+      this.#inTurn(() => this.#ask(approval, settled.signal));
+    } else if (approval.status !== 'pending' && known) {
+      known.abort();
+      this.#pending.delete(approval.id);
+      if (!this.#decidedHere.has(approval.id))
+        this.#inTurn(async () => console.error(outcomeOf(approval, { elsewhere: true })));
+    }
+  }
+
+  async finish(): Promise<void> {
+    for (const settled of this.#pending.values()) settled.abort();
+    await this.#turn;
+  }
+
+  #inTurn(work: () => Promise<void>): void {
+    this.#turn = this.#turn.then(() => this.#progress.paused(work));
+  }
+
+  async #ask(approval: ApprovalView, settled: AbortSignal): Promise<void> {
+    if (settled.aborted) return;
+    console.error(requestText(approval));
+    try {
+      if (canAsk()) {
+        const decision = await readDecision(approval, settled);
+        this.#decidedHere.add(approval.id);
+        await this.#brood.approvals.decide(approval.id, decision);
+        return;
+      }
+    } catch (error) {
+      this.#decidedHere.delete(approval.id);
+      if ((error as Error).name !== 'AbortError') console.error(oneLine((error as Error).message));
+    }
+    if (!settled.aborted) console.error(howToAnswer(approval, this.#flags));
+  }
+}

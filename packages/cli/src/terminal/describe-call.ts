@@ -1,0 +1,29 @@
+import { oneLine } from './text.ts';
+
+/** More than a row shows. */
+const CALL_CHARS = 300;
+/** The arguments that say most about a call, best first. */
+const TELLING_ARGUMENTS = ['label', 'taskName', 'task', 'question', 'pattern', 'path', 'url', 'action', 'message'];
+
+export interface CallView {
+  name: string;
+  arguments: string;
+}
+
+/** A call's argument, if it is text. A model's arguments are not always JSON. */
+export function textArguments(call: CallView): Record<string, string | undefined> {
+  try {
+    const entries = Object.entries<unknown>(JSON.parse(call.arguments));
+    return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
+  } catch {
+    return {};
+  }
+}
+
+/** A tool call in one printable line, such as `$ npm test` or `edit src/cart.ts`. */
+export function describeCall(call: CallView): string {
+  const args = textArguments(call);
+  const subject = TELLING_ARGUMENTS.map((name) => args[name]).find(Boolean) ?? '';
+  const text = call.name === 'exec' && args.command ? `$ ${args.command}` : `${call.name} ${subject}`;
+  return oneLine(text.slice(0, CALL_CHARS));
+}
