@@ -16,6 +16,7 @@ const BENCHMARKS = [
   'memory',
   'providers',
   'trouble',
+  'tenants',
 ];
 
 const [name = 'compare'] = process.argv.splice(2, 1);

@@ -1,19 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { priced, replyCounted, usdOf } from '../support/billing.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
-
-const cost = { input: 3, output: 15 };
-const models = [{ id: 'scripted', contextWindow: 200_000, maxTokens: 4096, cost }, { id: 'other' }];
-const priced = { models: { providers: { local: { models } } } };
-const usdOf = (input, output) => (input * cost.input + output * cost.output) / 1e6;
-
-/** Answers as a provider would: it counts the request, and writes as much as it may, up to `most`. */
-function replyCounted(call, most, ...parts) {
-  const { max_tokens, max_completion_tokens = max_tokens } = call.body;
-  const usage = [Math.ceil(JSON.stringify(call.body).length / 4), Math.min(most, max_completion_tokens)];
-  call.reply(...parts, { usage });
-  return { tokens: usage[0] + usage[1], usd: usdOf(...usage) };
-}
 
 test('tokens and cost are recorded for each call, and summed for each run and its tree', async () => {
   const { api, model } = await startWorld({ config: priced });

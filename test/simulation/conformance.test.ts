@@ -4,7 +4,7 @@ import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Change } from '@brood/shared';
+import { Change, isPeriodAccountId } from '@brood/shared';
 import { Claim, Store } from '@brood/store';
 import { Redis } from 'ioredis';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -28,6 +28,7 @@ const WANTED = [
     'awaitRuns',
     'count',
     'addToLedger',
+    'watchLedger',
     'leaveAccount',
     'dropCounters',
     'expectIdle',
@@ -116,7 +117,7 @@ function modelSide({ agendas }) {
 }
 
 /** All that can be read about what a commit names. */
-async function observe({ records, indexes, transcripts }, { runs, sessions, effects }) {
+async function observe({ records, indexes, transcripts, budgets }, { runs, sessions, effects }) {
   const ids = async (found) => (await found).map(({ id }) => id).sort();
   const ofMailbox = (name) => [records.inbox(name), records.mailWeight(name)];
   const ofSession = (key) => [
@@ -137,7 +138,7 @@ async function observe({ records, indexes, transcripts }, { runs, sessions, effe
   ];
   const ofEffect = ({ mailbox, accountId, sessionKey, counter, only, once, outbound, outboundId = outbound?.id }) => [
     ...(mailbox ? ofMailbox(mailbox) : []),
-    accountId && records.ledger(accountId),
+    accountId && (isPeriodAccountId(accountId) ? budgets : records).ledger(accountId),
     sessionKey && records.count(sessionKey, counter ?? only ?? 'children'),
     once && records.answer(once),
     outboundId && records.outbound(outboundId),
@@ -190,11 +191,15 @@ async function replay(seed, commits, redis, dataDir) {
       };
       const told = ({ conflict, unread }) => conflict ?? (claim?.agenda === TURNS ? unread : 'applied');
       expect(told(db.commit(commit, claimOf(model))), where).toBe(told(await store.commit(change, claimOf(real))));
-      if (place % HOLD_COMMITS === 0) await Promise.all([real.releaseWorkItems(), model.releaseWorkItems()]);
       const [due, state] = await Promise.all([real.takeAll(), observe(witness, commit)]);
       // How often the mover is asked depends on when heartbeats fall, so its queue is compared instead.
       const withoutMover = (members) => members.filter((member) => member !== 'move all');
       expect(withoutMover(model.takeAll()), where).toEqual(withoutMover(due));
+      // Only once the timers have fired, or one of them would race the release of its own work item.
+      if (place % HOLD_COMMITS === 0) {
+        await Promise.all([real.releaseWorkItems(), model.releaseWorkItems()]);
+        expect(withoutMover(model.takeAll()), where).toEqual(withoutMover(await real.takeAll()));
+      }
       const queued = await redis.zrange('{brood}:moves', 0, '-1');
       expect([...db.moves.due.keys()].sort(), where).toEqual(queued.sort());
       expect(await observe(readers, commit), where).toEqual(state);

@@ -61,7 +61,8 @@ export class ScriptedModel {
       const output = random.pick([1, maxOutputTokens]);
       const failure = move === 'fail' && this.#failure();
       trace?.note(executor.name, `asks the model for ${run.id}: ${move}`);
-      if (!failure || failure.mayHaveBilled) checker.budgets.onBilled(run, INPUT_TOKENS + output);
+      if (!failure || failure.mayHaveBilled)
+        checker.budgets.onBilled(run, INPUT_TOKENS + output, db.agendas.holds(claim));
       if (move === 'poison') return fleet.crash(executor);
       const onAbort = () => reject(signal.reason);
       signal.addEventListener('abort', onAbort);

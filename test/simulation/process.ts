@@ -1,4 +1,4 @@
-import { Change } from '@brood/shared';
+import { Change, periodAccount } from '@brood/shared';
 import { bringBack, ClaimLost, needsHistory } from '@brood/store';
 import { Consumer } from './store/consumer.ts';
 import { commitOf } from './store/database.ts';
@@ -141,8 +141,9 @@ export class Process {
       this.consumers.push(new Consumer(this, agenda, options));
       return this.consumers.at(-1);
     };
+    const readers = readersOf(world.db, this.#read, this.#query);
     const store = {
-      ...readersOf(world.db, this.#read, this.#query),
+      ...readers,
       history: this.#history(),
       moves: movesOf(
         world.db,
@@ -207,6 +208,10 @@ export class Process {
       needs: { require: async () => {}, hasAll: () => true },
       folders: { of: () => [], locate: nothing },
       principals: { isRevoked: async () => false, refuseIfRevoked: async () => {} },
+      budgets: {
+        ...readers.budgets,
+        accountOf: async (id) => world.cap && periodAccount(id, world.cap, now()),
+      },
       providers: this.#providers(),
     };
     return store;

@@ -35,7 +35,10 @@ function settingsFrom(random: Random) {
     },
     tools: { swarm: { maxConcurrent: random.pick([1, 2]), maxChildrenPerGroup: 2, maxTotalPerGroup: 3 } },
     session: { retentionDays: random.pick([15 / 86_400, 7, 7]), maxMessageHops: 3 },
-    budgets: { tree: { spawns: random.pick([3, 1000, 1000]), tokens: random.pick([30_000, 1e8, 1e8]) } },
+    budgets: {
+      tree: { spawns: random.pick([3, 1000, 1000]), tokens: random.pick([30_000, 1e8, 1e8]) },
+      warnings: { deliverTo: random.pick([QUEUE, undefined]) },
+    },
     principals: { maxBacklog: random.pick([4, 1000, 1000]), maxConcurrent: random.pick([1, undefined]) },
     channels: { chat: { deliverTo: QUEUE } },
     executor: { slots: random.pick([1, 2, 100]), drainSeconds: random.pick([0, 25]) },

@@ -31,6 +31,7 @@ test('random programs keep every guarantee under random faults', async () => {
       'wait for calls',
       'wait for start',
       'refusal: max_children',
+      'warning of a cap',
       'run at depth 5',
     ],
   ];

@@ -1,4 +1,4 @@
-import type { Config } from '@brood/shared';
+import { type Config, DAY_MS, type PeriodBudget } from '@brood/shared';
 import { Checker } from './checks/checker.ts';
 import { Clock } from './clock.ts';
 import { Faults } from './faults.ts';
@@ -35,6 +35,8 @@ export class World {
   readonly db = new Database(this.fleet);
   readonly requests = new Requests(this);
   readonly outside: Outside;
+  /** The principal's cap, which in some seeds is raised under way. */
+  cap: PeriodBudget | undefined;
   /** The first thing that went wrong. */
   failure: Error | undefined;
   readonly #options: Options;
@@ -53,6 +55,20 @@ export class World {
     this.outside = new Outside(this);
     this.#options = options;
     this.#lag = this.random.pick([0.01, 0.1, 0.3]);
+    if (this.random.chance(0.25)) this.#capPrincipal();
+  }
+
+  #capPrincipal(): void {
+    const { random, clock } = this;
+    const capOf = random.pick([
+      (tokens) => ({ tokens, per: 'day' }),
+      (tokens) => ({ usd: tokens / 1e6, per: 'month' }),
+    ]);
+    const tokens = random.pick([15_000, 40_000]);
+    this.cap = capOf(tokens);
+    // The clock begins with January, so this puts a period's end in the thick of things.
+    if (random.chance(0.3)) clock.now += 31 * DAY_MS - Math.floor(random.spread(10, 2000));
+    if (random.chance(0.3)) clock.after(random.spread(10, 2000), () => (this.cap = capOf(2 * tokens)));
   }
 
   readonly newId = (): string => ID_PREFIX + String(++this.#ids).padStart(12, '0');

@@ -3,7 +3,8 @@ import {
   destinationOf,
   type Effect,
   flowOf,
-  type Ledger,
+  isPeriodAccountId,
+  type PeriodLedger,
   totalWeight,
   WORK_ITEMS,
   type WorkItemKind,
@@ -83,11 +84,15 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       commit.sum(treeKeys.counters(effect.sessionKey), effect.counter, effect.by, effect.max);
       break;
     case 'addToLedger': {
-      const key = treeKeys.account(effect.accountId);
-      let field: keyof Ledger;
+      const { accountId: id } = effect;
+      const key = isPeriodAccountId(id) ? globalKeys.periodAccount(id) : treeKeys.account(id);
+      let field: keyof PeriodLedger;
       for (field in effect.add) commit.sum(key, field, effect.add[field] ?? 0, effect.max?.[field]);
       break;
     }
+    case 'watchLedger':
+      // It has to follow the sums: see `encodeBudgetWatches`.
+      break;
     case 'leaveAccount':
       commit.write('unref', treeKeys.account(effect.accountId), 'runs');
       break;

@@ -103,8 +103,14 @@ export const globalKeys = {
   orderedOutbounds: under('outbound-line'),
   /** Hash: principal id to its record. */
   principals: `${PREFIX}principals`,
-  /** Hash: the hash of a token to its principal's id. */
+  /** Hash: the hash of a token to its principal's id, and for one that a rotation made, its generation and that request's hash. */
   tokens: `${PREFIX}tokens`,
+  /** Hash: the ledger of a principal's day or month, and the `cap` that an admin last set in it. */
+  periodAccount: under('spent'),
+  /** Sorted by time, as `indexEntry` members that end in their JSON. */
+  audit: `${PREFIX}audit`,
+  /** Exists while a cookie for Bull Board that was given up could still be valid. */
+  signedOut: under('signed-out'),
   /** Hash: process id to its `Member`. */
   fleet: `${PREFIX}fleet`,
   /** Hash: process id to its `Profile`. */

@@ -6,6 +6,7 @@ import {
   GUEST_SCOPES,
   invalid,
   KEY_REUSED,
+  type PeriodBudget,
   type Principal,
   QUEUE_PRINCIPAL_ID,
   queuePrincipal,
@@ -13,7 +14,7 @@ import {
 } from '@brood/shared';
 import type { StoreContext } from './context.ts';
 import { agendaMember } from './encode-effects.ts';
-import { globalKeys } from './keys.ts';
+import { channels, globalKeys } from './keys.ts';
 import {
   changed,
   newGuest,
@@ -24,6 +25,7 @@ import {
   type TokenRecord,
 } from './principal-record.ts';
 import { readJson, readJsonList } from './reader.ts';
+import type { Notice } from './signals.ts';
 import type { Guard, Write } from './writer.ts';
 
 export type { TokenRecord };
@@ -32,6 +34,11 @@ export type { TokenRecord };
 export const hashToken = (token: string): string => createHash('sha256').update(token).digest('hex');
 
 const isBuiltIn = (id: string): boolean => id === ADMIN.id || id === QUEUE_PRINCIPAL_ID;
+
+function changeNotice(id: string): Write {
+  const notice: Notice = { type: 'principal', id };
+  return ['PUBLISH', channels.broadcast, JSON.stringify(notice)];
+}
 
 /** The principals that have a token or rights. A name is never used twice, since what its holder made still bears it. */
 export class Principals {
@@ -79,7 +86,10 @@ export class Principals {
   /** Resolves to false if the record is no longer `before`, or the token is taken. */
   async #replace(before: StoredPrincipal | undefined, record: StoredPrincipal, tokenHash?: string): Promise<boolean> {
     const guards: Guard[] = [['is', JSON.stringify(before) ?? '', 'HGET', globalKeys.principals, record.id]];
-    const writes: Write[] = [['HSET', globalKeys.principals, record.id, JSON.stringify(record)]];
+    const writes: Write[] = [
+      ['HSET', globalKeys.principals, record.id, JSON.stringify(record)],
+      changeNotice(record.id),
+    ];
     if (tokenHash) {
       guards.push(['is', '0', 'HEXISTS', globalKeys.tokens, tokenHash]);
       writes.push(['HSET', globalKeys.tokens, tokenHash, record.id]);
@@ -112,6 +122,12 @@ export class Principals {
       : this.#principalOf((await this.#find(id)) ?? newGuest(id, 0));
   }
 
+  /** That of a revoked principal still holds for its runs, until they have been cancelled. */
+  async budgetOf(id: string, config: Config): Promise<PeriodBudget | undefined> {
+    if (isBuiltIn(id)) return (await this.current(id, config))?.budget;
+    return resolved(config, (await this.#find(id)) ?? newGuest(id, 0)).budget;
+  }
+
   async list(): Promise<TokenRecord[]> {
     const all = await readJsonList<StoredPrincipal>(this.#context.read, 'HVALS', globalKeys.principals);
     return all.map((record) => resolved(this.#config(), record)).sort((a, b) => a.createdAt - b.createdAt);
@@ -125,6 +141,7 @@ export class Principals {
     await this.#context.writer.write(
       ['HSET', globalKeys.principals, id, JSON.stringify(record)],
       ['enqueue', 'spawn-admission', agendaMember('revoke', id)],
+      changeNotice(id),
     );
     return resolved(this.#config(), record);
   }

@@ -29,6 +29,8 @@ export type Notice =
   | { type: 'askFindings'; id: number; from: string }
   | { type: 'findings'; id: number; from: string; findings: Finding[] }
   | { type: 'profile' }
+  /** Its tokens or its cap have changed. */
+  | { type: 'principal'; id: string }
   | { type: 'reload'; id: string }
   | { type: 'watching'; root: string }
   | { type: 'throttle'; model: string; throttle?: Throttle };

@@ -19,6 +19,7 @@ import { type Address, parseAddress } from './address.ts';
 import { AdmissionRequests } from './admission-requests.ts';
 import { Consumer, type ConsumerOptions, notifyService } from './agenda.ts';
 import { bringBack, needsHistory } from './bring-back.ts';
+import { Budgets, encodeBudgetWatches } from './budgets.ts';
 import { type Claim, ClaimLost, claimGuard } from './claim.ts';
 import { Commit, type Conflict } from './commit.ts';
 import { openConnection, whenReady } from './connection.ts';
@@ -100,6 +101,7 @@ export class Store {
   readonly streamed: StreamedTexts;
   readonly admission: AdmissionRequests;
   readonly principals: Principals;
+  readonly budgets: Budgets;
   readonly providers: Providers;
   readonly schedules: Schedules;
   readonly selfChecks: SelfChecks;
@@ -180,6 +182,7 @@ export class Store {
     this.streamed = new StreamedTexts(context);
     this.admission = new AdmissionRequests(context, this.needs);
     this.principals = new Principals(context, () => this.config);
+    this.budgets = new Budgets(context, this.principals, this.usage);
     this.providers = new Providers(context);
     this.schedules = new Schedules(context, this.records);
     this.selfChecks = new SelfChecks(context);
@@ -220,6 +223,7 @@ export class Store {
     for (const effect of change.effects) encodeEffect(commit, effect, change, claim);
     encodeUsage(commit, change);
     commit.closeSums();
+    encodeBudgetWatches(commit, change);
     encodeMoves(commit, change);
     encodeTimeline(commit, change);
     this.events.encode(commit, change);

@@ -1,4 +1,5 @@
 import type { Service, ServiceContext } from '@brood/service';
+import { warnOfBudget } from './budget-warning.ts';
 import { DeliverySender } from './deliveries.ts';
 import { moveBatch } from './moves/mover.ts';
 import { enforceRetention } from './retention.ts';
@@ -17,6 +18,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     deliver: (outboundId, claim) => sender.deliver(outboundId, claim),
     probe: (destination, claim) => sender.probe(destination, claim),
     toolJob: (callId, claim) => reconcileToolJob(store, callId, claim),
+    warn: (item, claim) => warnOfBudget(store, item, claim),
     move: (_, claim) => moveBatch(context, claim),
   });
   const stopRetention = enforceRetention(context);

@@ -10,6 +10,7 @@ import {
   isEnded,
   isFinal,
   isPaused,
+  isPeriodAccountId,
   MOVE_DELAY_MS,
   movingAnswers,
   namesTaken,
@@ -54,6 +55,8 @@ export class Database {
   readonly transcripts = new Lists<Entry>();
   readonly counters = new Sums();
   readonly accounts = new Sums();
+  /** Principals' ledgers, which in Redis expire. */
+  readonly periodAccounts = new Sums();
   readonly stashes = new Hashes<unknown>();
   readonly answers = new Map<string, unknown>();
   readonly outbounds = new Map<string, Outbound>();
@@ -102,6 +105,7 @@ export class Database {
     for (const revision of commit.sessions) if (revision.after !== revision.before) this.#saveSession(revision);
     for (const effect of commit.effects) this.#apply(effect, claim);
     for (const { table, key, name, by } of this.#sumsOf(commit)) table.add(key, name, by);
+    for (const effect of commit.effects) if (effect.type === 'watchLedger') this.#watchLedger(effect);
     const at = commit.now + MOVE_DELAY_MS;
     for (const sessionKey of sessionsToMove(commit)) this.moves.add({ sessionKey }, at);
     for (const answerKey of movingAnswers(commit)) this.moves.add({ answerKey }, at);
@@ -161,7 +165,7 @@ export class Database {
       } else if (effect.type === 'addToLedger') {
         for (const name in effect.add)
           sums.push({
-            table: this.accounts,
+            table: isPeriodAccountId(effect.accountId) ? this.periodAccounts : this.accounts,
             key: effect.accountId,
             name,
             by: effect.add[name],
@@ -272,12 +276,25 @@ export class Database {
       case 'expectBacklog':
       case 'count':
       case 'addToLedger':
+      case 'watchLedger':
       case 'reply':
       case 'pendingChanged':
         return;
       default:
         throw new Error(`the simulated store has no model of the effect "${effect.type}"`);
     }
+  }
+
+  #watchLedger({ accountId, runId, above, least }): void {
+    const sum = (...names) => names.reduce((all, name) => all + this.periodAccounts.of(accountId, name), 0);
+    if (least) {
+      this.periodAccounts.put(accountId, 'leastTokens', least.tokens);
+      this.periodAccounts.put(accountId, 'leastNanoUsd', least.nanoUsd);
+    }
+    const isNear =
+      sum('inputTokens', 'outputTokens', 'lostTokens') >= above.tokens ||
+      sum('nanoUsd', 'lostNanoUsd') >= above.nanoUsd;
+    if (isNear && !sum('warnings')) this.agendas.enqueue('warn', `${runId}/${accountId}`);
   }
 
   #restoreRun({ run, ledgers }): void {

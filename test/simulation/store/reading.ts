@@ -147,5 +147,12 @@ function transcriptsOf(db: Database, read: Read, query: Read) {
 /** `query` is to the history database what `read` is to Redis. */
 export function readersOf(db: Database, read: Read, query = read) {
   const records = recordsOf(db, read, query);
-  return { records, indexes: indexesOf(db, read, query, records), transcripts: transcriptsOf(db, read, query) };
+  const empty = { ...EMPTY_LEDGER, warnings: 0, leastTokens: 0, leastNanoUsd: 0 };
+  const budgets = { ledger: (id) => read(() => ({ ...empty, ...db.periodAccounts.get(id) })) };
+  return {
+    records,
+    budgets,
+    indexes: indexesOf(db, read, query, records),
+    transcripts: transcriptsOf(db, read, query),
+  };
 }

@@ -79,6 +79,9 @@ function* brokenReferences(config: Config, settings: Settings): Generator<string
   for (const name of Object.keys(config.queueTools)) {
     if (isBuiltInTool(name.toLowerCase())) yield `queueTools.${name}: is the name of a built-in tool`;
   }
+  const warned = config.budgets.warnings.deliverTo;
+  if (warned && 'webhook' in warned && !own(config.webhooks, warned.webhook))
+    yield `budgets.warnings.deliverTo.webhook: there is no webhook "${warned.webhook}"`;
   for (const [id, { agentId, deliverTo }] of Object.entries(config.channels)) {
     if (agentId && !config.agents.has(agentId)) yield `channels.${id}.agentId: there is no agent "${agentId}"`;
     if ('webhook' in deliverTo && !own(config.webhooks, deliverTo.webhook)) {

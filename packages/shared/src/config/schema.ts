@@ -241,9 +241,15 @@ export const configSchema = z.strictObject({
       tree: z
         .strictObject({ spawns: count.default(1000), tokens: count.default(100_000_000), usd: budgetSchema.shape.usd })
         .prefault({}),
+      warnings: z
+        .strictObject({ atPercent: count.max(100).default(80), deliverTo: deliverToSchema.optional() })
+        .prefault({}),
     })
     .prefault({}),
   principals: principalsSchema,
+  audit: z
+    .strictObject({ days: z.number().positive().max(36_500).default(365), maxEntries: count.default(200_000) })
+    .prefault({}),
   schedules: z
     .strictObject({ maxPerPrincipal: count.default(100), minIntervalSeconds: count.max(86_400).default(60) })
     .prefault({}),

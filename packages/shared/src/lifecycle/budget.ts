@@ -44,8 +44,25 @@ export function headroom(account: Account, ledger: Ledger): Reservation {
   };
 }
 
-export function addToLedger(change: Change, run: Run, add: Partial<Ledger>): void {
-  for (const { id } of run.spec.accounts) change.add({ type: 'addToLedger', accountId: id, add });
+const accountsOf = ({ spec }: Run, period?: Account): Account[] =>
+  period ? [...spec.accounts, period] : spec.accounts;
+
+/** Has a warning sent when the account has spent the configured share, or has less left than a call needs at `least`. */
+export function watchAccount(change: Change, run: Run, { id, tokens, usd }: Account, least?: Reservation): void {
+  const share = change.config.budgets.warnings.atPercent / 100;
+  const mark = (cap: number, needed = 0) => Math.min(cap * share, cap - needed);
+  change.add({
+    type: 'watchLedger',
+    accountId: id,
+    runId: run.id,
+    above: { tokens: tokens && mark(tokens, least?.tokens), nanoUsd: usd && nano(mark(usd, least?.usd)) },
+    least: least && { tokens: least.tokens, nanoUsd: nano(least.usd) },
+  });
+}
+
+export function addToLedger(change: Change, run: Run, add: Partial<Ledger>, period?: Account): void {
+  for (const { id } of accountsOf(run, period)) change.add({ type: 'addToLedger', accountId: id, add });
+  if (period) watchAccount(change, run, period);
 }
 
 /** Reserves the most that the next model call can use. The commit is refused if any account lacks it. */
@@ -54,7 +71,7 @@ export function reserve(change: Change, run: Run, reserved: Reservation): void {
   if (state.status !== 'running') return;
   change.saveRun(run, { state: { ...state, reserved } });
   const add = { heldTokens: reserved.tokens, heldNanoUsd: nano(reserved.usd) };
-  for (const { id, tokens, usd } of run.spec.accounts) {
+  for (const { id, tokens, usd } of accountsOf(run, reserved.period)) {
     const max = { heldTokens: tokens, heldNanoUsd: usd === undefined ? undefined : nano(usd) };
     change.add({ type: 'addToLedger', accountId: id, add, max });
   }
@@ -69,23 +86,25 @@ function takeReservation(change: Change, run: Run): Reservation | undefined {
 
 /** Swaps the reservation for what the call really used. `model` is the one that answered, if any did. */
 export function charge(change: Change, run: Run, usage: Usage, model?: string): void {
-  const reserved = takeReservation(change, run) ?? { tokens: 0, usd: 0 };
+  const reserved: Reservation = takeReservation(change, run) ?? { tokens: 0, usd: 0 };
   const { progress } = change.run(run);
   change.saveRun(run, {
     progress: { ...progress, usage: addUsage(progress.usage, usage), model: model ?? progress.model },
   });
-  addToLedger(change, run, {
+  const add = {
     inputTokens: usage.inputTokens,
     outputTokens: usage.outputTokens,
     cachedInputTokens: usage.cachedInputTokens,
     nanoUsd: nano(usage.usd),
     heldTokens: usage.inputTokens + usage.outputTokens - reserved.tokens,
     heldNanoUsd: nano(usage.usd) - nano(reserved.usd),
-  });
+  };
+  addToLedger(change, run, add, reserved.period);
 }
 
 /** Charges the whole reservation of a call whose real use will never be known. */
 export function chargeLostCall(change: Change, run: Run): void {
   const reserved = takeReservation(change, run);
-  if (reserved) addToLedger(change, run, { lostTokens: reserved.tokens, lostNanoUsd: nano(reserved.usd) });
+  if (reserved)
+    addToLedger(change, run, { lostTokens: reserved.tokens, lostNanoUsd: nano(reserved.usd) }, reserved.period);
 }

@@ -1,6 +1,6 @@
 import type { Project } from '../config/projects.ts';
 import type { MovedRun, MovedSession } from '../records/history.ts';
-import type { Ledger } from '../records/ledger.ts';
+import type { Ledger, PeriodLedger } from '../records/ledger.ts';
 import type { Mail } from '../records/mail.ts';
 import type { Outbound } from '../records/outbound.ts';
 import type { Run } from '../records/run.ts';
@@ -18,6 +18,8 @@ export const WORK_ITEMS = {
   deliver: 'completion-announcer',
   /** Try one of the deliveries that are parked for a destination. */
   probe: 'completion-announcer',
+  /** Deliver the warning that a principal nears its cap. */
+  warn: 'completion-announcer',
   /** Move a batch of settled work to the history database. There is one such item. */
   move: 'completion-announcer',
   /** Put the call of a queue tool on its queue, or time it out. */
@@ -49,6 +51,8 @@ export interface Attachment {
   path: string;
   base64: string;
 }
+
+type Amounts = Record<'tokens' | 'nanoUsd', number>;
 
 export type MoveSubject = { sessionKey: string } | { answerKey: string };
 
@@ -99,7 +103,9 @@ export type Effect =
   | { type: 'joinProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'leaveProviderQueue'; run: Run; queue: ProviderQueue }
   | { type: 'count'; sessionKey: string; counter: string; by: number; max?: number }
-  | { type: 'addToLedger'; accountId: string; add: Partial<Ledger>; max?: Partial<Ledger> }
+  | { type: 'addToLedger'; accountId: string; add: Partial<PeriodLedger>; max?: Partial<PeriodLedger> }
+  /** Asks for a `warn` work item if a period's account has spent this much, and has not warned yet. It notes `least` there. */
+  | { type: 'watchLedger'; accountId: string; runId: string; above: Partial<Amounts>; least?: Amounts }
   /** An account is deleted with the last run that refers to it. */
   | { type: 'leaveAccount'; accountId: string }
   | { type: 'dropCounters'; sessionKey: string; only?: string }

@@ -8,6 +8,7 @@ export * from './effects.ts';
 export * from './end-run.ts';
 export * from './files.ts';
 export * from './moves.ts';
+export * from './period-budget.ts';
 export * from './provider-queues.ts';
 export * from './receive-mail.ts';
 export * from './retry-run.ts';

@@ -14,3 +14,11 @@ export interface Ledger {
   heldTokens: number;
   heldNanoUsd: number;
 }
+
+/** The ledger of a principal's day or month. */
+export interface PeriodLedger extends Ledger {
+  warnings: number;
+  /** What a new run's first call needs, going by the last call that did not fit. */
+  leastTokens: number;
+  leastNanoUsd: number;
+}

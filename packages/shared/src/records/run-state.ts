@@ -1,5 +1,7 @@
 // A run's state machine: queued, running, waiting or ended.
+
 import type { ProviderWaitReason } from '../providers/status.ts';
+import type { Account } from './run-spec.ts';
 
 export type Wait =
   /** `yielded` is false when the run ended its turn with results outstanding. `results` is how many were outstanding then. */
@@ -60,9 +62,14 @@ export interface CommandSummary {
 export interface Reservation {
   tokens: number;
   usd: number;
+  /** Its principal's account. A call is charged to the period in which it began. */
+  period?: Account;
 }
 
-export type Outcome = { status: 'done' } | { status: 'failed' | 'timeout' | 'cancelled'; code: string; error: string };
+export type Outcome =
+  | { status: 'done' }
+  /** `resetsAt`: it was its principal's cap that stopped it, and not a budget of its tree. */
+  | { status: 'failed' | 'timeout' | 'cancelled'; code: string; error: string; resetsAt?: number };
 
 export interface WorktreeReport {
   path: string;

@@ -10,6 +10,8 @@ import { forbiddenSpawn, invalidSpawn, type SpawnRule } from './violation.ts';
 
 const HARNESS_TOOLS = ['read', 'write', 'edit', 'exec'];
 
+export const HARNESS_UNDER_CAP = "budget: a harness's spending cannot be capped, so it cannot run under a budget.";
+
 /** Why a harness could not keep to this requester's limits, if so. */
 export function whyHarnessForbidden(parent: Actor | undefined, { principal }: Authority): string | undefined {
   if (isGuest(principal)) return 'it needs the operator.write scope';
@@ -57,10 +59,7 @@ const RULES: SpawnRule[] = [
       (account, depth) => depth > 0 || account.tokens !== tokens || account.usd !== undefined,
     );
     const capped = args.budget !== undefined || usd !== undefined || inherited;
-    return (
-      capped &&
-      invalidSpawn('acp_budget', "budget: a harness's spending cannot be capped, so it cannot run under a budget.")
-    );
+    return capped && invalidSpawn('acp_budget', HARNESS_UNDER_CAP);
   },
   ({ args, facts }) =>
     args.resumeSessionId !== undefined &&

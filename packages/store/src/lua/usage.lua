@@ -12,3 +12,13 @@ function ops.takeUsage(epoch)
   end
   return { call('GET', $keys.usageEpoch), call('HGETALL', $keys.usageMoving) }
 end
+
+-- Asks for a work item if a period's ledger has spent so many tokens or so much money, unless it has warned already.
+function ops.enqueueIfSpent(key, tokens, nanoUsd, agenda, member)
+  local sums = call('HMGET', key, 'warnings', 'inputTokens', 'outputTokens', 'lostTokens', 'nanoUsd', 'lostNanoUsd')
+  if sums[1] then return end
+  for i = 2, #sums do sums[i] = tonumber(sums[i]) or 0 end
+  if (tokens and sums[2] + sums[3] + sums[4] >= tokens) or (nanoUsd and sums[5] + sums[6] >= nanoUsd) then
+    ops.enqueue(agenda, member)
+  end
+end

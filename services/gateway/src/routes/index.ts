@@ -1,5 +1,6 @@
 import { mcpRoutes } from '../mcp/route.ts';
 import type { Route } from '../route.ts';
+import { budgetRoutes } from './budgets.ts';
 import { eventRoutes } from './events.ts';
 import { fleetRoutes } from './fleet.ts';
 import { principalRoutes } from './principals.ts';
@@ -37,6 +38,7 @@ export const ROUTES: Route[] = [
   ...worktreeRoutes,
   ...tokenRoutes,
   ...principalRoutes,
+  ...budgetRoutes,
   ...fleetRoutes,
   openApiRoute,
 ];

@@ -70,7 +70,7 @@ async function summarisePart(turn: Turn, soFar: string, rest: string, limits: Li
       turn.apply((change, _, run) => finishStep(change, run, { modelCalls: 1 }));
       const summary = spokenText(parts);
       if (summary && !truncated) return { summary, chars: part.length };
-      if (truncated && maxOutputTokens < outputLimitOf(model)) throw overBudget('');
+      if (truncated && maxOutputTokens < outputLimitOf(model)) throw overBudget(turn);
       attempts++;
       if (!truncated) continue;
       limits.summaryTokens /= 2;

@@ -6,6 +6,7 @@ import {
   type Entry,
   endRun,
   finishStep,
+  HARNESS_UNDER_CAP,
   type Harness,
   harnessModel,
   harnessSessionKey,
@@ -17,6 +18,7 @@ import {
 } from '@brood/shared';
 import { type HarnessResult, type HarnessUpdate, runHarness } from '../acp/index.ts';
 import { userText } from '../context/messages.ts';
+import { periodAccountOf } from '../model-calls/budget-reservation.ts';
 import { ensureCheckpoint } from '../turn/checkpoint.ts';
 import { Draining, RunFailure } from '../turn/early-exits.ts';
 import { ReplyStream } from '../turn/reply-stream.ts';
@@ -132,6 +134,7 @@ export async function runHarnessLoop(turn: Turn, cutShort: boolean): Promise<voi
   if (cutShort && harnessSessionId && !interrupted) throw cutOff(turn);
   while (turn.running) {
     if (turn.executor.draining.aborted) throw new Draining();
+    if (await periodAccountOf(turn)) throw new RunFailure('acp_budget', HARNESS_UNDER_CAP);
     const unsent = turn.run.progress.harnessSessionId ? turn.context.length : 0;
     if (turn.mailboxIsStale) await turn.loadMail();
     turn.receiveMail(0);

@@ -84,7 +84,7 @@ export async function recordReply(
   const fault = calls.length > 0 ? undefined : faultOf(turn, tools.toolbox.names, answer, { text, whole });
   const said = fault?.code === 'malformed_tool_call' ? '' : whole.trim();
   appendReply(turn, answer, said);
-  if (answer.truncated && isShortOfBudget) throw overBudget('');
+  if (answer.truncated && isShortOfBudget) throw overBudget(turn);
   if (calls.length > 0) return recordCalls(turn, answer, calls);
   if (fault) return correct(turn, fault);
   clearFaults(turn);

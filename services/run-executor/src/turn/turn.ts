@@ -1,7 +1,9 @@
 import {
+  type Account,
   type Actor,
   agentOf,
   append,
+  type BudgetUnit,
   type Change,
   type Entry,
   type EntryBody,
@@ -46,6 +48,8 @@ export class Turn {
   childIds: ChildIds | undefined;
   /** Held from before a model call is prepared until it ends. `throttledSince` identifies the throttle's state at the time. */
   permit: (Permit & { model: Model; throttledSince?: number }) | undefined;
+  /** The cap that has left its last model call less room for a reply than it asked for. */
+  limitingCap: { account: Account; unit: BudgetUnit } | undefined;
   /** Set during a wait that does not count against the run's time limit. */
   clockStoppedAt: number | undefined;
   #stored: { run: Run; session: Session; mailbox: Mailbox; entries: number };

@@ -10,6 +10,7 @@ import {
 } from '@brood/shared';
 import type { Store } from '@brood/store';
 import { bindRoots } from './bind-folders.ts';
+import { checkPrincipalBudgets } from './principal-budget.ts';
 
 /** Decides and commits at most once, however often its request arrives. Every arrival gets the first answer. */
 export type AtMostOnce = <T>(decide: (change: Change) => Promise<T>) => Promise<T>;
@@ -41,11 +42,17 @@ export function atMostOnce(
   { fingerprint, isOneOff, onRefusal }: IdempotencyOptions = {},
 ): AtMostOnce {
   return async <T>(decide: (change: Change) => Promise<T>): Promise<T> => {
+    const decideWithinCap = async (change: Change) => {
+      const value = await decide(change);
+      // A run's own spawns are accepted. Like the run, they meet the cap at their next model call.
+      if ('key' in once) await checkPrincipalBudgets(store, change);
+      return value;
+    };
     const answer = await store.transact(async (change): Promise<Answer<T>> => {
       // Deciding commits nothing, so it need not wait to learn whether the request is new.
       const [earlier, decided] = await Promise.all([
         store.records.answer<Answer<T>>(once),
-        decide(change).then(
+        decideWithinCap(change).then(
           (value) => bindRoots(store, change).then(() => ({ value })),
           (error) => (error instanceof Refused ? { refusal: error.refusal } : Promise.reject(error)),
         ),

@@ -95,7 +95,7 @@ function accountsOf({ config }: Change, old: Run, parent: Run | undefined, budge
       (cap) => (renewed[position]?.[cap] ?? 0) > (before[cap] ?? Number.POSITIVE_INFINITY),
     ),
   );
-  if ('code' in old.state && old.state.code === 'budget_exceeded' && !isRaised) {
+  if ('code' in old.state && old.state.code === 'budget_exceeded' && !old.state.resetsAt && !isRaised) {
     const advice = own
       ? 'Retry it with a larger budget, within the limit of budgets.tree.'
       : 'That budget is not for a retry to raise.';
