@@ -7,6 +7,9 @@ export { type LocalMachineOptions, localMachine } from './local/local-machine.ts
 export { canOverlay } from './local/overlays.ts';
 export { isWithin } from './local/paths.ts';
 export { RpcProcess } from './local/rpc-process.ts';
+export { isSecretFile, namedBy } from './local/secrets/kinds.ts';
+export { scanFolder } from './local/secrets/scan.ts';
+export type { SecretOptions } from './local/secrets/secret-files.ts';
 export { type ToolOptions, toolOptionsOf } from './local/toolchains/operator-tools.ts';
 export type { Command, FolderEntry, Machine, MachineProcess, Outcome } from './machine.ts';
 export { MAX_OUTPUT_CHARS, OutputBuffer } from './output-buffer.ts';

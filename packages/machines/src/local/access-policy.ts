@@ -3,6 +3,7 @@ import { join, relative, resolve } from 'node:path';
 import { memoizePerTick } from '@brood/shared';
 import { type FileView, HOST_VIEW } from './file-view.ts';
 import { isWithin, resolveSymlinks } from './paths.ts';
+import { SECRET_ADVICE, SecretFiles, type SecretOptions } from './secrets/secret-files.ts';
 
 export interface AccessOptions {
   /** The workspace or worktree. It must exist. */
@@ -19,11 +20,15 @@ export interface AccessOptions {
   writable?: string[];
   /** Files and folders that cannot be accessed, except for granted folders inside them. They need not exist. */
   hidden?: string[];
+  /** Secret files, such as `.env`, are hidden at any depth unless this is false. */
+  secrets?: SecretOptions | false;
 }
 
 export interface PathRule {
   path: string;
   access: 'read' | 'write' | 'hidden';
+  /** A file that commands find in place of a hidden one. */
+  placeholder?: string;
 }
 
 /** Outermost first. Rules for the same path keep their order. */
@@ -52,10 +57,12 @@ export class AccessPolicy {
   readonly cwd: string;
   readonly frozen: string[];
   readonly rules: PathRule[];
+  readonly secrets: SecretFiles | undefined;
   /** A sandbox that has overlays puts its own here while it is open. */
   view: FileView = HOST_VIEW;
 
-  constructor({ root, cwd = '.', readOnly, readable = [], frozen = [], writable = [], hidden = [] }: AccessOptions) {
+  constructor(options: AccessOptions) {
+    const { root, cwd = '.', readOnly, readable = [], frozen = [], writable = [], hidden = [], secrets = {} } = options;
     try {
       this.root = realpathSync.native(root);
     } catch (cause) {
@@ -78,6 +85,7 @@ export class AccessPolicy {
       ...this.frozen.map((path): PathRule => ({ path, access: 'read' })),
       ...hidden.map((path): PathRule => ({ path: cachedRealPath(resolve(root, path)), access: 'hidden' })),
     ]);
+    this.secrets = secrets ? new SecretFiles(this, secrets) : undefined;
   }
 
   accessAt(realPath: string): PathRule['access'] | undefined {
@@ -85,10 +93,13 @@ export class AccessPolicy {
     return isWithin('/proc', realPath) ? undefined : ruleAt(this.rules, realPath)?.access;
   }
 
-  /** Throws unless the access is allowed. The caller puts the path before the message. */
-  assertAccess(needed: 'read' | 'write', realPath: string): void {
+  /** Throws unless the access is allowed. The caller puts the path before the message. `askedAs` may be a link. */
+  assertAccess(needed: 'read' | 'write', realPath: string, askedAs?: string): void {
     const access = this.accessAt(realPath);
-    if (access === 'write' || access === needed) return;
+    if (access === 'write' || access === needed) {
+      if (this.secrets?.hides(realPath, askedAs)) throw new Error(`a secret file, and off limits. ${SECRET_ADVICE}`);
+      return;
+    }
     if (access === 'read') throw new Error('read-only for this session');
     if (access === 'hidden' && isWithin(this.root, realPath)) throw new Error('private to Brood, and off limits');
     throw new Error(`leads outside the working folder, ${this.root}`);

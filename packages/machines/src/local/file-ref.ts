@@ -35,3 +35,18 @@ export function openDescriptorRef(path: string): FileRef & { fd: number } {
     throw error;
   }
 }
+
+/** Acts in the folder itself, wherever a link may since have been made to lead. Says whether that worked. */
+export function inFolder(folder: string, act: (stablePath: string) => void): boolean {
+  let ref: FileRef | undefined;
+  try {
+    ref = openDescriptorRef(folder);
+    if (ref.realPath === folder) act(ref.stablePath);
+    return ref.realPath === folder;
+  } catch {
+    // If we may not change the folder, neither may a command.
+    return false;
+  } finally {
+    ref?.release();
+  }
+}

@@ -34,7 +34,8 @@ export async function* listFolder(policy: AccessPolicy, path: string): AsyncGene
   try {
     folder = openReadableRef(policy, absolute(policy, path));
     for await (const entry of await opendir(folder.stablePath, { bufferSize: 512 })) {
-      if (policy.accessAt(join(folder.realPath, entry.name)) === 'hidden') continue;
+      const realPath = join(folder.realPath, entry.name);
+      if (policy.accessAt(realPath) === 'hidden' || policy.secrets?.hides(realPath)) continue;
       yield { name: entry.name, kind: kindOf(entry) };
     }
   } catch (error) {
@@ -118,8 +119,9 @@ async function writeAtomically(
 ) {
   try {
     if (path.endsWith('/')) throw new Error('names a folder, not a file');
-    const target = policy.view.resolve(absolute(policy, path));
-    assertWritable(policy, target);
+    const askedAs = absolute(policy, path);
+    const target = policy.view.resolve(askedAs);
+    assertWritable(policy, target, askedAs);
     await writes.run(target, async () => replace(policy, target, await produce(target)));
   } catch (error) {
     throw fileError(path, error);
@@ -137,6 +139,7 @@ async function replace(policy: AccessPolicy, target: string, content: string | B
       assertRegularFile(old);
       await access(entryPath, constants.W_OK);
     }
+    policy.secrets?.noteWrite(join(folder.realPath, basename(target)), content);
     const temporary = join(folder.stablePath, `.brood-${randomUUID()}.tmp`);
     const file = await open(temporary, 'wx', old ? 0o600 : 0o666);
     try {
@@ -178,7 +181,7 @@ function openReadableRef(policy: AccessPolicy, path: string): FileRef {
   let ref: FileRef | undefined;
   try {
     ref = policy.view.open(path);
-    policy.assertAccess('read', ref.realPath);
+    policy.assertAccess('read', ref.realPath, path);
     return ref;
   } catch (error) {
     // The error must not reveal whether a forbidden path exists.
@@ -188,8 +191,8 @@ function openReadableRef(policy: AccessPolicy, path: string): FileRef {
   }
 }
 
-function assertWritable(policy: AccessPolicy, realPath: string): void {
-  policy.assertAccess('write', realPath);
+function assertWritable(policy: AccessPolicy, realPath: string, askedAs?: string): void {
+  policy.assertAccess('write', realPath, askedAs);
   if (belongsToGit(policy.root, realPath)) throw new Error("git's own files cannot be written; use git commands");
 }
 

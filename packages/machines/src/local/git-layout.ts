@@ -2,11 +2,12 @@
  * Finds the parts of a folder's repository that lie outside the folder, so that git works in the sandbox. A command
  * can write any pointer in the folder, so each part needs evidence that no command can forge.
  */
-import { existsSync, lstatSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, lstatSync, readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { AccessPolicy, PathRule } from './access-policy.ts';
 import { findBorrowedObjects } from './git-alternates.ts';
 import { commonFolderOf, gitFolderOf, readPointer } from './git-folder.ts';
+import { readIndexes } from './secrets/git-index.ts';
 
 /** One unchanged file is enough, and nearly always the first is. */
 const MAX_FILES_TRIED = 200;
@@ -49,14 +50,8 @@ function pointsBack(gitFolder: string, root: string): boolean {
 
 /** Whether git has indexed a file of root as it is now. A command can choose neither a file's ctime nor its inode. */
 function tracksFilesOf(gitFolder: string, root: string): boolean {
-  let indexes: Buffer[];
-  try {
-    indexes = readdirSync(gitFolder, { withFileTypes: true })
-      .filter((entry) => entry.isFile() && /^(index|sharedindex\.\w+)$/.test(entry.name))
-      .map(({ name }) => readFileSync(join(gitFolder, name)));
-  } catch {
-    return false;
-  }
+  const indexes = readIndexes(gitFolder);
+  if (indexes.length === 0) return false;
   return someFilesOf(root).some((file) => {
     const stats = lstatSync(file, { bigint: true, throwIfNoEntry: false });
     if (!stats) return false;

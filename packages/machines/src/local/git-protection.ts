@@ -1,9 +1,10 @@
-/** Lets a command commit, but not choose what the user's own git will run. */
+/** Lets a command commit, but not choose what the user's own git will run, nor move Brood's refs. */
 import { lstatSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { type AccessPolicy, type PathRule, ruleAt } from './access-policy.ts';
-import { openDescriptorRef } from './file-ref.ts';
+import { inFolder } from './file-ref.ts';
 import { commonFolderOf, gitFolderOf } from './git-folder.ts';
+import { protectOwnRefs } from './own-refs.ts';
 
 /** In a git folder, these name programs for git to run, or hold more git folders that do. */
 const GIT_SETTINGS = ['config', 'hooks', 'config.worktree', 'commondir', 'modules', 'worktrees'];
@@ -14,8 +15,19 @@ const LINKED_SETTINGS = ['commondir', 'gitdir', 'config.worktree', 'modules'];
 const entryAt = (path: string) => lstatSync(path, { throwIfNoEntry: false });
 const presentIn = (folder: string, names: string[]) => names.map((name) => join(folder, name)).filter(entryAt);
 
-/** `gitMounts` are the parts of the repository outside the policy's folders. */
-export function protectGit(policy: AccessPolicy, gitMounts: PathRule[]): { rules: PathRule[]; afterEnd(): void } {
+export interface Repositories {
+  /** The parts of root's repository outside the policy's folders. */
+  gitMounts: PathRule[];
+  /** The git folders at any depth in root. */
+  gitFolders: string[];
+  /** A managed worktree has only its own branch, and copies of refs. */
+  isWorktree: boolean;
+}
+
+export function protectGit(
+  policy: AccessPolicy,
+  { gitMounts, gitFolders, isWorktree }: Repositories,
+): { rules: PathRule[]; afterEnd(): void } {
   const isWritable = (path: string) => (policy.accessAt(path) ?? ruleAt(gitMounts, path)?.access) === 'write';
   const readOnly = (paths: string[]) => paths.filter(isWritable).map((path): PathRule => ({ path, access: 'read' }));
   const dotGit = join(policy.root, '.git');
@@ -24,8 +36,11 @@ export function protectGit(policy: AccessPolicy, gitMounts: PathRule[]): { rules
   const common = commonFolderOf(own);
   // A command can redirect a `.git` that is a link, so what was mounted for it may be another folder by now.
   const stale = gitMounts.map(({ path }) => path).filter((path) => path !== common);
+  const refs = (isWorktree ? [] : [...new Set([common, ...gitFolders])])
+    .filter(isWritable)
+    .flatMap((folder) => protectOwnRefs(folder, folder !== common));
   if (!isWritable(common) || !entryAt(common)?.isDirectory()) {
-    return { rules: readOnly([...pointer, ...stale]), afterEnd() {} };
+    return { rules: readOnly([...pointer, ...stale, ...refs]), afterEnd() {} };
   }
 
   const isLinked = own !== common;
@@ -44,7 +59,7 @@ export function protectGit(policy: AccessPolicy, gitMounts: PathRule[]): { rules
   const canProtectEach = settings.includes(config) && !settings.some((path) => entryAt(path)?.isSymbolicLink());
   const reopened: PathRule[] = isLinked && canProtectEach ? [{ path: own, access: 'write' }] : [];
   return {
-    rules: [...readOnly([...pointer, ...stale, ...(canProtectEach ? settings : [common])]), ...reopened],
+    rules: [...readOnly([...pointer, ...stale, ...refs, ...(canProtectEach ? settings : [common])]), ...reopened],
     afterEnd() {
       // This file would send git elsewhere for its settings and hooks. Git never adds one to an existing folder.
       if (!settings.includes(join(common, 'commondir')))
@@ -53,15 +68,5 @@ export function protectGit(policy: AccessPolicy, gitMounts: PathRule[]): { rules
   };
 }
 
-/** Acts on an entry of the git folder itself, wherever a link may since have been made to lead. */
-function tryInFolder(folder: string, name: string, act: (path: string) => void): void {
-  let ref: ReturnType<typeof openDescriptorRef> | undefined;
-  try {
-    ref = openDescriptorRef(folder);
-    if (ref.realPath === folder) act(join(ref.stablePath, name));
-  } catch {
-    // If we may not change the folder, neither may the command.
-  } finally {
-    ref?.release();
-  }
-}
+const tryInFolder = (folder: string, name: string, act: (path: string) => void) =>
+  inFolder(folder, (path) => act(join(path, name)));

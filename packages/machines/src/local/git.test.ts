@@ -99,3 +99,28 @@ test("a commit has the repository's user, else the operator's, and a read-only c
     /^error: this repository's git config is read-only[^\n]*\nfailed\n$/,
   );
 });
+
+test.each(['main', '.'])("no command in %s can move or delete Brood's refs, packed or not", async (folder) => {
+  const { base, main } = besideRepository();
+  const refs = ['refs/heads/brood/a', 'refs/brood/snapshots/a', 'refs/brood/worktrees/a/0f/base'];
+  const makeRef = (ref) => `git update-ref ${ref} $(git commit-tree -m ${ref} HEAD^{tree})`;
+  onHost(
+    main,
+    `git branch old; ${refs.map(makeRef).join('; ')}; git pack-refs --all; ${makeRef('refs/heads/brood/b')}`,
+  );
+  const list = 'git for-each-ref refs/brood refs/heads/brood; git log --format=%s --glob=refs/brood --branches=brood';
+  const before = onHost(main, list);
+  const { sh } = open({ root: join(base, folder), cwd: main });
+
+  expect(await sh('echo b > a.txt; git commit -qam second && git branch -qd old && git branch --list old')).toBe('');
+  const refused = [
+    ...[...refs, 'refs/heads/brood/b'].flatMap((ref) => [`git update-ref -d ${ref}`, `git update-ref ${ref} HEAD`]),
+    ...['refs', 'refs/brood', 'refs/heads', 'refs/heads/brood'].map((name) => `mv .git/${name} .git/moved`),
+    'git branch -D brood/a',
+    'rm -r .git/refs/brood',
+  ];
+  expect(await sh(whichWork(refused))).toBe('');
+  await sh('git reflog expire --expire=now --all; git gc -q --prune=now; git prune; sed -i /brood/d .git/packed-refs');
+  expect(onHost(main, list)).toBe(before);
+  expect(onHost(main, 'git log --format=%s; git fsck --no-progress')).toBe('second\nfirst');
+});

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname } from 'node:path';
 import { probeHostWrapper } from './bubblewrap.ts';
 import { missingIdentityEnv } from './git-setup.ts';
-import { NO_DEPENDENCIES, pythonEnv } from './layers.ts';
+import { type Dependencies, pythonEnv } from './layers.ts';
 import type { Launch } from './process.ts';
 import { operatorPath } from './toolchains/find-toolchains.ts';
 import { findVersionManagers } from './toolchains/version-managers.ts';
@@ -22,7 +22,7 @@ export const COMMON_ENV = {
 /** Says how to start a command. Adds the descriptors it opens to `descriptors`, for the caller to close. */
 export type Launcher = (command: string, workdir: string, descriptors: number[]) => Launch;
 
-export async function hostLauncher(root = '/', dependencies = NO_DEPENDENCIES): Promise<Launcher> {
+export async function hostLauncher(root = '/', dependencies?: Dependencies): Promise<Launcher> {
   const wrapper = await probeHostWrapper();
   const { HOME, USER, LOGNAME, LANG, TZ, TMPDIR } = process.env;
   const searchPath = [...operatorPath(process.env), dirname(process.execPath), SYSTEM_PATH];

@@ -15,8 +15,6 @@ export interface Dependencies {
   pythonPath: string[];
 }
 
-export const NO_DEPENDENCIES: Dependencies = { overlays: [], copies: [], virtualEnvs: [], pythonPath: [] };
-
 export const layersOf = (checkout: string): string => join(dirname(checkout), 'layers');
 export const manifestIn = (layers: string): string => join(layers, 'dependencies.json');
 /** The overlay's upper folder. */
@@ -37,7 +35,7 @@ export function readLayers(checkout: string): Layers | undefined {
   }
 }
 
-/** Outside a worktree nobody has listed the virtual environments, so they are known by their usual names. */
+/** Those that nobody has listed, as outside a worktree or after a set-up, are known by their usual names. */
 function usualVirtualEnvs(root: string, workdir: string): string[] {
   if (!isWithin(root, workdir)) return [];
   const here = ['.venv', 'venv', 'env'].map((name) => join(workdir, name));
@@ -47,13 +45,16 @@ function usualVirtualEnvs(root: string, workdir: string): string[] {
 
 /** Activates the virtual environment nearest above `workdir`. */
 export function pythonEnv(
-  { virtualEnvs, pythonPath }: Dependencies,
+  dependencies: Dependencies | undefined,
   root: string,
   workdir: string,
 ): { searchPath: string[]; env: Record<string, string> } {
-  const [venv] = [...virtualEnvs.map((path) => join(root, path)), ...usualVirtualEnvs(root, workdir)]
+  const { virtualEnvs = [], pythonPath = [] } = dependencies ?? {};
+  const [listed] = virtualEnvs
+    .map((path) => join(root, path))
     .filter((path) => isWithin(dirname(path), workdir))
     .sort((a, b) => dirname(b).length - dirname(a).length);
+  const venv = listed ?? usualVirtualEnvs(root, workdir)[0];
   if (venv) return { searchPath: [join(venv, 'bin')], env: { VIRTUAL_ENV: venv } };
   const PYTHONPATH = pythonPath.map((path) => join(root, path)).join(':');
   return { searchPath: [], env: PYTHONPATH ? { PYTHONPATH } : {} };

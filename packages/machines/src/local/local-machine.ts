@@ -89,7 +89,19 @@ class LocalMachine implements Machine {
       const descriptors: number[] = [];
       try {
         const launch = launcher(command.command, workdir, descriptors);
-        return new LocalProcess(id, command, { ...launch, env: { ...launch.env, ...command.env } }, descriptors);
+        const noteEnd = this.#options.readOnly
+          ? undefined
+          : this.#policy.secrets?.noteCommand(command.background === true);
+        const afterEnd = () => {
+          noteEnd?.();
+          launch.afterEnd?.();
+        };
+        return new LocalProcess(
+          id,
+          command,
+          { ...launch, afterEnd, env: { ...launch.env, ...command.env } },
+          descriptors,
+        );
       } finally {
         for (const fd of descriptors) closeSync(fd);
       }
@@ -105,31 +117,36 @@ class LocalMachine implements Machine {
     const opening = this.#sandbox;
     this.#sandbox = undefined;
     await (await opening?.catch(() => undefined))?.close();
+    await this.#cachedPolicy?.secrets?.close();
     return uncollected;
   }
 
   /** An overlay exists only in the sandbox, so a file operation that leads into one opens the sandbox first. */
   async #mountOverlayAt(path: string): Promise<void> {
-    const overlays = this.#options.sandbox && this.#layers?.dependencies.overlays;
+    const { sandbox } = this.#options;
+    const overlays = sandbox && this.#layers?.dependencies.overlays;
     if (!overlays || overlays.length === 0) return;
     checkPath(path);
     const { root, cwd } = this.#policy;
     const target = resolveSymlinks(resolve(cwd, path));
     if (!overlays.some((overlay) => isWithin(join(root, overlay.path), target))) return;
     this.#processes.checkCanStart({ command: '' });
-    await this.#launcher();
+    await this.#openSandbox(sandbox);
+  }
+
+  #openSandbox(options: SandboxOptions): Promise<Sandbox> {
+    const worktree = this.#options.isWorktree ? { layers: this.#layers } : undefined;
+    this.#sandbox ??= Sandbox.open(this.#policy, options, worktree).catch((error) => {
+      // The next command tries again.
+      this.#sandbox = undefined;
+      throw error;
+    });
+    return this.#sandbox;
   }
 
   async #launcher(): Promise<Launcher> {
     const { sandbox, readOnly } = this.#options;
-    if (sandbox) {
-      this.#sandbox ??= Sandbox.open(this.#policy, sandbox, this.#layers).catch((error) => {
-        // The next command tries again.
-        this.#sandbox = undefined;
-        throw error;
-      });
-      return (await this.#sandbox).launcher;
-    }
+    if (sandbox) return (await this.#openSandbox(sandbox)).nextLauncher();
     if (readOnly) throw new Error('Commands are unavailable: this session is read-only, which needs the sandbox on.');
     return hostLauncher(this.#policy.root, this.#layers?.dependencies);
   }

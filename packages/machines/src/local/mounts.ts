@@ -2,7 +2,7 @@ import { existsSync, lstatSync, mkdirSync, statSync, writeFileSync } from 'node:
 import { dirname, join } from 'node:path';
 import { type AccessPolicy, byDepth, type PathRule, ruleAt } from './access-policy.ts';
 import { openDescriptorRef } from './file-ref.ts';
-import { protectGit } from './git-protection.ts';
+import { protectGit, type Repositories } from './git-protection.ts';
 import { errorCode, isWithin } from './paths.ts';
 import { FIRST_PASSED_FD } from './process.ts';
 import type { SystemFiles } from './system-files.ts';
@@ -15,11 +15,14 @@ export function planMounts(
   policy: AccessPolicy,
   system: SystemFiles,
   descriptors: number[],
-  gitMounts: PathRule[],
+  repositories: Repositories,
+  secrets: PathRule[],
 ): { args: string[]; afterEnd(): void } {
   for (const path of policy.frozen) makeMountPoint(path);
-  const git = protectGit(policy, gitMounts);
-  const own = [...policy.rules, ...gitMounts, ...git.rules].filter((rule) => isPresent(policy, rule.path));
+  const git = protectGit(policy, repositories);
+  const own = [...policy.rules, ...repositories.gitMounts, ...git.rules, ...secrets].filter((rule) =>
+    isPresent(policy, rule.path),
+  );
   const allRules = byDepth([...system.rules.filter((rule) => existsSync(rule.path)), ...own]);
   const isVisible = (path: string) => (ruleAt(allRules, path)?.access ?? 'hidden') !== 'hidden';
   const node = system.nodeFiles.filter((path) => !isVisible(path)).map((path): PathRule => ({ path, access: 'read' }));
@@ -32,7 +35,15 @@ export function planMounts(
 
   const args: string[] = [];
   const remounts: string[] = [];
-  for (const rule of byDepth([...node, ...ancestorMounts(rules), ...tmpMounts([...node, ...rules]), ...rules])) {
+  /** By descriptor, or a running command could swap in a link and have its target mounted. */
+  const bind = (option: string, path: string) => {
+    const { fd, realPath } = openDescriptorRef(path);
+    args.push(option, `${FIRST_PASSED_FD + descriptors.length}`, path);
+    descriptors.push(fd);
+    if (realPath !== path) throw new Error(`${path} was moved while the command was starting.`);
+  };
+  const ancestors = writableAncestors(rules);
+  for (const rule of byDepth([...node, ...tmpMounts([...node, ...rules]), ...rules])) {
     const { path, access } = rule;
     if (access === 'hidden' && statSync(path).isDirectory()) {
       args.push('--tmpfs', path);
@@ -40,15 +51,14 @@ export function planMounts(
       remounts.push('--remount-ro', path);
     } else if (access === 'hidden') {
       // Opening this fails. An empty file would pass for the real one, and could be committed over it.
-      args.push('--ro-bind', '/dev/null', path);
+      args.push('--ro-bind', rule.placeholder ?? '/dev/null', path);
     } else if (system.rules.includes(rule) || node.includes(rule)) {
       args.push('--ro-bind', path, path);
     } else {
-      // By descriptor, or a running command could swap in a link and have its target mounted.
-      const { fd, realPath } = openDescriptorRef(path);
-      args.push(access === 'write' ? '--bind-fd' : '--ro-bind-fd', `${FIRST_PASSED_FD + descriptors.length}`, path);
-      descriptors.push(fd);
-      if (realPath !== path) throw new Error(`${path} was moved while the command was starting.`);
+      bind(access === 'write' ? '--bind-fd' : '--ro-bind-fd', path);
+      const pinned = ancestors.get(rule);
+      // Covered again, they stay mount points, but files can be renamed and linked across them.
+      if (pinned) for (const folder of [...[...pinned].sort(), path]) bind('--bind-fd', folder);
     }
   }
   const links = system.links.flatMap(({ path, target }) => ['--symlink', target, path]);
@@ -89,18 +99,19 @@ function isPresent(policy: AccessPolicy, path: string): boolean {
 }
 
 /**
- * The writable ancestors of each rule. A mount point cannot be renamed, so mounting them on themselves keeps a
- * command from moving a protected file to a path where the next command would find it unprotected.
+ * The writable ancestors of each rule, by the rule that makes them so. A mount point cannot be renamed, so mounting them
+ * on themselves keeps a command from moving a protected file to a path where the next command would find it unprotected.
  */
-function ancestorMounts(rules: PathRule[]): PathRule[] {
-  const ancestors = new Set<string>();
+function writableAncestors(rules: PathRule[]): Map<PathRule, Set<string>> {
+  const ancestors = new Map<PathRule, Set<string>>();
   for (const rule of rules) {
     for (let path = dirname(rule.path); path !== '/'; path = dirname(path)) {
       const enclosing = ruleAt(rules, path);
-      if (enclosing?.access === 'write' && enclosing.path !== path) ancestors.add(path);
+      if (enclosing?.access === 'write' && enclosing.path !== path)
+        ancestors.set(enclosing, (ancestors.get(enclosing) ?? new Set<string>()).add(path));
     }
   }
-  return [...ancestors].map((path) => ({ path, access: 'write' }));
+  return ancestors;
 }
 
 /**

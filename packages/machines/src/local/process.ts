@@ -32,6 +32,8 @@ export interface Launch {
   afterEnd?(): void;
   /** Called once it has started, with its supervisor's id. */
   watch?(pid: number, kill: () => void): Watcher;
+  /** What else the model should be told after this output. */
+  notesOn?(output: string): string[];
 }
 
 export interface Watcher {
@@ -51,6 +53,7 @@ export class LocalProcess implements ListedProcess {
   readonly #child: ChildProcess;
   readonly #output = new OutputBuffer();
   readonly #watcher: Watcher | undefined;
+  readonly #notesOn: Launch['notesOn'];
   /** The first outcome reported, which wins over later ones. */
   #ending: Outcome | undefined;
   #grace: NodeJS.Timeout | undefined;
@@ -59,6 +62,7 @@ export class LocalProcess implements ListedProcess {
   constructor(id: string, command: Command, launch: Launch, descriptors: number[]) {
     this.id = id;
     this.command = command.command;
+    this.#notesOn = launch.notesOn;
     const child = spawn('/bin/sh', ['-c', SUPERVISOR, 'brood', ...launch.argv], {
       cwd: launch.cwd,
       env: launch.env,
@@ -96,6 +100,7 @@ export class LocalProcess implements ListedProcess {
     const { outcome } = this;
     const output = this.#output.take();
     const notes = this.#watcher?.takeNotes(output, outcome?.status === 'exited' && outcome.exitCode !== 0) ?? [];
+    notes.push(...(this.#notesOn?.(output) ?? []));
     const lineEnd = notes.length > 0 && output !== '' && !output.endsWith('\n') ? '\n' : '';
     return { output: output + lineEnd + notes.map((note) => `[${note}]\n`).join(''), outcome };
   }

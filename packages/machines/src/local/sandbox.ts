@@ -1,5 +1,5 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { dirname, join, relative } from 'node:path';
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import type { SandboxLimits } from '@brood/shared';
 import type { NetworkOptions } from '../network/network-policy.ts';
 import type { AccessPolicy, PathRule } from './access-policy.ts';
@@ -8,14 +8,17 @@ import { HOST_VIEW, viewWithMounts } from './file-view.ts';
 import { findGitMounts } from './git-layout.ts';
 import { GIT_WRAPPER_FOLDER, gitConfigFile, gitWrapperFile } from './git-setup.ts';
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
-import { type Dependencies, type Layers, NO_DEPENDENCIES, pythonEnv } from './layers.ts';
+import { type Dependencies, type Layers, pythonEnv } from './layers.ts';
 import { MB, resolveLimits } from './limits/limits.ts';
 import { planMounts } from './mounts.ts';
 import { SharedNamespaces, TEMP_MOUNT } from './namespaces.ts';
+import { outputOf } from './output-of.ts';
 import { Overlays } from './overlays.ts';
 import { isWithin } from './paths.ts';
 import type { Launch } from './process.ts';
 import { SandboxControls } from './sandbox-controls.ts';
+import { MAX_SECRET_BYTES } from './secrets/kinds.ts';
+import { IGNORE_FILE, notesOnHidden, Placeholders } from './secrets/placeholders.ts';
 import { findSystemFiles, NODE_LINKS_FOLDER, type SystemFiles } from './system-files.ts';
 import { findOperatorTools, type OperatorTools, type ToolOptions } from './toolchains/operator-tools.ts';
 
@@ -38,8 +41,9 @@ interface Parts {
   controls: SandboxControls;
   overlays: Overlays;
   tools: OperatorTools;
-  dependencies: Dependencies;
+  dependencies: Dependencies | undefined;
   gitMounts: PathRule[];
+  isWorktree: boolean;
 }
 
 let system: SystemFiles | undefined;
@@ -51,9 +55,11 @@ let system: SystemFiles | undefined;
 export class Sandbox {
   readonly #policy: AccessPolicy;
   readonly #parts: Parts;
+  readonly #placeholders: Placeholders;
 
   /** `layers` is the folder that keeps a worktree's changes to shared folders. */
-  static async open(policy: AccessPolicy, options: SandboxOptions, layers?: Layers): Promise<Sandbox> {
+  static async open(policy: AccessPolicy, options: SandboxOptions, worktree?: { layers?: Layers }): Promise<Sandbox> {
+    const layers = worktree?.layers;
     const probe = await probeSandbox();
     if (probe.problem !== undefined) throw new Error(probe.problem);
     system ??= findSystemFiles();
@@ -76,7 +82,6 @@ export class Sandbox {
     ).catch((cause: Error) => {
       throw new Error(`The sandbox could not start: ${cause.message}`, { cause });
     });
-    const dependencies = layers?.dependencies ?? NO_DEPENDENCIES;
     const controls = new SandboxControls(namespaces, limits);
     const sandbox = new Sandbox(policy, {
       bwrap: probe.bwrap,
@@ -84,16 +89,16 @@ export class Sandbox {
       controls,
       overlays,
       tools,
-      dependencies,
+      dependencies: layers?.dependencies,
       gitMounts,
+      isWorktree: worktree !== undefined,
     });
     try {
-      writeFiles(join(namespaces.root, TEMP.home), { ...tools.files, ...gitIgnoreFile(policy), ...gitConfig });
-      writeFiles(
-        join(namespaces.root, TEMP.home),
-        gitWrapperFile([...tools.searchPath, ...SYSTEM_PATH.split(':')]),
-        0o755,
-      );
+      const home = join(namespaces.root, TEMP.home);
+      writeFiles(home, { ...tools.files, ...gitConfig });
+      mkdirSync(join(home, '.config/git'), { recursive: true });
+      symlinkSync(IGNORE_FILE, join(home, '.config/git/ignore'));
+      writeFiles(home, gitWrapperFile([...tools.searchPath, ...SYSTEM_PATH.split(':')]), 0o755);
       if (overlays.dependencies.length > 0) policy.view = viewWithMounts(namespaces.root, overlays.dependencies);
       await controls.connect(options.network);
       return sandbox;
@@ -106,14 +111,38 @@ export class Sandbox {
   private constructor(policy: AccessPolicy, parts: Parts) {
     this.#policy = policy;
     this.#parts = parts;
+    this.#placeholders = new Placeholders(parts.namespaces.root);
   }
 
-  readonly launcher: Launcher = (command, workdir, descriptors): Launch => {
-    const { bwrap, namespaces, controls, overlays, tools, dependencies, gitMounts } = this.#parts;
+  /** For one command, since it hides the secret files that are there now. */
+  async nextLauncher(): Promise<Launcher> {
+    const { root, secrets } = this.#policy;
+    const outside = this.#parts.gitMounts.map(({ path }) => path).filter((path) => !path.endsWith('/objects'));
+    const { files = [], gitFolders = [], locked = [] } = (await secrets?.find(outside)) ?? {};
+    const hide = (path: string): PathRule => ({ path, access: 'hidden' });
+    // A command could unlock a folder, and find what we could not.
+    const launcherWith = (rules: PathRule[]) => this.#launcher([...rules, ...locked.map(hide)], gitFolders);
+    const gitConfigs = files.filter(({ path }) => /\/config(\.worktree)?$/.test(path));
+    // Git must read its own settings to give the tracked files.
+    const forGit = await this.#placeholders.rulesFor(gitConfigs, async () => undefined);
+    const plain = launcherWith([...files.map(({ path }) => hide(path)), ...forGit]);
+    const run = (command: string, workdir: string) => outputOf(plain, command, workdir, MAX_SECRET_BYTES);
+    const launcher = launcherWith(await this.#placeholders.rulesFor(files, run));
+    return (...call) => ({ ...launcher(...call), notesOn: (output) => notesOnHidden(root, files, output) });
+  }
+
+  #launcher(secrets: PathRule[], gitFolders: string[]): Launcher {
+    return (...call) => this.#launch(secrets, gitFolders, ...call);
+  }
+
+  #launch(secrets: PathRule[], gitFolders: string[], ...[command, workdir, descriptors]: Parameters<Launcher>): Launch {
+    const { bwrap, namespaces, controls, overlays, tools, dependencies, gitMounts, isWorktree } = this.#parts;
+    const { root, rules } = this.#policy;
     const { system } = tools;
     const entry = namespaces.enter(descriptors, controls.prelude);
-    const mounts = planMounts(this.#policy, system, descriptors, gitMounts);
-    const python = pythonEnv(dependencies, this.#policy.root, workdir);
+    const mounts = planMounts(this.#policy, system, descriptors, { gitMounts, gitFolders, isWorktree }, secrets);
+    const hidden = [...rules, ...secrets].filter(({ path, access }) => access === 'hidden' && isWithin(root, path));
+    const python = pythonEnv(dependencies, root, workdir);
     const searchPath = new Set([
       join(SANDBOX_HOME, GIT_WRAPPER_FOLDER),
       ...python.searchPath,
@@ -128,6 +157,10 @@ export class Sandbox {
         ...['--bind', TEMP.tmp, '/tmp', '--bind', TEMP.home, SANDBOX_HOME],
         ...mounts.args,
         ...overlays.bindings(),
+        ...this.#placeholders.ignoreArgs(
+          root,
+          hidden.map(({ path }) => path),
+        ),
         ...['--proc', '/proc', '--dev', '/dev', '--bind', TEMP.shm, '/dev/shm'],
         // These two have no size limit. And a write to the wrong place should fail, rather than vanish.
         ...['--remount-ro', '/dev', '--remount-ro', '/'],
@@ -156,7 +189,7 @@ export class Sandbox {
       afterEnd: mounts.afterEnd,
       watch: controls.watch,
     };
-  };
+  }
 
   /** Call it once its commands have ended. */
   async close(): Promise<void> {
@@ -164,14 +197,6 @@ export class Sandbox {
     await this.#parts.namespaces.close();
     await Promise.all([this.#parts.controls.close(), this.#parts.overlays.release()]);
   }
-}
-
-/** Lists hidden files in git's own ignore file, or `git add -A` would fail on the placeholders mounted over them. */
-function gitIgnoreFile({ root, rules }: AccessPolicy): Record<string, string> {
-  const patterns = rules
-    .filter(({ path, access }) => access === 'hidden' && isWithin(root, path))
-    .map(({ path }) => `/${relative(root, path).replace(/[\\*?[ ]/g, '\\$&')}\n`);
-  return patterns.length > 0 ? { '.config/git/ignore': patterns.join('') } : {};
 }
 
 function writeFiles(folder: string, files: Record<string, string>, mode?: number): void {

@@ -42,7 +42,8 @@ function openListed(policy: AccessPolicy, path: string): FileRef | undefined {
     if (/^E[MN]FILE$/.test((error as NodeJS.ErrnoException).code ?? '')) throw error;
     return undefined;
   }
-  if (file.realPath === path && file.stats.isFile() && (policy.accessAt(path) ?? 'hidden') !== 'hidden') return file;
+  const isReadable = (policy.accessAt(path) ?? 'hidden') !== 'hidden' && !policy.secrets?.hides(path);
+  if (file.realPath === path && file.stats.isFile() && isReadable) return file;
   file.release();
   return undefined;
 }

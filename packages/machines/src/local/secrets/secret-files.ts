@@ -1,0 +1,185 @@
+// Decides which secret files one machine hides: all but those that are named, committed, or of its own making.
+import { createHash } from 'node:crypto';
+import { existsSync, lstatSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import type { AccessPolicy } from '../access-policy.ts';
+import { isWithin, resolveSymlinks } from '../paths.ts';
+import { GitIndexes } from './git-index.ts';
+import { namedBy, readRegularFile, type SecretKind, secretKindOf } from './kinds.ts';
+import { type Candidate, type Scan, scanFolder } from './scan.ts';
+
+/** File times come from a clock that may lag by this much. */
+const FILE_CLOCK_LAG_MS = 10;
+/** A server may run for hours, and what appears in that time is more likely a person's. */
+const BACKGROUND_WRITES_MS = 30_000;
+
+export const SECRET_ADVICE = 'An operator can name it in sandbox.allowSecretFiles.';
+
+export interface SecretOptions {
+  /** Patterns for those that stay visible. */
+  allow?: string[];
+  /** Folders besides root that are looked through. */
+  alsoIn?: string[];
+  /** Machines with the same `owner` see what each other wrote. `folder` keeps a hash of each such file. */
+  written?: { folder: string; owner: string };
+}
+
+export interface HiddenFile extends Candidate {
+  /** Changes with the file. */
+  version: string;
+}
+
+export interface Secrets extends Omit<Scan, 'files'> {
+  files: HiddenFile[];
+}
+
+interface Verdict {
+  version: string;
+  isHidden: boolean;
+  digest?: string;
+}
+
+export class SecretFiles {
+  readonly #policy: AccessPolicy;
+  readonly #options: SecretOptions;
+  readonly #verdicts = new Map<string, Verdict>();
+  /** No command can have changed these, whenever they changed. */
+  readonly #everHidden = new Set<string>();
+  readonly #written = new Set<string>();
+  /** When commands ran. */
+  readonly #periods: { from: number; to: number }[] = [];
+  #isAllowed: ((path: string) => boolean) | undefined;
+  #cachedTops: string[] | undefined;
+
+  constructor(policy: AccessPolicy, options: SecretOptions) {
+    this.#policy = policy;
+    this.#options = options;
+  }
+
+  get #tops(): string[] {
+    this.#cachedTops ??= [this.#policy.root, ...(this.#options.alsoIn ?? []).map((path) => resolveSymlinks(path))];
+    return this.#cachedTops;
+  }
+
+  /** For a file operation, which pays nothing unless the name is a secret's. `askedAs` may be a link to it. */
+  hides(realPath: string, askedAs = realPath): boolean {
+    return [...new Set([realPath, askedAs])].some((path) => {
+      const kind = this.#kindOf(path);
+      return kind && this.#judge({ path, kind }, realPath, new GitIndexes());
+    });
+  }
+
+  /** What the next command must not see. `gitFolders` are those outside root that it gets. */
+  async find(gitFolders: string[] = []): Promise<Secrets> {
+    const hidden = this.#policy.rules.filter(({ access }) => access === 'hidden').map(({ path }) => path);
+    const skipped = new Set(['/proc', '/sys', '/dev', ...hidden]);
+    const scans = await Promise.all([
+      ...this.#tops.map((top) => scanFolder(top, skipped)),
+      ...gitFolders.map((folder) => scanFolder(folder, skipped, true)),
+    ]);
+    const isSeen = (path: string) =>
+      (this.#policy.accessAt(path) ?? (gitFolders.some((top) => isWithin(top, path)) || 'hidden')) !== 'hidden';
+    const indexes = new GitIndexes();
+    const files = scans
+      .flatMap((scan) => scan.files)
+      .filter(({ path }) => !this.#isNamed(path))
+      .flatMap((file) => {
+        const realPath = resolveSymlinks(file.path);
+        return (isSeen(realPath) && this.#judge(file, realPath, indexes)) || [];
+      });
+    return {
+      files: [...new Map(files.map((file) => [file.path, file])).values()],
+      gitFolders: scans.flatMap((scan) => scan.gitFolders),
+      locked: scans.flatMap((scan) => scan.locked).filter(isSeen),
+    };
+  }
+
+  /** Call it before a file tool writes. */
+  noteWrite(realPath: string, content: string | Buffer): void {
+    if (this.#kindOf(realPath)) this.#record(this.#digestOf(content));
+  }
+
+  /** A secret file that appears from now until the returned function is called is the command's own. */
+  noteCommand(isBackground: boolean): () => void {
+    const now = Date.now();
+    const period = { from: now - FILE_CLOCK_LAG_MS, to: isBackground ? now + BACKGROUND_WRITES_MS : Infinity };
+    this.#periods.push(period);
+    return () => {
+      period.to = Math.min(period.to, Date.now());
+    };
+  }
+
+  /** Records what the last commands wrote, for later turns. If that fails, those files are hidden from then on. */
+  async close(): Promise<void> {
+    if (this.#periods.length > 0 && this.#options.written) await this.find().catch(() => {});
+    this.#periods.length = 0;
+  }
+
+  #nameOf(path: string): string | undefined {
+    const top = this.#tops.find((folder) => isWithin(folder, path));
+    return top && relative(top, path);
+  }
+
+  #kindOf(path: string): SecretKind | undefined {
+    const kind = secretKindOf(this.#nameOf(path) ?? '');
+    return kind && !this.#isNamed(path) ? kind : undefined;
+  }
+
+  #isNamed(path: string): boolean {
+    this.#isAllowed ??= namedBy(this.#options.allow);
+    return this.#isAllowed(this.#nameOf(path) ?? path);
+  }
+
+  /** The file at `path`, which a name leads to, if it is hidden. */
+  #judge({ path: name, kind }: Candidate, path: string, indexes: GitIndexes): HiddenFile | undefined {
+    const stats = statsOf(path);
+    if (!stats?.isFile() || this.#isNamed(path)) return undefined;
+    const version = `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
+    let verdict = this.#verdicts.get(name);
+    if (verdict?.version !== version) {
+      const content = readRegularFile(path);
+      const digest = content && this.#digestOf(content);
+      const isHidden = !content || (kind.isIn(content.toString('latin1')) && !indexes.hasContent(path, content));
+      const isOwn =
+        !this.#everHidden.has(path) &&
+        this.#periods.some(({ from, to }) => from <= stats.ctimeMs && stats.ctimeMs <= to);
+      if (digest && isHidden && isOwn) this.#record(digest);
+      verdict = { version, digest, isHidden: isHidden && !isOwn };
+      this.#verdicts.set(name, verdict);
+    }
+    if (!verdict.isHidden || (verdict.digest && this.#isRecorded(verdict.digest))) return undefined;
+    this.#everHidden.add(path);
+    // A command can make a link of any name, so a link's name must not decide what is shown of its target.
+    return { path, kind: name === path ? kind : { isIn: kind.isIn }, version };
+  }
+
+  #digestOf(content: string | Buffer): string {
+    return createHash('sha256').update(`${this.#options.written?.owner}\0`).update(content).digest('hex');
+  }
+
+  #isRecorded(digest: string): boolean {
+    const { written } = this.#options;
+    return this.#written.has(digest) || (written !== undefined && existsSync(join(written.folder, digest)));
+  }
+
+  #record(digest: string): void {
+    this.#written.add(digest);
+    const { written } = this.#options;
+    if (!written) return;
+    try {
+      mkdirSync(written.folder, { recursive: true });
+      writeFileSync(join(written.folder, digest), '');
+    } catch {
+      // On a full disk, this turn must still be able to delete files.
+    }
+  }
+}
+
+function statsOf(path: string) {
+  try {
+    return lstatSync(path);
+  } catch {
+    // Opening it reports the cause.
+    return undefined;
+  }
+}
