@@ -27,6 +27,9 @@ export async function prepareDataDir(asked?: string): Promise<string> {
 /** Where users' checkouts are saved before a turn changes them. */
 export const checkpointsFolder = (dataDir: string): string => join(dataDir, 'checkpoints');
 
+/** Holds an empty file, named by a hash, for each file like `.env` that a run wrote and so may read again. */
+export const writtenSecretsFolder = (dataDir: string): string => join(dataDir, 'written-secrets');
+
 /** Where the files attached to a spawn are staged. */
 export const attachmentsFolder = (dataDir: string, id: string): string => join(dataDir, 'attachments', id);
 

@@ -9,6 +9,7 @@ export {
   prepareDataDir,
   readOrCreateSecret,
   writeFileAtomically,
+  writtenSecretsFolder,
 } from './data-folder.ts';
 export { bearerOf } from './http-server.ts';
 export { installationId } from './installation-id.ts';

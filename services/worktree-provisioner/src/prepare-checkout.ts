@@ -5,10 +5,14 @@ import { agentOf, isSandboxed, type Session } from '@brood/shared';
 import { checkoutOf } from './checkouts.ts';
 import { shareDependencies } from './dependencies/share-dependencies.ts';
 import type { Worktree } from './git/index.ts';
+import { withIncludedSecrets } from './included-secrets.ts';
 import { setUp } from './setup.ts';
 
 /** How soon a cancel stops the work. */
 const CHECK_EVERY_MS = 250;
+
+/** They are kept in the session's record. */
+const MAX_WITHHELD = 20;
 
 const isWanted = (session: Session | undefined): boolean =>
   session?.worktree !== undefined &&
@@ -29,9 +33,13 @@ export async function prepareCheckout(
   try {
     const session = await context.store.records.session(sessionKey);
     if (!session) return undefined;
-    await prepare(context, session, checkout, AbortSignal.any([claimLost, cancel.signal]));
+    const withheld = await prepare(context, session, checkout, AbortSignal.any([claimLost, cancel.signal]));
     const { overlays = [], copies = [] } = readLayers(checkout.path)?.dependencies ?? {};
-    return { ...checkout, hasDependencies: overlays.length + copies.length > 0 || undefined };
+    return {
+      ...checkout,
+      hasDependencies: overlays.length + copies.length > 0 || undefined,
+      withheld: withheld.length > 0 ? withheld.slice(0, MAX_WITHHELD) : undefined,
+    };
   } catch (error) {
     if (cancel.signal.aborted) return undefined;
     throw error;
@@ -40,6 +48,7 @@ export async function prepareCheckout(
   }
 }
 
+/** Returns the secret files that the checkout did not get. */
 async function prepare(context: ServiceContext, session: Session, checkout: Worktree, signal: AbortSignal) {
   const { config, store, secretPaths } = context;
   const { worktree, turns } = session;
@@ -63,11 +72,14 @@ async function prepare(context: ServiceContext, session: Session, checkout: Work
     });
   }
 
-  if (!worktree?.setup) return;
   let offset = 0;
   const onOutput = (text: string) => {
     if (run) store.events.emitText(run, { type: 'setup', text, offset });
     offset += text.length;
   };
-  await setUp(context, checkout, { setup: worktree.setup, tools, sandbox: agent.sandbox, signal, onOutput });
+  const named = { forRuns: agent.sandbox.allowSecretFiles, forSetup: config.worktrees.setupSecretFiles };
+  return withIncludedSecrets(checkout, named, async () => {
+    if (worktree?.setup)
+      await setUp(context, checkout, { setup: worktree.setup, tools, sandbox: agent.sandbox, signal, onOutput });
+  });
 }

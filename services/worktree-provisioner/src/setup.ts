@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { entryAt, readSmallFile, within } from '@brood/git';
 import { localMachine, type Outcome, type ToolOptions } from '@brood/machines';
-import type { ServiceContext } from '@brood/service';
+import { type ServiceContext, writtenSecretsFolder } from '@brood/service';
 import type { Agent, WorktreeSetup } from '@brood/shared';
 import type { Worktree } from './git/index.ts';
 
@@ -57,7 +57,20 @@ export async function setUp(context: ServiceContext, checkout: Worktree, options
   const { network, limits } = options.sandbox;
   // Set-up is there to download. Where the operator has listed hosts, the list holds for it too.
   const sandbox = { network: network || true, tools, limits };
-  const machine = localMachine({ root, cwd, readable, writable, hidden: secretPaths, sandbox, isWorktree: true });
+  const secrets = {
+    allow: [...options.sandbox.allowSecretFiles, ...config.worktrees.setupSecretFiles],
+    written: { folder: writtenSecretsFolder(context.dataDir), owner: root },
+  };
+  const machine = localMachine({
+    root,
+    cwd,
+    readable,
+    writable,
+    hidden: secretPaths,
+    secrets,
+    sandbox,
+    isWorktree: true,
+  });
 
   // The command itself is the admin's to see, and may hold a secret.
   onOutput('Setting up the worktree\n');

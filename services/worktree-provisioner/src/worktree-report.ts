@@ -22,6 +22,8 @@ export function reportOf(checkout: Worktree, delivery: Delivery): WorktreeReport
     !hasBranch && head !== base && 'The branch has been deleted, and there is nothing new for it.',
     leftovers && 'The head is a commit that Brood made of its uncommitted changes, without hooks.',
     checkout.note,
+    checkout.withheld &&
+      `It did not get these secret files of .worktreeinclude, which sandbox.allowSecretFiles does not name: ${listSome(checkout.withheld)}.`,
   );
   const error = joinSentences(
     commitError && `Its uncommitted changes could not be committed, and are only in the checkout. ${commitError}`,

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { constants } from 'node:fs';
 import { access, link, lstat, mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isSecretFile } from '@brood/machines';
 import { ignoring, messageOf } from '@brood/shared';
 import { listSome } from '../errors.ts';
 import { entryAt, isUnder, nameAsText, readSmallFile, textAsName, within } from '../files.ts';
@@ -32,6 +33,8 @@ export interface CaptureRequest extends Pick<Checkpoint, 'reason' | 'group'> {
   root: string;
   /** Secret files and folders, as real paths. */
   hidden: string[];
+  /** It is for a copy that agents can read, so it leaves out the likes of `.env` too. */
+  withoutSecretFiles?: boolean;
   /** Files to save if they exist, even if they are ignored or over a limit. */
   required?: ReadonlySet<string>;
 }
@@ -134,8 +137,12 @@ const depthOf = (name: string): number => name.split('/').length;
 async function readFiles(draft: Draft['location'], request: CaptureRequest, index: Index, warnings: string[]) {
   const { top, root, hidden, required = new Set() } = request;
   const scope = textAsName(within(top, root) ?? '');
+  const found = await listChanges(draft, index.submodules, join(draft.gitDir, 'info/exclude'), nameAsText(scope));
   const secrets = hidden.flatMap((path) => within(top, path) || []).map(textAsName);
-  const isSecret = (name: string) => secrets.some((secret) => isUnder(secret, name));
+  const secretFiles = new Set(
+    request.withoutSecretFiles ? [...found.changed, ...found.untracked].filter((name) => isSecretFile(top, name)) : [],
+  );
+  const isSecret = (name: string) => secretFiles.has(name) || secrets.some((secret) => isUnder(secret, name));
   const skipped: string[] = [];
 
   /** Undefined for what cannot be saved. */
@@ -159,7 +166,6 @@ async function readFiles(draft: Draft['location'], request: CaptureRequest, inde
     return wanted.flatMap((name, at) => (sizes[at] === undefined ? [] : { name, bytes: sizes[at] }));
   }
 
-  const found = await listChanges(draft, index.submodules, join(draft.gitDir, 'info/exclude'), nameAsText(scope));
   const tracked = new Set(required.size > 0 ? index.names : []);
   const extra = await reachable(
     top,
@@ -189,7 +195,7 @@ async function readFiles(draft: Draft['location'], request: CaptureRequest, inde
   return {
     files,
     scope,
-    leftOut: [...secrets, ...skipped],
+    leftOut: [...secrets, ...secretFiles, ...skipped],
     nested: nested.filter((name) => !isSecret(name)),
     ...(isPartial && { isPartial }),
   };

@@ -52,7 +52,7 @@ export async function takeCheckpoints(request: CheckpointRequest): Promise<Map<s
         const one = { ...request, top, root, store: storeOf(request.checkpointsDir, top) };
         // Turns that start together share one, of whichever trees, or a burst of spawns would wait for one each.
         const checkpoint = await captures.join(JSON.stringify([one.store, root, secrets]), undefined, () =>
-          takeOne({ ...one, hidden: [...secrets, join(top, '.env')] }, request.retention),
+          takeOne({ ...one, hidden: secrets, withoutSecretFiles: true }, request.retention),
         );
         taken.set(top, checkpoint);
         return checkoutsAmong(top, checkpoint.nested.map(nameAsText));

@@ -36,7 +36,15 @@ export async function withEndpoints<T>(
   const folder = await mkdtemp(join(tmpdir(), 'brood-transfer-'));
   const { path: root, readable, writable } = checkout;
   const format = objectFormatOf(checkout.base);
-  const sandbox = localMachine({ root, readable, writable: [...writable, folder], sandbox: { network: false } });
+  // A checkout is given only the secret files that the operator named.
+  const sandbox = localMachine({
+    root,
+    readable,
+    writable: [...writable, folder],
+    secrets: false,
+    isWorktree: true,
+    sandbox: { network: false },
+  });
   try {
     return await job(
       localEndpoint(sandbox, folder, prelude(root, join(root, '.git/brood'), format)),

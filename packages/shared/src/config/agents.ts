@@ -21,6 +21,7 @@ const SANDBOX_DEFAULTS: Required<NonNullable<AgentEntry['sandbox']>> = {
   limits: {},
   workspaceAccess: 'rw',
   paths: [],
+  allowSecretFiles: [],
   env: {},
 };
 

@@ -129,6 +129,7 @@ const agentFields = {
       limits: sandboxLimitsSchema,
       workspaceAccess: z.enum(['rw', 'ro']),
       paths: z.array(z.string().min(1)),
+      allowSecretFiles: z.array(z.string().min(1)),
       env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string().regex(/^[^\0]*$/, 'cannot hold a NUL character')),
     })
     .partial()
@@ -258,6 +259,7 @@ export const configSchema = z.strictObject({
   worktrees: z
     .strictObject({
       idleDays: z.number().positive().default(7),
+      setupSecretFiles: z.array(z.string().min(1)).default([]),
       setupTimeoutSeconds: count.max(86_400).default(600),
       dependencies: z
         .union([

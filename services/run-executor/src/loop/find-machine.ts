@@ -3,7 +3,7 @@ import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import { type Actor, isGuest, isReadOnly, isSandboxed, own } from '@brood/shared';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';
 import { RunFailure } from '../turn/early-exits.ts';
-import { hiddenPathsOf } from '../turn/hidden-paths.ts';
+import { hidingFor } from '../turn/hidden-paths.ts';
 import type { Turn } from '../turn/turn.ts';
 import { awaitBorrowed } from './borrowed-workplace.ts';
 
@@ -24,7 +24,7 @@ function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): 
     writable,
     // A repository's set-up script runs with the network, so no session that works in the source may write it.
     frozen: session.place?.worktreeOf ? [] : ['.brood'],
-    hidden: hiddenPathsOf(context, actor),
+    ...hidingFor(context, actor, root, agent.skillPaths),
     readOnly: isReadOnly(agent, session) || (onlyReads && isSandboxed(actor)),
     sandbox: isSandboxed(actor) && {
       network: !onlyReads && agent.sandbox.network,

@@ -1,7 +1,6 @@
 // Saves a person's checkout before a turn first changes it.
 
 import { abridge, isReadOnly, messageOf, treeIdOf, unlessAborted } from '@brood/shared';
-import { hiddenPathsOf } from './hidden-paths.ts';
 import type { Turn } from './turn.ts';
 
 const TASK_CHARS = 80;
@@ -19,7 +18,7 @@ async function take({ actor, executor, run }: Turn): Promise<void> {
     checkpointsDir,
     ceiling: dataDir,
     root: session.place?.root ?? agent.workspace,
-    hidden: hiddenPathsOf(executor, actor),
+    hidden: executor.secretPaths,
     reason: `run ${run.id.slice(0, SHORT_ID_CHARS)}: ${abridge(run.spec.task.trim().replace(/\s+/g, ' '), TASK_CHARS)}`,
     group: treeIdOf(run),
     retention: config.checkpoints,

@@ -1,11 +1,31 @@
-import { join } from 'node:path';
-import type { ServiceContext } from '@brood/service';
-import type { Actor } from '@brood/shared';
+import { basename, join } from 'node:path';
+import { isWithin, type LocalMachineOptions } from '@brood/machines';
+import { type ServiceContext, writtenSecretsFolder } from '@brood/service';
+import { type Actor, isSandboxed } from '@brood/shared';
 
-/** What a session's tools must not read, and so what a checkpoint must not put into the repository. */
-export function hiddenPathsOf({ secretPaths }: ServiceContext, { session: { place } }: Actor): string[] {
-  // A workspace's is among those already, and a worktree has only what the user chose to put there.
-  return place?.project && !place.worktreeOf
-    ? [...secretPaths, join(place.root, '.env'), join(place.cwd, '.env')]
-    : secretPaths;
+/** What the tools of a session that works in `root` must not read. `sharedFolders` are the operator's, outside it. */
+export function hidingFor(
+  { secretPaths, dataDir }: ServiceContext,
+  actor: Actor,
+  root: string,
+  sharedFolders: string[],
+): Pick<LocalMachineOptions, 'hidden' | 'secrets'> {
+  const { agent, session } = actor;
+  const { place } = session;
+  if (!isSandboxed(actor)) {
+    // Its commands can read anything, so this only keeps the likeliest keys from slipping into a transcript.
+    const own = place?.project && !place.worktreeOf ? [join(root, '.env'), join(place.cwd, '.env')] : [];
+    return { hidden: [...secretPaths, ...own], secrets: false };
+  }
+  // A worktree or a guest's workspace has one owner. Elsewhere, what one conversation wrote is a secret to the next.
+  const owner = place?.worktreeOf || isWithin(dataDir, root) ? root : (session.ancestors[0] ?? session.key);
+  return {
+    // In its own folder, `.env` is one more secret file, which it may be allowed or may make.
+    hidden: secretPaths.filter((path) => basename(path) !== '.env' || !isWithin(root, path)),
+    secrets: {
+      allow: agent.sandbox.allowSecretFiles,
+      alsoIn: sharedFolders,
+      written: { folder: writtenSecretsFolder(dataDir), owner },
+    },
+  };
 }

@@ -3,6 +3,9 @@ import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { entryAt, type GitLocation, gitDeduplicated, gitList, nameAsText, namesIn, realPathOf } from '@brood/git';
 
+/** These two are dependencies even where git does not ignore them. */
+const NODE_MODULES = 'node_modules';
+const VIRTUAL_ENV_FILE = 'pyvenv.cfg';
 /** These count only if git ignores them, since a project may use such a name for its own work. */
 const FOLDERS = ['vendor', 'vendor/bundle', 'bower_components', 'deps', 'Pods', '.yarn/cache', '.yarn/unplugged'];
 /** What an install writes among the project's own files. */
@@ -33,7 +36,7 @@ export async function findDependencies(
   const listed = await gitDeduplicated(location, ['ls-files', '-z', '--others', '--directory']);
   const untracked = listed.split('\0');
   const folders = untracked.filter((name) => name.endsWith('/')).map((name) => name.slice(0, -1));
-  const virtualEnvs = await filter(folders, (path) => entryAt(join(source, path, 'pyvenv.cfg')));
+  const virtualEnvs = await filter(folders, (path) => entryAt(join(source, path, VIRTUAL_ENV_FILE)));
   const installed = untracked
     .filter((name) => INSTALLED_FILES.some((pattern) => pattern.test(name)))
     .map((name) => name.replace(/\/$/, ''));
@@ -41,7 +44,7 @@ export async function findDependencies(
     [...FOLDERS, ...moreFolders].flatMap((name) => pathNamed(folder, name) ?? []),
   );
   const paths = new Set([
-    ...folders.filter((path) => basename(path) === 'node_modules'),
+    ...folders.filter((path) => basename(path) === NODE_MODULES),
     ...virtualEnvs,
     ...(await ignoredOf(location, [...named, ...installed])),
   ]);
@@ -65,6 +68,12 @@ export async function findDependencies(
       isSmall: installed.includes(path) || (await holdsOnlyLinks(join(source, path))),
     })),
   );
+}
+
+/** Given all the untracked files of a checkout, tells which of them a package manager has installed. */
+export function installedAmong(untracked: string[]): (name: string) => boolean {
+  const virtualEnvs = untracked.filter((name) => name.endsWith(`/${VIRTUAL_ENV_FILE}`)).map(dirname);
+  return (name) => `/${name}`.includes(`/${NODE_MODULES}/`) || virtualEnvs.some((path) => name.startsWith(`${path}/`));
 }
 
 /** Git lists only the topmost untracked folder, which may be either part of a name such as `vendor/bundle`. */

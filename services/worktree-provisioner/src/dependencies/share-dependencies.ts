@@ -1,17 +1,19 @@
 // Gives a new checkout the dependencies of the one that it started from: as overlays where they can be had, else as copies.
 import { appendFile, mkdir, rename, stat, writeFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { entryAt, gitDirOf, makeFolders, realPathOf, WorktreeError, within } from '@brood/git';
 import {
   canOverlay,
   changesIn,
   type Dependencies,
+  isSecretFile,
   layersOf,
   localMachine,
   manifestIn,
   readLayers,
   runCommand,
   sandboxProblem,
+  scanFolder,
   type ToolOptions,
 } from '@brood/machines';
 import { ignoring } from '@brood/shared';
@@ -19,7 +21,7 @@ import { inAttempt } from '../git/attempt-folders.ts';
 import { excludePatternFor } from '../git/checkout.ts';
 import { pathsOf, type Worktree } from '../git/worktree.ts';
 import { findEditableFolders } from './editable-installs.ts';
-import { findDependencies } from './find-dependencies.ts';
+import { type Dependency, findDependencies } from './find-dependencies.ts';
 import { relocate } from './relocate.ts';
 
 /** Each is one more mount for every command. Further folders are copied. */
@@ -74,9 +76,12 @@ async function prepare(
   const installed = await findDependencies({ source: from, gitDir }, checkout, Array.isArray(wanted) ? wanted : []);
   const secrets =
     installed.length > 0 ? await Promise.all(secretPaths.map(async (path) => (await realPathOf(path)) ?? path)) : [];
-  const found = installed.filter(({ path }) =>
-    secrets.every((secret) => within(join(from, path), secret) === undefined),
-  );
+  const found: Dependency[] = [];
+  for (const dependency of installed) {
+    const isApart = secrets.every((secret) => within(join(from, dependency.path), secret) === undefined);
+    // A command can make any untracked folder pass for a virtual environment.
+    if (isApart && !(dependency.isVirtualEnv && (await holdsSecretFile(from, dependency.path)))) found.push(dependency);
+  }
   const overlaid: string[] = [];
   for (const { path, isSmall } of found) {
     const isWanted = options.isSandboxed && !isSmall && overlaid.length < MAX_OVERLAYS;
@@ -88,7 +93,7 @@ async function prepare(
   const inherited = [...(parentLayers?.dependencies.overlays.entries() ?? [])];
   const draft = join(attempt, 'layers');
   const copyOf = (index: number) => join(attempt, `copy-${index}`);
-  const hidden = [...secretPaths, join(from, '.env')];
+  const hidden = secretPaths;
   const sandbox = (await sandboxProblem()) === undefined && { network: false };
   await copyAll(
     [
@@ -127,6 +132,14 @@ async function prepare(
   const pythonPath = virtualEnvs.length > 0 ? [] : await findEditableFolders(worktree.origin, machine);
   const copies = found.filter(({ path, isSmall }) => !isSmall && copied.includes(path)).map(({ path }) => path);
   return { overlays, copies, virtualEnvs, pythonPath };
+}
+
+async function holdsSecretFile(top: string, folder: string): Promise<boolean> {
+  const { files, locked } = await scanFolder(join(top, folder), new Set());
+  return (
+    locked.length > 0 ||
+    files.some(({ path }) => isSecretFile(top, Buffer.from(relative(top, path)).toString('latin1')))
+  );
 }
 
 /** By the devices of the source and of the data folder. */

@@ -20,7 +20,7 @@ import {
 import { copyHooks } from './hooks.ts';
 import { copySourceRefs } from './source-refs.ts';
 import type { Submodule, Worktree, WorktreePaths } from './worktree.ts';
-import { copyIncluded } from './worktree-include.ts';
+import { copyFromOrigin, listIncluded } from './worktree-include.ts';
 
 /** Git tries every pattern on every untracked file, so of a large ignored folder only the top files get one. */
 const MAX_EXCLUDED_AGAIN = 1000;
@@ -51,7 +51,7 @@ export async function checkOut(
   await utimes(draft.index, writtenAtSeconds, writtenAtSeconds);
 
   await writeFile(draft.exclude, settings.exclude);
-  const included = await copyIncluded(from.origin, draft.checkout);
+  const included = await copyFromOrigin(from.origin, draft.checkout, await listIncluded(from.origin));
   await excludeIncluded(draft, [...included, ...(await copyHooks(draft.checkout, from, settings))]);
   await copyFile(draft.exclude, join(location.gitDir, 'info/exclude'));
 }

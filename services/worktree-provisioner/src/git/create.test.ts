@@ -107,27 +107,30 @@ describe('sources', () => {
 
   test.runIf(process.getuid?.() === 0)("another user's repository gets no file owned by root", async () => {
     const { root, repo, create } = project();
-    sh(repo, `echo '*.env' > .worktreeinclude; echo key > a.env; chown -R 4242:4242 .; chmod 755 '${root}'`);
+    sh(
+      repo,
+      `echo a.log | tee .worktreeinclude >> .gitignore; echo log > a.log; chown -R 4242:4242 .; chmod 755 '${root}'`,
+    );
     const worktree = await create();
-    sh(worktree.path, `${COMMIT}; cat a.env > untracked`);
+    sh(worktree.path, `${COMMIT}; cat a.log > untracked`);
     await syncWorktree(worktree);
     await removeWorktree(worktree);
     expect(sh(repo, 'find . ! -user 4242; git --git-dir=.git log -1 --format=%s brood/task')).toBe('more');
   });
 });
 
-test('.worktreeinclude copies ignored files, which stay ignored', async () => {
+test('.worktreeinclude copies ignored files but no secret ones, and they stay ignored', async () => {
   const { repo, create } = project();
   sh(
     repo,
-    String.raw`printf '\357\273\277*.env\r\n# comment\r\n!skip.env\r\nnotes.txt\r\ncache/\r\n' > .worktreeinclude
-    echo cache/ >> .gitignore; mkdir cache
-    for file in :a.env 'src/密 钥.env' skip.env notes.txt 'cache/[x] y'; do echo secret > "$file"; done`,
+    String.raw`printf '\357\273\277*.log\r\n*.env\r\n# comment\r\n!skip.log\r\nnotes.txt\r\ncache/\r\n' > .worktreeinclude
+    echo cache/ >> .gitignore; echo '*.log' >> .git/info/exclude; mkdir cache
+    for file in :a.log 'src/密 钥.log' skip.log a.env notes.txt 'cache/[x] y'; do echo secret > "$file"; done`,
   );
   const worktree = await create();
   const listIgnored = () =>
     sh(worktree.path, 'git -c core.quotePath=false ls-files -oi --exclude-standard').split('\n');
-  expect(listIgnored()).toEqual([':a.env', 'cache/[x] y', 'src/密 钥.env']);
+  expect(listIgnored()).toEqual([':a.log', 'cache/[x] y', 'src/密 钥.log']);
   expect((await syncWorktree(worktree)).diffstat.files).toBe(0);
 
   const { snapshot } = await removeWorktree(worktree);

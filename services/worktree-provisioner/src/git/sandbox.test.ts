@@ -9,7 +9,14 @@ test.skipIf(await sandboxProblem())('a sandboxed child can commit, but cannot ch
   const worktree = await create({ source: join(repo, 'src') });
   const { path: root, cwd, readable, writable } = worktree;
   async function inSandbox(command, workdir = root) {
-    const machine = localMachine({ root, readable, writable, hidden: [dataDir], sandbox: { network: false } });
+    const machine = localMachine({
+      root,
+      readable,
+      writable,
+      hidden: [dataDir],
+      isWorktree: true,
+      sandbox: { network: false },
+    });
     const { output, outcome } = await runCommand(machine, {
       command: `set -e; ${command}`,
       workdir,

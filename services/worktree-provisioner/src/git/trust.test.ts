@@ -83,7 +83,7 @@ test('a symlink among the working files is saved as a link', async () => {
   const { root, repo, create } = project();
   const { other } = neighbour(root);
   const before = contentsOf(other);
-  sh(repo, "echo '*.env' > .worktreeinclude; echo key > src/a.env");
+  sh(repo, "echo '*.env' > .worktreeinclude; echo key > src/sample.env");
   const worktree = await create();
   sh(worktree.path, `rm -r src; ln -s ${other} src`);
 

@@ -1,6 +1,6 @@
 /** Finds what is uncommitted in the checkout that a worktree is made from, and can make a commit of it. */
 import { symlink, writeFile } from 'node:fs/promises';
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import {
   Batches,
   commitTree,
@@ -16,13 +16,13 @@ import {
   sendObjects,
   within,
 } from '@brood/git';
+import { isSecretFile } from '@brood/machines';
+import { installedAmong } from '../dependencies/find-dependencies.ts';
 import { emptyShadowGitDir, shadowGitDirOf } from './shadow-git-dir.ts';
 import type { Source } from './source.ts';
 import { pathsOf } from './worktree.ts';
 
 const CARRIED = 'Carry uncommitted changes into a worktree';
-/** Such as `.env.production`, but no template. */
-const ENV_VARIANT = /^\.env\.(?!(.*\.)?(example|sample|template|dist)$)/;
 
 interface Reading {
   source: Source;
@@ -59,19 +59,17 @@ async function list(location: GitLocation & { workTree: string }, hidden: string
   const status = ['status', '--porcelain', '-z', '--no-renames', '--untracked-files=all', '--ignore-submodules=all'];
   const entries = await gitList(location, ['--no-optional-locks', ...status]);
   // Installed dependencies are nobody's changes, even where git does not ignore them, and a worktree gets them anyway.
-  const virtualEnvs = entries.filter((entry) => entry.endsWith('/pyvenv.cfg')).map((entry) => `${dirname(entry)}/`);
-  const isInstalled = (entry: string) =>
-    entry.startsWith('??') && (/[ /]node_modules\//.test(entry) || virtualEnvs.some((path) => entry.startsWith(path)));
   const nameOf = (entry: string) => entry.slice('XY '.length);
-  const isEnvVariant = (entry: string) => entry.startsWith('??') && ENV_VARIANT.test(basename(nameOf(entry)));
-  const names = entries.filter((entry) => !isInstalled(entry) && !isEnvVariant(entry)).map(nameOf);
-  const secrets = hidden.filter((path) => within(location.workTree, path));
-  const isSecret = (path: string) =>
-    basename(path) === '.env' || secrets.some((secret) => within(secret, path) !== undefined);
+  const isUntracked = (entry: string) => entry.startsWith('??');
+  const isInstalled = installedAmong(entries.filter(isUntracked).map(nameOf));
+  const names = entries.filter((entry) => !(isUntracked(entry) && isInstalled(nameOf(entry)))).map(nameOf);
+  const { workTree } = location;
+  const secrets = hidden.filter((path) => within(workTree, path));
+  const isSecret = (name: string) =>
+    isSecretFile(workTree, name) ||
+    secrets.some((path) => within(path, join(workTree, nameAsText(name))) !== undefined);
   // A name that ends in a slash is a nested repository.
-  return [...new Set(names)].filter(
-    (name) => !name.endsWith('/') && !isSecret(join(location.workTree, nameAsText(name))),
-  );
+  return [...new Set(names)].filter((name) => !name.endsWith('/') && !isSecret(name));
 }
 
 const listings = new Batches<undefined, string[]>();
@@ -79,7 +77,7 @@ const listings = new Batches<undefined, string[]>();
 /** Spawns that come together share one look. */
 export function listUncommitted(reading: Reading): Promise<string[]> {
   const { source, head, hidden } = reading;
-  return listings.join(`${head} ${source.managed?.path ?? source.origin}`, undefined, async () => {
+  return listings.join(`${head} ${source.gitDir} ${source.managed?.path ?? source.origin}`, undefined, async () => {
     const location = await open(reading);
     return location ? (await list(location, hidden)).map(nameAsText) : [];
   });

@@ -25,6 +25,8 @@ export interface Worktree {
   submodules?: Submodule[];
   /** Whether it was last given the source's installed packages. */
   hasDependencies?: boolean;
+  /** The secret files of `.worktreeinclude` that it was last refused. */
+  withheld?: string[];
   /** What the checkout lacks, and why. */
   shortfall?: string;
   /** What became of the uncommitted changes of the checkout that it was made from. */

@@ -1,5 +1,5 @@
 // Which files hold secrets: some by their name alone, others by their name and what is in them.
-import { closeSync, constants, fstatSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, constants, existsSync, fstatSync, openSync, readFileSync } from 'node:fs';
 import picomatch from 'picomatch';
 
 /** No key or settings file comes near this. A larger file of such a name counts as secret unread. */
@@ -82,8 +82,9 @@ export function readRegularFile(path: string | Buffer, maxBytes = MAX_SECRET_BYT
 export function isSecretFile(top: string, name: string): boolean {
   const kind = secretKindOf(name);
   if (!kind) return false;
-  const content = readRegularFile(Buffer.concat([Buffer.from(`${top}/`), Buffer.from(name, 'latin1')]));
-  return !content || kind.isIn(content.toString('latin1'));
+  const path = Buffer.concat([Buffer.from(`${top}/`), Buffer.from(name, 'latin1')]);
+  const content = readRegularFile(path);
+  return content ? kind.isIn(content.toString('latin1')) : existsSync(path);
 }
 
 /** Matches paths against the operator's patterns. One without a slash matches at any depth, as in `.gitignore`. */
