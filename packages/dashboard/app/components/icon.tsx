@@ -20,6 +20,8 @@ const PATHS = {
   close: 'M4 4l8 8M12 4l-8 8',
   check: 'M3.5 8.5l3 3 6-7',
   reply: 'M6 4L3 7l3 3M3 7h6.5a3 3 0 0 1 3 3v2',
+  stop: 'M4.5 4.5h7v7h-7z',
+  attach: 'M13 7.5l-5 5a3.2 3.2 0 0 1-4.5-4.5l5.2-5.2a2.1 2.1 0 0 1 3 3L6.6 10.9a1 1 0 0 1-1.5-1.5L9.5 5',
   alert: 'M8 2.5l6 11H2zM8 7v2.5M8 11.5h.01',
 } satisfies Record<RunStatus, string> & Record<string, string>;
 

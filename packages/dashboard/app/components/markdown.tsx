@@ -1,11 +1,17 @@
 // Markdown's tokens become elements directly. No HTML is ever parsed, so markup in the text stays text.
-import { Lexer, type MarkedToken, type Token, type Tokens } from 'marked';
+import { decodeHTMLStrict } from 'entities/decode';
+import { Marked, type MarkedToken, type Token, type Tokens } from 'marked';
+import cjkFriendly from 'marked-cjk-friendly';
 import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
+import { Code } from './code.tsx';
 
 /** Lexing takes quadratic time on some texts, so a longer one is shown as it is. */
 const MAX_MARKDOWN_CHARS = 40_000;
 const SAFE_LINK = /^(https?:\/\/|mailto:)/i;
+
+/** By CommonMark's own rules, `**注意：**这里` is not bold. */
+const marked = new Marked({ gfm: true, breaks: true }, cjkFriendly());
 
 const Link = ({ href, children }: { href: string; children: ComponentChildren }) =>
   SAFE_LINK.test(href) ? (
@@ -17,24 +23,27 @@ const Link = ({ href, children }: { href: string; children: ComponentChildren })
   );
 
 const Table = ({ header, rows }: Tokens.Table) => (
-  <table>
-    <thead>
-      <tr>
-        {header.map(({ tokens, align }) => (
-          <th class={align ?? undefined}>{renderTokens(tokens)}</th>
-        ))}
-      </tr>
-    </thead>
-    <tbody>
-      {rows.map((row) => (
+  // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+  <div class="table" tabIndex={0}>
+    <table>
+      <thead>
         <tr>
-          {row.map(({ tokens, align }) => (
-            <td class={align ?? undefined}>{renderTokens(tokens)}</td>
+          {header.map(({ tokens, align }) => (
+            <th class={align ?? undefined}>{renderTokens(tokens)}</th>
           ))}
         </tr>
-      ))}
-    </tbody>
-  </table>
+      </thead>
+      <tbody>
+        {rows.map((row) => (
+          <tr>
+            {row.map(({ tokens, align }) => (
+              <td class={align ?? undefined}>{renderTokens(tokens)}</td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  </div>
 );
 
 function renderToken(token: MarkedToken): ComponentChildren {
@@ -43,7 +52,7 @@ function renderToken(token: MarkedToken): ComponentChildren {
     case 'def':
       return null;
     case 'text':
-      return token.tokens ? renderTokens(token.tokens) : token.text;
+      return token.tokens ? renderTokens(token.tokens) : decodeHTMLStrict(token.text);
     case 'escape':
       return token.text;
     case 'paragraph':
@@ -62,7 +71,7 @@ function renderToken(token: MarkedToken): ComponentChildren {
     case 'codespan':
       return <code>{token.text}</code>;
     case 'code':
-      return <pre>{token.text}</pre>;
+      return <Code text={token.text} language={token.lang?.split(/\s/)[0]} />;
     case 'list':
       return token.ordered ? (
         <ol start={token.start || 0}>{renderTokens(token.items)}</ol>
@@ -74,10 +83,11 @@ function renderToken(token: MarkedToken): ComponentChildren {
     case 'checkbox':
       return token.checked ? '☑ ' : '☐ ';
     case 'link':
-      return <Link href={token.href}>{renderTokens(token.tokens)}</Link>;
+      if (token.autolink) return <Link href={token.href}>{token.text}</Link>;
+      return <Link href={decodeHTMLStrict(token.href)}>{renderTokens(token.tokens)}</Link>;
     case 'image':
       // Fetching it would send whatever the model put in its address.
-      return <Link href={token.href}>[image: {token.text || token.href}]</Link>;
+      return <Link href={decodeHTMLStrict(token.href)}>[image: {decodeHTMLStrict(token.text || token.href)}]</Link>;
     case 'table':
       return <Table {...token} />;
     case 'html':
@@ -89,7 +99,7 @@ const renderTokens = (tokens: Token[]): ComponentChildren => tokens.map((token) 
 
 function renderText(text: string): ComponentChildren {
   try {
-    if (text.length <= MAX_MARKDOWN_CHARS) return renderTokens(Lexer.lex(text, { gfm: true, breaks: true }));
+    if (text.length <= MAX_MARKDOWN_CHARS) return renderTokens(marked.lexer(text));
   } catch {
     // It is nested too deeply for the stack.
   }

@@ -59,7 +59,7 @@ export const changes = signal(0);
 /** The last write, while it is not known to have been done or refused. Repeating it must not do it twice. */
 let pendingWrite: { request: string; key: string } | undefined;
 
-export async function write<T>(method: 'POST' | 'PATCH', path: string, fields: object = {}): Promise<T> {
+export async function write<T>(method: 'POST' | 'PATCH' | 'DELETE', path: string, fields: object = {}): Promise<T> {
   const body = JSON.stringify(fields);
   const request = `${method} ${path} ${body}`;
   // `randomUUID` is missing from pages that are served over plain HTTP.

@@ -29,6 +29,8 @@ export class LiveSession {
   #runs = new Map<string, TimedRun>();
   #snapshot = new Map<string, TimedRun>();
   #redraw: number | undefined;
+  /** A snapshot has the reply so far after its runs. If it has none, the one that is shown is over. */
+  #replyIsCurrent = false;
 
   constructor(key: string) {
     this.key = key;
@@ -45,6 +47,7 @@ export class LiveSession {
     const stopping = new AbortController();
     const onConnection = (state: Connection) => {
       this.connection.value = state;
+      this.#replyIsCurrent = false;
       if (state === 'live' && this.transcript.error.value) void this.transcript.load();
     };
     const path = `${sessionPath(this.key)}/events?detail=outline`;
@@ -55,13 +58,15 @@ export class LiveSession {
   readonly #onEvent = (event: TreeEvent | SnapshotEvent): void => {
     const { transcript } = this;
     if (event.type === 'message') transcript.add(event.message);
-    else if (event.type === 'delta' || event.type === 'setup')
+    else if (event.type === 'pending') void transcript.loadPending();
+    else if (event.type === 'delta' || event.type === 'setup') {
       transcript.addDelta(event.runId, event.offset, event.text);
-    else if (event.type === 'snapshot') {
+      this.#replyIsCurrent = true;
+    } else if (event.type === 'snapshot') {
       this.#runs = this.#snapshot;
       this.#snapshot = new Map();
       this.truncated.value = event.truncated === true;
-      transcript.draft.value = undefined;
+      if (!this.#replyIsCurrent) transcript.reply.value = undefined;
       this.#publish();
       void transcript.load();
     } else if (event.type === 'run') this.#onRun(event);
@@ -70,13 +75,14 @@ export class LiveSession {
   #onRun({ run, runId, phases, at = 0 }: Extract<TreeEvent, { type: 'run' }>): void {
     if (phases) {
       this.#snapshot.set(runId, { ...run, phases });
+      this.#replyIsCurrent = false;
       return;
     }
     const wasQueued = this.#runs.get(runId)?.status === 'queued';
     this.#runs.set(runId, { ...run, phases: phasesAfter(run, at, this.#runs.get(runId)?.phases) });
-    const { draft } = this.transcript;
+    const { reply } = this.transcript;
     // What a run that has only now started has shown is its set-up.
-    if ((run.status !== 'running' || wasQueued) && draft.value?.runId === runId) draft.value = undefined;
+    if ((run.status !== 'running' || wasQueued) && reply.value?.runId === runId) reply.value = undefined;
     this.#redraw ??= window.setTimeout(() => this.#publish(), REDRAW_MS);
   }
 

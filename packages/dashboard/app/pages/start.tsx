@@ -1,7 +1,9 @@
-import { type Fields, fieldsOf, submitOnEnter } from '../components/form.ts';
+import { type Fields, fieldsOf } from '../components/form.ts';
+import { MessageBox } from '../components/message-box.tsx';
 import { PageHeader } from '../components/page.tsx';
 import { ErrorMessage } from '../components/states.tsx';
 import { write } from '../data/api.ts';
+import { type Draft, draftOf } from '../data/draft.ts';
 import { useAction } from '../data/hooks.ts';
 import { sessionLink } from '../data/route.ts';
 
@@ -14,16 +16,21 @@ function labelFor(message: string): string {
     : characters.join('');
 }
 
-async function start({ message = '', usd, ...fields }: Fields): Promise<void> {
-  const body = { ...fields, message, label: labelFor(message), budget: usd && { usd: Number(usd) } };
-  location.assign(sessionLink((await write<{ sessionKey: string }>('POST', '/sessions', body)).sessionKey));
+async function start(draft: Draft, { usd, ...fields }: Fields): Promise<void> {
+  const settings = { ...fields, budget: usd && { usd: Number(usd) } };
+  const { sessionKey } = await draft.send((body) =>
+    write<{ sessionKey: string }>('POST', '/sessions', { ...settings, ...body, label: labelFor(body.message) }),
+  );
+  draft.continueIn(draftOf(sessionKey));
+  location.assign(sessionLink(sessionKey));
 }
 
 export function StartPage({ agents }: { agents: string[] }) {
+  const draft = draftOf('new session');
   const action = useAction();
   const submit = (event: Event) => {
     const fields = fieldsOf(event);
-    if (fields.message) void action.run(() => start(fields));
+    if (draft.text.value.trim()) void action.run(() => start(draft, fields));
   };
   return (
     <>
@@ -32,13 +39,7 @@ export function StartPage({ agents }: { agents: string[] }) {
         <form class="start stack" onSubmit={submit}>
           <h2>What should the agent do?</h2>
           <p class="muted">It can hand parts of the work to sub-agents. You can watch and steer each of them.</p>
-          <textarea
-            name="message"
-            aria-label="Message"
-            placeholder="Describe the task"
-            required
-            onKeyDown={submitOnEnter}
-          />
+          <MessageBox draft={draft} placeholder="Describe the task" autofocus required />
           <div class="fields">
             <label>
               Agent

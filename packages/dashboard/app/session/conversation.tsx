@@ -1,64 +1,42 @@
 import type { EntryView } from '@brood/shared';
-import { useLayoutEffect, useRef } from 'preact/hooks';
 import { Markdown } from '../components/markdown.tsx';
 import { Empty, ErrorMessage, Loading, Status } from '../components/states.tsx';
 import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
-import { MediaSession } from './media.tsx';
+import { ShownSession } from './context.ts';
 import { Messages } from './messages.tsx';
+import { Pending } from './pending.tsx';
+import { useReadingPosition } from './reading-position.ts';
 
-/** Within this distance of the end, the view scrolls with new content. */
-const AUTO_SCROLL_PX = 48;
-
-/** What comes after the last message: the reply being written, what is unread, and the runs' statuses. */
+/** What comes after the last message: the reply being written, the runs under way, and what has not been read. */
 function Tail({ live }: { live: LiveSession }) {
-  const runs = live.runs.value;
-  const own = live.ownRuns;
-  const draft = live.transcript.draft.value;
-  const last = live.transcript.entries.value?.at(-1);
-  const marked = last?.role === 'user' && last.kind === 'stop' ? last.runId : undefined;
-  const noted = own.filter((run) => !run.endedAt || (run === own.at(-1) && run.status !== 'done'));
+  const reply = live.transcript.reply.value;
+  const pending = live.transcript.pending.value;
+  // A follow-up that only waits its turn is told of by its card.
+  const underWay = live.ownRuns
+    .filter(({ endedAt }) => !endedAt)
+    .filter(({ startedAt, status }, index) => startedAt || status !== 'queued' || index === 0);
   return (
     <>
-      {draft && (
+      {reply && (
         <article class="reply" aria-busy>
-          <Markdown text={(draft.from > 0 ? '… ' : '') + draft.text} />
+          <Markdown text={(reply.from > 0 ? '… ' : '') + reply.text} />
         </article>
       )}
-      {noted.map((run) => (
+      {underWay.map((run) => (
         <p key={run.runId} class="run-note">
-          <Status run={run} /> {run.wait?.reason ?? (run.runId !== marked && run.error)}
+          <Status run={run} /> <span>{run.wait?.reason ?? run.question}</span>
         </p>
       ))}
-      {live.transcript.unread.value.map(({ runId, text }) => (
-        <article class="said unread">
-          <p class="byline">{runs?.get(runId)?.endedAt ? 'Its run ended before reading this' : 'Not read yet'}</p>
-          <p class="plain">{text}</p>
-        </article>
+      {pending.map((message) => (
+        <Pending key={message.messageId} message={message} />
       ))}
     </>
   );
 }
 
-/** Keeps the end in view as the content grows, unless the reader has scrolled away. */
-function useAutoScroll() {
-  const viewport = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => {
-    const element = viewport.current;
-    if (!element?.firstElementChild) return;
-    let slack = 0;
-    const observer = new ResizeObserver(() => {
-      if (slack - element.scrollTop < AUTO_SCROLL_PX) element.scrollTop = element.scrollHeight;
-      slack = element.scrollHeight - element.clientHeight;
-    });
-    observer.observe(element);
-    observer.observe(element.firstElementChild);
-    return () => observer.disconnect();
-  }, []);
-  return viewport;
-}
-
-function History({ live: { transcript }, entries }: { live: LiveSession; entries: EntryView[] }) {
+function History({ live, entries }: { live: LiveSession; entries: EntryView[] }) {
+  const { transcript } = live;
   const earlier = useAction();
   return (
     <>
@@ -68,7 +46,7 @@ function History({ live: { transcript }, entries }: { live: LiveSession; entries
         </button>
       )}
       <ErrorMessage error={earlier.error ?? transcript.error.value} />
-      {entries.length === 0 && <Empty title="No messages yet" />}
+      {entries.length === 0 && live.ownRuns.length === 0 && <Empty title="No messages yet" />}
       <Messages entries={entries} />
     </>
   );
@@ -76,18 +54,15 @@ function History({ live: { transcript }, entries }: { live: LiveSession; entries
 
 export function Conversation({ live }: { live: LiveSession }) {
   const { entries, error } = live.transcript;
+  const view = useReadingPosition(live.key, entries.value !== undefined);
   return (
     // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
-    <div ref={useAutoScroll()} class="scroll" role="log" aria-label="Messages" tabIndex={0}>
+    <div ref={view} class="scroll" role="log" aria-label="Messages" tabIndex={0}>
       <div class="messages">
-        {entries.value ? (
-          <MediaSession.Provider value={live.key}>
-            <History live={live} entries={entries.value} />
-          </MediaSession.Provider>
-        ) : (
-          <Loading error={error.value} />
-        )}
-        <Tail live={live} />
+        <ShownSession.Provider value={live}>
+          {entries.value ? <History live={live} entries={entries.value} /> : <Loading error={error.value} />}
+          <Tail live={live} />
+        </ShownSession.Provider>
       </div>
     </div>
   );

@@ -1,200 +1,107 @@
-import type { EntryView } from '@brood/shared';
+import type { EntryView, RunSummary } from '@brood/shared';
 import type { ComponentChildren } from 'preact';
-import { useState } from 'preact/hooks';
-import { Icon } from '../components/icon.tsx';
+import { useMemo } from 'preact/hooks';
 import { Markdown } from '../components/markdown.tsx';
-import { clockTime, formatInteger, fullTime, plural } from '../data/format.ts';
+import { useShownSession } from './context.ts';
+import { Fold } from './fold.tsx';
 import { MediaList } from './media.tsx';
+import { StopMark, UnmarkedOutcome, wasWithdrawn } from './outcomes.tsx';
+import { Report, ReportsSummary, reportsIn } from './reports.tsx';
+import { Said } from './said.tsx';
+import { type Exchange, ToolCalls } from './tool-calls.tsx';
 
 type EntryOf<Role> = Extract<EntryView, { role: Role }>;
-type Call = EntryOf<'assistant'>['toolCalls'][number];
-type Result = EntryOf<'tool'>['results'][number];
 
-/** Laying out a text of millions of characters stalls the page. */
-const SHOWN_CHARS = 20_000;
-const PREVIEW_CHARS = 160;
-/** More calls than this in one reply are folded together. */
-const LISTED_CALLS = 8;
-/** The arguments that say most about a call, in order. */
-const SUMMARY_ARGUMENTS = ['label', 'taskName', 'task', 'command', 'path', 'message', 'action'];
-/** The fields of a child's report that hold its text, in order. */
-const TEXT_FIELDS = ['error', 'result', 'partialAnswer', 'acknowledgment', 'progress', 'note'];
-
-function parsed(text: string): Record<string, unknown> | undefined {
-  try {
-    const value = JSON.parse(text);
-    return typeof value === 'object' && value !== null ? value : undefined;
-  } catch {
-    return undefined;
-  }
+/** One block of the conversation. Its key is the same whenever the history is read. */
+interface Item {
+  key: string;
+  at: number;
+  view: ComponentChildren;
+  /** It goes when earlier messages are loaded, so it cannot hold the reader's place. */
+  isOrphan?: true;
 }
 
-function pretty(text: string): string {
-  const value = parsed(text);
-  return value ? JSON.stringify(value, null, 2) : text;
-}
-
-function Truncated({ text }: { text: string }) {
-  const [all, setAll] = useState(false);
-  if (all || text.length <= SHOWN_CHARS) return <>{text}</>;
-  return (
-    <>
-      {text.slice(0, SHOWN_CHARS)}…{' '}
-      <button type="button" onClick={() => setAll(true)}>
-        Show all {formatInteger(text.length)} characters
-      </button>
-    </>
-  );
-}
-
-/** Its content is made only once it is open. */
-function Collapsible({ summary, content }: { summary: ComponentChildren; content(): ComponentChildren }) {
-  const [open, setOpen] = useState(false);
-  return (
-    <details class="fold" onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
-      <summary>
-        <Icon name="chevron" />
-        {summary}
-      </summary>
-      {open && <div class="fold-content">{content()}</div>}
-    </details>
-  );
-}
-
-const Code = ({ text }: { text: string }) => (
-  <pre>
-    <Truncated text={pretty(text)} />
-  </pre>
+const Reply = ({ id, entry, exchanges }: { id: string; entry?: EntryOf<'assistant'>; exchanges: Exchange[] }) => (
+  <article class="reply">
+    {entry?.text && <Markdown text={entry.text} />}
+    {entry?.cutShort && <p class="byline">Cut short</p>}
+    <ToolCalls id={id} exchanges={exchanges} />
+  </article>
 );
 
-function ToolCall({ call, result }: { call: Omit<Call, 'id'>; result: Result | undefined }) {
-  const args = parsed(call.arguments);
-  const preview = SUMMARY_ARGUMENTS.map((name) => args?.[name]).find((value) => typeof value === 'string');
-  const summary = (
-    <>
-      <code>{call.name}</code>
-      <span class="name">{preview?.slice(0, PREVIEW_CHARS)}</span>
-      {result?.media && <span class="muted">{plural(result.media.length, 'file')}</span>}
-      {result && <Icon name={result.isError ? 'failed' : 'check'} label={result.isError ? 'failed' : 'answered'} />}
-    </>
-  );
-  const content = () => (
-    <>
-      {call.arguments && <Code text={call.arguments} />}
-      {result ? <Code text={result.text} /> : <p class="muted">No result yet.</p>}
-      <MediaList media={result?.media} />
-    </>
-  );
-  return <Collapsible summary={summary} content={content} />;
-}
-
-function Reply({ entry, results }: { entry: EntryOf<'assistant'>; results: Result[] }) {
-  const { text, toolCalls, cutShort } = entry;
-  const byCall = new Map(results.map((result) => [result.call, result]));
-  const calls = () => toolCalls.map((call, index) => <ToolCall call={call} result={byCall.get(index)} />);
+function UserMessage({ id, entry }: { id: string; entry: EntryOf<'user'> }) {
+  const { kind, text, from, media, at } = entry;
+  const reports = useMemo(() => ((kind === 'results' || kind === 'notice') && !from ? reportsIn(text) : []), [text]);
+  if (kind === 'stop') return <StopMark {...entry} />;
+  if (kind === 'message' || kind === 'task')
+    return <Said heading={from ?? (kind === 'task' ? 'Task' : 'Message')} at={at} text={text} media={media} />;
+  const title = kind === 'summary' ? 'Summary of earlier messages' : `Note${from ? ` from ${from}` : ''}`;
+  const summary = reports.length > 0 ? <ReportsSummary reports={reports} areResults={kind === 'results'} /> : title;
+  const content = () =>
+    reports.length > 0 ? reports.map((report) => <Report report={report} />) : <Markdown text={text} />;
   return (
-    <article class="reply">
-      {text && <Markdown text={text} />}
-      {cutShort && <p class="byline">Cut short</p>}
-      {toolCalls.length > 0 && (
-        <div class="folds">
-          {toolCalls.length > LISTED_CALLS ? (
-            <Collapsible summary={plural(toolCalls.length, 'tool call')} content={calls} />
-          ) : (
-            calls()
-          )}
-        </div>
-      )}
-    </article>
-  );
-}
-
-/** Results, and notices of a pause or of progress, are JSON, one to a line, among text for the model. */
-function Reports({ text }: { text: string }) {
-  return text.split('\n').map((line) => {
-    const report = parsed(line);
-    if (!report) return null;
-    const { label, taskName, runId, status = 'running', structured } = report;
-    const words = TEXT_FIELDS.map((name) => report[name]).filter((part) => typeof part === 'string');
-    return (
-      <div class="report">
-        <p class="byline">
-          <b>{String(label ?? taskName ?? runId)}</b> {String(status)}
-        </p>
-        <Markdown text={words.join('\n\n')} />
-        {structured !== undefined && <Code text={JSON.stringify(structured)} />}
+    <>
+      <div class="folds">
+        <Fold id={id} summary={summary} content={content} />
       </div>
-    );
-  });
+      {kind === 'notice' && <MediaList media={media} />}
+    </>
+  );
 }
 
-function UserMessage({ entry: { kind, text, from, media, at } }: { entry: EntryOf<'user'> }) {
-  if (kind === 'stop') return <p class="run-note">{text}</p>;
-  if (kind === 'message' || kind === 'task') {
-    return (
-      <article class="said">
-        <p class="byline">
-          <b>{from ?? (kind === 'task' ? 'Task' : 'Message')}</b> <time title={fullTime(at)}>{clockTime(at)}</time>
-        </p>
-        <p class="plain">
-          <Truncated text={text} />
-        </p>
-        <MediaList media={media} />
-      </article>
-    );
+function itemsOf(entries: EntryView[]): Item[] {
+  const items: Item[] = [];
+  const counts = new Map<string, number>();
+  let exchanges: Exchange[] | undefined;
+  for (const entry of entries) {
+    const { runId, at, role } = entry;
+    const name = `${runId} ${at} ${role}`;
+    counts.set(name, (counts.get(name) ?? 0) + 1);
+    const key = `${name} ${counts.get(name)}`;
+    if (role === 'user') items.push({ key, at, view: <UserMessage id={key} entry={entry} /> });
+    else if (role === 'assistant') {
+      exchanges = entry.toolCalls.map((call) => ({ ...call, runId }));
+      items.push({ key, at, view: <Reply id={key} entry={entry} exchanges={exchanges} /> });
+    } else if (exchanges) {
+      for (const result of entry.results) Object.assign(exchanges[result.call] ?? {}, { result });
+    } else {
+      // A page can begin with results whose calls are on the page before.
+      const orphans = entry.results.map((result) => ({ runId, name: result.name, arguments: '', result }));
+      items.push({ key, at, view: <Reply id={key} exchanges={orphans} />, isOrphan: true });
+    }
   }
-  const reports = kind !== 'summary' && !from ? (text.match(/^\{"runId"/gm)?.length ?? 0) : 0;
-  const news =
-    parsed(text.split('\n').at(-1) ?? '')?.status === 'paused' ? 'A sub-agent paused' : "A sub-agent's progress";
-  const notice = reports > 0 ? news : `Note${from ? ` from ${from}` : ''}`;
-  const summary = { results: `Received ${plural(reports, 'result')}`, summary: 'Summary of earlier messages' }[kind];
-  return (
-    <div class="folds">
-      <Collapsible
-        summary={summary ?? notice}
-        content={() => (reports > 0 ? <Reports text={text} /> : <Markdown text={text} />)}
-      />
+  return items;
+}
+
+function itemOfRun(run: RunSummary): Item {
+  const view = (
+    <div class="reply">
+      {!run.startedAt && run.task && !run.retryOf && (
+        <Said heading="Never read" at={run.createdAt} text={run.task} unread />
+      )}
+      <UnmarkedOutcome run={run} />
     </div>
   );
+  return { key: run.runId, at: run.endedAt ?? 0, view };
 }
 
-const keys = new WeakMap<EntryView, number>();
-let lastKey = 0;
-
-/** An entry keeps its key, and so its expanded sections, when earlier ones are put before it. */
-function keyOf(entry: EntryView): number {
-  if (!keys.has(entry)) keys.set(entry, ++lastKey);
-  return keys.get(entry) ?? 0;
-}
-
+/** The entries, and between them the runs of that time that stopped without leaving a mark. */
 export function Messages({ entries }: { entries: EntryView[] }) {
-  // A page can begin with results whose calls are on the page before.
-  const orphans: Result[] = [];
-  const resultsAfter = new Map<EntryView, Result[]>();
-  let results = orphans;
-  for (const entry of entries) {
-    if (entry.role === 'tool') results.push(...entry.results);
-    if (entry.role !== 'assistant') continue;
-    results = [];
-    resultsAfter.set(entry, results);
-  }
-  return (
-    <>
-      {orphans.length > 0 && (
-        <div class="folds">
-          {orphans.map((result) => (
-            <ToolCall call={{ name: result.name, arguments: '' }} result={result} />
-          ))}
-        </div>
-      )}
-      {entries.map((entry) => {
-        if (entry.role === 'user') return <UserMessage key={keyOf(entry)} entry={entry} />;
-        return (
-          entry.role === 'assistant' && (
-            <Reply key={keyOf(entry)} entry={entry} results={resultsAfter.get(entry) ?? []} />
-          )
-        );
-      })}
-    </>
-  );
+  const { ownRuns, transcript } = useShownSession();
+  const hasMark = (runId: string) =>
+    entries.some((one) => one.runId === runId && one.role === 'user' && one.kind === 'stop');
+  const isInRange = ({ startedAt, endedAt = 0 }: RunSummary) =>
+    endedAt >= (entries[0]?.at ?? Infinity) || (!startedAt && transcript.nextBefore.value === undefined);
+  const unmarked = ownRuns.filter((run) => run.error && !wasWithdrawn(run) && isInRange(run) && !hasMark(run.runId));
+  // Runs change many times a second, and most changes are of no account here.
+  return useMemo(() => {
+    const items = itemsOf(entries);
+    for (const item of unmarked.map(itemOfRun))
+      items.splice(items.findLastIndex(({ at }) => at <= item.at) + 1, 0, item);
+    return items.map(({ key, view, isOrphan }) => (
+      <div key={key} data-key={isOrphan ? undefined : key}>
+        {view}
+      </div>
+    ));
+  }, [entries, unmarked.map(({ runId }) => runId).join()]);
 }

@@ -98,7 +98,7 @@ export function SessionPage({ sessionKey }: { sessionKey: string }) {
   useEffect(() => (exists ? live.start() : undefined), [live, exists]);
   const [pane, setPane] = useState('conversation');
 
-  if (!session) {
+  if (!session && error) {
     return (
       <>
         <PageHeader title="Session" />
@@ -108,14 +108,14 @@ export function SessionPage({ sessionKey }: { sessionKey: string }) {
   }
   return (
     <>
-      <Header session={session} live={live} />
+      {session ? <Header session={session} live={live} /> : <PageHeader title="Session" />}
       <div class="pane-choice">
         <SegmentedControl label="Pane" options={PANES} value={pane} onChange={setPane} />
       </div>
       <div class={`panes showing-${pane}`}>
         <section class="conversation" aria-label="Conversation">
           <Conversation live={live} />
-          <Composer live={live} />
+          <Composer live={live} session={session} />
         </section>
         <Inspector live={live} />
       </div>

@@ -1,0 +1,47 @@
+// The lines that say how a run ended, if it did not finish.
+import type { RunStatus, RunSummary } from '@brood/shared';
+import { Icon } from '../components/icon.tsx';
+import { ErrorMessage, Status } from '../components/states.tsx';
+import { write } from '../data/api.ts';
+import { useAction } from '../data/hooks.ts';
+import { mayControl } from '../data/self.ts';
+import { useShownSession } from './context.ts';
+
+export const wasWithdrawn = ({ code }: RunSummary): boolean => code === 'withdrawn';
+
+/** Offered for the session's latest run only. After a later one, the conversation has moved on. */
+function Retry({ runId }: { runId: string }) {
+  const action = useAction();
+  const run = useShownSession().ownRuns.findLast((one) => !wasWithdrawn(one));
+  if (run?.runId !== runId || !run.endedAt || run.retriedBy || !mayControl(run)) return null;
+  return (
+    <>
+      <button
+        type="button"
+        aria-busy={action.busy}
+        onClick={() => action.run(() => write('POST', `/runs/${runId}/retry`))}
+      >
+        Retry
+      </button>
+      <ErrorMessage error={action.error} />
+    </>
+  );
+}
+
+/** The mark that a stop left in the transcript. It has no status if its run went on. */
+export const StopMark = ({ runId, status, text }: { runId: string; status?: RunStatus; text: string }) => (
+  <div class={`run-note ${status ?? 'cancelled'}`}>
+    <Icon name={status ?? 'cancelled'} />
+    <span class="outcome">{text}</span>
+    {status && <Retry runId={runId} />}
+  </div>
+);
+
+/** A run that left no mark, as when it ended before it could start. */
+export const UnmarkedOutcome = ({ run }: { run: RunSummary }) => (
+  <div class="run-note">
+    <Status run={run} />
+    <span>{run.error}</span>
+    <Retry runId={run.runId} />
+  </div>
+);
