@@ -5,7 +5,18 @@ import { ModelError } from '../../services/run-executor/src/model/model-error.ts
 import { pendingResults } from './store/reading.ts';
 import type { World } from './world.ts';
 
-const MOVES = { spawn: 6, yield: 2, pause: 2, send: 3, wait: 1.5, cancel: 0.7, hang: 0.4, fail: 0.7, poison: 0.03 };
+const MOVES = {
+  ask: 2,
+  spawn: 6,
+  yield: 2,
+  pause: 2,
+  send: 3,
+  wait: 1.5,
+  cancel: 0.7,
+  hang: 0.4,
+  fail: 0.7,
+  poison: 0.03,
+};
 const SPAWN_OPTIONS = {
   quiet: 1,
   private: 1,
@@ -95,6 +106,7 @@ export class ScriptedModel {
   /** Most moves that could only be refused are not worth their time. */
   #fits(move: string, run: Run): boolean {
     if (move === 'spawn') return this.#spawnsLeft > 0;
+    if (move === 'ask') return this.#world.db.sessions.get(run.spec.sessionKey)?.attended === true;
     if (move === 'pause') return run.spec.kind === 'child';
     if (move === 'yield')
       return (
@@ -142,6 +154,8 @@ export class ScriptedModel {
       }
       case 'yield':
         return [['sessions_yield', { until }]];
+      case 'ask':
+        return [['ask_user', { question: 'Which?' }]];
       case 'pause':
         return [['sessions_yield', { waitFor: 'message' }]];
       case 'send':

@@ -1,5 +1,14 @@
 // The operators' half of a random program, and the queue on which they get their results.
-import { ADMIN, isEnded, isPaused, mainSessionKey, QUEUE_MODES, type Run } from '@brood/shared';
+import {
+  ADMIN,
+  type Approval,
+  approvalId,
+  isEnded,
+  isPaused,
+  mainSessionKey,
+  QUEUE_MODES,
+  type Run,
+} from '@brood/shared';
 import { Process } from './process.ts';
 import { QUEUE } from './settings.ts';
 import type { World } from './world.ts';
@@ -18,10 +27,12 @@ const MOVES = {
   spawn: 0.5,
 };
 const MAX_MOVES = 4;
+const PEOPLE = [ADMIN, { ...ADMIN, id: 'colleague' }];
 
 export class Outside {
   readonly #world: World;
   #refusalsLeft = 0;
+  #racesLeft = 2;
   readonly #gateway: Process;
   readonly #moves: Record<string, number>;
   #ambushes: number;
@@ -67,6 +78,24 @@ export class Outside {
     }
   }
 
+  /** Nobody, one person or two decide, at nearly the same time as each other, as a cancel or a message, or as the expiry. */
+  onAsked(run: Run, approval: Approval): void {
+    const { clock, random, newText } = this.#world;
+    const atMs = random.chance(0.1) ? approval.expiresAt - clock.now - 5 : random.spread(0.1, 500);
+    const race = (act: () => void) => clock.after(Math.max(0, atMs) + random.spread(0.1, 10), act);
+    const agreeing =
+      approval.request.kind === 'question'
+        ? { answer: newText('answer') }
+        : { decision: 'allow', scope: random.chance(0.2) ? 'tree' : 'once' };
+    for (const person of PEOPLE.slice(0, random.pick([0, 1, 1, 1, 2, 2]))) {
+      const body = random.chance(0.75) ? agreeing : { decision: 'deny' };
+      race(() => this.#ask({ type: 'decide', approvalId: approvalId(run.id, approval), body }, person));
+    }
+    if (this.#racesLeft === 0 || !random.chance(0.3)) return;
+    this.#racesLeft--;
+    race(() => this.#make(random.pick(['cancel', 'cancel', 'send']), run));
+  }
+
   /** Returns whether the queue took the delivery. */
   take(delivery): boolean {
     const { faults, checker, random } = this.#world;
@@ -80,12 +109,15 @@ export class Outside {
     return true;
   }
 
-  async #make(move: string, target = this.#target()): Promise<void> {
+  #make(move: string, target = this.#target()): Promise<void> {
+    return this.#ask(this.#actionFor(move, target));
+  }
+
+  async #ask(action, principal = ADMIN): Promise<void> {
     const { requests, random, checker, trace, newId } = this.#world;
-    const action = this.#actionFor(move, target);
     const idempotency = { key: newId(), chosen: random.chance(0.2) };
     trace?.note('outside', `asks ${JSON.stringify(action)}`);
-    const reply = await requests.ask(this.#gateway, { from: 'outside', principal: ADMIN, action, idempotency });
+    const reply = await requests.ask(this.#gateway, { from: 'outside', principal, action, idempotency });
     trace?.note('outside', `${action.type} is answered ${JSON.stringify(reply).slice(0, 200)}`);
     checker.onAnswer(action, reply);
   }
@@ -118,7 +150,7 @@ export class Outside {
           body: { ...model.spawnArguments(), requesterSessionKey: sessionKey, deliverTo, startAt },
         };
       case 'converse':
-        return { type: 'createSession', body: { message, queueMode, deliverTo } };
+        return { type: 'createSession', body: { attended: true, message, queueMode, deliverTo } };
       case 'chat':
         return { type: 'channelMessage', channel: 'chat', body: { message, queueMode, sender: 'someone' } };
       case 'main':

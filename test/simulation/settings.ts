@@ -33,7 +33,11 @@ function settingsFrom(random: Random) {
         },
       },
     },
-    tools: { swarm: { maxConcurrent: random.pick([1, 2]), maxChildrenPerGroup: 2, maxTotalPerGroup: 3 } },
+    tools: {
+      ask: random.pick([undefined, undefined, undefined, ['sessions_spawn', 'sessions_send']]),
+      approvals: { timeoutSeconds: random.pick([1, 20]) },
+      swarm: { maxConcurrent: random.pick([1, 2]), maxChildrenPerGroup: 2, maxTotalPerGroup: 3 },
+    },
     session: { retentionDays: random.pick([15 / 86_400, 7, 7]), maxMessageHops: 3 },
     budgets: {
       tree: { spawns: random.pick([3, 1000, 1000]), tokens: random.pick([30_000, 1e8, 1e8]) },

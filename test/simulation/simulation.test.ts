@@ -24,7 +24,9 @@ test('random programs keep every guarantee under random faults', async () => {
     ...['crash before a commit', 'crash after a commit', 'lost job', 'doubled request'].map((one) => `fault: ${one}`),
     ...['claim', 'record', 'mail', 'cap', 'answered'].map((one) => `commit refused: ${one}`),
     ...['done', 'timeout', 'ancestor_ended', 'budget_exceeded', 'session_reset'].map((one) => `outcome: ${one}`),
+    ...['allowed', 'denied', 'answered', 'expired', 'withdrawn'].map((one) => `approval ${one}`),
     ...[
+      'refusal: already_decided',
       ...['brought back: run', 'brought back: session', 'batch refused'],
       'message steered',
       'message resumed',

@@ -3,6 +3,7 @@
 import { program } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
 import { addAdminCommands } from './program/admin-commands.ts';
+import { addApprovalCommands } from './program/approval-commands.ts';
 import { addHistoryCommands } from './program/history-commands.ts';
 import { examples } from './program/options.ts';
 import { addRepositoryCommands } from './program/repository-commands.ts';
@@ -18,6 +19,7 @@ program
 addStartCommands(program);
 addScheduleCommands(program);
 addInspectCommands(program);
+addApprovalCommands(program);
 addHistoryCommands(program);
 addRepositoryCommands(program);
 addAdminCommands(program);

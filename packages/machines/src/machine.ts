@@ -12,6 +12,8 @@ export interface Machine {
    * With `create`, a missing file counts as an empty one.
    */
   updateFile(path: string, change: (content: Buffer) => Buffer, options?: { create?: boolean }): Promise<void>;
+  /** The absolute path that this one leads to through every link, whether or not anything is there. */
+  realPath(path: string): Promise<string>;
   /** A folder's entries, in no order. */
   listFolder(path: string): AsyncIterable<FolderEntry>;
   /** Regular files that `readFile` may read, or lines of them, in order of path. It follows no symlink under `path`. */

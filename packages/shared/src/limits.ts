@@ -26,6 +26,8 @@ export const LIMITS = {
   /** One result, acknowledgment or note, as its reader gets it. */
   announcedChars: 12_000,
   notesPerSession: 20,
+  /** Requests to a person. A run's record lists them, and is rewritten at every step. */
+  approvalsPerRun: 1000,
   /** Unfinished runs of one session. Its record lists them, and is rewritten at every turn. */
   openRunsPerSession: 256,
   /** Messages that a run has not read yet. */

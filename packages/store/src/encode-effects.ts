@@ -154,6 +154,7 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       }
       break;
     }
+    case 'approval':
     case 'reply':
     case 'pendingChanged':
       // Only watchers see these.

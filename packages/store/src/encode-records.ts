@@ -17,6 +17,7 @@ import {
   sharedTranscripts,
   treeIdOf,
 } from '@brood/shared';
+import { indexApprovals } from './approvals.ts';
 import type { Commit } from './commit.ts';
 import { departureBucket, globalKeys, indexEntry, treeKeys } from './keys.ts';
 
@@ -124,6 +125,7 @@ export function encodeRun(commit: Commit, { before, after }: Revision<Run>): voi
   if (becameFinal) fields.push('final', '1');
   commit.add('HSET', key, ...fields);
   indexRun(commit, stored, after);
+  indexApprovals(commit, stored, after);
   if (becameFinal) commit.write('settle', id, false);
   else if (isPaused(after) && !isPaused(before)) commit.write('settle', id, true);
 }

@@ -76,6 +76,7 @@ function* eventsOf({ effects, runs, now }: Change): Generator<[Run, () => Body]>
   for (const effect of effects) {
     if (effect.type === 'reply') yield [effect.run, () => ({ type: 'reply', text: effect.text })];
     else if (effect.type === 'pendingChanged') yield [effect.run, pendingEvent];
+    else if (effect.type === 'approval') yield [effect.run, () => ({ type: 'approval', approval: effect.view })];
     else if (effect.type === 'append' && isShown(effect.entry))
       yield [effect.run, () => ({ type: 'message', message: entryView(effect.entry) })];
   }

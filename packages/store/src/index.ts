@@ -1,5 +1,6 @@
 export type { Job } from 'bullmq';
 export type { Consumer, MemoryBudget } from './agenda.ts';
+export { approvalIn, type FoundApproval } from './approvals.ts';
 export { bringBack, needsHistory } from './bring-back.ts';
 export { Claim, ClaimLost } from './claim.ts';
 export type { Envelope } from './events.ts';

@@ -90,6 +90,8 @@ export const globalKeys = {
   schedule: under('schedule'),
   /** Sorted by creation, as `indexEntry` members: `all`, and `of:` each principal. */
   schedules: under('schedules'),
+  /** Pending approvals, sorted by creation: `all`, `of:` a principal, `tree:` a tree, and `in:` a session or below it. */
+  approvals: under('approvals'),
   /** Set of the ids of the machines that sessions have, or are about to. */
   machines: `${PREFIX}machines`,
   /** Set of a principal's unfinished runs. */

@@ -18,6 +18,7 @@ import manifest from '../package.json' with { type: 'json' };
 import { type Address, parseAddress } from './address.ts';
 import { AdmissionRequests } from './admission-requests.ts';
 import { Consumer, type ConsumerOptions, notifyService } from './agenda.ts';
+import { Approvals } from './approvals.ts';
 import { bringBack, needsHistory } from './bring-back.ts';
 import { Budgets, encodeBudgetWatches } from './budgets.ts';
 import { type Claim, ClaimLost, claimGuard } from './claim.ts';
@@ -104,6 +105,7 @@ export class Store {
   readonly budgets: Budgets;
   readonly providers: Providers;
   readonly schedules: Schedules;
+  readonly approvals: Approvals;
   readonly selfChecks: SelfChecks;
   onCommit?: (change: Change) => void;
   readonly #context: StoreContext;
@@ -185,6 +187,7 @@ export class Store {
     this.budgets = new Budgets(context, this.principals, this.usage);
     this.providers = new Providers(context);
     this.schedules = new Schedules(context, this.records);
+    this.approvals = new Approvals(read, this.records);
     this.selfChecks = new SelfChecks(context);
   }
 

@@ -6,6 +6,7 @@ const STATUS_BY_CODE: Record<string, number> = {
   unauthorized: 401,
   not_found: 404,
   idempotency_conflict: 409,
+  already_decided: 409,
   name_taken: 409,
   not_pending: 409,
   run_in_use: 409,

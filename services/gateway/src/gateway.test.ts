@@ -157,7 +157,11 @@ test('/openapi.json describes what the routes take and answer', async () => {
   expect(faults(spawns.responses.default, (await api.request('POST', '/v1/spawns', {})).body)).toEqual([]);
   const described = Object.entries(paths).filter(
     // A diff needs a worktree, which this tree has none of.
-    ([path, { get }]) => !path.endsWith('/diff') && get?.responses[200].content['application/json']?.schema.$ref,
+    // Approvals are checked where they are asked.
+    ([path, { get }]) =>
+      !path.endsWith('/diff') &&
+      !path.includes('/approvals/') &&
+      get?.responses[200].content['application/json']?.schema.$ref,
   );
   expect(described.length).toBeGreaterThan(10);
   for (const [path, { get }] of described) {

@@ -32,6 +32,7 @@ import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts
 import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
+import { decide } from './commands/decide.ts';
 import { deleteRun } from './commands/delete-run.ts';
 import { type AtMostOnce, atMostOnce, awaitingHistory, type IdempotencyOptions } from './commands/idempotency.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
@@ -205,6 +206,8 @@ export class Admission {
             ? this.#cancel(onceIn(true), principal, action.runId)
             : Promise.reject(error),
         );
+      case 'decide':
+        return decide(store, once, principal, action.approvalId, body);
       case 'deleteRun':
         return once((change) => deleteRun(store, change, principal, action.runId));
       case 'retry':

@@ -35,7 +35,7 @@ import type { Admission } from './admission.ts';
 const UNKEYED_ANSWER_MS = 24 * 3600 * 1000;
 const JOB_RETENTION = { age: 24 * 3600, count: 10_000 };
 
-const JOB_NAMES = 'spawn, send, withdraw, cancel, retry, schedule, updateSchedule, deleteSchedule';
+const JOB_NAMES = 'spawn, send, withdraw, cancel, retry, decide, schedule, updateSchedule, deleteSchedule';
 
 const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: JOB_RETENTION };
 
@@ -54,6 +54,10 @@ function actionOf({ name, data }: Job<unknown>): Action {
   if (name === 'cancel' || name === 'retry') {
     const { runId } = parseOrRefuse(z.object({ runId: runIdSchema }), data);
     return name === 'cancel' ? { type: name, runId } : { type: name, runId, body: without(data, ['runId']) };
+  }
+  if (name === 'decide') {
+    const { approvalId } = parseOrRefuse(z.object({ approvalId: shortText }), data);
+    return { type: name, approvalId, body: without(data, ['approvalId']) };
   }
   if (name === 'schedule') return { type: 'createSchedule', body: data };
   if (name === 'updateSchedule' || name === 'deleteSchedule') {

@@ -2,6 +2,7 @@ import { isEnded, isRefusal, type Run, toolCallsOf } from '@brood/shared';
 import { MAX_SKEW_MS } from '../process.ts';
 import type { Commit } from '../store/database.ts';
 import type { World } from '../world.ts';
+import { Approvals } from './approvals.ts';
 import { Budgets } from './budgets.ts';
 import { checkCaps, checkCounters } from './caps.ts';
 import { HistoryCheck } from './history.ts';
@@ -22,6 +23,7 @@ export class Checker {
   readonly #world: World;
   readonly #receipts: Receipts;
   readonly #waits: Waits;
+  readonly #approvals: Approvals;
   readonly #history: HistoryCheck;
   /** For each run, the calls of its last reply that have no result yet. */
   readonly #unanswered = new Map<string, Map<number, { name: string; arguments: string }>>();
@@ -32,6 +34,7 @@ export class Checker {
     this.results = new Results(world);
     this.budgets = new Budgets(world);
     this.#receipts = new Receipts(world);
+    this.#approvals = new Approvals(world);
     this.#waits = new Waits(world);
     this.#history = new HistoryCheck(world);
   }
@@ -57,6 +60,7 @@ export class Checker {
     }
     const entries = commit.effects.filter(({ type }) => type === 'append');
     const answers = entries.flatMap((append) => this.#onEntry(append));
+    for (const { before, after } of saved) this.#approvals.onRun(before, after, this.#unanswered.get(after.id));
     this.results.onCommit(saved, entries, answers);
     this.budgets.onCommit(commit);
     this.#waits.onCommit(commit);
@@ -92,13 +96,17 @@ export class Checker {
     if (entry.role !== 'tool') {
       open.size === 0 || broken(`steps: ${runId} went on with a call unanswered`);
       if (entry.role === 'user') this.#receipts.onRead(entry);
-      else this.#unanswered.set(runId, new Map(toolCallsOf(entry.parts).entries()));
+      else {
+        this.#unanswered.set(runId, new Map(toolCallsOf(entry.parts).entries()));
+        this.#approvals.onReply(runId);
+      }
       return [];
     }
     return entry.results.map(({ call, name, text }) => {
       const args = JSON.parse((open.get(call) ?? broken(`steps: a call of ${runId} was answered twice`)).arguments);
       const reply = JSON.parse(text);
       open.delete(call);
+      this.#approvals.onResult(this.runs.get(runId), call, reply);
       this.#onReply(args, reply);
       if (args.action === 'cancel') for (const id of reply.cancelled ?? []) this.#waits.onCancelled(id);
       return { runId, name, reply };
@@ -114,6 +122,7 @@ export class Checker {
   /** An answer to a request from outside. */
   onAnswer(action, reply): void {
     this.#onReply(action.body?.args ?? action.body ?? {}, reply.result ?? reply);
+    if (action.type === 'decide') this.#approvals.onAnswer(action, reply);
     if (action.type === 'retry' && !isRefusal(reply)) this.#receipts.onRetried(action.runId, reply);
     if (action.type === 'cancel' && !isRefusal(reply)) this.#waits.onCancelled(action.runId);
   }

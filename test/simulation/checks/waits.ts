@@ -1,5 +1,5 @@
 // When nothing is left to do, every unfinished run has a reason to be so. A timeout would hide a lost wake; this does not.
-import { isEnded, isFinal, type Run } from '@brood/shared';
+import { isEnded, isFinal, pendingApprovals, type Run } from '@brood/shared';
 import type { Commit } from '../store/database.ts';
 import type { World } from '../world.ts';
 import { broken } from './violation.ts';
@@ -60,6 +60,10 @@ export class Waits {
     // It waits in a queue that is held up, or for a delay of its own to pass.
     if (wait.for === 'provider')
       return db.providers.isQueued(id) || db.agendas.timers.get(`wake ${id}`)?.at < wait.deadline;
+    if (wait.for === 'approval') {
+      const deadlines = pendingApprovals(db.runs.get(id)).map(({ expiresAt }) => expiresAt);
+      return deadlines.length > 0 && db.agendas.timers.get(`wake ${id}`)?.at <= Math.min(...deadlines);
+    }
     if (wait.for === 'budget') return db.agendas.timers.has(`wake ${id}`);
     const inbox = db.mail.inboxes.of(id);
     if (inbox.some(({ kind }) => kind !== 'result')) return false;

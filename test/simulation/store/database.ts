@@ -277,6 +277,7 @@ export class Database {
       case 'count':
       case 'addToLedger':
       case 'watchLedger':
+      case 'approval':
       case 'reply':
       case 'pendingChanged':
         return;

@@ -1,14 +1,19 @@
 // The store's ways to read, over the model. Each takes as many round trips as the real one, since races lie between them.
 import {
+  approvalView,
+  awaitsApproval,
   controllersOf,
   EMPTY_LEDGER,
   isFinal,
   isTombstoneKey,
+  parseApprovalId,
   RECENT_MS,
   type Run,
   runView,
   segmentsOf,
+  treeIdOf,
 } from '@brood/shared';
+import { approvalIn } from '@brood/store';
 import { type Database, isActive, isUndelivered } from './database.ts';
 
 /** Looks at the database at some later moment, and answers later still. */
@@ -52,6 +57,8 @@ function recordsOf(db: Database, read: Read, query: Read) {
     },
     runs,
     summaries: runs,
+    summary: run,
+    sessions: async (keys) => (await Promise.all(keys.map(session))).filter(Boolean),
     withWholeTask: async (run) => run,
     runsById: async (ids) => new Map((await runs(ids)).map((run) => [run.id, run])),
     view: (run) => read(() => runView(run)),
@@ -149,8 +156,15 @@ export function readersOf(db: Database, read: Read, query = read) {
   const records = recordsOf(db, read, query);
   const empty = { ...EMPTY_LEDGER, warnings: 0, leastTokens: 0, leastNanoUsd: 0 };
   const budgets = { ledger: (id) => read(() => ({ ...empty, ...db.periodAccounts.get(id) })) };
+  const approvals = {
+    find: async (id) => approvalIn(await records.run(parseApprovalId(id).runId), id),
+    views: async (_reader, found) => found.map(({ run, approval }) => approvalView(run, approval)),
+    askingRuns: (treeId) =>
+      read(() => db.unfinished().flatMap((run) => (treeIdOf(run) === treeId && awaitsApproval(run) ? run.id : []))),
+  };
   return {
     records,
+    approvals,
     budgets,
     indexes: indexesOf(db, read, query, records),
     transcripts: transcriptsOf(db, read, query),

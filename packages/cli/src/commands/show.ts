@@ -2,8 +2,9 @@ import type { Brood, RunView } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { answerOf } from '../follow.ts';
 import { runIdOf } from '../lookup.ts';
+import { describeApproval } from '../terminal/approval-text.ts';
 import { drawTree } from '../terminal/draw-tree.ts';
-import { elapsed, formatUsage, paint, pluralise, STATUS_STYLES, titleOf, waitOf } from '../terminal/format.ts';
+import { elapsed, formatUsage, paint, pluralise, STATUS_STYLES, shortId, titleOf, waitOf } from '../terminal/format.ts';
 import { RunTree } from '../terminal/run-tree.ts';
 import { oneLine, printable, printJson } from '../terminal/text.ts';
 
@@ -17,12 +18,15 @@ export async function show(target: string, flags: ClientFlags & { task?: boolean
   if (flags.json) return printJson(run);
 
   const tree = await treeOf(brood, run);
+  const approvals = await brood.approvals.list({ sessionKey: run.sessionKey });
   const facts = Object.entries(factsOf(run)).filter(([name, value]) => value && !(flags.task && name === 'Task'));
   const sections = [
     `${paint('bold', titleOf(run))}  ${paint(STATUS_STYLES[run.status], run.status)}`,
     facts.map(([name, value]) => `${paint('dim', name.padEnd(9))} ${oneLine(value ?? '')}`).join('\n'),
     tree.nodes.length > 1 &&
       drawTree(tree, process.stdout, process.stdout.columns || PIPE_COLUMNS, MAX_TREE_ROWS).join('\n'),
+    ...tree.nodes.map(({ run: paused }) => paused.question && describeQuestion(paused)),
+    ...approvals.filter(({ runId }) => tree.node(runId)).map(describeApproval),
     flags.task && `${paint('dim', 'Task:')}\n${printable(run.task)}`,
     answerOf(run),
     run.check?.output && `${paint('dim', 'Its check printed:')}\n${printable(run.check.output)}`,
@@ -30,6 +34,9 @@ export async function show(target: string, flags: ClientFlags & { task?: boolean
   ];
   console.log(sections.filter(Boolean).join('\n\n'));
 }
+
+const describeQuestion = (run: RunView): string =>
+  `${paint('dim', `${titleOf(run)} has paused. Reply with \`brood send ${shortId(run.runId)} TEXT\`:`)}\n${printable(run.question ?? '')}`;
 
 function formatUnknown({ unknownTokens, unknownUsd }: NonNullable<RunView['treeUsage']>): string | undefined {
   if (unknownTokens === 0) return undefined;

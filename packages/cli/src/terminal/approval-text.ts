@@ -1,6 +1,7 @@
 // How a request for approval, or a question, is put to a person at a terminal.
 import type { ApprovalView, Decision } from '@brood/client';
 import { describeCall } from './describe-call.ts';
+import { paint, shortId } from './format.ts';
 import { oneLine, printable } from './text.ts';
 
 const NAME_CHARS = 40;
@@ -85,4 +86,20 @@ export function outcomeOf(approval: ApprovalView, { elsewhere }: { elsewhere: bo
   const how = `${scope === 'tree' ? ' for this tree' : ''}${elsewhere && decidedBy ? ` by ${decidedBy}` : ''}`;
   const said = status === 'withdrawn' ? undefined : (answer ?? message);
   return oneLine(`${OUTCOMES[status]}${how} (${whoAsks(approval)}): ${what}${said ? ` → ${said}` : ''}`);
+}
+
+/** All of it, with what to type if it is pending, for a list that is only printed. */
+export function describeApproval(approval: ApprovalView): string {
+  const id = approval.id.replace(approval.runId, shortId(approval.runId));
+  const offered = approval.kind === 'question' ? approval.choices?.map((choice) => `- ${oneLine(choice)}`) : undefined;
+  const body = [bodyOf(approval), ...(offered ?? [])].join('\n').replace(/^/gm, '  ');
+  const commands =
+    approval.kind === 'question'
+      ? `brood answer ${id} TEXT`
+      : `brood approve ${id}, or with --tree for ${approval.covers}`;
+  const last =
+    approval.status === 'pending'
+      ? `${commands}; brood deny ${id} [MESSAGE]`
+      : `${new Date(approval.decidedAt ?? 0).toLocaleString('sv')}  ${outcomeOf(approval, { elsewhere: true })}`;
+  return `${paint('bold', id)}  ${headingOf(approval)}\n${body}\n${paint('dim', last)}`;
 }

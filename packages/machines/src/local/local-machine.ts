@@ -61,6 +61,11 @@ class LocalMachine implements Machine {
     await updateFile(this.#policy, path, change, create);
   }
 
+  async realPath(path: string): Promise<string> {
+    checkPath(path);
+    return resolveSymlinks(resolve(this.#policy.cwd, path));
+  }
+
   async *listFolder(path: string): AsyncIterable<FolderEntry> {
     await this.#mountOverlayAt(path);
     yield* listFolder(this.#policy, path);

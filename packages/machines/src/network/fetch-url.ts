@@ -10,6 +10,8 @@ export interface FetchOptions {
   /** After decompression. The rest is not downloaded. */
   maxBytes: number;
   headers: Record<string, string>;
+  /** It may throw, to keep the redirect from being followed. */
+  onRedirect?(to: URL): void;
   signal: AbortSignal;
 }
 
@@ -68,6 +70,7 @@ export async function fetchUrl(network: NetworkOptions, address: string, options
     if (redirects === MAX_REDIRECTS) throw new Error(`It redirects more than ${MAX_REDIRECTS} times.`);
     try {
       url = parseUrl(answer, url);
+      options.onRedirect?.(url);
       answer = await fetchOnce(policy, url, options);
     } catch (cause) {
       options.signal.throwIfAborted();

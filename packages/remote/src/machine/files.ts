@@ -92,6 +92,10 @@ export class RemoteFiles {
     }
   }
 
+  async realPath(path: string): Promise<string> {
+    return (await this.#runOnPath(path, sh`printf %s "$real"`)).toString();
+  }
+
   /** The real path of a folder under the root. */
   async findFolder(path: string): Promise<string> {
     return (await this.#runOnPath(path, sh`${IS_FOLDER}; printf %s "$real"`)).toString();

@@ -20,6 +20,7 @@ export function remoteMachine(address: Address, profile: Profile, place: RemoteP
     readFile: (path) => files.read(path),
     writeFile: (path, content) => files.write(path, content),
     updateFile: (path, change, options) => files.update(path, change, options?.create),
+    realPath: (path) => files.realPath(path),
     listFolder: (path) => files.list(path),
     search: (query) =>
       search(query, async (path) => {

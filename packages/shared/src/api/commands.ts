@@ -18,6 +18,7 @@ export type Action =
   | { type: 'cancel'; runId: string }
   | { type: 'deleteRun'; runId: string }
   | { type: 'retry'; runId: string; body: unknown }
+  | { type: 'decide'; approvalId: string; body: unknown }
   | { type: 'createSchedule'; body: unknown }
   | { type: 'updateSchedule'; scheduleId: string; body: unknown }
   | { type: 'deleteSchedule'; scheduleId: string }

@@ -9,7 +9,7 @@ import type { Media } from '../records/media.ts';
 import { blockedBy, outsideRequesterOf, ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
 import type { Blocked } from '../records/run-progress.ts';
 import type { OutsideRequester } from '../records/run-spec.ts';
-import { isEnded, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
+import { isEnded, type ParkReason, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
 import { createdWorktree } from '../records/session.ts';
 import { listedRequester } from '../records/stored-run.ts';
@@ -100,7 +100,7 @@ export interface TreeUsage extends Usage {
 
 export type RunView = RunSummary & RunResult & { treeUsage?: TreeUsage };
 
-function waitView(wait: Wait): WaitView {
+function waitView(wait: Wait | ParkReason): WaitView {
   if (wait.for === 'results') return { until: wait.until, results: wait.results };
   return { deadline: wait.deadline, ...(wait.for === 'provider' && { cause: wait.cause, reason: wait.reason }) };
 }
@@ -110,6 +110,9 @@ function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummar
   const parent = spec.requester.kind === 'session' ? spec.requester : undefined;
   const account = ownAccount(run);
   const blocked = blockedBy(run);
+  const deadline = progress.approvalDeadline;
+  const approval = deadline === undefined ? undefined : ({ for: 'approval', deadline } as const);
+  const wait = state.status === 'waiting' ? state.wait : approval;
   const ended = isEnded(state) && !state.saving ? state : undefined;
   return {
     runId: run.id,
@@ -132,9 +135,9 @@ function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummar
     scheduleId: spec.scheduleId,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: shownStatus(run),
-    waitingFor: state.status === 'waiting' ? state.wait.for : blocked?.for,
-    wait: state.status === 'waiting' ? waitView(state.wait) : blocked && { reason: blocked.reason },
-    question: state.status === 'waiting' && state.wait.for === 'message' ? state.wait.question : undefined,
+    waitingFor: wait?.for ?? blocked?.for,
+    wait: wait ? waitView(wait) : blocked && { reason: blocked.reason },
+    question: wait?.for === 'message' ? wait.question : undefined,
     ...(ended && 'error' in ended && { code: ended.code, error: ended.error }),
     usage: progress.usage,
     budget: account && { tokens: account.tokens, usd: account.usd },

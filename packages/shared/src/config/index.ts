@@ -1,4 +1,5 @@
 export * from './agents.ts';
+export * from './ask-rules.ts';
 export * from './config.ts';
 export * from './deliver-to.ts';
 export { idSchema } from './fields.ts';

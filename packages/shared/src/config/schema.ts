@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { askRulesSchema } from './ask-rules.ts';
 import { deliverToSchema } from './deliver-to.ts';
 import { count, httpUrl, idSchema } from './fields.ts';
 import { acpSchema, agentRuntimeSchema } from './harnesses.ts';
@@ -8,6 +9,7 @@ import { principalsSchema } from './principals.ts';
 import { gitHostsSchema, projectSchema } from './projects.ts';
 import { queueToolsSchema } from './queue-tools.ts';
 import { networkSchema, sandboxLimitsSchema } from './sandbox.ts';
+import { toolName } from './tool-names.ts';
 
 const seconds = z.int().nonnegative();
 
@@ -70,15 +72,12 @@ export const providerSchema = z.strictObject({
 });
 export type ProviderSettings = z.infer<typeof providerSchema>;
 
-/** A name that no tool can have would match nothing, and so deny nothing. */
-const toolName = z
-  .string()
-  .trim()
-  .min(1)
-  .max(128)
-  .refine((name) => /^[\w*:-]*$/.test(name), 'must be one tool or group, in letters, digits, "_", "-" and "*"');
 const toolNames = z.array(toolName).max(256);
-const filterFields = { allow: toolNames.optional(), deny: toolNames.optional() };
+const filterFields = {
+  allow: toolNames.optional(),
+  deny: toolNames.optional(),
+  ask: askRulesSchema.meta({ hiddenFromModels: true }).optional(),
+};
 export const toolFilterSchema = z.strictObject(filterFields);
 export type ToolFilter = z.infer<typeof toolFilterSchema>;
 
@@ -175,6 +174,8 @@ const channelSchema = z.strictObject({
   /** Principals that may bring its messages in, beside those with `operator.write`. */
   bridges: z.array(z.string()).default(['queue']),
   threads: z.boolean().default(false),
+  /** Its bridge shows questions and brings their answers back. */
+  attended: z.boolean().default(false),
   replies: z.enum(['automatic', 'message_tool']).default('automatic'),
   groups: z.record(z.string(), z.strictObject(audienceFields)).optional(),
 });
@@ -211,6 +212,7 @@ export const configSchema = z.strictObject({
     .strictObject({
       ...toolPolicyFields,
       sessions: z.strictObject({ visibility: z.enum(['all', 'agent', 'tree', 'self']).default('all') }).prefault({}),
+      approvals: z.strictObject({ timeoutSeconds: count.max(30 * 86_400).default(86_400) }).prefault({}),
       agentToAgent: z
         .strictObject({ enabled: z.boolean().default(true), allow: z.array(z.string()).default(['*']) })
         .prefault({}),

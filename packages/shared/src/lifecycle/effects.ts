@@ -1,3 +1,4 @@
+import type { ApprovalView } from '../api/approvals.ts';
 import type { Project } from '../config/projects.ts';
 import type { MovedRun, MovedSession } from '../records/history.ts';
 import type { Ledger, PeriodLedger } from '../records/ledger.ts';
@@ -120,6 +121,8 @@ export type Effect =
   | { type: 'reply'; run: Run; text: string }
   /** Tells watchers that the messages which wait for this run, or for its session's next turn, have changed. */
   | { type: 'pendingChanged'; run: Run }
+  /** Tells watchers that a request to a person has been raised or settled. */
+  | { type: 'approval'; run: Run; view: ApprovalView }
   | { type: 'openToolJob'; job: ToolJob }
   /** Refuses the commit if the job has been closed already. */
   | { type: 'closeToolJob'; id: string }

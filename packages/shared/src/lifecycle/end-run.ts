@@ -1,7 +1,8 @@
-import type { Run } from '../records/run.ts';
+import { awaitsApproval, type Run } from '../records/run.ts';
 import { type Ended, isEnded, type Outcome } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import { announceResult, sendToChannel } from './announcements.ts';
+import { withdrawAtEnd } from './approvals.ts';
 import { chargeLostCall } from './budget.ts';
 import type { Change } from './change.ts';
 import { setStalledCall } from './provider-queues.ts';
@@ -34,6 +35,7 @@ export function endRun(change: Change, session: Session, run: Run, outcome: Outc
 
   chargeLostCall(change, run);
   setStalledCall(change, run, undefined);
+  if (awaitsApproval(before)) withdrawAtEnd(change, session, run, options);
   const hasStarted = before.progress.startedAt !== undefined;
   if (outcome.status !== 'done' && hasStarted && !options.unmarked) markStop(change, session, before, outcome);
   const state: Ended = { ...outcome, endedAt: change.now };

@@ -6,13 +6,14 @@ import type { Mail } from '../records/mail.ts';
 import { isPaused, type Run } from '../records/run.ts';
 import type { QueueMode, Session } from '../records/session.ts';
 import { forbidden, invalid, refuse } from '../refusal.ts';
+import { settleApprovals } from './approvals.ts';
 import type { Change } from './change.ts';
 import { openRun, type RunDraft } from './create.ts';
 import { cancelled, endRun } from './end-run.ts';
 import { appendCutReply, keepStreamedText, type StreamedText } from './stop-marks.ts';
 import { turnUnderWay } from './turn-queue.ts';
 import { handOver } from './turn-steps.ts';
-import { goOnForMessage, wake } from './waits.ts';
+import { goOnForMessage, wakeIfDecided } from './waits.ts';
 
 /** `steer` does what fits; `steerOnly` and `resumeOnly` refuse a target that they do not fit. */
 export type SendMode = QueueMode | 'steerOnly' | 'resumeOnly';
@@ -84,7 +85,10 @@ function join(change: Change, { session, open }: Recipient, run: Run, message: M
   const startsTurn = isPaused(run) || (run.state.status === 'waiting' && run.state.wait.for === 'results');
   if (interrupts || startsTurn) goOnForMessage(change, run);
   else change.add({ type: 'pendingChanged', run });
-  wake(change, session, run);
+  // A message may well be the answer to a question, but says nothing certain about a call, which goes on waiting.
+  const superseded = { status: 'withdrawn', message: 'A message came instead of an answer.' } as const;
+  settleApprovals(change, run, superseded, ({ request }) => request.kind === 'question');
+  wakeIfDecided(change, session, run);
   return sent.messageId;
 }
 
@@ -104,6 +108,7 @@ function interrupt(change: Change, to: Recipient, active: Run, message: Message)
   keepStreamedText(change, active, to.streamed?.get(active.id));
   if (active.spec.kind === 'child') {
     const isRunning = active.state.status === 'running';
+    settleApprovals(change, active, { status: 'withdrawn', message: 'A newer message interrupted the work.' });
     // The stop mark is written with the message, since tool calls may have to be answered first.
     const messageId = join(change, to, active, message, isRunning || undefined);
     if (isRunning) {

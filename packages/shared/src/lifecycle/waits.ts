@@ -8,10 +8,11 @@ import {
   totalWeight,
   URGENT_WEIGHT,
 } from '../records/mail.ts';
-import type { Run } from '../records/run.ts';
+import { awaitsApproval, type Run } from '../records/run.ts';
 import type { MidTurnWait, ParkReason, Wait } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import type { CallWait } from '../records/tool-call.ts';
+import { abridge } from '../text.ts';
 import { announcePause, postReply } from './announcements.ts';
 import { chargeLostCall } from './budget.ts';
 import type { Change } from './change.ts';
@@ -21,6 +22,8 @@ import { leaveTurn, queueTurn, releaseDelayedTurn, requestWorktreeSync, reschedu
 import { runningState, turnStateAt, updateProgress } from './turn-steps.ts';
 
 const HISTORY_POLL_MS = 2000;
+/** Lists of runs hold it. The transcript has all of it. */
+const MAX_QUESTION_CHARS = 2000;
 const DEFAULT_WAITING_REPLY = 'I have delegated this and will reply when the results are in.';
 
 /** The inbox weight at which a wait is over. */
@@ -112,7 +115,8 @@ export function pause(change: Change, session: Session, run: Run, inbox: Mail[],
   if (options.text) postReply(change, session, run, options.text, 'interim');
   updateProgress(change, run, { yieldNote: options.note });
   const deadline = change.now + change.agent(session.agentId).subagents.maxPauseSeconds * 1000;
-  wait(change, session, run, { for: 'message', deadline });
+  const question = abridge(options.acknowledgment || options.text, MAX_QUESTION_CHARS) || undefined;
+  wait(change, session, run, { for: 'message', deadline, question });
   change.add({ type: 'expectMail', mailbox: run.id, count: inbox.length });
   if (inbox.some((mail) => mail.kind === 'message')) {
     goOnForMessage(change, run);
@@ -166,6 +170,11 @@ export function wake(change: Change, session: Session, run: Run): void {
   } else {
     queueTurn(change, session, change.saveRun(run, { state: { status: 'queued', after: state.wait } }));
   }
+}
+
+/** A run that waits on its executor notices the decision by itself. */
+export function wakeIfDecided(change: Change, session: Session, run: Run): void {
+  if (!awaitsApproval(change.run(run))) wake(change, session, run);
 }
 
 /** Wakes or times out a waiting run, if its wake threshold or its deadline has been reached. */

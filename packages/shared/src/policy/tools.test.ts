@@ -5,7 +5,7 @@ import { actorOf, configOf } from './testing/actors.ts';
 
 const conversation = { channel: 'chat', group: 'ops' };
 const deliverTo = { queue: 'chat' };
-const toolsWith = (settings) => effectiveTools(actorOf(configOf(settings), { conversation })).tools;
+const toolsWith = (settings) => effectiveTools(actorOf(configOf(settings), { conversation, attended: true })).tools;
 const deny = ['exec'];
 
 describe('profiles', () => {

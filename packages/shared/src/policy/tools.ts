@@ -5,6 +5,7 @@ import type { Model } from '../config/models.ts';
 import { hasNetwork } from '../config/sandbox.ts';
 import type { ToolFilter } from '../config/schema.ts';
 import {
+  ASK_USER,
   BUILT_IN_TOOLS,
   COMMAND_TOOLS,
   FILE_TOOLS,
@@ -22,7 +23,7 @@ const GROUPS: Record<string, readonly string[]> = {
   'group:fs': FILE_TOOLS,
   'group:runtime': COMMAND_TOOLS,
   'group:web': WEB_TOOLS,
-  'group:sessions': SESSION_TOOL_NAMES.filter((name) => name !== 'message'),
+  'group:sessions': [...SESSION_TOOL_NAMES.filter((name) => name !== 'message'), ASK_USER],
 };
 
 /** Whatever MCP servers and queue workers add. */
@@ -47,15 +48,15 @@ function matchesTool(patterns: string[], tool: string): boolean {
 /** A search shows what these do, so denying one of them denies it too. */
 const DENIED_WITH: Record<string, string> = { grep: 'read', glob: 'ls' };
 
-const isDenied = (deny: string[], tool: string): boolean =>
+export const isDenied = (deny: string[], tool: string): boolean =>
   [tool, own(DENIED_WITH, tool)].some((name) => name && matchesTool(deny, name));
 
 export const passes = ({ allow, deny }: ToolFilter, tool: string): boolean =>
   (!allow || matchesTool(allow, tool)) && !(deny && isDenied(deny, tool));
 
-/** A filter that can remove nothing makes no layer, and so does not make a sender restricted. */
-export function layer(name: string, { allow, deny }: ToolFilter = {}): ToolLayer[] {
-  return (allow && !allow.includes('*')) || deny?.length ? [{ name, allow, deny }] : [];
+/** A filter that can hold back nothing makes no layer, and so does not make a sender restricted. */
+export function layer(name: string, { allow, deny, ask }: ToolFilter = {}): ToolLayer[] {
+  return (allow && !allow.includes('*')) || deny?.length || ask?.length ? [{ name, allow, deny, ask }] : [];
 }
 
 function providerLayers(byProvider: Record<string, ToolFilter> | undefined, models: Model[]): ToolLayer[] {
@@ -90,8 +91,8 @@ export function layersOf(actor: Actor): ToolLayer[] {
 export function ceilingFor(parent: Actor, localAgentId?: string): ToolLayer[] {
   const granted = parent.agent.subagents.delegateToolsTo.some((id) => id === localAgentId);
   const distinct = new Map<string, ToolLayer>();
-  for (const { name, allow, deny } of layersOf(parent)) {
-    const kept = { allow, deny: granted && name === 'agent' ? undefined : deny };
+  for (const { name, allow, deny, ask } of layersOf(parent)) {
+    const kept = { allow, deny: granted && name === 'agent' ? undefined : deny, ask };
     for (const inherited of layer('inherited', kept)) distinct.set(JSON.stringify(kept), inherited);
   }
   return [...distinct.values()];
@@ -129,6 +130,8 @@ function inapplicableBecause({ config, agent, session }: Actor, tool: string): s
       return session.collector ? 'collector' : undefined;
     case 'message':
       return session.kind !== 'root' ? 'subagent' : session.conversation ? undefined : 'no channel';
+    case ASK_USER:
+      return session.attended ? undefined : 'unattended';
     case 'web_fetch':
       return hasNetwork(agent.sandbox.network) ? undefined : 'sandbox.network';
     case 'write':

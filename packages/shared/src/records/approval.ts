@@ -2,8 +2,11 @@
 
 /** What is asked. A new kind needs a member here, and whatever in the executor raises it and reads its outcome. */
 export type ApprovalRequest =
-  /** `args` is dropped, if it is long, once the call is over. The transcript still has it. */
-  | { kind: 'tool'; tool: string; args?: unknown; argsOmitted?: true; reason: string }
+  /**
+   * `covers` says what allowing it for the tree would allow. Long `args` are dropped once it is settled, and are then
+   * only in the transcript.
+   */
+  | { kind: 'tool'; tool: string; args?: unknown; argsOmitted?: true; reason: string; covers: string }
   | { kind: 'question'; question: string; choices?: string[] };
 
 export const APPROVAL_STATUSES = ['pending', 'allowed', 'denied', 'answered', 'expired', 'withdrawn'] as const;
@@ -24,8 +27,10 @@ export interface Approval {
   /** Counts from 1 within its run. */
   number: number;
   request: ApprovalRequest;
-  /** The `toolCallKey` of the call that it holds up, if it is about one. */
-  call?: string;
+  /** The call that it keeps from being made, if any: its reply's position in the history, and its own in that reply. */
+  call?: { reply: number; index: number };
+  /** The attempt at the run's check that it keeps from being made, if any. */
+  checkAttempt?: number;
   /** A digest of what is asked. Allowing it for the tree allows the requests that have the same. */
   subject?: string;
   createdAt: number;
@@ -41,3 +46,6 @@ export function parseApprovalId(id: string): { runId: string; number: number } |
   const [, runId, number] = /^([0-9a-f-]{36})\.([1-9]\d{0,8})$/.exec(id) ?? [];
   return runId ? { runId, number: Number(number) } : undefined;
 }
+
+export const pendingApprovals = ({ progress }: { progress: { approvals?: Approval[] } }): Approval[] =>
+  progress.approvals?.filter(({ outcome }) => !outcome) ?? [];

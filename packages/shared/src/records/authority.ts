@@ -1,3 +1,4 @@
+import type { AskRule } from '../config/ask-rules.ts';
 import type { Rights } from '../config/principals.ts';
 
 /** The authenticated person or service on whose authority something is done. */
@@ -7,11 +8,12 @@ export interface Principal extends Rights {
   via?: string;
 }
 
-/** One step of tool policy. It can only take tools away. */
+/** One step of tool policy. It can only take tools away, or have their calls wait for a person. */
 export interface ToolLayer {
   name: string;
   allow?: string[];
   deny?: string[];
+  ask?: AskRule[];
 }
 
 /** Someone in a channel, as its bridge vouches for them. */

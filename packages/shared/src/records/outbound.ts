@@ -4,7 +4,7 @@ import type { DeliverTo } from '../config/deliver-to.ts';
 export interface Outbound {
   id: string;
   to: DeliverTo;
-  type: 'completed' | 'paused' | 'refused' | 'reply' | 'progress' | 'thread' | 'budget_warning';
+  type: 'completed' | 'paused' | 'approval' | 'refused' | 'reply' | 'progress' | 'thread' | 'budget_warning';
   /** For `completed`: the run whose fields are added when it is sent, and whose result is then marked delivered. */
   runId?: string;
   body: Record<string, unknown>;

@@ -1,3 +1,4 @@
+import type { Approval } from './approval.ts';
 import type { Authority } from './authority.ts';
 import type { CheckResult } from './check.ts';
 import type { ToolCallRecords } from './tool-call.ts';
@@ -18,6 +19,12 @@ export interface Progress {
   /** It was interrupted, woken or kept from ending for a message in its inbox, which must therefore stay there. */
   goesOnForMessage?: true;
   calls?: ToolCallRecords;
+  /** All that it has asked of a person, oldest first. A summary may lack them. */
+  approvals?: Approval[];
+  /** When the first of those that are pending expires. */
+  approvalDeadline?: number;
+  /** In the first run of a tree: the subjects of the requests that have been allowed for all of it. */
+  allowedForTree?: string[];
   /** Its machine is not ready, so it has not been given its task, nor its spawn a receipt. */
   undispatched?: true;
   /** The harness's session in which its prompt was sent. */

@@ -27,9 +27,12 @@ export const isFinal = ({ state }: Run): boolean => isEnded(state) && !state.sav
 
 /** The status that callers and models are shown. Until its work is on its branch, a run that has ended is `running`. */
 export function shownStatus(run: Run): Run['state']['status'] {
-  if (blockedBy(run)) return 'waiting';
+  if (blockedBy(run) || awaitsApproval(run)) return 'waiting';
   return isEnded(run.state) && run.state.saving ? 'running' : run.state.status;
 }
+
+/** Also while it keeps its executor for the wait, or has been woken only to find that it must go on waiting. */
+export const awaitsApproval = ({ progress }: Run): boolean => progress.approvalDeadline !== undefined;
 
 /** Why no process can go on with it, if none can. */
 export const blockedBy = (run: Run): Progress['blocked'] =>

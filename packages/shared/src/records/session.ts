@@ -93,6 +93,8 @@ interface SessionRunOptions {
   ceiling?: ToolLayer[];
   /** It was spawned for a restricted sender. */
   restricted?: true;
+  /** Somebody answers its questions. This is fixed when it is made, so that its tools do not change. */
+  attended?: true;
   /** Its prompt leaves out the workspace's AGENTS.md. */
   lightContext?: true;
   /** The id of the files that were attached to its spawn. */

@@ -41,7 +41,7 @@ function progressFields(progress: Progress): string[] {
   const json = JSON.stringify(progress);
   if (json.length <= LONG_CHARS) return ['progress', json];
   const { answer: _answer, draft: _draft, structured: _structured, yieldNote: _note, ...rest } = progress;
-  return ['wholeProgress', json, 'progress', JSON.stringify({ abridged: true, ...rest })];
+  return ['wholeProgress', json, 'progress', JSON.stringify({ abridged: true, ...rest, approvals: undefined })];
 }
 
 /** It was read from `SUMMARY_FIELDS` alone, and lacks something. */

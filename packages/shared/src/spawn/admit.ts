@@ -145,6 +145,7 @@ export function admitSpawn(
       ...layer('spawn', args.tools),
     ],
     restricted: (parent && isRestricted(parent)) || authority.restrictions ? true : undefined,
+    attended: (request.attended ?? parent?.session.attended) || undefined,
     lightContext: args.lightContext || undefined,
     attachmentsId: files.length > 0 ? id : undefined,
     taskTimeoutSeconds: timeoutSeconds,

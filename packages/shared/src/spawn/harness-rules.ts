@@ -1,6 +1,7 @@
 // A harness runs outside the sandbox with tools of its own, so it is only for a requester whom nothing confines.
 import { isGuest } from '../policy/access.ts';
 import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
+import { askRulesOf } from '../policy/ask.ts';
 import { passes } from '../policy/tools.ts';
 import type { Authority } from '../records/authority.ts';
 import { without } from '../validation/tool-arguments.ts';
@@ -18,6 +19,8 @@ export function whyHarnessForbidden(parent: Actor | undefined, { principal }: Au
   if (principal.models) return "it cannot keep to this principal's models";
   if (!parent) return undefined;
   if (isSandboxed(parent)) return 'a sandboxed session cannot start one';
+  if (HARNESS_TOOLS.some((tool) => askRulesOf(parent, tool).length > 0))
+    return "it cannot keep to this session's tools.ask";
   const inheritsAll = HARNESS_TOOLS.every(
     (tool) => parent.session.ceiling?.every((layer) => passes(layer, tool)) ?? true,
   );

@@ -19,6 +19,7 @@ export interface Spawner {
   outside?: OutsideRequester;
   /** An outside spawn's. A run's children have that run's. */
   priority?: number;
+  attended?: boolean;
   startAt?: number;
   scheduleId?: string;
 }

@@ -19,7 +19,8 @@ function plain(schema: JsonSchema, top = false): JsonSchema {
     return { type, ...(values && { enum: values }), ...base };
   }
   if (!properties && !top) return { type: 'string', ...base };
-  const fields = Object.entries(properties ?? {}).map(([name, field]) => [name, plain(field as JsonSchema)]);
+  const shown = Object.entries(properties ?? {}).filter(([, field]) => !(isRecord(field) && field.hiddenFromModels));
+  const fields = shown.map(([name, field]) => [name, plain(field as JsonSchema)]);
   return { type, properties: Object.fromEntries(fields), ...(required && { required }), ...base };
 }
 

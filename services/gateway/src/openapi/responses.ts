@@ -10,6 +10,7 @@ import {
   type WorktreeView,
 } from '@brood/shared';
 import { z } from 'zod';
+import { approval, approvalPage } from './approvals.ts';
 import {
   count,
   counts,
@@ -188,6 +189,9 @@ export const RESPONSES: Record<string, z.ZodType> = {
   'post /v1/runs/:id/cancel': run,
   'post /v1/runs/:id/retry': named('RetryReceipt', z.object(retryShape)),
   'post /v1/runs/:id/delivery/retry': named('Accepted', accepted),
+  'get /v1/approvals': approvalPage,
+  'get /v1/approvals/:id': approval,
+  'post /v1/approvals/:id': approval,
   'post /v1/schedules': schedule,
   'get /v1/schedules': named('SchedulePage', z.object({ schedules: z.array(schedule), nextCursor })),
   'get /v1/schedules/:id': schedule,

@@ -42,7 +42,7 @@ async function streamEvents(ctx: RequestContext): Promise<undefined> {
   const session = await readableSession(ctx);
   const writer = new EventWriter(ctx);
   const send = (event: TreeEvent, id?: string) => {
-    if (detail === 'full' || event.type === 'run' || event.sessionKey === session.key)
+    if (detail === 'full' || event.type === 'run' || event.type === 'approval' || event.sessionKey === session.key)
       writer.write(sharedFrameOf(event, id, detail));
   };
   const onEvent = (id: string, { ancestors, principalId, event }: Envelope) => {

@@ -1,5 +1,6 @@
 import { mcpRoutes } from '../mcp/route.ts';
 import type { Route } from '../route.ts';
+import { approvalRoutes } from './approvals.ts';
 import { budgetRoutes } from './budgets.ts';
 import { eventRoutes } from './events.ts';
 import { fleetRoutes } from './fleet.ts';
@@ -28,6 +29,7 @@ const openApiRoute: Route = {
 
 export const ROUTES: Route[] = [
   ...runRoutes,
+  ...approvalRoutes,
   ...scheduleRoutes,
   ...usageRoutes,
   ...sessionRoutes,

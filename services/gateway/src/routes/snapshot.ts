@@ -28,7 +28,7 @@ async function planBatches({ store: { records, indexes }, principal }: RequestCo
   return { batches, truncated: below.truncated || !!latest.nextCursor };
 }
 
-/** Sends the runs' current state, as fast as the reader takes it. Resolves to whether the oldest were left out. */
+/** Sends the runs' current state and their pending approvals, as fast as the reader takes it. Resolves to whether the oldest were left out. */
 export async function sendSnapshot(
   ctx: RequestContext,
   sessionKey: string,
@@ -48,6 +48,15 @@ export async function sendSnapshot(
       for (const event of await Promise.all(runs.map(eventOf))) send(event);
     });
   }
+  let cursor: string | undefined;
+  do {
+    await writer.ready();
+    const query = { sessionKey, cursor, limit: RUNS_PER_BATCH };
+    const page = await steps.run(() => ctx.store.approvals.page(ctx.principal, query));
+    for (const approval of page.approvals)
+      send({ type: 'approval', sessionKey: approval.sessionKey, runId: approval.runId, approval });
+    cursor = page.nextCursor;
+  } while (cursor && !ctx.signal.aborted);
   return truncated;
 }
 

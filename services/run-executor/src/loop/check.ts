@@ -1,6 +1,7 @@
 // A run with a check is done only once that command has passed.
 import { runCommand } from '@brood/machines';
 import { type Check, type CheckResult, finishStep, messageOf, updateProgress, updateTurn } from '@brood/shared';
+import { holdCheck } from '../approvals/hold-check.ts';
 import type { TurnTools } from '../tools/call.ts';
 import { describeOutcome } from '../tools/machine/report.ts';
 import { ensureCheckpoint } from '../turn/checkpoint.ts';
@@ -29,14 +30,16 @@ function record(turn: Turn, check: CheckResult): void {
   });
 }
 
-/** Resolves to whether the run may end. If not, the model has been told why. */
-export async function runCheck(turn: Turn, { toolbox, machine }: TurnTools, { command, workdir }: Check) {
+/** Resolves to whether the run may end. If not, the model has been told why, or the run waits for approval. */
+export async function runCheck(turn: Turn, { toolbox, machine }: TurnTools, check: Check) {
+  const { command, workdir } = check;
   if (!toolbox.names.has('exec')) {
     record(turn, { command, status: 'skipped', attempts: 0 });
     return true;
   }
   // After a crash the check is run again, and the model is not asked again.
   turn.apply((change, _, run) => updateTurn(change, run, { checking: true }));
+  if (!(await holdCheck(turn, machine, check))) return false;
   await turn.flush();
   const { retries, timeoutSeconds } = turn.executor.config.checks;
   const timeoutMs = timeoutSeconds * 1000;

@@ -1,4 +1,7 @@
 import {
+  ASK_USER,
+  argumentsOrRefuse,
+  asksAboutHost,
   exactArgumentsOrRefuse,
   invalid,
   isSessionTool,
@@ -11,6 +14,7 @@ import {
 } from '@brood/shared';
 import { ensureCheckpoint } from '../turn/checkpoint.ts';
 import { RunFailure } from '../turn/early-exits.ts';
+import { askUserTool } from './ask-user.ts';
 import {
   argumentsOf,
   type Call,
@@ -41,12 +45,14 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
         if (name === CALL_TOOL) refuseBadWrapper();
         if (name === FIND_TOOLS) return { results: [jsonResult(call, findTools(toolbox, argumentsOf(call)))] };
       }
-      const layer = (tool || added || isSessionTool(name)) && removedBy(turn.actor, name);
+      const layer = (tool || added || isSessionTool(name) || name === ASK_USER) && removedBy(turn.actor, name);
       const offered = [...toolbox.names].join(', ') || 'none';
       refuse(
         layer ? toolNotAllowed(name, layer) : invalid('unknown_tool', `There is no such tool. Yours are: ${offered}.`),
       );
     }
+    // A question that could be read has been asked, and does not come here.
+    if (name === ASK_USER) argumentsOrRefuse(askUserTool.parameters, argumentsOf(call));
     if (name === STRUCTURED_OUTPUT) {
       const { result, step } = await submitOutput(turn.run, call.arguments);
       return { results: [jsonResult(call, result)], steps: step && [step] };
@@ -66,6 +72,7 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
       const output = await tool.run(args, {
         machine: machine.get(),
         network: turn.actor.agent.sandbox.network,
+        needsApproval: (url) => asksAboutHost(turn.actor, name, url),
         signal: turn.signal,
       });
       return { results: [await outputResult(turn, call, output)], steps: [machine.record()] };

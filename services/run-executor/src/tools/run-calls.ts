@@ -8,6 +8,7 @@ import {
   finishStep,
   isSessionTool,
   type Mail,
+  own,
   setToolCallRecords,
   type ToolCallRecord,
   toolCallKey,
@@ -15,6 +16,7 @@ import {
   unansweredReply,
   waitForCalls,
 } from '@brood/shared';
+import { approvalOf, decidedResult, holdCalls, mayHoldCalls } from '../approvals/hold-calls.ts';
 import type { Turn } from '../turn/turn.ts';
 import { type Call, type CallOutcome, errorResult, keyOf, type OpenReply, recordOf, type TurnTools } from './call.ts';
 import { makeCall } from './dispatch.ts';
@@ -38,8 +40,12 @@ const OUTCOME_UNKNOWN =
 const effectsOf = ({ name }: Call) => MACHINE_TOOLS.get(name)?.effects ?? 'none';
 
 /** Whether the call is recorded as started before it is made. One that changes nothing can simply be made again. */
-function mayHaveEffect(call: Call, { toolbox }: OpenReply): boolean {
+function mayHaveEffect(call: Call, reply: OpenReply): boolean {
+  const { toolbox, turn } = reply;
   if (!toolbox.names.has(call.name)) return false;
+  const outcome = approvalOf(reply, call)?.outcome;
+  // What a person has allowed once is made once. A queue tool's call is made by the commit that records it.
+  if (outcome) return outcome.status === 'allowed' && !own(turn.executor.config.queueTools, call.name);
   const added = toolbox.additions.tools.get(call.name);
   return added ? !added.repeatable : isSessionTool(call.name) || effectsOf(call) !== 'none';
 }
@@ -97,7 +103,8 @@ async function answer(reply: OpenReply, call: Call, before: ToolCallRecord | und
   if (before?.status === 'waiting' && before.for === 'job') return takeJobAnswer(reply, call, before.deadline);
   // Admission makes a session tool's call once, however often it is asked.
   if (before && !isSessionTool(call.name)) return { results: [errorResult(call, OUTCOME_UNKNOWN)] };
-  return makeCall(reply, call);
+  const decided = decidedResult(reply, call);
+  return decided ? { results: [decided] } : makeCall(reply, call);
 }
 
 /** Commits each result while others are still running. The last ones are left for the next commit to carry. */
@@ -109,7 +116,7 @@ async function runGroup(reply: OpenReply, calls: Call[]): Promise<CallWait[]> {
     .map((call) => keyOf(reply, call));
   if (starting.length > 0)
     turn.apply((change, _, run) => setToolCallRecords(change, run, starting, { status: 'started' }));
-  if (!onlyRead(calls)) await turn.flush();
+  if (starting.length > 0 || !onlyRead(calls)) await turn.flush();
   turn.signal.throwIfAborted();
 
   const spawns = calls.filter((call) => call.name === 'sessions_spawn' && recordOf(reply, call));
@@ -164,10 +171,15 @@ export async function runToolCalls(turn: Turn, tools: TurnTools): Promise<void> 
   const calls = toolCallsOf(entry.parts).map((call, index) => ({ ...unwrapped(call), index }));
   const isYield = ({ name }: Call) => name === 'sessions_yield' && tools.toolbox.names.has(name);
   const { answered } = open;
+  const mayHold = mayHoldCalls(turn);
+  const unanswered = calls.filter(({ index }) => !answered.has(index));
+  if (mayHold && !(await holdCalls(reply, unanswered))) return;
 
   // Groups are made of all the calls, answered or not, so that spawns are asked for again in the same batches.
   for (const group of inGroups(calls.filter((call) => !isYield(call)))) {
     let left = group.filter(({ index }) => !answered.has(index));
+    // Checked again, since the calls before these may have changed where a path leads.
+    if (mayHold && left[0] !== unanswered[0] && !(await holdCalls(reply, left))) return;
     while (left.length > 0) {
       const seen = turn.mailbox.inbox;
       const waits = await runGroup(reply, left);

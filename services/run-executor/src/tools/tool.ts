@@ -4,6 +4,14 @@ import type { z } from 'zod';
 
 export type ToolOutput = string | { text: string; files?: MediaFile[] };
 
+export interface ToolContext {
+  machine: Machine;
+  network: Network;
+  /** Whether `tools.ask` names this URL's host. */
+  needsApproval?(url: URL): boolean;
+  signal: AbortSignal;
+}
+
 /** A tool that acts on the machine where the session's files are. */
 export interface MachineTool<Args = unknown> {
   name: string;
@@ -16,5 +24,5 @@ export interface MachineTool<Args = unknown> {
    */
   effects: 'none' | 'files' | 'unknown';
   /** Returns what the model reads. A thrown error's message goes to the model as a failed result. */
-  run(args: Args, context: { machine: Machine; network: Network; signal: AbortSignal }): Promise<ToolOutput>;
+  run(args: Args, context: ToolContext): Promise<ToolOutput>;
 }

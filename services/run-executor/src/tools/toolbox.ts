@@ -1,5 +1,6 @@
 import {
   type Actor,
+  ASK_USER,
   BUILT_IN_TOOLS,
   type Entry,
   effectiveTools,
@@ -14,6 +15,7 @@ import {
 } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import type { ToolSpec } from '../model/types.ts';
+import { askUserTool } from './ask-user.ts';
 import type { Additions, Toolbox } from './call.ts';
 import { machineTools } from './machine/index.ts';
 import { readTranscriptSpec } from './read-transcript.ts';
@@ -26,7 +28,7 @@ export const MACHINE_TOOLS = new Map([...machineTools, webFetchTool].map((tool) 
 const toolboxes = new LRUCache<string, Toolbox>({ max: 256 });
 
 function specOf(name: string, hidden: string[] | undefined): ToolSpec[] {
-  const tool = isSessionTool(name) ? SESSION_TOOLS[name] : MACHINE_TOOLS.get(name);
+  const tool = isSessionTool(name) ? SESSION_TOOLS[name] : name === ASK_USER ? askUserTool : MACHINE_TOOLS.get(name);
   return tool ? [{ name, description: tool.description, parameters: plainSchema(tool.parameters, hidden) }] : [];
 }
 

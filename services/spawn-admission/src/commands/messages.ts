@@ -242,7 +242,9 @@ export async function channelMessage(
   };
   const key = conversationKey(agent.id, conversation);
   const session =
-    bound ?? (await store.records.session(key)) ?? openRoot(change, key, agent, authority, { conversation });
+    bound ??
+    (await store.records.session(key)) ??
+    openRoot(change, key, agent, authority, { conversation, attended: channel.attended || undefined });
   const from = sender.name === undefined ? sender.id : `${sender.id} (${sender.name})`;
   return deliver(
     store,

@@ -65,6 +65,7 @@ export async function createRoot(context: ServiceContext, change: Change, princi
     cwd,
     label,
     group,
+    attended,
     queueMode,
     model,
     thinking,
@@ -79,7 +80,7 @@ export async function createRoot(context: ServiceContext, change: Change, princi
     `agent:${agent.id}:dashboard:${change.newId()}`,
     agent,
     { principal },
-    { label, group, queueMode, settings, ...(place && { place }) },
+    { label, group, attended: attended || undefined, queueMode, settings, ...(place && { place }) },
   );
   return { session, first };
 }

@@ -121,7 +121,7 @@ async function readOutsideSpawn(
   requireScope(principal, 'operator.sessions.write');
   const envelope = parseOrRefuse(spawnEnvelopeSchema, body);
   const args = without(body as object, Object.keys(spawnEnvelopeSchema.shape));
-  const { requesterSessionKey, priority } = envelope;
+  const { requesterSessionKey, priority, attended } = envelope;
   const startAt = startTimeOf(envelope);
   if (startAt !== undefined && startAt > store.now() + LIMITS.startAheadDays * DAY_MS)
     refuse(invalid('invalid_request', `startAt: must be at most ${LIMITS.startAheadDays} days from now.`));
@@ -129,7 +129,16 @@ async function readOutsideSpawn(
     requesterSessionKey === undefined ? undefined : await outsideActor(store, principal, requesterSessionKey);
   const config = parent?.config ?? store.config;
   const outside = outsideRequester(config, envelope, idempotencyKey);
-  const spawner: Spawner = { config, authority: { principal }, parent, outside, priority, startAt, scheduleId };
+  const spawner: Spawner = {
+    config,
+    authority: { principal },
+    parent,
+    outside,
+    priority,
+    attended,
+    startAt,
+    scheduleId,
+  };
   return { spawner, args, envelope };
 }
 

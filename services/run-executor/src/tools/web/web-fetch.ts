@@ -1,8 +1,8 @@
 import type { Machine } from '@brood/machines';
-import { abridge, cut, type Network, unlessAborted } from '@brood/shared';
+import { abridge, cut, unlessAborted } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
-import type { MachineTool } from '../tool.ts';
+import type { MachineTool, ToolContext } from '../tool.ts';
 
 /** Holds the longest manuals that come as one page. */
 const MAX_DOWNLOAD_MIB = 5;
@@ -39,10 +39,11 @@ export const webFetchTool: MachineTool<z.infer<typeof parameters>> = {
   description: 'Read a web page or text file by its http(s) URL, as Markdown. For a server that you started, use curl.',
   parameters,
   effects: 'none',
-  async run({ url, offset = 0 }, { machine, network, signal }) {
+  async run({ url, offset = 0 }, context) {
+    const { machine } = context;
     const kept = keptPages.get(machine) ?? new LRUCache<string, Page>({ max: KEPT_PAGES });
     keptPages.set(machine, kept);
-    const page = (offset > 0 && kept.get(url)) || (await download(url, network, signal));
+    const page = (offset > 0 && kept.get(url)) || (await download(url, context));
     if (page.text.length > PAGE_CHARS) kept.set(url, page);
     else kept.delete(url);
     const shown = render(page, offset);
@@ -51,14 +52,18 @@ export const webFetchTool: MachineTool<z.infer<typeof parameters>> = {
   },
 };
 
-async function download(url: string, network: Network, turnSignal: AbortSignal): Promise<Page> {
+async function download(url: string, { network, needsApproval, signal: turnSignal }: ToolContext): Promise<Page> {
   const [{ fetchUrl }, { pageText }] = await Promise.all([import('@brood/machines/network'), import('./page-text.ts')]);
   // `true` names no private address.
   const policy = typeof network === 'boolean' ? { allow: network ? ['*:*'] : [] } : network;
   const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
   const signal = AbortSignal.any([turnSignal, timeout]);
   try {
-    const options = { maxBytes: MAX_DOWNLOAD_MIB * 2 ** 20, headers: HEADERS, signal };
+    const onRedirect = (to: URL) => {
+      if (to.hostname !== new URL(url).hostname && needsApproval?.(to))
+        throw new Error(`It leads to ${abridge(to.href, MAX_URL_CHARS)}, which needs approval. Fetch that URL itself.`);
+    };
+    const options = { maxBytes: MAX_DOWNLOAD_MIB * 2 ** 20, headers: HEADERS, onRedirect, signal };
     // A look-up cannot be aborted.
     const fetched = await unlessAborted(fetchUrl(policy, url, options), signal);
     return { url: fetched.url, status: fetched.status, isCut: fetched.isCut, text: await pageText(fetched, signal) };

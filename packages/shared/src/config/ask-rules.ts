@@ -1,0 +1,28 @@
+// `tools.ask`: which tool calls wait for a person's decision.
+import { z } from 'zod';
+import { toolName } from './tool-names.ts';
+
+const oneOrMore = (item: z.ZodString) => z.union([item, z.array(item).min(1).max(256)]);
+const pattern = z.string().trim().min(1).max(1024);
+
+/** A pattern that could match nothing would silently ask about nothing. */
+const commandPattern = pattern.refine(
+  (text) => !/[;&|<>()$`'"\\]/.test(text),
+  'must be the plain words of one command, such as "git push"',
+);
+const hostPattern = pattern.regex(/^[a-zA-Z0-9*_.-]+$/, 'must be a host name without a port, such as "*.example.com"');
+
+const narrowedRule = z
+  .strictObject({
+    tool: oneOrMore(toolName),
+    command: oneOrMore(commandPattern).optional(),
+    path: oneOrMore(pattern.refine((text) => !/^[!~]/.test(text), 'cannot begin with "!" or "~"')).optional(),
+    host: oneOrMore(hostPattern).optional(),
+  })
+  .refine(
+    ({ command, path, host }) => [command, path, host].filter(Boolean).length <= 1,
+    'takes only one of command, path and host',
+  );
+
+export const askRulesSchema = z.array(z.union([toolName, narrowedRule])).max(256);
+export type AskRule = z.infer<typeof askRulesSchema>[number];

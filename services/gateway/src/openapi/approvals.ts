@@ -1,0 +1,44 @@
+import { APPROVAL_STATUSES, type ApprovalView, type ChainLink } from '@brood/shared';
+import { z } from 'zod';
+import { named, nextCursor, type ShapeOf, text, time } from './record-schemas.ts';
+
+const link = {
+  runId: text,
+  sessionKey: text.optional(),
+  agentId: text.optional(),
+  label: text.optional(),
+  task: text.optional().describe('Its beginning'),
+} satisfies ShapeOf<ChainLink>;
+
+const common = {
+  id: text,
+  status: z.enum(APPROVAL_STATUSES),
+  runId: text.describe('The run that asks'),
+  sessionKey: text,
+  treeId: text,
+  principal: text,
+  chain: z.array(z.object(link)).describe('The runs that led to it, from the first to the one that asks'),
+  createdAt: time,
+  expiresAt: time,
+  decidedAt: time.optional(),
+  decidedBy: text.optional(),
+  scope: z.enum(['once', 'tree']).optional(),
+  message: text.optional(),
+  answer: text.optional(),
+};
+
+const kinds = {
+  tool: {
+    ...common,
+    kind: z.literal('tool'),
+    tool: text,
+    args: z.unknown().optional().describe('Exactly what the tool will be called with'),
+    argsOmitted: z.literal(true).optional().describe('It is settled, and its arguments are now only in the transcript'),
+    reason: text,
+    covers: text.describe('What allowing it for the tree would allow'),
+  },
+  question: { ...common, kind: z.literal('question'), question: text, choices: z.array(text).optional() },
+} satisfies { [Kind in ApprovalView['kind']]: ShapeOf<Extract<ApprovalView, { kind: Kind }>> };
+
+export const approval = named('Approval', z.union(Object.values(kinds).map((shape) => z.object(shape))));
+export const approvalPage = named('ApprovalPage', z.object({ approvals: z.array(approval), nextCursor }));

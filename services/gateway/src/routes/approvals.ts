@@ -1,0 +1,37 @@
+import { approvalFiltersSchema, decisionSchema, mayRead, notFound, parseOrRefuse, refuse } from '@brood/shared';
+import { askAdmission } from '../admission.ts';
+import type { RequestContext, Route } from '../route.ts';
+import { pageQuery } from './lookups.ts';
+
+const approvalsQuery = pageQuery.extend(approvalFiltersSchema.shape);
+
+const idOf = ({ request }: RequestContext): string => request.params.id ?? '';
+
+export const approvalRoutes: Route[] = [
+  {
+    method: 'get',
+    path: '/v1/approvals',
+    summary: 'List the tool calls and questions that wait for a person, oldest first',
+    query: approvalsQuery,
+    handle: ({ store, principal, request }) =>
+      store.approvals.page(principal, parseOrRefuse(approvalsQuery, request.query)),
+  },
+  {
+    method: 'get',
+    path: '/v1/approvals/:id',
+    summary: 'Read an approval or a question, with its outcome if it has one',
+    async handle(ctx) {
+      const { store, principal } = ctx;
+      const found = await store.approvals.find(idOf(ctx));
+      if (!found || !mayRead(principal, found.run)) return refuse(notFound('The approval'));
+      return (await store.approvals.views(principal, [found]))[0];
+    },
+  },
+  {
+    method: 'post',
+    path: '/v1/approvals/:id',
+    summary: 'Allow or deny a tool call, or answer a question',
+    body: decisionSchema,
+    handle: (ctx) => askAdmission(ctx, { type: 'decide', approvalId: idOf(ctx), body: ctx.request.body }),
+  },
+];

@@ -1,0 +1,22 @@
+// A spawn's `check` is a command that a model may have chosen, so the rules for `exec` apply to it.
+import { askRulesOf, type Check } from '@brood/shared';
+import type { TurnMachine } from '../tools/machine/turn-machine.ts';
+import { RunFailure } from '../turn/early-exits.ts';
+import type { Turn } from '../turn/turn.ts';
+import { awaitApprovals, notAllowedForTree, raiseApprovals } from './ask-person.ts';
+
+/** Resolves to whether the check may run now. If not, the run is parked. A denial fails the run. */
+export async function holdCheck(turn: Turn, machine: TurnMachine, { command, workdir, ofProject }: Check) {
+  const checkAttempt = (turn.run.progress.check?.attempts ?? 0) + 1;
+  const approval = () => turn.run.progress.approvals?.find((one) => one.checkAttempt === checkAttempt);
+  const rules = ofProject || approval() ? [] : askRulesOf(turn.actor, 'exec');
+  if (rules.length > 0) {
+    const { draftForCall } = await import('./match-call.ts');
+    const draft = await draftForCall({ turn, machine, tool: 'exec', args: { command, workdir } }, rules);
+    await raiseApprovals(turn, await notAllowedForTree(turn, draft ? [{ ...draft, checkAttempt }] : []));
+  }
+  if (!(await awaitApprovals(turn))) return false;
+  const { status = 'allowed', message = '' } = approval()?.outcome ?? {};
+  if (status === 'allowed') return true;
+  throw new RunFailure('check_failed', `Its check needs approval, and the request was ${status}. ${message}`.trim());
+}

@@ -1,0 +1,85 @@
+// Whether the rules of `tools.ask` name a call. Whatever cannot be told from the call is asked about.
+import { type ApprovalDraft, type CallRule, hostOf, isRecord, matchesAny } from '@brood/shared';
+import type { TurnMachine } from '../tools/machine/turn-machine.ts';
+import { MACHINE_TOOLS } from '../tools/toolbox.ts';
+import type { Turn } from '../turn/turn.ts';
+import { subjectOf } from './ask-person.ts';
+import { mayRunCommand } from './match-command.ts';
+import { matchPath } from './match-path.ts';
+
+export interface ProposedCall {
+  turn: Turn;
+  machine: TurnMachine;
+  tool: string;
+  args: unknown;
+}
+
+/** Why a call is asked about, and what allowing it for the tree would cover: in words, and as a value to compare. */
+interface Match {
+  reason: string;
+  covers: string;
+  subject: unknown;
+}
+
+const quoted = (patterns: string[]): string => patterns.map((one) => JSON.stringify(one)).join(', ');
+
+async function matchRule(call: ProposedCall, { command, path, host }: CallRule): Promise<Match | undefined> {
+  const { tool } = call;
+  const args = isRecord(call.args) ? call.args : {};
+  const exactly = (reason: string): Match => ({
+    reason,
+    covers: 'calls with exactly these arguments',
+    subject: call.args,
+  });
+  const unsure = (what: string) =>
+    exactly(`tools.ask narrows ${tool} by ${what}, which cannot be told from this call.`);
+
+  if (tool === 'process') {
+    // A command can be written to a shell in pieces, so no piece says what will run.
+    const writes = args.action === 'write' && Boolean(args.data);
+    if (writes) return exactly('It writes to a running command, which tools.ask cannot check.');
+    if (command || path || host) return undefined;
+  }
+  const text = typeof args.command === 'string' ? args.command : undefined;
+  const sameCommand = { covers: 'exactly this command', subject: tool === 'exec' ? [text, args.workdir] : call.args };
+  if (command) {
+    if (text === undefined) return unsure('command');
+    const pattern = command.find((one) => mayRunCommand(one, text));
+    return pattern === undefined ? undefined : { reason: `It may run ${quoted([pattern])}.`, ...sameCommand };
+  }
+  if (path) {
+    const isFileTool = MACHINE_TOOLS.has(tool) && tool !== 'exec' && tool !== 'web_fetch';
+    const found = isFileTool ? await matchPath(call, path) : undefined;
+    // The path of an added tool may lie anywhere, where its links cannot be followed.
+    if (!isFileTool || found === 'unknown') return unsure('path');
+    return (
+      found && { reason: `It reaches ${quoted([found.pattern])}.`, covers: `${tool} at this path`, subject: found.path }
+    );
+  }
+  if (host) {
+    const url = tool !== 'exec' && typeof args.url === 'string' ? URL.parse(args.url) : null;
+    if (!url?.hostname) return unsure('host');
+    const name = hostOf(url);
+    return matchesAny(host, name)
+      ? { reason: `It reaches ${name}.`, covers: `${tool} at this host`, subject: name }
+      : undefined;
+  }
+  const reason = `tools.ask names ${tool}.`;
+  return text === undefined ? { reason, covers: `every call of ${tool}`, subject: null } : { reason, ...sameCommand };
+}
+
+/** The narrowed rules go first, so that a tool which is allowed for the tree still asks about what they name. */
+export async function draftForCall(call: ProposedCall, rules: CallRule[]): Promise<ApprovalDraft | undefined> {
+  const isWhole = ({ command, path, host }: CallRule) => Number(!command && !path && !host);
+  for (const rule of rules.toSorted((a, b) => isWhole(a) - isWhole(b))) {
+    const match = await matchRule(call, rule);
+    if (!match) continue;
+    const { tool, args, turn } = call;
+    const { reason, covers, subject } = match;
+    return {
+      request: { kind: 'tool', tool, args, reason, covers },
+      subject: subjectOf(turn.run, tool, covers, subject),
+    };
+  }
+  return undefined;
+}

@@ -1,0 +1,80 @@
+// The simple commands in shell text, at any depth, with their quoting removed.
+import { type Command, forEachChild, parse, type SyntaxNode, type Word, type WordPart } from 'unbash';
+
+/** A word as its program gets it. In one that `varies`, `*` stands for what only the running shell knows. */
+export interface ShellWord {
+  text: string;
+  varies?: true;
+}
+
+export interface SimpleCommand {
+  /** The program and its arguments. */
+  words: ShellWord[];
+  /** What else it is given: its variables, and the text on its standard input. */
+  inputs: string[];
+}
+
+export interface ShellScript {
+  commands: SimpleCommand[];
+  writesFiles: boolean;
+}
+
+export const ANY_WORDS: ShellWord = { text: '*', varies: true };
+
+/** Undefined for a part that can become several words. */
+function partOf(part: WordPart): ShellWord | undefined {
+  switch (part.type) {
+    case 'Literal':
+    case 'SingleQuoted':
+      return { text: part.value };
+    case 'AnsiCQuoted':
+      // The shell ends the text at a NUL.
+      return { text: part.value.replace(/\0.*/s, '') };
+    case 'Glob':
+      return ANY_WORDS;
+    case 'DoubleQuoted':
+    case 'LocaleString':
+      if (part.parts.some(({ type, text }) => type !== 'Literal' && text.includes('@'))) return undefined;
+      return joined(part.parts.map((inner) => (inner.type === 'Literal' ? { text: inner.value } : ANY_WORDS)));
+    default:
+      return undefined;
+  }
+}
+
+function joined(parts: (ShellWord | undefined)[]): ShellWord {
+  if (parts.includes(undefined)) return ANY_WORDS;
+  return { text: parts.map((part) => part?.text).join(''), varies: parts.some((part) => part?.varies) || undefined };
+}
+
+function wordOf({ parts, value }: Word): ShellWord {
+  const word = parts ? joined(parts.map(partOf)) : { text: value };
+  // `find` and `xargs` put a name in place of these braces.
+  return word.text.includes('{}') ? { text: word.text.replaceAll('{}', '*'), varies: true } : word;
+}
+
+function commandOf({ name, prefix, suffix }: Command): SimpleCommand {
+  const command: SimpleCommand = { words: name ? [wordOf(name)] : [], inputs: [] };
+  for (const item of [...prefix, ...suffix]) {
+    if (item.type === 'Word') command.words.push(wordOf(item));
+    else if (item.type === 'Assignment') command.inputs.push(item.value.type === 'Word' ? item.value.value : item.text);
+    else if (item.type === 'HereDoc') command.inputs.push(item.body.text);
+    else if (item.type === 'HereString') command.inputs.push(item.target?.value ?? '');
+  }
+  return command;
+}
+
+/** Undefined if the text does not parse. */
+export function readScript(text: string): ShellScript | undefined {
+  const script: ShellScript = { commands: [], writesFiles: false };
+  let isReadable = true;
+  const visit = (node: SyntaxNode): void => {
+    if (node.type === 'Command') script.commands.push(commandOf(node));
+    else if (node.type === 'Script' && node.errors?.length) isReadable = false;
+    else if ('script' in node && !node.script) isReadable = false;
+    else if (node.type === 'Redirect' && node.operator !== '<' && !/^(\d|\/dev\/null)$/.test(node.target?.value ?? ''))
+      script.writesFiles = true;
+    forEachChild(node, visit);
+  };
+  visit(parse(text));
+  return isReadable ? script : undefined;
+}

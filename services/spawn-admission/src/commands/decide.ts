@@ -1,0 +1,54 @@
+import {
+  type ApprovalView,
+  allowLikeRequests,
+  decideApproval,
+  decisionSchema,
+  notFound,
+  type Principal,
+  parseOrRefuse,
+  refuse,
+  refuseIfSettled,
+  treeIdOf,
+} from '@brood/shared';
+import type { FoundApproval, Store } from '@brood/store';
+import { controlledOrRefuse } from './actors.ts';
+import type { AtMostOnce } from './idempotency.ts';
+
+const WHAT = 'The approval';
+
+/** One commit for each run. After a crash the repeated request does the rest, and until then those stay pending. */
+async function allowInTree(store: Store, { run: decided, approval }: FoundApproval): Promise<void> {
+  const allowIn = (runId: string) =>
+    store.transact(async (change) => {
+      const { run, session } = await store.records.runWithSession(runId);
+      if (run && session) allowLikeRequests(change, session, run, approval);
+    });
+  await Promise.all((await store.approvals.askingRuns(treeIdOf(decided))).map(allowIn));
+}
+
+/** Only a request from outside comes here, so no model can decide. Its recorded answer holds no text of the run's. */
+export async function decide(
+  store: Store,
+  once: AtMostOnce,
+  principal: Principal,
+  id: string,
+  body: unknown,
+): Promise<ApprovalView> {
+  const find = async () => (await store.approvals.find(id)) ?? refuse(notFound(WHAT));
+  await once(async (change) => {
+    const decision = parseOrRefuse(decisionSchema, body);
+    const { run, approval } = await find();
+    controlledOrRefuse(principal, run, WHAT);
+    refuseIfSettled(approval, change.now);
+    const [session, top] = await Promise.all([
+      store.records.session(run.spec.sessionKey),
+      decision.scope !== 'tree' || treeIdOf(run) === run.id ? run : store.records.run(treeIdOf(run)),
+    ]);
+    if (!session) return refuse(notFound(WHAT));
+    decideApproval(change, { session, run, approval, top }, decision, principal.id);
+    return true;
+  });
+  const decided = await find();
+  if (decided.approval.outcome?.scope === 'tree') await allowInTree(store, decided);
+  return (await store.approvals.views(principal, [decided]))[0] as ApprovalView;
+}
