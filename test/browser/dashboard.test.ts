@@ -7,17 +7,10 @@ import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { UNSANDBOXED } from '../support/steering.ts';
 import { streamTo } from '../support/streaming.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
-import { accessibilityFaults, openDashboard, openPage, shows } from './page.ts';
+import { accessibilityFaults, click, log, openDashboard, openPage, say, shows } from './page.ts';
 
-const log = (page) => page.getByRole('log');
 const row = (page, name) => page.getByRole('treeitem', { name });
 const details = (page) => page.getByRole('region', { name: 'Selected run' });
-const click = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
-
-async function say(page, text) {
-  await page.getByRole('textbox', { name: 'Message' }).fill(text);
-  await page.keyboard.press('Enter');
-}
 
 /** A root session that waits for two children, whose model calls are in flight. */
 async function fanOut({ api, model }) {

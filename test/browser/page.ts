@@ -39,6 +39,15 @@ export async function openDashboard({ url, token }, sessionKey = undefined, opti
   return page;
 }
 
+export const log = (page) => page.getByRole('log');
+export const messageBox = (page) => page.getByRole('textbox', { name: 'Message' });
+export const click = (scope, name) => scope.getByRole('button', { name, exact: true }).click();
+
+export async function say(page, text) {
+  await messageBox(page).fill(text);
+  await page.keyboard.press('Enter');
+}
+
 /** Waits until an element's text has this in it. */
 export const shows = (locator, text) => expect.poll(() => locator.innerText()).toContain(text);
 
