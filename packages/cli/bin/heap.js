@@ -12,8 +12,8 @@ export const heapFlags = `${execArgv} ${env.NODE_OPTIONS}`.includes('semi-space'
  * know them, and a parent's channel would be lost.
  */
 export function restartServerWithHeapFlags() {
-  // `mcp` may start `up`, which then has the flags from it, and so keeps the descriptor that it is watched by.
-  const isServer = ['up', 'service', 'mcp'].includes(argv[2]);
+  // `mcp` and `chat` may start `up`, which then has their flags, and so keeps the descriptor that it is watched by.
+  const isServer = ['up', 'service', 'mcp', 'chat'].includes(argv[2]);
   const canRestart = process.version.startsWith('v24.') && process.platform !== 'win32' && !process.channel;
   if (isServer && canRestart && heapFlags.length > 0)
     process.execve(execPath, [execPath, ...heapFlags, ...execArgv, ...argv.slice(1)], env);

@@ -4,6 +4,7 @@ import { paint } from '../terminal/format.ts';
 import { printable } from '../terminal/text.ts';
 import { type Branch, branchesOf, chooseBranches, describeBranch } from './branches.ts';
 import type { ChatContext } from './context.ts';
+import { nameOf } from './names.ts';
 import { runCommand } from './run-command.ts';
 import { conversationOf, type SlashCommand } from './slash-command.ts';
 import { bold, dim } from './theme.ts';
@@ -14,9 +15,7 @@ const DIFF_LINES = 1000;
 const allBranches = (chat: ChatContext) => branchesOf(chat, conversationOf(chat).forest.trees);
 
 const branchNames = ({ conversation }: ChatContext): string[] =>
-  conversation?.forest.nodes.flatMap(({ run: { worktree } }) =>
-    worktree && worktree.head !== worktree.base ? worktree.branch.replace(/^brood\//, '') : [],
-  ) ?? [];
+  conversation?.forest.nodes.flatMap(({ run }) => (run.worktree?.head !== run.worktree?.base ? nameOf(run) : [])) ?? [];
 
 async function chosen(chat: ChatContext, names: string): Promise<Branch[]> {
   const branches = chooseBranches(await allBranches(chat), names);
@@ -42,7 +41,7 @@ async function diff(chat: ChatContext, names: string): Promise<void> {
     const isCut = !read || read.truncated || lines.length > room;
     const shown = read ? lines.slice(0, room).map(painted) : [];
     const rest = isCut ? [dim(`… For all of it: git diff HEAD...${branch.branch}`)] : [];
-    chat.transcript.note([bold(describeBranch(branch)), ...shown, ...rest].join('\n'));
+    chat.transcript.note([describeBranch(branch), ...shown, ...rest].join('\n'));
     room -= shown.length;
   }
 }
@@ -56,7 +55,11 @@ async function merge(chat: ChatContext, names: string): Promise<void> {
   const targets = branches.map(({ branch, lastRunId }) => (!names && lastRunId) || branch);
   const { ok, output } = await runCommand(chat, 'worktree', 'merge', ...targets);
   const next = ok ? '/undo takes this back.' : 'You can ask the agent to merge what is left.';
-  chat.transcript.note(`${output}\n${dim(next)}`);
+  const named = branches.reduce(
+    (text, { branch, name }) => text.replaceAll(`${branch}: `, () => `${bold(name)} ${dim(branch)}: `),
+    output,
+  );
+  chat.transcript.note(`${named}\n${dim(next)}`);
 }
 
 async function undo(chat: ChatContext, id: string): Promise<void> {
@@ -78,7 +81,7 @@ export const REPOSITORY_COMMANDS: SlashCommand[] = [
       chat.transcript.note((await allBranches(chat)).map(describeBranch).join('\n') || 'No child has made a branch.');
     },
   },
-  { name: 'diff', argumentHint: '[branch…]', description: 'show their changes', completions: branchNames, run: diff },
-  { name: 'merge', argumentHint: '[branch…]', description: 'merge them here', completions: branchNames, run: merge },
+  { name: 'diff', argumentHint: '[child…]', description: 'show their changes', completions: branchNames, run: diff },
+  { name: 'merge', argumentHint: '[child…]', description: 'merge them here', completions: branchNames, run: merge },
   { name: 'undo', argumentHint: '[id]', description: 'take back the last change here', run: undo },
 ];

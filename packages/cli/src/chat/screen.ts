@@ -90,7 +90,7 @@ export class Screen {
 
   #render(width: number): string[] {
     const draft = this.#live.draft(width);
-    if (this.#isClosing) return fitted(draft, width);
+    if (this.#isClosing) return [...fitted(draft, width), ''];
     this.#editor.focused = !this.#approvals.isOpen;
     const prompt = [...this.#live.unread(this.sending), ...this.#approvals.render(width, this.#begunAt)];
     // Keys go to an open prompt, so no editor suggests otherwise.

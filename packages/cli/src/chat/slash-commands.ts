@@ -5,6 +5,7 @@ import { sessionPath } from '../lookup.ts';
 import { drawTree } from '../terminal/draw-tree.ts';
 import { formatUsage, shortId, titleOf } from '../terminal/format.ts';
 import type { ChatContext } from './context.ts';
+import { nameOf } from './names.ts';
 import { REPOSITORY_COMMANDS } from './repository-commands.ts';
 import { runCommand } from './run-command.ts';
 import { conversationOf, type SlashCommand } from './slash-command.ts';
@@ -19,9 +20,6 @@ Ctrl-J, Alt-Enter or \\ and Enter add a line.
 ↑ recalls a message, and Tab completes a path.
 Ctrl-O decides an approval or a question.
 Esc stops all work. Ctrl-D leaves it running.`;
-
-/** One word, so that the rest of a command's line can be a message. */
-const nameOf = (run: RunView): string => titleOf(run).replaceAll(' ', '-').slice(0, 40);
 
 /** Newest first. */
 const childrenOf = ({ conversation }: ChatContext): RunView[] =>

@@ -38,11 +38,15 @@ function* walk(node: TreeNode, chosen: Set<TreeNode>, prefix = '', indent = ''):
 }
 
 /** What a run is doing, and the end at which to shorten that. */
-function noteOf({ run, activity, calls }: TreeNode): [string, 'start' | 'end'] {
+function noteOf({ run, activity, calls }: TreeNode, isNarrow: boolean): [string, 'start' | 'end'] {
   const [call] = calls.values();
   // A queued run's only activity is its set-up.
   if (run.status === 'queued' && oneLine(activity)) return [oneLine(activity), 'start'];
-  const said = waitOf(run) ?? run.error ?? (call && calls.size > 1 ? `${call} (+${calls.size - 1})` : call);
+  const wait = waitOf(run);
+  const said =
+    (wait && isNarrow ? `waiting ${wait}` : wait) ??
+    run.error ??
+    (call && calls.size > 1 ? `${call} (+${calls.size - 1})` : call);
   return said === undefined ? [oneLine(activity), 'start'] : [oneLine(said), 'end'];
 }
 
@@ -63,14 +67,14 @@ export function drawTree(tree: RunTree, stream: NodeJS.WriteStream, columns: num
   const isNarrow = columns < NARROW_COLUMNS;
   const left = columns - (isNarrow ? TIME_COLUMNS : FIGURES_COLUMNS);
   // A long title must leave room for the commands.
-  const share = named.some(({ node }) => noteOf(node)[0]) ? 0.4 : 1;
+  const share = named.some(({ node }) => noteOf(node, isNarrow)[0]) ? 0.4 : 1;
   const width = Math.min(widest, TITLE_COLUMNS.max, Math.max(TITLE_COLUMNS.min, Math.floor(left * share)));
 
   const lines = named.map(({ node, name }) => {
     const { run } = node;
     const title = truncate(name, width);
     const tokens = run.usage.totalTokens > 0 ? compact(run.usage.totalTokens) : '';
-    const [note, position] = noteOf(node);
+    const [note, position] = noteOf(node, isNarrow);
     const status = paint(STATUS_STYLES[run.status], run.status.padEnd(9), stream);
     const time = elapsed(run, now).padStart(6);
     const figures = isNarrow ? time : ` ${status} ${time} ${tokens.padStart(7)}`;
