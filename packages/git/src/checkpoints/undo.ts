@@ -33,9 +33,9 @@ export async function listCheckpoints(checkpointsDir: string, folder: string): P
 export async function saveCheckpoint(checkpointsDir: string, folder: string, reason: string): Promise<void> {
   const { top, checkpoints } = await listCheckpoints(checkpointsDir, folder);
   const store = storeOf(checkpointsDir, top);
-  const hidden = [await realpath(dirname(checkpointsDir)), join(top, '.env')];
+  const hidden = [await realpath(dirname(checkpointsDir))];
   // Like the one that an undo takes, it gets no ref in the repository.
-  await withDraft({ store, top, root: top, hidden, reason, group: randomUUID() }, (draft) =>
+  await withDraft({ store, top, root: top, hidden, withoutSecretFiles: true, reason, group: randomUUID() }, (draft) =>
     keepDraft(store, draft, checkpoints),
   );
 }
