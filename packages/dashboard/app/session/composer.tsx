@@ -32,7 +32,7 @@ export function Composer({ live, session }: { live: LiveSession; session: Sessio
   if (session && !mayMessage(session)) return <p class="composer muted">This token may read here, but not send.</p>;
 
   async function send(body: OutgoingMessage): Promise<void> {
-    await write('POST', `${sessionPath(live.key)}/messages`, { ...body, queueMode: busy ? mode : 'steer' });
+    await write('POST', `${sessionPath(live.key)}/messages`, { ...body, queueMode: paused ? 'steer' : mode });
     setMode('steer');
     readingPositionOf(live.key).followsEnd = true;
   }

@@ -55,7 +55,7 @@ function stateOf(live: LiveSession, exchange: Exchange, child: RunSummary | unde
   }
   if (result.isError) return { status: 'failed', text: 'failed' };
   const failure = ['exec', 'process'].includes(result.name) && COMMAND_FAILURE.exec(result.text)?.[1];
-  if (failure) return { status: 'failed', text: failure };
+  if (failure) return { status: failure === 'killed' ? 'cancelled' : 'failed', text: failure };
   return spawnedRunId(exchange) ? undefined : { status: 'done' };
 }
 
