@@ -2,7 +2,7 @@
 // settled, so nothing typed for a message can approve a call.
 import type { ApprovalView, Decision } from '@brood/client';
 import { Input, matchesKey, SelectList } from '@earendil-works/pi-tui';
-import { bodyOf, choicesOf, headingOf, writtenDecision } from '../terminal/approval-text.ts';
+import { bodyOf, choicesOf, headingOf, termsOf, writtenDecision } from '../terminal/approval-text.ts';
 import { oneLine } from '../terminal/text.ts';
 import { block, wrapped } from './blocks.ts';
 import { attention, bold, dim, listTheme } from './theme.ts';
@@ -52,15 +52,18 @@ export class ApprovalPrompt {
     this.#control = undefined;
   }
 
-  /** Returns whether it took the key. Any that the list has no use for closes it, and goes on to the editor. */
+  /** Returns whether it took the key. Text typed at a list of decisions closes that, and goes on to the editor. */
   handleInput(data: string): boolean {
-    const control = this.#control;
-    if (!control) return false;
-    const isBack = matchesKey(data, 'escape') || matchesKey(data, 'ctrl+c');
-    const isOwn = control instanceof Input || MENU_KEYS.some((key) => matchesKey(data, key));
-    if (isOwn && !isBack) control.handleInput(data);
-    else this.close();
-    return isOwn || isBack;
+    if (!this.#control) return false;
+    if (matchesKey(data, 'escape') || matchesKey(data, 'ctrl+c')) this.close();
+    else if (this.#control instanceof Input || MENU_KEYS.some((key) => matchesKey(data, key)))
+      this.#control.handleInput(data);
+    else if (this.approval.kind === 'question') this.#write().handleInput(data);
+    else {
+      this.close();
+      return false;
+    }
+    return true;
   }
 
   /** `others` more are pending. `takesMessage`: what is sent from the editor answers it. */
@@ -69,15 +72,20 @@ export class ApprovalPrompt {
     const inner = Math.max(1, width - 2);
     const body = this.#body.render(inner);
     const hidden = this.isOpen || body.length <= PREVIEW_ROWS + 1 ? 0 : body.length - PREVIEW_ROWS;
-    const choices = approval.kind === 'question' && !this.isOpen ? (approval.choices ?? []) : [];
+    const choices = (approval.kind === 'question' ? (approval.choices ?? []) : []).map((choice, index) =>
+      wrapped(oneLine(choice), inner, `${index + 1}. `),
+    );
+    // The list has them too, unless it must cut one short.
+    const areListed = this.#control instanceof SelectList && choices.every(({ length }) => length === 1);
+    const terms = this.#control instanceof SelectList ? termsOf(approval) : undefined;
     const lines = [
-      ...wrapped(bold(headingOf(approval)), inner),
+      ...wrapped(bold(headingOf(approval)) + (others > 0 ? dim(` (1 of ${others + 1})`) : ''), inner),
       ...body.slice(0, body.length - hidden),
       ...(hidden > 0 ? [dim(`… ${hidden} more lines`)] : []),
-      ...choices.slice(0, LIST_ROWS).map((choice, index) => `${index + 1}. ${oneLine(choice)}`),
-      ...(this.isOpen && approval.kind !== 'question' ? wrapped(dim(oneLine(approval.reason)), inner) : []),
+      ...(areListed ? [] : choices.flat()),
+      ...(terms ? wrapped(dim(terms), inner) : []),
       ...(this.#control?.render(inner) ?? []),
-      ...wrapped(attention(this.#hint(takesMessage) + (others > 0 ? ` · ${others} more waiting` : '')), inner),
+      ...wrapped(attention(this.#hint(takesMessage)), inner),
     ];
     return ['', ...lines.map((line) => `${attention('┃')} ${line}`)];
   }
@@ -90,7 +98,7 @@ export class ApprovalPrompt {
     return `Ctrl-O to ${isQuestion ? 'answer' : 'decide'}`;
   }
 
-  #write(): void {
+  #write(): Input {
     const isQuestion = this.approval.kind === 'question';
     const placeholder = isQuestion ? 'Your answer' : 'Why, or what to do instead (optional)';
     const input = new Input({ placeholder, placeholderStyle: dim });
@@ -99,5 +107,6 @@ export class ApprovalPrompt {
       if (text.trim() || !isQuestion) this.#decide(writtenDecision(this.approval, text.trim()));
     };
     this.#control = input;
+    return input;
   }
 }

@@ -94,9 +94,9 @@ export class Screen {
     this.#editor.focused = !this.#approvals.isOpen;
     const prompt = [...this.#live.unread(this.sending), ...this.#approvals.render(width, this.#begunAt)];
     // Keys go to an open prompt, so no editor suggests otherwise.
-    const below = this.#approvals.isOpen
-      ? prompt
-      : [...prompt, ...this.#editor.render(width), ...this.#live.status(width)];
+    const editor = this.#approvals.isOpen ? [] : this.#editor.render(width);
+    const status = this.#approvals.isOpen && !this.#chat.connection.isDown ? [] : this.#live.status(width);
+    const below = [...prompt, ...editor, ...status];
     // The end of a reply stays in sight, and a prompt that fills the screen has it alone.
     const rows = this.#terminal.rows - below.length - Math.min(draft.length, Math.floor(this.#terminal.rows / 3));
     const trees = rows > 2 ? this.#live.trees(width, rows) : [];

@@ -41,6 +41,10 @@ export function bodyOf(approval: ApprovalView): string {
   return fields.join('\n') || '(no arguments)';
 }
 
+/** Why a call is asked about, and how much more than it one of the choices allows. */
+export const termsOf = (approval: ApprovalView): string | undefined =>
+  approval.kind === 'question' ? undefined : oneLine(`${approval.reason} "For this tree" allows ${approval.covers}.`);
+
 export interface Choice {
   label: string;
   /** Absent where the person goes on to write a message, or an answer of their own. */
@@ -54,7 +58,7 @@ export function choicesOf(approval: ApprovalView): Choice[] {
   }
   return [
     { label: 'Allow once', decision: { decision: 'allow' } },
-    { label: 'Allow the same for this tree', decision: { decision: 'allow', scope: 'tree' } },
+    { label: 'Allow for this tree', decision: { decision: 'allow', scope: 'tree' } },
     { label: 'Deny, with a message' },
   ];
 }

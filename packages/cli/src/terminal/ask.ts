@@ -3,7 +3,7 @@ import { createInterface } from 'node:readline/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ApprovalView, Brood, Decision } from '@brood/client';
 import type { ClientFlags } from '../connect.ts';
-import { bodyOf, choicesOf, headingOf, outcomeOf, writtenDecision } from './approval-text.ts';
+import { bodyOf, choicesOf, headingOf, outcomeOf, termsOf, writtenDecision } from './approval-text.ts';
 import { paint } from './format.ts';
 import { isLive, type Progress } from './progress.ts';
 import { oneLine } from './text.ts';
@@ -41,6 +41,8 @@ const interruptOnCtrlC = (keys: Buffer) => keys.includes(3) && interrupt();
 async function readDecision(approval: ApprovalView, signal: AbortSignal): Promise<Decision> {
   const isQuestion = approval.kind === 'question';
   const choices = choicesOf(approval).slice(0, isQuestion ? (approval.choices?.length ?? 0) : undefined);
+  const terms = termsOf(approval);
+  if (terms) console.error(paint('dim', terms, process.stderr));
   for (const [index, { label }] of choices.entries()) console.error(`${index + 1}. ${label}`);
   await discardTypeAhead(signal);
   const lines = createInterface({ input: process.stdin, output: process.stderr }).on('SIGINT', interrupt);
