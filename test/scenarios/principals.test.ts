@@ -43,6 +43,7 @@ describe("a guest is refused another principal's work", () => {
       '/v1/sessions/:key': { label: message },
       '/v1/sessions/:key/messages': { message },
       '/v1/channels/:id/messages': { message, sender: 'sam' },
+      '/v1/approvals/:id': { decision: 'allow' },
       '/v1/tools/:name': { sessionKey: root.sessionKey },
       '/v1/tokens': { name: 'another', scopes: ['operator.admin'] },
     };

@@ -5,12 +5,12 @@ const DATE_AND_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|
 export const isDelay = (text: string): boolean => DELAY.test(text);
 
 /** Reads a delay such as `+10m`, or a date and time, which without an offset is this machine's. */
-export function parseStartTime(text: string, now = Date.now()): number {
+export function parseStartTime(text: string, now = Date.now(), flag = '--start-at'): number {
   const [, count, unit = ''] = DELAY.exec(text) ?? [];
   if (count) return now + Number(count) * (UNIT_MS[unit] ?? 0);
   const [, date, time] = DATE_AND_TIME.exec(text) ?? [];
   const at = Date.parse(`${date}T${time}`);
   // `Date` takes 30 February for 2 March.
   if (date && !Number.isNaN(at) && new Date(date).toISOString().startsWith(date)) return at;
-  throw new Error(`--start-at: "${text}" is no time. Write it as +10m, +2h, "2030-05-01 09:00" or 2030-05-01T07:00Z.`);
+  throw new Error(`${flag}: "${text}" is no time. Write it as +10m, +2h, "2030-05-01 09:00" or 2030-05-01T07:00Z.`);
 }

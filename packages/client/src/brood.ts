@@ -1,4 +1,6 @@
 import type {
+  AuditEntry,
+  BudgetView,
   PendingMessage,
   PushReceipt,
   RunSummary,
@@ -12,9 +14,10 @@ import type {
 } from '@brood/shared';
 import pMap from 'p-map';
 import { Approvals } from './approvals.ts';
+import { type AuditOptions, readAudit } from './audit.ts';
 import { BroodError, MapError } from './errors.ts';
 import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
-import { findRuns, type RunQuery, readRun, readUsage, type UsageOptions } from './history.ts';
+import { findRuns, type RunQuery, readRun, readUsage, type Time, timeParameter, type UsageOptions } from './history.ts';
 import { Http, type Method, type RequestOptions } from './http.ts';
 import { httpTracker, httpTransport, runPath, sessionPath } from './http-transport.ts';
 import { Schedules } from './schedules.ts';
@@ -74,6 +77,26 @@ export class Brood {
     }
     this.approvals = new Approvals(this.#transport, () => this.#overHttp());
     this.schedules = new Schedules(this.#transport, () => this.#overHttp());
+  }
+
+  /** A principal's cap for the day or the month, and what is spent and left. By default the caller's. */
+  async budget(principal?: string): Promise<BudgetView> {
+    const name = principal ?? (await this.request<{ id: string }>('GET', '/v1/me')).id;
+    return this.request('GET', `/v1/principals/${encodeURIComponent(name)}/budget`);
+  }
+
+  /** Gives a principal a new token. Its earlier one works for `overlapSeconds` more, by default an hour. */
+  rotateToken(
+    name: string,
+    { overlapSeconds, expiresAt }: { overlapSeconds?: number; expiresAt?: Time | null } = {},
+  ): Promise<{ id: string; token: string; expiresAt?: number; retiring: { expiresAt: number }[] }> {
+    const body = { overlapSeconds, expiresAt: expiresAt && timeParameter(expiresAt) };
+    return this.request('POST', `/v1/tokens/${encodeURIComponent(name)}/rotate`, { body });
+  }
+
+  /** The record of admin actions, newest first. */
+  audit(options: AuditOptions = {}): AsyncGenerator<AuditEntry> {
+    return readAudit(this.#overHttp(), options);
   }
 
   /** Starts a task, and returns once Brood has durably accepted it. */

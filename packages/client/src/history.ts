@@ -4,7 +4,7 @@ import { runPath } from './http-transport.ts';
 import type { Abortable } from './types.ts';
 
 /** A `Date`, an ISO 8601 date or time, or milliseconds since 1970. */
-type Time = Date | string | number;
+export type Time = Date | string | number;
 
 interface Filter extends Abortable {
   principal?: string;
@@ -36,7 +36,7 @@ export interface UsageOptions extends Filter {
 /** The gateway's default and largest pages. */
 const PAGE = { first: 100, most: 1000 };
 
-const timeParameter = (time: Time | undefined) => (time instanceof Date ? time.toISOString() : time);
+export const timeParameter = (time: Time | undefined) => (time instanceof Date ? time.toISOString() : time);
 
 export async function* findRuns(http: Http, asked: RunQuery): AsyncGenerator<RunSummary> {
   const { metadata = {}, since, until, idempotencyKey, limit, signal, ...fields } = asked;

@@ -1,6 +1,8 @@
 export type {
   ApprovalFilters,
   ApprovalView,
+  AuditEntry,
+  BudgetView,
   Decision,
   PendingMessage,
   PushReceipt,
@@ -18,6 +20,7 @@ export type {
   WorktreeView,
 } from '@brood/shared';
 export type { Approvals } from './approvals.ts';
+export type { AuditOptions } from './audit.ts';
 export { Brood, type BroodOptions, type MapOptions, type MapProgress } from './brood.ts';
 export { BroodError, MapError, RefusedError, RunError } from './errors.ts';
 export type { Retry, RunHandle, Spawned } from './handle.ts';

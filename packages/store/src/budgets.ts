@@ -51,7 +51,7 @@ export class Budgets {
     this.#context = context;
     this.#principals = principals;
     this.#usage = usage;
-    context.signals.on('principal', ({ id }) => this.#caps.delete(id)).on('gap', () => this.#caps.clear());
+    principals.onChange((id) => (id === undefined ? this.#caps.clear() : this.#caps.delete(id)));
   }
 
   /** The account of this period, if the principal has a cap. `fresh` does not rely on having been told of a change. */

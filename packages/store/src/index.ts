@@ -8,6 +8,6 @@ export type { ChildIds } from './indexes.ts';
 export { heapShare } from './memory.ts';
 export type { SessionInRedis } from './moves.ts';
 export type { Page } from './paging.ts';
-export { hashToken, type TokenRecord } from './principals.ts';
+export { hashToken, type TokenRecord, type TokenUse } from './principals.ts';
 export type { Permit } from './providers.ts';
 export { Store } from './store.ts';

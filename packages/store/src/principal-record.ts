@@ -17,6 +17,11 @@ export interface TokenRecord extends Principal {
   role?: string;
   createdAt: number;
   revokedAt?: number;
+  /** How often its token has been rotated, and when last. */
+  generation?: number;
+  rotatedAt?: number;
+  /** Its earlier tokens that still worked after that, and until when. */
+  retiring?: { generation: number; expiresAt: number }[];
   /** An admin has given it rights, and no token. */
   hasToken?: false;
 }

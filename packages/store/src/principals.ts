@@ -6,6 +6,7 @@ import {
   GUEST_SCOPES,
   invalid,
   KEY_REUSED,
+  notFound,
   type PeriodBudget,
   type Principal,
   QUEUE_PRINCIPAL_ID,
@@ -26,12 +27,20 @@ import {
 } from './principal-record.ts';
 import { readJson, readJsonList } from './reader.ts';
 import type { Notice } from './signals.ts';
+import { expiryOf, type Rotation, rotated, whyRefused } from './token-generations.ts';
 import type { Guard, Write } from './writer.ts';
 
 export type { TokenRecord };
 
 /** A token is 32 random bytes, so a plain hash keeps it as safe as a slow one would. */
 export const hashToken = (token: string): string => createHash('sha256').update(token).digest('hex');
+
+/** Who has sent a token, and which of that principal's tokens it is. */
+export interface TokenUse {
+  principal: Principal;
+  generation: number;
+  expiresAt?: number;
+}
 
 const isBuiltIn = (id: string): boolean => id === ADMIN.id || id === QUEUE_PRINCIPAL_ID;
 
@@ -58,12 +67,35 @@ export class Principals {
     for (;;) {
       // In this order, so that a copy of the request that has just made the record is found by its token.
       const before = await this.#find(id);
-      const earlier = await this.#findByToken(token);
+      const earlier = (await this.#findByToken(token))?.record;
       if (earlier) return earlier.fingerprint === fingerprint ? resolved(this.#config(), earlier) : refuse(KEY_REUSED);
       if (before && (before.hasToken !== false || before.revokedAt !== undefined)) refuse(taken);
       const record = { ...this.#changed(id, before, rights), hasToken: undefined, fingerprint };
-      if (await this.#replace(before, record, hash)) return resolved(this.#config(), record);
+      this.#refuseIfExpired(record);
+      if (await this.#replace(before, record, [hash, id])) return resolved(this.#config(), record);
     }
+  }
+
+  /** Gives a principal a new token. Its runs and schedules go on. Doing the very same again changes nothing. */
+  async rotate(id: string, rotation: Rotation, token: string): Promise<TokenRecord> {
+    const fingerprint = hashToken(JSON.stringify([id, rotation]));
+    for (;;) {
+      const before = await this.#find(id);
+      const earlier = await this.#findByToken(token);
+      if (earlier?.record && earlier.fingerprint === fingerprint) return resolved(this.#config(), earlier.record);
+      if (earlier) refuse(KEY_REUSED);
+      if (!before || before.hasToken === false) return refuse(notFound('The token'));
+      if (before.revokedAt !== undefined) refuse(forbidden('revoked', `The access of ${id} has been revoked.`));
+      const record = rotated(before, rotation, this.#context.fleet.now());
+      this.#refuseIfExpired(record);
+      if (await this.#replace(before, record, [hashToken(token), `${id} ${record.generation} ${fingerprint}`]))
+        return resolved(this.#config(), record);
+    }
+  }
+
+  #refuseIfExpired({ expiresAt }: StoredPrincipal): void {
+    if (expiresAt !== undefined && expiresAt <= this.#context.fleet.now())
+      refuse(invalid('invalid_request', `expiresAt: ${new Date(expiresAt).toISOString()} has passed already.`));
   }
 
   /** Changes a name's rights, for the runs that are admitted from now on. */
@@ -84,15 +116,19 @@ export class Principals {
   }
 
   /** Resolves to false if the record is no longer `before`, or the token is taken. */
-  async #replace(before: StoredPrincipal | undefined, record: StoredPrincipal, tokenHash?: string): Promise<boolean> {
+  async #replace(
+    before: StoredPrincipal | undefined,
+    record: StoredPrincipal,
+    token?: [hash: string, entry: string],
+  ): Promise<boolean> {
     const guards: Guard[] = [['is', JSON.stringify(before) ?? '', 'HGET', globalKeys.principals, record.id]];
     const writes: Write[] = [
       ['HSET', globalKeys.principals, record.id, JSON.stringify(record)],
       changeNotice(record.id),
     ];
-    if (tokenHash) {
-      guards.push(['is', '0', 'HEXISTS', globalKeys.tokens, tokenHash]);
-      writes.push(['HSET', globalKeys.tokens, tokenHash, record.id]);
+    if (token) {
+      guards.push(['is', '0', 'HEXISTS', globalKeys.tokens, token[0]]);
+      writes.push(['HSET', globalKeys.tokens, ...token]);
     }
     return !(await this.#context.writer.commit(guards, writes)).failed;
   }
@@ -105,13 +141,43 @@ export class Principals {
     return readJson(this.#context.read, 'HGET', globalKeys.principals, id);
   }
 
-  async #findByToken(token: string): Promise<StoredPrincipal | undefined> {
-    const id = await this.#context.read<string | null>('HGET', globalKeys.tokens, hashToken(token));
-    return id === null ? undefined : this.#find(id);
+  async #findByToken(token: string) {
+    const entry = await this.#context.read<string | null>('HGET', globalKeys.tokens, hashToken(token));
+    if (entry === null) return undefined;
+    const [id = '', generation = 0, fingerprint] = entry.split(' ');
+    return { record: await this.#find(id), generation: Number(generation), fingerprint };
   }
 
-  async authenticate(token: string): Promise<Principal | undefined> {
-    return this.#principalOf(await this.#findByToken(token));
+  /** Refuses a token that no longer works, and says when it will stop. */
+  #check(record: StoredPrincipal | undefined, generation: number): number | undefined {
+    const refusal = whyRefused(record, generation, this.#context.fleet.now());
+    return refusal ? refuse(refusal) : record && expiryOf(record, generation);
+  }
+
+  /** Resolves to nothing for a token that is not known, and refuses one that no longer works. */
+  async authenticate(token: string): Promise<TokenUse | undefined> {
+    const { record, generation = 0 } = (await this.#findByToken(token)) ?? {};
+    const principal = this.#principalOf(record);
+    return principal && { principal, generation, expiresAt: this.#check(record, generation) };
+  }
+
+  /** The same check, for what has been open since a token was accepted. */
+  async recheck(id: string, generation: number): Promise<number | undefined> {
+    return isBuiltIn(id) ? undefined : this.#check(await this.#find(id), generation);
+  }
+
+  /** Without an id, any principal may have changed. */
+  onChange(listener: (id?: string) => void): void {
+    this.#context.signals.on('principal', ({ id }) => listener(id)).on('gap', listener);
+  }
+
+  /** Keeps a cookie, by its signature, from working again before it would have expired. */
+  async signOut(signature: string, until: number): Promise<void> {
+    await this.#context.writer.write(['SET', globalKeys.signedOut(signature), '1', 'PXAT', String(until)]);
+  }
+
+  async isSignedOut(signature: string): Promise<boolean> {
+    return (await this.#context.read('EXISTS', globalKeys.signedOut(signature))) === 1;
   }
 
   /** A principal with the rights that it has now, unless it is revoked. A name that is not on record is a guest. */

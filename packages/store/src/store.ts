@@ -19,6 +19,7 @@ import { type Address, parseAddress } from './address.ts';
 import { AdmissionRequests } from './admission-requests.ts';
 import { Consumer, type ConsumerOptions, notifyService } from './agenda.ts';
 import { Approvals } from './approvals.ts';
+import { AuditLog } from './audit.ts';
 import { bringBack, needsHistory } from './bring-back.ts';
 import { Budgets, encodeBudgetWatches } from './budgets.ts';
 import { type Claim, ClaimLost, claimGuard } from './claim.ts';
@@ -102,6 +103,7 @@ export class Store {
   readonly streamed: StreamedTexts;
   readonly admission: AdmissionRequests;
   readonly principals: Principals;
+  readonly audit: AuditLog;
   readonly budgets: Budgets;
   readonly providers: Providers;
   readonly schedules: Schedules;
@@ -184,6 +186,7 @@ export class Store {
     this.streamed = new StreamedTexts(context);
     this.admission = new AdmissionRequests(context, this.needs);
     this.principals = new Principals(context, () => this.config);
+    this.audit = new AuditLog(context, () => this.config);
     this.budgets = new Budgets(context, this.principals, this.usage);
     this.providers = new Providers(context);
     this.schedules = new Schedules(context, this.records);

@@ -2,7 +2,9 @@ import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { bearerOf, type ServiceContext } from '@brood/service';
 import { ADMIN, forbidden, type Principal, refuse } from '@brood/shared';
-import { hashToken } from '@brood/store';
+import { hashToken, type TokenUse } from '@brood/store';
+
+const ADMIN_TOKEN: TokenUse = { principal: ADMIN, generation: 0 };
 
 /** Identifies a request's principal, and enforces its rate limit. */
 export class Authenticator {
@@ -16,20 +18,19 @@ export class Authenticator {
     this.#adminHash = Buffer.from(hashToken(adminToken));
   }
 
-  async authenticate(request: IncomingMessage): Promise<Principal> {
+  async authenticate(request: IncomingMessage): Promise<TokenUse> {
     const token = bearerOf(request);
     const isAdmin = timingSafeEqual(Buffer.from(hashToken(token)), this.#adminHash);
-    const principal = isAdmin ? ADMIN : token && (await this.#lookUp(token));
-    if (!principal)
-      return refuse(forbidden('unauthorized', 'This needs a valid token, as "Authorization: Bearer TOKEN".'));
-    this.#enforceRateLimit(principal);
-    return principal;
+    const use = isAdmin ? ADMIN_TOKEN : token && (await this.#lookUp(token));
+    if (!use) return refuse(forbidden('unauthorized', 'This needs a valid token, as "Authorization: Bearer TOKEN".'));
+    this.#enforceRateLimit(use.principal);
+    return use;
   }
 
   /** It may also be the admin token of another host. */
-  async #lookUp(token: string): Promise<Principal | false> {
+  async #lookUp(token: string): Promise<TokenUse | false> {
     const { store, admin } = this.#context;
-    return (await store.principals.authenticate(token)) ?? ((await admin.accepts(token)) && ADMIN);
+    return (await store.principals.authenticate(token)) ?? ((await admin.accepts(token)) && ADMIN_TOKEN);
   }
 
   #enforceRateLimit({ id }: Principal): void {

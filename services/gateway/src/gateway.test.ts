@@ -166,7 +166,10 @@ test('/openapi.json describes what the routes take and answer', async () => {
   expect(described.length).toBeGreaterThan(10);
   for (const [path, { get }] of described) {
     const id = path.includes('/schedules/') ? scheduleId : runId;
-    const answer = await api.ok('GET', path.replace('{id}', id).replace('{key}', sessionKey));
+    const answer = await api.ok(
+      'GET',
+      path.replace('{id}', id).replace('{key}', sessionKey).replace('{name}', 'admin'),
+    );
     expect(faults(get.responses[200], answer), path).toEqual([]);
   }
   const ids = Object.values(paths).flatMap((path) => Object.values(path).map(({ operationId }) => operationId));

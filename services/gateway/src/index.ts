@@ -1,10 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { promisify } from 'node:util';
 import type { Service, ServiceContext } from '@brood/service';
-import { invalid, LIMITS, notFound, refuse, refuseLossyJson, refuseOversizedJson } from '@brood/shared';
+import { invalid, LIMITS, notFound, Refused, refuse, refuseLossyJson, refuseOversizedJson } from '@brood/shared';
 import { heapShare } from '@brood/store';
 import express, { type RequestHandler, type Response } from 'express';
 import helmet from 'helmet';
+import { Auditor } from './audit.ts';
 import { Authenticator } from './authenticate.ts';
 import { serveDashboard } from './dashboard.ts';
 import { errorHandler } from './errors.ts';
@@ -13,6 +14,7 @@ import { BOARD_PATH, serveBoard } from './queue-board/access.ts';
 import { ResponseBufferLimit } from './response-buffer-limit.ts';
 import type { RequestContext, Route } from './route.ts';
 import { ROUTES } from './routes/index.ts';
+import { TokenWatch } from './token-watch.ts';
 
 const UNREACHABLE = invalid('unavailable', 'Redis is not reachable. Nothing was done.');
 
@@ -41,17 +43,26 @@ export async function start(context: ServiceContext): Promise<Service> {
   await context.admin.share();
   const authenticator = new Authenticator(context, await context.admin.token());
   const requests = metrics.counter('brood_http_requests_total', 'Authenticated HTTP requests.');
+  const [tokenWatch, auditor] = [new TokenWatch(store), new Auditor()];
   const waiting = new Set<AbortController>();
   const largeBodyLimit = new LargeBodyLimit(LARGE_BODIES_BYTES);
   const bufferLimit = new ResponseBufferLimit(RESPONSE_BUFFER_BYTES);
   metrics.gauge('brood_http_unsent_bytes', 'Bytes of responses that wait for their readers.', () => bufferLimit.bytes);
   let stopping = false;
 
-  function signalFor(response: Response): AbortSignal {
+  function signalFor(route: Route, response: Response): AbortSignal {
     const controller = new AbortController();
-    if (stopping || response.closed) controller.abort();
-    else waiting.add(controller);
+    if (stopping || response.closed) {
+      controller.abort();
+      return controller.signal;
+    }
+    waiting.add(controller);
+    const stopWatching = tokenWatch.watch(response.locals.token, response.locals.changesSeen, (refused) => {
+      if (route.streams || response.headersSent) response.destroy();
+      controller.abort(refused);
+    });
     response.on('close', () => {
+      stopWatching();
       waiting.delete(controller);
       if (!response.writableFinished) controller.abort();
     });
@@ -60,7 +71,8 @@ export async function start(context: ServiceContext): Promise<Service> {
 
   const authenticate: RequestHandler = async (request, response, next) => {
     if (!store.isReady()) refuse(UNREACHABLE);
-    response.locals.principal = await authenticator.authenticate(request);
+    response.locals.changesSeen = tokenWatch.changes;
+    response.locals.token = await authenticator.authenticate(request);
     requests.inc();
     next();
   };
@@ -69,14 +81,16 @@ export async function start(context: ServiceContext): Promise<Service> {
     (route: Route): RequestHandler<Record<string, string>> =>
     async (request, response) => {
       let signal: AbortSignal | undefined;
+      const { principal, generation } = response.locals.token;
       const ctx: RequestContext = {
         ...context,
-        principal: response.locals.principal,
+        principal,
+        generation,
         request,
         response,
         bufferLimit,
         get signal() {
-          signal ??= signalFor(response);
+          signal ??= signalFor(route, response);
           return signal;
         },
       };
@@ -85,8 +99,10 @@ export async function start(context: ServiceContext): Promise<Service> {
         if (!request.socket.readable) return;
         await readBody(request, response);
         // A body can take long to arrive.
-        if (request.body !== undefined) await store.principals.refuseIfRevoked(ctx.principal.id);
-        const body = await route.handle(ctx);
+        if (request.body !== undefined) await store.principals.recheck(principal.id, generation);
+        const body = await auditor.handle(route, ctx).finally(() => {
+          if (signal?.reason instanceof Refused) throw signal.reason;
+        });
         if (body) bufferLimit.trackRemainder(response.status(route.status ?? 200).json(body));
       });
     };

@@ -7,10 +7,12 @@ import type { ResponseBufferLimit } from './response-buffer-limit.ts';
 /** One authenticated request. */
 export interface RequestContext extends ServiceContext {
   principal: Principal;
+  /** Which of the principal's tokens it came with. */
+  generation: number;
   request: Request<Record<string, string>>;
   response: Response;
   bufferLimit: ResponseBufferLimit;
-  /** Aborts when the caller has gone, or the gateway is stopping. */
+  /** Aborts when the caller has gone, its token has stopped working, or the gateway is stopping. */
   readonly signal: AbortSignal;
 }
 

@@ -1,5 +1,6 @@
 import type { TokenRecord } from '@brood/store';
 import { type ClientFlags, connect } from '../connect.ts';
+import { parseStartTime } from '../start-time.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
@@ -16,14 +17,25 @@ export async function list(flags: ClientFlags): Promise<void> {
   const { tokens } = await (await connect(flags)).request<{ tokens: TokenRecord[] }>('GET', '/v1/tokens');
   if (flags.json) return printJson(tokens);
   if (tokens.length === 0) return console.error('No tokens yet. `brood token create NAME` makes one.');
-  const rows = tokens.map(({ id, revokedAt, createdAt, scopes, models }) => [
+  const rows = tokens.map(({ id, revokedAt, expiresAt = Infinity, createdAt, scopes, models }) => [
     id,
-    revokedAt ? 'revoked' : 'active',
+    revokedAt ? 'revoked' : expiresAt <= Date.now() ? 'expired' : 'active',
     new Date(createdAt).toISOString().slice(0, 10),
     scopes.join(','),
     oneLine(models?.join(',') ?? 'any'),
   ]);
   printTable(['NAME', 'STATE', 'CREATED', 'SCOPES', 'MODELS'], rows);
+}
+
+export async function rotate(name: string, flags: ClientFlags & { overlap?: number; expires?: string }): Promise<void> {
+  const { overlap: overlapSeconds, expires } = flags;
+  const expiresAt = expires === 'never' ? null : expires && parseStartTime(expires, Date.now(), '--expires');
+  const rotated = await (await connect(flags)).rotateToken(name, { overlapSeconds, expiresAt });
+  if (flags.json) return printJson(rotated);
+  const until = rotated.retiring.at(-1)?.expiresAt;
+  const earlier = until ? `works until ${new Date(until).toISOString()}` : 'no longer works';
+  console.error(`Rotated ${rotated.id}. The earlier token ${earlier}. The new one is shown only this once.`);
+  console.log(rotated.token);
 }
 
 export async function revoke(name: string, flags: ClientFlags): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { SERVICES } from '../services.ts';
+import { time } from './filter-options.ts';
 import {
   configOption,
   databaseOption,
@@ -9,6 +10,7 @@ import {
   list,
   portOption,
   redisOption,
+  wholeNumber,
   withClientOptions,
 } from './options.ts';
 
@@ -87,7 +89,21 @@ export function addAdminCommands(program: Command): void {
     .command('clean-up <folder>', { hidden: true })
     .action(async (folder) => (await import('../temporary-cleanup.ts')).cleanUp(folder));
 
-  addTokenCommands(program.command('token').description('create, list and revoke access tokens'));
+  addTokenCommands(program.command('token').description('create, list, rotate and revoke access tokens'));
+
+  withClientOptions(program.command('budget'))
+    .description("show a principal's daily or monthly cap, and what is left")
+    .argument('[name]', 'the principal (default: your own)')
+    .addHelpText(...examples('brood budget acme'))
+    .action(async (name, flags) => (await import('../commands/budget.ts')).budget(name, flags));
+
+  withClientOptions(program.command('audit'))
+    .description('list admin actions, newest first')
+    .option('--actor <name>', 'only what this principal did')
+    .option('--since <time>', 'from a date, an ISO time, or a time ago such as 90m or 7d', time)
+    .option('-n, --limit <n>', 'the most to list', wholeNumber(1), 30)
+    .addHelpText(...examples('brood audit --since 7d', 'brood audit --actor ops --json'))
+    .action(async (flags) => (await import('../commands/audit.ts')).audit(flags));
 }
 
 function addTokenCommands(token: Command): void {
@@ -108,6 +124,14 @@ function addTokenCommands(token: Command): void {
     .description('list the principals that have tokens')
     .addHelpText(...examples('brood token ls'))
     .action(async (flags) => (await load()).list(flags));
+
+  withClientOptions(token.command('rotate'))
+    .description('give a principal a new token, and print it once')
+    .argument('<name>', "the principal's name")
+    .option('--overlap <seconds>', 'how long the earlier token goes on working (default: 3600)', wholeNumber(0))
+    .option('--expires <time>', 'when the new one expires, such as +90d or never (default: it lasts as long)')
+    .addHelpText(...examples('brood token rotate ci', 'brood token rotate ci --overlap 0 --expires +90d'))
+    .action(async (name, flags) => (await load()).rotate(name, flags));
 
   withClientOptions(token.command('revoke'))
     .description("revoke a token, and cancel its principal's runs")

@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 const UNIT_MS = { s: 1000, m: 60_000, h: 3600_000, d: 86_400_000 };
 
 /** Anything but a time ago is for the gateway to judge. */
-function time(text: string): string | number {
+export function time(text: string): string | number {
   const [, count, unit] = /^(\d{1,5})([smhd])$/.exec(text) ?? [];
   return unit ? Math.max(Date.now() - Number(count) * UNIT_MS[unit as keyof typeof UNIT_MS], 0) : text;
 }

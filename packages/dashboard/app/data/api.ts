@@ -25,7 +25,14 @@ export function signOut(problem?: string): void {
   localStorage.removeItem(TOKEN_KEY);
   signInProblem.value = problem;
   token.value = null;
+  // Bull Board has a cookie of its own, which no script can remove.
+  fetch('queues/access', { method: 'DELETE', keepalive: true }).catch(() => {});
 }
+
+// Another tab has signed out, or in. Loading afresh also drops all that this one has shown.
+addEventListener('storage', ({ key }) => {
+  if ((key === TOKEN_KEY || key === null) && localStorage.getItem(TOKEN_KEY) !== token.peek()) location.reload();
+});
 
 export class ApiError extends Error {
   /** Brood refused the request. Otherwise it may or may not have taken effect, and is worth repeating. */

@@ -1,4 +1,5 @@
 export * from './approvals.ts';
+export * from './audit.ts';
 export * from './commands.ts';
 export * from './fleet.ts';
 export * from './lossy-json.ts';

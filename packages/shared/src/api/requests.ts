@@ -150,6 +150,20 @@ export const updatePrincipalSchema = z
   })
   .partial();
 
+export const rotateTokenSchema = z
+  .strictObject({
+    overlapSeconds: z
+      .int()
+      .min(0)
+      .max(90 * 86_400)
+      .default(3600)
+      .describe('How long the earlier tokens go on working, at most.'),
+    expiresAt: rights.expiresAt
+      .nullable()
+      .describe('Of the new token, or null for never. Default: it lasts as long as the last one was meant to.'),
+  })
+  .prefault({});
+
 export const addProjectSchema = projectSchema.extend({
   id: idSchema,
   path: absolutePath.max(4096),

@@ -94,6 +94,9 @@ const token = named(
     workspace: roleSchema.shape.workspace,
     budget: roleSchema.shape.budget,
     expiresAt: time.optional(),
+    generation: count.optional().describe('How often its token has been rotated'),
+    rotatedAt: time.optional(),
+    retiring: z.array(z.object({ generation: count, expiresAt: time })).optional(),
     hasToken: z.literal(false).optional(),
     createdAt: time,
     revokedAt: time.optional(),
@@ -179,6 +182,31 @@ const usageGroup = usageTotal.extend(
   z.object({ principal: text, agent: text, model: text, day: z.iso.date() }).partial().shape,
 );
 
+const issuedToken = named('CreatedToken', token.extend({ token: text }));
+
+const amounts = z.object({ tokens: count, usd: z.number() });
+const budget = z
+  .object({
+    budget: roleSchema.shape.budget,
+    spent: amounts,
+    reserved: amounts,
+    left: amounts.partial(),
+    usedUp: z.boolean(),
+    resetsAt: time,
+  })
+  .partial()
+  .extend({ principal: text });
+
+const auditEntry = z.object({
+  at: time,
+  actor: text,
+  action: text,
+  target: z.record(text, text),
+  owner: text.optional(),
+  settings: z.record(text, z.unknown()).optional(),
+  outcome: text.optional(),
+});
+
 /** By method and path. A route that is not here answers an object whose fields depend on the request. */
 export const RESPONSES: Record<string, z.ZodType> = {
   'post /v1/spawns': named('SpawnReceipt', receipt),
@@ -226,7 +254,10 @@ export const RESPONSES: Record<string, z.ZodType> = {
   'delete /v1/sessions/:key/worktree': worktree,
   'post /v1/sessions/:key/worktree/restore': worktree,
   'post /v1/sessions/:key/worktree/push': named('PushReceipt', z.object({ url: text, branch: text, head: text })),
-  'post /v1/tokens': named('CreatedToken', token.extend({ token: text })),
+  'post /v1/tokens': issuedToken,
+  'post /v1/tokens/:name/rotate': issuedToken,
+  'get /v1/principals/:name/budget': named('Budget', budget),
+  'get /v1/audit': named('AuditPage', z.object({ entries: z.array(auditEntry), nextCursor })),
   'patch /v1/principals/:name': token,
   'get /v1/tokens': named('Tokens', z.object({ tokens: z.array(token) })),
   'delete /v1/tokens/:name': token,

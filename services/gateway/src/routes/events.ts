@@ -6,7 +6,7 @@ import type { RequestContext, Route } from '../route.ts';
 import { readableSession } from './lookups.ts';
 import { sendReplySoFar, sendSnapshot } from './snapshot.ts';
 
-/** Keeps proxies from closing a quiet stream, and ends that of a principal who has been revoked. */
+/** Keeps proxies from closing a quiet stream. */
 const HEARTBEAT_MS = 5000;
 
 /** Whoever may read a session sees all of its conversation, as in its history, whoever's run is speaking. */
@@ -60,10 +60,7 @@ async function streamEvents(ctx: RequestContext): Promise<undefined> {
   const onLive = () => response.headersSent || response.flushHeaders();
   response.set({ 'content-type': 'text/event-stream', 'cache-control': 'no-store', 'x-accel-buffering': 'no' });
 
-  const heartbeat = setInterval(async () => {
-    if (await store.principals.isRevoked(principal.id).catch(() => false)) response.destroy();
-    else if (!writer.isBehind) writer.write(Buffer.from(':\n\n'));
-  }, HEARTBEAT_MS);
+  const heartbeat = setInterval(() => writer.isBehind || writer.write(Buffer.from(':\n\n')), HEARTBEAT_MS);
   await store.events
     .watch(session, request.get('last-event-id'), { onEvent, onReset, onLive, reader: writer }, signal)
     .finally(() => clearInterval(heartbeat));

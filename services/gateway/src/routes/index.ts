@@ -1,6 +1,7 @@
 import { mcpRoutes } from '../mcp/route.ts';
 import type { Route } from '../route.ts';
 import { approvalRoutes } from './approvals.ts';
+import { auditRoutes } from './audit.ts';
 import { budgetRoutes } from './budgets.ts';
 import { eventRoutes } from './events.ts';
 import { fleetRoutes } from './fleet.ts';
@@ -41,6 +42,7 @@ export const ROUTES: Route[] = [
   ...tokenRoutes,
   ...principalRoutes,
   ...budgetRoutes,
+  ...auditRoutes,
   ...fleetRoutes,
   openApiRoute,
 ];

@@ -37,9 +37,7 @@ const metadataParameter = z
 const CANCEL_SAVE_SECONDS = 15;
 
 async function awaitedRun(ctx: RequestContext, seconds: number): Promise<Run> {
-  const run = await ctx.store.awaitRun(await readableRun(ctx), seconds * 1000, ctx.signal);
-  await ctx.store.principals.refuseIfRevoked(ctx.principal.id);
-  return run;
+  return ctx.store.awaitRun(await readableRun(ctx), seconds * 1000, ctx.signal);
 }
 
 /** Brings the next attempt forward. It would have been made anyway, so there is nothing for admission to judge. */

@@ -1,17 +1,29 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { bearerOf } from '@brood/service';
-import { createTokenSchema, notFound, parseOrRefuse, refuse, requireScope } from '@brood/shared';
+import { createTokenSchema, notFound, parseOrRefuse, refuse, requireScope, rotateTokenSchema } from '@brood/shared';
 import { idempotencyKeyHeader } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
+
+/** A token is never stored, so a repeated request can get the same one only by deriving it again. */
+function newToken(ctx: RequestContext): string {
+  const secret = createHmac('sha256', bearerOf(ctx.request)).update(idempotencyKeyHeader(ctx) ?? randomBytes(32));
+  return `brood_${secret.digest('base64url')}`;
+}
 
 async function createToken(ctx: RequestContext): Promise<object> {
   const { store, principal, request } = ctx;
   requireScope(principal, 'operator.admin');
   const { name, ...rights } = parseOrRefuse(createTokenSchema, request.body);
-  // A token is never stored, so a repeated request can get the same one only by deriving it again.
-  const secret = createHmac('sha256', bearerOf(request)).update(idempotencyKeyHeader(ctx) ?? randomBytes(32));
-  const token = `brood_${secret.digest('base64url')}`;
+  const token = newToken(ctx);
   return { ...(await store.principals.create(name, rights, token)), token };
+}
+
+async function rotateToken(ctx: RequestContext): Promise<object> {
+  const { store, principal, request } = ctx;
+  requireScope(principal, 'operator.admin');
+  const rotation = parseOrRefuse(rotateTokenSchema, request.body);
+  const token = newToken(ctx);
+  return { ...(await store.principals.rotate(request.params.name ?? '', rotation, token)), token };
 }
 
 export const tokenRoutes: Route[] = [
@@ -22,6 +34,13 @@ export const tokenRoutes: Route[] = [
     body: createTokenSchema,
     status: 201,
     handle: createToken,
+  },
+  {
+    method: 'post',
+    path: '/v1/tokens/:name/rotate',
+    summary: 'Give a principal a new token; its work goes on, and its earlier token works for a while',
+    body: rotateTokenSchema,
+    handle: rotateToken,
   },
   {
     method: 'get',

@@ -85,10 +85,10 @@ async function diffOfRun(ctx: RequestContext, run: Run): Promise<WorktreeDiff> {
 
 /** Reads the session until `outcomeOf` finds that the provisioner has done what it was asked. */
 async function awaitProvisioner<T>(ctx: RequestContext, outcomeOf: (session: Session) => T | undefined): Promise<T> {
-  const { store, signal, principal } = ctx;
+  const { store, signal } = ctx;
   const deadline = store.now() + PROVISIONER_TIMEOUT_MS;
   while (store.now() < deadline && !signal.aborted) {
-    const [session] = await Promise.all([readableSession(ctx), store.principals.refuseIfRevoked(principal.id)]);
+    const session = await readableSession(ctx);
     const outcome = outcomeOf(session);
     if (outcome) return outcome;
     if (store.fleet.replicasOf('worktree-provisioner') === 0) break;
