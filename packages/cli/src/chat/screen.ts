@@ -17,6 +17,11 @@ import { SLASH_COMMANDS, stopAll } from './slash-commands.ts';
 import { editorTheme } from './theme.ts';
 
 const COMPLETIONS_SHOWN = 50;
+/** Stands for a tab in the editor, which would make spaces of it and so spoil a pasted Makefile. */
+const TAB_MARK = '␉';
+const PASTE_START = '\x1b[200~';
+
+const editable = (text: string): string => printable(text).replaceAll('\t', TAB_MARK);
 
 export class Screen {
   /** Messages that Brood has not accepted yet. */
@@ -45,7 +50,7 @@ export class Screen {
           .map((value) => ({ value, label: value })),
     }));
     this.#editor.setAutocompleteProvider(new CombinedAutocompleteProvider(commands, process.cwd()));
-    this.#editor.onSubmit = (text) => text && submit(text, this.#begunAt);
+    this.#editor.onSubmit = (text) => text && submit(text.replaceAll(TAB_MARK, '\t'), this.#begunAt);
     this.#tui.addChild(chat.transcript);
     this.#tui.addChild({ render: (width) => this.#render(width), invalidate() {} });
     this.#tui.setFocus({ render: () => [], invalidate() {}, handleInput: (data) => this.#onKey(data) });
@@ -75,7 +80,7 @@ export class Screen {
   }
 
   remember(text: string): void {
-    this.#editor.addToHistory(printable(text));
+    this.#editor.addToHistory(editable(text));
   }
 
   get input(): string {
@@ -83,7 +88,7 @@ export class Screen {
   }
 
   set input(text: string) {
-    this.#editor.setText(printable(text));
+    this.#editor.setText(editable(text));
     // Text that is put back was not written for a question that is shown now.
     this.#begunAt = text ? 0 : undefined;
   }
@@ -111,7 +116,7 @@ export class Screen {
     else if (matchesKey(data, 'ctrl+z')) this.#suspend();
     else if (matchesKey(data, 'escape') && !this.#editor.isShowingAutocomplete())
       this.#chat.attempt(() => stopAll(this.#chat));
-    else this.#editor.handleInput(data);
+    else this.#editor.handleInput(data.startsWith(PASTE_START) ? data.replaceAll('\t', TAB_MARK) : data);
     this.#begunAt = this.#editor.getText() === '' ? undefined : (this.#begunAt ?? Date.now());
   }
 

@@ -1,7 +1,7 @@
 // What has been said and done. It only grows, so that the terminal's own scrollback can hold it.
 import type { EntryView } from '@brood/shared';
 import { Container } from '@earendil-works/pi-tui';
-import { type CallView, describeCall, textArguments } from '../terminal/describe-call.ts';
+import { type CallView, describeCall, textFields } from '../terminal/describe-call.ts';
 import { drawTree } from '../terminal/draw-tree.ts';
 import { isSilence } from '../terminal/reply-draft.ts';
 import type { RunTree } from '../terminal/run-tree.ts';
@@ -14,6 +14,7 @@ const MAX_BLOCKS = 2000;
 const CALLS_SHOWN = 8;
 /** Of a person's message. The rest of a long paste says little, and pushes the answer away. */
 const MESSAGE_LINES = 20;
+const ERROR_CHARS = 200;
 const TREE_ROWS = 20;
 
 export class Transcript extends Container {
@@ -43,8 +44,8 @@ export class Transcript extends Container {
       this.#reply(message.text);
       this.#calls(message.toolCalls);
     } else if (message.role === 'tool') {
-      for (const { name, text } of message.results.filter(({ isError }) => isError).slice(0, CALLS_SHOWN))
-        this.add(() => [`  ${danger('✗')} ${dim(oneLine(`${name}: ${text.slice(0, 500)}`))}`]);
+      for (const result of message.results.filter(({ isError }) => isError).slice(0, CALLS_SHOWN))
+        this.#failure(result);
     } else if (message.kind === 'message' || message.kind === 'task') {
       const files = message.media?.map(({ name }) => `\n[${name}]`).join('') ?? '';
       this.typed(`${message.from ? `${message.from}: ` : ''}${message.text}${files}`);
@@ -63,11 +64,20 @@ export class Transcript extends Container {
     this.add((width) => replyLines(rendered, width));
   }
 
+  #failure({ name, text }: { name: string; text: string }): void {
+    const { code, error = text } = textFields(text);
+    // What became of a request for approval has a line of its own.
+    if (code?.startsWith('approval_')) return;
+    const line = dim(oneLine(`${name}: ${error.slice(0, ERROR_CHARS)}`));
+    this.add((width) => wrapped(line, width, `  ${danger('✗')} `));
+  }
+
   #calls(calls: CallView[]): void {
     const lines = calls.filter(({ name }) => name !== 'sessions_yield').map((call) => `→ ${describeCall(call)}`);
     const left = lines.length - CALLS_SHOWN;
     const shown = left > 1 ? [...lines.slice(0, CALLS_SHOWN), `… ${left} more calls`] : lines;
     if (shown.length > 0) this.add(() => ['', ...shown.map((line) => dim(`  ${line}`))]);
-    for (const call of calls) if (call.name === 'sessions_yield') this.#reply(textArguments(call).acknowledgment ?? '');
+    for (const call of calls)
+      if (call.name === 'sessions_yield') this.#reply(textFields(call.arguments).acknowledgment ?? '');
   }
 }

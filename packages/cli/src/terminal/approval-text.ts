@@ -2,16 +2,9 @@
 import type { ApprovalView, Decision } from '@brood/client';
 import { describeCall } from './describe-call.ts';
 import { paint, shortId } from './format.ts';
-import { oneLine, printable } from './text.ts';
+import { exactly, oneLine, printable } from './text.ts';
 
 const NAME_CHARS = 40;
-
-/** Dropping an escape sequence could hide part of a command, so here all that is invisible is spelt out. */
-const exactly = (text: string): string =>
-  text.replace(
-    /[^\P{Cc}\n]|[\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu,
-    (char) => ({ '\t': '\\t', '\r': '\\r' })[char] ?? `\\u{${char.codePointAt(0)?.toString(16)}}`,
-  );
 
 function nameOf({ label, task, runId }: ApprovalView['chain'][number]): string {
   const characters = [...oneLine(label ?? task ?? runId)];

@@ -1,4 +1,4 @@
-import { oneLine } from './text.ts';
+import { exactly, oneLine } from './text.ts';
 
 /** More than a row shows. */
 const CALL_CHARS = 300;
@@ -10,10 +10,10 @@ export interface CallView {
   arguments: string;
 }
 
-/** A call's argument, if it is text. A model's arguments are not always JSON. */
-export function textArguments(call: CallView): Record<string, string | undefined> {
+/** The fields of a call's arguments, or of its result, that are text. Neither is always JSON. */
+export function textFields(json: string): Record<string, string | undefined> {
   try {
-    const entries = Object.entries<unknown>(JSON.parse(call.arguments));
+    const entries = Object.entries<unknown>(JSON.parse(json));
     return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === 'string'));
   } catch {
     return {};
@@ -22,8 +22,11 @@ export function textArguments(call: CallView): Record<string, string | undefined
 
 /** A tool call in one printable line, such as `$ npm test` or `edit src/cart.ts`. */
 export function describeCall(call: CallView): string {
-  const args = textArguments(call);
+  const args = textFields(call.arguments);
   const subject = TELLING_ARGUMENTS.map((name) => args[name]).find(Boolean) ?? '';
-  const text = call.name === 'exec' && args.command ? `$ ${args.command}` : `${call.name} ${subject}`;
+  const text =
+    call.name === 'exec' && args.command
+      ? `$ ${exactly(args.command.slice(0, CALL_CHARS))}`
+      : `${call.name} ${subject}`;
   return oneLine(text.slice(0, CALL_CHARS));
 }

@@ -42,7 +42,7 @@ function noteOf({ run, activity, calls }: TreeNode, isNarrow: boolean): [string,
   const [call] = calls.values();
   // A queued run's only activity is its set-up.
   if (run.status === 'queued' && oneLine(activity)) return [oneLine(activity), 'start'];
-  const wait = waitOf(run);
+  const wait = run.waitingFor === 'approval' ? `for you${call ? `: ${call}` : ''}` : waitOf(run);
   const said =
     (wait && isNarrow ? `waiting ${wait}` : wait) ??
     run.error ??

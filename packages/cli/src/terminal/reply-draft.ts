@@ -12,6 +12,8 @@ export class ReplyDraft {
   /** Where in the reply the text begins. One who joins late may have missed its start. */
   #offset = 0;
   #text = '';
+  /** The run that last stopped running. Its executor may still send text that it had streamed before it knew. */
+  #stoppedId: string | undefined;
 
   constructor(sessionKey: string) {
     this.#sessionKey = sessionKey;
@@ -25,13 +27,15 @@ export class ReplyDraft {
 
   apply(event: TreeEvent): void {
     if (event.sessionKey !== this.#sessionKey) return;
-    if (event.type === 'delta') this.add(event.runId, event.offset, event.text);
+    if (event.type === 'delta' && event.runId !== this.#stoppedId) this.#add(event.runId, event.offset, event.text);
     const isStored = event.type === 'message' && event.message.role === 'assistant';
     const isOver = event.type === 'run' && event.run.status !== 'running';
+    if (isOver && event.runId === this.#runId) this.#stoppedId = event.runId;
+    else if (event.type === 'run' && !isOver && event.runId === this.#stoppedId) this.#stoppedId = undefined;
     if (event.runId === this.#runId && (isStored || isOver)) this.clear();
   }
 
-  add(runId: string, offset: number, text: string): void {
+  #add(runId: string, offset: number, text: string): void {
     const kept = offset - this.#offset;
     if (runId === this.#runId && kept >= 0 && kept <= this.#text.length) this.#text = this.#text.slice(0, kept) + text;
     else [this.#runId, this.#offset, this.#text] = [runId, offset, text];

@@ -46,7 +46,8 @@ export class RunTree {
   apply(event: TreeEvent): TreeNode[] {
     if (event.type === 'run') return this.update(event.run);
     const node = this.#nodes.get(event.runId);
-    if (node && event.type === 'delta') {
+    // The root's reply is shown by itself.
+    if (node?.parent && event.type === 'delta') {
       node.activity = ((event.offset > 0 ? node.activity : '') + event.text).slice(-ACTIVITY_CHARS);
     } else if (node && event.type === 'setup') {
       node.activity = (event.text.trimEnd().split('\n').at(-1) || node.activity).slice(-ACTIVITY_CHARS);
