@@ -16,6 +16,7 @@ const BENCHMARKS = [
   'memory',
   'providers',
   'trouble',
+  'approvals',
   'tenants',
 ];
 

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { Ajv2020 } from 'ajv/dist/2020.js';
 import { Brood } from 'brood/client';
 import { expect, test } from 'vitest';
 import { allow, decide, pending } from '../support/approvals.ts';
@@ -153,4 +154,14 @@ test('questions come from any depth of an attended tree', async () => {
   expect(await brood.approvals.list()).toEqual([]);
   steered.reply(yieldTurn({ waitFor: 'message', acknowledgment: 'May I go on?' }));
   await api.reaches(question.runId, { waitingFor: 'message', question: 'May I go on?' });
+
+  await api.cancel((await api.run(question.runId)).treeId);
+  await chat.until({ type: 'progress', code: 'cancelled' });
+  const { webhooks, components } = await api.ok('GET', '/openapi.json');
+  const ajv = new Ajv2020({ strict: false, validateFormats: false });
+  const fits = (type, value) =>
+    ajv.validate({ ...webhooks[type].post.requestBody.content['application/json'].schema, components }, value);
+  expect(chat.received.filter((delivery) => !fits(delivery.type, delivery))).toEqual([]);
+  expect(fits('approval', { ...question, question: undefined })).toBe(false);
+  expect(components.schemas.RunCode.enum).toContain('budget_exceeded');
 });

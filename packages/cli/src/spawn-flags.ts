@@ -13,6 +13,8 @@ export interface SpawnFlags extends TaskFlags {
   timeout?: number;
   schema?: string;
   deny?: string[];
+  ask?: string[];
+  attended?: boolean;
 }
 
 export async function spawnFields(flags: SpawnFlags): Promise<Omit<SpawnRequest, 'task'>> {
@@ -25,7 +27,8 @@ export async function spawnFields(flags: SpawnFlags): Promise<Omit<SpawnRequest,
     cwd: flags.cwd && resolve(flags.cwd),
     check: flags.check,
     runTimeoutSeconds: flags.timeout,
-    tools: flags.deny && { deny: flags.deny },
+    tools: (flags.deny ?? flags.ask) && { deny: flags.deny, ask: flags.ask },
+    attended: flags.attended,
     outputSchema: flags.schema === undefined ? undefined : await readSchema(flags.schema),
   };
 }

@@ -32,7 +32,7 @@ export class RunError extends BroodError {
   /** With its status, usage and any partial answer. */
   readonly run: RunView;
 
-  constructor(run: RunView, code = run.code ?? run.status, reason = run.error) {
+  constructor(run: RunView, code: string = run.code ?? run.status, reason = run.error) {
     super(code, `Run ${run.runId} ${run.status === 'done' ? 'gave no valid result' : run.status}: ${reason}`);
     this.run = run;
   }

@@ -7,6 +7,7 @@ export type {
   PendingMessage,
   PushReceipt,
   RetryReceipt,
+  RunCode,
   RunSummary,
   RunView,
   ScheduleView,

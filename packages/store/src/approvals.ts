@@ -34,8 +34,9 @@ export function indexApprovals(commit: Commit, before: Run | undefined, after: R
   if (before?.progress.approvals === after.progress.approvals) return;
   const entriesOf = (run?: Run) => new Set(run && pendingApprovals(run).map((approval) => entryOf(run, approval)));
   const [old, current] = [entriesOf(before), entriesOf(after)];
-  const own = `of:${after.spec.authority.principal.id}`;
-  for (const name of ['all', own, `tree:${treeIdOf(after)}`, ...sessionsOf(after).map((key) => `in:${key}`)]) {
+  const { id, via } = after.spec.authority.principal;
+  const owners = (via === undefined ? [id] : [id, via]).map((owner) => `of:${owner}`);
+  for (const name of ['all', ...owners, `tree:${treeIdOf(after)}`, ...sessionsOf(after).map((key) => `in:${key}`)]) {
     for (const entry of old) if (!current.has(entry)) commit.add('ZREM', globalKeys.approvals(name), entry);
     for (const entry of current) if (!old.has(entry)) commit.add('ZADD', globalKeys.approvals(name), '0', entry);
   }

@@ -19,6 +19,7 @@ const REASONS: Record<string, string> = {
   subagent: 'not for children; see tools.subagents.tools',
   inherited: 'its parent did not have it',
   spawn: 'its spawn left it out',
+  unattended: 'nobody is there to answer; start the session with attended: true, as brood chat does',
   depth: 'the session is at subagents.maxSpawnDepth',
   swarm: 'tools.swarm.enabled is false',
   collector: 'a collector cannot yield',

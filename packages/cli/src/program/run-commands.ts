@@ -52,7 +52,9 @@ export const withSpawnOptions = (command: Command) =>
     .option('--check <command>', 'a command that must pass before it is done')
     .option('--timeout <seconds>', 'running time allowed', wholeNumber(0))
     .option('--schema <file>', 'a JSON Schema that its result must fit')
-    .option('--deny <tools>', 'tools to take away', list);
+    .option('--deny <tools>', 'tools to take away', list)
+    .option('--ask <tools>', 'tools whose calls wait for your approval', list)
+    .option('--attended', 'let it ask you questions');
 
 export function addStartCommands(program: Command): void {
   program.commandsGroup('Starting work:');

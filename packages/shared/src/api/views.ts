@@ -7,6 +7,7 @@ import type { ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
 import type { Media } from '../records/media.ts';
 import { blockedBy, outsideRequesterOf, ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
+import type { RunCode } from '../records/run-codes.ts';
 import type { Blocked } from '../records/run-progress.ts';
 import type { OutsideRequester } from '../records/run-spec.ts';
 import { isEnded, type ParkReason, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
@@ -65,7 +66,7 @@ export interface RunSummary {
   wait?: WaitView;
   /** What it asked when it paused for a message. */
   question?: string;
-  code?: string;
+  code?: RunCode;
   error?: string;
   usage: Usage;
   /** The cap on it and its descendants together, if one begins at this run. */

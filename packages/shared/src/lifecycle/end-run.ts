@@ -1,4 +1,5 @@
 import { awaitsApproval, type Run } from '../records/run.ts';
+import type { RunCode } from '../records/run-codes.ts';
 import { type Ended, isEnded, type Outcome } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import { announceResult, sendToChannel } from './announcements.ts';
@@ -79,8 +80,8 @@ export function failOpenRuns(
     endRun(change, session, run, outcome, options?.(run));
 }
 
-export const cancelled = (code: string, error: string): Outcome => ({ status: 'cancelled', code, error });
-export const failed = (code: string, error: string): Outcome => ({ status: 'failed', code, error });
+export const cancelled = (code: RunCode, error: string): Outcome => ({ status: 'cancelled', code, error });
+export const failed = (code: RunCode, error: string): Outcome => ({ status: 'failed', code, error });
 
 /** The code of a run whose message was withdrawn before it started. */
 export const WITHDRAWN_CODE = 'withdrawn';

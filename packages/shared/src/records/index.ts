@@ -10,6 +10,7 @@ export * from './media.ts';
 export * from './outbound.ts';
 export * from './push.ts';
 export * from './run.ts';
+export * from './run-codes.ts';
 export * from './run-progress.ts';
 export * from './run-spec.ts';
 export * from './run-state.ts';

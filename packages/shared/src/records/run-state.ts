@@ -1,6 +1,7 @@
 // A run's state machine: queued, running, waiting or ended.
 
 import type { ProviderWaitReason } from '../providers/status.ts';
+import type { RunCode } from './run-codes.ts';
 import type { Account } from './run-spec.ts';
 
 export type Wait =
@@ -69,7 +70,7 @@ export interface Reservation {
 export type Outcome =
   | { status: 'done' }
   /** `resetsAt`: it was its principal's cap that stopped it, and not a budget of its tree. */
-  | { status: 'failed' | 'timeout' | 'cancelled'; code: string; error: string; resetsAt?: number };
+  | { status: 'failed' | 'timeout' | 'cancelled'; code: RunCode; error: string; resetsAt?: number };
 
 export interface WorktreeReport {
   path: string;

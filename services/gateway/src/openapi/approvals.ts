@@ -40,5 +40,6 @@ const kinds = {
   question: { ...common, kind: z.literal('question'), question: text, choices: z.array(text).optional() },
 } satisfies { [Kind in ApprovalView['kind']]: ShapeOf<Extract<ApprovalView, { kind: Kind }>> };
 
-export const approval = named('Approval', z.union(Object.values(kinds).map((shape) => z.object(shape))));
+export const approvalKinds = Object.values(kinds).map((shape) => z.object(shape));
+export const approval = named('Approval', z.union(approvalKinds));
 export const approvalPage = named('ApprovalPage', z.object({ approvals: z.array(approval), nextCursor }));

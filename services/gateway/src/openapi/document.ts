@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Route } from '../route.ts';
+import { DELIVERIES } from './deliveries.ts';
 import { components } from './record-schemas.ts';
 import { RESPONSES } from './responses.ts';
 
@@ -63,6 +64,25 @@ function operationOf(route: Route): object {
   };
 }
 
+/** The headers of Standard Webhooks. */
+const SIGNATURE_HEADERS = Object.entries({
+  'webhook-id': 'The deliveryId',
+  'webhook-timestamp': 'Seconds since 1970',
+  'webhook-signature': "`v1,` and the HMAC-SHA256, in base64, of id.timestamp.body under the webhook's secret",
+}).map(([name, description]) => ({ name, in: 'header', required: true, description, schema: { type: 'string' } }));
+
+function webhookOf({ summary, schema }: { summary: string; schema: z.ZodType }): object {
+  const post = {
+    summary,
+    description: 'On a queue, this is the data of a job that is named after its type. It may come more than once.',
+    security: [],
+    parameters: SIGNATURE_HEADERS,
+    requestBody: { required: true, content: json({ $ref: uri(components.get(schema)?.id ?? '') }) },
+    responses: { '2XX': { description: 'Taken. After any other answer it is sent again.' } },
+  };
+  return { post };
+}
+
 export function describe(routes: Route[]): object {
   const paths: Record<string, object> = {};
   for (const route of routes) {
@@ -75,6 +95,7 @@ export function describe(routes: Route[]): object {
     info: { title: 'Brood', description: 'Durable sub-agent orchestration.', version: '1' },
     security: [{ token: [] }],
     paths,
+    webhooks: Object.fromEntries(Object.entries(DELIVERIES).map(([type, delivery]) => [type, webhookOf(delivery)])),
     components: {
       securitySchemes: { token: { type: 'http', scheme: 'bearer' } },
       schemas: Object.fromEntries(Object.entries(schemas).map(([id, schema]) => [id, embedded(schema)])),

@@ -4,7 +4,9 @@ import {
   PENDING_MODES,
   type PendingMessage,
   PROVIDER_WAIT_CAUSES,
+  RUN_CODES,
   RUN_STATUSES,
+  type RunCode,
   type RunResult,
   type RunSummary,
   type SessionView,
@@ -32,6 +34,14 @@ export const usage = named(
 );
 export const diffstat = z.object({ files: count, insertions: count, deletions: count }).optional();
 export const party = named('Party', z.object({ type: z.enum(['human', 'agent']), id: text, label: text }));
+
+const codeMeanings = Object.entries(RUN_CODES).map(([code, meaning]) => `- \`${code}\`: ${meaning}`);
+export const runCode = named(
+  'RunCode',
+  z
+    .enum(Object.keys(RUN_CODES) as RunCode[])
+    .describe(`Why a run did not end \`done\`. Later versions may add more.\n\n${codeMeanings.join('\n')}`),
+);
 
 const summaryShape = {
   runId: text,
@@ -79,7 +89,7 @@ const summaryShape = {
     })
     .optional(),
   question: text.optional().describe('What it asked when it paused for a message'),
-  code: text.optional(),
+  code: runCode.optional(),
   error: text.optional(),
   usage,
   budget: z.object({ tokens: count.optional(), usd: z.number().optional() }).optional(),

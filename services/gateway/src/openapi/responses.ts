@@ -162,7 +162,7 @@ const bucket = z.object({
   durationMs: quantiles,
 });
 
-named(
+export const refusal = named(
   'Refusal',
   z.object({
     status: z.enum(['forbidden', 'error']),
@@ -185,7 +185,7 @@ const usageGroup = usageTotal.extend(
 const issuedToken = named('CreatedToken', token.extend({ token: text }));
 
 const amounts = z.object({ tokens: count, usd: z.number() });
-const budget = z
+export const budget = z
   .object({
     budget: roleSchema.shape.budget,
     spent: amounts,

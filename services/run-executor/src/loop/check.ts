@@ -1,7 +1,7 @@
 // A run with a check is done only once that command has passed.
 import { runCommand } from '@brood/machines';
 import { type Check, type CheckResult, finishStep, messageOf, updateProgress, updateTurn } from '@brood/shared';
-import { holdCheck } from '../approvals/hold-check.ts';
+import { holdCheck } from '../tools/approvals/hold-check.ts';
 import type { TurnTools } from '../tools/call.ts';
 import { describeOutcome } from '../tools/machine/report.ts';
 import { ensureCheckpoint } from '../turn/checkpoint.ts';

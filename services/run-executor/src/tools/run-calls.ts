@@ -16,8 +16,8 @@ import {
   unansweredReply,
   waitForCalls,
 } from '@brood/shared';
-import { approvalOf, decidedResult, holdCalls, mayHoldCalls } from '../approvals/hold-calls.ts';
 import type { Turn } from '../turn/turn.ts';
+import { approvalOf, decidedResult, holdCalls, mayHoldCalls } from './approvals/hold-calls.ts';
 import { type Call, type CallOutcome, errorResult, keyOf, type OpenReply, recordOf, type TurnTools } from './call.ts';
 import { makeCall } from './dispatch.ts';
 import { takeJobAnswer } from './queue-tools.ts';

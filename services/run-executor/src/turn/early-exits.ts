@@ -1,11 +1,11 @@
-import type { Outcome } from '@brood/shared';
+import type { Outcome, RunCode } from '@brood/shared';
 import type { Step } from './turn.ts';
 
 /** Ends the turn, and gives its run this outcome. */
 export class RunFailure extends Error {
   readonly outcome: Outcome;
 
-  constructor(code: string, error: string, status: 'failed' | 'timeout' = 'failed') {
+  constructor(code: RunCode, error: string, status: 'failed' | 'timeout' = 'failed') {
     super(error);
     this.outcome = { status, code, error };
   }

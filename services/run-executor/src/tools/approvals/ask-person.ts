@@ -10,8 +10,8 @@ import {
   type Run,
   treeIdOf,
 } from '@brood/shared';
-import type { Turn } from '../turn/turn.ts';
-import { waitUntimed } from '../turn/waits.ts';
+import type { Turn } from '../../turn/turn.ts';
+import { waitUntimed } from '../../turn/waits.ts';
 
 /** How soon a turn that must wait in place notices a decision. */
 const POLL_MS = 250;

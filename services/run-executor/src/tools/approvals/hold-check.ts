@@ -1,8 +1,8 @@
 // A spawn's `check` is a command that a model may have chosen, so the rules for `exec` apply to it.
 import { askRulesOf, type Check } from '@brood/shared';
-import type { TurnMachine } from '../tools/machine/turn-machine.ts';
-import { RunFailure } from '../turn/early-exits.ts';
-import type { Turn } from '../turn/turn.ts';
+import { RunFailure } from '../../turn/early-exits.ts';
+import type { Turn } from '../../turn/turn.ts';
+import type { TurnMachine } from '../machine/turn-machine.ts';
 import { awaitApprovals, notAllowedForTree, raiseApprovals } from './ask-person.ts';
 
 /** Resolves to whether the check may run now. If not, the run is parked. A denial fails the run. */

@@ -3,7 +3,7 @@ import { matchesPattern } from '@brood/shared';
 import { ANY_WORDS, readScript, type ShellWord, type SimpleCommand } from './shell-commands.ts';
 
 /** Longer text, and shells nested more deeply, are asked about unread. */
-const MAX_CHARS = 100_000;
+const MAX_CHARS = 32_000;
 const MAX_NESTED_SHELLS = 4;
 
 /** These never run their arguments. Any other program may be a wrapper, as `env`, `sudo` and `timeout` are. */
@@ -63,7 +63,7 @@ function startsShell(pattern: string[], words: ShellWord[], depth: number): bool
   const at = words.findIndex(({ text }) => SHELLS.has(baseName(text)));
   if (at < 0) return false;
   const rest = words.slice(at + 1);
-  const flag = rest.findIndex(({ text }) => /^-[a-z]*c[a-z]*$/.test(text));
+  const flag = rest.findIndex(({ text }) => /^-[a-z]+$/.test(text) && text.includes('c'));
   const hasOnlyFlagsBefore = rest.slice(0, flag).every(({ text }) => /^-[a-z]+$/.test(text));
   if (flag < 0 || !hasOnlyFlagsBefore || flag === rest.length - 1) return true;
   return rest.slice(flag + 1).some(({ text, varies }) => varies || scriptMayRun(pattern, text, depth + 1));
@@ -93,8 +93,9 @@ function commandMayRun(pattern: string[], command: SimpleCommand, depth: number,
 function scriptMayRun(pattern: string[], text: string, depth: number): boolean {
   const script = text.length > MAX_CHARS || depth > MAX_NESTED_SHELLS ? undefined : readScript(text);
   if (!script) return true;
-  // Arithmetic runs a substitution that it finds in quoted text.
-  const isInert = !script.writesFiles && script.commands.every(isPassive) && !/\[[^\]]*(\$\(|`)/.test(text);
+  // Arithmetic runs a substitution that it finds in an array's index, even a quoted one.
+  const mayEvaluate = text.includes('[') && /\$\(|`/.test(text);
+  const isInert = !script.writesFiles && script.commands.every(isPassive) && !mayEvaluate;
   return script.commands.some((command) => commandMayRun(pattern, command, depth, isInert));
 }
 

@@ -1,18 +1,10 @@
 // Whether the rules of `tools.ask` name a call. Whatever cannot be told from the call is asked about.
 import { type ApprovalDraft, type CallRule, hostOf, isRecord, matchesAny } from '@brood/shared';
-import type { TurnMachine } from '../tools/machine/turn-machine.ts';
-import { MACHINE_TOOLS } from '../tools/toolbox.ts';
-import type { Turn } from '../turn/turn.ts';
+import { MACHINE_TOOLS } from '../toolbox.ts';
 import { subjectOf } from './ask-person.ts';
 import { mayRunCommand } from './match-command.ts';
 import { matchPath } from './match-path.ts';
-
-export interface ProposedCall {
-  turn: Turn;
-  machine: TurnMachine;
-  tool: string;
-  args: unknown;
-}
+import type { ProposedCall } from './proposed-call.ts';
 
 /** Why a call is asked about, and what allowing it for the tree would cover: in words, and as a value to compare. */
 interface Match {

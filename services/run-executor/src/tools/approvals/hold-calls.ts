@@ -12,11 +12,11 @@ import {
   Refused,
   type ToolResult,
 } from '@brood/shared';
-import { askUserTool } from '../tools/ask-user.ts';
-import { argumentsOf, type Call, jsonResult, type OpenReply, recordOf } from '../tools/call.ts';
-import { MACHINE_TOOLS } from '../tools/toolbox.ts';
-import { RunFailure } from '../turn/early-exits.ts';
-import type { Turn } from '../turn/turn.ts';
+import { RunFailure } from '../../turn/early-exits.ts';
+import type { Turn } from '../../turn/turn.ts';
+import { askUserTool } from '../ask-user.ts';
+import { argumentsOf, type Call, jsonResult, type OpenReply, recordOf } from '../call.ts';
+import { MACHINE_TOOLS } from '../toolbox.ts';
 import { awaitApprovals, notAllowedForTree, raiseApprovals } from './ask-person.ts';
 
 /** False for most runs, which then pay nothing more. */
