@@ -2,6 +2,7 @@ export * from './api/index.ts';
 export * from './backoff.ts';
 export * from './coalesce.ts';
 export * from './config/index.ts';
+export * from './contention.ts';
 export * from './json.ts';
 export * from './lifecycle/index.ts';
 export * from './limits.ts';

@@ -1,4 +1,4 @@
-import { backoffMs, logLimiter, PassOn } from '@brood/shared';
+import { backoffMs, type Contention, logLimiter, PassOn } from '@brood/shared';
 import type { Worker } from 'bullmq';
 import { Claim, ClaimLost, type RunVersions } from './claim.ts';
 import type { StoreContext } from './context.ts';
@@ -11,7 +11,7 @@ import { ignore, type Notice } from './signals.ts';
  * Small takes keep the stages of a busy executor overlapping, and its backlog in Redis instead of on the heap.
  * Work items must keep up with those turns, and there are several for each.
  */
-const MAX_TAKE = { turns: 32, workItems: 256 };
+const MAX_TAKE = { turns: 32, turnsWhenShared: 4, workItems: 256 };
 const RETRY = { minDelayMs: 1000, maxDelayMs: 30_000 };
 
 interface Taken {
@@ -25,6 +25,7 @@ interface Taken {
     member: string;
     score: string;
     bytes: number;
+    principalId?: string;
     versions?: RunVersions;
     lostAt?: number;
     failures?: number;
@@ -37,6 +38,9 @@ export type MemoryBudget = Record<'above' | 'bytes', number>;
 export interface ConsumerOptions {
   /** How many members it works on at once. */
   slots: number;
+  /** For turns: so many more, when it is full, of principals that have few here and few unfinished runs. */
+  spareSlots?: number;
+  contention?: Contention;
   /** For turns. While it gives nothing, none is taken. */
   room?(): MemoryBudget | undefined;
   /** If this throws, the member is tried again, later each time. `PassOn` leaves it to another process. */
@@ -58,10 +62,11 @@ export class Consumer {
   readonly #options: ConsumerOptions;
   readonly #mayLog = logLimiter();
   readonly #working = new Set<Promise<void>>();
+  readonly #inSpareSlots = new Set<Claim>();
   readonly #worker: Worker;
   #taking: Promise<void> | undefined;
   #mayHaveWork = false;
-  /** Large turns wait for the memory that any turn's end may free. */
+  /** Turns wait for the memory or the slot that any turn's end may free. */
   #hasPassedOver = false;
   #stopping = false;
   #slotFreed = Promise.withResolvers<void>();
@@ -75,6 +80,7 @@ export class Consumer {
     context.fleet.ownServices.set(agenda, this.claims);
     context.fleet.on('tick', this.#onTick).on('rejoined', this.#verifyClaims);
     context.signals.on('revoked', this.#onRevoked).on('gap', this.#verifyClaims).on('passedOn', this.#onPassedOn);
+    context.signals.on('lightTurn', this.#onLightTurn);
   }
 
   /** Takes no more, and resolves when the work in progress has ended. */
@@ -87,11 +93,30 @@ export class Consumer {
     await Promise.all(this.#working);
     fleet.off('tick', this.#onTick).off('rejoined', this.#verifyClaims);
     signals.off('revoked', this.#onRevoked).off('gap', this.#verifyClaims).off('passedOn', this.#onPassedOn);
+    signals.off('lightTurn', this.#onLightTurn);
   }
 
+  /** Once it is full, those of its spare slots. */
   get #freeSlots(): number {
-    const { slots, room } = this.#options;
-    return room && !room() ? 0 : slots - this.claims.size;
+    const { slots, spareSlots = 0, room } = this.#options;
+    if (room && !room()) return 0;
+    return this.#isFull ? spareSlots - this.#inSpareSlots.size : slots - this.claims.size + this.#inSpareSlots.size;
+  }
+
+  get #isFull(): boolean {
+    return this.claims.size - this.#inSpareSlots.size >= this.#options.slots;
+  }
+
+  get #maxTake(): number {
+    if (this.#agenda !== 'run-executor') return MAX_TAKE.workItems;
+    return this.#options.contention?.isShared ? MAX_TAKE.turnsWhenShared : MAX_TAKE.turns;
+  }
+
+  /** Those that hold too many slots here to get a spare one. */
+  #heavyPrincipals(): Record<string, true> {
+    const held = Map.groupBy(this.claims.values(), ({ principalId }) => principalId);
+    const heavy = held.entries().filter(([id, { length }]) => id && length >= (this.#options.spareSlots ?? 0));
+    return Object.fromEntries(heavy.map(([id]) => [id, true]));
   }
 
   /** Tells whoever takes this session's next turn how large it is. */
@@ -102,7 +127,7 @@ export class Consumer {
   /** Takes from the agenda, if it has room to. */
   offer(): boolean {
     this.#look();
-    return this.#freeSlots > 0 && !this.#stopping;
+    return this.#freeSlots > 0 && !this.#isFull && !this.#stopping;
   }
 
   async #onNotified(): Promise<void> {
@@ -115,6 +140,10 @@ export class Consumer {
 
   readonly #onTick = (): void => {
     if (this.#context.fleet.depths[this.#agenda] || this.#ownQueues()) this.#look();
+  };
+
+  readonly #onLightTurn = (): void => {
+    if (this.#isFull && this.#options.spareSlots) this.#look();
   };
 
   readonly #onPassedOn = ({ agenda, queue }: Extract<Notice, { type: 'passedOn' }>): void => {
@@ -148,16 +177,33 @@ export class Consumer {
   async #take(): Promise<void> {
     const { writer, fleet, queues } = this.#context;
     const replicas = Math.max(1, fleet.replicasOf(this.#agenda));
-    const most = Math.min(this.#freeSlots, this.#agenda === 'run-executor' ? MAX_TAKE.turns : MAX_TAKE.workItems);
+    const heavy = this.#isFull && this.#heavyPrincipals();
+    const most = Math.min(this.#freeSlots, this.#maxTake);
     const room = this.#options.room?.() ?? false;
-    const taken = await writer.write<Taken>(['take', this.#agenda, most, replicas, room, this.#ownQueues()]);
+    const taken = await writer.write<Taken>([
+      'take',
+      this.#agenda,
+      most,
+      replicas,
+      room,
+      !heavy && this.#ownQueues(),
+      heavy,
+    ]);
     const { token = '', left, passedOver, hasMore = false, claims = [] } = taken;
-    for (const { member, score, bytes, versions, lostAt, failures = 0 } of claims) {
+    for (const { member, score, bytes, principalId, versions, lostAt, failures = 0 } of claims) {
       const claim = new Claim(this.#agenda, member, token, lostAt, versions);
       claim.bytes = bytes;
+      claim.principalId = principalId;
+      if (heavy) this.#inSpareSlots.add(claim);
       const working = this.#work(claim, score, failures);
       this.#working.add(working);
       void working.then(() => this.#working.delete(working));
+    }
+    if (heavy) {
+      // Whatever is left is for the next slot that comes free.
+      this.#mayHaveWork ||= claims.length === most;
+      this.#hasPassedOver = true;
+      return;
     }
     this.#hasPassedOver = !!passedOver;
     this.#mayHaveWork ||= hasMore;
@@ -185,6 +231,7 @@ export class Consumer {
         log.error({ err: error, agenda, member, failures, ...counts }, 'work failed, and will be tried again');
     }
     this.claims.delete(`${token} ${member}`);
+    this.#inSpareSlots.delete(claim);
     if (queue) writer.write(['pass', agenda, member, token, queue, score, claim.lostAt ?? false]).catch(ignore);
     else if (!claim.released) writer.write(['release', agenda, member, token, ...ending]).catch(ignore);
     this.#slotFreed.resolve();

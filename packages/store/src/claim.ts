@@ -24,6 +24,8 @@ export class Claim extends AbortController {
   readonly lostAt: number | undefined;
   /** For a turn, about how many bytes its task and context have. */
   bytes = 0;
+  /** For a turn, whose it is, once that is known. */
+  principalId: string | undefined;
   /** A commit has given it up. */
   released = false;
   /** For a turn, gives the text of the last reply that its model began. */

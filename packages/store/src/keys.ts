@@ -153,6 +153,7 @@ export const scriptKeys = {
   folderMarks: `${PREFIX}folder-marks`,
   folderHolders: under('folder-holders'),
   flows: `${PREFIX}flows`,
+  light: `${PREFIX}light`,
   lane: under('lane'),
   laneQueue: under('line'),
   lost: under('lost'),

@@ -28,6 +28,8 @@ export type Notice =
   | { type: 'passedOn'; agenda: AgendaName; queue: string }
   | { type: 'askFindings'; id: number; from: string }
   | { type: 'findings'; id: number; from: string; findings: Finding[] }
+  /** A turn that may take a spare slot is ready, behind others. */
+  | { type: 'lightTurn' }
   | { type: 'profile' }
   /** Its tokens or its cap have changed. */
   | { type: 'principal'; id: string }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Service, ServiceContext } from '@brood/service';
-import type { Config } from '@brood/shared';
+import { type Config, Contention } from '@brood/shared';
 import type { Claim, Consumer } from '@brood/store';
 import { CrashIsolation } from './crash-isolation.ts';
 import { sweepAttachments } from './loop/stale-attachments.ts';
@@ -11,6 +11,8 @@ import { Draining } from './turn/early-exits.ts';
 import { TurnMemory } from './turn/memory.ts';
 
 const CUT_OFF_CHECK_MS = 1000;
+/** Beyond its slots, an executor keeps so many more for principals that are not the ones filling them. */
+const SPARE_SHARE = 0.1;
 
 /** Changes with whatever decides which models a run may call, and how. */
 function modelSettingsOf({ providers, agents }: Config): string {
@@ -24,10 +26,12 @@ export async function start(context: ServiceContext): Promise<Service> {
   const { store, config, metrics } = context;
   const memory = new TurnMemory((claim, bytes) => turns.setBytes(claim, bytes));
   const isolation = new CrashIsolation(store);
+  const contention = new Contention();
   const killers = new Map<Claim, () => void>();
   const runners = new Runners(context, {
     callReporter: new CallReporter(store),
     healthChecks: new HealthChecks(),
+    contention,
     memory,
     killers,
     turns: metrics.counter('brood_turns_total', 'Turns that this executor has taken.'),
@@ -36,6 +40,8 @@ export async function start(context: ServiceContext): Promise<Service> {
   await store.providers.adoptSettings(modelSettingsOf(config));
   const turns: Consumer = await store.consume('run-executor', {
     slots: config.executor.slots,
+    spareSlots: Math.floor(config.executor.slots * SPARE_SHARE),
+    contention,
     room: () => (isolation.isExclusive ? undefined : memory.room),
     work: (claim) => memory.hold(claim, () => isolation.run(claim, () => runners.takeTurn(claim))),
   });

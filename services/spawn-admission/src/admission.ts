@@ -43,6 +43,7 @@ import { remove, reset, updateSession } from './commands/sessions.ts';
 import { spawnAs, spawnFromOutside, startDelayMs } from './commands/spawn.ts';
 import { SpawnLookups } from './commands/spawn-lookups.ts';
 import { withdraw } from './commands/withdraw.ts';
+import { FairAdmission } from './fair-admission.ts';
 import { createSchedule, deleteSchedule, updateSchedule } from './schedules/commands.ts';
 import type { Call } from './tools/call.ts';
 import { callTool } from './tools/index.ts';
@@ -75,6 +76,7 @@ export class Admission {
   readonly #context: ServiceContext;
   /** Admitted side by side, messages to one session or conversation would refuse each other's commits, and land in any order. */
   readonly #messages = new OneAtATime();
+  readonly #fair = new FairAdmission();
 
   constructor(context: ServiceContext) {
     this.#context = context;
@@ -85,7 +87,7 @@ export class Admission {
   async answer(command: Command): Promise<object> {
     await this.#context.store.needs.require('spawn-admission', needsOfCommand(command));
     try {
-      if (command.from === 'outside') return await this.#fromOutside(command);
+      if (command.from === 'outside') return await this.#fair.run(command, () => this.#fromOutside(command));
       return await (command.from === 'spawns' ? this.#spawns(command) : this.#toolCall(command));
     } catch (error) {
       if (error instanceof Refused || error instanceof HistoryUnavailable) return error.refusal;

@@ -5,10 +5,15 @@ import type { QueuedTurn, Session } from '../records/session.ts';
 import type { Change } from './change.ts';
 import { appendPendingMarks } from './stop-marks.ts';
 
-/** The fair-queueing key: the principal for an outside spawn, and otherwise the tree. */
+/**
+ * The fair-queueing key, whose first word is the principal. Its outside spawns share one, and so do its outside
+ * messages, or it could get ahead by opening many sessions. What a tree starts shares that tree's.
+ */
 export function flowOf(run: Run): string {
   const { requester, origin, authority } = run.spec;
-  return requester.kind === 'outside' && origin === 'spawn' ? authority.principal.id : treeIdOf(run);
+  const { id } = authority.principal;
+  if (requester.kind !== 'outside') return `${id} ${treeIdOf(run)}`;
+  return origin === 'spawn' ? id : `${id} messages`;
 }
 
 /** A turn lasts while its tool calls wait, and while it changes executor. */

@@ -5,6 +5,7 @@
 --   ready:NAME:large  the same, for turns that were passed over until an executor has the memory for them
 --   passed:NAME:QUEUE the same, for those that a process has passed on, by what they need; passed:NAME is the set of QUEUEs
 --   held:NAME    hash, to the token of the claim on it; again:NAME is the set of those asked for once more
+-- `light` is a hash of the ready turns whose principal had few unfinished runs, to that principal. They may take spare slots.
 
 local TURNS = $agendas.turns
 local LARGE = $keys.ready .. TURNS .. ':large'
@@ -12,6 +13,9 @@ local LARGE = $keys.ready .. TURNS .. ':large'
 local AHEAD = 4e15
 -- Each priority above 0 has a band of scores this wide, behind all other scores. The last band ends below 2^53.
 local BAND = 2 ^ 31
+
+-- The most unfinished runs of a light principal, and the most light turns that one take looks through.
+local LIGHT_BACKLOG, LIGHT_SCAN = 100, 1000
 
 local function bandOf(priority)
   return priority == 0 and 0 or AHEAD + priority * BAND
@@ -58,6 +62,14 @@ end
 -- than its last, or than the run taken last (kept under the empty name), so a new flow is level with the head of a
 -- backlog and not behind it.
 local function readyTurn(run, flow, woken, priority)
+  local principal = flow:match('^%S+')
+  if call('SCARD', $keys.backlog .. principal) <= LIGHT_BACKLOG then
+    -- Those that are ready may be waiting for full executors, which take no notifications.
+    if call('EXISTS', $keys.light) == 0 and call('EXISTS', $keys.ready .. TURNS) == 1 then
+      call('PUBLISH', $channels.broadcast, '{"type":"lightTurn"}')
+    end
+    call('HSET', $keys.light, run, principal)
+  end
   if woken then return makeReady(TURNS, stamp() - AHEAD, run) end
   local name = flowAt(priority, flow)
   local scores = call('ZMSCORE', $keys.flows, flowAt(priority, ''), name)
@@ -104,6 +116,7 @@ function ops.deschedule(run, flow, own, lane, limit)
     end
     call('ZREM', $keys.ready .. TURNS, run)
     call('ZREM', LARGE, run)
+    call('HDEL', $keys.light, run)
     for _, queue in ipairs(call('SMEMBERS', $keys.passed .. TURNS)) do call('ZREM', passedKey(TURNS, queue), run) end
     popLosses(TURNS, run)
   end
@@ -168,10 +181,26 @@ local function popAmong(agenda, queues, most, share)
   return popped, #heads >= most
 end
 
+-- Pops the first `most` light turns that are not of a `heavy` principal.
+local function popLight(most, heavy)
+  local ready, light, found = $keys.ready .. TURNS, call('HRANDFIELD', $keys.light, LIGHT_SCAN, 'WITHVALUES'), {}
+  for i = 1, #light, 2 do
+    local score = not heavy[light[i + 1]] and call('ZSCORE', ready, light[i])
+    if score then found[#found + 1] = { light[i], score, tonumber(score) } end
+  end
+  table.sort(found, function(a, b) return a[3] < b[3] end)
+  local popped = {}
+  for i = 1, math.min(most, #found) do
+    call('ZREM', ready, found[i][1])
+    popped[#popped + 1], popped[#popped + 2] = found[i][1], found[i][2]
+  end
+  return popped
+end
+
 -- Claims up to `most` members: of the ready ones no more than one share in `sharers`, and any from `queues` of those
 -- that were passed on. Returns `Taken` (agenda.ts).
--- Turns of more than `room.above` bytes are taken while `room.bytes` lasts.
-function ops.take(agenda, most, sharers, room, queues)
+-- Turns of more than `room.above` bytes are taken while `room.bytes` lasts. A full executor names its `heavy` principals.
+function ops.take(agenda, most, sharers, room, queues, heavy)
   local ready, lostKey = $keys.ready .. agenda, $keys.lost .. agenda
   local back = room and room.bytes > 0 and call('ZPOPMIN', LARGE, most) or {}
   for i = 1, #back, 2 do call('ZADD', ready, back[i + 1], back[i]) end
@@ -180,9 +209,15 @@ function ops.take(agenda, most, sharers, room, queues)
   if (depth == 0 and not queues) or call('HEXISTS', $keys.fleet, process) == 0 then return { left = 0 } end
 
   -- The taker notifies the others of whatever is left.
-  toNotify[agenda] = nil
+  if not heavy then toNotify[agenda] = nil end
   local share, popped, hasMore = math.min(most, math.ceil(depth / sharers))
-  if queues then popped, hasMore = popAmong(agenda, queues, most, share) else popped = call('ZPOPMIN', ready, share) end
+  if heavy then
+    popped = popLight(most, heavy)
+  elseif queues then
+    popped, hasMore = popAmong(agenda, queues, most, share)
+  else
+    popped = call('ZPOPMIN', ready, share)
+  end
   local token, hasLosses, claims, last = process .. ':' .. batch, call('EXISTS', lostKey) == 1, {}, 0
   for i = 1, #popped, 2 do
     local member, score = popped[i], popped[i + 1]
@@ -194,6 +229,8 @@ function ops.take(agenda, most, sharers, room, queues)
       if isLarge then room.bytes = room.bytes - bytes end
       call('HSET', $keys.held .. agenda, member, token)
       local claim = { member = member, score = score, bytes = bytes, versions = versionsOf(agenda, member) }
+      claim.principalId = agenda == TURNS and call('HGET', $keys.light, member) or nil
+      if claim.principalId then call('HDEL', $keys.light, member) end
       if hasLosses then claim.lostAt, claim.failures = popLosses(agenda, member) end
       claims[#claims + 1], last = claim, tonumber(score)
     end
@@ -204,7 +241,7 @@ function ops.take(agenda, most, sharers, room, queues)
   if agenda == TURNS and left + passedOver == 0 and call('EXISTS', $keys.passed .. TURNS) == 0 then
     -- With nobody left waiting, no flow is ahead of another.
     call('DEL', $keys.flows)
-  elseif agenda == TURNS and last > 0 then
+  elseif agenda == TURNS and last > 0 and not heavy then
     call('ZADD', $keys.flows, 'GT', last, flowAt(priorityAt(last), ''))
     call('ZREMRANGEBYSCORE', $keys.flows, '-inf', last - 1)
   end

@@ -1,4 +1,5 @@
 import type { ServiceContext } from '@brood/service';
+import type { Contention } from '@brood/shared';
 import type { CallReporter } from '../model/call-reporter.ts';
 import type { HealthChecks } from '../model/health-checks.ts';
 import type { TurnMemory } from './memory.ts';
@@ -7,6 +8,7 @@ import type { TurnMemory } from './memory.ts';
 export interface Executor extends ServiceContext {
   callReporter: CallReporter;
   healthChecks: HealthChecks;
+  contention: Contention;
   memory: TurnMemory;
   /** Aborts when the executor has been asked to stop, or has another configuration. */
   draining: AbortSignal;

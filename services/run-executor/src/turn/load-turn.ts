@@ -49,6 +49,8 @@ async function readTurn(executor: Executor, claim: Claim): Promise<Turn | undefi
   const { records, transcripts, indexes } = store;
   const { run, session, mailWeight } = await records.runWithSession(claim.member, claim.takeVersions());
   if (!run || !session || !hasTurn(run, session)) return undefined;
+  claim.principalId = run.spec.authority.principal.id;
+  executor.contention.note(claim.principalId);
   await requireForTurn(executor, claim, session, run);
   const isNew = isNewSession(run);
   const [whole, entries, mailbox, childIds] = await Promise.all([
