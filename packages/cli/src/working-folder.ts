@@ -26,6 +26,13 @@ async function locateHere(brood: Brood, agent = 'main') {
 
 const FOLDER_REFUSALS = ['invalid_project', 'project_not_allowed'];
 
+export function throwWithFolderAdvice(error: Error & { code?: string }, named = "the agent's workspace"): never {
+  if (!FOLDER_REFUSALS.includes(error.code ?? '')) throw error;
+  throw new Error(
+    `Brood cannot work in this folder (${error.message.replace(/\.$/, '')}). Add --workspace to work in ${named}`,
+  );
+}
+
 /** Calls `start` with the current folder if that is in another repository, and otherwise says where the work is. */
 export async function inWorkingFolder<T>(
   brood: Brood,
@@ -39,12 +46,7 @@ export async function inWorkingFolder<T>(
     if (!isWorkspace) console.error(`Working in ${named}. With \`--cwd .\` it would work here.`);
     return started;
   }
-  return start(here).catch((error) => {
-    if (!FOLDER_REFUSALS.includes(error.code)) throw error;
-    throw new Error(
-      `Brood cannot work in this folder (${error.message.replace(/\.$/, '')}). Add --workspace to work in ${named}`,
-    );
-  });
+  return start(here).catch((error) => throwWithFolderAdvice(error, named));
 }
 
 /** For a command that works in the workspace unless it is told otherwise. */

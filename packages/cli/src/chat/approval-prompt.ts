@@ -9,7 +9,9 @@ import { attention, bold, dim, listTheme } from './theme.ts';
 
 const PREVIEW_ROWS = 6;
 const LIST_ROWS = 8;
-const MENU_KEYS = ['up', 'down', 'enter', 'pageUp', 'pageDown'] as const;
+const MENU_KEYS = ['up', 'down', 'enter', 'pageUp', 'pageDown', 'escape'] as const;
+
+export const isMenuKey = (data: string): boolean => MENU_KEYS.some((key) => matchesKey(data, key));
 
 export class ApprovalPrompt {
   readonly approval: ApprovalView;
@@ -56,8 +58,7 @@ export class ApprovalPrompt {
   handleInput(data: string): boolean {
     if (!this.#control) return false;
     if (matchesKey(data, 'escape') || matchesKey(data, 'ctrl+c')) this.close();
-    else if (this.#control instanceof Input || MENU_KEYS.some((key) => matchesKey(data, key)))
-      this.#control.handleInput(data);
+    else if (this.#control instanceof Input || isMenuKey(data)) this.#control.handleInput(data);
     else if (this.approval.kind === 'question') this.#write().handleInput(data);
     else {
       this.close();

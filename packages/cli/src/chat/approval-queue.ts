@@ -2,11 +2,11 @@
 import { type ApprovalView, type Decision, RefusedError } from '@brood/client';
 import { matchesKey } from '@earendil-works/pi-tui';
 import { outcomeOf, writtenDecision } from '../terminal/approval-text.ts';
-import { ApprovalPrompt } from './approval-prompt.ts';
+import { ApprovalPrompt, isMenuKey } from './approval-prompt.ts';
 import type { ChatContext } from './context.ts';
 import { dim } from './theme.ts';
 
-/** When a request takes the place of one that was settled elsewhere, keys already on their way were meant for that one. */
+/** When the request on the screen is settled elsewhere, keys that are already on their way were meant for it. */
 const SWAP_GUARD_MS = 1000;
 
 export class ApprovalQueue {
@@ -15,7 +15,7 @@ export class ApprovalQueue {
   readonly #waiting = new Map<string, ApprovalView>();
   readonly #decidedHere = new Set<string>();
   #prompt: ApprovalPrompt | undefined;
-  #guardedUntil = 0;
+  #guard = { until: 0, wasOpen: false };
 
   constructor(chat: ChatContext) {
     this.#chat = chat;
@@ -35,7 +35,7 @@ export class ApprovalQueue {
     // A stop withdraws them all, and says so itself.
     if (approval.status !== 'withdrawn') this.#chat.transcript.note(dim(outcomeOf(approval, { elsewhere })));
     if (this.#prompt?.approval.id === approval.id) {
-      this.#guardedUntil = Date.now() + SWAP_GUARD_MS;
+      this.#guard = { until: Date.now() + SWAP_GUARD_MS, wasOpen: this.isOpen };
       this.#chat.restoreInput(this.#prompt.unsent);
     }
     this.#remove(approval);
@@ -48,8 +48,11 @@ export class ApprovalQueue {
 
   /** Returns whether it took the key. */
   handleInput(data: string): boolean {
+    const isGuarded = Date.now() < this.#guard.until;
+    // In the editor they would send an earlier message again, or stop all work.
+    if (isGuarded && this.#guard.wasOpen && isMenuKey(data)) return true;
     if (!matchesKey(data, 'ctrl+o')) return this.#prompt?.handleInput(data) ?? false;
-    if (!this.isOpen && Date.now() >= this.#guardedUntil) this.#prompt?.open();
+    if (!this.isOpen && !isGuarded) this.#prompt?.open();
     return true;
   }
 

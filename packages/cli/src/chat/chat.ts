@@ -4,6 +4,7 @@ import type { ClientFlags } from '../connect.ts';
 import { sessionPath } from '../lookup.ts';
 import type { RunTree } from '../terminal/run-tree.ts';
 import { oneLine } from '../terminal/text.ts';
+import { throwWithFolderAdvice } from '../working-folder.ts';
 import { ApprovalQueue } from './approval-queue.ts';
 import { branchesOf, describeBranch } from './branches.ts';
 import type { Connection } from './connection.ts';
@@ -11,7 +12,7 @@ import type { ChatContext } from './context.ts';
 import { Conversation } from './conversation.ts';
 import { rememberConversation } from './last-conversation.ts';
 import { Screen } from './screen.ts';
-import { SLASH_COMMANDS } from './slash-commands.ts';
+import { SLASH_COMMANDS, stopAll } from './slash-commands.ts';
 import { dim } from './theme.ts';
 import { Transcript } from './transcript.ts';
 
@@ -74,6 +75,10 @@ export class Chat implements ChatContext {
     if (!this.#screen.input) this.#screen.input = text;
   }
 
+  stop(): void {
+    this.#inTurn(() => stopAll(this));
+  }
+
   startAfresh(): void {
     if (this.conversation?.forest.active.length) throw new Error('Runs are still at work. Esc stops them.');
     this.#forget();
@@ -126,9 +131,9 @@ export class Chat implements ChatContext {
   }
 
   async #begin(message: string): Promise<void> {
-    const { sessionKey } = await this.connection.call((brood, idempotencyKey) =>
-      brood.start(message, { ...this.#options, idempotencyKey }),
-    );
+    const { sessionKey } = await this.connection
+      .call((brood, idempotencyKey) => brood.start(message, { ...this.#options, idempotencyKey }))
+      .catch(throwWithFolderAdvice);
     await this.#join(sessionKey, { recall: false });
   }
 

@@ -8,6 +8,9 @@ const RETRY_MS = 500;
 /** How long a message or a decision is kept trying. Later than that, the person may no longer mean it. */
 const GIVE_UP_MS = 60_000;
 
+/** A proxy may answer with a page of its own while Brood is down. */
+const DOWN_CODES = ['unreachable', 'bad_response'];
+
 /** Says where Brood is now, if it runs. `downForMs` is how long it has not answered. */
 export type Locate = (downForMs: number) => Promise<Address | undefined>;
 
@@ -34,7 +37,7 @@ export class Connection {
         this.markUp();
         return answer;
       } catch (error) {
-        if (!(error instanceof BroodError) || error.code !== 'unreachable') throw error;
+        if (!(error instanceof BroodError) || !DOWN_CODES.includes(error.code)) throw error;
         // It may come back on another port, and whatever takes this one must not get the token.
         this.#brood = undefined;
         this.#downSince ??= Date.now();
@@ -54,7 +57,7 @@ export class Connection {
   async #client(): Promise<Brood> {
     if (this.#brood) return this.#brood;
     const address = await this.#locate(Date.now() - (this.#downSince ?? Date.now()));
-    if (!address) throw new BroodError('unreachable', 'Brood is not running: start it with `brood up`');
+    if (!address?.token) throw new BroodError('unreachable', 'Brood is not running: start it with `brood up`');
     this.#brood = new Brood({ url: address.url, token: address.token, retryForMs: 0 });
     return this.#brood;
   }

@@ -16,6 +16,8 @@ export interface ChatContext {
   restoreInput(text: string): void;
   /** Puts a command into the editor, if that is empty. */
   offerInput(text: string): void;
+  /** Cancels all work, that of a message which is still on its way included. */
+  stop(): void;
   /** The next message begins a new conversation. */
   startAfresh(): void;
   leave(): void;

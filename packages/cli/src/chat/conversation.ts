@@ -126,7 +126,8 @@ export class Conversation {
     const busy = runs.filter(({ status, waitingFor }) => status === 'running' || waitingFor === 'approval');
     await Promise.all(
       busy.slice(0, CALLS_READ_BACK).map(async ({ runId, sessionKey }) => {
-        for (const message of await history(brood, sessionKey, 2))
+        // A session can be deleted at any time, and its row does without the call.
+        for (const message of await history(brood, sessionKey, 2).catch(() => []))
           if (message.runId === runId) forest.apply({ type: 'message', runId, sessionKey, message });
       }),
     );

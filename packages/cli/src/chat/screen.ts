@@ -13,7 +13,7 @@ import type { ApprovalQueue } from './approval-queue.ts';
 import { fitted } from './blocks.ts';
 import type { ChatContext } from './context.ts';
 import { LiveArea } from './live-area.ts';
-import { SLASH_COMMANDS, stopAll } from './slash-commands.ts';
+import { SLASH_COMMANDS } from './slash-commands.ts';
 import { editorTheme } from './theme.ts';
 
 const COMPLETIONS_SHOWN = 50;
@@ -114,8 +114,7 @@ export class Screen {
     if (matchesKey(data, 'ctrl+c') && !isEmpty) this.#editor.setText('');
     else if (isEmpty && (matchesKey(data, 'ctrl+c') || matchesKey(data, 'ctrl+d'))) this.#chat.leave();
     else if (matchesKey(data, 'ctrl+z')) this.#suspend();
-    else if (matchesKey(data, 'escape') && !this.#editor.isShowingAutocomplete())
-      this.#chat.attempt(() => stopAll(this.#chat));
+    else if (matchesKey(data, 'escape') && !this.#editor.isShowingAutocomplete()) this.#chat.stop();
     else this.#editor.handleInput(data.startsWith(PASTE_START) ? data.replaceAll('\t', TAB_MARK) : data);
     this.#begunAt = this.#editor.getText() === '' ? undefined : (this.#begunAt ?? Date.now());
   }

@@ -1,4 +1,5 @@
 import type { RunView, SendReceipt } from '@brood/client';
+import type { SessionView } from '@brood/shared';
 import pMap from 'p-map';
 import { REQUESTS_AT_ONCE } from '../connect.ts';
 import { sessionPath } from '../lookup.ts';
@@ -43,11 +44,23 @@ function childNamed(chat: ChatContext, name: string): RunView {
   throw new Error(`Several children match ${name}. Give an id: ${some.join(', ')}`);
 }
 
-export async function stopAll(chat: ChatContext): Promise<void> {
-  const roots = chat.conversation?.forest.active.flatMap(({ root }) => root?.run.runId ?? []) ?? [];
-  // The newest go first, so that a queued run does not start in the place of one that has been stopped.
-  for (const runId of roots.reverse())
-    await chat.connection.call(async (brood) => (await brood.attach(runId)).cancel());
+export async function stopAll({ conversation, connection }: ChatContext): Promise<void> {
+  if (!conversation) return;
+  await connection.call(async (brood) => {
+    // The events of a run that has only now begun may not be here yet.
+    const { activeRunIds } = await brood.request<SessionView>('GET', sessionPath(conversation.key));
+    const roots = conversation.forest.active.flatMap(({ root }) => root?.run.runId ?? []);
+    // The newest go first, so that a queued run does not start in the place of one that has been stopped.
+    for (const runId of [...new Set([...roots, ...activeRunIds])].reverse()) await (await brood.attach(runId)).cancel();
+  });
+}
+
+async function unsend(chat: ChatContext): Promise<void> {
+  const { key } = conversationOf(chat);
+  const last = (await chat.connection.call((brood) => brood.pending(key))).toSorted((a, b) => a.at - b.at).at(-1);
+  if (!last) throw new Error('Every message has been read.');
+  await chat.connection.call((brood) => brood.withdraw(key, last.messageId));
+  if (!last.truncated) chat.restoreInput(last.text);
 }
 
 async function cost(chat: ChatContext): Promise<void> {
@@ -122,6 +135,7 @@ const RUN_COMMANDS: SlashCommand[] = [
       await chat.connection.call((brood) => brood.retry(last));
     },
   },
+  { name: 'unsend', description: 'take back an unread message', run: unsend },
   { name: 'cost', description: 'show tokens and cost', run: cost },
 ];
 

@@ -23,10 +23,18 @@ export async function chat(message: string | undefined, flags: ChatFlags): Promi
   const running = await findBrood(flags);
   if (running) refuseOtherConfig(flags);
   let started = running ? undefined : await startLasting(flags);
-  const sessionKey = await sessionToOpen(running ?? (await connect(flags)), flags.session ?? last);
+  const sessionKey = await sessionToOpen(running ?? (await connect(flags)), flags.session ?? last, flags);
+  async function restart() {
+    try {
+      started = (await startInBackground(flags)) ?? started;
+    } catch (error) {
+      started = undefined;
+      chat.transcript.problem((error as Error).message);
+    }
+  }
   const connection = new Connection(async (downForMs) => {
     // A Brood started elsewhere has an unknown configuration, and its runs must not continue under this one.
-    if (started && downForMs > RESTART_AFTER_MS) started = (await startInBackground(flags)) ?? started;
+    if (started && downForMs > RESTART_AFTER_MS) await restart();
     return locateBrood(flags);
   });
 
@@ -57,10 +65,15 @@ async function startLasting(flags: ChatFlags): Promise<Started | undefined> {
   return startInBackground(flags);
 }
 
-async function sessionToOpen(brood: Brood, target: string | undefined): Promise<string | undefined> {
+async function sessionToOpen(
+  brood: Brood,
+  target: string | undefined,
+  { model, thinking, label }: TaskFlags,
+): Promise<string | undefined> {
   if (target === undefined) return undefined;
   const key = await sessionKeyOf(brood, target);
-  await brood.request('GET', sessionPath(key));
+  if (model || thinking || label) await brood.request('PATCH', sessionPath(key), { body: { model, thinking, label } });
+  else await brood.request('GET', sessionPath(key));
   return key;
 }
 

@@ -73,8 +73,12 @@ export function addStartCommands(program: Command): void {
         'Typing steers, and Esc stops. Leaving cancels nothing: if no Brood runs, it starts one that stays up.',
     )
     .argument('[message]', 'the first message')
-    .option('-c, --continue', "come back to this folder's last conversation")
-    .addOption(new Option('--session <run>', `open this conversation: ${RUN}`).conflicts('continue'))
+    .addOption(
+      new Option('-c, --continue', "come back to this folder's last conversation").conflicts(['agent', 'workspace']),
+    )
+    .addOption(
+      new Option('--session <run>', `open this conversation: ${RUN}`).conflicts(['continue', 'agent', 'workspace']),
+    )
     .option('--workspace', "work in the agent's workspace, whatever the current folder")
     .optionsGroup('Connection:')
     .addOption(urlOption())

@@ -1,14 +1,14 @@
 // Puts a tree's requests to the person who is waiting for it, or where there is no terminal, says how to answer them.
 import { createInterface } from 'node:readline/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ApprovalView, Brood, Decision } from '@brood/client';
+import { type ApprovalView, type Brood, type Decision, RefusedError } from '@brood/client';
 import type { ClientFlags } from '../connect.ts';
 import { bodyOf, choicesOf, headingOf, outcomeOf, termsOf, writtenDecision } from './approval-text.ts';
 import { paint } from './format.ts';
 import { isLive, type Progress } from './progress.ts';
 import { oneLine } from './text.ts';
 
-/** Keys that come before a request has been on the screen this long were not typed for it. */
+/** Until a request is on the screen and the keyboard has been still this long, keys were not typed for it. */
 const TYPE_AHEAD_MS = 300;
 
 export const canAsk = (): boolean => process.stdin.isTTY && !process.stdin.readableEnded && isLive();
@@ -27,15 +27,25 @@ function howToAnswer(approval: ApprovalView, { url, data }: ClientFlags): string
   return `${choices}To answer: ${command('answer', ' TEXT')}`;
 }
 
-async function discardTypeAhead(signal: AbortSignal): Promise<void> {
-  process.stdin.setRawMode(true).on('data', interruptOnCtrlC).resume();
-  await sleep(TYPE_AHEAD_MS, undefined, { signal }).finally(() =>
-    process.stdin.off('data', interruptOnCtrlC).pause().setRawMode(false),
-  );
-}
-
+/** In raw mode the terminal leaves Ctrl-C to the program. */
 const interrupt = () => process.kill(process.pid, 'SIGINT');
-const interruptOnCtrlC = (keys: Buffer) => keys.includes(3) && interrupt();
+
+async function discardTypeAhead(signal: AbortSignal): Promise<void> {
+  let isTyping = false;
+  const discard = (keys: Buffer) => {
+    isTyping = true;
+    if (keys.includes('\x03')) interrupt();
+  };
+  process.stdin.setRawMode(true).on('data', discard).resume();
+  try {
+    do {
+      isTyping = false;
+      await sleep(TYPE_AHEAD_MS, undefined, { signal });
+    } while (isTyping);
+  } finally {
+    process.stdin.off('data', discard).pause().setRawMode(false);
+  }
+}
 
 /** Rejects if `signal` aborts, or the input ends. */
 async function readDecision(approval: ApprovalView, signal: AbortSignal): Promise<Decision> {
@@ -114,6 +124,7 @@ export class Asker {
     } catch (error) {
       this.#decidedHere.delete(approval.id);
       if ((error as Error).name !== 'AbortError') console.error(oneLine((error as Error).message));
+      if (error instanceof RefusedError && error.code === 'already_decided') return;
     }
     if (!settled.aborted) console.error(howToAnswer(approval, this.#flags));
   }

@@ -39,6 +39,8 @@ function* walk(node: TreeNode, chosen: Set<TreeNode>, prefix = '', indent = ''):
 
 /** What a run is doing, and the end at which to shorten that. */
 function noteOf({ run, activity, calls }: TreeNode, isNarrow: boolean): [string, 'start' | 'end'] {
+  // The run above it says why.
+  if (run.code === 'ancestor_ended') return ['', 'end'];
   const [call] = calls.values();
   // A queued run's only activity is its set-up.
   if (run.status === 'queued' && oneLine(activity)) return [oneLine(activity), 'start'];
