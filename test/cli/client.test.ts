@@ -69,7 +69,8 @@ describe.each(Object.keys(WAYS))('over %s', (way) => {
 
   test('a handle sees a pause, resumes the run and cancels it', async () => {
     const { model, options } = await WAYS[way]();
-    const handle = await client(options).spawn('Ask me');
+    const brood = client(options);
+    const handle = await brood.spawn('Ask me');
     (await model.next('Ask me')).reply(yieldTurn({ waitFor: 'message' }));
 
     let last: unknown;
@@ -80,6 +81,8 @@ describe.each(Object.keys(WAYS))('over %s', (way) => {
       resumed = true;
       expect(await handle.send('Go on')).toMatchObject({ runId: handle.runId, targetDisposition: 'resumed' });
       await model.next('Ask me');
+      const { sessionKey, messageId } = await handle.send('Never mind');
+      expect(await brood.withdraw(sessionKey, messageId)).toEqual({ messageId, withdrawn: true });
       await handle.cancel();
     }
 

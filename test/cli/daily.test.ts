@@ -19,6 +19,9 @@ test('a task is spawned, listed, steered, followed and shown, by the start of it
   );
   expect((await brood(['tools', prefix])).stdout).toContain('exec\tmissing\tspawn: its spawn left it out');
   expect(await json(['send', prefix, 'Be brief'])).toMatchObject({ runId, targetDisposition: 'steered' });
+  const { messageId } = await json(['send', prefix, 'Be rude']);
+  expect((await brood(['pending', prefix])).stdout).toContain(`Be brief\n${messageId}\tsteer\tadmin\tBe rude\n`);
+  expect((await brood(['withdraw', prefix, messageId.slice(0, 6)])).stdout).toContain('Withdrew');
 
   const following = brood(['logs', prefix, '--follow', '--json']);
   await following.prints('Study it');

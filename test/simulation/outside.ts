@@ -120,6 +120,13 @@ export class Outside {
     const reply = await requests.ask(this.#gateway, { from: 'outside', principal, action, idempotency });
     trace?.note('outside', `${action.type} is answered ${JSON.stringify(reply).slice(0, 200)}`);
     checker.onAnswer(action, reply);
+    if (action.type === 'send' && reply.messageId && random.chance(0.3)) this.#withdraw(action.body.message, reply);
+  }
+
+  /** Races the run that is to read the message. */
+  #withdraw(text: string, { sessionKey, messageId }): void {
+    const { clock, random } = this.#world;
+    clock.after(random.spread(0.1, 200), () => this.#ask({ type: 'withdraw', sessionKey, messageId, text }));
   }
 
   /** For choice a paused run, or else a live one; but any will do, even one that has moved. */

@@ -124,6 +124,7 @@ export class Checker {
     this.#onReply(action.body?.args ?? action.body ?? {}, reply.result ?? reply);
     if (action.type === 'decide') this.#approvals.onAnswer(action, reply);
     if (action.type === 'retry' && !isRefusal(reply)) this.#receipts.onRetried(action.runId, reply);
+    if (action.type === 'withdraw' && !isRefusal(reply)) this.#receipts.onWithdrawn(action.text);
     if (action.type === 'cancel' && !isRefusal(reply)) this.#waits.onCancelled(action.runId);
   }
 

@@ -1,4 +1,4 @@
-// Receipts are true: a task or a message that was accepted is read once, and one that was refused never.
+// Receipts are true: a task or a message that was accepted is read once, and one that was refused or withdrawn never.
 import { isEnded, isRefusal, type Run, type Session } from '@brood/shared';
 import type { World } from '../world.ts';
 import { broken } from './violation.ts';
@@ -13,6 +13,7 @@ export class Receipts {
   /** Run to its retry. */
   readonly #retries = new Map<string, string>();
   readonly #read = new Set<string>();
+  readonly #withdrawn = new Set<string>();
 
   constructor(world: World) {
     this.#world = world;
@@ -40,6 +41,11 @@ export class Receipts {
     this.#retries.get(runId) === receipt.runId || broken(`retry: ${receipt.runId} is not that of ${runId}`);
   }
 
+  onWithdrawn(text: string): void {
+    this.#withdrawn.add(text);
+    this.#world.tally('withdrawal');
+  }
+
   onSession({ notes = [], incarnation }: Session): void {
     for (const { text } of notes) this.#notedIn.set(text, incarnation);
   }
@@ -54,6 +60,8 @@ export class Receipts {
     for (const [text, receipt] of this.#receipts) {
       if (isRefusal(receipt)) {
         if (this.#read.has(text) || this.#carriers.has(text)) broken(`receipts: ${text} was refused, yet took effect`);
+      } else if (this.#withdrawn.has(text)) {
+        if (this.#read.has(text)) broken(`receipts: ${text} was withdrawn, yet read`);
       } else if (!this.#read.has(text) && !this.#isExcused(text, receipt)) {
         broken(`receipts: ${text} was accepted, and lost`);
       }

@@ -52,6 +52,9 @@ function recordsOf(db: Database, read: Read, query: Read) {
       ]);
       return { run, session: run && (await this.session(run.spec.sessionKey)), mailWeight, pendingResults };
     },
+    async openInboxes({ open }) {
+      return Promise.all((await runs(open)).map(async (run) => ({ run, inbox: await this.inbox(run.id) })));
+    },
     results(ids) {
       return this.runsById(ids);
     },
