@@ -24,8 +24,9 @@ test('steers and follow-ups are listed until they are read, and one that is with
   await withdraw(api, dropped);
   expect(await api.run(dropped.runId)).toMatchObject({ status: 'cancelled', code: 'withdrawn' });
   await expect.poll(() => listed(api, sessionKey)).toEqual(['steer: Use spaces', 'followup: Merged']);
-  first.reply(tool('ls'));
+  first.reply(tool('read', { path: 'a.txt' }));
   const second = await model.next();
+  expect(second.said.at(-1)).toBe('Use spaces');
   expect(await withdraw(api, right)).toMatchObject({ status: 409, body: { code: 'not_pending' } });
 
   // Without its only steer, the run ends on the answer that it was writing.

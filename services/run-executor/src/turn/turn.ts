@@ -42,7 +42,7 @@ export class Turn {
   readonly claim: Claim;
   /** The runs that the inbox refers to. */
   readonly mentionedRuns: Map<string, Run>;
-  /** The store has mail, or pending results, that `mailbox` lacks. */
+  /** The store has mail, or pending results, that the steps so far did not know of. */
   mailboxIsStale = false;
   /** The session's children as they were read with the turn, until its first commit. A new session has none to read. */
   childIds: ChildIds | undefined;
@@ -179,6 +179,8 @@ export class Turn {
       if (result.conflict === 'cap') return false;
       if (result.conflict) {
         await this.reload();
+        // The steps were taken without any message that has only now come to light.
+        this.mailboxIsStale = this.#mailbox.inbox.some(({ kind }) => kind === 'message');
       } else {
         this.#stored = { run: this.run, session: this.session, mailbox: this.#mailbox, entries: this.#entries.length };
         this.mailboxIsStale ||= result.unread > this.#mailbox.inbox.length;

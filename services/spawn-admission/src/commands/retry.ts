@@ -22,6 +22,7 @@ import {
   type Session,
   treeAccount,
   unreadResults,
+  WITHDRAWN_CODE,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
 import { controlledOrRefuse } from './actors.ts';
@@ -149,6 +150,8 @@ export async function retry(
       'not_retryable',
       `It is ${state.status}. Only a run that failed, timed out or was cancelled can be retried.`,
     );
+
+  if (state.code === WITHDRAWN_CODE) refuseRetry('not_retryable', 'Its message was withdrawn. Send it again instead.');
 
   // It stays its owner's, with what the owner may do now where that is known.
   const ownerId = spec.authority.principal.id;
