@@ -1,21 +1,15 @@
-// Replies recorded from live providers. The recordings are not ours, so they lie outside the repository.
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { textOf, toolCallsOf, vendorOf } from '@brood/shared';
+import { textOf, toolCallsOf } from '@brood/shared';
 import { describe, expect, test } from 'vitest';
 import { callModel } from '../../services/run-executor/src/model/call-model.ts';
 import { requestTo, serve } from '../../services/run-executor/src/model/testing/servers.ts';
-
-const folder = process.env.BROOD_RECORDED_STREAMS;
-const lines = folder ? readFileSync(join(folder, 'streams.jsonl'), 'utf8').trim().split('\n') : [];
-const recordings = lines.map((line) => JSON.parse(line));
+import { recordings, vendorAt } from './recordings.ts';
 
 const ways = {
-  "with its vendor's client": ({ api, host }) => vendorOf({ id: 'test', api, baseUrl: `https://${host}` }) ?? 'test',
+  "with its vendor's client": vendorAt,
   'behind a gateway': () => 'test',
 };
 
-describe.skipIf(!folder).each(Object.keys(ways))('%s', (way) => {
+describe.skipIf(recordings.length === 0).each(Object.keys(ways))('%s', (way) => {
   test.each(recordings)('$name', async (recording) => {
     const { model } = await serve((response) => response.end(recording.stream));
     const calling = callModel(requestTo(model(recording.api, recording.model, { id: ways[way](recording) })));

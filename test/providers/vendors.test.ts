@@ -8,6 +8,9 @@ import { STAND_INS, startStandIn, startTokenServer } from './stand-in.ts';
 const tokens = await startTokenServer();
 afterAll(tokens.close);
 
+/** Long enough to be serialised apart from the rest of a request. */
+const LONG = ' Grüße, 世界 🙂 "quoted" \\ $& \n'.repeat(400).trimEnd();
+
 const names = Object.keys(STAND_INS);
 const withPrevious = names.map((name, place) => [name, names.at(place - 1)]);
 
@@ -17,7 +20,7 @@ test.each(withPrevious)('%s takes over from %s, then spawns, yields, wakes and c
   const opening = [{ thought: 'Foreign thought', calls: [tool('ls'), tool('ls')] }];
   const first = await startStandIn(firstVendor, () => opening.shift());
   const steps = [
-    { thought: 'First thought', calls: [spawn('Count left'), spawn('Count right'), yieldTurn()] },
+    { thought: `First thought${LONG}`, calls: [spawn('Count left'), spawn('Count right'), yieldTurn()] },
     { calls: [tool('ls')] },
     { calls: [tool('ls')], inputTokens: 120_000 },
     { thought: 'Later thought', calls: [tool('ls')] },
@@ -33,7 +36,7 @@ test.each(withPrevious)('%s takes over from %s, then spawns, yields, wakes and c
   world.settings.agents.defaults.model = { primary: firstVendor.model, fallbacks: [vendor.model] };
   const { api } = await world.inProcess();
 
-  const run = await api.ended((await api.start('Count everything')).runId);
+  const run = await api.ended((await api.start(`Count everything${LONG}`)).runId);
 
   expect([...first.refusals, ...standIn.refusals]).toEqual([]);
   expect(run).toMatchObject({ status: 'done', result: 'All counted' });
@@ -41,9 +44,10 @@ test.each(withPrevious)('%s takes over from %s, then spawns, yields, wakes and c
   expect(takenOver).toContain('Working.');
   expect(takenOver).not.toContain('Foreign thought');
   expect(woken.split('Seven of them').length).toBeGreaterThan(2);
+  expect(woken).toContain(JSON.stringify(`Count everything${LONG}`).slice(1, -1));
   expect(compacted).toContain('The gist');
   expect(compacted).not.toContain('Seven of them');
   if (vendor.thinksAloud === false) return;
-  expect(woken).toContain('First thought');
+  expect(woken).toContain(JSON.stringify(`First thought${LONG}`).slice(1, -1));
   expect(last).toContain('Later thought');
 });

@@ -30,6 +30,8 @@ export class Claim extends AbortController {
   released = false;
   /** For a turn, gives the text of the last reply that its model began. */
   streamed: (() => StreamedText) | undefined;
+  /** Brings `streamed` up to date with all that has arrived. */
+  releaseText: (() => Promise<void>) | undefined;
   #versions: RunVersions | undefined;
 
   constructor(agenda: AgendaName, member: string, token: string, lostAt: number | undefined, versions?: RunVersions) {

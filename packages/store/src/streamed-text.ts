@@ -31,7 +31,8 @@ export class StreamedTexts {
   /** Answers for the turns that this process is running, which are keyed by `token member`. */
   serve(claims: ReadonlyMap<string, Claim>): void {
     const { signals, processId: from } = this.#context;
-    signals.on('askText', ({ id, from: requester, held }) => {
+    signals.on('askText', async ({ id, from: requester, held }) => {
+      await Promise.all(held.map(({ runId, token }) => claims.get(`${token} ${runId}`)?.releaseText?.()));
       const texts = held.flatMap(({ runId, token }): Texts => {
         const streamed = claims.get(`${token} ${runId}`)?.streamed?.();
         return streamed ? [[runId, streamed]] : [];

@@ -96,7 +96,9 @@ export interface Segment {
 export const isShown = (entry: Entry): boolean => entry.role !== 'user' || entry.kind !== 'runtime';
 
 export function mediaOf(entry: EntryBody): Media[] {
-  if (entry.role === 'tool') return entry.results.flatMap(({ media }) => media ?? []);
+  // Every step asks this of every entry, and `flatMap` is slow.
+  if (entry.role === 'tool' && entry.results.some(({ media }) => media))
+    return entry.results.flatMap(({ media }) => media ?? []);
   return (entry.role === 'user' && entry.media) || [];
 }
 

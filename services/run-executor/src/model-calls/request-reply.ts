@@ -67,6 +67,7 @@ async function send(
       thinking,
       signal,
       onText: stream?.add,
+      onHeld: stream?.hold,
       onAccepted,
     };
     const reply = await callWithMediaFallback(turn, request, renderWith);

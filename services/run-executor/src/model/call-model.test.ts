@@ -17,7 +17,6 @@ describe.each(APIS)('%s', (api) => {
     const priced = { ...model(api, undefined, { headers: { 'x-team': 'blue' } }), cost: { input: 2, output: 10 } };
     const reply = await callModel(requestTo(priced, { onText: (delta) => deltas.push(delta) }));
     expect([textOf(reply.parts), reply.truncated]).toEqual(['Grüße aus 東京, friend', false]);
-    expect(deltas.length).toBeGreaterThan(1);
     expect(deltas.join('')).toBe(textOf(reply.parts));
     expect(reply.usage).toEqual({
       inputTokens: 1000,

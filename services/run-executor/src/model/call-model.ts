@@ -1,7 +1,8 @@
 import type { LanguageModelV4FunctionTool, LanguageModelV4StreamPart } from '@ai-sdk/provider';
 import { unlessAborted } from '@brood/shared';
-import type { CallSettings, Client } from './apis/client.ts';
+import type { CallSettings } from './apis/client.ts';
 import { OllamaFound } from './apis/compatible.ts';
+import { type Call, calls } from './calls.ts';
 import { clientFor, forgetClient, type KeptClient, treatAsOllama } from './clients.ts';
 import { corrected } from './corrections.ts';
 import { isMalformedCall, streamFailure } from './failures.ts';
@@ -10,6 +11,7 @@ import { buildPrompt } from './prompt.ts';
 import { spentLimitIn } from './rate-limits.ts';
 import { failureAtEnd, isTruncated, malformedCallAtEnd, ReplyCollector } from './reply.ts';
 import { joinReplyBatch } from './reply-batch.ts';
+import { RequestBody } from './request-body.ts';
 import type { ModelReply, ModelRequest, ToolSpec } from './types.ts';
 import { usageOf } from './usage.ts';
 
@@ -64,7 +66,7 @@ async function askCorrecting(client: KeptClient, request: ModelRequest, settings
   }
 }
 
-async function ask(client: Client, request: ModelRequest, settings: CallSettings): Promise<ModelReply> {
+async function ask(client: KeptClient, request: ModelRequest, settings: CallSettings): Promise<ModelReply> {
   const collector = new ReplyCollector(request.onText);
   const malformedCall = await readReply(client, request, settings, collector).then(
     () => malformedCallAtEnd(collector.finish),
@@ -84,12 +86,24 @@ async function ask(client: Client, request: ModelRequest, settings: CallSettings
   return { parts, usage, truncated: finish !== undefined && isTruncated(finish.finishReason), malformedCall };
 }
 
-async function readReply(client: Client, request: ModelRequest, settings: CallSettings, collector: ReplyCollector) {
-  const { model, signal } = request;
+async function readReply(client: KeptClient, request: ModelRequest, settings: CallSettings, collector: ReplyCollector) {
+  const { model, signal, onHeld } = request;
   let reader: ReadableStreamDefaultReader<LanguageModelV4StreamPart> | undefined;
+  let isAccepted = false;
+  const accept = (headers: Record<string, string> | undefined) => {
+    if (!isAccepted) request.onAccepted?.(spentLimitIn(headers));
+    isAccepted = true;
+  };
+  const hold: Call['onHeld'] = (release, headers) => {
+    accept(headers);
+    onHeld?.(release);
+  };
   try {
     const prompt = buildPrompt(request, client.style);
     client.adaptPrompt?.(prompt);
+    const body = client.signsBody ? undefined : RequestBody.for(prompt, calls.get(signal)?.body);
+    // A server's first reply is read at once, since it may show that another client is needed.
+    calls.set(signal, { body, onHeld: onHeld && client.hasReplied ? hold : undefined });
     const { stream, response } = await client.sdk.doStream({
       ...client.tune(settings),
       prompt,
@@ -97,21 +111,20 @@ async function readReply(client: Client, request: ModelRequest, settings: CallSe
       abortSignal: signal,
     });
     reader = stream.getReader();
-    let isAccepted = false;
     for (let next = await reader.read(); !next.done; next = await reader.read()) {
-      signal.throwIfAborted();
       if (next.value.type === 'error') throw next.value.error;
-      if (!isAccepted && !PREAMBLE.has(next.value.type)) {
-        isAccepted = true;
-        request.onAccepted?.(spentLimitIn(response?.headers));
-      }
+      if (!PREAMBLE.has(next.value.type)) accept(response?.headers);
       collector.add(next.value);
     }
+    signal.throwIfAborted();
+    client.hasReplied = true;
   } catch (error) {
     // This closes the connection, which stops the model. It rejects when the stream has failed already.
     reader?.cancel().catch(() => {});
     signal.throwIfAborted();
     if (error instanceof ModelError || error instanceof OllamaFound) throw error;
     throw new ModelError(streamFailure(error, collector.parts.length > 0), model.provider);
+  } finally {
+    calls.set(signal, { body: calls.get(signal)?.body });
   }
 }

@@ -10,7 +10,7 @@ import { ollamaClient } from './apis/ollama.ts';
 import { azureClient, openAiClient } from './apis/openai.ts';
 import { Corrections } from './corrections.ts';
 
-export type KeptClient = Client & { corrections: Corrections };
+export type KeptClient = Client & { corrections: Corrections; hasReplied?: true };
 
 /** OpenAI's own models want `max_completion_tokens`, which most compatible servers ignore. */
 const AZURE_OPENAI_HOST = /\.openai\.azure\.com$/;

@@ -2,10 +2,13 @@ import { Readable } from 'node:stream';
 import { outboundDispatcher } from '@brood/service/outbound';
 import { cut, type Provider } from '@brood/shared';
 import { type Dispatcher, request } from 'undici';
+import { calls } from './calls.ts';
 import { ChatStreamEnding } from './chat-stream.ts';
+import { DeltaMerger } from './delta-merger.ts';
 import { connectionFailure, refusal } from './failures.ts';
 import { ModelError } from './model-error.ts';
 import { joinReplyBatch } from './reply-batch.ts';
+import { type Body, toWebStream } from './response-stream.ts';
 
 /** Long enough to span a tool call. A server that announces a shorter time is believed. */
 const KEEP_ALIVE_MS = 60_000;
@@ -17,13 +20,13 @@ const MAX_ERROR_BYTES = 64 * 1024;
 const USEFUL_HEADER = /-ratelimit-|^x-gemini-service-tier$/;
 /** Bedrock's SDK goes by this content type. */
 const AWS_EVENT_STREAM = 'application/vnd.amazon.eventstream';
+/** Its own API answers in lines of JSON. */
+const OLLAMA_PATH = /\/api\/(chat|show)$/;
 /** What the SDKs send when they are given no key. */
 const EMPTY_KEY = /^(Bearer ?)?$/;
 const CREDENTIAL_NAME = /key|token|secret|^sig|^code$|authorization/i;
 
 const SLICE_CHARS = 64 * 1024;
-
-type Body = Dispatcher.ResponseData['body'];
 
 const dispatcher = outboundDispatcher({ keepAliveTimeout: KEEP_ALIVE_MS, maxResponseSize: MAX_RESPONSE_BYTES });
 
@@ -55,30 +58,6 @@ async function readErrorBody(body: Body): Promise<string> {
     // The status says enough when its explanation is cut.
   }
   return Buffer.concat(chunks).toString();
-}
-
-function toWebStream(body: Body, ending?: ChatStreamEnding): ReadableStream<Uint8Array> {
-  let cancelled = false;
-  return new ReadableStream({
-    start(controller) {
-      body
-        .on('data', (chunk) => {
-          ending?.add(chunk);
-          if (!cancelled) controller.enqueue(chunk);
-        })
-        .on('end', () => {
-          if (cancelled) return;
-          const last = ending?.missingEvent;
-          if (last) controller.enqueue(last);
-          controller.close();
-        })
-        .on('error', (error) => controller.error(error));
-    },
-    cancel() {
-      cancelled = true;
-      body.destroy();
-    },
-  });
 }
 
 function checkHeaders({ id, apiKey = '', headers }: Provider): void {
@@ -116,12 +95,15 @@ export function createFetch(provider: Provider): typeof fetch {
     const sent = provider.apiKey
       ? given
       : Object.fromEntries(Object.entries(given).filter(([, value]) => !EMPTY_KEY.test(value)));
+    const call = init?.signal ? calls.get(init.signal) : undefined;
+    const json = init?.body as string;
+    const content = call?.body ? { headers: sent, body: call.body.fill(json) } : contentOf(json, sent);
     let response: Dispatcher.ResponseData;
     try {
       response = await request(url, {
         dispatcher,
         method: 'POST',
-        ...contentOf(init?.body as string, sent),
+        ...content,
         signal: init?.signal,
         headersTimeout: idleMs,
         bodyTimeout: idleMs,
@@ -133,10 +115,16 @@ export function createFetch(provider: Provider): typeof fetch {
     const { statusCode, headers, body } = response;
     if (statusCode >= 300)
       throw new ModelError(refusal(statusCode, headers, await readErrorBody(body)), withSecretsOf(provider, url, sent));
-    const stream = toWebStream(body, path.endsWith('/chat/completions') ? new ChatStreamEnding() : undefined);
     const kept = Object.keys(headers)
       .filter((name) => USEFUL_HEADER.test(name) || headers[name] === AWS_EVENT_STREAM)
       .map((name): [string, string] => [name, String(headers[name])]);
+    const isServerSentEvents = headers['content-type'] !== AWS_EVENT_STREAM && !OLLAMA_PATH.test(path);
+    const [onHeld, usefulHeaders] = [call?.onHeld, Object.fromEntries(kept)];
+    const stream = await toWebStream(body, {
+      merger: isServerSentEvents ? new DeltaMerger() : undefined,
+      ending: path.endsWith('/chat/completions') ? new ChatStreamEnding() : undefined,
+      onHeld: onHeld && ((release) => onHeld(release, usefulHeaders)),
+    });
     await joinReplyBatch();
     return new Response(stream, kept.length > 0 ? { headers: kept } : undefined);
   };

@@ -30,6 +30,8 @@ export interface ModelRequest {
   fast?: boolean;
   signal: AbortSignal;
   onText?: (delta: string) => void;
+  /** Text has arrived that is held back, to be joined with what follows. `release` resolves once `onText` has had it. */
+  onHeld?: (release: () => Promise<void>) => void;
   /** The reply has begun, so the provider has accepted the call. Its headers may say that it will take no more for now. */
   onAccepted?: (spent: SpentLimit | undefined) => void;
 }

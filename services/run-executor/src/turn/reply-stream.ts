@@ -37,13 +37,32 @@ export class ReplyStream {
     this.text += delta;
     // An earlier attempt's text is kept until this one has some.
     this.#turn.claim.streamed = this.#streamed;
-    if (!this.#timer && this.#turn.store.events.isWatched(this.#run))
-      this.#timer = setTimeout(() => this.flush(), FLUSH_MS);
+    this.#flushSoon();
   };
+
+  /** Text that nobody watches is left where it is held, until the reply ends or somebody asks for it. */
+  readonly hold = (release: () => Promise<void>): void => {
+    this.#turn.claim.releaseText = release;
+    this.#flushSoon();
+  };
+
+  #flushSoon(): void {
+    if (this.#timer || !this.#turn.store.events.isWatched(this.#run)) return;
+    this.#timer = setTimeout(async () => {
+      this.#timer = undefined;
+      await this.#turn.claim.releaseText?.();
+      this.#send();
+    }, FLUSH_MS);
+  }
 
   flush(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
+    this.#turn.claim.releaseText = undefined;
+    this.#send();
+  }
+
+  #send(): void {
     if (this.#sent === this.text.length || !this.#turn.store.events.isWatched(this.#run)) return;
     this.#turn.store.events.emitText(this.#run, {
       type: 'delta',

@@ -7,6 +7,7 @@ import { type Client, connectionTo, reasoningOf } from './client.ts';
 export async function bedrockClient({ id, provider }: Model): Promise<Client> {
   const connection = connectionTo(provider, 'amazon-bedrock');
   const signIn = provider.apiKey ? undefined : await awsCredentials(provider);
+  const signsBody = signIn !== undefined;
   const settings = {
     ...connection,
     baseURL: connection.baseURL || undefined,
@@ -15,7 +16,7 @@ export async function bedrockClient({ id, provider }: Model): Promise<Client> {
   };
   if (id.includes('anthropic.')) {
     const { createAmazonBedrockAnthropic } = await import('@ai-sdk/amazon-bedrock/anthropic');
-    return { ...(await claudeClient(id, createAmazonBedrockAnthropic(settings)(id))), signIn };
+    return { ...(await claudeClient(id, createAmazonBedrockAnthropic(settings)(id))), signIn, signsBody };
   }
   const { createAmazonBedrock } = await import('@ai-sdk/amazon-bedrock');
   return {
@@ -25,5 +26,6 @@ export async function bedrockClient({ id, provider }: Model): Promise<Client> {
     hasFastTier: false,
     tune: ({ maxOutputTokens, thinking }) => ({ maxOutputTokens, reasoning: reasoningOf(thinking) }),
     signIn,
+    signsBody,
   };
 }

@@ -20,6 +20,8 @@ export interface Client {
   style: PromptStyle;
   /** Whether `fast` is passed on to this model. */
   hasFastTier: boolean;
+  /** The SDK signs a request's body, which must then be sent as it is. */
+  signsBody?: boolean;
   tune(settings: CallSettings): Tuning;
   /** Gets the cloud credentials that the SDK then finds cached. */
   signIn?(): Promise<unknown>;

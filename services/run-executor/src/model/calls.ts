@@ -1,0 +1,12 @@
+// What the transport needs to know of a call. The SDK hands it nothing of a call's own but the signal, so that is the key.
+import type { RequestBody } from './request-body.ts';
+
+export interface Call {
+  /** Present if the request has placeholders. */
+  body?: RequestBody;
+  /** The reply has begun, with these headers, and is held back from the SDK. See `ModelRequest`. */
+  onHeld?: (release: () => Promise<void>, headers: Record<string, string>) => void;
+}
+
+/** Calls that share a signal are one conversation, and are made one at a time. */
+export const calls = new WeakMap<AbortSignal, Call>();
