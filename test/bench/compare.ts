@@ -16,25 +16,29 @@ const PEERS = {
   undici: '8.14.1',
 };
 
+const UNDER_LOAD = {
+  childrenPerSecond: (one) => one.childrenPerSecond,
+  cpuMsPerChild: (one) => one.cpuMsPerChild,
+  pssMb: (one) => one.pssMb,
+};
 /** What each scenario is judged by. */
 const SCENARIOS = {
-  tput0: {
-    childrenPerSecond: (one) => one.childrenPerSecond,
-    cpuMsPerChild: (one) => one.cpuMsPerChild,
-    pssMb: (one) => one.pssMb,
-  },
-  tput2: { childrenPerSecond: (one) => one.childrenPerSecond, cpuMsPerChild: (one) => one.cpuMsPerChild },
+  real: UNDER_LOAD,
+  tput0: UNDER_LOAD,
+  tput2: UNDER_LOAD,
   latency: { roundTripMs: (one) => one.totalMs.p50 },
   woken: { wakeMs: (one) => one.wakeMs.p50 },
   wide: { seconds: (one) => one.seconds, pssMb: (one) => one.pssMb },
   crash: { recoverySeconds: (one) => one.recoverySeconds },
 };
-/** Other fan-outs, judged as `tput2` is unless they are above: parents in flight, the children of each, and the tool calls of each child. */
+/** Other fan-outs, judged under load unless they are above: parents in flight, the children of each, and the tool calls of each child. */
 const SHAPES = {
   single: { inFlight: 128, n: 1, steps: 0 },
   twenty: { inFlight: 8, n: 20, steps: 1 },
   hundreds: { inFlight: 2, n: 200, steps: 0 },
   long: { inFlight: 32, n: 2, steps: 10 },
+  wordy: { inFlight: 20, n: 5, steps: 3, ms: 200, words: 2000 },
+  deep: { inFlight: 10, n: 2, steps: 60, ms: 20, words: 50 },
   // In `latency` the child often ends before its parent has yielded. Here the parent always has to be woken.
   woken: { n: 1, ms: 10 },
 };
@@ -72,7 +76,7 @@ for (const scenario of asked.length > 0 ? asked : Object.keys(SCENARIOS)) {
   const engines = ENGINES.filter((engine) => !SKIPPED.includes(`${engine} ${scenario}`));
   // The engines take turns, so that a machine whose speed drifts treats them alike.
   const rounds = Array.from({ length: ROUNDS }, () => engines.map((engine) => measure(engine, scenario)));
-  for (const [figure, read] of Object.entries(SCENARIOS[scenario] ?? SCENARIOS.tput2)) {
+  for (const [figure, read] of Object.entries(SCENARIOS[scenario] ?? UNDER_LOAD)) {
     const medians = Object.fromEntries(
       engines.map((engine, place) => [engine, median(rounds.map((round) => read(round[place])))]),
     );

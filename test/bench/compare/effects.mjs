@@ -38,13 +38,15 @@ const parts = {
   tool: (m) => [
     { type: 'tool-result', toolCallId: m.tool_call_id, toolName: 'tool', output: { type: 'text', value: m.content } },
   ],
-  assistant: (m) =>
-    (m.tool_calls ?? []).map(({ id, function: f }) => ({
+  assistant: (m) => [
+    ...(m.content ? [{ type: 'text', text: m.content }] : []),
+    ...(m.tool_calls ?? []).map(({ id, function: f }) => ({
       type: 'tool-call',
       toolCallId: id,
       toolName: f.name,
       input: JSON.parse(f.arguments),
     })),
+  ],
 };
 
 export async function model(messages) {

@@ -58,9 +58,9 @@ const startWorker = () => {
 };
 const workerPids = () => tree(workers.map((worker) => worker.pid));
 
-async function parent({ n, steps = 0, ms = 0 }) {
+async function parent({ n, steps = 0, ms = 0, words }) {
   const id = `p${++seq}`;
-  const job = { id, task: `[[fanout id=${id} n=${n} steps=${steps} ms=${ms}]]` };
+  const job = { id, task: `[[fanout id=${id} n=${n} steps=${steps} ms=${ms}${words ? ` words=${words}` : ''}]]` };
   const answer = await (stack.ask?.({ call }, job) ?? post(stack.door ?? 'http://127.0.0.1:23001', job));
   if (answer !== `DONE<${id}>`) throw new Error(`wrong answer for ${id}: ${answer}`);
 }
@@ -114,6 +114,8 @@ const scenarios = {
   tput2: () => measure({ inFlight: 16, seconds: 5 }, { inFlight: 64, n: 5, steps: 2, seconds: SECONDS }),
   // 2,000 children at once, each 5 s in the model: the ideal is 5 s.
   wide: () => measure({ inFlight: 16, seconds: 3, n: 5, ms: 0 }, { inFlight: 20, count: 20, n: 100, ms: 5000 }),
+  // As agents really work: 200 children at once, each reply streamed as 200 events, transcripts growing to 130 KB.
+  real: () => measure({ inFlight: 8, count: 8 }, { inFlight: 40, count: 80, n: 5, steps: 20, ms: 100, words: 200 }),
   shape: () => measure({ inFlight: 16, seconds: 4 }, { seconds: SECONDS, ...JSON.parse(process.env.SHAPE) }),
   async crash() {
     await load({ n: 5, steps: 2, count: 3 });

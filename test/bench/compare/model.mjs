@@ -7,13 +7,16 @@
 //   parent call 1   n sessions_spawn calls, each with the task [[leaf id=P.i steps=S ms=M]]
 //   each child      S calls of the tool `read` on note.txt, then the text RESULT<P.i>;
 //                   every child reply is held back for M milliseconds
+//                   With words=W after ms, a child reads page.txt (5 KB) instead, and each of its replies
+//                   begins with W text events, sent in ten writes over those M milliseconds
 //   parent, later   sessions_yield until all n results are in its input, then the text DONE<P>
 //
 // GET /stats gives counts and latencies; POST /reset clears them.
 import { createServer } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 
-const FANOUT = /\[\[fanout id=([\w-]+) n=(\d+)(?: steps=(\d+))?(?: ms=(\d+))?\]\]/;
-const LEAF = /\[\[leaf id=([\w-]+)\.(\d+) steps=(\d+) ms=(\d+)\]\]/;
+const FANOUT = /\[\[fanout id=([\w-]+) n=(\d+)(?: steps=(\d+))?(?: ms=(\d+))?(?: words=(\d+))?\]\]/;
+const LEAF = /\[\[leaf id=([\w-]+)\.(\d+) steps=(\d+) ms=(\d+)(?: words=(\d+))?\]\]/;
 const now = () => performance.now();
 
 let parents,
@@ -35,12 +38,15 @@ const toolCall = (name, args) => ({
 const called = (messages, name) =>
   messages.flatMap((m) => m.tool_calls ?? []).filter((c) => c.function.name === name).length;
 
-function parentReply(messages, [, id, count, steps = '0', ms = '0']) {
+function parentReply(messages, [, id, count, steps = '0', ms = '0', words]) {
   const n = Number(count);
   if (!parents.has(id)) parents.set(id, { n, began: now(), started: new Map(), answered: new Map(), repeats: 0 });
   const parent = parents.get(id);
   if (called(messages, 'sessions_spawn') === 0) {
-    const spawn = (_, i) => toolCall('sessions_spawn', { task: `[[leaf id=${id}.${i} steps=${steps} ms=${ms}]]` });
+    const spawn = (_, i) =>
+      toolCall('sessions_spawn', {
+        task: `[[leaf id=${id}.${i} steps=${steps} ms=${ms}${words ? ` words=${words}` : ''}]]`,
+      });
     return {
       tools: Array.from({ length: n }, spawn),
       sent: () => {
@@ -66,16 +72,17 @@ function parentReply(messages, [, id, count, steps = '0', ms = '0']) {
   return yieldDidNotPause ? { text: 'Waiting.' } : { tools: [toolCall('sessions_yield', {})] };
 }
 
-function childReply(messages, [, id, index, steps, ms]) {
+function childReply(messages, [, id, index, steps, ms, words]) {
   const parent = parents.get(id);
   if (parent && !parent.started.has(index)) parent.started.set(index, now());
+  const pace = { ms: Number(ms), words: Number(words ?? 0) };
   if (called(messages, 'read') < Number(steps))
-    return { ms: Number(ms), tools: [toolCall('read', { path: 'note.txt' })] };
+    return { ...pace, tools: [toolCall('read', { path: words ? 'page.txt' : 'note.txt' })] };
   const sent = () => {
     if (parent?.answered.has(index)) parent.repeats++;
     parent?.answered.set(index, now());
   };
-  return { ms: Number(ms), text: `RESULT<${id}.${index}>`, sent };
+  return { ...pace, text: `RESULT<${id}.${index}>`, sent };
 }
 
 function replyTo(messages) {
@@ -102,12 +109,33 @@ function send(res, request, { text, tools }) {
     );
   }
   const chunk = (rest) => `data: ${JSON.stringify({ ...head, object: 'chat.completion.chunk', ...rest })}\n\n`;
-  res.writeHead(200, { 'content-type': 'text/event-stream' });
+  if (!res.headersSent) res.writeHead(200, { 'content-type': 'text/event-stream' });
   res.end(
     chunk({ choices: [{ index: 0, delta: message, finish_reason: null }] }) +
       chunk({ choices: [{ index: 0, delta: {}, finish_reason }], usage }) +
       'data: [DONE]\n\n',
   );
+}
+
+const WRITES = 10;
+const wordEvent = (i) =>
+  `data: ${JSON.stringify({
+    id: 'chatcmpl-0123456789abcdefghijklmnopqrs',
+    object: 'chat.completion.chunk',
+    created: 1,
+    model: 'scripted',
+    choices: [{ index: 0, delta: { content: `word${i} ` }, logprobs: null, finish_reason: null }],
+  })}\n\n`;
+const bursts = new Map();
+
+async function streamWords(res, { words, ms }) {
+  if (!bursts.has(words))
+    bursts.set(words, Buffer.from(Array.from({ length: words / WRITES }, (_, i) => wordEvent(i)).join('')));
+  res.writeHead(200, { 'content-type': 'text/event-stream' });
+  for (let i = 0; i < WRITES && !res.destroyed; i++) {
+    res.write(bursts.get(words));
+    await sleep(ms / WRITES);
+  }
 }
 
 function spread(values) {
@@ -143,7 +171,7 @@ const server = createServer(async (req, res) => {
   const json = (value, status = 200) =>
     res.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
   if (req.url === '/stats') return json(stats());
-  if (req.url === '/reset') return json(reset() ?? {});
+  if (req.url === '/reset') return json((reset(), {}));
   if (req.url.endsWith('/models')) return json({ object: 'list', data: [{ id: 'scripted', object: 'model' }] });
   let request, reply;
   try {
@@ -159,7 +187,8 @@ const server = createServer(async (req, res) => {
     send(res, request, reply);
     reply.sent?.();
   };
-  reply.ms ? setTimeout(finish, reply.ms) : finish();
+  if (reply.words && request.stream) streamWords(res, reply).then(finish);
+  else reply.ms ? setTimeout(finish, reply.ms) : finish();
 });
 server.keepAliveTimeout = 120_000;
 server.listen({ port: Number(process.argv[2] ?? 0), host: '127.0.0.1', backlog: 4096 }, () =>

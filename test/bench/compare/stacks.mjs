@@ -44,7 +44,7 @@ const brood = {
         tools: { allow: ['sessions_spawn', 'sessions_yield', 'read'] },
       }),
     );
-    cpSync(`${kit}/note.txt`, `${context.data}/workspace/note.txt`);
+    for (const file of ['note.txt', 'page.txt']) cpSync(`${kit}/${file}`, `${context.data}/workspace/${file}`);
     redis(context);
   },
   env: { BROOD_TOKEN: headers.authorization.slice(7), REDIS_URL: 'redis://127.0.0.1:23010' },

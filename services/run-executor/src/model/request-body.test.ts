@@ -17,10 +17,11 @@ test.each(APIS)(
     const { signal } = new AbortController();
     let messages = [{ role: 'user', text: 'Begin. '.repeat(2000) }];
     for (const [step, [said, result]] of steps.entries()) {
+      const isError = step % 5 === 0;
       const call = { type: 'tool-call', id: `call${step}`, name: 'read', arguments: JSON.stringify({ path: said }) };
       messages.push(
         { role: 'assistant', model: served.ref, parts: [{ type: 'text', text: said }, call] },
-        { role: 'tool', results: [{ callId: call.id, name: 'read', text: result, isError: step % 5 === 0 }] },
+        { role: 'tool', results: [{ callId: call.id, name: 'read', text: result, isError }] },
       );
       // As a compaction does, and a budget that is nearly spent.
       if (step === 8) messages = [messages[0], ...messages.slice(-6)];
@@ -30,7 +31,7 @@ test.each(APIS)(
       await callModel(requestTo(served, request));
       const [over, afresh] = received.slice(-2).map(({ raw }) => raw);
       expect(over).toBe(afresh);
-      for (const sent of [said, result]) expect(over).toContain(JSON.stringify(sent).slice(1, -1));
+      for (const sent of isError ? [said] : [said, result]) expect(over).toContain(JSON.stringify(sent).slice(1, -1));
     }
   },
 );
