@@ -171,7 +171,10 @@ const server = createServer(async (req, res) => {
   const json = (value, status = 200) =>
     res.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
   if (req.url === '/stats') return json(stats());
-  if (req.url === '/reset') return json((reset(), {}));
+  if (req.url === '/reset') {
+    reset();
+    return json({});
+  }
   if (req.url.endsWith('/models')) return json({ object: 'list', data: [{ id: 'scripted', object: 'model' }] });
   let request, reply;
   try {
