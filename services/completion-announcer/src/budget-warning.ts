@@ -1,3 +1,4 @@
+import type { ServiceContext } from '@brood/service';
 import { budgetView, type DeliverTo, type Run } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 
@@ -10,9 +11,9 @@ async function destinationFor({ config, records }: Store, run: Run): Promise<Del
 }
 
 /** Says once that a principal nears its cap. If this run has nowhere to say it, a later one will. */
-export function warnOfBudget(store: Store, item: string, claim: Claim): Promise<void> {
+export async function warnOfBudget({ store, log }: ServiceContext, item: string, claim: Claim): Promise<void> {
   const [runId = '', accountId = ''] = item.split('/');
-  return store.transact(async (change) => {
+  const warned = await store.transact(async (change) => {
     const [run, ledger] = await Promise.all([store.records.run(runId), store.budgets.ledger(accountId)]);
     if (!run || ledger.warnings > 0) return;
     const account = await store.budgets.accountOf(run.spec.authority.principal.id, store.config);
@@ -21,5 +22,7 @@ export function warnOfBudget(store: Store, item: string, claim: Claim): Promise<
     change.add({ type: 'addToLedger', accountId, add: { warnings: 1 }, max: { warnings: 1 } });
     const body = { ...budgetView(account, ledger) };
     change.add({ type: 'send', outbound: { id: change.newId(), to, type: 'budget_warning', body, attempts: 0 } });
+    return body;
   }, claim);
+  if (warned) log.warn({ principal: warned.principal, left: warned.left }, 'a principal nears its cap');
 }

@@ -18,7 +18,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     deliver: (outboundId, claim) => sender.deliver(outboundId, claim),
     probe: (destination, claim) => sender.probe(destination, claim),
     toolJob: (callId, claim) => reconcileToolJob(store, callId, claim),
-    warn: (item, claim) => warnOfBudget(store, item, claim),
+    warn: (item, claim) => warnOfBudget(context, item, claim),
     move: (_, claim) => moveBatch(context, claim),
   });
   const stopRetention = enforceRetention(context);
