@@ -1,5 +1,6 @@
 // Gets a checkout ready: its dependencies, Node 24, the dashboard, the client, and the programs that Brood runs.
-// With --browser also Chromium, for the dashboard's tests, and with --ssh OpenSSH, for those of placement.
+// With --browser also Chromium, for the dashboard's tests, with --ssh OpenSSH, for those of placement, and with
+// --terminal tmux, for those of the chat.
 // It runs before every `npm start` and `npm test`, on Node 20 with nothing installed, so it only looks at files
 // and versions unless something is missing.
 import { spawnSync } from 'node:child_process';
@@ -14,6 +15,7 @@ const searchPath = (process.env.PATH ?? '').split(delimiter).filter((dir) => !di
 const PROGRAMS = ['redis-server', 'git', ...(process.platform === 'linux' ? ['bwrap', 'flock'] : [])];
 if (process.argv.includes('--browser')) PROGRAMS.push('chromium');
 if (process.argv.includes('--ssh')) PROGRAMS.push('ssh-keygen', 'sshd');
+if (process.argv.includes('--terminal')) PROGRAMS.push('tmux');
 const PACKAGE_OF = {
   chromium: 'chromium',
   'redis-server': 'redis',
@@ -22,6 +24,7 @@ const PACKAGE_OF = {
   flock: 'util-linux',
   'ssh-keygen': 'openssh',
   sshd: 'openssh',
+  tmux: 'tmux',
 };
 const MANAGERS = [
   {

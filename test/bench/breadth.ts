@@ -7,6 +7,7 @@ import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/
 import { Queue, Worker } from 'bullmq';
 import { apiAt } from '../support/api.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
+import { openTerminal } from '../support/terminal.ts';
 import { BIN, setUp, TOKEN } from './harness.ts';
 import { median, msOf, repeat, report } from './measure.ts';
 
@@ -87,6 +88,21 @@ for (const watchers of [0, 1, WATCHERS])
 
 const [bareMs, helpMs] = [await medianMs(11, () => node('-e', '')), await medianMs(11, () => node(BIN, '--help'))];
 report({ interface: 'brood --help', helpMs, bareNodeMs: bareMs, ratio: helpMs / bareMs });
+
+/** From opening a terminal until it shows the text. */
+async function shownMs(words, text) {
+  const times = [];
+  await repeat(11, 1, async () => {
+    const began = performance.now();
+    const terminal = await openTerminal([process.execPath, ...words], { env: { ...stand.env, BROOD_URL: brood.url } });
+    await terminal.shows(text);
+    times.push(performance.now() - began);
+    await terminal.close();
+  });
+  return median(times);
+}
+const [promptMs, printMs] = [await shownMs([BIN, 'chat'], '/help'), await shownMs(['-p', '6 * 7'], '42')];
+report({ interface: 'brood chat', promptMs, bareNodeMs: printMs, ratio: promptMs / printMs });
 report({ interface: 'brood up', readyMs: await medianMs(5, () => stand.launch()) });
 
 await Promise.all([mcp.close(), results.close(), spawns.close(), overHttp.close(), overRedis.close()]);

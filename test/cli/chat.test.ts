@@ -55,7 +55,7 @@ test('a parallel job goes from request to merge in 50 columns, and no typed mess
   await chat.press('C-o', 'Down', 'Down', 'Enter');
   await chat.enter('Name it tax.js');
   const denied = await model.next('Write tax');
-  expect(denied.toolResults[0].error).toContain('Name it tax.js');
+  expect(denied.toolResults[0].message).toBe('Name it tax.js');
 
   docs.reply(tool('ask_user', { question: 'Which spelling?', choices: ['British', 'American'] }));
   await chat.shows('2. American');
@@ -159,7 +159,7 @@ test('on a terminal, run streams its answer once though the call is made again, 
   await run.enter('Not that');
 
   const cut = await world.model.next('Begin');
-  expect(cut.toolResults[0].error).toContain('Not that');
+  expect(cut.toolResults[0].message).toBe('Not that');
   cut.stream('The answer is wrong');
   await run.shows('The answer is wrong');
   cut.cut();

@@ -11,6 +11,7 @@ import { parseArgs, promisify } from 'node:util';
 import { LLMock } from '@copilotkit/aimock';
 import { manifest, ROOT } from '../../infra/package/dependencies.js';
 import { freePort } from '../support/redis.ts';
+import { openTerminal } from '../support/terminal.ts';
 
 const TOKEN = 'package-check-token-0123456789abcdef';
 /** Catches a hang. */
@@ -86,6 +87,23 @@ async function checkClient() {
   assert.deepEqual([...packages].sort(), ['brood', 'eventsource-parser', 'p-map']);
 }
 
+/** Its terminal library is built into the package, and does not itself promise Node 20. */
+async function checkChat(node: string, url: string, home: string) {
+  const chat = await openTerminal([node, bin, 'chat'], {
+    cwd: app,
+    env: { HOME: home, BROOD_URL: url, BROOD_TOKEN: TOKEN },
+  });
+  try {
+    await chat.shows('/help');
+    await chat.enter('Greet 世界');
+    await chat.shows(/> Greet 世界\s+Hello/);
+    await chat.press('C-d');
+    await chat.shows('[exit 0]');
+  } finally {
+    await chat.close();
+  }
+}
+
 async function checkUp(node: string, modelUrl: string) {
   const home = await mkdtemp(join(folder, 'up-'));
   const models = [{ id: 'mock', contextWindow: 200_000, maxTokens: 4096 }];
@@ -121,6 +139,7 @@ async function checkUp(node: string, modelUrl: string) {
     const answers = await run(node, ['consumer.js', url, TOKEN, ...refs]);
     assert.equal(answers, refs.map((ref) => `${ref}: Hello\n`).join(''));
     assert.match(await get('/metrics'), new RegExp(`^brood_runs_ended_total\\{status="done"\\} ${refs.length}$`, 'm'));
+    await checkChat(node, url, home);
   } finally {
     up.kill();
     await exited;
@@ -135,7 +154,9 @@ try {
   for (const node of [node20, process.execPath]) {
     assert.equal(JSON.parse(await run(node, [bin, 'demo', '--json'])).status, 'done');
     await checkUp(node, modelUrl);
-    console.log(`Node ${(await run(node, ['--version'])).trim()}: the demo, dashboard, client and providers work`);
+    console.log(
+      `Node ${(await run(node, ['--version'])).trim()}: the demo, dashboard, client, chat and providers work`,
+    );
   }
 } finally {
   await mock.stop();
