@@ -7,6 +7,7 @@ export const LONG_TESTS = [
   'services/worktree-provisioner/src/git/{interruptions,submodules}.test.ts',
   'test/browser/*.test.ts',
   'test/cli/{backup,chat,daily,host,retry}.test.ts',
+  'test/cli/approvals.test.ts',
   'test/redis/memory.test.ts',
   'test/scenarios/approvals-durability.test.ts',
   'test/scenarios/{checkouts-cli,harnesses,input-limits,mcp-tools,placement*,projects-*}.test.ts',
