@@ -120,7 +120,7 @@ export function testDatabase(emptyLocation) {
     expect(listed.map(({ id }) => id)).toEqual(runs.flatMap(({ id }, number) => (number % 2 ? id : [])).reverse());
     const ended = await reader.ended('agent:main:main', runs[1198].state.endedAt, 5);
     expect(ended.map(({ id }) => id)).toEqual([idOf(1199), idOf(1198)]);
-    expect(await reader.admittedBetween(0, runs[3].spec.createdAt, 20)).toEqual({
+    expect(await reader.endedBetween(0, runs[3].state.endedAt, 20)).toEqual({
       outcomes: [{ status: 'done', count: 3 }],
       sampleIds: expect.arrayContaining([0, 1, 2].map(idOf)),
     });

@@ -19,7 +19,8 @@ export interface RunQuery extends Filter {
   /** Words that must all be in the label, task or result. */
   q?: string;
   status?: RunSummary['status'];
-  deliveryStatus?: RunSummary['deliveryStatus'];
+  /** `stuck`: pending, after a failed attempt. */
+  deliveryStatus?: RunSummary['deliveryStatus'] | 'stuck';
   sessionKey?: string;
   treeId?: string;
   idempotencyKey?: string;

@@ -14,18 +14,22 @@ export function page<Table extends 'runs' | 'sessions'>(
   all: SelectQueryBuilder<Tables, Table, ListPosition>,
   columns: Partial<Record<keyof Tables[Table], string>>,
   { before, limit }: PageBounds,
+  time: 'created_at' | 'updated_at' = 'created_at',
 ): Promise<ListPosition[]> {
   let query = all;
   for (const [name, value] of Object.entries<string | undefined>(columns))
     if (value !== undefined) query = query.where(sql.ref(name), '=', indexable(value));
   if (before)
-    query = query.where(sql<SqlBool>`(created_at, ${sql.ref('id')}) < (${before.createdAt}, ${indexable(before.id)})`);
-  return query.orderBy(sql.ref('created_at'), 'desc').orderBy(sql.ref('id'), 'desc').limit(limit).execute();
+    query = query.where(
+      sql<SqlBool>`(${sql.ref(time)}, ${sql.ref('id')}) < (${before.createdAt}, ${indexable(before.id)})`,
+    );
+  return query.orderBy(sql.ref(time), 'desc').orderBy(sql.ref('id'), 'desc').limit(limit).execute();
 }
 
 export async function listSessions(db: Db, filter: SessionFilter, bounds: PageBounds): Promise<ListPosition[]> {
-  const { principalId, agentId, group, kind, hasWorktree, idleSince } = filter;
-  let query = db.selectFrom('sessions').select(['id', 'key', 'created_at as createdAt']);
+  const { principalId, agentId, group, kind, hasWorktree, idleSince, byUse } = filter;
+  const time = byUse ? 'updated_at' : 'created_at';
+  let query = db.selectFrom('sessions').select(['id', 'key', `${time} as createdAt`]);
   // Literals, since a partial index is not used for a parameter.
   if (kind && kind !== 'hidden') query = query.where('is_listed', '=', sql.lit(1));
   if (hasWorktree) query = query.where('has_worktree', '=', sql.lit(1));
@@ -36,7 +40,7 @@ export async function listSessions(db: Db, filter: SessionFilter, bounds: PageBo
     group_name: group,
     kind: kind === 'listed' ? undefined : kind,
   };
-  const rows = (await page(query, columns, bounds)) as (ListPosition & { key: string })[];
+  const rows = (await page(query, columns, bounds, time)) as (ListPosition & { key: string })[];
   return rows.map(({ key, createdAt }) => ({ id: key, createdAt }));
 }
 
@@ -53,24 +57,18 @@ export function listEnded(db: Db, sessionKey: string, since: number, limit: numb
     .execute();
 }
 
-/** How many runs of each outcome were admitted from `from` until `to`, and about `sampleSize` of them at random. */
-export async function admittedBetween(db: Db, from: number, to: number, sampleSize: number) {
-  const admitted = db.selectFrom('runs').where('created_at', '>=', from).where('created_at', '<', to);
-  const outcomes = await admitted
+/** How many runs of each outcome ended from `from` until `to`, and about `sampleSize` of them. */
+export async function endedBetween(db: Db, from: number, to: number, sampleSize: number) {
+  const ended = db.selectFrom('runs').where('ended_at', '>=', from).where('ended_at', '<', to);
+  const outcomes = await ended
     .select(({ fn }) => ['status', fn.countAll<number>().as('count')])
     .groupBy('status')
     .execute();
-  const share = sampleSize / outcomes.reduce((sum, { count }) => sum + count, 0);
-  // Ids are random, so those below a bound are a fair sample.
-  const bound =
-    share >= 1
-      ? 'g'
-      : Math.ceil(share * 2 ** 32)
-          .toString(16)
-          .padStart(8, '0');
-  const sample = await admitted
+  // An odd step, since the first key of each tick is a multiple of a power of two.
+  const step = Math.floor(outcomes.reduce((sum, { count }) => sum + count, 0) / sampleSize) | 1;
+  const sample = await ended
     .select('id')
-    .where(sql<SqlBool>`id || '' < ${bound}`)
+    .where(sql<SqlBool>`seq % ${sql.lit(step)} = 0`)
     .limit(2 * sampleSize)
     .execute();
   return { outcomes, sampleIds: sample.map(({ id }) => id) };

@@ -1,6 +1,6 @@
 import type { Ledger, MovedRun, MovedSession, Run, RunSearch, SessionFilter, UsageQuery } from '@brood/shared';
 import { findRuns } from './find-runs.ts';
-import { admittedBetween, listEnded, listSessions, type PageBounds } from './lists.ts';
+import { endedBetween, listEnded, listSessions, type PageBounds } from './lists.ts';
 import { batchedLookup } from './lookup.ts';
 import { indexable, RUN_COLUMNS, runOf, SUMMARY_COLUMNS, wholeRunOf } from './rows.ts';
 import type { Engine } from './schema.ts';
@@ -63,6 +63,6 @@ export function createReader({ reader: db, terms }: Engine) {
     usage: (query: UsageQuery) => readUsage(db, query),
     sessions: (filter: SessionFilter, bounds: PageBounds) => listSessions(db, filter, bounds),
     ended: (sessionKey: string, since: number, limit: number) => listEnded(db, sessionKey, since, limit),
-    admittedBetween: (from: number, to: number, sampleSize: number) => admittedBetween(db, from, to, sampleSize),
+    endedBetween: (from: number, to: number, sampleSize: number) => endedBetween(db, from, to, sampleSize),
   };
 }

@@ -89,7 +89,8 @@ const statements = ({ text, numberKey, clustered }: Engine['ddl']): string[] => 
     principal ${text} not null,
     version bigint not null, spec text not null, state text not null, progress text not null, delivery text not null,
     timeline text not null, whole_spec text, whole_progress text, task text)`,
-  'create index runs_by_time on runs (created_at, id, status)',
+  'create index runs_by_time on runs (created_at, id)',
+  'create index runs_by_end on runs (ended_at, status)',
   'create index runs_by_session on runs (session_key, created_at, id)',
   'create index runs_by_tree on runs (tree_id, created_at, id)',
   'create index runs_by_principal on runs (principal, created_at, id)',
@@ -105,6 +106,8 @@ const statements = ({ text, numberKey, clustered }: Engine['ddl']): string[] => 
   'create index sessions_by_principal on sessions (principal, created_at, id)',
   'create index sessions_listed on sessions (created_at, id) where is_listed = 1',
   'create index sessions_listed_by_principal on sessions (principal, created_at, id) where is_listed = 1',
+  'create index sessions_listed_by_use on sessions (updated_at, id) where is_listed = 1',
+  'create index sessions_listed_by_principal_and_use on sessions (principal, updated_at, id) where is_listed = 1',
   'create index sessions_with_worktree on sessions (created_at, id) where has_worktree = 1',
   'create index sessions_by_group on sessions (group_name, created_at, id) where group_name is not null',
   `create table shares (

@@ -8,6 +8,7 @@ import {
   type Ended,
   hasReusableKey,
   hasScope,
+  isDeliveryStuck,
   isEnded,
   isFinal,
   isPaused,
@@ -16,6 +17,7 @@ import {
   type Session,
   sharedTranscripts,
   treeIdOf,
+  waitingForOf,
 } from '@brood/shared';
 import { indexApprovals } from './approvals.ts';
 import type { Commit } from './commit.ts';
@@ -64,6 +66,21 @@ export function pendingResultOf(run: Run): string | undefined {
     : undefined;
 }
 
+/** The index of the runs that are held up as this one is, if it is. */
+export function heldUpIndex(run: Run): string | undefined {
+  const reason = waitingForOf(run) ?? (isEnded(run.state) && !isFinal(run) && 'saving');
+  if (reason) return globalKeys.runs(`for:${reason}`);
+  return isDeliveryStuck(run) ? globalKeys.runs('stuck') : undefined;
+}
+
+function indexHeldUp(commit: Commit, before: Run | undefined, after: Run | undefined): void {
+  const [from, to, run] = [before && heldUpIndex(before), after && heldUpIndex(after), after ?? before];
+  if (from === to || !run) return;
+  const entry = indexEntry(run.spec.createdAt, run.id);
+  if (from) commit.add('ZREM', from, entry);
+  if (to) commit.add('ZADD', to, '0', entry);
+}
+
 function indexRun(commit: Commit, before: Run | undefined, after: Run): void {
   const { id, spec, state } = after;
   const [outstandingBefore, outstanding] = [before && pendingResultOf(before), pendingResultOf(after)];
@@ -106,6 +123,7 @@ export function encodeRun(commit: Commit, { before, after }: Revision<Run>): voi
   const stored = before.version > 0 ? before : undefined;
   if (stored) commit.guard('record', ['is', String(before.version), 'HGET', key, 'v']);
   if (after === before) return;
+  indexHeldUp(commit, stored, after);
   if (!after) {
     commit.write('DEL', key, treeKeys.inbox(id), treeKeys.inboxWeight(id), treeKeys.stash(id));
     for (const index of [...runIndexes(before), globalKeys.runs(before.state.status)])
@@ -141,6 +159,19 @@ function sessionIndexes({ kind, agentId, principalId, remainsOf, worktree }: Ses
   return names.map(globalKeys.sessions);
 }
 
+/** Pairs of an index by last use and the session's entry in it. */
+export function useEntries({ kind, remainsOf, principalId, updatedAt, key }: Session): [string, string][] {
+  if (remainsOf || kind === 'hidden') return [];
+  const names = principalId === ADMIN.id ? ['used'] : ['used', `used:${principalId}`];
+  return names.map((name) => [globalKeys.sessions(name), indexEntry(updatedAt, key)]);
+}
+
+function indexUse(commit: Commit, before: Session | undefined, after: Session | undefined): void {
+  if (before?.updatedAt === after?.updatedAt) return;
+  for (const [index, entry] of before ? useEntries(before) : []) commit.add('ZREM', index, entry);
+  for (const [index, entry] of after ? useEntries(after) : []) commit.add('ZADD', index, '0', entry);
+}
+
 const checkoutPath = (session: Session | undefined): string | undefined => createdWorktree(session)?.checkout.path;
 
 const machineId = (session: Session | undefined): string | undefined =>
@@ -151,6 +182,7 @@ export function encodeSession(commit: Commit, { before, after }: Revision<Sessio
   const stored = before.version > 0 ? before : undefined;
   commit.guard('record', ['is', stored ? String(before.version) : '', 'HGET', key, 'v']);
   if (after === before) return;
+  indexUse(commit, stored, after);
   const entry = indexEntry(before.createdAt, before.key);
   const thread = before.kind === 'root' ? undefined : before.conversation?.thread;
   const [pathBefore, path] = [checkoutPath(stored), checkoutPath(after)];

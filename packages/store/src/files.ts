@@ -3,6 +3,8 @@ import {
   ATTACHMENTS_FILE,
   type Attachment,
   DIFF_FILE,
+  LIVE_DIFF_FILE,
+  type LiveDiff,
   MEDIA_ID,
   pdfTextFile,
   type Session,
@@ -39,6 +41,11 @@ export class Files {
   async diff(session: Session | undefined): Promise<WorktreeDiff> {
     const json = session && (await this.#find([session.transcriptId], DIFF_FILE));
     return json === undefined ? { patch: '', truncated: false } : JSON.parse(json);
+  }
+
+  async liveDiff({ transcriptId }: Session): Promise<LiveDiff | undefined> {
+    const json = await this.#find([transcriptId], LIVE_DIFF_FILE);
+    return json === undefined ? undefined : JSON.parse(json);
   }
 
   /** An image or a PDF, in base64. */

@@ -17,10 +17,11 @@ import {
   Semaphore,
   type Session,
   type SessionFilter,
+  termsOfSearch,
 } from '@brood/shared';
 import type { History } from './history.ts';
-import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
-import { type ListSource, type Page, type PageQuery, readPage } from './paging.ts';
+import { globalKeys, indexEntry, treeKeys } from './keys.ts';
+import { countList, type ListSource, type Page, type PageQuery, readPage } from './paging.ts';
 import type { Read } from './reader.ts';
 import type { Records } from './records.ts';
 import { readPhases } from './run-timeline.ts';
@@ -58,6 +59,17 @@ export class Indexes {
 
   /** The runs that a principal may read, newest first. */
   async runs(principal: Principal, query: RunsQuery): Promise<Page<Run>> {
+    const list = await this.#runList(principal, query);
+    return list ? readPage(this.#read, list.source, { ...query, matches: list.matches }) : { items: [] };
+  }
+
+  async countRuns(principal: Principal, search: RunSearch): Promise<{ count: number; exact: boolean }> {
+    const list = await this.#runList(principal, search);
+    return list ? countList(this.#read, list.source, list) : { count: 0, exact: true };
+  }
+
+  /** There is none if it asks for work that the principal may not read. */
+  async #runList(principal: Principal, query: Omit<RunsQuery, 'limit'>) {
     const { status, sessionKey, since, until } = query;
     const { hasFields, hasContent, termsDecide } = runMatcher(query);
     const matches = (run: Run) => mayRead(principal, run) && hasFields(run) && (query.matches?.(run) ?? true);
@@ -67,7 +79,7 @@ export class Indexes {
       return (await this.#testWhole(run, hasContent)) ? run : undefined;
     };
     const filter = { ...query, principalId: ownerFilter(principal) ?? query.principalId };
-    if (filter.principalId !== (query.principalId ?? filter.principalId)) return { items: [] };
+    if (filter.principalId !== (query.principalId ?? filter.principalId)) return undefined;
     const source: ListSource<Run> = {
       ...(await this.#narrowestIndex(principal, query)),
       moved: async (bounds) =>
@@ -77,9 +89,12 @@ export class Indexes {
       load,
       since,
       until,
-      createdAt: ({ spec }) => spec.createdAt,
+      timeOf: ({ spec }) => spec.createdAt,
     };
-    return readPage(this.#read, source, { ...query, matches });
+    const isUnfiltered = termsOfSearch(filter).length === 0;
+    const mayReadAny = hasScope(principal, 'operator.sessions.read');
+    const isSure = (isFromDatabase: boolean) => mayReadAny && (isUnfiltered || (isFromDatabase && termsDecide));
+    return { source, matches, isSure };
   }
 
   #testWhole(summary: Run, test: (run: Run) => boolean): Promise<boolean> | boolean {
@@ -91,7 +106,7 @@ export class Indexes {
   }
 
   /** A cursor names a run, so a principal is never paged through the index of work that it may not read. */
-  async #narrowestIndex(principal: Principal, { status, sessionKey, treeId, agentId }: RunsQuery) {
+  async #narrowestIndex(principal: Principal, { status, deliveryStatus, sessionKey, treeId, agentId }: RunSearch) {
     const readsAll = hasScope(principal, 'operator.read');
     const readable = (work: Run | Session | undefined) => work !== undefined && mayRead(principal, work);
     if (sessionKey !== undefined && (readsAll || readable(await this.#records.session(sessionKey))))
@@ -100,6 +115,7 @@ export class Indexes {
     if (treeId !== undefined && (readsAll || readable(top)))
       return { index: treeKeys.runsOfTree(treeId), extra: top && indexEntry(top.spec.createdAt, treeId) };
     if (!readsAll) return { index: globalKeys.runs(`of:${principal.id}`) };
+    if (deliveryStatus === 'stuck') return { index: globalKeys.runs('stuck') };
     if (isUnfinishedStatus(status)) return { index: globalKeys.runs('unfinished') };
     if (status !== undefined && status !== 'done') return { index: globalKeys.runs(status) };
     return { index: globalKeys.runs(indexOfAgent(agentId)) };
@@ -107,16 +123,17 @@ export class Indexes {
 
   /** The sessions that a principal may read, newest first. The filters only narrow the search: `matches` decides. */
   sessions(principal: Principal, query: SessionsQuery): Promise<Page<Session>> {
-    const { kind, agentId, group, hasWorktree } = query;
+    const { kind, agentId, group, hasWorktree, byUse } = query;
     const principalId = ownerFilter(principal);
     const isListed = kind !== undefined && kind !== 'hidden';
-    const everyones = hasWorktree ? 'worktrees' : isListed ? 'listed' : indexOfAgent(agentId);
-    const filter = { principalId, kind, agentId, group, hasWorktree };
+    const listed = byUse ? 'used' : 'listed';
+    const everyones = hasWorktree ? 'worktrees' : isListed ? listed : indexOfAgent(agentId);
+    const filter = { principalId, kind, agentId, group, hasWorktree, byUse };
     const source: ListSource<Session> = {
-      index: globalKeys.sessions(principalId ? `${isListed ? 'listed' : 'of'}:${principalId}` : everyones),
+      index: globalKeys.sessions(principalId ? `${isListed ? listed : 'of'}:${principalId}` : everyones),
       moved: (bounds) => this.#history.read((reader) => reader.sessions(filter, bounds)),
       load: (key) => this.#records.session(key),
-      createdAt: ({ createdAt }) => createdAt,
+      timeOf: (session) => (byUse ? session.updatedAt : session.createdAt),
     };
     return readPage(this.#read, source, query);
   }
@@ -197,42 +214,6 @@ export class Indexes {
   /** The outbound that last failed to carry a run's result. */
   stuckDelivery(runId: string): Promise<string | null> {
     return this.#read('HGET', treeKeys.run(runId), 'stuck');
-  }
-
-  /** How many runs of each index were admitted from `from` until `to`, and a sample spread evenly over them. */
-  async admittedBetween(from: number, to: number, sampleSize: number) {
-    const [first, last] = [indexEntry(from, ''), indexEntry(to, '')];
-    const count = (index: string, min = `[${first}`, max = `(${last}`) =>
-      this.#read<number>('ZLEXCOUNT', globalKeys.runs(index), min, max);
-    const [earlier, all, unfinished, failed, timeout, cancelled] = await Promise.all([
-      count('all', '-', `(${first}`),
-      count('all'),
-      count('unfinished'),
-      count('failed'),
-      count('timeout'),
-      count('cancelled'),
-    ]);
-    const size = Math.min(all, sampleSize);
-    const ranks = Array.from({ length: size }, (_, place) => earlier + Math.floor(((place + 0.5) * all) / size));
-    const entries = await Promise.all(
-      ranks.map((at) => this.#read<string[]>('ZRANGE', globalKeys.runs('all'), at, at)),
-    );
-    const counts = { all, unfinished, failed, timeout, cancelled };
-    const moved = await this.#history.read((reader) => reader.admittedBetween(from, to, sampleSize));
-    for (const { status, count } of moved?.outcomes ?? []) {
-      counts.all += count;
-      if (status in counts) counts[status as keyof typeof counts] += count;
-    }
-    // Each part in proportion to its number of runs.
-    const share = all / Math.max(counts.all, 1);
-    const take = (ids: string[], part: number) =>
-      ids.filter((_, at) => Math.ceil((at + 1) * part) > Math.ceil(at * part));
-    const isSmall = counts.all <= sampleSize;
-    const ids = [
-      ...take(entries.flat().map(idOfIndexEntry), isSmall ? 1 : share),
-      ...take(moved?.sampleIds ?? [], isSmall ? 1 : 1 - share),
-    ];
-    return { counts, sample: await this.#records.summaries([...new Set(ids)]) };
   }
 
   /** The ended runs that a session controls and whose results have not been delivered. */

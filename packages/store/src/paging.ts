@@ -6,6 +6,9 @@ import type { Read } from './reader.ts';
 /** A filter that matches little ends its page here, with a cursor to go on from. */
 const MAX_SCANNED = 2000;
 
+/** A count stops here, since it may have to read each record. */
+const MAX_COUNTED = 10_000;
+
 export interface PageQuery<T> {
   limit: number;
   cursor?: string;
@@ -28,7 +31,8 @@ export interface ListSource<T> {
   until?: number;
   /** `isFromDatabase`: `moved` gave it. */
   load(id: string, isFromDatabase: boolean): Promise<T | undefined>;
-  createdAt(item: T): number;
+  /** The time by which the list is sorted. */
+  timeOf(item: T): number;
 }
 
 /** Redis is read first. A record is written to the database before it leaves Redis, so it is found in one or in both. */
@@ -67,10 +71,27 @@ export async function readPage<T extends object>(
     for (const [place, item] of loaded.entries()) {
       if (items.length === query.limit) return more();
       cursor = entries[place] as string;
-      // The entry may be that of a deleted session whose key has been used again.
-      if (item && source.createdAt(item) === timeOfIndexEntry(cursor) && query.matches(item)) items.push(item);
+      // The entry may be that of a deleted session whose key has been used again, or of a session's earlier use.
+      if (item && source.timeOf(item) === timeOfIndexEntry(cursor) && query.matches(item)) items.push(item);
     }
     if (entries.length < size) return { items };
   }
   return more();
+}
+
+/** How many items a list has. One is not read if `isSure` that it matches. */
+export async function countList<T>(
+  read: Read,
+  source: ListSource<T>,
+  { matches, isSure }: Pick<PageQuery<T>, 'matches'> & { isSure(isFromDatabase: boolean): boolean },
+): Promise<{ count: number; exact: boolean }> {
+  const end = source.until === undefined ? undefined : indexEntry(source.until, '');
+  const { entries, moved } = await entriesBefore(read, source, end, MAX_COUNTED + 1);
+  const isMatch = async (entry: string) => {
+    if (isSure(moved.has(entry))) return true;
+    const item = await source.load(idOfIndexEntry(entry), moved.has(entry));
+    return item !== undefined && matches(item);
+  };
+  const found = await Promise.all(entries.slice(0, MAX_COUNTED).map(isMatch));
+  return { count: found.filter(Boolean).length, exact: entries.length <= MAX_COUNTED };
 }

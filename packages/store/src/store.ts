@@ -48,6 +48,7 @@ import { createReader } from './reader.ts';
 import { RecordCache } from './record-cache.ts';
 import { Records } from './records.ts';
 import { RollbackDetector } from './rollback-detector.ts';
+import { RunCounts } from './run-counts.ts';
 import { encodeTimeline } from './run-timeline.ts';
 import { Schedules } from './schedules.ts';
 import { SelfChecks } from './self-checks.ts';
@@ -94,6 +95,7 @@ export class Store {
   readonly queues: Queues;
   readonly records: Records;
   readonly indexes: Indexes;
+  readonly counts: RunCounts;
   readonly history: History;
   readonly moves: Moves;
   readonly usage: UsageSums;
@@ -179,6 +181,7 @@ export class Store {
     this.moves = new Moves(context);
     this.usage = new UsageSums(context, this.history);
     this.records = new Records(read, this.history, this.#cache);
+    this.counts = new RunCounts(read, this.history);
     this.indexes = new Indexes(read, this.records, this.history);
     this.files = new Files(read, this.history);
     this.transcripts = new Transcripts(context, this.history);

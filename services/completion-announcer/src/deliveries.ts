@@ -2,6 +2,7 @@ import type { ServiceContext } from '@brood/service';
 import {
   backoffMs,
   type Change,
+  type DeliveryAttempts,
   destinationOf,
   logLimiter,
   messageOf,
@@ -20,6 +21,16 @@ import type { WebhookSender } from './webhooks.ts';
 const JOB_RETENTION = { age: 3600, count: 10_000 };
 /** For one delivery that fails while its destination is up. */
 const RETRY = { minDelayMs: 500, maxDelayMs: 5 * 60_000 };
+const KEPT_ATTEMPTS = 5;
+
+/** A delivery that succeeds at once leaves no record of attempts. */
+function withAttempt(
+  earlier: DeliveryAttempts | undefined,
+  attempt: DeliveryAttempts['latest'][number],
+): DeliveryAttempts | undefined {
+  if (!earlier && attempt.error === undefined) return undefined;
+  return { count: (earlier?.count ?? 0) + 1, latest: [...(earlier?.latest ?? []), attempt].slice(-KEPT_ATTEMPTS) };
+}
 
 /**
  * Sends pending deliveries to queues and webhooks: at least once, under one id, with no limit on retries. Those for a
@@ -50,10 +61,12 @@ export class DeliverySender {
     const error = canSend ? await this.#attempt(outbound) : this.#health.outageError(destination);
     await store.transact(async (change) => {
       const run = outbound.runId === undefined ? undefined : await store.records.run(outbound.runId);
-      if (run && error !== undefined) setDeliveryStatus(change, run, { status: 'pending', error });
+      const earlier = run?.delivery.attempts;
+      const attempts = canSend ? withAttempt(earlier, { at: change.now, error }) : earlier;
+      if (run && error !== undefined) setDeliveryStatus(change, run, { status: 'pending', error, attempts });
       if (!canSend) return this.#park(change, outbound);
       if (error !== undefined) return this.#scheduleRetry(change, outbound);
-      if (run) setDeliveryStatus(change, run, { status: 'delivered' });
+      if (run) setDeliveryStatus(change, run, { status: 'delivered', attempts });
       change.add({ type: 'sent', outboundId: id, line: outbound.line });
       this.#unpark(change, destination, this.#health.unparkCount(destination));
     }, claim);
@@ -71,7 +84,7 @@ export class DeliverySender {
     const { records } = this.#context.store;
     const run = runId === undefined ? undefined : await records.run(runId);
     // By the time anyone reads this payload, it has been delivered.
-    const fields = run && { ...(await records.view(run)), deliveryStatus: 'delivered', deliveryError: undefined };
+    const fields = run && (await records.view({ ...run, delivery: { status: 'delivered' } }));
     return { type, deliveryId: id, ...body, ...fields };
   }
 

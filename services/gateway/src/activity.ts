@@ -1,7 +1,8 @@
 // Throughput and latency, worked out on request from the indexes of runs, so that running pays nothing for them.
-import { type ActivityBucket, dueAtOf, isEnded, type Quantiles } from '@brood/shared';
+import { type ActivityView, dueAtOf, isEnded, type Quantiles, type Run } from '@brood/shared';
 import type { Store } from '@brood/store';
 
+const BUCKETS = 60;
 /** Runs that are read for a bucket's latencies, spread evenly over it. Its counts are exact. */
 const SAMPLE_SIZE = 20;
 
@@ -11,23 +12,28 @@ function quantilesOf(values: number[]): Quantiles | undefined {
   return sorted.length > 0 ? { p50: at(0.5), p90: at(0.9) } : undefined;
 }
 
-/** What has become of the runs that were admitted from `from` until `to`. */
-export async function readActivity({ indexes }: Store, from: number, to: number): Promise<ActivityBucket> {
-  const { counts, sample } = await indexes.admittedBetween(from, to, SAMPLE_SIZE);
-  const { all, unfinished, failed, timeout, cancelled } = counts;
-  const started = sample.flatMap((run) => {
+function latenciesOf(sample: Run[]) {
+  const times = sample.flatMap((run) => {
     const { startedAt } = run.progress;
-    return startedAt === undefined ? [] : { dueAt: dueAtOf(run), startedAt, state: run.state };
+    if (startedAt === undefined || !isEnded(run.state)) return [];
+    return { queued: startedAt - dueAtOf(run), duration: run.state.endedAt - startedAt };
   });
   return {
-    at: from,
-    done: all - unfinished - failed - timeout - cancelled,
-    failed: failed + timeout,
-    cancelled,
-    unfinished,
-    queuedMs: quantilesOf(started.map(({ dueAt, startedAt }) => startedAt - dueAt)),
-    durationMs: quantilesOf(
-      started.flatMap(({ startedAt, state }) => (isEnded(state) ? state.endedAt - startedAt : [])),
-    ),
+    queuedMs: quantilesOf(times.map(({ queued }) => queued)),
+    durationMs: quantilesOf(times.map(({ duration }) => duration)),
   };
+}
+
+/** The runs that ended in the last `spanMs`. */
+export async function readActivity(store: Store, spanMs: number): Promise<ActivityView> {
+  const bucketMs = spanMs / BUCKETS;
+  const from = (Math.floor(store.now() / bucketMs) + 1 - BUCKETS) * bucketMs;
+  const buckets = (await store.counts.ended(from, bucketMs, BUCKETS, SAMPLE_SIZE)).map(
+    async ({ counts, sampleIds }, index) => ({
+      at: from + index * bucketMs,
+      ...counts,
+      ...latenciesOf(await store.records.summaries(sampleIds)),
+    }),
+  );
+  return { bucketMs, buckets: await Promise.all(buckets) };
 }

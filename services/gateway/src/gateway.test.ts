@@ -79,12 +79,13 @@ test('the fleet and its activity are for admins', async () => {
   const { api, model, as } = await startWorld();
   await waitingTree(api, model);
 
-  const { members, depths } = await api.ok('GET', '/v1/fleet');
+  const { members, depths, runs } = await api.ok('GET', '/v1/fleet');
   expect(members).toMatchObject([{ name: 'brood', services: { 'run-executor': expect.any(Number) } }]);
   expect(depths).toHaveProperty('run-executor');
+  expect(runs).toEqual({ queued: 0, running: 1, waiting: 1, waitingFor: { results: 1 }, stuckDeliveries: 0 });
   const { buckets } = await api.ok('GET', '/v1/fleet/activity?minutes=60');
   const total = (field) => buckets.reduce((sum, bucket) => sum + bucket[field], 0);
-  expect(['done', 'failed', 'cancelled', 'unfinished'].map(total)).toEqual([0, 1, 0, 2]);
+  expect(['done', 'failed', 'timeout', 'cancelled'].map(total)).toEqual([0, 1, 0, 0]);
   expect(buckets.some(({ durationMs }) => durationMs)).toBe(true);
 
   const writer = await as('writer', { scopes: ['operator.write'] });

@@ -14,6 +14,9 @@ export async function start(context: ServiceContext): Promise<Service> {
     clone: inDataFolder(context, async (name, claim) =>
       (await import('./clones.ts')).collectClone(context, name, claim),
     ),
+    diff: inFoldersOfSession(context, async (sessionKey, claim) =>
+      (await import('./live-diff.ts')).writeLiveDiff(context, sessionKey, claim),
+    ),
     push: inFoldersOfSession(context, async (sessionKey, claim) =>
       (await import('./push-branch.ts')).pushBranch(context, sessionKey, claim),
     ),

@@ -67,6 +67,7 @@ function factsOf(run: RunView): Record<string, string | undefined> {
     'Its tree': treeUsage && treeUsage.totalTokens > run.usage.totalTokens ? formatUsage(treeUsage) : undefined,
     Unknown: treeUsage && formatUnknown(treeUsage),
     Delivery: [run.deliveryStatus.replace('_', ' '), run.deliveryError].filter(Boolean).join(': '),
+    Attempts: run.deliveryAttempts && String(run.deliveryAttempts.count),
     Worktree: worktree && `${worktree.branch} at ${worktree.path}`,
     Changes: diffstat && `${pluralise(diffstat.files, 'file')}, +${diffstat.insertions} -${diffstat.deletions}`,
     Check: run.check && `${run.check.status}: ${run.check.command}`,

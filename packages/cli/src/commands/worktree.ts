@@ -56,6 +56,7 @@ export async function diff(target: string, flags: ClientFlags): Promise<void> {
   if (flags.json) return printJson(changes);
   // In a pipe it stays exact, for `git apply`.
   process.stdout.write(process.stdout.isTTY ? printable(changes.patch) : changes.patch);
+  if (changes.outdated) console.error(`This is as of its last turn. ${printable(changes.outdated)}`);
   if (changes.truncated) throw new Error('the diff was cut short: git has the rest, on the branch');
   if (!changes.patch) console.error('No changes.');
 }

@@ -32,6 +32,7 @@ export const withRunFilters = (command: Command): Command =>
       new Option('--delivery <status>', 'only with this delivery status').choices([
         'not_required',
         'pending',
+        'stuck',
         'delivered',
         'failed',
       ]),

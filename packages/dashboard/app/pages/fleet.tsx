@@ -22,7 +22,7 @@ const OUTCOMES = [
   ['done', 'done'],
   ['failed', 'failed'],
   ['cancelled', 'cancelled'],
-  ['unfinished', 'running'],
+  ['timeout', 'waiting'],
 ] as const;
 
 function loadsOf({ members }: FleetView, service: string): number[] {

@@ -1,5 +1,6 @@
 // The fleet as the outside sees it.
 import type { ProviderStatus } from '../providers/status.ts';
+import type { WaitingFor } from '../records/run.ts';
 import type { Blocked } from '../records/run-progress.ts';
 
 export interface ConfigStatus {
@@ -31,8 +32,18 @@ export interface MemberView {
   folders: FolderView[];
 }
 
+export interface RunCountsView {
+  queued: number;
+  running: number;
+  waiting: number;
+  waitingFor: Partial<Record<WaitingFor, number>>;
+  /** Ended runs whose queue or webhook has failed to take their results. */
+  stuckDeliveries: number;
+}
+
 export interface FleetView {
   now: number;
+  runs: RunCountsView;
   members: MemberView[];
   /** How many items are ready for each service. */
   depths: Partial<Record<string, number>>;
@@ -40,6 +51,28 @@ export interface FleetView {
   blocked: (Blocked & { service: string; count: number })[];
   /** The models that are throttled, or that runs wait for. */
   providers: ProviderStatus[];
+}
+
+export interface Quantiles {
+  p50: number;
+  p90: number;
+}
+
+/** The runs that ended in one interval. */
+export interface ActivityBucket {
+  at: number;
+  done: number;
+  failed: number;
+  timeout: number;
+  cancelled: number;
+  /** From admission to first start, and from there to the end, over a sample. */
+  queuedMs?: Quantiles;
+  durationMs?: Quantiles;
+}
+
+export interface ActivityView {
+  bucketMs: number;
+  buckets: ActivityBucket[];
 }
 
 /** One line of `brood doctor`. */

@@ -6,9 +6,18 @@ import type { Scope } from '../config/scopes.ts';
 import type { ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
 import type { Media } from '../records/media.ts';
-import { blockedBy, outsideRequesterOf, ownAccount, type Run, shownStatus, treeIdOf } from '../records/run.ts';
+import {
+  blockedBy,
+  type DeliveryAttempts,
+  outsideRequesterOf,
+  ownAccount,
+  type Run,
+  shownStatus,
+  treeIdOf,
+  type WaitingFor,
+  waitingForOf,
+} from '../records/run.ts';
 import type { RunCode } from '../records/run-codes.ts';
-import type { Blocked } from '../records/run-progress.ts';
 import type { OutsideRequester } from '../records/run-spec.ts';
 import { isEnded, type ParkReason, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import type { Conversation, Party, Session } from '../records/session.ts';
@@ -62,7 +71,7 @@ export interface RunSummary {
   /** Its beginning, unless all of it was asked for. */
   task: string;
   status: RunStatus;
-  waitingFor?: Wait['for'] | Blocked['for'];
+  waitingFor?: WaitingFor;
   wait?: WaitView;
   /** What it asked when it paused for a message. */
   question?: string;
@@ -73,11 +82,19 @@ export interface RunSummary {
   budget?: Budget;
   deliveryStatus: Run['delivery']['status'];
   deliveryError?: string;
+  deliveryAttempts?: DeliveryAttempts;
   createdAt: number;
   /** The time that its spawn asked for, or its schedule's tick. */
   startAt?: number;
   startedAt?: number;
   endedAt?: number;
+}
+
+export interface RunPage {
+  runs: RunSummary[];
+  nextCursor?: string;
+  /** How many runs match, on all pages, if that was asked for. Unless it is exact, there may be more. */
+  total?: { count: number; exact: boolean };
 }
 
 export interface RunResult {
@@ -136,7 +153,7 @@ function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummar
     scheduleId: spec.scheduleId,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: shownStatus(run),
-    waitingFor: wait?.for ?? blocked?.for,
+    waitingFor: waitingForOf(run),
     wait: wait ? waitView(wait) : blocked && { reason: blocked.reason },
     question: wait?.for === 'message' ? wait.question : undefined,
     ...(ended && 'error' in ended && { code: ended.code, error: ended.error }),
@@ -144,6 +161,7 @@ function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummar
     budget: account && { tokens: account.tokens, usd: account.usd },
     deliveryStatus: delivery.status,
     deliveryError: delivery.error,
+    deliveryAttempts: delivery.attempts,
     createdAt: spec.createdAt,
     startAt: spec.startAt,
     startedAt: progress.startedAt,
@@ -294,26 +312,4 @@ export interface SelfView {
   /** By agent. Shown to admins only. */
   workspaces?: Record<string, string>;
   now: number;
-}
-
-export interface Quantiles {
-  p50: number;
-  p90: number;
-}
-
-/** What has become of the runs that were admitted in one interval. `failed` includes timeouts. */
-export interface ActivityBucket {
-  at: number;
-  done: number;
-  failed: number;
-  cancelled: number;
-  unfinished: number;
-  /** From admission to first start, and from there to the end, over a sample. */
-  queuedMs?: Quantiles;
-  durationMs?: Quantiles;
-}
-
-export interface ActivityView {
-  bucketMs: number;
-  buckets: ActivityBucket[];
 }

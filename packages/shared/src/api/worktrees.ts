@@ -20,7 +20,12 @@ export interface WorktreeView extends Partial<Pick<WorktreeReport, 'path' | 'bra
 export interface WorktreeDiff {
   patch: string;
   truncated: boolean;
+  /** Why it is as of the last turn, although a run is at work in the worktree. */
+  outdated?: string;
 }
+
+/** The provisioner's answer to a request for a worktree's changes. `at` is when it began to read them. */
+export type LiveDiff = { at: number } & ({ diff: WorktreeDiff } | { error: string });
 
 /** `head` and `diffstat` are as `lastRun` left them, and absent until it has ended. */
 export function worktreeView(sessionKey: string, session: Session | undefined, lastRun: Run | undefined): WorktreeView {

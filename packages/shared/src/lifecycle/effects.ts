@@ -37,6 +37,8 @@ export const WORK_ITEMS = {
   save: 'worktree-provisioner',
   /** Bring a session's commits back after a turn that did not end its run. */
   sync: 'worktree-provisioner',
+  /** Read the changes in a session's worktree as they are now, for somebody who waits to see them. */
+  diff: 'worktree-provisioner',
   /** Push a session's branch from its clone. */
   push: 'worktree-provisioner',
   /** Delete a managed clone that is idle and holds nobody's work. */

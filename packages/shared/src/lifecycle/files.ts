@@ -7,6 +7,8 @@ import type { Change } from './change.ts';
 export const ATTACHMENTS_FILE = 'attachments';
 /** The changes in its worktree, as JSON. */
 export const DIFF_FILE = 'diff';
+/** The same, as it was last read on request while a run was at work in it. */
+export const LIVE_DIFF_FILE = 'live-diff';
 /** A PDF's text, as JSON. The PDF itself, like an image, is in base64 under its id. */
 export const pdfTextFile = (id: string): string => `${id}.txt`;
 

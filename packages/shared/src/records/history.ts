@@ -111,6 +111,8 @@ export interface SessionFilter {
   /** `listed`: any but hidden ones. */
   kind?: Session['kind'] | 'listed';
   hasWorktree?: true;
+  /** The list is in the order of last use, and not of creation. Only sessions that are not hidden are listed so. */
+  byUse?: boolean;
   /** It was last used before this time. */
   idleSince?: number;
 }

@@ -6,6 +6,14 @@ export interface Delivery {
   status: 'not_required' | 'pending' | 'delivered' | 'failed';
   /** Why it failed, or why it is still pending. */
   error?: string;
+  /** Kept from its first failed attempt at a queue or a webhook. */
+  attempts?: DeliveryAttempts;
+}
+
+export interface DeliveryAttempts {
+  count: number;
+  /** The last few, oldest first. One that has no `error` was accepted. */
+  latest: { at: number; error?: string }[];
 }
 
 export interface Run {
@@ -37,6 +45,30 @@ export const awaitsApproval = ({ progress }: Run): boolean => progress.approvalD
 /** Why no process can go on with it, if none can. */
 export const blockedBy = (run: Run): Progress['blocked'] =>
   run.state.status === 'waiting' || isFinal(run) ? undefined : run.progress.blocked;
+
+export const WAITING_FOR = [
+  'start',
+  'results',
+  'message',
+  'calls',
+  'approval',
+  'provider',
+  'budget',
+  'history',
+  'machine',
+  'folder',
+  'configuration',
+] as const;
+export type WaitingFor = (typeof WAITING_FOR)[number];
+
+export function waitingForOf(run: Run): WaitingFor | undefined {
+  if (run.state.status === 'waiting') return run.state.wait.for;
+  return awaitsApproval(run) ? 'approval' : blockedBy(run)?.for;
+}
+
+/** Its queue or webhook has not taken its result, and Brood keeps trying. */
+export const isDeliveryStuck = ({ delivery }: Run): boolean =>
+  delivery.status === 'pending' && delivery.error !== undefined;
 
 export const isPaused = ({ state }: Run): boolean => state.status === 'waiting' && state.wait.for === 'message';
 

@@ -6,7 +6,7 @@ import { invalid, refuse } from '../refusal.ts';
 import { MAX_METADATA_PATH_CHARS } from './run-search.ts';
 
 /** Each word and each value is one more list that the index must intersect. */
-const MAX_QUERY_CHARS = 256;
+export const MAX_QUERY_CHARS = 256;
 const MAX_METADATA_FILTERS = 16;
 
 export const DELIVERY_STATUSES = ['not_required', 'pending', 'delivered', 'failed'] as const;
@@ -45,7 +45,10 @@ export const runFiltersSchema = z.strictObject({
     .transform((text) => text.trim() || undefined)
     .optional(),
   status: z.enum(RUN_STATUSES).optional(),
-  deliveryStatus: z.enum(DELIVERY_STATUSES).optional(),
+  deliveryStatus: z
+    .enum([...DELIVERY_STATUSES, 'stuck'])
+    .describe('`stuck`: pending, after a failed attempt')
+    .optional(),
   principal: name,
   agentId: name,
   model: name,

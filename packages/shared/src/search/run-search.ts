@@ -1,7 +1,7 @@
 // Which runs a search finds: as a test of one run, and as the terms that the history database indexes.
 import { runResult } from '../api/views.ts';
 import type { RunFilter } from '../records/history.ts';
-import { type Delivery, outsideRequesterOf, type Run, shownStatus, treeIdOf } from '../records/run.ts';
+import { type Delivery, isDeliveryStuck, outsideRequesterOf, type Run, shownStatus, treeIdOf } from '../records/run.ts';
 import { fold, hasWords, parseWordQuery, wordsOf } from './words.ts';
 
 /** Each value below a key repeats it in the index. */
@@ -9,7 +9,7 @@ export const MAX_METADATA_PATH_CHARS = 256;
 
 export interface RunSearch extends RunFilter {
   model?: string;
-  deliveryStatus?: Delivery['status'];
+  deliveryStatus?: Delivery['status'] | 'stuck';
   idempotencyKey?: string;
   /** It was created at `since` or later, and before `until`. */
   since?: number;
@@ -89,6 +89,8 @@ export function runMatcher(search: RunSearch): RunMatcher {
   const { q, since = 0, until = Number.POSITIVE_INFINITY } = search;
   const query = q === undefined ? undefined : parseWordQuery(q);
   const metadata = metadataTerms(search.metadata ?? []);
+  const hasField = (run: Run, name: keyof typeof FIELDS) =>
+    name === 'deliveryStatus' && search[name] === 'stuck' ? isDeliveryStuck(run) : search[name] === FIELDS[name](run);
   function hasContent(run: Run): boolean {
     const own = new Set(metadata.length > 0 ? metadataTermsOf(run) : []);
     return metadata.every((term) => own.has(term)) && (!query || hasWords(textsOf(run), query));
@@ -97,7 +99,7 @@ export function runMatcher(search: RunSearch): RunMatcher {
     hasFields: (run) =>
       run.spec.createdAt >= since &&
       run.spec.createdAt < until &&
-      FIELD_NAMES.every((name) => search[name] === undefined || search[name] === FIELDS[name](run)),
+      FIELD_NAMES.every((name) => search[name] === undefined || hasField(run, name)),
     hasContent: query || metadata.length > 0 ? hasContent : undefined,
     termsDecide: !query?.phrases.length,
   };

@@ -2,6 +2,7 @@
 import { ATTACHMENTS_FILE, type Session, sharedTranscripts, WORK_ITEMS } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { StoreContext } from '../context.ts';
+import { useEntries } from '../encode-records.ts';
 import { FILES_VERSION, globalKeys, moveOfAnswer, PREFIX, scriptKeys, treeKeys } from '../keys.ts';
 import { parseSession, SESSION_FIELDS } from '../records.ts';
 import type { Write } from '../writer.ts';
@@ -50,6 +51,7 @@ async function convertSessions(redis: Redis, apply: Apply): Promise<void> {
     const { key, remainsOf, attachmentsId, transcriptId } = session;
     if (remainsOf) note(tombstones, remainsOf, key);
     else for (const id of sharedTranscripts(session)) note(forks, id, key);
+    for (const [index, entry] of useEntries(session)) await apply(['ZADD', index, 0, entry]);
     const oldKey = `${PREFIX}attachments:${attachmentsId}`;
     const files = attachmentsId && (await redis.get(oldKey));
     if (files)

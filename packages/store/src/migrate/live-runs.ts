@@ -2,8 +2,8 @@
 import { type Change, type Run, setToolCallRecords, toolCallKey, toolCallsOf, unansweredReply } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { StoreContext } from '../context.ts';
-import { pendingResultOf } from '../encode-records.ts';
-import { globalKeys, idOfIndexEntry, treeKeys } from '../keys.ts';
+import { heldUpIndex, pendingResultOf } from '../encode-records.ts';
+import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from '../keys.ts';
 import type { Records } from '../records.ts';
 import type { Transcripts } from '../transcripts.ts';
 
@@ -32,10 +32,10 @@ async function startedCalls(store: Store, { spec, state }: Run): Promise<string[
 }
 
 async function migrateRun(store: Store, { writer }: StoreContext, id: string): Promise<void> {
-  const run = await store.transact(async (change) => {
+  await store.transact(async (change) => {
     const run = await store.records.run(id);
     const { owed, toolJobs = [], ...progress }: Partial<Format1Progress> = run?.progress ?? {};
-    if (!run || owed === undefined) return run;
+    if (!run || owed === undefined) return;
     let { state } = run;
     if (state.status === 'waiting' && state.wait.for === 'results')
       state = { ...state, wait: { ...state.wait, results: owed } };
@@ -43,8 +43,14 @@ async function migrateRun(store: Store, { writer }: StoreContext, id: string): P
     setToolCallRecords(change, run, await startedCalls(store, run), { status: 'started' });
     const jobKeys = toolJobs.map((job) => job.slice(id.length + 1));
     setToolCallRecords(change, run, jobKeys, { status: 'waiting', for: 'job', deadline: 0 });
-    return change.run(run);
   });
+  const run = await store.records.summary(id);
+  const heldUp = run && heldUpIndex(run);
+  if (heldUp)
+    await writer.commit(
+      [['is', String(run.version), 'HGET', treeKeys.run(id), 'v']],
+      [['ZADD', heldUp, 0, indexEntry(run.spec.createdAt, id)]],
+    );
   const requester = run && pendingResultOf(run);
   if (requester)
     await writer.commit(
@@ -53,7 +59,7 @@ async function migrateRun(store: Store, { writer }: StoreContext, id: string): P
     );
 }
 
-/** The runs that are unfinished, whose work is being saved, or whose queue jobs are open. */
+/** The runs that are unfinished, whose work is being saved, whose queue jobs are open, or whose results are on their way out. */
 async function liveRunIds(store: Store, redis: Redis): Promise<string[]> {
   const unfinished = (await redis.zrange(globalKeys.runs('unfinished'), 0, '-1')).map(idOfIndexEntry);
   const others: string[] = [];
@@ -64,6 +70,8 @@ async function liveRunIds(store: Store, redis: Redis): Promise<string[]> {
   }
   for await (const keys of redis.scanStream({ match: treeKeys.toolJob('*'), count: 10_000 }))
     others.push(...keys.map((key: string) => key.slice(treeKeys.toolJob('').length).replace(/-\d+-\d+$/, '')));
+  for await (const keys of redis.scanStream({ match: globalKeys.outbound('*'), count: 10_000 }))
+    for (const key of keys) others.push(...[JSON.parse((await redis.get(key)) ?? '{}').runId ?? []].flat());
   return [...new Set([...unfinished, ...others])];
 }
 

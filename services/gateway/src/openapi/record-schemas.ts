@@ -10,6 +10,7 @@ import {
   type RunResult,
   type RunSummary,
   type SessionView,
+  WAITING_FOR,
 } from '@brood/shared';
 import { z } from 'zod';
 
@@ -64,21 +65,7 @@ const summaryShape = {
   scheduleId: text.optional(),
   task: text.describe('Its beginning, unless `wholeTask` was asked for'),
   status: z.enum(RUN_STATUSES),
-  waitingFor: z
-    .enum([
-      'start',
-      'results',
-      'message',
-      'calls',
-      'approval',
-      'provider',
-      'budget',
-      'history',
-      'machine',
-      'folder',
-      'configuration',
-    ])
-    .optional(),
+  waitingFor: z.enum(WAITING_FOR).optional(),
   wait: z
     .object({
       until: z.enum(['all', 'any']).optional(),
@@ -95,6 +82,10 @@ const summaryShape = {
   budget: z.object({ tokens: count.optional(), usd: z.number().optional() }).optional(),
   deliveryStatus: z.enum(DELIVERY_STATUSES),
   deliveryError: text.optional(),
+  deliveryAttempts: z
+    .object({ count, latest: z.array(z.object({ at: time, error: text.optional() })) })
+    .optional()
+    .describe('Present once an attempt at its queue or webhook has failed'),
   createdAt: time,
   startAt: time.optional(),
   startedAt: time.optional(),

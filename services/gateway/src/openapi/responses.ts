@@ -132,7 +132,14 @@ const worktree = named(
     profileId: text.optional(),
   } satisfies ShapeOf<WorktreeView>),
 );
-const diff = named('Diff', z.object({ patch: text, truncated: z.boolean() }));
+const diff = named(
+  'Diff',
+  z.object({
+    patch: text,
+    truncated: z.boolean(),
+    outdated: text.optional().describe('Why it lacks what a run at work has changed since its last turn'),
+  }),
+);
 
 const quantiles = z.object({ p50: count, p90: count }).optional();
 const member = z.object({
@@ -156,8 +163,8 @@ const bucket = z.object({
   at: time,
   done: count,
   failed: count,
+  timeout: count,
   cancelled: count,
-  unfinished: count,
   queuedMs: quantiles,
   durationMs: quantiles,
 });
@@ -210,7 +217,10 @@ const auditEntry = z.object({
 /** By method and path. A route that is not here answers an object whose fields depend on the request. */
 export const RESPONSES: Record<string, z.ZodType> = {
   'post /v1/spawns': named('SpawnReceipt', receipt),
-  'get /v1/runs': named('RunPage', z.object({ runs: z.array(summary), nextCursor })),
+  'get /v1/runs': named(
+    'RunPage',
+    z.object({ runs: z.array(summary), nextCursor, total: z.object({ count, exact: z.boolean() }).optional() }),
+  ),
   'get /v1/runs/:id': run,
   'delete /v1/runs/:id': named('DeletedRun', z.object({ runId: text, deleted: z.literal(true) })),
   'get /v1/usage': named('UsageReport', z.object({ groups: z.array(usageGroup), total: usageTotal })),
@@ -273,6 +283,7 @@ export const RESPONSES: Record<string, z.ZodType> = {
     'Fleet',
     z.object({
       now: time,
+      runs: z.object({ queued: count, running: count, waiting: count, waitingFor: counts, stuckDeliveries: count }),
       members: z.array(member),
       depths: counts,
       blocked: z.array(z.object({ service: text, count, for: z.enum(['folder', 'configuration']), reason: text })),

@@ -5,7 +5,6 @@ import { checkFleet, memberViews, reloadFleet } from '../fleet-view.ts';
 import { grantBoardAccess } from '../queue-board/access.ts';
 import type { Route } from '../route.ts';
 
-const BUCKETS = 60;
 const MAX_MINUTES = 7 * 24 * 60;
 
 const activityQuery = z.strictObject({ minutes: z.coerce.number().int().min(1).max(MAX_MINUTES).default(15) });
@@ -28,12 +27,17 @@ export const fleetRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/fleet',
-    summary: 'List the live processes, how much work is ready for each service, and the models that are held back',
+    summary:
+      'Count the unfinished runs, and list the live processes, how much work is ready for each service, and the models that are held back',
     async handle({ store, principal }): Promise<FleetView> {
       requireScope(principal, 'operator.admin');
       const { fleet } = store;
-      const [blocked, providers] = await Promise.all([store.needs.blocked(), store.providers.statuses()]);
-      return { now: fleet.now(), members: memberViews(store), depths: fleet.depths, blocked, providers };
+      const [runs, blocked, providers] = await Promise.all([
+        store.counts.unfinished(),
+        store.needs.blocked(),
+        store.providers.statuses(),
+      ]);
+      return { now: fleet.now(), runs, members: memberViews(store), depths: fleet.depths, blocked, providers };
     },
   },
   {
@@ -57,14 +61,11 @@ export const fleetRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/fleet/activity',
-    summary: 'Read throughput and latency, by when runs were admitted',
+    summary: 'Read throughput and latency, by when runs ended',
     query: activityQuery,
     async handle({ store, principal, request }): Promise<ActivityView> {
       requireScope(principal, 'operator.admin');
-      const bucketMs = (parseOrRefuse(activityQuery, request.query).minutes * 60_000) / BUCKETS;
-      const from = (Math.floor(store.now() / bucketMs) + 1 - BUCKETS) * bucketMs;
-      const starts = Array.from({ length: BUCKETS }, (_, index) => from + index * bucketMs);
-      return { bucketMs, buckets: await Promise.all(starts.map((at) => readActivity(store, at, at + bucketMs))) };
+      return readActivity(store, parseOrRefuse(activityQuery, request.query).minutes * 60_000);
     },
   },
   {

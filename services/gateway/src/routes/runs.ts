@@ -4,6 +4,7 @@ import {
   mayControl,
   parseOrRefuse,
   type Run,
+  type RunPage,
   type RunView,
   refuse,
   retentionMs,
@@ -27,7 +28,10 @@ const runQuery = z.strictObject({
   wholeTask: z.enum(['true', 'false']).optional(),
 });
 
-const runsQuery = pageQuery.extend(runFiltersSchema.shape);
+const runsQuery = pageQuery.extend({
+  ...runFiltersSchema.shape,
+  total: z.enum(['true', 'false']).optional().describe('Also count the runs that match, up to 10,000'),
+});
 const metadataParameter = z
   .string()
   .optional()
@@ -72,11 +76,15 @@ export const runRoutes: Route[] = [
     path: '/v1/runs',
     summary: 'List or search runs, newest first',
     query: runsQuery.extend({ 'metadata.KEY': metadataParameter }),
-    async handle({ store, principal, request }) {
+    async handle({ store: { indexes }, principal, request }): Promise<RunPage> {
       const { metadata, rest } = splitMetadata(request.query);
-      const { principal: principalId, ...query } = parseOrRefuse(runsQuery, rest);
-      const { items, nextCursor } = await store.indexes.runs(principal, { ...query, principalId, metadata });
-      return { runs: items.map(runSummary), nextCursor };
+      const { principal: principalId, total: wantsTotal, ...query } = parseOrRefuse(runsQuery, rest);
+      const search = { ...query, principalId, metadata };
+      const [{ items, nextCursor }, total] = await Promise.all([
+        indexes.runs(principal, search),
+        wantsTotal === 'true' ? indexes.countRuns(principal, search) : undefined,
+      ]);
+      return { runs: items.map(runSummary), nextCursor, total };
     },
   },
   {

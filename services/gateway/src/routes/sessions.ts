@@ -4,8 +4,11 @@ import {
   createSessionSchema,
   effectiveTools,
   entryView,
+  fold,
   hasScope,
+  invalid,
   isShown,
+  MAX_QUERY_CHARS,
   mayRead,
   notFound,
   parseOrRefuse,
@@ -26,7 +29,24 @@ const sessionsQuery = pageQuery.extend({
   kind: z.enum(['root', 'visible', 'hidden', 'listed']).optional(),
   agentId: z.string().optional(),
   group: z.string().optional(),
+  q: z
+    .string()
+    .max(MAX_QUERY_CHARS)
+    .optional()
+    .describe('Pieces of text that must all be in its label, key, group or owner'),
+  order: z
+    .enum(['created', 'used'])
+    .default('created')
+    .describe('`used`: the last used first. It needs a `kind` other than `hidden`'),
 });
+
+function hasText({ label, key, group, owner }: Session, q = ''): boolean {
+  if (!q) return true;
+  const text = fold([label, key, group, owner?.label].join('\n'));
+  return fold(q)
+    .split(/\s+/)
+    .every((piece) => text.includes(piece));
+}
 
 const historyQuery = z.strictObject({
   limit: pageQuery.shape.limit,
@@ -45,16 +65,27 @@ export const sessionRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/sessions',
-    summary: 'List sessions, newest first',
+    summary: 'List or search sessions, newest or last used first',
     query: sessionsQuery,
     async handle({ store, principal, request }) {
-      const { kind, agentId, group, ...page } = parseOrRefuse(sessionsQuery, request.query);
+      const { kind, agentId, group, q, order, ...page } = parseOrRefuse(sessionsQuery, request.query);
+      const byUse = order === 'used';
+      if (byUse && (kind ?? 'hidden') === 'hidden')
+        refuse(invalid('invalid_request', 'order: "used" needs a kind of root, visible or listed.'));
       const matches = (session: Session) =>
         mayRead(principal, session) &&
         (kind === 'listed' ? session.kind !== 'hidden' : (kind ?? session.kind) === session.kind) &&
         (agentId ?? session.agentId) === session.agentId &&
-        (group ?? session.group) === session.group;
-      const { items, nextCursor } = await store.indexes.sessions(principal, { ...page, matches, kind, agentId, group });
+        (group ?? session.group) === session.group &&
+        hasText(session, q);
+      const { items, nextCursor } = await store.indexes.sessions(principal, {
+        ...page,
+        matches,
+        kind,
+        agentId,
+        group,
+        byUse,
+      });
       return { sessions: items.map((session) => sessionView(session, store.now())), nextCursor };
     },
   },

@@ -16,6 +16,7 @@ import {
   worktreeView,
 } from '@brood/shared';
 import { askAdmission } from '../admission.ts';
+import { currentDiff, DIFF_TIMEOUT_MS } from '../current-diff.ts';
 import type { RequestContext, Route } from '../route.ts';
 import { pageQuery, readableRun, readableSession, sessionKeyOf } from './lookups.ts';
 
@@ -63,8 +64,8 @@ async function worktreesOf(ctx: RequestContext, top: Run): Promise<{ isOwn: bool
   return { isOwn: false, worktrees: topmost.map(({ view }) => view) };
 }
 
-const diffOf = ({ store }: RequestContext, session: Session | undefined): Promise<WorktreeDiff> =>
-  createdWorktree(session) ? store.files.diff(session) : refuse(notFound('Its worktree'));
+const diffOf = (ctx: RequestContext, session: Session | undefined): Promise<WorktreeDiff> =>
+  createdWorktree(session) ? currentDiff(ctx, session) : refuse(notFound('Its worktree'));
 
 /** Several worktrees' patches follow one another, each under a line that `git apply` skips. */
 async function diffOfRun(ctx: RequestContext, run: Run): Promise<WorktreeDiff> {
@@ -73,14 +74,17 @@ async function diffOfRun(ctx: RequestContext, run: Run): Promise<WorktreeDiff> {
     return diffOf(ctx, await ctx.store.records.session(run.spec.sessionKey));
   }
   let patch = '';
+  let outdated: string | undefined;
+  const deadline = ctx.store.now() + DIFF_TIMEOUT_MS;
   for (const { sessionKey, branch, status, diffstat } of worktrees) {
     if (status === 'requested') continue;
-    const next = await ctx.store.files.diff(await ctx.store.records.session(sessionKey));
+    const next = await currentDiff(ctx, await ctx.store.records.session(sessionKey), deadline);
+    outdated ??= next.outdated;
     if (next.patch) patch += `# ${branch}\n${next.patch}`;
     else if (diffstat?.files) patch += `# ${branch}: its session was deleted, so read the branch with git\n`;
-    if (next.truncated || patch.length > LIMITS.requestBytes) return { patch, truncated: true };
+    if (next.truncated || patch.length > LIMITS.requestBytes) return { patch, truncated: true, outdated };
   }
-  return { patch, truncated: false };
+  return { patch, truncated: false, outdated };
 }
 
 /** Reads the session until `outcomeOf` finds that the provisioner has done what it was asked. */
@@ -140,13 +144,13 @@ export const worktreeRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/runs/:id/diff',
-    summary: "Get the changes in the worktrees that hold a run's work, as of their last turns",
+    summary: "Get the changes in the worktrees that hold a run's work",
     handle: async (ctx) => diffOfRun(ctx, await readableRun(ctx)),
   },
   {
     method: 'get',
     path: '/v1/sessions/:key/worktree/diff',
-    summary: "Get the changes in a session's worktree, as of its last turn",
+    summary: "Get the changes in a session's worktree",
     handle: async (ctx) => diffOf(ctx, await readableSession(ctx)),
   },
   {
