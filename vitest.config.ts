@@ -6,7 +6,7 @@ export const LONG_TESTS = [
   'services/run-executor/src/{acp/run-harness,mcp/servers}.test.ts',
   'services/worktree-provisioner/src/git/{interruptions,submodules}.test.ts',
   'test/browser/*.test.ts',
-  'test/cli/{backup,chat,daily,host,retry}.test.ts',
+  'test/cli/{backup,chat,daily,host,retry,tokens}.test.ts',
   'test/cli/approvals.test.ts',
   'test/redis/memory.test.ts',
   'test/scenarios/approvals-durability.test.ts',

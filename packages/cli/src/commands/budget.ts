@@ -2,8 +2,28 @@ import { type ClientFlags, connect } from '../connect.ts';
 import { printTable } from '../terminal/table.ts';
 import { printJson } from '../terminal/text.ts';
 
-export async function budget(name: string | undefined, flags: ClientFlags): Promise<void> {
-  const view = await (await connect(flags)).budget(name);
+interface CapFlags {
+  maxTokens?: number;
+  maxUsd?: number;
+  per?: string;
+  unset?: boolean;
+}
+
+/** `null` takes the principal's own cap away. */
+function newCap({ maxTokens: tokens, maxUsd: usd, per, unset }: CapFlags) {
+  if (unset) return null;
+  if (Boolean(tokens ?? usd) !== Boolean(per)) throw new Error('A cap needs --per, and --max-tokens or --max-usd.');
+  return per && { tokens, usd, per };
+}
+
+export async function budget(name: string | undefined, flags: ClientFlags & CapFlags): Promise<void> {
+  const cap = newCap(flags);
+  const brood = await connect(flags);
+  if (cap !== undefined) {
+    if (!name) throw new Error('Name the principal whose cap is to change.');
+    await brood.request('PATCH', `/v1/principals/${encodeURIComponent(name)}`, { body: { budget: cap } });
+  }
+  const view = await brood.budget(name);
   if (flags.json) return printJson(view);
   const { principal, budget, spent, reserved, left, usedUp, resetsAt = 0 } = view;
   if (!budget) return console.log(`${principal} has no cap.`);

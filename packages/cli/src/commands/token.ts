@@ -4,8 +4,13 @@ import { parseStartTime } from '../start-time.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
-export async function create(name: string, flags: ClientFlags & { role?: string; scope?: string[]; model?: string[] }) {
-  const body = { name, role: flags.role, scopes: flags.scope, models: flags.model };
+const expiryOf = (text: string | undefined) => (text ? parseStartTime(text, Date.now(), '--expires') : undefined);
+
+export async function create(
+  name: string,
+  flags: ClientFlags & { role?: string; scope?: string[]; model?: string[]; expires?: string },
+) {
+  const body = { name, role: flags.role, scopes: flags.scope, models: flags.model, expiresAt: expiryOf(flags.expires) };
   const brood = await connect(flags);
   const created = await brood.request<TokenRecord & { token: string }>('POST', '/v1/tokens', { body });
   if (flags.json) return printJson(created);
@@ -29,7 +34,7 @@ export async function list(flags: ClientFlags): Promise<void> {
 
 export async function rotate(name: string, flags: ClientFlags & { overlap?: number; expires?: string }): Promise<void> {
   const { overlap: overlapSeconds, expires } = flags;
-  const expiresAt = expires === 'never' ? null : expires && parseStartTime(expires, Date.now(), '--expires');
+  const expiresAt = expires === 'never' ? null : expiryOf(expires);
   const rotated = await (await connect(flags)).rotateToken(name, { overlapSeconds, expiresAt });
   if (flags.json) return printJson(rotated);
   const until = rotated.retiring.at(-1)?.expiresAt;

@@ -1,10 +1,11 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { SERVICES } from '../services.ts';
 import { time } from './filter-options.ts';
 import {
   configOption,
   databaseOption,
   dataOption,
+  dollars,
   examples,
   jsonOption,
   list,
@@ -92,9 +93,13 @@ export function addAdminCommands(program: Command): void {
   addTokenCommands(program.command('token').description('create, list, rotate and revoke access tokens'));
 
   withClientOptions(program.command('budget'))
-    .description("show a principal's daily or monthly cap, and what is left")
+    .description("show or set a principal's daily or monthly cap")
     .argument('[name]', 'the principal (default: your own)')
-    .addHelpText(...examples('brood budget acme'))
+    .option('--max-tokens <n>', 'set a cap in tokens', wholeNumber(1))
+    .option('--max-usd <amount>', 'set a cap in dollars', dollars)
+    .addOption(new Option('--per <period>', 'what that cap is for, in UTC').choices(['day', 'month']))
+    .addOption(new Option('--unset', "go back to its role's cap, or none").conflicts(['maxTokens', 'maxUsd', 'per']))
+    .addHelpText(...examples('brood budget acme', 'brood budget acme --max-usd 50 --per month'))
     .action(async (name, flags) => (await import('../commands/budget.ts')).budget(name, flags));
 
   withClientOptions(program.command('audit'))
@@ -116,6 +121,7 @@ function addTokenCommands(token: Command): void {
     .option('--role <role>', 'a role under principals.roles')
     .option('--scope <scopes>', 'what it may do (default: operator.sessions.write, its own work)', list)
     .option('--model <patterns>', 'the models it may use (default: any)', list)
+    .option('--expires <time>', 'when its token stops working, such as +90d (default: never)')
     .addHelpText(...examples('brood token create ci', 'brood token create viewer --scope operator.read'))
     .action(async (name, flags) => (await load()).create(name, flags));
 
