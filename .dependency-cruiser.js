@@ -38,8 +38,8 @@ export default {
     rule('every-import-resolves', {}, { couldNotResolve: true }),
   ],
   options: {
-    // A test may reach across any boundary.
-    exclude: { path: '\\.test\\.ts$|/testing/' },
+    // A test may reach across any boundary, and a build's chunks import each other.
+    exclude: { path: '\\.test\\.ts$|/testing/|^packages/dashboard/dist/' },
     doNotFollow: { path: 'node_modules' },
     tsPreCompilationDeps: true,
     enhancedResolveOptions: { exportsFields: ['exports'], conditionNames: ['import', 'node', 'default', 'types'] },

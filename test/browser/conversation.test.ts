@@ -158,7 +158,7 @@ test('images are attached by button, paste and drop, and what Brood would refuse
   const transfer = (name, type = 'image/png', bytes = [...buffer]) =>
     page.evaluateHandle(
       (file) => {
-        const data = new DataTransfer();
+        const data = new globalThis.DataTransfer();
         data.items.add(new File([new Uint8Array(file.bytes)], file.name, { type: file.type }));
         return data;
       },
@@ -169,7 +169,7 @@ test('images are attached by button, paste and drop, and what Brood would refuse
   const [chooser] = await Promise.all([page.waitForEvent('filechooser'), click(page, 'Attach images or PDFs')]);
   await chooser.setFiles({ name: '图 1.png', mimeType: 'image/png', buffer });
   await messageBox(page).evaluate(
-    (field, clipboardData) => field.dispatchEvent(new ClipboardEvent('paste', { clipboardData })),
+    (field, clipboardData) => field.dispatchEvent(new globalThis.ClipboardEvent('paste', { clipboardData })),
     await transfer('pasted.png'),
   );
   await drop('dropped.png');

@@ -9,7 +9,9 @@ const callRow = (page, text) => log(page).locator('.fold-row').filter({ hasText:
 const topOf = async (locator) => Math.round((await locator.boundingBox()).y);
 /** The page adjusts its scroll position as a frame is drawn. */
 const drawn = (page) =>
-  page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+  page.evaluate(
+    () => new Promise((done) => globalThis.requestAnimationFrame(() => globalThis.requestAnimationFrame(done))),
+  );
 
 test('Markdown is drawn as it is meant, on a phone too, and code is highlighted and copied', async () => {
   const { api, model } = await startWorld();

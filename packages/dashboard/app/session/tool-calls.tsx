@@ -10,7 +10,7 @@ import { useShownSession } from './context.ts';
 import { Fold } from './fold.tsx';
 import { MediaList } from './media.tsx';
 
-export type ToolResult = Extract<EntryView, { role: 'tool' }>['results'][number];
+type ToolResult = Extract<EntryView, { role: 'tool' }>['results'][number];
 
 /** A tool call, with its result once it has one. */
 export interface Exchange {
