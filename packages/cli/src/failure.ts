@@ -11,7 +11,8 @@ export class Failure extends Error {
 }
 
 function lineFor(error: Error & { code?: string }): string {
-  if (error.code !== 'unauthorized') return oneLine(error.message);
+  // Of a token that once worked, the gateway says why it no longer does.
+  if (error.code !== 'unauthorized' || error.message.startsWith('This token')) return oneLine(error.message);
   return 'Brood refused the token: set BROOD_TOKEN to the one that it was started with, or one from `brood token create`';
 }
 
