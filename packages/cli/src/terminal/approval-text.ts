@@ -12,7 +12,7 @@ function nameOf({ label, task, runId }: ApprovalView['chain'][number]): string {
 }
 
 /** The runs below the first that led to it, or else the agent. */
-export const whoAsks = ({ chain }: ApprovalView): string =>
+const whoAsks = ({ chain }: ApprovalView): string =>
   chain.slice(1).map(nameOf).join(' › ') || `The agent ${oneLine(chain[0]?.agentId ?? '')}`.trim();
 
 export function headingOf(approval: ApprovalView): string {

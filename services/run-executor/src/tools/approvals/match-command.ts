@@ -23,6 +23,9 @@ const GIT_RENAMES = /(^|=)(alias\.|help\.autocorrect|include(if)?\.)/i;
 const baseName = (text: string): string => text.slice(text.lastIndexOf('/') + 1);
 const isPassive = ({ words: [name] }: SimpleCommand): boolean => !!name && !name.varies && PASSIVE.has(name.text);
 
+/** Arithmetic runs a substitution that it finds in an array's index, even in text that was quoted. */
+const hasLiveIndex = (text: string): boolean => /\w\[[^\]]{0,64}(\$\(|`)/.test(text);
+
 function mayBe({ text, varies }: ShellWord, wanted: string): boolean {
   if (!varies) return matchesPattern(wanted, text);
   return wanted.includes('*') || matchesPattern(text, wanted);
@@ -93,9 +96,9 @@ function commandMayRun(pattern: string[], command: SimpleCommand, depth: number,
 function scriptMayRun(pattern: string[], text: string, depth: number): boolean {
   const script = text.length > MAX_CHARS || depth > MAX_NESTED_SHELLS ? undefined : readScript(text);
   if (!script) return true;
-  // Arithmetic runs a substitution that it finds in an array's index, even a quoted one.
-  const mayEvaluate = text.includes('[') && /\$\(|`/.test(text);
-  const isInert = !script.writesFiles && script.commands.every(isPassive) && !mayEvaluate;
+  if (script.commands.some(({ words, inputs }) => [...words.map(({ text }) => text), ...inputs].some(hasLiveIndex)))
+    return true;
+  const isInert = !script.writesFiles && script.commands.every(isPassive);
   return script.commands.some((command) => commandMayRun(pattern, command, depth, isInert));
 }
 

@@ -47,6 +47,8 @@ function joined(parts: (ShellWord | undefined)[]): ShellWord {
 }
 
 function wordOf({ parts, value }: Word): ShellWord {
+  // It stands for a variable, such as HOME, that the script can set.
+  if (/^~[^/]*$/.test(value)) return ANY_WORDS;
   const word = parts ? joined(parts.map(partOf)) : { text: value };
   // `find` and `xargs` put a name in place of these braces.
   return word.text.includes('{}') ? { text: word.text.replaceAll('{}', '*'), varies: true } : word;
@@ -63,13 +65,15 @@ function commandOf({ name, prefix, suffix }: Command): SimpleCommand {
   return command;
 }
 
-/** Undefined if the text does not parse. */
+/** Undefined if the text does not parse, or runs commands that are not in it. */
 export function readScript(text: string): ShellScript | undefined {
   const script: ShellScript = { commands: [], writesFiles: false };
   let isReadable = true;
   const visit = (node: SyntaxNode): void => {
     if (node.type === 'Command') script.commands.push(commandOf(node));
     else if (node.type === 'Script' && node.errors?.length) isReadable = false;
+    // Prompt expansion runs the substitutions in a variable's value.
+    else if (node.type === 'Transform' && node.operand.value === 'P') isReadable = false;
     else if ('script' in node && !node.script) isReadable = false;
     else if (node.type === 'Redirect' && node.operator !== '<' && !/^(\d|\/dev\/null)$/.test(node.target?.value ?? ''))
       script.writesFiles = true;
