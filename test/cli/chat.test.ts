@@ -83,7 +83,7 @@ test('a parallel job goes from request to merge in 50 columns, and no typed mess
   await chat.shows('To take this back');
   expect(sh(workspace, 'git ls-files').trim()).toBe('README.md');
   await chat.enter('/cost');
-  await chat.shows('1.2k tokens in all');
+  await chat.shows('1.1k tokens in all');
 });
 
 test('chat starts a Brood that outlasts it, and --continue comes back mid-reply, to steer and stop', async () => {

@@ -43,11 +43,12 @@ export class Screen {
     this.#live = new LiveArea(chat);
     const commands = SLASH_COMMANDS.map(({ completions, ...command }) => ({
       ...command,
-      getArgumentCompletions: (prefix: string) =>
-        (completions?.(chat) ?? [])
-          .filter((value) => value.startsWith(prefix) && value !== prefix)
-          .slice(0, COMPLETIONS_SHOWN)
-          .map((value) => ({ value, label: value })),
+      getArgumentCompletions(prefix: string) {
+        const values = completions?.(chat).filter((value) => value.startsWith(prefix)) ?? [];
+        // Enter would otherwise turn a whole name into a longer one that begins with it.
+        if (values.includes(prefix)) return [];
+        return values.slice(0, COMPLETIONS_SHOWN).map((value) => ({ value, label: value }));
+      },
     }));
     this.#editor.setAutocompleteProvider(new CombinedAutocompleteProvider(commands, process.cwd()));
     this.#editor.onSubmit = (text) => text && submit(text.replaceAll(TAB_MARK, '\t'), this.#begunAt);
