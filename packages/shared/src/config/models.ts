@@ -105,8 +105,7 @@ function defaultInput(provider: Provider, modelId: string): ModelInput[] {
   return ['text', ...reads.filter((kind) => kind !== 'pdf' || takesPdfs)];
 }
 
-function modelOn(provider: Provider | undefined, id: string): Model | undefined {
-  if (!provider || !id) return undefined;
+function describeModel(provider: Provider, id: string): Model | undefined {
   const listed = provider.models?.find((model) => model.id === id);
   if (!listed && provider.models && (provider.baseUrl || !isKnownProvider(provider.id))) return undefined;
   const family = familyOf(id);
@@ -122,6 +121,21 @@ function modelOn(provider: Provider | undefined, id: string): Model | undefined 
     input: listed?.input ?? defaultInput(provider, id),
     cost: listed?.cost,
   };
+}
+
+/** Model ids come from callers, so their number needs a bound. */
+const MAX_CACHED_MODELS = 256;
+const cachedModels = new WeakMap<Provider, Map<string, Model | undefined>>();
+
+/** Every spawn and every turn asks several times. */
+function modelOn(provider: Provider | undefined, id: string): Model | undefined {
+  if (!provider || !id) return undefined;
+  const cached = cachedModels.get(provider) ?? new Map<string, Model | undefined>();
+  if (cached.size === 0) cachedModels.set(provider, cached);
+  if (cached.has(id)) return cached.get(id);
+  const model = describeModel(provider, id);
+  if (cached.size < MAX_CACHED_MODELS) cached.set(id, model);
+  return model;
 }
 
 /** What an alias stands for; any other name as it is. */

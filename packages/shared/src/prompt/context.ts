@@ -61,7 +61,9 @@ export function contextTokens(
   const isSent = isSentIn(entries);
   const added: number[] = [];
   for (const { position, tokens } of media) added[position] = (added[position] ?? 0) + tokens;
-  for (const [position, entry] of withOutputPruned(entries, 0).entries()) {
+  let position = -1;
+  for (const entry of withOutputPruned(entries, 0)) {
+    position++;
     // Counts from before a compaction include what it took out.
     if (isSummary(entry) || prunesOutput(entry)) counted = 0;
     if (!isSent(entry, position)) continue;

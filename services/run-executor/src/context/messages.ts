@@ -74,15 +74,17 @@ const partsFor = ({ parts }: LoadedMedia, media: Media[] | undefined) => media?.
 
 function exchangeMessages({ reply, results, forked }: Exchange, loaded: LoadedMedia, prefixChanged?: true): Message[] {
   const calls = toolCallsOf(reply.parts);
-  const dropped = new Set<ReplyPart>(forked && calls.filter((_, index) => !results.has(index)));
-  const parts = forked ? reply.parts.filter((part) => !dropped.has(part)) : reply.parts;
-  const answers = calls.flatMap((call, index) => {
-    const result: Omit<ToolResult, 'call' | 'name'> = results.get(index) ?? { text: NEVER_ANSWERED, isError: true };
-    const { text, media } = result;
-    return dropped.has(call)
-      ? []
-      : { callId: call.id, name: call.name, text, isError: result.isError === true, media: partsFor(loaded, media) };
-  });
+  const answers: Extract<Message, { role: 'tool' }>['results'] = [];
+  let { parts } = reply;
+  for (const [index, call] of calls.entries()) {
+    const result: Omit<ToolResult, 'call' | 'name'> | undefined = results.get(index);
+    if (forked && !result) {
+      parts = parts.filter((part) => part !== call);
+      continue;
+    }
+    const { text, media, isError = false } = result ?? { text: NEVER_ANSWERED, isError: true };
+    answers.push({ callId: call.id, name: call.name, text, isError, media: partsFor(loaded, media) });
+  }
   const isEmpty = calls.length === 0 && textOf(parts).trim() === '';
   const said: Message = { role: 'assistant', model: reply.model, parts: isEmpty ? EMPTY_REPLY : parts, prefixChanged };
   return answers.length > 0 ? [said, { role: 'tool', results: answers }] : [said];
@@ -107,11 +109,16 @@ export function toMessages(context: readonly Entry[], from: number, loaded = NO_
   }
   const changed = entriesWithChangedPrefix(context);
   for (const entry of loaded.changed) changed.add(entry);
-  return steps.flatMap((step, place): Message[] => {
-    if ('reply' in step) return exchangeMessages(step, loaded, changed.has(step.reply) || undefined);
-    const said: Message = { role: 'user', text: userText(step), media: partsFor(loaded, step.media) };
-    const before = steps[place - 1];
-    const followsRequest = before && 'kind' in before && before.kind !== 'stop';
-    return step.kind === 'stop' && followsRequest ? [NO_REPLY_YET, said] : [said];
-  });
+  // Not `flatMap`, which is several times slower, on a path that every step takes.
+  const messages: Message[] = [];
+  let before: Exchange | UserEntry | undefined;
+  for (const step of steps) {
+    if ('reply' in step) messages.push(...exchangeMessages(step, loaded, changed.has(step.reply) || undefined));
+    else {
+      if (step.kind === 'stop' && before && 'kind' in before && before.kind !== 'stop') messages.push(NO_REPLY_YET);
+      messages.push({ role: 'user', text: userText(step), media: partsFor(loaded, step.media) });
+    }
+    before = step;
+  }
+  return messages;
 }

@@ -1,13 +1,16 @@
 // Recognises the server-sent events that only add a piece of text, thinking or tool arguments to a reply.
 
 /** The fields whose pieces every API's client joins. */
-const TEXT_KEY = /^(content|text|delta|reasoning|reasoning_content|summary|thinking|arguments|partial_json)$/;
+const TEXT_KEYS = 'content|text|delta|reasoning|reasoning_content|summary|thinking|arguments|partial_json';
+const TEXT_KEY = new RegExp(`^(${TEXT_KEYS})$`);
+const HAS_TEXT = new RegExp(`"(${TEXT_KEYS})": ?"[^"]`);
 /** The fields that say what a piece belongs to. */
 const LABEL_KEY = /^(type|role|channel|format|thought|(\w+_)?index)$/;
 /** A label too, but one that differs in every reply, and would need a pattern each time. */
 const ITEM_KEY = 'item_id';
 
-const DATA_LINE = /^data:(.*)$/gm;
+/** An event's data, if it has one line of it. */
+const DATA = /^(?:(?!data:).*\r?\n)*data:(.*)\r?\n(?:(?!data:).*\r?\n)*$/;
 /** A field whose value is a whole number, or a string that is not empty. */
 const FIELD = /"(\w+)": ?(\d+(?![.\w])|"(?!")[^"\\]*(?:\\.[^"\\]*)*")/g;
 const JSON_TEXT = String.raw`(?!")[^"\\\0-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\0-\x1f]*)*`;
@@ -21,10 +24,10 @@ type Event = { choices?: { delta?: unknown }[]; candidates?: { content?: unknown
 
 /** What an event adds, in chat completions, in Gemini's API, and in the Messages and Responses APIs. */
 function deltaOf(event: string): unknown {
-  const lines = [...event.matchAll(DATA_LINE)];
-  if (lines.length !== 1 || !lines[0]?.[1]?.includes('{')) return undefined;
+  const data = HAS_TEXT.test(event) && DATA.exec(event)?.[1];
+  if (!data) return undefined;
   try {
-    const { choices, candidates, delta }: Event = JSON.parse(lines[0][1]);
+    const { choices, candidates, delta }: Event = JSON.parse(data);
     return choices?.map((choice) => choice.delta) ?? candidates?.map(({ content }) => content) ?? delta;
   } catch {
     // The SDK reports it.
@@ -33,9 +36,11 @@ function deltaOf(event: string): unknown {
 }
 
 /** The keys of all the values in it that say something. */
-function filledKeys(value: unknown, key: string): string[] {
-  if (typeof value !== 'object' || value === null) return value === '' || value == null ? [] : [key];
-  return Object.entries(value).flatMap(([name, inner]) => filledKeys(inner, name));
+function filledKeys(value: unknown, key: string, keys: string[] = []): string[] {
+  if (value === '' || value == null) return keys;
+  if (typeof value !== 'object') keys.push(key);
+  else for (const [name, inner] of Object.entries(value)) filledKeys(inner, name, keys);
+  return keys;
 }
 
 /** The keys of an event's pieces, if it has nothing else. Some servers send each piece of thinking under two names. */

@@ -4,7 +4,7 @@ import type {
   LanguageModelV4ToolResultPart,
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider';
-import type { ReplyPart } from '@brood/shared';
+import type { ReplyPart, ToolCall } from '@brood/shared';
 import type { MediaPart, Message, ModelRequest } from './types.ts';
 
 /** What an API needs of a conversation, beyond what all of them do. */
@@ -56,14 +56,22 @@ function inputOf(text: string): unknown {
   return { invalidArguments: text.toWellFormed() };
 }
 
+const inputs = new WeakMap<ToolCall, unknown>();
+
+/** A call is in every later request of its conversation, and its arguments may hold a whole file. */
+function cachedInputOf(call: ToolCall): unknown {
+  if (!inputs.has(call)) inputs.set(call, inputOf(call.arguments));
+  return inputs.get(call);
+}
+
 /** Each message is rendered from those before it alone, so a longer conversation has the same prefix. */
 class PromptBuilder {
   readonly prompt: LanguageModelV4Prompt = [];
   readonly #style: PromptStyle;
   readonly #modelRef: string;
   readonly #usedIds = new Set<string>();
-  /** For each stored id in the last reply, the ids under which its calls were sent. */
-  readonly #unanswered = new Map<string, string[]>();
+  /** The last reply's calls that have no result yet: the id that is stored, and the one that was sent. */
+  readonly #unanswered: { storedId: string; id: string }[] = [];
 
   constructor(style: PromptStyle, modelRef: string) {
     this.#style = style;
@@ -89,7 +97,7 @@ class PromptBuilder {
   addAssistant({ model, parts, prefixChanged }: MessageOf<'assistant'>): void {
     // A reply, or the end of one, that holds only thinking is refused.
     if (!parts.some((part) => part.type === 'tool-call' || (part.type === 'text' && !isBlank(part.text)))) return;
-    this.#unanswered.clear();
+    this.#unanswered.length = 0;
     const content: AssistantContent = [];
     const isOwn = model === this.#modelRef && !(prefixChanged && this.#style.bindsThinking);
     for (const part of parts) this.#addPart(content, part, isOwn);
@@ -101,8 +109,12 @@ class PromptBuilder {
   addResults({ results }: MessageOf<'tool'>): void {
     if (results.length === 0) return;
     const following: MediaPart[] = [];
-    const outputOf = ({ isError, ...result }: (typeof results)[number]): LanguageModelV4ToolResultPart['output'] => {
-      const { text, files } = withMedia(result.text, result.media);
+    const outputOf = ({
+      isError,
+      text: said,
+      media,
+    }: (typeof results)[number]): LanguageModelV4ToolResultPart['output'] => {
+      const { text, files } = withMedia(said, media);
       if (files.length > 0 && this.#style.hasFilesInResults && !isError) {
         return { type: 'content', value: [{ type: 'text', text: sendable(text) }, ...files.map(toSdkPart)] };
       }
@@ -112,7 +124,7 @@ class PromptBuilder {
     const content = results.map(
       (result): LanguageModelV4ToolResultPart => ({
         type: 'tool-result',
-        toolCallId: this.#unanswered.get(result.callId)?.shift() ?? result.callId,
+        toolCallId: this.#answer(result.callId),
         toolName: sendableName(result.name),
         output: outputOf(result),
       }),
@@ -132,7 +144,7 @@ class PromptBuilder {
     if (part.type === 'tool-call') {
       const toolCallId = this.#idFor(part.id, isOwn);
       const toolName = sendableName(part.name);
-      content.push({ type: 'tool-call', toolCallId, toolName, input: inputOf(part.arguments), providerOptions });
+      content.push({ type: 'tool-call', toolCallId, toolName, input: cachedInputOf(part), providerOptions });
     } else if (part.type === 'thinking') {
       if (isOwn) content.push({ type: 'reasoning', text: part.text, providerOptions });
     } else if (!isBlank(part.text) || (providerOptions && this.#style.signsEmptyText)) {
@@ -145,10 +157,14 @@ class PromptBuilder {
     let id = isOwn ? storedId : '';
     for (let n = this.#usedIds.size; !id || this.#usedIds.has(id); n++) id = `call${n.toString(36).padStart(5, '0')}`;
     this.#usedIds.add(id);
-    const namesakes = this.#unanswered.get(storedId);
-    if (namesakes) namesakes.push(id);
-    else this.#unanswered.set(storedId, [id]);
+    this.#unanswered.push({ storedId, id });
     return id;
+  }
+
+  /** The id under which a call was sent. Results come in the order of their calls. */
+  #answer(storedId: string): string {
+    const place = this.#unanswered.findIndex((call) => call.storedId === storedId);
+    return (place < 0 ? undefined : this.#unanswered.splice(place, 1)[0]?.id) ?? storedId;
   }
 }
 
