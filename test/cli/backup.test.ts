@@ -54,5 +54,5 @@ test('a backup of a running Brood restores its live runs, history, keys, queues 
   ]);
   expect(found).toMatchObject([{ runId: old.runId }]);
   expect(usage.stdout).toBe('admin\tlocal/scripted\t2\t300\t0\t30\t0.0000\n');
-  expect(await json(['rm', old.runId, ...url])).toEqual([{ runId: old.runId, deleted: true }]);
+  expect(await json(['rm', old.runId, ...url])).toMatchObject([{ runId: old.runId, deleted: true, step: 'done' }]);
 });

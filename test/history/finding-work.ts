@@ -93,7 +93,6 @@ export function testFindingWork(newDatabase) {
       expect((await api.request('GET', `/v1/${query}`)).body.error).toContain(/\?(\w+)/.exec(query)[1]);
     await expect(guest.usage({ principal: 'admin' })).rejects.toMatchObject({ code: 'scope_required' });
     await expect(guest.deleteRun(long.runId)).rejects.toMatchObject({ code: 'not_found' });
-    await expect(admin.deleteRun(live.runId)).rejects.toMatchObject({ code: 'run_in_use' });
     await guest.deleteRun(own.runId);
     const isGone = async (path) => (await api.request('GET', path)).status === 404;
     for (const settle of [() => {}, () => allMoved(world)]) {
@@ -101,7 +100,7 @@ export function testFindingWork(newDatabase) {
       expect(await isGone(`/v1/runs/${own.runId}`)).toBe(true);
       expect(await Array.fromAsync(guest.runs({ q: 'audit' }))).toEqual([]);
     }
-    expect(await api.history(own.sessionKey)).toHaveLength(2);
+    expect(await isGone(`/v1/sessions/${own.sessionKey}`)).toBe(true);
 
     await announcer.stop();
     await world.inProcess([ANNOUNCER], { history: { runDays: 1e-6, conversationDays: 1e-6 } });

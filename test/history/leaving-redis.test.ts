@@ -47,7 +47,7 @@ test('when everything has settled or been deleted, only the fleet’s own keys a
   const root = await lead({ api: guest, model }, ...children, spawn('Late'), yieldTurn());
   await guest.spawn('Late', { requesterSessionKey: root.sessionKey });
   await expect.poll(() => lateCalls.length).toBe(2);
-  await guest.ok('DELETE', `/v1/sessions/${root.sessionKey}`);
+  await guest.ok('DELETE', `/v1/sessions/${root.sessionKey}?descendants=keep`);
   for (const call of lateCalls) call.reply('Too late');
 
   const lasting =
@@ -58,7 +58,7 @@ test('when everything has settled or been deleted, only the fleet’s own keys a
     return keys.filter((_, place) => lives[place] === -1);
   };
   await expect.poll(leftOver).toEqual([]);
-  expect((await allRuns(api)).length).toBeGreaterThan(20);
+  expect((await allRuns(api)).length).toBeGreaterThan(15);
   expect(await readdir(join(dataDir, 'attachments'))).toEqual([]);
 });
 

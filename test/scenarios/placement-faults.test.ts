@@ -66,6 +66,11 @@ describe.skipIf(skipSlow)(skipSlow ?? 'at each step', () => {
     cancel: (api, { runId }) => api.request('POST', `/v1/runs/${runId}/cancel`),
     delete: (api, { sessionKey }) => api.ok('DELETE', sessionPath(sessionKey)),
   };
+  /** A deleted session's run is hidden once its work has been saved. */
+  async function expectEnded(api, runId, ending, status) {
+    if (ending === 'cancel') expect(await settled(api, runId)).toMatchObject({ status });
+    else await expect.poll(async () => (await api.request('GET', `/v1/runs/${runId}`)).status).toBe(404);
+  }
   const cases = Object.keys(ENDINGS).flatMap((ending) => STEPS.map((step) => [ending, step]));
 
   test.each(cases)('a %s while %s loses no work and leaves no machine', async (ending, step) => {
@@ -77,11 +82,11 @@ describe.skipIf(skipSlow)(skipSlow ?? 'at each step', () => {
     const answer = await run.answer;
     run.held.letGo();
 
-    const { status } = await settled(api, run.runId);
+    await expectEnded(api, run.runId, ending, isEarly(step) ? 'cancelled' : 'done');
     if (isEarly(step)) {
-      expect([status, answer.initialTaskStatus, model.calls()]).toEqual(['cancelled', 'not-sent', []]);
+      expect([answer.initialTaskStatus, model.calls()]).toEqual(['not-sent', []]);
     } else {
-      expect([status, answer.status]).toEqual(['done', 'accepted']);
+      expect(answer.status).toBe('accepted');
       await expectWorkSaved(world);
     }
     await expect.poll(cloud.made).toHaveLength(1);
@@ -98,7 +103,7 @@ describe.skipIf(skipSlow)(skipSlow ?? 'at each step', () => {
 
     await ENDINGS[ending](world.api, { runId, sessionKey });
 
-    expect(await settled(world.api, runId)).toMatchObject({ status: 'cancelled' });
+    await expectEnded(world.api, runId, ending, 'cancelled');
     await expectWorkSaved(world);
     await world.cloud.emptied();
   });

@@ -180,7 +180,7 @@ test('a session that has answered something else since, or was reset or deleted,
   await api.ok('POST', `/v1/sessions/${sessionKey}/reset`);
   expect(await refusalOf(api, second)).toBe('session_reset');
   await api.ok('DELETE', `/v1/sessions/${sessionKey}`);
-  expect(await refusalOf(api, second)).toBe('session_deleted');
+  expect(await refusalOf(api, second)).toBe('not_found');
 });
 
 test("a retry is its run's owner's or an admin's to ask for, and stays the owner's", async () => {

@@ -41,7 +41,7 @@ test('however a run ends, it reads as running until a provisioner has put its wo
   await inProcess(['worktree-provisioner']);
   await expect.poll(async () => (await api.run(done.runId)).status, { interval: 1 }).toBe('done');
   expect(sh(workspace, 'git merge -q brood/done; cat done.txt')).toBe('done');
-  await api.ended(deleted.runId);
+  await expect.poll(async () => (await api.request('GET', `/v1/runs/${deleted.runId}`)).status).toBe(404);
   expect(sh(workspace, 'git merge -q brood/deleted brood/cancelled >&2; cat deleted.txt cancelled.txt')).toBe(
     'deletedcancelled',
   );

@@ -203,6 +203,9 @@ export class Process {
       // No program attaches a file or makes a schedule.
       media: { put: nothing, share: nothing, sweep: nothing, remove: nothing },
       schedules: { consumeTicks: () => nothing },
+      // A session is deleted as an erasure begins, and the erasure's later steps are left out.
+      erasures: { find: nothing },
+      erased: { folders: { answer: async () => {}, onAsked: () => nothing } },
       events: { isWatched: () => false },
       // Every process has the same configuration, and no folder.
       needs: { require: async () => {}, hasAll: () => true },

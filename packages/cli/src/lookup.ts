@@ -12,7 +12,7 @@ export const MAX_PAGE = 1000;
 const CANDIDATES_SHOWN = 5;
 
 export const sessionPath = (key: string) => `/v1/sessions/${encodeURIComponent(key)}` as const;
-const isSessionKey = (target: string): boolean => target.startsWith('agent:');
+export const isSessionKey = (target: string): boolean => target.startsWith('agent:');
 
 /** Up to `maxCount` of them, newest first. */
 export async function listWorktrees(brood: Brood, maxCount: number): Promise<WorktreeView[]> {

@@ -1,10 +1,12 @@
 import type {
   AuditEntry,
   BudgetView,
+  ErasureOptions,
   PendingMessage,
   PushReceipt,
   RunSummary,
   RunView,
+  SessionErasureOptions,
   SnapshotEvent,
   TreeEvent,
   UsageReport,
@@ -15,6 +17,7 @@ import type {
 import pMap from 'p-map';
 import { Approvals } from './approvals.ts';
 import { type AuditOptions, readAudit } from './audit.ts';
+import { type ErasureHandle, erase, erasureHandle } from './erasure.ts';
 import { BroodError, MapError } from './errors.ts';
 import { jsonSchemaOf, type Retry, RunHandle, retryRun, type Spawned } from './handle.ts';
 import { findRuns, type RunQuery, readRun, readUsage, type Time, timeParameter, type UsageOptions } from './history.ts';
@@ -197,9 +200,26 @@ export class Brood {
     return findRuns(this.#overHttp(), query);
   }
 
-  /** Deletes the record of a run that has ended. Its usage and its session's conversation stay. HTTP only. */
-  async deleteRun(runId: string): Promise<void> {
-    await this.request('DELETE', runPath(runId));
+  /** Cancels and erases a run, with its retries and descendants. What it spent stays counted. */
+  deleteRun(runId: string, options: ErasureOptions = {}): Promise<ErasureHandle> {
+    return erase(this.#transport, { job: ['deleteRun', { runId }], path: runPath(runId), options });
+  }
+
+  /** Erases a session, with its runs and all sessions below it. */
+  deleteSession(sessionKey: string, options: SessionErasureOptions = {}): Promise<ErasureHandle> {
+    const path = `/v1/sessions/${encodeURIComponent(sessionKey)}` as const;
+    return erase(this.#transport, { job: ['deleteSession', { sessionKey }], path, options });
+  }
+
+  /** Erases all of a principal's work and files. Its token and its rights stay. */
+  deletePrincipalData(principal: string, options: ErasureOptions = {}): Promise<ErasureHandle> {
+    const path = `/v1/principals/${encodeURIComponent(principal)}/data` as const;
+    return erase(this.#transport, { job: ['deletePrincipalData', { principal }], path, options });
+  }
+
+  /** A handle on an erasure that was asked for earlier. */
+  erasure(erasureId: string): ErasureHandle {
+    return erasureHandle(this.#transport, erasureId);
   }
 
   /** Sums runs, tokens and cost, by whole days in UTC. HTTP only. */

@@ -29,6 +29,8 @@ export const httpTransport = (http: Http): Transport => ({
   createSchedule: (body, idempotencyKey) => http.request('POST', '/v1/schedules', { body, idempotencyKey }),
   updateSchedule: (id, body) => http.request('PATCH', schedulePath(id), { body }),
   deleteSchedule: (id) => http.request('DELETE', schedulePath(id)),
+  erase: ({ path, options }) => http.request('DELETE', path, { query: options }),
+  erasure: (id) => http.request('GET', `/v1/erasures/${encodeURIComponent(id)}`),
   close: () => http.close(),
 });
 

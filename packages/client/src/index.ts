@@ -4,6 +4,8 @@ export type {
   AuditEntry,
   BudgetView,
   Decision,
+  ErasureOptions,
+  ErasureView,
   PendingMessage,
   PushReceipt,
   RetryReceipt,
@@ -11,6 +13,7 @@ export type {
   RunSummary,
   RunView,
   ScheduleView,
+  SessionErasureOptions,
   SnapshotEvent,
   SpawnReceipt,
   TreeEvent,
@@ -23,6 +26,7 @@ export type {
 export type { Approvals } from './approvals.ts';
 export type { AuditOptions } from './audit.ts';
 export { Brood, type BroodOptions, type MapOptions, type MapProgress } from './brood.ts';
+export type { ErasureHandle } from './erasure.ts';
 export { BroodError, MapError, RefusedError, RunError } from './errors.ts';
 export type { Retry, RunHandle, Spawned } from './handle.ts';
 export type { RunQuery, UsageOptions } from './history.ts';

@@ -5,6 +5,8 @@ import { createHash, randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type {
   ApprovalView,
+  ErasureReceipt,
+  ErasureView,
   Refusal,
   RetryReceipt,
   RunView,
@@ -17,7 +19,7 @@ import { Redis } from 'ioredis';
 import { BroodError, RefusedError } from './errors.ts';
 import { requestJson } from './json.ts';
 import { anySignal, pause } from './retry.ts';
-import { runEvent, type Tracker, type Transport } from './transport.ts';
+import { type ErasureRequest, runEvent, type Tracker, type Transport } from './transport.ts';
 import type { SendReceipt } from './types.ts';
 
 const SPAWN_QUEUE = 'brood-spawn';
@@ -128,6 +130,14 @@ export class RedisTransport implements Transport {
 
   updateSchedule(scheduleId: string, body: object): Promise<ScheduleView> {
     return this.#request('updateSchedule', { ...body, scheduleId }, randomUUID());
+  }
+
+  erase({ job: [name, data], options }: ErasureRequest): Promise<ErasureReceipt> {
+    return this.#request(name, { ...data, ...options }, randomUUID());
+  }
+
+  erasure(erasureId: string): Promise<ErasureView> {
+    return this.#request('erasure', { erasureId }, randomUUID());
   }
 
   deleteSchedule(scheduleId: string): Promise<unknown> {

@@ -1,5 +1,8 @@
 import type {
   ApprovalView,
+  ErasureOptions,
+  ErasureReceipt,
+  ErasureView,
   RetryReceipt,
   RunView,
   ScheduleView,
@@ -20,6 +23,13 @@ export interface Tracker {
   tree?(): Promise<RunView[]>;
 }
 
+/** A deletion, as a job and as an HTTP request. */
+export interface ErasureRequest {
+  job: [name: string, data: object];
+  path: `/${string}`;
+  options: ErasureOptions;
+}
+
 /** How the client reaches Brood. Without a `key`, each call makes its own, so that its retries are safe. */
 export interface Transport {
   spawn(body: Record<string, unknown>, key?: string): Promise<{ receipt: SpawnReceipt; tracker: Tracker }>;
@@ -31,6 +41,8 @@ export interface Transport {
   createSchedule(body: object, key?: string): Promise<ScheduleView>;
   updateSchedule(scheduleId: string, body: object): Promise<ScheduleView>;
   deleteSchedule(scheduleId: string): Promise<unknown>;
+  erase(request: ErasureRequest): Promise<ErasureReceipt>;
+  erasure(erasureId: string): Promise<ErasureView>;
   close(): void;
 }
 

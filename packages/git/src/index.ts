@@ -1,5 +1,6 @@
 export { Batches } from './batches.ts';
 export type { Checkpoint } from './checkpoints/checkpoint.ts';
+export { eraseCheckpoints } from './checkpoints/erase.ts';
 export { takeCheckpoints } from './checkpoints/take.ts';
 export { type CheckpointList, listCheckpoints, type Restored, saveCheckpoint, undo } from './checkpoints/undo.ts';
 export { listSome, WorktreeError } from './errors.ts';
@@ -21,6 +22,7 @@ export { findTop, gitDirOf, locate } from './locate-repository.ts';
 export { type MergeOutcome, UserCheckout } from './merge.ts';
 export { packObjects, sendObjects } from './objects.ts';
 export { hasBroodRefs, type RefUpdate, readRefs, retryOnConflict, updateRefs, waitForLock } from './refs.ts';
+export { removeFolder } from './remove-folder.ts';
 export { cannotBorrow, isCheckedOut, isPartialClone, objectsOf, openRepository } from './repository.ts';
 export {
   commitTree,

@@ -1,12 +1,13 @@
 import type { HistoryBatch } from '@brood/shared';
 import { type DumpPart, dump, isEmpty, load } from './dump.ts';
+import { type Redactions, redact } from './erase.ts';
 import { createReader, type HistoryReader } from './reader.ts';
-import { type Db, prepareSchema } from './schema.ts';
+import { type Db, type Engine, prepareSchema } from './schema.ts';
 import { exclusively } from './upsert.ts';
 import { writeBatch } from './write.ts';
 import { expireRuns } from './write-runs.ts';
 
-export type { DumpPart, HistoryReader };
+export type { DumpPart, HistoryReader, Redactions };
 
 /** An open history database. It has one writer at a time: whoever began the latest epoch. */
 export interface HistoryDatabase {
@@ -21,6 +22,9 @@ export interface HistoryDatabase {
   expireRuns(time: number): Promise<boolean>;
   /** Gives `save` the database as it stands while `meanwhile` runs. Writers wait only for that long. */
   dump(meanwhile: () => Promise<void>, save: (parts: AsyncIterable<DumpPart>) => Promise<void>): Promise<void>;
+  /** Overwrites or deletes rows that no move would. */
+  redact(redactions: Redactions): Promise<void>;
+  clearFreeSpace: Engine['clearFreeSpace'];
   isEmpty(): Promise<boolean>;
   /** Loads a dump into an empty database, which takes on the dump's id only once it is whole. */
   load(parts: AsyncIterable<DumpPart>): Promise<void>;
@@ -52,6 +56,8 @@ export async function openHistory(location: { url: string } | { file: string }):
     write: (epoch, batch, now) => writeBatch(engine, epoch, batch, now),
     expireRuns: (time) => exclusively(writer, (db) => expireRuns(db, engine.terms, time)),
     dump: (meanwhile, save) => dump(engine, meanwhile, save),
+    redact: (redactions) => redact(engine, redactions),
+    clearFreeSpace: engine.clearFreeSpace,
     isEmpty: () => isEmpty(reader),
     load: (parts) => load(engine, parts),
     close,

@@ -51,6 +51,8 @@ export function openPostgres(url: string): Engine {
         .execute(read)
         .finally(() => own.destroy());
     },
+    clearFreeSpace: async () =>
+      'PostgreSQL keeps deleted rows in its files until it has vacuumed and reused their space.',
     ddl: {
       text: 'text collate "C"',
       numberKey: 'bigint primary key',

@@ -1,4 +1,5 @@
 import type { Ledger, MovedRun, MovedSession, Run, RunSearch, SessionFilter, UsageQuery } from '@brood/shared';
+import { erasureReads } from './erase.ts';
 import { findRuns } from './find-runs.ts';
 import { endedBetween, listEnded, listSessions, type PageBounds } from './lists.ts';
 import { batchedLookup } from './lookup.ts';
@@ -59,6 +60,7 @@ export function createReader({ reader: db, terms }: Engine) {
       const file = db.selectFrom('files').where('transcript_id', '=', transcriptId).where('name', '=', indexable(name));
       return (await file.select('data').executeTakeFirst())?.data;
     },
+    ...erasureReads(db),
     runs: (search: RunSearch, bounds: PageBounds) => findRuns(db, terms, search, bounds),
     usage: (query: UsageQuery) => readUsage(db, query),
     sessions: (filter: SessionFilter, bounds: PageBounds) => listSessions(db, filter, bounds),

@@ -69,6 +69,8 @@ export interface Engine {
   terms: TermIndex;
   /** Reads the database as it stands at the first query, for as long as that takes. */
   snapshot(read: (db: Db) => Promise<void>): Promise<void>;
+  /** Clears what deleted rows have left in its files, as far as it can. Resolves to a sentence on what may stay. */
+  clearFreeSpace(signal: AbortSignal): Promise<string | undefined>;
   ddl: {
     /** Text that sorts by its bytes, as Redis's does. */
     text: string;

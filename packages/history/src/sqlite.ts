@@ -14,12 +14,15 @@ import {
   SqliteQueryCompiler,
 } from 'kysely';
 import type { Db, Engine } from './schema.ts';
+import { clearFreeSpace } from './sqlite-free-space.ts';
 import { sqliteTerms } from './sqlite-terms.ts';
 
 const WRITER_PRAGMAS = [
   'journal_mode = wal',
   // What has been written is then removed from Redis, so it must be on disk.
   'synchronous = full',
+  // Always on, since every update of a row leaves a copy that a later erasure could not find.
+  'secure_delete = on',
   'cache_size = -32768',
   // 32 MB, so that an index page that many batches change is copied to the database once.
   'wal_autocheckpoint = 8192',
@@ -117,6 +120,7 @@ export function openSqlite(file: string): Engine {
         await db.destroy();
       }
     },
+    clearFreeSpace: (signal) => clearFreeSpace(writer, signal),
     ddl: { text: 'text', numberKey: 'integer primary key', clustered: 'without rowid' },
     async close() {
       await reader.destroy();

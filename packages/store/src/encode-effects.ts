@@ -13,6 +13,7 @@ import {
 import type { Claim } from './claim.ts';
 import type { Commit } from './commit.ts';
 import { encodeMove } from './encode-moves.ts';
+import { encodeErasure } from './erasure/erasures.ts';
 import { FILES_VERSION, globalKeys, treeKeys } from './keys.ts';
 import { encodeSchedule } from './schedules.ts';
 
@@ -134,6 +135,10 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
       break;
     case 'reviseSchedule':
       encodeSchedule(commit, effect);
+      break;
+    case 'openErasure':
+    case 'noteErased':
+      encodeErasure(commit, effect);
       break;
     case 'putFile':
       commit.write('HSET', treeKeys.files(effect.session.transcriptId), effect.name, effect.data);

@@ -33,6 +33,10 @@ export class Files {
     this.#history = history;
   }
 
+  forgetCached(): void {
+    this.#media.clear();
+  }
+
   async attachments({ transcriptId }: Session): Promise<Attachment[]> {
     return JSON.parse((await this.#find([transcriptId], ATTACHMENTS_FILE)) ?? '[]');
   }

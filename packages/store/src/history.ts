@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { HistoryDatabase, HistoryReader } from '@brood/history';
+import type { HistoryDatabase, HistoryReader, Redactions } from '@brood/history';
 import { type HistoryBatch, HistoryUnavailable, logLimiter, messageOf } from '@brood/shared';
 import type { StoreContext } from './context.ts';
 import { globalKeys } from './keys.ts';
@@ -79,6 +79,15 @@ export class History {
   async expireRuns(time: number): Promise<boolean> {
     if (!this.#database && (await this.#isUnused())) return false;
     return this.#writing((database) => database.expireRuns(time));
+  }
+
+  redact(redactions: Redactions): Promise<void> {
+    return this.#writing((database) => database.redact(redactions));
+  }
+
+  /** Clears what deleted rows have left in the database's files. Resolves to what may stay, if anything. */
+  async clearFreeSpace(signal: AbortSignal): Promise<string | undefined> {
+    return (await this.open()).clearFreeSpace(signal);
   }
 
   open(): Promise<HistoryDatabase> {

@@ -3,6 +3,7 @@ export type { Consumer, MemoryBudget } from './agenda.ts';
 export { approvalIn, type FoundApproval } from './approvals.ts';
 export { bringBack, needsHistory } from './bring-back.ts';
 export { Claim, ClaimLost } from './claim.ts';
+export type { Marks } from './erasure/marks.ts';
 export type { Envelope } from './events.ts';
 export type { ChildIds } from './indexes.ts';
 export { heapShare } from './memory.ts';

@@ -8,6 +8,7 @@ import {
   type IdempotencyKey,
   isFinal,
   isRunId,
+  isSettled,
   isTombstoneKey,
   type Ledger,
   type Mail,
@@ -40,7 +41,8 @@ export function parseSession([v, data, live]: (string | null)[]): Session | unde
   return v && data && live ? { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) } : undefined;
 }
 
-const unlessDeleted = (run: Run): Run | undefined => (run.progress.deleted ? undefined : run);
+/** An erased run is empty at once, and hidden when nothing is left to save or to deliver. */
+const unlessDeleted = (run: Run): Run | undefined => (run.progress.deleted && isSettled(run) ? undefined : run);
 
 export class Records {
   readonly #read: Read;

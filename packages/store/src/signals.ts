@@ -31,6 +31,8 @@ export type Notice =
   /** A turn that may take a spare slot is ready, behind others. */
   | { type: 'lightTurn' }
   | { type: 'profile' }
+  /** Text has been erased, so caches are to be emptied. */
+  | { type: 'erased' }
   /** Its tokens or its cap have changed. */
   | { type: 'principal'; id: string }
   | { type: 'reload'; id: string }

@@ -29,6 +29,8 @@ import type { StoreContext } from './context.ts';
 import { encodeEffect } from './encode-effects.ts';
 import { encodeMoves } from './encode-moves.ts';
 import { encodeRun, encodeSession } from './encode-records.ts';
+import { Erasures } from './erasure/erasures.ts';
+import { type ErasedData, erasedData } from './erasure/index.ts';
 import { Events } from './events.ts';
 import { Files } from './files.ts';
 import { Fleet } from './fleet.ts';
@@ -111,6 +113,8 @@ export class Store {
   readonly schedules: Schedules;
   readonly approvals: Approvals;
   readonly selfChecks: SelfChecks;
+  readonly erasures: Erasures;
+  readonly erased: ErasedData;
   onCommit?: (change: Change) => void;
   readonly #context: StoreContext;
   readonly #cache = new RecordCache();
@@ -195,6 +199,12 @@ export class Store {
     this.schedules = new Schedules(context, this.records);
     this.approvals = new Approvals(read, this.records);
     this.selfChecks = new SelfChecks(context);
+    this.erasures = new Erasures(context);
+    this.erased = erasedData(context, redis, this.history, this.transcripts);
+    signals.on('erased', () => {
+      this.#cache.clear();
+      this.files.forgetCached();
+    });
   }
 
   /** Puts a configuration in force, and tells the fleet. `onChange` is called at the very moment of the change. */

@@ -37,7 +37,7 @@ const keysOf = (id: string): string[] => [treeKeys.transcript(id), treeKeys.tran
 export class Transcripts {
   readonly #context: StoreContext;
   readonly #history: History;
-  /** Entries never change, so a turn reads only those that are new to this process. */
+  /** Only an erasure changes an entry, so a turn reads only those that are new to this process. */
   readonly #cache = new LRUCache<string, CachedRange>({
     maxSize: CACHE_CHARS,
     ttl: CACHE_TTL_MS,
@@ -49,11 +49,12 @@ export class Transcripts {
   constructor(context: StoreContext, history: History) {
     this.#context = context;
     this.#history = history;
-    // A failover can take back the last writes.
-    context.signals.on('gap', () => {
+    const forget = () => {
       this.#cache.clear();
       this.#renewed.clear();
-    });
+    };
+    // A failover can take back the last writes.
+    context.signals.on('gap', forget).on('erased', forget);
   }
 
   /** The length of a session's own transcript. */

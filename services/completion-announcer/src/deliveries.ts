@@ -80,9 +80,11 @@ export class DeliverySender {
     await (await this.#webhooks)?.close();
   }
 
-  async #payloadOf({ id, type, runId, body }: Outbound): Promise<object> {
+  /** There is none if its run has been erased. */
+  async #payloadOf({ id, type, runId, body }: Outbound): Promise<object | undefined> {
     const { records } = this.#context.store;
     const run = runId === undefined ? undefined : await records.run(runId);
+    if (runId !== undefined && (!run || run.progress.deleted)) return undefined;
     // By the time anyone reads this payload, it has been delivered.
     const fields = run && (await records.view({ ...run, delivery: { status: 'delivered' } }));
     return { type, deliveryId: id, ...body, ...fields };
@@ -91,16 +93,16 @@ export class DeliverySender {
   async #send(outbound: Outbound): Promise<void> {
     const { store, config } = this.#context;
     const { id, to, type } = outbound;
+    const payload = await this.#payloadOf(outbound);
+    if (!payload) return;
     if ('queue' in to) {
-      await store.queues
-        .public(to.queue)
-        .add(type, await this.#payloadOf(outbound), { jobId: id, removeOnComplete: JOB_RETENTION });
+      await store.queues.public(to.queue).add(type, payload, { jobId: id, removeOnComplete: JOB_RETENTION });
       return;
     }
     const webhook = own(config.webhooks, to.webhook);
     if (!webhook) throw new Error(`the webhook "${to.webhook}" is no longer configured`);
     this.#webhooks ??= import('./webhooks.ts').then(({ WebhookSender }) => new WebhookSender());
-    await (await this.#webhooks).send(webhook, id, await this.#payloadOf(outbound));
+    await (await this.#webhooks).send(webhook, id, payload);
   }
 
   /** Resolves to the error, if there was one. */

@@ -3,6 +3,7 @@ import type { Service, ServiceContext } from '@brood/service';
 import { type Config, Contention } from '@brood/shared';
 import type { Claim, Consumer } from '@brood/store';
 import { CrashIsolation } from './crash-isolation.ts';
+import { eraseFilesWhenAsked } from './erase-files.ts';
 import { sweepAttachments } from './loop/stale-attachments.ts';
 import { CallReporter } from './model/call-reporter.ts';
 import { HealthChecks } from './model/health-checks.ts';
@@ -38,6 +39,8 @@ export async function start(context: ServiceContext): Promise<Service> {
     modelCalls: metrics.counter('brood_model_calls_total', 'Model calls that this executor has made.'),
   });
   await store.providers.adoptSettings(modelSettingsOf(config));
+  // Before any turn, whose new files would be erased too.
+  const stopErasing = await eraseFilesWhenAsked(context);
   const turns: Consumer = await store.consume('run-executor', {
     slots: config.executor.slots,
     spareSlots: Math.floor(config.executor.slots * SPARE_SHARE),
@@ -70,7 +73,7 @@ export async function start(context: ServiceContext): Promise<Service> {
       await turns.stop();
       clearTimeout(deadline);
       clearInterval(watchdog);
-      await runners.close();
+      await Promise.all([runners.close(), stopErasing()]);
     },
   };
 }

@@ -33,16 +33,16 @@ import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts'
 import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
 import { decide } from './commands/decide.ts';
-import { deleteRun } from './commands/delete-run.ts';
 import { type AtMostOnce, atMostOnce, awaitingHistory, type IdempotencyOptions } from './commands/idempotency.ts';
 import { channelMessage, conversationIdOf, createSession, send } from './commands/messages.ts';
 import { addProject, orderWorktree, pushWorktree, removeProject } from './commands/projects.ts';
 import { deliverRefusal } from './commands/requesters.ts';
 import { retry } from './commands/retry.ts';
-import { remove, reset, updateSession } from './commands/sessions.ts';
+import { reset, updateSession } from './commands/sessions.ts';
 import { spawnAs, spawnFromOutside, startDelayMs } from './commands/spawn.ts';
 import { SpawnLookups } from './commands/spawn-lookups.ts';
 import { withdraw } from './commands/withdraw.ts';
+import { deletePrincipalData, deleteRun, deleteSession, readErasure } from './erasure/commands.ts';
 import { FairAdmission } from './fair-admission.ts';
 import { createSchedule, deleteSchedule, updateSchedule } from './schedules/commands.ts';
 import type { Call } from './tools/call.ts';
@@ -50,6 +50,9 @@ import { callTool } from './tools/index.ts';
 
 /** More calls than any model reply holds, so that a reply's position and a call's combine into one sort key. */
 const CALLS_PER_REPLY = 1_000_000;
+
+/** No principal has a longer name. */
+const MAX_OWNER_CHARS = 64;
 
 const DELETED_SINCE = 'The call took effect. The session that made it has since been deleted.';
 
@@ -69,6 +72,13 @@ const fingerprintOf = (action: Action): string =>
       isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
     ),
   );
+
+/** The principal whose text a request holds. */
+function ownerOf({ id }: Principal, action: Action): string {
+  const body = 'body' in action && isRecord(action.body) ? action.body : {};
+  const { principal } = isRecord(body.spawn) ? body.spawn : body;
+  return typeof principal === 'string' && principal.length <= MAX_OWNER_CHARS ? principal : id;
+}
 
 /** Answers every request, whichever way it came in. */
 export class Admission {
@@ -151,7 +161,11 @@ export class Admission {
     const fingerprint = chosen ? fingerprintOf(action) : undefined;
     const stored = chosen ? sha256(`${principal.id} ${key}`) : key;
     const onceIn = (staysInRedis: boolean) =>
-      atMostOnce(store, { key: stored, keepMs, staysInRedis }, { fingerprint, isOneOff: !chosen, onRefusal });
+      atMostOnce(
+        store,
+        { key: stored, keepMs, staysInRedis },
+        { fingerprint, isOneOff: !chosen, onRefusal, owner: ownerOf(principal, action) },
+      );
     const onceNow = onceIn(!chosen && keepMs < DAY_MS);
     // A queue job, which alone has `refusalTo`, has no caller who could try again.
     const once = refusalTo ? awaitingHistory(store, onceNow) : onceNow;
@@ -182,7 +196,9 @@ export class Admission {
       case 'resetSession':
         return once((change) => reset(store, change, principal, action.sessionKey));
       case 'deleteSession':
-        return once((change) => remove(store, change, principal, action.sessionKey));
+        return once((change) =>
+          deleteSession({ store, change, principal, options: action.options }, action.sessionKey),
+        );
       case 'createSchedule':
         return once((change) =>
           createSchedule(this.#context, change, principal, given, chosen ? { key: stored, fingerprint } : undefined),
@@ -211,7 +227,13 @@ export class Admission {
       case 'decide':
         return decide(store, once, principal, action.approvalId, body);
       case 'deleteRun':
-        return once((change) => deleteRun(store, change, principal, action.runId));
+        return once((change) => deleteRun({ store, change, principal, options: action.options }, action.runId));
+      case 'deletePrincipalData':
+        return once((change) =>
+          deletePrincipalData({ store, change, principal, options: action.options }, action.name),
+        );
+      case 'readErasure':
+        return readErasure(store, principal, action.erasureId);
       case 'retry':
         return once((change) => retry(store, this.canceller, change, principal, action.runId, body));
       case 'callTool':
@@ -244,11 +266,13 @@ export class Admission {
     const { store } = this.#context;
     const result = { key: `${key} result`, keepMs };
     await claimKey(async () => true);
-    const earlier = await store.records.answer<{ value: object }>(result);
-    if (earlier) return earlier.value;
+    const earlier = await store.records.answer<{ value: object } | { refusal: object }>(result);
+    if (earlier) return 'value' in earlier ? earlier.value : earlier.refusal;
     const reply = await this.#outsideToolCall(atMostOnce(store, { key: `${key} change`, keepMs }), principal, action);
     // A caller who has gone away was not answered, and may come back to wait again.
-    return 'wait' in reply || action.since === 0 ? reply : atMostOnce(store, result)(async () => reply);
+    return 'wait' in reply || action.since === 0
+      ? reply
+      : atMostOnce(store, result, { owner: principal.id })(async () => reply);
   }
 
   async #outsideToolCall(once: AtMostOnce, principal: Principal, { name, body, since }: ToolAction): Promise<object> {

@@ -3,6 +3,8 @@ import type { ServiceContext } from '@brood/service';
 import {
   type Action,
   type Config,
+  ERASED,
+  ERASURE_JOBS,
   exceededJsonLimit,
   inexactMetadataIn,
   invalid,
@@ -30,12 +32,14 @@ import {
 import type { Job } from '@brood/store';
 import { z } from 'zod';
 import type { Admission } from './admission.ts';
+import { erasureActionOf } from './erasure/jobs.ts';
 
 /** Long enough to outlast any stall of a job that has no key of its own. */
 const UNKEYED_ANSWER_MS = 24 * 3600 * 1000;
 const JOB_RETENTION = { age: 24 * 3600, count: 10_000 };
 
-const JOB_NAMES = 'spawn, send, withdraw, cancel, retry, decide, schedule, updateSchedule, deleteSchedule';
+const JOB_NAMES =
+  'spawn, send, withdraw, cancel, retry, decide, schedule, updateSchedule, deleteSchedule, deleteRun, deleteSession, deletePrincipalData, erasure';
 
 const WORKER_OPTIONS = { concurrency: 256, removeOnComplete: JOB_RETENTION };
 
@@ -59,6 +63,8 @@ function actionOf({ name, data }: Job<unknown>): Action {
     const { approvalId } = parseOrRefuse(z.object({ approvalId: shortText }), data);
     return { type: name, approvalId, body: without(data, ['approvalId']) };
   }
+  const erasing = erasureActionOf(name, data);
+  if (erasing) return erasing;
   if (name === 'schedule') return { type: 'createSchedule', body: data };
   if (name === 'updateSchedule' || name === 'deleteSchedule') {
     const { scheduleId } = parseOrRefuse(z.object({ scheduleId: scheduleIdSchema }), data);
@@ -110,9 +116,9 @@ function refusalTargetOf({ name, data, opts }: Job<unknown>): OutsideCommand['re
 export function consumePublicQueue({ store }: ServiceContext, admission: Admission): () => Promise<void> {
   const answer = async (job: Job<unknown>): Promise<object> => {
     // A producer that has gone away could not try again, so on a full Redis its job waits and is not refused.
-    if (job.name !== 'cancel') await store.fleet.memory.room();
+    if (!['cancel', ...ERASURE_JOBS].includes(job.name)) await store.fleet.memory.room();
     const command = { ...commandOf(store.config, job), refusalTo: refusalTargetOf(job) };
-    return admission.answer(command).catch(async (error) => {
+    const answering = admission.answer(command).catch(async (error) => {
       if (!(error instanceof PassOn)) throw error;
       // A message waits in place, so that the next one does not overtake it.
       const reply = await store.admission.forward(command, error.needs, { waitMs: job.name === 'send' ? Infinity : 0 });
@@ -120,6 +126,10 @@ export function consumePublicQueue({ store }: ServiceContext, admission: Admissi
       await job.updateProgress({ waiting: reply.error });
       throw error;
     });
+    const reply = await answering;
+    // The repeat of an erased request has brought its text back.
+    if (isRefusal(reply) && reply.code === ERASED.code) await job.updateData({ erased: true });
+    return reply;
   };
   // One worker, since several would hand a conversation's messages over out of order.
   return store.queues.workPublic(SPAWN_QUEUE, answer, WORKER_OPTIONS);

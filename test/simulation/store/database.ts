@@ -279,6 +279,8 @@ export class Database {
       case 'watchLedger':
       case 'approval':
       case 'reply':
+      case 'openErasure':
+      case 'noteErased':
       case 'pendingChanged':
         return;
       default:

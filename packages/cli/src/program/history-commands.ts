@@ -1,15 +1,6 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { withUsageFilters } from './filter-options.ts';
-import {
-  databaseOption,
-  dataOption,
-  examples,
-  jsonOption,
-  list,
-  RUN,
-  redisOption,
-  withClientOptions,
-} from './options.ts';
+import { databaseOption, dataOption, examples, jsonOption, list, redisOption, withClientOptions } from './options.ts';
 
 const withStores = (command: Command): Command =>
   command.addOption(dataOption()).addOption(redisOption()).addOption(databaseOption()).addOption(jsonOption());
@@ -24,10 +15,37 @@ export function addHistoryCommands(program: Command): void {
     .action(async (flags) => (await import('../commands/usage.ts')).usage(flags));
 
   withClientOptions(program.command('rm'))
-    .description('delete the records of runs that have ended')
-    .argument('<run...>', RUN)
-    .addHelpText(...examples('brood rm 3f2a', 'brood rm $(brood ls --metadata customer=17 | cut -f1)'))
-    .action(async (runs, flags) => (await import('../commands/rm.ts')).rm(runs, flags));
+    .description("cancel and erase runs, sessions or a principal's data, and wait until the text is gone")
+    .argument('[target...]', "a run's id or its start, or a session's key for the whole session")
+    .option('--principal <name>', 'erase all the work and files of this principal')
+    .addOption(
+      new Option('--branches <what>', "for branches that hold work (default: delete a guest's, keep others)").choices([
+        'delete',
+        'keep',
+      ]),
+    )
+    .addOption(
+      new Option('--descendants <what>', 'for the sessions below a session (default: delete)').choices([
+        'delete',
+        'keep',
+      ]),
+    )
+    .option('--no-wait', 'return once the erasure has been accepted')
+    .addHelpText(
+      ...examples(
+        'brood rm 3f2a',
+        'brood rm agent:main:main',
+        'brood rm --principal acme',
+        'brood rm $(brood ls --metadata customer=17 | cut -f1)',
+      ),
+    )
+    .action(async (targets, flags) => (await import('../commands/rm.ts')).rm(targets, flags));
+
+  withClientOptions(program.command('erasure'))
+    .description('show how far an erasure has come, and what it has left in place')
+    .argument('<id>', 'as `brood rm` printed it')
+    .addHelpText(...examples('brood erasure 9c1e6f0a-5b7d-4c2e-8a3f-1d4b6e8f0a2c'))
+    .action(async (id, flags) => (await import('../commands/rm.ts')).showErasure(id, flags));
 
   withStores(program.command('backup'))
     .description('save Redis, the database and the data folder in one file; Brood may be running')

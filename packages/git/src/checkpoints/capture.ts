@@ -26,7 +26,7 @@ const CONFIG = '[core]\n\tbare = false\n\tsplitIndex = false\n';
 /** Overrides every `.gitattributes`, so that files are stored and restored byte for byte. */
 const NO_CONVERSION = '* -text -filter -ident -working-tree-encoding\n';
 
-export interface CaptureRequest extends Pick<Checkpoint, 'reason' | 'group'> {
+export interface CaptureRequest extends Pick<Checkpoint, 'reason' | 'runId' | 'group'> {
   store: string;
   top: string;
   /** The folder that may be changed. Untracked files elsewhere in the checkout are not read. */
@@ -49,7 +49,7 @@ export interface Draft {
 /** The draft is deleted afterwards, unless `use` has moved it. */
 export async function withDraft<T>(request: CaptureRequest, use: (draft: Draft) => Promise<T>): Promise<T> {
   const [id, createdAt] = [randomBytes(4).toString('hex'), Date.now()];
-  const { store, top, reason, group } = request;
+  const { store, top, reason, runId, group } = request;
   const gitDir = join(store, `draft-${id}`);
   const location = { gitDir, workTree: top, indexFile: join(gitDir, 'index') };
   const discard = () => rm(gitDir, { recursive: true, force: true });
@@ -65,7 +65,7 @@ export async function withDraft<T>(request: CaptureRequest, use: (draft: Draft) 
     });
     const files = await readFiles(location, request, read?.index ?? { names: [], submodules: [] }, warnings);
     await rm(location.indexFile, { force: true });
-    const checkpoint = { id, createdAt, reason, group, repository: read?.state, ...files, warnings };
+    const checkpoint = { id, createdAt, top, reason, runId, group, repository: read?.state, ...files, warnings };
     return await use({ checkpoint, location, source: read?.source });
   } finally {
     await discard();

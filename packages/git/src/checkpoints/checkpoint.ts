@@ -21,8 +21,12 @@ export interface RepositoryState extends History {
 export interface Checkpoint {
   id: string;
   createdAt: number;
-  /** What was about to change the checkout. */
+  /** The top folder of its checkout. */
+  top?: string;
+  /** What was about to change the checkout, and after a colon the start of its task. */
   reason: string;
+  /** The run whose task that is. */
+  runId?: string;
   /** The turns of one tree of runs share it. */
   group: string;
   /** Absent if git could not read the repository. */
@@ -41,6 +45,8 @@ export interface Checkpoint {
   movedRefs?: string[];
   warnings: string[];
 }
+
+export const reasonWithoutTask = ({ reason }: Pick<Checkpoint, 'reason'>): string => reason.replace(/: .*/s, '');
 
 export const RECORD_FILE = 'checkpoint.json';
 export const SAVED_INDEX = 'saved-index';

@@ -11,7 +11,15 @@ import { retryOnConflict, updateRefs } from '../refs.ts';
 import { objectsOf } from '../repository.ts';
 import { commitTree, type GitLocation, git } from '../run-git.ts';
 import { type CaptureRequest, type Draft, withDraft } from './capture.ts';
-import { type Checkpoint, haveSameState, RECORD_FILE, REF_PREFIX, readCheckpoints, storeOf } from './checkpoint.ts';
+import {
+  type Checkpoint,
+  haveSameState,
+  RECORD_FILE,
+  REF_PREFIX,
+  readCheckpoints,
+  reasonWithoutTask,
+  storeOf,
+} from './checkpoint.ts';
 import { updateMirror } from './object-mirror.ts';
 import { deleteDeadDrafts, deleteIdleStores, expiryOf, type Retention, surplusOf } from './retention.ts';
 
@@ -20,7 +28,7 @@ const MAX_CHECKOUTS = 16;
 /** Another run's command may delete or truncate a file while git reads it. */
 const ATTEMPTS = 3;
 
-export interface CheckpointRequest extends Pick<CaptureRequest, 'root' | 'hidden' | 'reason' | 'group'> {
+export interface CheckpointRequest extends Pick<CaptureRequest, 'root' | 'hidden' | 'reason' | 'runId' | 'group'> {
   checkpointsDir: string;
   /** No checkout is looked for above this folder, from inside it. */
   ceiling: string;
@@ -120,7 +128,9 @@ async function publish(
   surplus: Checkpoint[],
   retention: Retention,
 ) {
-  const { id, reason, repository, files } = checkpoint;
+  const { id, repository, files } = checkpoint;
+  // A task could not be erased from the repository's objects.
+  const reason = reasonWithoutTask(checkpoint);
   if (!repository) return;
   const head = headCommit(repository);
   const parents = head ? [head] : [];

@@ -11,12 +11,14 @@ export type Action =
   | { type: 'createSession'; body: unknown }
   | { type: 'updateSession'; sessionKey: string; body: unknown }
   | { type: 'resetSession'; sessionKey: string }
-  | { type: 'deleteSession'; sessionKey: string }
+  | { type: 'deleteSession'; sessionKey: string; options?: unknown }
   | { type: 'send'; sessionKey: string; body: unknown }
   | { type: 'withdraw'; sessionKey: string; messageId: string }
   | { type: 'channelMessage'; channel: string; body: unknown }
   | { type: 'cancel'; runId: string }
-  | { type: 'deleteRun'; runId: string }
+  | { type: 'deleteRun'; runId: string; options?: unknown }
+  | { type: 'deletePrincipalData'; name: string; options?: unknown }
+  | { type: 'readErasure'; erasureId: string }
   | { type: 'retry'; runId: string; body: unknown }
   | { type: 'decide'; approvalId: string; body: unknown }
   | { type: 'createSchedule'; body: unknown }

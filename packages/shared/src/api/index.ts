@@ -1,6 +1,7 @@
 export * from './approvals.ts';
 export * from './audit.ts';
 export * from './commands.ts';
+export * from './erasures.ts';
 export * from './fleet.ts';
 export * from './lossy-json.ts';
 export * from './metadata.ts';

@@ -3,7 +3,7 @@
 import { LIMITS } from '../limits.ts';
 import { type Authority, sameAuthority } from '../records/authority.ts';
 import type { Mail } from '../records/mail.ts';
-import { ownAccount, type Run } from '../records/run.ts';
+import { isRunId, ownAccount, type Run } from '../records/run.ts';
 import type { Account } from '../records/run-spec.ts';
 import { isEnded } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
@@ -91,8 +91,8 @@ export function forwardMail(change: Change, deadLetters: DeadLetters): void {
     change.add({ type: 'post', mailbox: receiver.id, mail });
   }
   change.add({ type: 'consume', mailbox, read: inbox, kept: [] });
-  // Each result for a session sets the wake threshold again.
-  if (!recipient) change.add({ type: 'clearWakeThreshold', mailbox });
+  // Each result for a session sets the wake threshold again. An erased run keeps its own, for mail that is still to come.
+  if (!recipient && !isRunId(mailbox)) change.add({ type: 'clearWakeThreshold', mailbox });
 }
 
 /** A steer that came too late becomes a follow-up; after a cancel it waits for whatever turn comes next. A withdrawal stops no other message. */

@@ -1,5 +1,6 @@
 import type { ApprovalView } from '../api/approvals.ts';
 import type { Project } from '../config/projects.ts';
+import type { Erasure, ErasureMark, ErasureTask } from '../records/erasure.ts';
 import type { MovedRun, MovedSession } from '../records/history.ts';
 import type { Ledger, PeriodLedger } from '../records/ledger.ts';
 import type { Mail } from '../records/mail.ts';
@@ -29,6 +30,12 @@ export const WORK_ITEMS = {
   stop: 'spawn-admission',
   /** Delete the schedules of a revoked principal, and cancel its runs. */
   revoke: 'spawn-admission',
+  /** Take an erasure on from the step that it is at. */
+  erase: 'spawn-admission',
+  /** Clear the copies of what has been erased. There is one such item. */
+  sweepErased: 'spawn-admission',
+  /** Have Redis rewrite its log without what has been erased. There is one such item. */
+  rewriteLog: 'spawn-admission',
   /** Make a schedule's tick if it is due, and make its job scheduler match its record. */
   schedule: 'spawn-admission',
   /** Make, restore or remove a session's worktree, whichever its state calls for. */
@@ -132,6 +139,16 @@ export type Effect =
   | { type: 'register'; id: string; project?: Project }
   /** Refuses the commit if the schedule is no longer as `before`, or if its principal has `max` already. */
   | { type: 'reviseSchedule'; before: Schedule; after?: Schedule; max?: number }
+  | { type: 'openErasure'; erasure: Erasure }
+  /** Adds to an erasure's lists. It then waits for the mover to delete this emptied run, or this tombstone. */
+  | {
+      type: 'noteErased';
+      erasureId: string;
+      marks?: ErasureMark[];
+      task?: ErasureTask;
+      runId?: string;
+      tombstoneKey?: string;
+    }
   | { type: 'putFile'; session: Session; name: string; data: string }
   /** Values that a run keeps outside its transcript until it ends. */
   | { type: 'stash'; runId: string; name: string; value: unknown }

@@ -8,6 +8,7 @@ export * from './dead-letters.ts';
 export * from './decide-approval.ts';
 export * from './effects.ts';
 export * from './end-run.ts';
+export * from './erase.ts';
 export * from './files.ts';
 export * from './moves.ts';
 export * from './period-budget.ts';

@@ -34,12 +34,12 @@ export function resetSession(change: Change, session: Session, open: Run[], leng
 const COMMAND_EXIT_GRACE_MS = 2000;
 
 /** Frees the session's key at once, and leaves a tombstone, by which its worktree and its history are removed. */
-export function deleteSession(change: Change, session: Session, open: Run[]): void {
+export function deleteSession(change: Change, session: Session, open: Run[]): Session {
   endOpenRuns(change, session, open, 'deleted');
   const key = tombstoneKey(change.newId());
   const tombstone = { ...change.session(session), key, version: 0, remainsOf: session.key, updatedAt: change.now };
   change.removeSession(session);
-  change.saveSession(tombstone);
   if (session.worktree)
     change.add({ type: 'enqueue', kind: 'worktree', id: key, at: change.now + COMMAND_EXIT_GRACE_MS });
+  return change.saveSession(tombstone);
 }

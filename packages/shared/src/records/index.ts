@@ -2,6 +2,7 @@ export * from './approval.ts';
 export * from './authority.ts';
 export * from './check.ts';
 export * from './counters.ts';
+export * from './erasure.ts';
 export * from './history.ts';
 export * from './ledger.ts';
 export * from './location.ts';

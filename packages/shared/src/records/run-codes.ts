@@ -6,6 +6,7 @@ export const RUN_CODES = {
   withdrawn: 'Its message was withdrawn before it started.',
   revoked: "Its principal's access was revoked.",
   session_reset: 'Its session was reset.',
+  erased: 'It was erased.',
   session_deleted: 'Its session was deleted.',
   timeout: 'It used up its running time.',
   pause_timeout: 'It paused, and nobody continued it in time.',

@@ -174,6 +174,8 @@ interface SessionRetention {
   archivedAt?: number;
   /** Set on the tombstone of a deleted session: its former key. The tombstone's own key cannot be addressed. */
   remainsOf?: string;
+  /** Set on a tombstone if the session was erased, and did not just expire. */
+  erasureId?: string;
   /** This copy was read from the history database. */
   inHistory?: true;
 }

@@ -39,6 +39,14 @@ function ops.emit(stream, event)
   if id then call('PUBLISH', stream, id .. ' ' .. event) end
 end
 
+-- Leaves a stream one entry, with no event. Unlike a trim, this frees the others' text. Its ids go on rising.
+function ops.emptyStream(stream, keepMs)
+  local id = call('XADD', stream, '*', 'event', '')
+  call('DEL', stream)
+  call('XADD', stream, id, 'event', '')
+  call('PEXPIRE', stream, keepMs)
+end
+
 -- Counts down a hash's field, and removes the whole hash at zero.
 function ops.unref(key, field)
   if call('HINCRBY', key, field, -1) <= 0 then call('DEL', key) end

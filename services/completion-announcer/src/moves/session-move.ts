@@ -33,7 +33,7 @@ function postpone(change: Change, sessionKey: string, since: number): void {
 /** Whether live work still needs a settled run. */
 async function isNeeded({ context: { store }, isUnfinished }: Plan, change: Change, run: Run): Promise<boolean> {
   // A run lists and reads those below it as it works, and must not have to wait for the database to do so.
-  if ((await Promise.all(run.spec.lineage.map(isUnfinished))).includes(true)) return true;
+  if (!run.progress.deleted && (await Promise.all(run.spec.lineage.map(isUnfinished))).includes(true)) return true;
   if (run.state.status === 'done') return false;
   // Mail for a run that was stopped is passed on from its inbox. Jobs come first, since closing one posts its answer.
   if ((await Promise.all(openToolJobs(run).map((id) => store.records.toolJob(id)))).some(Boolean)) return true;

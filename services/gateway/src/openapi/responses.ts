@@ -1,6 +1,7 @@
 // What the routes answer, as schemas. They only describe: nothing is validated against them at run time.
 import {
   deliverToSchema,
+  ERASURE_STEPS,
   PROVIDER_WAIT_CAUSES,
   type RetryReceipt,
   RUN_STATUSES,
@@ -28,6 +29,8 @@ import {
   time,
   usage,
 } from './record-schemas.ts';
+
+const erasing = { deleted: z.literal(true), erasureId: text };
 
 const accepted = z.object({ status: z.literal('accepted'), runId: text });
 const sent = named('Sent', accepted.extend({ sessionKey: text, messageId: text, targetDisposition: text }));
@@ -222,7 +225,18 @@ export const RESPONSES: Record<string, z.ZodType> = {
     z.object({ runs: z.array(summary), nextCursor, total: z.object({ count, exact: z.boolean() }).optional() }),
   ),
   'get /v1/runs/:id': run,
-  'delete /v1/runs/:id': named('DeletedRun', z.object({ runId: text, deleted: z.literal(true) })),
+  'delete /v1/runs/:id': named('DeletedRun', z.object({ runId: text, ...erasing })),
+  'delete /v1/principals/:name/data': named('DeletedData', z.object({ principal: text, ...erasing })),
+  'get /v1/erasures/:id': named(
+    'Erasure',
+    z.object({
+      erasureId: text,
+      step: z.enum(ERASURE_STEPS),
+      requestedAt: time,
+      finishedAt: time.optional(),
+      kept: z.array(text),
+    }),
+  ),
   'get /v1/usage': named('UsageReport', z.object({ groups: z.array(usageGroup), total: usageTotal })),
   'post /v1/runs/:id/cancel': run,
   'post /v1/runs/:id/retry': named('RetryReceipt', z.object(retryShape)),
@@ -240,7 +254,7 @@ export const RESPONSES: Record<string, z.ZodType> = {
   'get /v1/groups': named('Groups', z.object({ groups: z.array(text) })),
   'get /v1/sessions/:key': session,
   'patch /v1/sessions/:key': session,
-  'delete /v1/sessions/:key': named('DeletedSession', z.object({ sessionKey: text, deleted: z.literal(true) })),
+  'delete /v1/sessions/:key': named('DeletedSession', z.object({ sessionKey: text, ...erasing })),
   'post /v1/sessions/:key/reset': session,
   'post /v1/sessions/:key/messages': sent,
   'get /v1/sessions/:key/pending': named('PendingMessages', z.object({ messages: z.array(pendingMessage) })),

@@ -3,6 +3,7 @@ import type { Route } from '../route.ts';
 import { approvalRoutes } from './approvals.ts';
 import { auditRoutes } from './audit.ts';
 import { budgetRoutes } from './budgets.ts';
+import { erasureRoutes } from './erasures.ts';
 import { eventRoutes } from './events.ts';
 import { fleetRoutes } from './fleet.ts';
 import { principalRoutes } from './principals.ts';
@@ -34,6 +35,7 @@ export const ROUTES: Route[] = [
   ...scheduleRoutes,
   ...usageRoutes,
   ...sessionRoutes,
+  ...erasureRoutes,
   ...eventRoutes,
   ...toolRoutes,
   ...mcpRoutes,

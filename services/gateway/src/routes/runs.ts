@@ -101,12 +101,6 @@ export const runRoutes: Route[] = [
     },
   },
   {
-    method: 'delete',
-    path: '/v1/runs/:id',
-    summary: 'Delete the record of a run that has ended',
-    handle: (ctx) => askAdmission(ctx, { type: 'deleteRun', runId: ctx.request.params.id ?? '' }),
-  },
-  {
     method: 'post',
     path: '/v1/runs/:id/cancel',
     summary: 'Cancel a run and its descendants',

@@ -116,12 +116,6 @@ export const sessionRoutes: Route[] = [
       }),
   },
   {
-    method: 'delete',
-    path: '/v1/sessions/:key',
-    summary: 'Delete a session, and end its runs',
-    handle: (ctx) => askAdmission(ctx, { type: 'deleteSession', sessionKey: sessionKeyOf(ctx) }),
-  },
-  {
     method: 'post',
     path: '/v1/sessions/:key/reset',
     summary: 'Start a session afresh, and end its runs',

@@ -25,7 +25,8 @@ export async function removeStaleAttachments({
   for (const id of names.filter((name) => !name.endsWith('.draft'))) {
     const key = await readFile(join(folder, id), 'utf8').catch(ignoring('ENOENT'));
     const session = key === undefined ? undefined : await store.records.session(key);
-    if (session && (session.open.length > 0 || store.now() - session.updatedAt < IDLE_MS)) continue;
+    if (session?.attachmentsId === id && (session.open.length > 0 || store.now() - session.updatedAt < IDLE_MS))
+      continue;
     await rm(attachmentsFolder(dataDir, id), { recursive: true, force: true });
     await rm(join(folder, id), { force: true });
   }

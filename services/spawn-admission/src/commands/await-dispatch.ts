@@ -1,5 +1,6 @@
 // The receipt of a cloud spawn waits until the child's machine is ready and has been given the task.
 import {
+  ERASED_OUTCOME,
   endRun,
   failed,
   isEnded,
@@ -31,9 +32,11 @@ export async function awaitDispatch(store: Store, receipt: SpawnReceipt): Promis
   if (!placement) return receipt;
   const { dispatchTimeoutSeconds: seconds } = store.config.cloudWorkers;
   let run = await store.records.run(runId);
-  for (; run && isPending(run); run = await store.records.run(runId)) {
+  while (run && isPending(run)) {
     if (store.now() < run.spec.createdAt + seconds * 1000) await store.awaitRuns([runId], 1, POLL_INTERVAL_MS);
     else await failWithTimeout(store, runId, seconds);
+    // One that is gone has been erased while it waited.
+    run = (await store.records.run(runId)) ?? { ...run, state: { ...ERASED_OUTCOME, endedAt: store.now() } };
   }
   if (!run?.progress.undispatched || !('error' in run.state)) return receipt;
   const error = `${run.state.error} The child was kept for inspection, and its task has not run.`;

@@ -3,6 +3,7 @@ import {
   HistoryUnavailable,
   type IdempotencyKey,
   invalid,
+  isRecord,
   KEY_REUSED,
   type Refusal,
   Refused,
@@ -22,6 +23,8 @@ export interface IdempotencyOptions {
   fingerprint?: string;
   /** Brood generated the key, so a caller who tries again does so under another. */
   isOneOff?: boolean;
+  /** The principal with whose data the answer is erased. */
+  owner?: string;
   /** What else a refusal commits. */
   onRefusal?: (change: Change, refusal: Refusal) => void;
 }
@@ -39,7 +42,7 @@ const createsWork = ({ runs, sessions, effects }: Change): boolean =>
 export function atMostOnce(
   store: Store,
   once: IdempotencyKey,
-  { fingerprint, isOneOff, onRefusal }: IdempotencyOptions = {},
+  { fingerprint, isOneOff, onRefusal, owner }: IdempotencyOptions = {},
 ): AtMostOnce {
   return async <T>(decide: (change: Change) => Promise<T>): Promise<T> => {
     const decideWithinCap = async (change: Change) => {
@@ -81,7 +84,10 @@ export function atMostOnce(
       if ('refusal' in decided && decided.refusal.code === 'run_ended') return decided;
       // A refusal is recorded too: a copy of the request must not succeed after its sender was told no.
       if ('refusal' in decided) onRefusal?.(change, decided.refusal);
-      change.add({ type: 'answer', once, value: { ...decided, fingerprint } });
+      // An erasure finds a receipt by its run.
+      const isReceipt = 'value' in decided && isRecord(decided.value) && 'runId' in decided.value;
+      const origin = owner === undefined || isReceipt ? undefined : { owner, at: change.now };
+      change.add({ type: 'answer', once, value: { ...decided, fingerprint, ...origin } });
       return decided;
     });
     return 'refusal' in answer ? refuse(answer.refusal) : answer.value;

@@ -1,4 +1,4 @@
-// Creating, changing, resetting and deleting sessions, as someone outside asks.
+// Creating, changing and resetting sessions, as someone outside asks.
 
 import type { ServiceContext } from '@brood/service';
 import {
@@ -7,7 +7,6 @@ import {
   type Change,
   createSessionSchema,
   DEFAULT_AGENT_ID,
-  deleteSession,
   findModel,
   forbidden,
   invalid,
@@ -115,13 +114,4 @@ export async function reset(store: Store, change: Change, principal: Principal, 
   await store.streamed.keep(change, open);
   resetSession(change, session, open, await store.transcripts.ownLength(session));
   return sessionView(change.session(session), change.now);
-}
-
-/** Stops the session's runs and hides it at once. Its worktree and its files are removed in the background. */
-export async function remove(store: Store, change: Change, principal: Principal, key: string) {
-  const session = await controlledSession(store, principal, key);
-  const open = await store.records.runs(session.open);
-  await store.streamed.keep(change, open);
-  deleteSession(change, session, open);
-  return { sessionKey: key, deleted: true };
 }

@@ -4,12 +4,10 @@
  * a frozen one. Nothing in such a folder is made with `recursive`, which would recreate the folder.
  */
 
-import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { mkdir, rename, rm } from 'node:fs/promises';
+import { mkdir, rename } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { promisify } from 'node:util';
-import { entryAt, namesIn, WorktreeError } from '@brood/git';
+import { entryAt, namesIn, removeFolder, WorktreeError } from '@brood/git';
 import { ignoring } from '@brood/shared';
 import type { WorktreePaths } from './worktree.ts';
 
@@ -33,7 +31,7 @@ export async function inAttempt<T>(
     if (await entryAt(attempt)) throw cause;
     throw new WorktreeError('A later call on the same worktree overtook this one.', { cause });
   } finally {
-    await erase(attempt);
+    await removeFolder(attempt);
   }
 }
 
@@ -45,16 +43,6 @@ export async function abortAttempts(paths: WorktreePaths, ...kinds: Kind[]): Pro
     if (!prefixes.some((prefix) => name.startsWith(prefix))) continue;
     const trash = newAttempt(paths, 'trash');
     await rename(join(folder, name), trash).catch(ignoring('ENOENT'));
-    await erase(trash);
+    await removeFolder(trash);
   }
-}
-
-async function erase(folder: string): Promise<void> {
-  // The retries outlast a git that is still writing there.
-  const remove = () => rm(folder, { recursive: true, force: true, maxRetries: 10 });
-  await remove().catch(async () => {
-    // Some tools, such as Go's module cache, leave read-only folders.
-    await promisify(execFile)('chmod', ['-R', 'u+rwx', folder]).catch(() => {});
-    await remove();
-  });
 }

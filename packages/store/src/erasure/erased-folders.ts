@@ -1,0 +1,58 @@
+// Each data folder has files of its own to erase, which only an executor on it can reach. One that is down does so later.
+import { DAY_MS, type Erasure } from '@brood/shared';
+import type { StoreContext } from '../context.ts';
+import { globalKeys } from '../keys.ts';
+import type { Write } from '../writer.ts';
+import { erasureKeys } from './keys.ts';
+
+/** A data folder that no executor has used for so long is taken to be gone. */
+const WAIT_FOR_FOLDER_MS = 365 * DAY_MS;
+
+export class ErasedFolders {
+  readonly #context: StoreContext;
+
+  constructor(context: StoreContext) {
+    this.#context = context;
+  }
+
+  /** Asks every data folder that has ever been used. */
+  async ask(erasures: Erasure[]): Promise<void> {
+    const { read, writer, signals } = this.#context;
+    const askFolder = async (id: string) => {
+      if (!(await read('HEXISTS', globalKeys.foldersOfData(id), id))) return;
+      const key = erasureKeys.ofFolder(id);
+      const requests = erasures.map(({ id, principalId = '' }): Write => ['HSET', key, id, principalId]);
+      await writer.write(...requests, ['PEXPIRE', key, WAIT_FOR_FOLDER_MS]);
+    };
+    await Promise.all((await read<string[]>('HKEYS', globalKeys.folders)).map(askFolder));
+    signals.broadcast({ type: 'erased' });
+  }
+
+  /** Whether a live executor has yet to answer. They are told again, in case it has missed the notice. */
+  async areAwaited(erasureId: string): Promise<boolean> {
+    const { read, fleet, signals } = this.#context;
+    const executors = [...fleet.profiles].filter(([id]) => fleet.members[id]?.services['run-executor'] !== undefined);
+    const asked = executors.map(([, { folders }]) =>
+      read('HEXISTS', erasureKeys.ofFolder(folders[0]?.id ?? ''), erasureId),
+    );
+    const areAwaited = (await Promise.all(asked)).includes(1);
+    if (areAwaited) signals.broadcast({ type: 'erased' });
+    return areAwaited;
+  }
+
+  /** Calls `listener` whenever there may be new requests, until the returned function is called. */
+  onAsked(listener: () => void): () => void {
+    const { signals } = this.#context;
+    signals.on('erased', listener).on('gap', listener);
+    return () => signals.off('erased', listener).off('gap', listener);
+  }
+
+  /** Has `clear` do what a data folder was asked for. It is given the principals whose data is erased. */
+  async answer(dataId: string, clear: (principalIds: string[]) => Promise<void>): Promise<void> {
+    const key = erasureKeys.ofFolder(dataId);
+    const pairs = await this.#context.read<string[]>('HGETALL', key);
+    if (pairs.length === 0) return;
+    await clear(pairs.filter((principalId, at) => at % 2 === 1 && principalId !== ''));
+    await this.#context.writer.write(...pairs.filter((_, at) => at % 2 === 0).map((id): Write => ['HDEL', key, id]));
+  }
+}
