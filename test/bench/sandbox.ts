@@ -1,7 +1,8 @@
 // What does the sandbox add to a command? Usage: npm run bench -- sandbox [TURNS]
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism, loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { localMachine, runCommand } from '@brood/machines';
 
 const TURNS = Number(process.argv[2] ?? 30);
@@ -10,7 +11,20 @@ const SANDBOXES = {
   off: false,
   'no network': { network: false },
   'allow list': { network: { allow: ['example.test'] } },
+  'no network, 30,000 files': { network: false },
 };
+
+/** Each command looks through the folders for secret files, though not through those of dependencies. */
+async function fillWithFiles(root) {
+  for (let at = 0; at < 6000; at++) {
+    const folder = join(root, at < 3000 ? 'src' : 'node_modules', `${at % 60}/${at}`);
+    mkdirSync(folder, { recursive: true });
+    for (let file = 0; file < 10; file++) writeFileSync(join(folder, `${file}.ts`), '');
+  }
+  for (const name of ['.env', '.env.local', 'src/0/.env']) writeFileSync(join(root, name), 'KEY=1');
+  // A folder that has only just changed is listed every time.
+  await sleep(2500);
+}
 
 async function timed(job) {
   const start = performance.now();
@@ -30,9 +44,10 @@ const root = mkdtempSync(join(tmpdir(), 'brood-bench-'));
 const rows = {};
 try {
   for (const [name, sandbox] of Object.entries(SANDBOXES)) {
+    if (name.endsWith('files')) await fillWithFiles(root);
     const [first, later, close] = [[], [], []];
     for (let turn = 0; turn < TURNS; turn++) {
-      const machine = localMachine({ root, sandbox, hidden: [join(root, '.env')] });
+      const machine = localMachine({ root, sandbox });
       first.push(await timed(() => runTrue(machine)));
       for (let count = 0; count < LATER_COMMANDS; count++) later.push(await timed(() => runTrue(machine)));
       close.push(await timed(() => machine.close()));

@@ -32,7 +32,7 @@ async function startReplicas(count, config = () => ({})) {
     dieAfter: (command) => writeFileSync(join(bin, `after-${command}`), ''),
     deaths: () => replicas.filter(({ child }) => child.signalCode === 'SIGKILL').length,
     litter: () => [
-      ...sh(world.folder, 'find . -name "*.lock" -o -name "*.draft-*"').split('\n').filter(Boolean),
+      ...sh(world.folder, 'find . -name "*.lock" ! -name _.lock -o -name "*.draft-*"').split('\n').filter(Boolean),
       ...readdirSync(join(world.dataDir, 'worktrees/.attempts')),
     ],
   };

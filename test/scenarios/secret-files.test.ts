@@ -21,7 +21,7 @@ test.skipIf(noSandbox)('secret files reach no run, checkpoint or worktree, unles
   );
   await api.ok('POST', '/v1/projects', { id: 'app', path: workspace, setup: 'grep -c hush .npmrc > installed' });
   obeyCommands(model);
-  const look = 'grep -rs hush .; git log --all -p --format= | grep hush; cat .env.test';
+  const look = 'grep -rs hus[h] .; git log --all -p --format= | grep hus[h]; cat .env.test';
 
   expect((await runIn(api, `${look}; echo own > .env`, { worktree: false })).result).toBe('named');
   expect(sh(workspace, 'git show $(git for-each-ref --format="%(refname)" refs/brood/checkpoints):draft.txt')).toBe(

@@ -42,6 +42,13 @@ export class UserCheckout {
     return this.commitOf(BRANCHES + branch);
   }
 
+  /** Brings in a branch's commits from a guest's repository, under no name. False if it is of another project. */
+  async fetch(repository: string, branch: string, commit: string): Promise<boolean> {
+    const flags = ['--quiet', '--no-tags', '--no-write-fetch-head', '--no-recurse-submodules', '--no-auto-gc'];
+    await git(this.#git, ['fetch', ...flags, '--', repository, BRANCHES + branch]);
+    return (await gitLine(this.#git, ['merge-base', await this.#head(), commit], { mayFindNothing: true })) !== '';
+  }
+
   /** Children's branches, oldest first. */
   async branches(which: 'merged' | 'no-merged'): Promise<string[]> {
     const filter = [`--${which}=${await this.#head()}`, '--sort=committerdate', `${BRANCHES}brood/`];

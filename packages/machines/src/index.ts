@@ -3,6 +3,7 @@ export { sandboxProblem } from './local/bubblewrap.ts';
 export { findBorrowedObjects } from './local/git-alternates.ts';
 export { COMMON_ENV } from './local/launchers.ts';
 export { changesIn, type Dependencies, layersOf, manifestIn, readLayers } from './local/layers.ts';
+export { DiskQuota } from './local/limits/disk-quota.ts';
 export { type LocalMachineOptions, localMachine } from './local/local-machine.ts';
 export { canOverlay } from './local/overlays.ts';
 export { isWithin } from './local/paths.ts';

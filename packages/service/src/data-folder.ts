@@ -30,6 +30,9 @@ export const checkpointsFolder = (dataDir: string): string => join(dataDir, 'che
 /** Holds an empty file, named by a hash, for each file like `.env` that a run wrote and so may read again. */
 export const writtenSecretsFolder = (dataDir: string): string => join(dataDir, 'written-secrets');
 
+/** Holds an empty file for each folder that a sandboxed command could write to, made before the first one. */
+export const firstCommandsFolder = (dataDir: string): string => join(dataDir, 'first-commands');
+
 /** Where the files attached to a spawn are staged. */
 export const attachmentsFolder = (dataDir: string, id: string): string => join(dataDir, 'attachments', id);
 

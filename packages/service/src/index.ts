@@ -4,6 +4,7 @@ export { checkConfigTrust, noteWorkspace, trustConfig } from './config-trust.ts'
 export {
   attachmentsFolder,
   dataDirPath,
+  firstCommandsFolder,
   guestFolder,
   guestWorkspace,
   prepareDataDir,
@@ -11,6 +12,7 @@ export {
   writeFileAtomically,
   writtenSecretsFolder,
 } from './data-folder.ts';
+export { FULL_DISK_WAIT_MS, isDiskFull } from './full-disk.ts';
 export { bearerOf } from './http-server.ts';
 export { installationId } from './installation-id.ts';
 export { createLogger, type Logger } from './logger.ts';

@@ -1,6 +1,7 @@
 // Reconciles a session's worktree: present while the session has work, snapshotted and removed when it is idle.
 import { existsSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import type { ServiceContext } from '@brood/service';
 import {
   type Change,
@@ -46,7 +47,7 @@ export class WorktreeReconciler {
     if (worktree.status !== 'removed') {
       if (worktree.status === 'removing' || (await this.#beginRemoval())) await this.#remove(checkout);
     } else if (needed || (worktree.order === 'restore' && !session.remainsOf)) {
-      await this.#provision(async () => (await loadGit()).restoreWorktree(checkout).then(() => checkout));
+      await this.#provision(() => this.#restore(checkout));
     } else if (await (await loadGit()).abandonRestore(checkout)) {
       await this.#scheduleRemoval(checkout);
     } else if (session.remainsOf) {
@@ -60,26 +61,40 @@ export class WorktreeReconciler {
     return this.#context.store.reviseSession(this.#key, this.#claim, decide);
   }
 
-  async #create({ source, ...request }: WorktreeRequest, { placement }: Session): Promise<Worktree> {
+  async #create({ source, guestId, ...request }: WorktreeRequest, { placement }: Session): Promise<Worktree> {
     const { config, dataDir, store, secretPaths } = this.#context;
-    const opened = await this.#resolveSource(source);
+    const guest = await this.#guest(guestId);
+    const opened = await this.#resolveSource(source, guest?.folder);
     // A fetch is slow. A worktree created after its session was deleted and purged would never be cleaned up.
     if ('gitUrl' in source && !(await store.records.session(this.#key))) throw new Error('Its session was deleted.');
     const real = (paths: string[]) => Promise.all(paths.map((path) => realpath(path).catch(() => path)));
     const workspaces = [...config.agents.values()].map(({ workspace }) => workspace);
     const projects = (await store.records.projects(config)).map(({ path }) => path);
-    return (await loadGit()).createWorktree({
+    const checkout = await (await loadGit()).createWorktree({
       ...request,
+      guest,
       source: opened,
       dataDir,
       hidden: await real(secretPaths),
       operatorFolders: await real([...workspaces, ...projects]),
       isPlaced: placement && true,
     });
+    await guest?.quota.include(dirname(checkout.path));
+    return checkout;
   }
 
-  async #resolveSource(source: WorktreeRequest['source']): Promise<string | Worktree> {
-    if ('gitUrl' in source) return (await import('./clones.ts')).cloneOf(this.#context, source.gitUrl);
+  async #restore(checkout: Worktree): Promise<Worktree> {
+    await this.#guest(checkout.guestId);
+    await (await loadGit()).restoreWorktree(checkout);
+    return checkout;
+  }
+
+  async #guest(id: string | undefined) {
+    return id === undefined ? undefined : (await import('./guests.ts')).guestWithRoom(this.#context, id);
+  }
+
+  async #resolveSource(source: WorktreeRequest['source'], guestFolder?: string): Promise<string | Worktree> {
+    if ('gitUrl' in source) return (await import('./clones.ts')).cloneOf(this.#context, source.gitUrl, guestFolder);
     const { cwd, worktreeOf } = source;
     const managed = worktreeOf && checkoutOf(await this.#context.store.records.session(worktreeOf));
     return managed ? { ...managed, cwd } : cwd;

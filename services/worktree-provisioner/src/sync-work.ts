@@ -1,5 +1,4 @@
-import { statfs } from 'node:fs/promises';
-import type { ServiceContext } from '@brood/service';
+import { FULL_DISK_WAIT_MS, isDiskFull, type ServiceContext } from '@brood/service';
 import {
   abridge,
   controllersOf,
@@ -20,10 +19,6 @@ import { joinSentences, reportOf } from './worktree-report.ts';
 
 /** What git's own tools show of a commit's subject. */
 const MAX_SUBJECT_CHARS = 72;
-/** How long a result is held back while a full disk keeps its work off its branch. */
-const FULL_DISK_WAIT_MS = 600_000;
-/** Others take and free a little all the time, so a full disk seldom shows 0. */
-const FULL_DISK_BYTES = 8 * 1024 * 1024;
 
 /** Leaves a checkout's diff where the gateway and a parent can read it. */
 async function writeDiff({ store }: ServiceContext, checkout: Worktree, { diffstat }: SyncResult): Promise<void> {
@@ -43,16 +38,11 @@ export async function syncBranch(context: ServiceContext, checkout: Worktree): P
   }
 }
 
-async function isDiskFull({ path, gitDir }: Worktree): Promise<boolean> {
-  const disks = await Promise.all([path, gitDir].map((folder) => statfs(folder).catch(() => undefined)));
-  return disks.some((disk) => disk && disk.bavail * disk.bsize < FULL_DISK_BYTES);
-}
-
 async function deliver(context: ServiceContext, checkout: Worktree, run: Run | undefined): Promise<WorktreeReport> {
   const { path, branch, base } = checkout;
   const title = (run?.spec.label ?? run?.spec.task)?.trim().split(/[\r\n]/)[0] || `Work on ${branch}`;
   const mayWait = run && isEnded(run.state) && context.store.now() < run.state.endedAt + FULL_DISK_WAIT_MS;
-  // Git words a full disk in many ways, so the disk is asked. It may have room again by then, hence a second attempt.
+  // A disk that was full may have room again by the time that it is asked, hence a second attempt.
   for (let attempt = 1; ; attempt++) {
     let report: WorktreeReport;
     try {
@@ -64,7 +54,7 @@ async function deliver(context: ServiceContext, checkout: Worktree, run: Run | u
       report = { path, branch, base, error: `Its work may not be on the branch. ${messageOf(error)}` };
     }
     // A work item that throws is tried again.
-    if (mayWait && (await isDiskFull(checkout))) throw new Error(`the disk is full. ${report.error}`);
+    if (mayWait && (await isDiskFull(path, checkout.gitDir))) throw new Error(`the disk is full. ${report.error}`);
     if (attempt === 2) return report;
   }
 }

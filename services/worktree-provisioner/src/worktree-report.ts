@@ -34,5 +34,6 @@ export function reportOf(checkout: Worktree, delivery: Delivery): WorktreeReport
       `What is in these submodules or nested repositories is only in the checkout: ${listSome(uncaptured)}.`,
     checkout.shortfall,
   );
-  return { path, branch, base, head, diffstat, note, error };
+  const repository = checkout.guestId && checkout.repository;
+  return { path, branch, repository, base, head, diffstat, note, error };
 }

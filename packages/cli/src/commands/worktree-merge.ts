@@ -10,7 +10,7 @@ type Flags = ClientFlags & { all?: boolean; dryRun?: boolean };
 type Outcome = MergeOutcome | { status: 'no-changes' } | { status: 'skipped'; reason: string };
 
 /** A branch to merge, or why there is none. */
-type Candidate = { branch: string } & ({ tip: string } | Outcome);
+type Candidate = { branch: string } & ({ tip: string; fetched?: true } | Outcome);
 
 async function named(checkout: UserCheckout, branch: string): Promise<Candidate> {
   const tip = await checkout.tipOf(branch);
@@ -19,16 +19,24 @@ async function named(checkout: UserCheckout, branch: string): Promise<Candidate>
 }
 
 async function candidateOf(checkout: UserCheckout, worktree: WorktreeView): Promise<Candidate> {
-  const { branch = worktree.sessionKey, base, head, lastRunStatus } = worktree;
+  const { branch = worktree.sessionKey, repository, base, head, lastRunStatus } = worktree;
   const skipped = (reason: string): Candidate => ({ branch, status: 'skipped', reason });
   if (head !== undefined && head === base && lastRunStatus === 'done') return { branch, status: 'no-changes' };
   if (head !== undefined && (await checkout.contains(head)) && head !== base)
     return { branch, status: 'already-merged' };
   if (lastRunStatus !== 'done') {
-    const advice = head !== undefined && head !== base ? ' To merge it anyway, name its branch.' : '';
+    const how = repository ? `run: git pull ${repository} ${branch}` : 'name its branch.';
+    const advice = head !== undefined && head !== base ? ` To merge it anyway, ${how}` : '';
     return skipped(`Its run's status is ${lastRunStatus ?? 'unknown'}.${advice}`);
   }
   if (head === undefined) return skipped('Its work did not reach its branch. `brood show` says why.');
+  if (repository) {
+    const isRelated = await checkout.fetch(repository, branch, head).catch((error: Error) => error.message);
+    if (isRelated === true) return { branch, tip: head, fetched: true };
+    return skipped(
+      isRelated ? `It could not be fetched from its guest's repository. ${isRelated}` : 'It is of another project.',
+    );
+  }
   // Another repository may have a branch of the same name, but not this commit.
   if (!(await checkout.commitOf(head))) {
     return skipped('It is in another repository. Merge it there, or if it is in a clone, use `brood worktree push`.');
@@ -47,7 +55,8 @@ async function candidatesOf(checkout: UserCheckout, target: string, flags: Flags
   return Promise.all(worktrees.map((worktree) => candidateOf(checkout, worktree)));
 }
 
-function describe(branch: string, outcome: Outcome, { dryRun }: Flags): string {
+/** `revision` is what git knows its commits by. */
+function describe(revision: string, outcome: Outcome, { dryRun }: Flags): string {
   switch (outcome.status) {
     case 'merged':
       return dryRun ? 'would merge' : 'merged';
@@ -56,7 +65,7 @@ function describe(branch: string, outcome: Outcome, { dryRun }: Flags): string {
     case 'no-changes':
       return 'no changes';
     case 'conflict':
-      return `not merged. It conflicts in ${listSome(outcome.files)}. To resolve that: git merge ${branch}`;
+      return `not merged. It conflicts in ${listSome(outcome.files)}. To resolve that: git merge ${revision}`;
     case 'blocked':
       if (outcome.files.length === 0) return `not merged. ${outcome.reason}`;
       return `not merged. ${outcome.reason} Commit, stash or move these first: ${listSome(outcome.files)}`;
@@ -77,7 +86,8 @@ export async function merge(targets: string[], flags: Flags): Promise<void> {
     const { branch } = candidate;
     const outcome = 'tip' in candidate ? await checkout.merge(branch, candidate.tip, flags) : candidate;
     results.push({ branch, ...outcome });
-    if (!flags.json) console.log(oneLine(`${branch}: ${describe(branch, outcome, flags)}`));
+    const revision = 'fetched' in candidate ? candidate.tip : branch;
+    if (!flags.json) console.log(oneLine(`${branch}: ${describe(revision, outcome, flags)}`));
   }
   if (flags.json) printJson(results);
   else if (results.length === 0) console.error('No branch under brood/ is left to merge.');

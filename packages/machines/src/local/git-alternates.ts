@@ -1,6 +1,6 @@
 /** The object folders that a clone made with `--shared` or `--reference` borrows from. */
 import { execFile } from 'node:child_process';
-import { existsSync, lstatSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
@@ -19,13 +19,13 @@ const known = new Map<string, Promise<string[]>>();
  * A command could list any repository of the operator's, to have it mounted. So the list counts only if it is as old
  * as the repository, no command could have written it, and each lender has the first commit of its history.
  */
-export async function findBorrowedObjects(gitFolder: string): Promise<string[]> {
+export async function findBorrowedObjects(gitFolder: string, marksFolder?: string): Promise<string[]> {
   const file = join(gitFolder, 'objects/info/alternates');
   const text = readPointer(file);
   if (!text) return [];
   const writtenAt = lstatSync(file).ctimeMs;
   if (writtenAt - lstatSync(gitFolder).birthtimeMs > WRITTEN_BY_CLONE_MS) return [];
-  if (writtenAt > firstCommandAt(gitFolder)) return [];
+  if (writtenAt > firstCommandAt(gitFolder, marksFolder)) return [];
   const key = JSON.stringify([gitFolder, text]);
   const found = known.get(key) ?? checkLenders(gitFolder, text.split('\n')).catch(() => []);
   known.set(key, found);
@@ -33,12 +33,33 @@ export async function findBorrowedObjects(gitFolder: string): Promise<string[]> 
   return found;
 }
 
-/** The first sandbox that can write to a folder makes a `.brood` at its top, which no command can replace. */
-function firstCommandAt(folder: string): number {
+/** It follows a folder through a move, and a new folder at the same path has another. */
+function markOf(folder: string, marksFolder: string): string {
+  const { ino, birthtimeNs } = lstatSync(folder, { bigint: true });
+  return join(marksFolder, `${ino}-${birthtimeNs}`);
+}
+
+/** Records that a command is about to run in a folder, where nobody who cleans that folder deletes the record. */
+export function markFirstCommand(folder: string, marksFolder: string): void {
+  const mark = markOf(folder, marksFolder);
+  if (existsSync(mark)) return;
+  try {
+    mkdirSync(marksFolder, { recursive: true });
+    writeFileSync(mark, '', { flag: 'a' });
+  } catch {
+    // On a full disk, a command must still be able to delete files. `.brood` tells the time until the next one.
+  }
+}
+
+/** The first sandbox that can write to a folder marks it, and makes a `.brood` at its top, which no command can replace. */
+function firstCommandAt(folder: string, marksFolder: string | undefined): number {
   // The one in the home is the data folder.
-  const mark = folder === homedir() ? undefined : lstatSync(join(folder, '.brood'), { throwIfNoEntry: false });
-  const above = folder === dirname(folder) ? Number.POSITIVE_INFINITY : firstCommandAt(dirname(folder));
-  return Math.min(mark?.birthtimeMs ?? above, above);
+  const marks = [folder !== homedir() && join(folder, '.brood'), marksFolder && markOf(folder, marksFolder)];
+  const times = marks.flatMap((path) => (path && lstatSync(path, { throwIfNoEntry: false })?.birthtimeMs) || []);
+  return Math.min(
+    ...times,
+    folder === dirname(folder) ? Number.POSITIVE_INFINITY : firstCommandAt(dirname(folder), marksFolder),
+  );
 }
 
 async function checkLenders(gitFolder: string, lines: string[]): Promise<string[]> {

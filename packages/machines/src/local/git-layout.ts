@@ -15,7 +15,7 @@ const MAX_FILES_TRIED = 200;
 const INODE_OFFSET = 20;
 
 /** What to mount besides the policy's own folders. */
-export async function findGitMounts(policy: AccessPolicy): Promise<PathRule[]> {
+export async function findGitMounts(policy: AccessPolicy, marksFolder?: string): Promise<PathRule[]> {
   const { root } = policy;
   const isOutside = (path: string) => policy.accessAt(path) === undefined;
   // Worktrees and guests' workspaces lie in the data folder, and have no part in a repository of the operator's.
@@ -35,7 +35,7 @@ export async function findGitMounts(policy: AccessPolicy): Promise<PathRule[]> {
     if (!pointsBack(own, root) && !tracksFilesOf(own, root)) return [];
     rules.push({ path: commonFolderOf(own), access: policy.accessAt(root) === 'write' ? 'write' : 'read' });
   }
-  const borrowed = await findBorrowedObjects(commonFolderOf(isSubfolder ? above : own));
+  const borrowed = await findBorrowedObjects(commonFolderOf(isSubfolder ? above : own), marksFolder);
   rules.push(...borrowed.map((path): PathRule => ({ path, access: 'read' })));
   return rules.filter(({ path }) => isOutside(path));
 }

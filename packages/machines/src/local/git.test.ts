@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeEach, expect, test } from 'vitest';
 import { sh as onHost } from '../../../../test/support/shell.ts';
@@ -73,11 +74,13 @@ test.each([
     `git init -qb main; echo $MAIN/.git/objects > .git/objects/info/alternates; ${history}`,
   ]),
 ])('a %s that a command wrote gets no other repository mounted', async (_, script) => {
-  const { root, main } = besideRepository();
-  const { sh, machine } = open({ root, frozen: ['.brood'] });
+  const { base, root, main } = besideRepository();
+  const options = { root, frozen: ['.brood'], sandbox: { network: false, marksFolder: join(base, 'marks') } };
+  const { sh, machine } = open(options);
   await expect(machine.writeFile('early/alternates', main)).rejects.toThrow("git's own files");
   await sh(`MAIN=${main} FIRST=${onHost(main, 'git rev-parse HEAD')}; echo a > a.txt; ${script}`);
-  expect(await open({ root }).sh(whichWork([`ls ${main}/.git`, `ls ${main}/.git/objects`]))).toBe('');
+  rmSync(join(root, '.brood'), { recursive: true });
+  expect(await open(options).sh(whichWork([`ls ${main}/.git`, `ls ${main}/.git/objects`]))).toBe('');
 });
 
 test("a commit has the repository's user, else the operator's, and a read-only config makes no noise", async () => {

@@ -8,6 +8,8 @@ import { type AccessOptions, AccessPolicy } from './access-policy.ts';
 import { findFileOrFolder, findFolder, listFolder, readFile, updateFile, writeFile } from './files.ts';
 import { hostLauncher, type Launcher } from './launchers.ts';
 import { type Layers, readLayers } from './layers.ts';
+import type { DiskQuota } from './limits/disk-quota.ts';
+import { withQuota } from './limits/with-quota.ts';
 import { isWithin, resolveSymlinks } from './paths.ts';
 import { LocalProcess } from './process.ts';
 import { Sandbox, type SandboxOptions } from './sandbox.ts';
@@ -18,6 +20,8 @@ export interface LocalMachineOptions extends AccessOptions {
   sandbox: SandboxOptions | false;
   /** Root is a managed worktree, whose dependencies may be overlays. */
   isWorktree?: boolean;
+  /** Bounds what is written. Root must lie in its folder, or be included. */
+  quota?: DiskQuota;
 }
 
 /** A machine on this host. It does no I/O until its first use. */
@@ -53,11 +57,13 @@ class LocalMachine implements Machine {
 
   async writeFile(path: string, content: string | Buffer): Promise<void> {
     await this.#mountOverlayAt(path);
+    await this.#assertRoomFor(Buffer.byteLength(content));
     await writeFile(this.#policy, path, content);
   }
 
   async updateFile(path: string, change: (content: Buffer) => Buffer, { create = false } = {}): Promise<void> {
     await this.#mountOverlayAt(path);
+    await this.#assertRoomFor(0);
     await updateFile(this.#policy, path, change, create);
   }
 
@@ -88,12 +94,14 @@ class LocalMachine implements Machine {
   async start(command: Command): Promise<MachineProcess> {
     // Before the sandbox is opened, so that a closed machine opens none.
     this.#processes.checkCanStart(command);
-    const launcher = await this.#launcher();
+    const { quota } = this.#options;
+    const [launcher, hasRoom] = await Promise.all([this.#launcher(), quota?.hasRoomFor(0)]);
     return this.#processes.start(command, (id) => {
       const workdir = findFolder(this.#policy, command.workdir ?? '.');
       const descriptors: number[] = [];
       try {
-        const launch = launcher(command.command, workdir, descriptors);
+        const unbounded = launcher(command.command, workdir, descriptors);
+        const launch = quota ? withQuota(unbounded, quota, hasRoom === true) : unbounded;
         const noteEnd = this.#options.readOnly
           ? undefined
           : this.#policy.secrets?.noteCommand(command.background === true);
@@ -124,6 +132,11 @@ class LocalMachine implements Machine {
     await (await opening?.catch(() => undefined))?.close();
     await this.#cachedPolicy?.secrets?.close();
     return uncollected;
+  }
+
+  async #assertRoomFor(bytes: number): Promise<void> {
+    const { quota } = this.#options;
+    if (quota && !(await quota.hasRoomFor(bytes))) throw new Error(quota.message);
   }
 
   /** An overlay exists only in the sandbox, so a file operation that leads into one opens the sandbox first. */

@@ -5,6 +5,7 @@ import type { NetworkOptions } from '../network/network-policy.ts';
 import type { AccessPolicy, PathRule } from './access-policy.ts';
 import { IN_NEW_SESSION, ISOLATION, probeSandbox } from './bubblewrap.ts';
 import { HOST_VIEW, viewWithMounts } from './file-view.ts';
+import { markFirstCommand } from './git-alternates.ts';
 import { findGitMounts } from './git-layout.ts';
 import { GIT_WRAPPER_FOLDER, gitConfigFile, gitWrapperFile } from './git-setup.ts';
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
@@ -22,6 +23,8 @@ import { IGNORE_FILE, notesOnHidden, Placeholders } from './secrets/placeholders
 import { findSystemFiles, NODE_LINKS_FOLDER, type SystemFiles } from './system-files.ts';
 import { findOperatorTools, type OperatorTools, type ToolOptions } from './toolchains/operator-tools.ts';
 
+/** Each is a mount, as are the folders above it, and bubblewrap takes 9,000 arguments. */
+const MAX_HIDDEN_FILES = 500;
 const SANDBOX_HOME = '/run/brood/home';
 /** Where /tmp, the home folder and /dev/shm really are: in one file system, so that one limit covers them. */
 const TEMP = { tmp: join(TEMP_MOUNT, 'tmp'), home: join(TEMP_MOUNT, 'home'), shm: join(TEMP_MOUNT, 'shm') };
@@ -32,6 +35,8 @@ export interface SandboxOptions {
   limits?: SandboxLimits;
   /** Without them, commands get only the system's programs and Brood's own Node. */
   tools?: ToolOptions;
+  /** Keeps the time of the first command in each folder, since no list of alternates written after that is trusted. */
+  marksFolder?: string;
 }
 
 /** What a sandbox is made of, besides its policy. */
@@ -69,7 +74,12 @@ export class Sandbox {
     const tools = findOperatorTools(policy, system, options.tools, inside);
     // A guest gets neither the operator's caches nor their name, and a worktree has that name already.
     const operatorEnv = options.tools?.withCaches && !layers ? options.tools.operatorEnv : undefined;
-    const [gitMounts, gitConfig] = await Promise.all([findGitMounts(policy), gitConfigFile(policy.root, operatorEnv)]);
+    const { marksFolder } = options;
+    if (marksFolder && policy.frozen.length > 0) markFirstCommand(policy.root, marksFolder);
+    const [gitMounts, gitConfig] = await Promise.all([
+      findGitMounts(policy, marksFolder),
+      gitConfigFile(policy.root, operatorEnv),
+    ]);
     const { namespaces, overlays } = await Overlays.mount(
       { policy, layers, caches: tools.caches, home: TEMP.home },
       (overlays) =>
@@ -119,6 +129,11 @@ export class Sandbox {
     const { root, secrets } = this.#policy;
     const outside = this.#parts.gitMounts.map(({ path }) => path).filter((path) => !path.endsWith('/objects'));
     const { files = [], gitFolders = [], locked = [] } = (await secrets?.find(outside)) ?? {};
+    if (files.length > MAX_HIDDEN_FILES) {
+      throw new Error(
+        `Commands are unavailable: there are over ${MAX_HIDDEN_FILES} secret files to hide, such as ${files[0]?.path}. An operator can move them, or name them in sandbox.allowSecretFiles.`,
+      );
+    }
     const hide = (path: string): PathRule => ({ path, access: 'hidden' });
     // A command could unlock a folder, and find what we could not.
     const launcherWith = (rules: PathRule[]) => this.#launcher([...rules, ...locked.map(hide)], gitFolders);

@@ -49,5 +49,6 @@ export const principalsSchema = z
     queue: roleSchema.prefault({}),
     maxBacklog: count.default(100_000),
     maxConcurrent: count.optional(),
+    maxDiskMb: count.max(2 ** 30).default(10_240),
   })
   .prefault({});

@@ -22,6 +22,8 @@ export interface WorktreeRequest {
   name: string;
   baseRef?: string;
   carryChanges?: boolean;
+  /** The guest that it is for, whose branch is kept in a repository of its own. */
+  guestId?: string;
   /** The checkout to start from, with the session that manages it if one does; or a repository to clone. */
   source: Pick<WorkingFolder, 'cwd' | 'worktreeOf' | 'project'> | { gitUrl: string };
 }

@@ -5,6 +5,7 @@ import { resolveMachineChoice } from '../config/placement.ts';
 import type { Project } from '../config/projects.ts';
 import { isAdmin } from '../policy/access.ts';
 import { isRestricted } from '../policy/actor.ts';
+import { hasOwnWorkspace } from '../policy/grants.ts';
 import type { Check } from '../records/check.ts';
 import type { Placement, WorkingFolder, WorktreeSetup } from '../records/location.ts';
 import type { SessionLocation } from '../records/session.ts';
@@ -78,10 +79,12 @@ export function childLocation(request: SpawnRequest, target: Agent, id: string, 
       ? [checkout, setupOf(request, project)]
       : [{ gitUrl: args.projectGitUrl }, setupOf(request, undefined)];
   const placement = placementOf(request);
+  const { principal } = childAuthority(request);
+  const guestId = hasOwnWorkspace(principal) ? principal.id : undefined;
   return {
     worktree: {
       status: 'requested',
-      request: { id, name, baseRef: args.worktreeBaseRef, carryChanges: args.worktreeCarryChanges, source },
+      request: { id, name, baseRef: args.worktreeBaseRef, carryChanges: args.worktreeCarryChanges, guestId, source },
       setup,
     },
     ...(placement && { placement, machineOf: key }),

@@ -4,7 +4,7 @@ import { type Check, type CheckResult, finishStep, messageOf, updateProgress, up
 import { holdCheck } from '../tools/approvals/hold-check.ts';
 import type { TurnTools } from '../tools/call.ts';
 import { describeOutcome } from '../tools/machine/report.ts';
-import { ensureCheckpoint } from '../turn/checkpoint.ts';
+import { awaitCheckpoint } from '../turn/checkpoint.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import type { Turn } from '../turn/turn.ts';
 
@@ -44,7 +44,7 @@ export async function runCheck(turn: Turn, { toolbox, machine }: TurnTools, chec
   const { retries, timeoutSeconds } = turn.executor.config.checks;
   const timeoutMs = timeoutSeconds * 1000;
   const start = () => runCommand(machine.get(), { command, workdir, timeoutMs, signal: turn.signal });
-  const { output, outcome } = await ensureCheckpoint(turn)
+  const { output, outcome } = await awaitCheckpoint(turn)
     .then(start)
     .catch((error) => {
       throw new RunFailure('check_failed', `Its check could not be run. ${messageOf(error)}`);

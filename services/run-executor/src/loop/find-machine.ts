@@ -1,11 +1,16 @@
-import { localMachine, type Machine, toolOptionsOf } from '@brood/machines';
-import { attachmentsFolder, type ServiceContext } from '@brood/service';
-import { type Actor, isGuest, isReadOnly, isSandboxed, own } from '@brood/shared';
+import { DiskQuota, localMachine, type Machine, toolOptionsOf } from '@brood/machines';
+import { attachmentsFolder, firstCommandsFolder, guestFolder, type ServiceContext } from '@brood/service';
+import { type Actor, hasOwnWorkspace, isGuest, isReadOnly, isSandboxed, own } from '@brood/shared';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import { hidingFor } from '../turn/hidden-paths.ts';
 import type { Turn } from '../turn/turn.ts';
 import { awaitBorrowed } from './borrowed-workplace.ts';
+
+function quotaOf({ dataDir }: ServiceContext, { config, authority: { principal } }: Actor): DiskQuota | undefined {
+  if (!hasOwnWorkspace(principal)) return undefined;
+  return new DiskQuota({ folder: guestFolder(dataDir, principal.id), maxMb: config.principals.maxDiskMb });
+}
 
 function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): Machine {
   const { agent, session } = actor;
@@ -30,7 +35,9 @@ function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): 
       network: !onlyReads && agent.sandbox.network,
       limits: agent.sandbox.limits,
       tools: toolOptionsOf(actor.config, agent, withCaches),
+      marksFolder: firstCommandsFolder(context.dataDir),
     },
+    quota: quotaOf(context, actor),
     isWorktree,
   });
 }

@@ -1,10 +1,13 @@
 // Saves a person's checkout before a turn first changes it.
 
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FULL_DISK_WAIT_MS, isDiskFull } from '@brood/service';
 import { abridge, isReadOnly, messageOf, treeIdOf, unlessAborted } from '@brood/shared';
 import type { Turn } from './turn.ts';
 
 const TASK_CHARS = 80;
 const SHORT_ID_CHARS = 8;
+const FULL_DISK_POLL_MS = 1000;
 
 const checkpoints = new WeakMap<Turn, Promise<void>>();
 
@@ -39,4 +42,19 @@ export function ensureCheckpoint(turn: Turn): Promise<void> {
     });
   checkpoints.set(turn, taking);
   return unlessAborted(taking, turn.signal);
+}
+
+/** For a step that no model can repeat, and whose failure would end the run: it waits out a full disk first. */
+export async function awaitCheckpoint(turn: Turn): Promise<void> {
+  const deadline = Date.now() + FULL_DISK_WAIT_MS;
+  const mustWait = async () =>
+    Date.now() < deadline && (await isDiskFull(turn.executor.checkpointsDir, turn.executor.dataDir));
+  try {
+    await ensureCheckpoint(turn);
+  } catch {
+    while (await mustWait()) await sleep(FULL_DISK_POLL_MS, undefined, { signal: turn.signal });
+    turn.signal.throwIfAborted();
+    // Also if it did not wait: the disk may have had room again by the time that it was asked.
+    await ensureCheckpoint(turn);
+  }
 }

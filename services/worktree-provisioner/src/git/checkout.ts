@@ -19,7 +19,7 @@ import {
 } from '@brood/git';
 import { copyHooks } from './hooks.ts';
 import { copySourceRefs } from './source-refs.ts';
-import type { Submodule, Worktree, WorktreePaths } from './worktree.ts';
+import { projectOf, type Submodule, type Worktree, type WorktreePaths } from './worktree.ts';
 import { copyFromOrigin, listIncluded } from './worktree-include.ts';
 
 /** Git tries every pattern on every untracked file, so of a large ignored folder only the top files get one. */
@@ -33,11 +33,12 @@ export const gitLocationOf = ({ checkout }: Pick<WorktreePaths, 'checkout'>): Gi
 /** Fills the draft with the files of `commit`, those that `.worktreeinclude` names, and the repository's hooks. */
 export async function checkOut(
   draft: WorktreePaths,
-  from: Pick<Worktree, 'gitDir' | 'origin' | 'isPlaced'>,
+  from: Pick<Worktree, 'gitDir' | 'projectGitDir' | 'origin' | 'isPlaced'>,
   commit: string,
 ): Promise<void> {
   const location = gitLocationOf(draft);
-  const [found] = await Promise.all([readSettings(from), mkdir(draft.checkout)]);
+  const project = projectOf(from);
+  const [found] = await Promise.all([readSettings(project), mkdir(draft.checkout)]);
   // A machine is sent whole trees.
   const settings = from.isPlaced ? { ...found, sparse: undefined } : found;
   await initCheckout(draft.checkout, from.gitDir, commit, settings);
@@ -52,7 +53,7 @@ export async function checkOut(
 
   await writeFile(draft.exclude, settings.exclude);
   const included = await copyFromOrigin(from.origin, draft.checkout, await listIncluded(from.origin));
-  await excludeIncluded(draft, [...included, ...(await copyHooks(draft.checkout, from, settings))]);
+  await excludeIncluded(draft, [...included, ...(await copyHooks(draft.checkout, project, settings))]);
   await copyFile(draft.exclude, join(location.gitDir, 'info/exclude'));
 }
 

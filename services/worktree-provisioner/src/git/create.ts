@@ -10,10 +10,12 @@ import {
   retryOnConflict,
   updateRefs,
   WorktreeError,
+  within,
 } from '@brood/git';
 import { ignoring } from '@brood/shared';
 import { abortAttempts, inAttempt } from './attempt-folders.ts';
 import { checkOut, checkOutSubmodules, publish, writeRefs } from './checkout.ts';
+import { inGuestRepository } from './guest-repository.ts';
 import { openSource, type Source } from './source.ts';
 import { findSubmodulesAndLfs } from './submodules-and-lfs.ts';
 import { commitUncommitted, isCarried, listUncommitted } from './uncommitted.ts';
@@ -37,6 +39,8 @@ export interface CreateRequest {
   /** The workspaces and projects that the operator chose. */
   operatorFolders?: string[];
   isPlaced?: true;
+  /** Its branch is kept in a repository in this guest's folder. */
+  guest?: { id: string; folder: string };
   dataDir: string;
 }
 
@@ -59,8 +63,12 @@ export async function createWorktree(request: CreateRequest): Promise<Worktree> 
 
 /** The user's repository gets its refs only once the checkout is built, so a failure seldom leaves any to undo. */
 async function make(request: CreateRequest, paths: WorktreePaths, attempt: string): Promise<Worktree> {
-  const source = await openSource(request.source, request.dataDir, request.operatorFolders);
-  const { repository, gitDir, origin, subfolder } = source;
+  const { guest } = request;
+  const opened = await openSource(request.source, request.dataDir, request.operatorFolders);
+  // A guest's worktree or clone is its own already.
+  const needsCopy = guest && !opened.managed && within(guest.folder, opened.gitDir) === undefined;
+  const source = needsCopy ? await inGuestRepository(opened, guest.folder) : opened;
+  const { repository, gitDir, projectGitDir, origin, subfolder } = source;
   let built: Awaited<ReturnType<typeof build>> | undefined;
 
   return retryOnConflict(async () => {
@@ -86,6 +94,8 @@ async function make(request: CreateRequest, paths: WorktreePaths, attempt: strin
       cwd: join(path, subfolder),
       repository,
       gitDir,
+      ...(projectGitDir && { projectGitDir }),
+      ...(guest && { guestId: guest.id }),
       origin,
       readable: [source, ...(built.extras.submodules ?? [])]
         .map((repo) => objectsOf(repo.gitDir))

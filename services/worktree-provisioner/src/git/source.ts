@@ -14,6 +14,7 @@ import {
   within,
 } from '@brood/git';
 import { findBorrowedObjects } from '@brood/machines';
+import { firstCommandsFolder } from '@brood/service';
 import { inAttempt } from './attempt-folders.ts';
 import { shadowGitDirOf } from './shadow-git-dir.ts';
 import { readSnapshot } from './snapshot.ts';
@@ -22,7 +23,7 @@ import { pathsAt, pathsOf, type Worktree, worktreesFolder } from './worktree.ts'
 import { readRecord } from './worktree-record.ts';
 
 /** What a new worktree starts from. */
-export interface Source extends Pick<Worktree, 'repository' | 'gitDir' | 'origin'> {
+export interface Source extends Pick<Worktree, 'repository' | 'gitDir' | 'projectGitDir' | 'origin'> {
   subfolder: string;
   /** The object folders of other repositories that it borrows from. */
   borrowed: string[];
@@ -43,16 +44,27 @@ export async function openSource(
   if (typeof managed === 'string') {
     const { originGitDir, ...location } = await locate(managed, await realpath(dataDir));
     const git = await openRepository(location.gitDir);
-    const borrowed = await findBorrowedObjects(location.gitDir);
+    const borrowed = await findBorrowedObjects(location.gitDir, firstCommandsFolder(dataDir));
+    const isBorrowing = await entryAt(join(location.gitDir, 'objects/info/alternates'));
     const isOperators = operatorFolders.some((folder) => within(location.origin, folder) !== undefined);
-    if (borrowed.length > 0 && !isOperators) throw cannotBorrow(location.gitDir);
+    if (isBorrowing && (borrowed.length === 0 || !isOperators)) throw cannotBorrow(location.gitDir);
     return { ...location, borrowed, git, resolveCommit: (revision) => findCommit({ gitDir: originGitDir }, revision) };
   }
-  const { repository, gitDir, origin, path, cwd } = managed;
+  const { repository, gitDir, projectGitDir, origin, path, cwd } = managed;
   const git = await openRepository(gitDir);
   const resolveCommit = (revision: string) => resolveInWorktree(managed, git, revision);
   const borrowed = (await findBorrowedObjects(gitDir)).filter((folder) => managed.readable.includes(folder));
-  return { repository, gitDir, origin, borrowed, subfolder: relative(path, cwd), managed, git, resolveCommit };
+  return {
+    repository,
+    gitDir,
+    projectGitDir,
+    origin,
+    borrowed,
+    subfolder: relative(path, cwd),
+    managed,
+    git,
+    resolveCommit,
+  };
 }
 
 /** Returns the record for a path in a managed checkout, whose `.git` is untrusted. Other paths are returned as is. */

@@ -20,7 +20,7 @@ import { isSecretFile } from '@brood/machines';
 import { installedAmong } from '../dependencies/find-dependencies.ts';
 import { emptyShadowGitDir, shadowGitDirOf } from './shadow-git-dir.ts';
 import type { Source } from './source.ts';
-import { pathsOf } from './worktree.ts';
+import { pathsOf, projectOf } from './worktree.ts';
 
 const CARRIED = 'Carry uncommitted changes into a worktree';
 
@@ -48,7 +48,7 @@ async function open({
   const indexFile = ownGitDir && join(ownGitDir, 'index');
   if (!indexFile || !(await entryAt(indexFile))?.isFile()) return undefined;
   const shadow = await emptyShadowGitDir({ gitDir, base: head }, attempt);
-  await writeFile(join(shadow.gitDir, 'info/exclude'), (await readSettings(source)).exclude);
+  await writeFile(join(shadow.gitDir, 'info/exclude'), (await readSettings(projectOf(source))).exclude);
   for (const name of (await namesIn(ownGitDir)) ?? []) {
     if (name.startsWith('sharedindex.')) await symlink(join(ownGitDir, name), join(shadow.gitDir, name));
   }

@@ -18,6 +18,10 @@ export interface Worktree {
   gitDir: string;
   /** The user's checkout that `.worktreeinclude` copies from. */
   origin: string;
+  /** The guest that it is for. */
+  guestId?: string;
+  /** Where `gitDir` is a guest's copy, the original, which has the hooks and ignore rules. */
+  projectGitDir?: string;
   /** What a sandbox must mount, each at its own path, for git to work in the checkout. */
   readable: string[];
   writable: string[];
@@ -42,6 +46,16 @@ export interface Submodule {
   gitDir: string;
   commit: string;
 }
+
+/** The person's own checkout and repository, whose settings a worktree takes. */
+export const projectOf = ({
+  gitDir,
+  projectGitDir,
+  origin,
+}: Pick<Worktree, 'gitDir' | 'projectGitDir' | 'origin'>) => ({
+  gitDir: projectGitDir ?? gitDir,
+  origin,
+});
 
 export const worktreesFolder = (dataDir: string): string => join(dataDir, 'worktrees');
 

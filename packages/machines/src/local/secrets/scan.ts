@@ -10,6 +10,8 @@ const CLOCK_STEP_MS = 2000;
 const FOLDERS_AT_ONCE = 500;
 /** Longer than a model takes to reply. */
 const KEEP_LISTINGS_MS = 300_000;
+/** About 60 MB, for all of a process's workspaces and worktrees. */
+const MAX_CACHED_FOLDERS = 200_000;
 /** The large folders in a git folder. */
 const GIT_DATA = ['objects', 'refs', 'logs', 'lfs', 'rr-cache'];
 
@@ -36,7 +38,7 @@ interface Folder {
   folders: Folder[];
 }
 
-const cached = new Map<string, { top: Folder; expiry: NodeJS.Timeout }>();
+const cached = new Map<string, { top: Folder; folders: number; expiry: NodeJS.Timeout }>();
 
 const unlisted = (path: string, isGit: boolean): Folder => ({ path, isGit, files: [], folders: [] });
 
@@ -45,15 +47,18 @@ export async function scanFolder(root: string, skipped: ReadonlySet<string>, isG
   const key = `${isGit} ${root}`;
   const known = cached.get(key) ?? {
     top: unlisted(root, isGit),
+    folders: 0,
     expiry: setTimeout(() => cached.delete(key), KEEP_LISTINGS_MS).unref(),
   };
+  cached.delete(key);
   cached.set(key, known);
   known.expiry.refresh();
 
   const scan: Scan = { files: [], gitFolders: [], locked: [] };
   const pending = [known.top];
-  for (let count = 1, folder = pending.pop(); folder; count++, folder = pending.pop()) {
-    if (count % FOLDERS_AT_ONCE === 0) await yieldToOthers();
+  let count = 0;
+  for (let folder = pending.pop(); folder; folder = pending.pop()) {
+    if (++count % FOLDERS_AT_ONCE === 0) await yieldToOthers();
     if (skipped.has(folder.path)) continue;
     try {
       if (!refresh(root, folder)) continue;
@@ -67,7 +72,19 @@ export async function scanFolder(root: string, skipped: ReadonlySet<string>, isG
     for (const file of folder.files) scan.files.push(file);
     for (const inner of folder.folders) pending.push(inner);
   }
+  known.folders = count;
+  dropLeastRecent();
   return scan;
+}
+
+function dropLeastRecent(): void {
+  let total = [...cached.values()].reduce((sum, { folders }) => sum + folders, 0);
+  for (const [key, { folders, expiry }] of cached) {
+    if (total <= MAX_CACHED_FOLDERS || cached.size === 1) return;
+    clearTimeout(expiry);
+    cached.delete(key);
+    total -= folders;
+  }
 }
 
 /** Lists a folder unless it is unchanged. False if it is a folder no more. */
