@@ -105,3 +105,18 @@ test('what a run wrote itself stays visible to its later turns, until a person c
   writeFileSync(join(root, '.env'), SECRET);
   expect(await turnOf('a').sh(all)).toBe('written\nmade\n');
 });
+
+test("a token is left out of a git folder that lies outside root, and a skill's secrets are hidden too", async () => {
+  const { base, root, outside } = scratch({ '../main/a.txt': 'a', '../outside/skill/.env': SECRET });
+  onHost(
+    join(base, 'main'),
+    `${INIT}; git add .; git commit -qm first; git remote add origin https://hunter2@git.example/shop.git
+    git worktree add -q ../root`,
+  );
+  const skill = join(outside, 'skill');
+  const { sh, read } = open({ root, readable: [skill], secrets: { alsoIn: [skill] } });
+  expect(await sh(`git commit -qm work --allow-empty; git remote get-url origin; cat ${skill}/.env 2>&-`)).toBe(
+    'https://git.example/shop.git\n',
+  );
+  await expect(read(join(skill, '.env'))).rejects.toThrow('a secret file');
+});
