@@ -18,8 +18,9 @@ async function named(checkout: UserCheckout, branch: string): Promise<Candidate>
   return { branch, tip };
 }
 
-async function candidateOf(checkout: UserCheckout, worktree: WorktreeView): Promise<Candidate> {
-  const { branch = worktree.sessionKey, repository, base, head, lastRunStatus } = worktree;
+/** `repository` is the guest's own, if the branch is there. */
+async function candidateOf(checkout: UserCheckout, worktree: WorktreeView, repository?: string): Promise<Candidate> {
+  const { branch = worktree.sessionKey, base, head, lastRunStatus } = worktree;
   const skipped = (reason: string): Candidate => ({ branch, status: 'skipped', reason });
   if (head !== undefined && head === base && lastRunStatus === 'done') return { branch, status: 'no-changes' };
   if (head !== undefined && (await checkout.contains(head)) && head !== base)
@@ -52,7 +53,12 @@ async function candidatesOf(checkout: UserCheckout, target: string, flags: Flags
   if (!brood) throw new Error(`no Brood is running to look up "${target}": name branches as brood/NAME, or use --all`);
   const worktrees = await brood.worktrees(await runIdOf(brood, target));
   if (worktrees.length === 0) throw new Error(`neither the run "${target}" nor any below it has a worktree`);
-  return Promise.all(worktrees.map((worktree) => candidateOf(checkout, worktree)));
+  return Promise.all(
+    worktrees.map(async (worktree) => {
+      const last = worktree.lastRunId && worktree.head ? await brood.getRun(worktree.lastRunId) : undefined;
+      return candidateOf(checkout, worktree, last?.worktree?.repository);
+    }),
+  );
 }
 
 /** `revision` is what git knows its commits by. */

@@ -75,6 +75,8 @@ export type Outcome =
 export interface WorktreeReport {
   path: string;
   branch: string;
+  /** The guest's own repository, if that is where the branch is. */
+  repository?: string;
   base: string;
   head?: string;
   diffstat?: { files: number; insertions: number; deletions: number };

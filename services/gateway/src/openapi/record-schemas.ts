@@ -109,6 +109,7 @@ const resultShape = {
     .object({
       path: text,
       branch: text,
+      repository: text.optional().describe("The guest's own repository, if that is where the branch is"),
       base: text,
       head: text.optional(),
       diffstat,
