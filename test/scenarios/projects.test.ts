@@ -101,7 +101,7 @@ describe.skipIf(noSandbox)('projects', () => {
     );
 
     expect(result).toMatch(/^wanted(?!\nnot)/);
-    expect(sh(app, `git log -1 --format=%s ${worktree.branch}`)).toBe('mine');
+    expect(sh(worktree.repository, `git log -1 --format=%s ${worktree.branch}`)).toBe('mine');
     expect(settings()).toBe(before);
     expect(existsSync(ran)).toBe(false);
     expect((await api.ok('GET', '/v1/worktrees')).worktrees).toHaveLength(1);

@@ -70,8 +70,9 @@ export function report(run: RunView, { json }: { json?: boolean }): void {
   const problem = problemOf(run);
   if (json) printJson(run);
   else if (!problem) console.log(`${process.stdout.isTTY ? '\n' : ''}${answerOf(run)}`);
-  const { branch, head, base, note, error } = run.worktree ?? {};
-  if (!json && head && head !== base) console.error(`Its ${error ? 'branch is' : 'work is on the branch'} ${branch}.`);
+  const { branch, repository, head, base, note, error } = run.worktree ?? {};
+  const where = repository ? `${branch}, in ${repository}` : branch;
+  if (!json && head && head !== base) console.error(`Its ${error ? 'branch is' : 'work is on the branch'} ${where}.`);
   if (!json && note) console.error(oneLine(note));
   if (!json && error) console.error(oneLine(error));
   if (problem) throw new Error(problem);
