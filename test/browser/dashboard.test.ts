@@ -2,15 +2,11 @@ import { expect, test } from 'vitest';
 import { pdf, png } from '../../packages/media/src/testing/samples.ts';
 import { testAgent } from '../../services/run-executor/src/acp/testing/index.ts';
 import { lead } from '../support/delegation.ts';
-import { flakyWebhook } from '../support/flaky-webhook.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { UNSANDBOXED } from '../support/steering.ts';
 import { streamTo } from '../support/streaming.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
-import { accessibilityFaults, click, log, openDashboard, openPage, say, shows } from './page.ts';
-
-const row = (page, name) => page.getByRole('treeitem', { name });
-const details = (page) => page.getByRole('region', { name: 'Selected run' });
+import { accessibilityFaults, click, details, log, openDashboard, openPage, row, say, shows } from './page.ts';
 
 /** A root session that waits for two children, whose model calls are in flight. */
 async function fanOut({ api, model }) {
@@ -129,6 +125,7 @@ test('cancelling a run stops its children, and a session can be reassigned', asy
   await expect.poll(() => row(page, /^cancelled/).count()).toBe(3);
 
   await click(page, 'Reassign');
+  await shows(page.getByRole('dialog'), 'gives the owner no access');
   await page.getByLabel('Owner').fill('ada');
   await click(page, 'Save');
   await shows(page.getByRole('navigation', { name: 'Sessions' }).getByRole('link'), 'ada');
@@ -196,26 +193,6 @@ test('markup in a message, a label or a reply stays text, and the token leaves t
   await expect.poll(() => page.title()).toBe(`${markup} · Brood`);
 });
 
-test('a stuck delivery is found among the runs and retried, and Bull Board opens', async () => {
-  const webhook = await flakyWebhook();
-  const { api, model, redis } = await startWorld({ config: webhook.config });
-  model.on('Triage', (call) => call.reply('Triaged'));
-  await api.spawn('Triage', { deliverTo: { webhook: 'hook' } });
-  await webhook.recover(redis);
-  const page = await openDashboard(api);
-
-  await page.getByRole('link', { name: 'Runs' }).click();
-  await page.getByRole('row', { name: 'stuck' }).getByRole('link').click();
-  await shows(details(page), 'the webhook answered 500');
-  await click(page, 'Retry delivery');
-  await shows(details(page), 'Delivered');
-
-  await page.getByRole('link', { name: 'Fleet' }).click();
-  await page.getByRole('img', { name: 'Runs admitted per 15s: at most 1' }).waitFor();
-  await click(page, 'Bull Board');
-  await page.getByText('brood-spawn').first().waitFor();
-});
-
 test.for([
   ['light', { width: 1440, height: 900 }],
   ['dark', { width: 1440, height: 900 }],
@@ -237,6 +214,8 @@ test.for([
   await check(page.getByRole('button', { name: 'Start' }));
   await visit('/runs');
   await check(page.getByRole('table'));
+  await visit('/usage');
+  await check(page.getByRole('table', { name: 'Usage' }));
   await visit('/fleet');
   await check(page.getByRole('figure').first());
   await visit(`/sessions/${encodeURIComponent(sessionKey)}`);

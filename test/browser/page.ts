@@ -31,13 +31,38 @@ export async function openPage(url, options = {}) {
   return page;
 }
 
-/** The dashboard, signed in with this interface's token, at a session if one is given. */
-export async function openDashboard({ url, token }, sessionKey = undefined, options = {}) {
+export const sessionHash = (key, runId = undefined) =>
+  `/sessions/${encodeURIComponent(key)}${runId ? `?run=${runId}` : ''}`;
+
+/** The dashboard, signed in with this interface's token, at an address such as `/runs`. */
+export async function openAt({ url, token }, address, options = {}) {
   const page = await openPage(`${url}/#token=${token}`, options);
-  await page.getByRole('heading', { name: 'New session' }).waitFor();
-  if (sessionKey) await page.goto(`${url}/#/sessions/${encodeURIComponent(sessionKey)}`);
+  await page.getByRole('heading', { name: /^(New session|Runs)$/ }).waitFor();
+  if (address !== '/') await page.goto(`${url}/#${address}`);
   return page;
 }
+
+/** The same, at a session if one is given. */
+export const openDashboard = (api, sessionKey = undefined, options = {}) =>
+  openAt(api, sessionKey ? sessionHash(sessionKey) : '/', options);
+
+export const row = (page, name) => page.getByRole('treeitem', { name });
+export const details = (page) => page.getByRole('region', { name: 'Selected run' });
+
+/** The page's headline figures, by name. */
+export const statsOf = async (page) =>
+  Object.fromEntries(
+    await page
+      .locator('.stats > div')
+      .evaluateAll((all) => all.map(({ children }) => [...children].map((one) => one.textContent.trim()))),
+  );
+
+/** The text of each cell in a table's body. */
+export const rowsOf = (page, name) =>
+  page
+    .getByRole('table', { name })
+    .locator('tbody tr')
+    .evaluateAll((rows) => rows.map(({ cells }) => [...cells].map((cell) => cell.textContent)));
 
 export const log = (page) => page.getByRole('log');
 export const messageBox = (page) => page.getByRole('textbox', { name: 'Message' });

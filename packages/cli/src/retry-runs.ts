@@ -6,6 +6,7 @@ import {
   type RunQuery,
   type RunSummary,
 } from '@brood/client';
+import { parentsFirst } from '@brood/shared/parents-first';
 import pMap from 'p-map';
 import { REQUESTS_AT_ONCE } from './connect.ts';
 import { listRuns } from './lookup.ts';
@@ -37,13 +38,10 @@ export async function retryRuns(brood: Brood, runs: RunSummary[], options: Retry
   const retryInOrder = async (ofSession: RunSummary[]) => {
     for (const { runId } of ofSession) answers.push(await retryOne(brood, runId, options));
   };
-  for (let left = runs.toSorted((a, b) => a.createdAt - b.createdAt); left.length > 0; ) {
-    const ids = new Set(left.map(({ runId }) => runId));
-    const { now = [], later = [] } = Object.groupBy(left, (run) => (ids.has(run.parentRunId ?? '') ? 'later' : 'now'));
-    await pMap(Map.groupBy(now, ({ sessionKey }) => sessionKey).values(), retryInOrder, {
+  for (const wave of parentsFirst(runs)) {
+    await pMap(Map.groupBy(wave, ({ sessionKey }) => sessionKey).values(), retryInOrder, {
       concurrency: REQUESTS_AT_ONCE,
     });
-    left = later;
   }
   return answers;
 }

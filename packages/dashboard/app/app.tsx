@@ -6,11 +6,13 @@ import { reachable, token } from './data/api.ts';
 import { setClock } from './data/clock.ts';
 import { useResource } from './data/hooks.ts';
 import { route } from './data/route.ts';
-import { self } from './data/self.ts';
+import { mayStart, self } from './data/self.ts';
 import { FleetPage } from './pages/fleet.tsx';
 import { RunsPage } from './pages/runs.tsx';
+import { SchedulesPage } from './pages/schedules.tsx';
 import { SignInPage } from './pages/sign-in.tsx';
 import { StartPage } from './pages/start.tsx';
+import { UsagePage } from './pages/usage.tsx';
 import { SessionPage } from './session/session-page.tsx';
 import { Sidebar } from './sidebar.tsx';
 
@@ -37,8 +39,10 @@ function onKeyDown(event: KeyboardEvent): void {
 function Page({ agents }: SelfView) {
   const { page, id, query } = route.value;
   if (page === 'sessions') return <SessionPage key={id} sessionKey={id} />;
-  if (page === 'runs') return <RunsPage query={query} />;
-  return page === 'fleet' ? <FleetPage /> : <StartPage agents={agents} />;
+  if (page === 'usage') return <UsagePage query={query} />;
+  if (page === 'schedules') return <SchedulesPage query={query} />;
+  if (page === 'fleet') return <FleetPage />;
+  return page === 'runs' || !mayStart() ? <RunsPage query={query} /> : <StartPage agents={agents} />;
 }
 
 function Shell() {
@@ -57,6 +61,7 @@ function Shell() {
   return (
     <div class="shell">
       {me && <Sidebar self={me} />}
+      {drawerOpen.value && <div class="backdrop" aria-hidden onClick={() => (drawerOpen.value = false)} />}
       <main inert={drawerOpen.value}>
         <div role="status">
           {!reachable.value && <p class="banner">Brood cannot be reached. Trying again; what you see may be stale.</p>}

@@ -2,19 +2,24 @@ import type { SelfView, SessionView } from '@brood/shared';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { Icon, IconButton, type IconName } from './components/icon.tsx';
 import { drawerOpen } from './components/page.tsx';
+import { SearchBox } from './components/search-box.tsx';
 import { ErrorMessage } from './components/states.tsx';
 import { signOut } from './data/api.ts';
 import { now } from './data/clock.ts';
 import { age, sessionTitle } from './data/format.ts';
 import { useResource } from './data/hooks.ts';
-import { route, sessionLink } from './data/route.ts';
+import { readList } from './data/lists.ts';
+import { route, sessionLink, withQuery } from './data/route.ts';
+import { has, mayStart } from './data/self.ts';
 import { switchTheme } from './data/theme.ts';
 import logo from './icon.svg';
 
 const REFRESH_MS = 3000;
-const FIRST_LIMIT = 100;
-/** The most that the route gives at once. Older sessions are found through their runs. */
-const MAX_LIMIT = 1000;
+/** A search may read every session. */
+const SEARCH_REFRESH_MS = 30_000;
+const PAGE_SIZE = 100;
+/** Each looks through some thousands of sessions. */
+const REQUESTS_PER_PAGE = 5;
 
 const Age = ({ at }: { at: number }) => <>{age(now.value - at)}</>;
 
@@ -35,23 +40,21 @@ function SessionLink({ session }: { session: SessionView }) {
 
 function Sessions() {
   const [filter, setFilter] = useState('');
-  const [limit, setLimit] = useState(FIRST_LIMIT);
-  const path = `/sessions?kind=listed&limit=${limit}`;
-  const { data, error } = useResource<{ sessions: SessionView[]; nextCursor?: string }>(path, { everyMs: REFRESH_MS });
-  const matches = (session: SessionView) =>
-    [sessionTitle(session), session.group, session.owner?.label].join(' ').toLowerCase().includes(filter.toLowerCase());
-  const sessions = data?.sessions.filter(matches) ?? [];
+  const [pages, setPages] = useState(1);
+  const query = { kind: 'listed', order: 'used', q: filter };
+  const { data, error } = useResource(withQuery('/sessions', query), {
+    everyMs: filter ? SEARCH_REFRESH_MS : REFRESH_MS,
+    version: pages,
+    reader: () =>
+      readList<SessionView>('sessions', query, { wanted: pages * PAGE_SIZE, maxPages: pages * REQUESTS_PER_PAGE }),
+  });
+  const sessions = data?.items ?? [];
+  const noMatch = data?.nextCursor ? 'None of the recent sessions matches.' : 'No session matches.';
   const groups = [...Map.groupBy(sessions, ({ group }) => group ?? '')].sort(([a], [b]) => a.localeCompare(b));
 
   return (
     <>
-      <input
-        id="filter"
-        type="search"
-        aria-label="Filter sessions"
-        placeholder="Filter sessions"
-        onInput={({ currentTarget }) => setFilter(currentTarget.value)}
-      />
+      <SearchBox id="filter" label="Filter sessions" value={filter} onSearch={setFilter} />
       <nav class="sessions" aria-label="Sessions">
         <ErrorMessage error={error} />
         {groups.map(([group, members]) => (
@@ -68,9 +71,9 @@ function Sessions() {
             </ul>
           </details>
         ))}
-        {data && sessions.length === 0 && <p class="note">{filter ? 'No session matches.' : 'No sessions yet.'}</p>}
-        {data?.nextCursor && limit < MAX_LIMIT && (
-          <button type="button" class="quiet" onClick={() => setLimit(MAX_LIMIT)}>
+        {data && sessions.length === 0 && <p class="note">{filter ? noMatch : 'No sessions yet.'}</p>}
+        {data?.nextCursor && (
+          <button type="button" class="quiet" onClick={() => setPages(pages + 1)}>
             Show older
           </button>
         )}
@@ -91,8 +94,18 @@ export function Sidebar({ self }: { self: SelfView }) {
   useEffect(() => {
     if (drawerOpen.value) sidebar.current?.querySelector('button')?.focus();
   }, [drawerOpen.value]);
+  // A link to the page that is open changes no address.
+  const closeAfterLink = ({ target }: Event) => {
+    if ((target as Element).closest('a')) drawerOpen.value = false;
+  };
   return (
-    <aside ref={sidebar} class={drawerOpen.value ? 'sidebar open' : 'sidebar'} aria-label="Sidebar">
+    // biome-ignore lint/a11y/useKeyWithClickEvents: Enter on a link makes a click
+    <aside
+      ref={sidebar}
+      class={drawerOpen.value ? 'sidebar open' : 'sidebar'}
+      aria-label="Sidebar"
+      onClick={closeAfterLink}
+    >
       <div class="brand">
         <img src={logo} alt="" />
         <span class="name">Brood</span>
@@ -101,13 +114,18 @@ export function Sidebar({ self }: { self: SelfView }) {
         </span>
       </div>
       <nav class="pages" aria-label="Pages">
-        <PageLink page="" icon="plus" name="New session" />
+        {mayStart() && <PageLink page="" icon="plus" name="New session" />}
         <PageLink page="runs" icon="list" name="Runs" />
-        {self.scopes.includes('operator.admin') && <PageLink page="fleet" icon="pulse" name="Fleet" />}
+        <PageLink page="usage" icon="bars" name="Usage" />
+        <PageLink page="schedules" icon="calendar" name="Schedules" />
+        {has('operator.admin') && <PageLink page="fleet" icon="pulse" name="Fleet" />}
       </nav>
       <Sessions />
       <div class="account">
-        <span class="name">{self.id}</span>
+        <span class="name">
+          {self.id}
+          {!mayStart() && <span class="muted"> · read-only</span>}
+        </span>
         <IconButton name="theme" label="Switch between light and dark" onClick={switchTheme} />
         <IconButton name="leave" label="Sign out" onClick={() => signOut()} />
       </div>

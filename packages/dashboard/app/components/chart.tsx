@@ -15,6 +15,7 @@ interface ChartProps {
   times: number[];
   series: Series[];
   format(value: number): string;
+  formatTime?(at: number): string;
 }
 
 /** A round number that is at least this, and whose half is whole. */
@@ -39,7 +40,7 @@ const lineOf = ({ values }: Series, joined: boolean): string =>
     )
     .join('');
 
-export function Chart({ title, kind, times, series, format }: ChartProps) {
+export function Chart({ title, kind, times, series, format, formatTime = clockTime }: ChartProps) {
   const [hovered, setHovered] = useState<number>();
   const heights =
     kind === 'bars' ? times.map((_, index) => sumAt(series, index)) : series.flatMap(({ values }) => values);
@@ -54,7 +55,7 @@ export function Chart({ title, kind, times, series, format }: ChartProps) {
     <figure class="card chart">
       <figcaption>
         <h2>{title}</h2>
-        {hovered !== undefined && <span>{clockTime(times[hovered] ?? 0)}</span>}
+        {hovered !== undefined && <span>{formatTime(times[hovered] ?? 0)}</span>}
         {series.map(({ name, tone, values }) => {
           const value = hovered === undefined ? undefined : values[hovered];
           return (
@@ -88,7 +89,7 @@ export function Chart({ title, kind, times, series, format }: ChartProps) {
       </svg>
       <div class="x-axis" aria-hidden>
         {[times[0], times[times.length >> 1], times.at(-1)].map((at) => (
-          <span key={at}>{clockTime(at ?? 0)}</span>
+          <span key={at}>{formatTime(at ?? 0)}</span>
         ))}
       </div>
     </figure>

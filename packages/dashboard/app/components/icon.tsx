@@ -22,6 +22,11 @@ const PATHS = {
   reply: 'M6 4L3 7l3 3M3 7h6.5a3 3 0 0 1 3 3v2',
   stop: 'M4.5 4.5h7v7h-7z',
   attach: 'M13 7.5l-5 5a3.2 3.2 0 0 1-4.5-4.5l5.2-5.2a2.1 2.1 0 0 1 3 3L6.6 10.9a1 1 0 0 1-1.5-1.5L9.5 5',
+  bars: 'M3.5 13.5v-5M8 13.5v-11M12.5 13.5v-8',
+  calendar: 'M2.5 3.5h11v10h-11zM2.5 6.5h11M5.5 2v2.5M10.5 2v2.5',
+  edit: 'M2.5 13.5l.8-3.3L11 2.5 13.5 5l-7.7 7.7zM9.3 4.2l2.5 2.5',
+  person: 'M8 2.5a2.7 2.7 0 1 0 0 5.4 2.7 2.7 0 0 0 0-5.4M2.8 13.5c.5-4.4 9.9-4.4 10.4 0',
+  trash: 'M2.5 4.5h11M6 4.5v-2h4v2M4 4.5l.6 9h6.8l.6-9',
   alert: 'M8 2.5l6 11H2zM8 7v2.5M8 11.5h.01',
 } satisfies Record<RunStatus, string> & Record<string, string>;
 

@@ -5,6 +5,7 @@ import { IconButton } from './icon.tsx';
 
 /** On a narrow screen the sidebar is a drawer. */
 export const drawerOpen = signal(false);
+matchMedia('(width < 760px)').addEventListener('change', () => (drawerOpen.value = false));
 
 interface PageHeaderProps {
   title: string;

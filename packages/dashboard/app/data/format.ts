@@ -5,12 +5,20 @@ const cents = new Intl.NumberFormat('en', { style: 'currency', currency: 'USD' }
 const fractions = new Intl.NumberFormat('en', { style: 'currency', currency: 'USD', maximumSignificantDigits: 2 });
 const timeOfDay = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
 const dateAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' });
+const dayAndTime = new Intl.DateTimeFormat(undefined, {
+  month: 'short',
+  day: 'numeric',
+  hour: '2-digit',
+  minute: '2-digit',
+  hourCycle: 'h23',
+});
 
 export const formatCompact = (count: number): string => compact.format(count);
 export const formatInteger = (count: number): string => count.toLocaleString('en');
 export const dollars = (usd: number): string => (usd > 0 && usd < 0.1 ? fractions : cents).format(usd);
 export const clockTime = (at: number): string => timeOfDay.format(at);
 export const fullTime = (at: number): string => dateAndTime.format(at);
+export const shortTime = (at: number): string => dayAndTime.format(at);
 export const plural = (count: number, noun: string): string =>
   `${formatInteger(count)} ${noun}${count === 1 ? '' : 's'}`;
 

@@ -8,14 +8,19 @@ export interface Resource<T> {
   error?: Error;
 }
 
-interface RefreshOptions {
+interface ResourceOptions<T> {
   everyMs?: number;
   /** It is read again when this changes. */
   version?: unknown;
+  /** For data that takes more than one request. The path must hold all that it depends on. */
+  reader?(path: string): Promise<T>;
 }
 
 /** Fetches a path. The last data stays while Brood cannot be reached. */
-export function useResource<T>(path: string | undefined, { everyMs, version }: RefreshOptions = {}): Resource<T> {
+export function useResource<T>(
+  path: string | undefined,
+  { everyMs, version, reader = read }: ResourceOptions<T> = {},
+): Resource<T> {
   const [state, setState] = useState<Resource<T> & { path?: string }>({});
   useEffect(() => {
     if (path === undefined) return;
@@ -25,7 +30,7 @@ export function useResource<T>(path: string | undefined, { everyMs, version }: R
       if (delayMs) timer = window.setTimeout(() => (document.hidden ? again(delayMs) : load()), delayMs);
     };
     const load = async () => {
-      const outcome: Resource<T> = await read<T>(path).then(
+      const outcome: Resource<T> = await reader(path).then(
         (data) => ({ data }),
         (error) => ({ error }),
       );

@@ -30,10 +30,14 @@ addEventListener('hashchange', () => {
   route.value = readAddress();
 });
 
-export function withQuery(path: string, query: Record<string, string | number | null | undefined>): string {
+export type Query = Record<string, string | number | null | undefined>;
+
+export function withQuery(path: string, query: Query): string {
   const pairs = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
   return pairs.length > 0 ? `${path}?${new URLSearchParams(pairs)}` : path;
 }
 
 export const sessionLink = (key: string, run?: string): string =>
   withQuery(`#/sessions/${encodeURIComponent(key)}`, { run });
+
+export const runsLink = (filters: Query): string => withQuery('#/runs', filters);

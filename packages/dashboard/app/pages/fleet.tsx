@@ -1,4 +1,4 @@
-import type { ActivityBucket, ActivityView, FleetView, ProviderStatus } from '@brood/shared';
+import type { ActivityView, FleetView } from '@brood/shared';
 import { useState } from 'preact/hooks';
 import { Chart } from '../components/chart.tsx';
 import { PageHeader, SegmentedControl, Stat } from '../components/page.tsx';
@@ -6,10 +6,11 @@ import { ErrorMessage, Loading } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { duration, formatCompact, formatInteger, plural } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
+import { type Query, runsLink } from '../data/route.ts';
+import { EXECUTOR, loadsOf, Processes, Providers, Services, sum, Waits } from './fleet-tables.tsx';
 
 const FLEET_REFRESH_MS = 1000;
-const ACTIVITY_REFRESH_MS = 5000;
-const EXECUTOR = 'run-executor';
+const ACTIVITY_REFRESH_MS = 3000;
 
 const SPANS: [number, string][] = [
   [1, '1m'],
@@ -19,19 +20,38 @@ const SPANS: [number, string][] = [
 ];
 
 const OUTCOMES = [
-  ['done', 'done'],
-  ['failed', 'failed'],
-  ['cancelled', 'cancelled'],
-  ['timeout', 'waiting'],
+  ['done', 'Done'],
+  ['failed', 'Failed'],
+  ['timeout', 'Timed out'],
+  ['cancelled', 'Cancelled'],
 ] as const;
 
-function loadsOf({ members }: FleetView, service: string): number[] {
-  return members.flatMap(({ services }) => services[service] ?? []);
+function Counts(fleet: FleetView) {
+  const { running, queued, waiting, stuckDeliveries } = fleet.runs;
+  const count = (name: string, value: number, filter: Query, tone?: string) => (
+    <Stat name={name}>
+      <a class={tone} href={runsLink(filter)}>
+        {formatInteger(value)}
+      </a>
+    </Stat>
+  );
+  return (
+    <dl class="card stats large">
+      <Stat name="Executors">{loadsOf(fleet, EXECUTOR).length}</Stat>
+      {count('Running', running, { status: 'running' })}
+      {count('Queued', queued, { status: 'queued' })}
+      {count('Waiting', waiting, { status: 'waiting' })}
+      {count(
+        'Stuck deliveries',
+        stuckDeliveries,
+        { deliveryStatus: 'stuck' },
+        stuckDeliveries > 0 ? 'failed' : undefined,
+      )}
+    </dl>
+  );
 }
 
-const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
-
-function Charts({ bucketMs, buckets }: ActivityView) {
+function Activity({ bucketMs, buckets }: ActivityView) {
   const times = buckets.map(({ at }) => at);
   const latency = (title: string, field: 'queuedMs' | 'durationMs') => {
     const series = [
@@ -40,11 +60,22 @@ function Charts({ bucketMs, buckets }: ActivityView) {
     ];
     return <Chart title={title} kind="lines" times={times} series={series} format={duration} />;
   };
-  const outcomes = OUTCOMES.map(([name, tone]) => ({ name, tone, values: buckets.map((bucket) => bucket[name]) }));
+  const outcomes = OUTCOMES.map(([status, name]) => ({
+    name,
+    tone: status === 'timeout' ? 'waiting' : status,
+    values: buckets.map((bucket) => bucket[status]),
+  }));
   return (
     <>
+      <dl class="card stats large">
+        {outcomes.map(({ name, values }) => (
+          <Stat key={name} name={name}>
+            {formatInteger(sum(values))}
+          </Stat>
+        ))}
+      </dl>
       <Chart
-        title={`Runs admitted per ${duration(bucketMs)}`}
+        title={`Runs ended per ${duration(bucketMs)}`}
         kind="bars"
         times={times}
         series={outcomes}
@@ -56,71 +87,6 @@ function Charts({ bucketMs, buckets }: ActivityView) {
       </div>
     </>
   );
-}
-
-const Services = ({ fleet }: { fleet: FleetView }) => (
-  <table class="grid" aria-label="Services">
-    <thead>
-      <tr>
-        <th>Service</th>
-        <th class="right">Replicas</th>
-        <th class="right">In progress</th>
-        <th class="right">Queued</th>
-      </tr>
-    </thead>
-    <tbody>
-      {Object.keys(fleet.depths)
-        .sort()
-        .map((service) => (
-          <tr key={service}>
-            <td class="fill">{service}</td>
-            <td class="right">{loadsOf(fleet, service).length || <span class="status failed">none</span>}</td>
-            <td class="right">{formatInteger(sum(loadsOf(fleet, service)))}</td>
-            <td class="right">{formatInteger(fleet.depths[service] ?? 0)}</td>
-          </tr>
-        ))}
-    </tbody>
-  </table>
-);
-
-const Processes = ({ fleet: { members, now } }: { fleet: FleetView }) => (
-  <table class="grid" aria-label="Processes">
-    <thead>
-      <tr>
-        <th>Process</th>
-        <th>Version</th>
-        <th>Configuration</th>
-        <th class="right">Turns</th>
-        <th class="right">Last heard</th>
-      </tr>
-    </thead>
-    <tbody>
-      {members
-        .toSorted((a, b) => (a.name + a.id).localeCompare(b.name + b.id))
-        .map(({ id, name, host, services, heardAt, version, config, folders }) => (
-          <tr key={id}>
-            <td
-              class="fill"
-              title={[Object.keys(services).join(', '), ...folders.map(({ id, path }) => `${path} (${id})`)].join('\n')}
-            >
-              {name} <span class="muted">on {host}</span>
-            </td>
-            <td>{version}</td>
-            <td title={`Loaded ${duration(now - config.loadedAt)} ago. Agents: ${config.names.agent?.join(', ')}`}>
-              <code>{config.id}</code>
-            </td>
-            <td class="right">{services[EXECUTOR] ?? '–'}</td>
-            <td class="right muted">{now - heardAt < 2000 ? 'now' : `${duration(now - heardAt)} ago`}</td>
-          </tr>
-        ))}
-    </tbody>
-  </table>
-);
-
-function ModelNotice({ model, cause, reason, callsPerSecond, waiting }: ProviderStatus) {
-  const rate = callsPerSecond ? `, at ${formatCompact(callsPerSecond)} calls a second` : '';
-  const text = `${plural(waiting, 'run')} waiting for ${model}${rate}: ${reason}`;
-  return cause === 'busy' || cause === 'rate_limit' ? <p class="muted">{text}</p> : <ErrorMessage error={text} />;
 }
 
 const problemsOf = ({ members, blocked }: FleetView): string[] => [
@@ -135,42 +101,40 @@ export function FleetPage() {
   const board = useAction();
   const openBoard = () =>
     board.run(async () => location.assign((await write<{ path: string }>('POST', '/fleet/board')).path));
-  const total = (count: (bucket: ActivityBucket) => number) =>
-    activity.data ? formatInteger(sum(activity.data.buckets.map(count))) : '–';
-  const span = SPANS.find(([value]) => value === minutes)?.[1];
 
   return (
     <>
       <PageHeader title="Fleet">
-        <SegmentedControl label="Time span" options={SPANS} value={minutes} onChange={setMinutes} />
         <button type="button" onClick={openBoard}>
           Bull Board
         </button>
       </PageHeader>
       {fleet ? (
-        // biome-ignore lint/a11y/noNoninteractiveTabindex: nothing in it takes the focus, and the keyboard must scroll it
-        <section class="scroll padded stack" aria-label="Fleet" tabIndex={0}>
+        <section class="scroll padded stack" aria-label="Fleet">
           <ErrorMessage error={board.error} />
           {problemsOf(fleet).map((problem) => (
             <ErrorMessage key={problem} error={problem} />
           ))}
-          {fleet.providers.map((status) => (
-            <ModelNotice key={status.model} {...status} />
-          ))}
-          <dl class="card stats large">
-            <Stat name="Executors">{loadsOf(fleet, EXECUTOR).length}</Stat>
-            <Stat name="Turns running">{formatInteger(sum(loadsOf(fleet, EXECUTOR)))}</Stat>
-            <Stat name="Turns queued">{formatInteger(fleet.depths[EXECUTOR] ?? 0)}</Stat>
-            <Stat name={`Done in ${span}`}>{total(({ done }) => done)}</Stat>
-            <Stat name={`Failed in ${span}`}>{total(({ failed }) => failed)}</Stat>
-          </dl>
-          {activity.data ? <Charts {...activity.data} /> : <Loading error={activity.error} />}
+          <Counts {...fleet} />
           <div class="pair">
             <div class="card flush">
-              <Services fleet={fleet} />
+              <Waits {...fleet} />
             </div>
             <div class="card flush">
-              <Processes fleet={fleet} />
+              <Providers {...fleet} />
+            </div>
+          </div>
+          <div class="toolbar">
+            <h2>Runs that ended in the last</h2>
+            <SegmentedControl label="Time span" options={SPANS} value={minutes} onChange={setMinutes} />
+          </div>
+          {activity.data ? <Activity {...activity.data} /> : <Loading error={activity.error} />}
+          <div class="pair">
+            <div class="card flush">
+              <Services {...fleet} />
+            </div>
+            <div class="card flush">
+              <Processes {...fleet} />
             </div>
           </div>
         </section>

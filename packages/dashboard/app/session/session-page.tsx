@@ -1,14 +1,12 @@
 import type { SessionView } from '@brood/shared';
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import { FormDialog } from '../components/dialog.tsx';
-import type { Fields } from '../components/form.ts';
 import { PageHeader, SegmentedControl } from '../components/page.tsx';
 import { Loading } from '../components/states.tsx';
-import { sessionPath, write } from '../data/api.ts';
-import { runTitle, sessionTitle } from '../data/format.ts';
+import { sessionPath } from '../data/api.ts';
 import { useResource } from '../data/hooks.ts';
 import { LiveSession } from '../data/live-session.ts';
-import { sessionLink } from '../data/route.ts';
+import { route, sessionLink } from '../data/route.ts';
+import { SessionHeader } from '../pages/session-header.tsx';
 import { Inspector } from '../tasks/inspector.tsx';
 import { Composer } from './composer.tsx';
 import { Conversation } from './conversation.tsx';
@@ -21,82 +19,20 @@ const PANES: [string, string][] = [
   ['tasks', 'Tasks'],
 ];
 
-const CONNECTION_TEXT = { connecting: 'Connecting', live: 'Live', lost: 'Reconnecting' };
-
-function ReassignDialog({ session, onClose }: { session: SessionView; onClose(): void }) {
-  const { sessionKey, owner } = session;
-  const save = ({ label, group, ownerId, ownerType }: Fields) =>
-    write('PATCH', sessionPath(sessionKey), {
-      label: label ?? null,
-      group: group ?? null,
-      owner:
-        ownerId && (ownerId !== owner?.id || ownerType !== owner.type) ? { id: ownerId, type: ownerType } : undefined,
-    });
-  return (
-    <FormDialog title="Reassign or rename" verb="Save" onSubmit={save} onClose={onClose}>
-      <div class="fields">
-        <label>
-          Owner
-          <input name="ownerId" defaultValue={owner?.id} required={owner !== undefined} />
-        </label>
-        <label>
-          Kind
-          <select name="ownerType">
-            <option value="human">Person</option>
-            <option value="agent" selected={owner?.type === 'agent'}>
-              Agent
-            </option>
-          </select>
-        </label>
-      </div>
-      <label>
-        Label
-        <input name="label" defaultValue={session.label} />
-      </label>
-      <label>
-        Group
-        <input name="group" defaultValue={session.group} />
-      </label>
-    </FormDialog>
-  );
-}
-
-function Header({ session, live }: { session: SessionView; live: LiveSession }) {
-  const [editing, setEditing] = useState<SessionView>();
-  const { parentSessionKey, agentId, model, owner, worktree, archived, label } = session;
-  const [first] = live.ownRuns;
-  const facts = (
-    <>
-      {parentSessionKey && <a href={sessionLink(parentSessionKey, first?.runId)}>Parent session</a>}
-      <span>Agent {agentId}</span>
-      {owner && <span>Owner {owner.label}</span>}
-      {model && <span>{model}</span>}
-      {worktree?.branch && <span>{worktree.branch}</span>}
-      {archived && <span>Archived</span>}
-    </>
-  );
-  return (
-    <PageHeader
-      title={!label && first && session.kind === 'hidden' ? runTitle(first) : sessionTitle(session)}
-      facts={facts}
-    >
-      <span class={`connection ${live.connection.value}`} role="status">
-        {CONNECTION_TEXT[live.connection.value]}
-      </span>
-      <button type="button" onClick={() => setEditing(session)}>
-        Reassign
-      </button>
-      {editing && <ReassignDialog session={editing} onClose={() => setEditing(undefined)} />}
-    </PageHeader>
-  );
-}
-
 export function SessionPage({ sessionKey }: { sessionKey: string }) {
   const { data: session, error } = useResource<SessionView>(sessionPath(sessionKey), { everyMs: REFRESH_MS });
   const live = useMemo(() => new LiveSession(sessionKey), [sessionKey]);
   const exists = session !== undefined;
   useEffect(() => (exists ? live.start() : undefined), [live, exists]);
-  const [pane, setPane] = useState('conversation');
+  const [chosenPane, setPane] = useState('conversation');
+  // Where only one pane fits, an address that names a run opens the one that shows it.
+  const namesRun = route.value.query.has('run');
+  const pane = namesRun ? 'tasks' : chosenPane;
+  useEffect(() => void (namesRun && setPane('tasks')), [namesRun]);
+  const choosePane = (chosen: string) => {
+    if (chosen !== 'tasks') location.replace(sessionLink(sessionKey));
+    setPane(chosen);
+  };
 
   if (!session && error) {
     return (
@@ -108,9 +44,9 @@ export function SessionPage({ sessionKey }: { sessionKey: string }) {
   }
   return (
     <>
-      {session ? <Header session={session} live={live} /> : <PageHeader title="Session" />}
+      {session ? <SessionHeader session={session} live={live} /> : <PageHeader title="Session" />}
       <div class="pane-choice">
-        <SegmentedControl label="Pane" options={PANES} value={pane} onChange={setPane} />
+        <SegmentedControl label="Pane" options={PANES} value={pane} onChange={choosePane} />
       </div>
       <div class={`panes showing-${pane}`}>
         <section class="conversation" aria-label="Conversation">

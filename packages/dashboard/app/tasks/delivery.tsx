@@ -1,5 +1,7 @@
 import type { RunSummary } from '@brood/shared';
 import { Icon } from '../components/icon.tsx';
+import { clockTime, fullTime, plural } from '../data/format.ts';
+import { isStuck } from '../data/run-actions.ts';
 
 const STATES = {
   delivered: { icon: 'check', tone: 'done' },
@@ -7,9 +9,6 @@ const STATES = {
   stuck: { icon: 'alert', tone: 'failed' },
   failed: { icon: 'alert', tone: 'failed' },
 } as const;
-
-export const isStuck = (run: RunSummary): boolean =>
-  run.deliveryStatus === 'pending' && run.deliveryError !== undefined;
 
 /** The delivery status of a run's result. Shown only once the run has ended. */
 export function Delivery({ run, brief }: { run: RunSummary; brief?: boolean }) {
@@ -21,5 +20,25 @@ export function Delivery({ run, brief }: { run: RunSummary; brief?: boolean }) {
       <Icon name={icon} label={brief ? `delivery: ${state}` : undefined} />
       {!brief && <span>{state}</span>}
     </span>
+  );
+}
+
+export function DeliveryAttempts({ run: { deliveryAttempts, deliveryError } }: { run: RunSummary }) {
+  if (!deliveryAttempts) return <>{deliveryError}</>;
+  const { count, latest } = deliveryAttempts;
+  return (
+    <>
+      after {plural(count, 'attempt')}
+      <ol class="attempts" reversed start={count} aria-label="Latest attempts">
+        {latest.toReversed().map(({ at, error }) => (
+          <li key={at}>
+            <time class="muted" title={fullTime(at)}>
+              {clockTime(at)}
+            </time>{' '}
+            {error ?? 'accepted'}
+          </li>
+        ))}
+      </ol>
+    </>
   );
 }

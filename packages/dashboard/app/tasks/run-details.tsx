@@ -10,9 +10,12 @@ import { dollars, formatCompact, formatInteger, fullTime, plural, runTitle } fro
 import { useAction, useResource } from '../data/hooks.ts';
 import type { TimedRun } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
-import { Delivery, isStuck } from './delivery.tsx';
+import { can } from '../data/run-actions.ts';
+import { mayControl, mayMessage } from '../data/self.ts';
+import { Delivery, DeliveryAttempts } from './delivery.tsx';
 import { DiffDialog } from './diff.tsx';
 import type { RunTrees } from './run-trees.ts';
+import { unknownUse } from './totals.tsx';
 
 const NAMED_RUNS = 8;
 const REFRESH_MS = 2000;
@@ -69,6 +72,9 @@ function Facts({ run: { usage, budget, ...run }, view, sessionKey }: RunDetailsP
         {formatInteger(usage.inputTokens)} in · {formatInteger(usage.outputTokens)} out · {dollars(usage.usd)}
       </Stat>
       {treeUsage && run.parentRunId && <Stat name="Budget">{caps.filter(Boolean).join(' · ')}</Stat>}
+      {!!treeUsage?.unknownTokens && run.parentRunId && (
+        <Stat name="Also charged">{unknownUse(treeUsage)}, for calls that were cut off</Stat>
+      )}
       {worktree && (
         <Stat name="Worktree">
           <code>{worktree.branch}</code>
@@ -78,7 +84,7 @@ function Facts({ run: { usage, budget, ...run }, view, sessionKey }: RunDetailsP
         </Stat>
       )}
       <Stat name="Admitted">
-        {fullTime(run.createdAt)} · agent {run.agentId}
+        {fullTime(run.createdAt)} · agent {run.agentId} · for {run.principal}
       </Stat>
       {run.retryOf && <Attempt name="Retry of" sessionKey={sessionKey} runId={run.retryOf} />}
       <Stat name="Run id">
@@ -119,7 +125,10 @@ export function RunDetails(props: RunDetailsProps) {
   // A worktree's report follows the end of its run.
   const everyMs = !endedAt || deliveryStatus === 'pending' ? REFRESH_MS : undefined;
   const { data: view } = useResource<RunView>(`/runs/${runId}`, { version: `${status} ${deliveryStatus}`, everyMs });
-  const unfinished = runTrees.rows({ id: runId, roots: [run] }).filter((row) => !row.run.endedAt).length;
+  const rows = runTrees.rows({ id: runId, roots: [run] });
+  const unfinished = rows.filter((row) => !row.run.endedAt).length;
+  // The event of a run that has ended has its worktree's report.
+  const hasWorktree = view?.worktree || rows.some((row) => 'worktree' in row.run);
   const below = unfinished - (endedAt ? 0 : 1);
   const retriedBy = view?.retriedBy ?? run.retriedBy;
   const retryRun = async () => {
@@ -134,20 +143,20 @@ export function RunDetails(props: RunDetailsProps) {
         <h3 class="name">{runTitle(run)}</h3>
         {run.sessionKey !== sessionKey && (
           <a class="button" href={sessionLink(run.sessionKey)}>
-            {run.waitingFor === 'message' ? 'Open to resume' : 'Transcript'}
+            {run.waitingFor === 'message' && mayMessage(run) ? 'Open to resume' : 'Transcript'}
           </a>
         )}
-        {view?.worktree && (
+        {hasWorktree && (
           <button type="button" onClick={() => setDialog('diff')}>
             Diff
           </button>
         )}
-        {endedAt && status !== 'done' && !retriedBy && (
+        {can('retry', { ...run, retriedBy }) && (
           <button type="button" aria-busy={retry.busy} onClick={() => retry.run(retryRun)}>
             Retry
           </button>
         )}
-        {isStuck(run) && (
+        {can('delivery/retry', run) && (
           <button
             type="button"
             aria-busy={retry.busy}
@@ -156,7 +165,7 @@ export function RunDetails(props: RunDetailsProps) {
             Retry delivery
           </button>
         )}
-        {unfinished > 0 && (
+        {unfinished > 0 && mayControl(run) && (
           <button type="button" onClick={() => setDialog('cancel')}>
             Cancel…
           </button>
@@ -173,7 +182,7 @@ export function RunDetails(props: RunDetailsProps) {
           {status === 'waiting' && <Awaited {...props} />}
           {endedAt && deliveryStatus !== 'not_required' && (
             <Stat name="Delivery">
-              <Delivery run={run} /> {run.deliveryError}
+              <Delivery run={run} /> <DeliveryAttempts run={run} />
             </Stat>
           )}
           {run.task && run.task !== runTitle(run) && <Stat name="Task">{run.task}</Stat>}
@@ -181,7 +190,7 @@ export function RunDetails(props: RunDetailsProps) {
           <Facts {...props} view={view} />
         </dl>
       </div>
-      {dialog === 'diff' && <DiffDialog runId={runId} branch={view?.worktree?.branch ?? ''} onClose={close} />}
+      {dialog === 'diff' && <DiffDialog run={run} onClose={close} />}
       {dialog === 'cancel' && (
         <FormDialog
           title="Cancel this run?"

@@ -50,9 +50,25 @@ export class RunTrees {
     const parent = run && this.parentOf(run);
     if (parent) return this.treeOf(parent);
     if (run) return this.trees.find(({ roots }) => roots.includes(run));
-    const delegated = ({ own }: Tree) => !own || this.childrenOf(own).length > 0;
+    const delegated = (tree: Tree) => !tree.own || this.#isFanOut(tree);
     const underWay = this.trees.filter(({ roots }) => roots.some(({ endedAt }) => !endedAt));
     return underWay.findLast(delegated) ?? underWay.at(-1) ?? this.trees.findLast(delegated) ?? this.trees.at(-1);
+  }
+
+  #isFanOut({ own }: Tree): boolean {
+    return own !== undefined && this.childrenOf(own).length > 0;
+  }
+
+  latestFanOut(): Tree | undefined {
+    return this.trees.findLast((tree) => this.#isFanOut(tree));
+  }
+
+  /** The rows of the runs that match, and of those above them. */
+  matchingRows(tree: Tree, matches: (run: TimedRun) => boolean): Row[] {
+    const rows = this.rows(tree);
+    const kept = new Set<TimedRun | undefined>();
+    for (const { run } of rows.toReversed()) if (kept.has(run) || matches(run)) kept.add(run).add(this.parentOf(run));
+    return rows.filter(({ run }) => kept.has(run));
   }
 
   /** Depth first, without what is below a collapsed run. */

@@ -7,9 +7,10 @@ import { Delivery } from './delivery.tsx';
 import type { Row, RunTrees, Tree } from './run-trees.ts';
 
 /** Rows are of one height, so that only those in view need to be drawn. */
-const ROW_PX = 28;
+const ROW_PX = matchMedia('(pointer: coarse)').matches ? 40 : 28;
 const OVERSCAN_ROWS = 10;
 const INDENT_PX = 14;
+const NONE: ReadonlySet<string> = new Set();
 
 interface TimeRange {
   from: number;
@@ -80,15 +81,21 @@ interface TimelineProps {
   runTrees: RunTrees;
   tree: Tree;
   range: TimeRange;
+  /** With this, nothing is folded. */
+  matches: ((run: TimedRun) => boolean) | undefined;
   selected: TimedRun;
   onSelect(run: TimedRun): void;
 }
 
-export function Timeline({ runTrees, tree, range, selected, onSelect }: TimelineProps) {
-  const [collapsed, setCollapsed] = useState<ReadonlySet<string>>(new Set());
+export function Timeline({ runTrees, tree, range, matches, selected, onSelect }: TimelineProps) {
+  const [folded, setFolded] = useState(NONE);
+  const collapsed = matches ? NONE : folded;
   const [view, setView] = useState({ first: 0, count: 0 });
   const viewport = useRef<HTMLDivElement>(null);
-  const rows = useMemo(() => runTrees.rows(tree, collapsed), [runTrees, tree, collapsed]);
+  const rows = useMemo(
+    () => (matches ? runTrees.matchingRows(tree, matches) : runTrees.rows(tree, collapsed)),
+    [runTrees, tree, collapsed, matches],
+  );
   const at = rows.findIndex(({ run }) => run === selected);
 
   const measure = () => {
@@ -102,9 +109,9 @@ export function Timeline({ runTrees, tree, range, selected, onSelect }: Timeline
   }, []);
   useEffect(() => {
     viewport.current?.querySelector('[aria-selected=true]')?.scrollIntoView({ block: 'nearest' });
-  }, [selected.runId]);
+  }, [selected.runId, view.count > 0]);
 
-  const toggle = ({ runId }: TimedRun) => setCollapsed(collapsed.symmetricDifference(new Set([runId])));
+  const toggle = ({ runId }: TimedRun) => matches || setFolded(folded.symmetricDifference(new Set([runId])));
   const goTo = (index: number) => onSelect(rows[Math.min(Math.max(index, 0), rows.length - 1)]?.run ?? selected);
   const hasChildren = runTrees.childrenOf(selected).length > 0;
   const isCollapsed = collapsed.has(selected.runId);
@@ -117,7 +124,7 @@ export function Timeline({ runTrees, tree, range, selected, onSelect }: Timeline
     End: () => goTo(rows.length),
     ArrowRight: () => hasChildren && (isCollapsed ? toggle(selected) : goTo(at + 1)),
     ArrowLeft: () =>
-      hasChildren && !isCollapsed ? toggle(selected) : onSelect(runTrees.parentOf(selected) ?? selected),
+      hasChildren && !isCollapsed && !matches ? toggle(selected) : onSelect(runTrees.parentOf(selected) ?? selected),
     Enter: () => location.assign(sessionLink(selected.sessionKey)),
   };
   const onKeyDown = (event: KeyboardEvent) => {
@@ -143,8 +150,10 @@ export function Timeline({ runTrees, tree, range, selected, onSelect }: Timeline
           <Icon name="reply" />
         </span>
       </div>
+      {rows.length === 0 && <p class="empty">No task matches.</p>}
       <div
         ref={viewport}
+        hidden={rows.length === 0}
         class="scroll"
         role="tree"
         aria-label="Runs"
