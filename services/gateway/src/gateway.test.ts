@@ -165,8 +165,9 @@ test('/openapi.json describes what the routes take and answer', async () => {
       get?.responses[200].content['application/json']?.schema.$ref,
   );
   expect(described.length).toBeGreaterThan(10);
+  const { erasureId } = await api.ok('DELETE', '/v1/principals/nobody/data');
   for (const [path, { get }] of described) {
-    const id = path.includes('/schedules/') ? scheduleId : runId;
+    const id = { schedules: scheduleId, erasures: erasureId }[path.split('/')[2]] ?? runId;
     const answer = await api.ok(
       'GET',
       path.replace('{id}', id).replace('{key}', sessionKey).replace('{name}', 'admin'),

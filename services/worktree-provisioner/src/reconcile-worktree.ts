@@ -5,6 +5,7 @@ import { dirname } from 'node:path';
 import type { ServiceContext } from '@brood/service';
 import {
   type Change,
+  type Erasure,
   failed,
   failOpenRuns,
   isDiscarded,
@@ -21,6 +22,8 @@ import { syncBranch } from './sync-work.ts';
 import { idleMsOf, recordReady, recordStatus, scheduleReconcile } from './worktree-status.ts';
 
 const BUSY_RETRY_MS = 2000;
+
+const loadErasing = () => import('./erase-checkout.ts');
 
 export class WorktreeReconciler {
   readonly #context: ServiceContext;
@@ -44,14 +47,20 @@ export class WorktreeReconciler {
       return;
     }
     const checkout = worktree.checkout as Worktree;
-    if (worktree.status !== 'removed') {
+    const erasure =
+      session.erasureId === undefined ? undefined : await this.#context.store.erasures.find(session.erasureId);
+    if (erasure?.deletesBranches) {
+      if (worktree.status === 'ready' && !(await this.#beginRemoval())) return;
+      await (await loadErasing()).eraseCheckout(this.#context, erasure, checkout);
+      await this.#deleteRecord();
+    } else if (worktree.status !== 'removed') {
       if (worktree.status === 'removing' || (await this.#beginRemoval())) await this.#remove(checkout);
     } else if (needed || (worktree.order === 'restore' && !session.remainsOf)) {
       await this.#provision(() => this.#restore(checkout));
     } else if (await (await loadGit()).abandonRestore(checkout)) {
       await this.#scheduleRemoval(checkout);
     } else if (session.remainsOf) {
-      await this.#deleteRecord(checkout);
+      await this.#deleteRecord(checkout, erasure);
     } else if (worktree.order) {
       await this.#update((change, session) => recordStatus(change, session, { status: 'removed', checkout }));
     }
@@ -115,8 +124,9 @@ export class WorktreeReconciler {
   }
 
   /** A deleted session's remaining records are purged only after this. */
-  async #deleteRecord(checkout?: Worktree): Promise<void> {
+  async #deleteRecord(checkout?: Worktree, erasure?: Erasure): Promise<void> {
     if (checkout) await purgeCheckout(this.#context, checkout);
+    if (checkout && erasure) await (await loadErasing()).reportKeptWork(this.#context, erasure, checkout);
     await this.#update((change, session) => {
       change.saveSession(session, { worktree: undefined });
     });
@@ -191,6 +201,7 @@ export class WorktreeReconciler {
     const removed = await (await loadGit()).removeWorktree(checkout).catch(messageOf);
     if (typeof removed === 'string')
       this.#context.log.warn({ path: checkout.path }, `a worktree could not be saved, and stays: ${removed}`);
+    else await (await loadErasing()).pruneErased(this.#context, checkout);
     await this.#update((change, session) => {
       if (typeof removed === 'string')
         return recordReady(change, session, checkout, `It could not be saved, and so stays. ${removed}`);

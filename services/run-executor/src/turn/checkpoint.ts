@@ -23,6 +23,7 @@ async function take({ actor, executor, run }: Turn): Promise<void> {
     root: session.place?.root ?? agent.workspace,
     hidden: executor.secretPaths,
     reason: `run ${run.id.slice(0, SHORT_ID_CHARS)}: ${abridge(run.spec.task.trim().replace(/\s+/g, ' '), TASK_CHARS)}`,
+    runId: run.id,
     group: treeIdOf(run),
     retention: config.checkpoints,
   });
