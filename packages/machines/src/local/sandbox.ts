@@ -11,6 +11,7 @@ import { GIT_WRAPPER_FOLDER, gitConfigFile, gitWrapperFile } from './git-setup.t
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
 import { type Dependencies, type Layers, pythonEnv } from './layers.ts';
 import { MB, resolveLimits } from './limits/limits.ts';
+import { AT_LOW_PRIORITY } from './limits/low-priority.ts';
 import { planMounts } from './mounts.ts';
 import { SharedNamespaces, TEMP_MOUNT } from './namespaces.ts';
 import { outputOf } from './output-of.ts';
@@ -33,6 +34,8 @@ export interface SandboxOptions {
   /** `true` is the host's whole network. */
   network: boolean | NetworkOptions;
   limits?: SandboxLimits;
+  /** Its commands get only the CPU time that others leave. */
+  lowPriority?: boolean;
   /** Without them, commands get only the system's programs and Brood's own Node. */
   tools?: ToolOptions;
   /** Keeps the time of the first command in each folder, since no list of alternates written after that is trusted. */
@@ -44,6 +47,7 @@ interface Parts {
   bwrap: string;
   namespaces: SharedNamespaces;
   controls: SandboxControls;
+  lowPriority: boolean;
   overlays: Overlays;
   tools: OperatorTools;
   dependencies: Dependencies | undefined;
@@ -95,6 +99,7 @@ export class Sandbox {
     const controls = new SandboxControls(namespaces, limits);
     const sandbox = new Sandbox(policy, {
       bwrap: probe.bwrap,
+      lowPriority: options.lowPriority ?? false,
       namespaces,
       controls,
       overlays,
@@ -183,6 +188,7 @@ export class Sandbox {
         ...['--setenv', 'PATH', [...searchPath, NODE_LINKS_FOLDER].join(':')],
         ...['--chdir', workdir],
         ...IN_NEW_SESSION,
+        ...(this.#parts.lowPriority ? AT_LOW_PRIORITY : []),
         ...shell(command),
       ],
       cwd: '/',

@@ -34,6 +34,7 @@ function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): 
     sandbox: isSandboxed(actor) && {
       network: !onlyReads && agent.sandbox.network,
       limits: agent.sandbox.limits,
+      lowPriority: isGuest(actor.authority.principal),
       tools: toolOptionsOf(actor.config, agent, withCaches),
       marksFolder: firstCommandsFolder(context.dataDir),
     },
