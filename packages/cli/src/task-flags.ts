@@ -1,6 +1,6 @@
 import type { SpawnRequest } from '@brood/client';
 
-export interface TaskFlags extends Pick<SpawnRequest, 'model' | 'thinking' | 'label' | 'priority'> {
+export interface TaskFlags extends Pick<SpawnRequest, 'model' | 'thinking' | 'label' | 'priority' | 'principal'> {
   agent?: string;
   attach?: string[];
   maxTokens?: number;
@@ -8,7 +8,7 @@ export interface TaskFlags extends Pick<SpawnRequest, 'model' | 'thinking' | 'la
 }
 
 /** The fields that a message and a spawn share. */
-export function taskFields({ agent, model, thinking, label, priority, maxTokens, maxUsd }: TaskFlags) {
+export function taskFields({ agent, model, thinking, label, priority, principal, maxTokens, maxUsd }: TaskFlags) {
   const budget = maxTokens || maxUsd ? { tokens: maxTokens, usd: maxUsd } : undefined;
-  return { agentId: agent, model, thinking, label, priority, budget };
+  return { agentId: agent, model, thinking, label, priority, principal, budget };
 }

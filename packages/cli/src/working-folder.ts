@@ -9,14 +9,16 @@ export interface FolderFlags {
   agent?: string;
   cwd?: string;
   workspace?: boolean;
+  principal?: string;
 }
 
 /** How the current folder relates to the agent's workspace, whose path only an admin is told. */
 async function locateHere(brood: Brood, agent = 'main') {
-  const { workspaces } = await brood.request<SelfView>('GET', '/v1/me');
+  const { workspaces, workspace: kind } = await brood.request<SelfView>('GET', '/v1/me');
   const given = workspaces?.[agent];
   const workspace = given && (await realpath(given).catch(() => given));
   const here = process.cwd();
+  if (kind === 'own') return { here, named: "this guest's own workspace", isOwn: true };
   if (workspace === here) return { here, isWorkspace: true };
   const { findTop, within } = await import('@brood/git');
   const top = await findTop(here);
@@ -39,11 +41,11 @@ export async function inWorkingFolder<T>(
   flags: FolderFlags,
   start: (cwd?: string) => Promise<T>,
 ): Promise<T> {
-  if (flags.workspace || flags.cwd !== undefined) return start(flags.cwd && resolve(flags.cwd));
-  const { here, isWorkspace, isOtherRepository, named } = await locateHere(brood, flags.agent);
+  if (flags.workspace || flags.principal || flags.cwd !== undefined) return start(flags.cwd && resolve(flags.cwd));
+  const { here, isWorkspace, isOtherRepository, named, isOwn } = await locateHere(brood, flags.agent);
   if (!isOtherRepository) {
     const started = await start();
-    if (!isWorkspace) console.error(`Working in ${named}. With \`--cwd .\` it would work here.`);
+    if (!isWorkspace) console.error(`Working in ${named}.${isOwn ? '' : ' With `--cwd .` it would work here.'}`);
     return started;
   }
   return start(here).catch((error) => throwWithFolderAdvice(error, named));

@@ -3,7 +3,9 @@ import type {
   BudgetView,
   ErasureOptions,
   PendingMessage,
+  Principal,
   PushReceipt,
+  RightsUpdate,
   RunSummary,
   RunView,
   SessionErasureOptions,
@@ -240,6 +242,11 @@ export class Brood {
   /** Pushes the branch of a session that works on a clone to where that was cloned from. HTTP only. */
   push(sessionKey: string): Promise<PushReceipt> {
     return this.request('POST', `${sessionPath(sessionKey)}/worktree/push`);
+  }
+
+  /** Changes a principal's role or rights, whether or not it has a token. `null` takes a field away. HTTP only. */
+  setRights(principal: string, rights: RightsUpdate): Promise<Principal> {
+    return this.request('PATCH', `/v1/principals/${encodeURIComponent(principal)}`, { body: rights });
   }
 
   /** Calls any JSON route, with the same retries and errors. HTTP only. */

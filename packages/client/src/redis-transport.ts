@@ -20,7 +20,7 @@ import { BroodError, RefusedError } from './errors.ts';
 import { requestJson } from './json.ts';
 import { anySignal, pause } from './retry.ts';
 import { type ErasureRequest, runEvent, type Tracker, type Transport } from './transport.ts';
-import type { SendReceipt } from './types.ts';
+import type { ForGuest, SendReceipt } from './types.ts';
 
 const SPAWN_QUEUE = 'brood-spawn';
 const RESULT_QUEUE_PREFIX = 'brood-result-';
@@ -43,6 +43,14 @@ const concerns = (delivery: Delivery, runId: string | undefined): boolean =>
 
 const isLast = ({ type }: Delivery): boolean => type !== 'paused' && type !== 'approval';
 
+const shortHash = (text: string): string => createHash('sha256').update(text).digest('hex').slice(0, 32);
+
+/** BullMQ knows a job by its id alone, so the guest that a request is for becomes part of its key. */
+function guestIn({ principal, spawn }: ForGuest & { spawn?: ForGuest }): string[] {
+  const named = principal ?? spawn?.principal;
+  return named ? [String(named)] : [];
+}
+
 export class RedisTransport implements Transport {
   readonly #url: string;
   readonly #retryForMs: number;
@@ -57,7 +65,7 @@ export class RedisTransport implements Transport {
 
   async spawn(body: Record<string, unknown>, callersKey?: string) {
     const key = callersKey || randomUUID();
-    const queue = `${RESULT_QUEUE_PREFIX}${createHash('sha256').update(key).digest('hex').slice(0, 32)}`;
+    const queue = `${RESULT_QUEUE_PREFIX}${[...guestIn(body), key].map(shortHash).join('-')}`;
     const usesResultQueue = !body.deliverTo && body.expectsCompletionMessage !== false;
     const keepMs = callersKey ? KEEP_MS.callersKey : KEEP_MS.ownKey;
 
@@ -152,7 +160,7 @@ export class RedisTransport implements Transport {
   /** Adds a job, and returns Brood's answer to it. */
   async #request<Answer>(name: string, body: object, key: string): Promise<Answer> {
     // BullMQ takes no integer or colon in an id, and one such as "meta" would land on a key of the queue's own.
-    const jobId = `key-${encodeURIComponent(key)}`;
+    const jobId = `key-${[...guestIn(body), key].map(encodeURIComponent).join('@')}`;
     const data = JSON.parse(requestJson(body));
     const queue = this.#open(SPAWN_QUEUE);
     try {

@@ -31,6 +31,11 @@ interface Attended {
   attended?: boolean;
 }
 
+export interface ForGuest {
+  /** The guest whose request this is. Only for admins and queue producers. It has idempotency keys of its own. */
+  principal?: string;
+}
+
 interface Prioritized {
   /** As in BullMQ: from 0, the default, to 2,097,151, and lower goes first. */
   priority?: number;
@@ -39,6 +44,7 @@ interface Prioritized {
 export interface SpawnRequest<Output = unknown>
   extends Omit<SpawnArgs, 'outputSchema'>,
     Attended,
+    ForGuest,
     Prioritized,
     Delivered,
     Idempotent {
@@ -50,7 +56,7 @@ export interface SpawnRequest<Output = unknown>
 
 type RunSettings = Pick<SpawnArgs, 'model' | 'thinking' | 'fastMode' | 'budget'>;
 
-export interface SendOptions extends RunSettings, Prioritized, Delivered, Idempotent {
+export interface SendOptions extends RunSettings, ForGuest, Prioritized, Delivered, Idempotent {
   /** Images and PDFs, with their `content` in base64. */
   attachments?: MessageAttachment[];
   queueMode?: 'steer' | 'followup' | 'collect' | 'interrupt';
@@ -59,7 +65,7 @@ export interface SendOptions extends RunSettings, Prioritized, Delivered, Idempo
 export interface StartOptions extends SendOptions, Attended, Pick<SpawnArgs, 'agentId' | 'label' | 'group' | 'cwd'> {}
 
 /** A `budget` takes the place of the run's own, and counts what its earlier attempts have spent. */
-export interface RetryOptions extends Pick<SpawnArgs, 'budget'>, Prioritized {}
+export interface RetryOptions extends Pick<SpawnArgs, 'budget'>, ForGuest, Prioritized {}
 
 export interface SendReceipt {
   sessionKey: string;

@@ -1,8 +1,10 @@
 // The ids of folders, which tell one folder from another at the same path on another host. See lua/folders.lua.
+
 import { createHash } from 'node:crypto';
 import { hostname } from 'node:os';
 import { sep } from 'node:path';
 import type { FolderView, Session } from '@brood/shared';
+import { LRUCache } from 'lru-cache';
 import type { StoreContext } from './context.ts';
 import type { Installation } from './installation.ts';
 import { globalKeys } from './keys.ts';
@@ -17,6 +19,9 @@ export interface SeenFolder {
   id?: string;
 }
 
+/** It changes only when a guest's data is erased. */
+const GUEST_FOLDER_TTL_MS = 10_000;
+
 const idFrom = (...parts: string[]): string => createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 12);
 
 /** The id of the innermost of these folders that holds a path. */
@@ -30,6 +35,7 @@ export class FolderRegistry {
   dataId = '';
   readonly #context: StoreContext;
   readonly #installation: Installation;
+  readonly #ofGuests = new LRUCache<string, string>({ max: 10_000, ttl: GUEST_FOLDER_TTL_MS });
   #idsSince = 0;
   #firstDataId: string | undefined;
 
@@ -68,6 +74,27 @@ export class FolderRegistry {
   /** The folders that a session works in. One from before folders had ids is where the only data folder was then. */
   of({ folders, createdAt }: Session): string[] | undefined {
     return folders ?? (createdAt < this.#idsSince && this.#firstDataId ? [this.#firstDataId] : undefined);
+  }
+
+  /** The id of the data folder that holds a guest's own workspace. With `mayBeHere`, one that has none gets this one. */
+  async ofGuest(principalId: string, mayBeHere = false): Promise<string | undefined> {
+    const known = this.#ofGuests.get(principalId);
+    if (known) return known;
+    const { read, writer } = this.#context;
+    const key = globalKeys.guestFolders;
+    const id =
+      (await read<string | null>('HGET', key, principalId)) ??
+      (mayBeHere
+        ? await writer.write<string>(['HSETNX', key, principalId, this.dataId], ['HGET', key, principalId])
+        : undefined);
+    this.#ofGuests.set(principalId, id);
+    return id;
+  }
+
+  /** Lets a guest's next run start a workspace on any host. */
+  async forgetGuest(principalId: string): Promise<void> {
+    await this.#context.writer.write(['HDEL', globalKeys.guestFolders, principalId]);
+    this.#ofGuests.delete(principalId);
   }
 
   /** Where it was seen last. */

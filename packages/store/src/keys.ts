@@ -126,6 +126,8 @@ export const globalKeys = {
   /** These are described in folders.lua. */
   folders: `${PREFIX}folders`,
   foldersOfData: under('folders-of'),
+  /** Hash: a guest's id to that of the data folder which holds its own workspace. */
+  guestFolders: `${PREFIX}guest-folders`,
   folderAtPath: `${PREFIX}folder-at`,
   /** Hash: member to the token of the claim on it. */
   held: under('held'),

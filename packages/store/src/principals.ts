@@ -194,6 +194,16 @@ export class Principals {
     return resolved(config, (await this.#find(id)) ?? newGuest(id, 0)).budget;
   }
 
+  /** A principal's rights, and whether it can still use them. */
+  async standing(id: string): Promise<{ rights: Principal; isActive: boolean }> {
+    const current = await this.current(id, this.#config());
+    if (current) return { rights: current, isActive: true };
+    return {
+      rights: principalIn(resolved(this.#config(), (await this.#find(id)) ?? newGuest(id, 0))),
+      isActive: false,
+    };
+  }
+
   async list(): Promise<TokenRecord[]> {
     const all = await readJsonList<StoredPrincipal>(this.#context.read, 'HVALS', globalKeys.principals);
     return all.map((record) => resolved(this.#config(), record)).sort((a, b) => a.createdAt - b.createdAt);

@@ -1,6 +1,15 @@
 // Hands the calls of queue tools to users' workers, and their answers back to the runs that made them.
 import type { ServiceContext } from '@brood/service';
-import { closeToolJob, cut, isEnded, parseJsonOr, TOOL_RESULT_QUEUE, type ToolJob } from '@brood/shared';
+import {
+  closeToolJob,
+  cut,
+  isEnded,
+  parseJsonOr,
+  type Run,
+  TOOL_RESULT_QUEUE,
+  type ToolJob,
+  treeIdOf,
+} from '@brood/shared';
 import type { Claim, Job, Store } from '@brood/store';
 
 const MAX_RESULT_CHARS = 50_000;
@@ -53,6 +62,9 @@ async function withdraw(store: Store, { id, queue }: ToolJob, parentJob: Job | u
   await close(store, id, { text: `${why} ${outcome}.`, isError: true });
 }
 
+const metadataOf = (run: Run | undefined): unknown =>
+  run?.spec.requester.kind === 'outside' ? run.spec.requester.metadata : undefined;
+
 /** Puts a call on its queue, or withdraws it if its time is up or its run is over. */
 export async function reconcileToolJob(store: Store, id: string, claim: Claim): Promise<void> {
   const { records, queues } = store;
@@ -66,7 +78,8 @@ export async function reconcileToolJob(store: Store, id: string, claim: Claim): 
   if (store.now() >= job.deadline) return withdraw(store, job, parentJob, 'The call timed out.');
 
   const { tool, queue, args, runId, sessionKey, principalId } = job;
-  const data = { callId: id, tool, args, runId, sessionKey, principalId };
+  const metadata = metadataOf(run) ?? metadataOf(await records.run(treeIdOf(run)));
+  const data = { callId: id, tool, args, runId, sessionKey, principalId, principal: principalId, metadata };
   if (!parentJob) await queues.addAwaited(TOOL_RESULT_QUEUE, { queue, id, name: tool, data });
   await store.transact(async (change) => change.add({ type: 'enqueue', kind: 'toolJob', id, at: job.deadline }), claim);
 }

@@ -11,6 +11,7 @@ import {
   DAY_MS,
   HistoryUnavailable,
   type IdempotencyKey,
+  idSchema,
   isRecord,
   isSessionTool,
   needsOfCommand,
@@ -28,6 +29,7 @@ import {
   type ToolResultReply,
   withoutNulls,
 } from '@brood/shared';
+import { actingAs, bodyWithoutPrincipal, namedPrincipal } from './commands/acting.ts';
 import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts';
 import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
@@ -51,9 +53,6 @@ import { callTool } from './tools/index.ts';
 /** More calls than any model reply holds, so that a reply's position and a call's combine into one sort key. */
 const CALLS_PER_REPLY = 1_000_000;
 
-/** No principal has a longer name. */
-const MAX_OWNER_CHARS = 64;
-
 const DELETED_SINCE = 'The call took effect. The session that made it has since been deleted.';
 
 type ToolAction = Extract<Action, { type: 'callTool' }>;
@@ -72,13 +71,6 @@ const fingerprintOf = (action: Action): string =>
       isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
     ),
   );
-
-/** The principal whose text a request holds. */
-function ownerOf({ id }: Principal, action: Action): string {
-  const body = 'body' in action && isRecord(action.body) ? action.body : {};
-  const { principal } = isRecord(body.spawn) ? body.spawn : body;
-  return typeof principal === 'string' && principal.length <= MAX_OWNER_CHARS ? principal : id;
-}
 
 /** Answers every request, whichever way it came in. */
 export class Admission {
@@ -153,35 +145,51 @@ export class Admission {
 
   #fromOutside({ principal, action, idempotency, priority, refusalTo }: OutsideCommand): Promise<object> {
     const onRefusal: IdempotencyOptions['onRefusal'] =
-      refusalTo && ((change, refusal) => deliverRefusal(change, refusalTo.request, refusal, refusalTo.jobId));
+      refusalTo &&
+      ((change, refusal) => deliverRefusal(change, principal, refusalTo.request, refusal, refusalTo.jobId));
     const { store, config } = this.#context;
     // A key must outlast the wait for `startAt`, or a repeat would make a second run beside the first.
     const delayMs = action.type === 'spawn' ? startDelayMs(action.body, store.now()) : 0;
     const { key, chosen, keepMs = retentionMs(config) + delayMs } = idempotency;
     const fingerprint = chosen ? fingerprintOf(action) : undefined;
-    const stored = chosen ? sha256(`${principal.id} ${key}`) : key;
+    const named = namedPrincipal(principal, action);
+    // Each guest that a caller acts for has keys of its own.
+    const scope = named === undefined ? principal.id : JSON.stringify([principal.id, named]);
+    const stored = chosen ? sha256(`${scope} ${key}`) : key;
     const onceIn = (staysInRedis: boolean) =>
       atMostOnce(
         store,
         { key: stored, keepMs, staysInRedis },
-        { fingerprint, isOneOff: !chosen, onRefusal, owner: ownerOf(principal, action) },
+        {
+          fingerprint,
+          isOneOff: !chosen,
+          onRefusal,
+          owner: named === undefined ? principal.id : (idSchema.safeParse(named).data ?? principal.id),
+        },
       );
     const onceNow = onceIn(!chosen && keepMs < DAY_MS);
     // A queue job, which alone has `refusalTo`, has no caller who could try again.
     const once = refusalTo ? awaitingHistory(store, onceNow) : onceNow;
     const ownKey = chosen ? key : undefined;
-    const given = 'body' in action ? withoutNulls(action.body) : undefined;
+    const forNamed =
+      <T>(decide: (change: Change, principal: Principal) => Promise<T>) =>
+      async (change: Change) =>
+        decide(change, await actingAs(store, principal, named));
+    const asked = bodyWithoutPrincipal(action);
+    const given = withoutNulls(asked);
     const body = priority && isRecord(given) ? { priority, ...given } : given;
     switch (action.type) {
       case 'spawn':
-        return once((change) =>
-          spawnFromOutside(this.#context, change, principal, body, { idempotencyKey: ownKey }),
+        return once(
+          forNamed((change, principal) =>
+            spawnFromOutside(this.#context, change, principal, body, { idempotencyKey: ownKey }),
+          ),
         ).then((receipt) => awaitDispatch(store, receipt));
       case 'createSession':
-        return once((change) => createSession(this.#context, change, principal, body, ownKey));
+        return once(forNamed((change, principal) => createSession(this.#context, change, principal, body, ownKey)));
       case 'send':
         return this.#messages.run(action.sessionKey, () =>
-          once((change) => send(store, change, principal, action.sessionKey, body, ownKey)),
+          once(forNamed((change, principal) => send(store, change, principal, action.sessionKey, body, ownKey))),
         );
       case 'withdraw':
         return this.#messages.run(action.sessionKey, () =>
@@ -200,13 +208,17 @@ export class Admission {
           deleteSession({ store, change, principal, options: action.options }, action.sessionKey),
         );
       case 'createSchedule':
-        return once((change) =>
-          createSchedule(this.#context, change, principal, given, chosen ? { key: stored, fingerprint } : undefined),
+        return once(
+          forNamed((change, principal) =>
+            createSchedule(this.#context, change, principal, given, chosen ? { key: stored, fingerprint } : undefined),
+          ),
         );
       case 'updateSchedule':
-        return once((change) => updateSchedule(this.#context, change, principal, action.scheduleId, action.body));
+        return once(
+          forNamed((change, principal) => updateSchedule(this.#context, change, principal, action.scheduleId, asked)),
+        );
       case 'deleteSchedule':
-        return once((change) => deleteSchedule(store, change, principal, action.scheduleId));
+        return once(forNamed((change, principal) => deleteSchedule(store, change, principal, action.scheduleId)));
       case 'addProject':
         return once((change) => addProject(store, change, principal, body));
       case 'removeProject':
@@ -219,9 +231,9 @@ export class Admission {
         return openClientSession(this.#context, once, principal, action.project);
       case 'cancel':
         // A repeated cancel does no harm, so it need not wait to learn from the database whether its key is new.
-        return this.#cancel(onceNow, principal, action.runId).catch((error) =>
+        return this.#cancel(onceNow, principal, named, action.runId).catch((error) =>
           error instanceof HistoryUnavailable
-            ? this.#cancel(onceIn(true), principal, action.runId)
+            ? this.#cancel(onceIn(true), principal, named, action.runId)
             : Promise.reject(error),
         );
       case 'decide':
@@ -235,7 +247,9 @@ export class Admission {
       case 'readErasure':
         return readErasure(store, principal, action.erasureId);
       case 'retry':
-        return once((change) => retry(store, this.canceller, change, principal, action.runId, body));
+        return once(
+          forNamed((change, principal) => retry(store, this.canceller, change, principal, action.runId, body)),
+        );
       case 'callTool':
         return chosen
           ? this.#keyedToolCall(once, { key: stored, keepMs }, principal, action)
@@ -245,11 +259,11 @@ export class Admission {
     }
   }
 
-  async #cancel(once: AtMostOnce, principal: Principal, runId: string): Promise<object> {
+  async #cancel(once: AtMostOnce, caller: Principal, named: unknown, runId: string): Promise<object> {
     const { store } = this.#context;
     const view = await once(async (change) => {
-      const run = controlledOrRefuse(principal, await store.records.run(runId), 'The run');
-      await cancelRun(store, change, run, cancelled('cancelled', `Cancelled by ${principal.id}.`));
+      const run = controlledOrRefuse(await actingAs(store, caller, named), await store.records.run(runId), 'The run');
+      await cancelRun(store, change, run, cancelled('cancelled', `Cancelled by ${caller.id}.`));
       return runView(change.run(run));
     });
     await this.canceller.stopDescendants(runId);

@@ -16,6 +16,7 @@ import {
   PassOn,
   parseOrRefuse,
   parsingLossIn,
+  principalFieldOf,
   prioritySchema,
   queuePrincipal,
   Refused,
@@ -57,7 +58,9 @@ function actionOf({ name, data }: Job<unknown>): Action {
   if (name === 'spawn') return { type: 'spawn', body: data };
   if (name === 'cancel' || name === 'retry') {
     const { runId } = parseOrRefuse(z.object({ runId: runIdSchema }), data);
-    return name === 'cancel' ? { type: name, runId } : { type: name, runId, body: without(data, ['runId']) };
+    return name === 'cancel'
+      ? { type: name, runId, body: principalFieldOf(data) }
+      : { type: name, runId, body: without(data, ['runId']) };
   }
   if (name === 'decide') {
     const { approvalId } = parseOrRefuse(z.object({ approvalId: shortText }), data);
@@ -68,7 +71,7 @@ function actionOf({ name, data }: Job<unknown>): Action {
   if (name === 'schedule') return { type: 'createSchedule', body: data };
   if (name === 'updateSchedule' || name === 'deleteSchedule') {
     const { scheduleId } = parseOrRefuse(z.object({ scheduleId: scheduleIdSchema }), data);
-    if (name === 'deleteSchedule') return { type: name, scheduleId };
+    if (name === 'deleteSchedule') return { type: name, scheduleId, body: principalFieldOf(data) };
     return { type: name, scheduleId, body: without(data, ['scheduleId']) };
   }
   if (name === 'withdraw')
@@ -108,8 +111,8 @@ function fieldsOf(data: unknown): unknown {
 function refusalTargetOf({ name, data, opts }: Job<unknown>): OutsideCommand['refusalTo'] {
   const fields = fieldsOf(data);
   const request = name === 'schedule' && isRecord(fields) ? fields.spawn : fields;
-  const { deliverTo, metadata } = isRecord(request) ? request : {};
-  return { request: { deliverTo, metadata }, jobId: opts.jobId };
+  const { deliverTo, metadata, principal } = isRecord(request) ? request : {};
+  return { request: { deliverTo, metadata, principal, ...principalFieldOf(fields) }, jobId: opts.jobId };
 }
 
 /** Consumes the queue until the returned function is called. */

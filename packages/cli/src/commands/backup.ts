@@ -22,7 +22,7 @@ const STDOUT = 1;
 const HARMLESS =
   /(changed as we read it|removed before we read it|No such file or directory|padding with zeros|socket ignored|cannot archive sockets|previous errors\.?)$/;
 /** A command can close a file in its worktree to everyone, which must not cost the whole backup. */
-const UNREADABLE = /^tar: \.\/worktrees\/.*Permission denied$/;
+const UNREADABLE = /^tar: \.\/(worktrees|guests)\/.*Permission denied$/;
 
 /** Resolves to what tar said of the files that it could not read. */
 async function pack(dataDir: string, output: number): Promise<string[]> {

@@ -31,7 +31,7 @@ export async function spawn(task: string | undefined, flags: Flags): Promise<voi
 
   const request = { ...fields, task: await messageFrom(task), idempotencyKey: flags.key };
   const brood = await connect(flags);
-  if (!flags.cwd && !flags.project) await warnIfOtherRepository(brood, flags);
+  if (!flags.cwd && !flags.project && !flags.principal) await warnIfOtherRepository(brood, flags);
   const handle = await brood.spawn(request);
   for (const remark of [handle.receipt.warning, handle.receipt.note]) if (remark) console.error(oneLine(remark));
   if (flags.wait) report(await follow(brood, handle, interruptSignal(), { flags }), flags);

@@ -1,16 +1,14 @@
 import type { TokenRecord } from '@brood/store';
 import { type ClientFlags, connect } from '../connect.ts';
+import { type RightsFlags, rightsFields } from '../rights-flags.ts';
 import { parseStartTime } from '../start-time.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
 const expiryOf = (text: string | undefined) => (text ? parseStartTime(text, Date.now(), '--expires') : undefined);
 
-export async function create(
-  name: string,
-  flags: ClientFlags & { role?: string; scope?: string[]; model?: string[]; expires?: string },
-) {
-  const body = { name, role: flags.role, scopes: flags.scope, models: flags.model, expiresAt: expiryOf(flags.expires) };
+export async function create(name: string, flags: ClientFlags & RightsFlags & { scope?: string[] }) {
+  const body = { name, scopes: flags.scope, ...rightsFields(flags) };
   const brood = await connect(flags);
   const created = await brood.request<TokenRecord & { token: string }>('POST', '/v1/tokens', { body });
   if (flags.json) return printJson(created);
@@ -18,13 +16,20 @@ export async function create(
   console.log(created.token);
 }
 
+export async function set(name: string, flags: ClientFlags & RightsFlags & { unset?: string[] }): Promise<void> {
+  const cleared = Object.fromEntries((flags.unset ?? []).map((field) => [field, null]));
+  const changed = await (await connect(flags)).setRights(name, { ...rightsFields(flags), ...cleared });
+  if (flags.json) return printJson(changed);
+  console.log(`Changed the rights of ${changed.id}, for the runs that start from now on.`);
+}
+
 export async function list(flags: ClientFlags): Promise<void> {
   const { tokens } = await (await connect(flags)).request<{ tokens: TokenRecord[] }>('GET', '/v1/tokens');
   if (flags.json) return printJson(tokens);
   if (tokens.length === 0) return console.error('No tokens yet. `brood token create NAME` makes one.');
-  const rows = tokens.map(({ id, revokedAt, expiresAt = Infinity, createdAt, scopes, models }) => [
+  const rows = tokens.map(({ id, hasToken = true, revokedAt, expiresAt = Infinity, createdAt, scopes, models }) => [
     id,
-    revokedAt ? 'revoked' : expiresAt <= Date.now() ? 'expired' : 'active',
+    revokedAt ? 'revoked' : !hasToken ? 'no token' : expiresAt <= Date.now() ? 'expired' : 'active',
     new Date(createdAt).toISOString().slice(0, 10),
     scopes.join(','),
     oneLine(models?.join(',') ?? 'any'),

@@ -111,23 +111,42 @@ export function addAdminCommands(program: Command): void {
     .action(async (flags) => (await import('../commands/audit.ts')).audit(flags));
 }
 
+const withRightsOptions = (command: Command) =>
+  withClientOptions(command)
+    .option('--role <role>', 'a role under principals.roles')
+    .option('--model <patterns>', 'the models it may use (default: any)', list)
+    .option('--agent <patterns>', 'the agents it may use (default: any)', list)
+    .option('--project <patterns>', 'the projects it may use (default for a guest: none)', list)
+    .option('--tool <patterns>', 'the MCP and queue tools it may use (the same)', list)
+    .option('--queue <patterns>', 'the queues it may deliver to (the same)', list)
+    .option('--webhook <patterns>', 'the webhooks it may deliver to (the same)', list)
+    .addOption(new Option('--workspace <kind>', "a guest's own folder, or the agent's").choices(['own', 'shared']))
+    .option('--max-tokens <n>', 'a cap on all of its runs together', wholeNumber(1))
+    .option('--max-usd <amount>', 'the same, in dollars', dollars)
+    .addOption(new Option('--per <period>', 'what that cap is for').choices(['day', 'month']))
+    .option('--expires <time>', 'when its token expires, such as +90d');
+
 function addTokenCommands(token: Command): void {
   const load = () => import('../commands/token.ts');
   token.addHelpText(...examples('brood token create ci', 'brood token ls', 'brood token revoke ci'));
 
-  withClientOptions(token.command('create'))
+  withRightsOptions(token.command('create'))
     .description('create a principal, and print its token once')
     .argument('<name>', 'its name, which can never be used again')
-    .option('--role <role>', 'a role under principals.roles')
     .option('--scope <scopes>', 'what it may do (default: operator.sessions.write, its own work)', list)
-    .option('--model <patterns>', 'the models it may use (default: any)', list)
-    .option('--expires <time>', 'when its token stops working, such as +90d (default: never)')
     .addHelpText(...examples('brood token create ci', 'brood token create viewer --scope operator.read'))
     .action(async (name, flags) => (await load()).create(name, flags));
 
+  withRightsOptions(token.command('set'))
+    .description("change a principal's rights, whether or not it has a token")
+    .argument('<name>', "the principal's name")
+    .option('--unset <fields>', 'rights to take from its role again, such as projects,budget', list)
+    .addHelpText(...examples('brood token set acme --role pro', 'brood token set ci --workspace shared'))
+    .action(async (name, flags) => (await load()).set(name, flags));
+
   withClientOptions(token.command('ls'))
     .alias('list')
-    .description('list the principals that have tokens')
+    .description('list the principals that have a token or rights')
     .addHelpText(...examples('brood token ls'))
     .action(async (flags) => (await load()).list(flags));
 

@@ -39,6 +39,7 @@ const withTaskOptions = (command: Command) =>
   withModelOptions(withClientOptions(command))
     .addOption(attachOption())
     .addOption(priorityOption())
+    .option('--principal <name>', 'the guest to act for')
     .option('--max-tokens <n>', 'a budget for the whole tree', wholeNumber(1))
     .option('--max-usd <amount>', 'the same, in dollars', dollars);
 

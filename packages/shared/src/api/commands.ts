@@ -15,7 +15,7 @@ export type Action =
   | { type: 'send'; sessionKey: string; body: unknown }
   | { type: 'withdraw'; sessionKey: string; messageId: string }
   | { type: 'channelMessage'; channel: string; body: unknown }
-  | { type: 'cancel'; runId: string }
+  | { type: 'cancel'; runId: string; body?: unknown }
   | { type: 'deleteRun'; runId: string; options?: unknown }
   | { type: 'deletePrincipalData'; name: string; options?: unknown }
   | { type: 'readErasure'; erasureId: string }
@@ -23,7 +23,7 @@ export type Action =
   | { type: 'decide'; approvalId: string; body: unknown }
   | { type: 'createSchedule'; body: unknown }
   | { type: 'updateSchedule'; scheduleId: string; body: unknown }
-  | { type: 'deleteSchedule'; scheduleId: string }
+  | { type: 'deleteSchedule'; scheduleId: string; body?: unknown }
   | { type: 'addProject'; body: unknown }
   | { type: 'removeProject'; id: string }
   | { type: 'orderWorktree'; sessionKey: string; order: 'remove' | 'restore' }
@@ -50,7 +50,7 @@ export interface OutsideCommand {
   idempotency: { key: string; chosen: boolean; keepMs?: number };
   /** The queue job's own, for a body that states none. It is left out of the request's fingerprint. */
   priority?: number;
-  /** A queue job's `deliverTo` and `metadata`, not validated yet, and its id. A refusal is delivered by them. */
+  /** A queue job's `deliverTo`, `metadata` and `principal`, not validated yet, and its id. A refusal is delivered by them. */
   refusalTo?: { request: unknown; jobId?: string };
 }
 

@@ -6,6 +6,7 @@ import { absolutePath, idSchema, pointInTime } from '../config/fields.ts';
 import { roleSchema } from '../config/principals.ts';
 import { projectSchema } from '../config/projects.ts';
 import { budgetSchema, fastModeSchema, thinkingSchema } from '../config/schema.ts';
+import { isRecord } from '../json.ts';
 import { LIMITS } from '../limits.ts';
 import { QUEUE_MODES } from '../records/session.ts';
 import { attachmentSchema } from '../validation/attachment-schema.ts';
@@ -60,6 +61,15 @@ const modelSettings = {
   thinking: thinkingSchema.optional(),
   fastMode: fastModeSchema.optional(),
 };
+
+/** Admission takes it out of a request before it reads the rest. */
+export const principalField = z.object({
+  principal: idSchema.optional().describe('The guest to act for. Only for admins and queue producers.'),
+});
+
+/** For a request whose other fields are ignored. */
+export const principalFieldOf = (body: unknown): { principal: unknown } | undefined =>
+  isRecord(body) && body.principal !== undefined ? { principal: body.principal } : undefined;
 
 /** The part of an outside spawn that is not an argument of `sessions_spawn`. */
 export const spawnEnvelopeSchema = z.object({
@@ -163,6 +173,8 @@ export const rotateTokenSchema = z
       .describe('Of the new token, or null for never. Default: it lasts as long as the last one was meant to.'),
   })
   .prefault({});
+
+export type RightsUpdate = z.input<typeof updatePrincipalSchema>;
 
 export const addProjectSchema = projectSchema.extend({
   id: idSchema,

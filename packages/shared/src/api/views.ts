@@ -309,6 +309,7 @@ export interface SelfView {
   id: string;
   scopes: Scope[];
   agents: string[];
+  workspace: 'own' | 'shared';
   /** By agent. Shown to admins only. */
   workspaces?: Record<string, string>;
   now: number;

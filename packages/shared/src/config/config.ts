@@ -11,6 +11,7 @@ import {
   type Provider,
   resolveProviders,
 } from './models.ts';
+import { workspaceProblem } from './principals.ts';
 import { type AgentEntry, configSchema, type ProviderSettings, type Settings } from './schema.ts';
 import { isBuiltInTool } from './tool-names.ts';
 import { isKnownProvider } from './vendors.ts';
@@ -75,6 +76,12 @@ function* brokenReferences(config: Config, settings: Settings): Generator<string
         yield `${keyPath}.${key}: no provider offers "${name}" (offered: ${offered.join(', ') || 'none'})`;
       }
     }
+  }
+  const { roles, queue } = config.principals;
+  const named = Object.entries(roles).map(([id, role]) => [`roles.${id}`, role] as const);
+  for (const [key, { workspace, scopes }] of [...named, ['queue', queue] as const]) {
+    const problem = workspaceProblem({ workspace, scopes });
+    if (problem) yield `principals.${key}.${problem}`;
   }
   for (const name of Object.keys(config.queueTools)) {
     if (isBuiltInTool(name.toLowerCase())) yield `queueTools.${name}: is the name of a built-in tool`;

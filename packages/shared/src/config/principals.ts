@@ -42,6 +42,11 @@ export const roleSchema = z.strictObject({
 });
 export type Rights = z.infer<typeof roleSchema>;
 
+export const workspaceProblem = ({ workspace, scopes }: Rights): string | undefined =>
+  workspace === 'own' && (scopes.includes('operator.write') || scopes.includes('operator.admin'))
+    ? 'workspace: "own" is only for guests, which have neither operator.write nor operator.admin'
+    : undefined;
+
 export const principalsSchema = z
   .strictObject({
     roles: z.record(idSchema, roleSchema).default({}),

@@ -101,7 +101,10 @@ export function postReply(
   sendToChannel(change, session, 'reply', { runId: run.id, text });
   // The final reply reaches an outside requester as the run's result.
   if (as !== 'final' && spec.kind === 'root' && spec.requester.kind === 'outside') {
-    sendToRequester(change, spec.requester, { type: 'reply', body: { runId: run.id, sessionKey: session.key, text } });
+    sendToRequester(change, spec.requester, {
+      type: 'reply',
+      body: { runId: run.id, sessionKey: session.key, principal: spec.authority.principal.id, text },
+    });
   }
 }
 

@@ -31,24 +31,33 @@ export const isAdmin = (principal: Principal): boolean => hasScope(principal, 'o
 export const isGuest = (principal: Principal): boolean => !hasScope(principal, 'operator.write');
 
 type Work = Session | Run | Schedule;
-const ownerOf = (work: Work): string => ('spec' in work ? work.spec.authority.principal.id : work.principalId);
+export const ownerOf = (work: Work): string => ('spec' in work ? work.spec.authority.principal.id : work.principalId);
+
+/** Who started it for its owner, if anyone did. */
+export const starterOf = (work: Work): string | undefined =>
+  ('spec' in work ? work.spec.authority.principal : work).via;
+
+/** What a principal has started for a guest counts as its own work too. */
+const ownerSeenBy = ({ id }: Principal, work: Work): string => (starterOf(work) === id ? id : ownerOf(work));
 
 export const mayReadWorkOf = (principal: Principal, ownerId: string): boolean =>
   hasScope(principal, ownerId === principal.id ? 'operator.sessions.read' : 'operator.read');
 
-export const mayRead = (principal: Principal, work: Work): boolean => mayReadWorkOf(principal, ownerOf(work));
+export const mayRead = (principal: Principal, work: Work): boolean =>
+  mayReadWorkOf(principal, ownerSeenBy(principal, work));
 
 export const mayMessageWorkOf = (principal: Principal, ownerId: string): boolean =>
   hasScope(principal, ownerId === principal.id ? 'operator.sessions.write' : 'operator.write');
 
 export const mayMessage = (principal: Principal, session: Session): boolean =>
-  mayMessageWorkOf(principal, session.principalId);
+  mayMessageWorkOf(principal, ownerSeenBy(principal, session));
 
 /** Cancelling, resetting, deleting, and acting as a session. Being able to read or message is not enough. */
 export const mayControlWorkOf = (principal: Principal, ownerId: string): boolean =>
   hasScope(principal, ownerId === principal.id ? 'operator.sessions.write' : 'operator.admin');
 
-export const mayControl = (principal: Principal, work: Work): boolean => mayControlWorkOf(principal, ownerOf(work));
+export const mayControl = (principal: Principal, work: Work): boolean =>
+  mayControlWorkOf(principal, ownerSeenBy(principal, work));
 
 export const mayUseModel = ({ models }: Principal, ref: string): boolean => !models || matchesAny(models, ref);
 

@@ -3,10 +3,12 @@ import type { Config } from '../config/config.ts';
 import { findModel, type Model } from '../config/models.ts';
 import type { FastMode, Thinking } from '../config/schema.ts';
 import type { Authority } from '../records/authority.ts';
+import type { WorkingFolder } from '../records/location.ts';
 import type { Run } from '../records/run.ts';
 import { type ModelSettings, mainSessionKey, type Session } from '../records/session.ts';
 import { own } from '../text.ts';
 import { isGuest, mayUseModel } from './access.ts';
+import { hasOwnWorkspace } from './grants.ts';
 
 /** A session that is acting: in a run, or on behalf of someone outside who controls it. */
 export interface Actor {
@@ -22,6 +24,18 @@ export function isSandboxed({ agent, session, authority }: Actor): boolean {
   const configured = mode === 'all' || (mode === 'non-main' && session.key !== mainSessionKey(agent.id));
   return configured || session.sandboxed || isGuest(authority.principal);
 }
+
+/** Where it works, if not in its workspace. A guest loses a folder of the operator's that it chose under other rights. */
+export function placeOf({
+  session: { place },
+  authority,
+}: Pick<Actor, 'session' | 'authority'>): WorkingFolder | undefined {
+  return place?.worktreeOf || place?.own || !hasOwnWorkspace(authority.principal) ? place : undefined;
+}
+
+/** Its tools work in its guest's own folder. */
+export const isInOwnWorkspace = (actor: Pick<Actor, 'session' | 'authority'>): boolean =>
+  placeOf(actor)?.own ?? (hasOwnWorkspace(actor.authority.principal) && !placeOf(actor));
 
 export const isRestricted = ({ session, authority }: Actor): boolean =>
   session.restricted === true || authority.restrictions !== undefined;

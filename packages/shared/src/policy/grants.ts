@@ -1,7 +1,9 @@
 // The agents, projects, added tools, destinations and workspace that a principal has been granted.
+
 import type { Config } from '../config/config.ts';
 import type { DeliverTo } from '../config/deliver-to.ts';
 import { GUEST_SCOPES, type Rights } from '../config/principals.ts';
+import { isBuiltInTool } from '../config/tool-names.ts';
 import type { Principal } from '../records/authority.ts';
 import { forbidden, type Refusal } from '../refusal.ts';
 import { matchesAny } from '../text.ts';
@@ -13,11 +15,6 @@ export const isTenant = (principal: Principal): boolean => principal.id !== QUEU
 /** Only a guest is always sandboxed, so nothing would keep anyone else in a folder. */
 export const hasOwnWorkspace = (principal: Principal): boolean =>
   principal.workspace === undefined ? isTenant(principal) : principal.workspace === 'own' && isGuest(principal);
-
-export const workspaceProblem = (rights: Rights): string | undefined =>
-  rights.workspace === 'own' && !isGuest({ id: '', ...rights })
-    ? 'workspace: "own" is only for guests, which have neither operator.write nor operator.admin'
-    : undefined;
 
 /** A guest has the rights under `principals.guest` wherever it has none of its own. */
 export const withGuestDefaults = ({ principals }: Config, principal: Principal): Principal =>
@@ -36,6 +33,15 @@ export function isGranted(principal: Principal, grant: NameGrant, name: string):
 
 export const grantedOf = <T extends { id: string }>(principal: Principal, grant: NameGrant, all: Iterable<T>): T[] =>
   [...all].filter(({ id }) => isGranted(principal, grant, id));
+
+export const grantedAgents = ({ agents }: Config, principal: Principal): string[] =>
+  [...agents.keys()].filter((id) => isGranted(principal, 'agents', id));
+
+export const mayHaveProjects = (principal: Principal): boolean => patternsOf(principal, 'projects')?.length !== 0;
+
+/** Built-in tools need no grant. */
+export const hasToolGrant = (principal: Principal, tool: string): boolean =>
+  isGranted(principal, 'tools', tool) || isBuiltInTool(tool);
 
 const ANYWHERE = [{ queue: '*' }, { webhook: '*' }];
 

@@ -18,6 +18,7 @@ import type { Conversation } from '../records/session.ts';
 import { forbidden, type Refusal } from '../refusal.ts';
 import { matchesPattern, own } from '../text.ts';
 import { type Actor, isSandboxed, usableModels } from './actor.ts';
+import { hasToolGrant } from './grants.ts';
 
 const GROUPS: Record<string, readonly string[]> = {
   'group:fs': FILE_TOOLS,
@@ -145,9 +146,13 @@ function inapplicableBecause({ config, agent, session }: Actor, tool: string): s
 export const isReadOnly = (agent: Actor['agent'], session: Actor['session']): boolean =>
   agent.sandbox.workspaceAccess === 'ro' && !session.place?.worktreeOf;
 
+export const NOT_GRANTED = "`tools` of the principal's token or role";
+
 /** The layer that takes a tool from this session, or nothing if the session has it. */
 export const removedBy = (actor: Actor, tool: string, layers = layersOf(actor)): string | undefined =>
-  layers.find((one) => !passes(one, tool))?.name ?? inapplicableBecause(actor, tool);
+  hasToolGrant(actor.authority.principal, tool)
+    ? (layers.find((one) => !passes(one, tool))?.name ?? inapplicableBecause(actor, tool))
+    : NOT_GRANTED;
 
 export interface EffectiveTools {
   tools: string[];

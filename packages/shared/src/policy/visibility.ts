@@ -1,8 +1,10 @@
 // Which sessions a session can see and address.
+
 import { mainSessionKey, type Session } from '../records/session.ts';
 import { matchesAny } from '../text.ts';
 import { mayRead } from './access.ts';
 import { type Actor, isSandboxed } from './actor.ts';
+import { grantedAgents } from './grants.ts';
 
 export const isBelow = (session: Session, above: Session): boolean => session.ancestors.includes(above.key);
 
@@ -27,6 +29,8 @@ export function canSee(viewer: Actor, target: Session): boolean {
 }
 
 /** The agents that it may spawn. */
-export function spawnableAgents({ config, agent }: Pick<Actor, 'config' | 'agent'>): string[] {
-  return [...config.agents.keys()].filter((id) => id === agent.id || matchesAny(agent.subagents.allowAgents, id));
+export function spawnableAgents({ config, agent, authority }: Pick<Actor, 'config' | 'agent' | 'authority'>): string[] {
+  return grantedAgents(config, authority.principal).filter(
+    (id) => id === agent.id || matchesAny(agent.subagents.allowAgents, id),
+  );
 }

@@ -1,4 +1,4 @@
-import { type Actor, isRestricted, offersVisible } from '../policy/actor.ts';
+import { type Actor, isInOwnWorkspace, isRestricted, offersVisible } from '../policy/actor.ts';
 import { mainSessionKey, type Session } from '../records/session.ts';
 import { own } from '../text.ts';
 
@@ -7,6 +7,9 @@ export const SILENT_REPLY = 'NO_REPLY';
 
 const ROOT_FILES = ['AGENTS.md', 'SOUL.md', 'IDENTITY.md', 'USER.md', 'MEMORY.md'];
 const CHILD_FILES = ['AGENTS.md'];
+
+/** What an agent has learnt about its user, unlike the other files, which say how it behaves. */
+export const MEMORY_FILES = ['USER.md', 'MEMORY.md'];
 
 export const bootstrapFileNames = ({ kind }: Session): string[] => (kind === 'root' ? ROOT_FILES : CHILD_FILES);
 
@@ -43,7 +46,7 @@ function delegationGuidance(actor: Actor, tools: ReadonlySet<string>): string {
     isRoot ? 'Research, coding, review and testing go to hidden children.' : 'Never hand on your whole task.',
     offersVisible(actor) && VISIBLE,
     `Spawn independent tasks in one reply, then ${waiting}: results come to you, so never poll or sleep for them.`,
-    tools.has('exec') && !session.machineOf && !isRestricted(actor) && MERGING,
+    tools.has('exec') && !session.machineOf && !isRestricted(actor) && !isInOwnWorkspace(actor) && MERGING,
   ]
     .filter(Boolean)
     .join(' ');

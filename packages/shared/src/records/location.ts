@@ -12,6 +12,8 @@ export interface WorkingFolder {
   worktreeOf?: string;
   /** It is a project, which the session's children work in too. A registered one has an id. */
   project?: { id?: string };
+  /** Its root is a guest's own workspace. */
+  own?: true;
 }
 
 /** What sets up a new worktree: a project's command, or failing that for an admin the repository's own script. */

@@ -19,6 +19,8 @@ export interface Schedule {
   version: number;
   /** Its creator, with whose present rights each tick is admitted. */
   principalId: string;
+  /** Who wrote its spawn for that guest, and whose rights say where its results may go. */
+  via?: string;
   cron: string;
   timeZone: string;
   /** The body of an outside spawn. */

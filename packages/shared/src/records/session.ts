@@ -69,6 +69,8 @@ interface SessionIdentity {
   /** Changes on reset. */
   incarnation: string;
   principalId: string;
+  /** Who made it for that guest. */
+  via?: string;
   /** The sessions above it, root first. */
   ancestors: string[];
   /** 0 for a root session. */

@@ -132,6 +132,7 @@ export function admitSpawn(
     kind: args.visible ? 'visible' : 'hidden',
     agentId: target.id,
     principalId: authority.principal.id,
+    via: authority.principal.via,
     ancestors: parent ? [...parent.session.ancestors, parent.session.key] : [],
     depth: (parent?.session.depth ?? 0) + 1,
     label: args.label,

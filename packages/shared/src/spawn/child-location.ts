@@ -4,7 +4,7 @@ import type { Agent } from '../config/agents.ts';
 import { resolveMachineChoice } from '../config/placement.ts';
 import type { Project } from '../config/projects.ts';
 import { isAdmin } from '../policy/access.ts';
-import { isRestricted } from '../policy/actor.ts';
+import { isRestricted, placeOf } from '../policy/actor.ts';
 import { hasOwnWorkspace } from '../policy/grants.ts';
 import type { Check } from '../records/check.ts';
 import type { Placement, WorkingFolder, WorktreeSetup } from '../records/location.ts';
@@ -23,10 +23,10 @@ function workingFolderOf(
   // A harness finds a session again only in the folder where it began.
   if (harnessSession) return { root: harnessSession.cwd, cwd: harnessSession.cwd };
   if (typeof folder === 'object') {
-    const { path, worktree, workspaces } = folder;
-    return worktree ? { ...worktree, cwd: path } : { root: workspaces.get(target.id) ?? path, cwd: path };
+    const { path, worktree, workspaces, isOwn } = folder;
+    return worktree ? { ...worktree, cwd: path } : { root: workspaces.get(target.id) ?? path, cwd: path, own: isOwn };
   }
-  const place = parent?.session.place;
+  const place = parent && placeOf(parent);
   return parent?.agent === target && (place?.worktreeOf || place?.project || isRestricted(parent)) ? place : undefined;
 }
 
@@ -46,6 +46,7 @@ export function checkOf(request: SpawnRequest, target: Agent): Check | undefined
   if (args.check !== undefined) return { command: args.check };
   if (args.runtime === 'acp' || args.projectGitUrl !== undefined) return undefined;
   const place = parent?.session.machineOf ? parent.session.place : workingFolderOf(request, target);
+  if (!place && hasOwnWorkspace(childAuthority(request).principal)) return undefined;
   const cwd = place?.cwd ?? target.workspace;
   const project = projectAt(request, cwd, place?.project?.id);
   if (!project?.check) return undefined;

@@ -1,7 +1,9 @@
 // Rules on projects, clones and cloud placement. None of these is ever corrected into running somewhere else.
+
 import { resolveMachineChoice } from '../config/placement.ts';
 import { gitRemoteOf } from '../config/projects.ts';
 import { isAdmin } from '../policy/access.ts';
+import { grantedOf } from '../policy/grants.ts';
 import { own } from '../text.ts';
 import { without } from '../validation/tool-arguments.ts';
 import { childAuthority } from './child-settings.ts';
@@ -19,12 +21,16 @@ export const PLACED_PARENT_RULE: SpawnRule = ({ args, parent }) => {
 };
 
 export const LOCATION_RULES: SpawnRule[] = [
-  ({ args, facts: { projects = [] } }) =>
+  ({ args, authority, facts: { projects = [] } }) =>
     args.projectId !== undefined &&
     !projects.some(({ id }) => id === args.projectId) &&
     invalidSpawn(
       'unknown_project',
-      `projectId: there is no project ${JSON.stringify(args.projectId)}. Projects: ${projects.map(({ id }) => id).join(', ') || 'none'}.`,
+      `projectId: there is no project ${JSON.stringify(args.projectId)}. Projects: ${
+        grantedOf(authority.principal, 'projects', projects)
+          .map(({ id }) => id)
+          .join(', ') || 'none'
+      }.`,
     ),
   ({ args, config }) => {
     const remote = args.projectGitUrl !== undefined && gitRemoteOf(config.gitHosts, args.projectGitUrl);

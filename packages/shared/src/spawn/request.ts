@@ -30,6 +30,8 @@ export interface InspectedFolder {
   path: string;
   /** The agents in whose workspaces it lies, each with that workspace's real path. */
   workspaces: Map<string, string>;
+  /** A guest's own workspace stands for that of every agent. */
+  isOwn?: true;
   /** The managed worktree of the spawner's tree in which it lies. */
   worktree?: WorkingFolder;
   /** It lies within what the parent's tools can reach. */

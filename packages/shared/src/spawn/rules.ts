@@ -3,11 +3,13 @@
 import { NO_MODEL_ADVICE } from '../config/models.ts';
 import { isAdmin, isGuest } from '../policy/access.ts';
 import { isRestricted, isSandboxed } from '../policy/actor.ts';
+import { grantedAgents } from '../policy/grants.ts';
 import { spawnableAgents } from '../policy/visibility.ts';
 import { participantId } from '../records/authority.ts';
 import { without } from '../validation/tool-arguments.ts';
 import { attachmentsProblem } from './attachments.ts';
 import { childAuthority, childSettings, participantsOf } from './child-settings.ts';
+import { AGENT_GRANT_RULE, PROJECT_GRANT_RULES } from './grant-rules.ts';
 import { HARNESS_RULES } from './harness-rules.ts';
 import { LOCATION_RULES, PLACED_PARENT_RULE } from './location-rules.ts';
 import { hasThreads, type SpawnRequest } from './request.ts';
@@ -129,10 +131,11 @@ const AGENT: SpawnRule[] = [
     const error = `This sender's tools are restricted, so it may spawn only hidden helpers of the same agent, without ${set.join(', ')}.`;
     return set.length > 0 && forbiddenSpawn('restricted_sender', error, without(args, set));
   },
+  AGENT_GRANT_RULE,
   ...HARNESS_RULES,
-  ({ args, parent, target, config }) => {
+  ({ args, parent, target, config, authority }) => {
     if (args.runtime === 'acp') return false;
-    const allowed = parent ? spawnableAgents(parent) : [...config.agents.keys()];
+    const allowed = parent ? spawnableAgents(parent) : grantedAgents(config, authority.principal);
     if (target && allowed.includes(target.id)) return false;
     const choices = `Choose from: ${allowed.join(', ')}.`;
     return target
@@ -167,7 +170,8 @@ function cwdProblem(request: SpawnRequest): string | undefined {
   const { workspaces, worktree, withinParent } = facts.folder;
   if (worktree) return undefined;
   if (childIsSandboxed(request) && !workspaces.has(target?.id ?? '')) {
-    return "a sandboxed child's must lie in its agent's workspace, or in a managed worktree of its tree";
+    const whose = facts.folder.isOwn ? "its guest's own" : "its agent's";
+    return `a sandboxed child's must lie in ${whose} workspace, or in a managed worktree of its tree`;
   }
   if (isAdmin(childAuthority(request).principal)) return undefined;
   if ((args.visible || !parent) && workspaces.size === 0)
@@ -236,6 +240,7 @@ const AVAILABILITY: SpawnRule[] = [
       'completionTarget needs a requester session.',
       without(args, ['completionTarget']),
     ),
+  ...PROJECT_GRANT_RULES,
   ...LOCATION_RULES,
   (request) => {
     if (!request.target || request.args.runtime === 'acp' || childSettings(request, request.target)) return false;

@@ -2,7 +2,8 @@
 
 import type { SessionToolName } from '../config/tool-names.ts';
 import { isAdmin } from '../policy/access.ts';
-import { type Actor, isRestricted, isSandboxed, offersVisible } from '../policy/actor.ts';
+import { type Actor, isInOwnWorkspace, isRestricted, isSandboxed, offersVisible } from '../policy/actor.ts';
+import { mayHaveProjects } from '../policy/grants.ts';
 import { seesOnlySubtree, spawnableAgents } from '../policy/visibility.ts';
 import { whyHarnessForbidden } from '../spawn/harness-rules.ts';
 import { hasThreads } from '../spawn/request.ts';
@@ -26,6 +27,11 @@ export const offersPlacement = (actor: Actor): boolean =>
 export const offersHarnesses = (actor: Actor): boolean =>
   actor.config.harnesses.size > 0 && !actor.session.machineOf && !whyHarnessForbidden(actor, actor.authority);
 
+const offersWorktrees = (actor: Actor, hasProjects: boolean): boolean =>
+  !isRestricted(actor) &&
+  !actor.session.machineOf &&
+  (!isInOwnWorkspace(actor) || (hasProjects && mayHaveProjects(actor.authority.principal)));
+
 /** The parameters to leave out of each session tool, given the tools that the session has. */
 export function hiddenParameters(
   actor: Actor,
@@ -46,8 +52,15 @@ export function hiddenParameters(
       ),
       ...unless(run?.progress.participants, 'user'),
       ...unless(offersHarnesses(actor), 'runtime', 'resumeSessionId', 'streamTo'),
-      ...unless(mayMove, 'cwd', 'worktree', 'worktreeName', 'worktreeBaseRef', 'worktreeCarryChanges'),
-      ...unless(mayMove && hasProjects, 'projectId'),
+      ...unless(mayMove, 'cwd'),
+      ...unless(
+        offersWorktrees(actor, hasProjects),
+        'worktree',
+        'worktreeName',
+        'worktreeBaseRef',
+        'worktreeCarryChanges',
+      ),
+      ...unless(mayMove && hasProjects && mayHaveProjects(actor.authority.principal), 'projectId'),
       ...unless(mayMove && offersVisible(actor), 'projectGitUrl'),
       ...unless(tools.has('exec'), 'check'),
       ...unless(offersPlacement(actor), 'placement'),

@@ -289,6 +289,7 @@ export const RESPONSES: Record<string, z.ZodType> = {
     'Self',
     principal.extend({
       agents: z.array(text),
+      workspace: z.enum(['own', 'shared']),
       workspaces: z.record(text, text).optional().describe('By agent; shown to admins only'),
       now: time,
     }),

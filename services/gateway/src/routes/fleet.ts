@@ -1,4 +1,13 @@
-import { type ActivityView, type FleetView, isAdmin, parseOrRefuse, requireScope, type SelfView } from '@brood/shared';
+import {
+  type ActivityView,
+  type FleetView,
+  grantedAgents,
+  hasOwnWorkspace,
+  isAdmin,
+  parseOrRefuse,
+  requireScope,
+  type SelfView,
+} from '@brood/shared';
 import { z } from 'zod';
 import { readActivity } from '../activity.ts';
 import { checkFleet, memberViews, reloadFleet } from '../fleet-view.ts';
@@ -13,11 +22,12 @@ export const fleetRoutes: Route[] = [
   {
     method: 'get',
     path: '/v1/me',
-    summary: "Read the token's principal, and the agents that there are",
+    summary: "Read the token's principal, and the agents that it may use",
     handle: async ({ store, config, principal }): Promise<SelfView> => ({
       id: principal.id,
       scopes: principal.scopes,
-      agents: [...config.agents.keys()],
+      agents: grantedAgents(config, principal),
+      workspace: hasOwnWorkspace(principal) ? 'own' : 'shared',
       ...(isAdmin(principal) && {
         workspaces: Object.fromEntries([...config.agents].map(([id, { workspace }]) => [id, workspace])),
       }),

@@ -1,4 +1,4 @@
-import { addProjectSchema, isAdmin, requireScope } from '@brood/shared';
+import { addProjectSchema, grantedOf, isAdmin, requireScope } from '@brood/shared';
 import { askAdmission } from '../admission.ts';
 import type { Route } from '../route.ts';
 
@@ -9,7 +9,7 @@ export const projectRoutes: Route[] = [
     summary: 'List the projects',
     async handle({ store, config, principal }) {
       requireScope(principal, 'operator.sessions.read');
-      const projects = await store.records.projects(config);
+      const projects = grantedOf(principal, 'projects', await store.records.projects(config));
       return { projects: isAdmin(principal) ? projects : projects.map(({ id, description }) => ({ id, description })) };
     },
   },

@@ -3,6 +3,8 @@ import {
   invalid,
   mayControl,
   parseOrRefuse,
+  principalField,
+  principalFieldOf,
   type Run,
   type RunPage,
   type RunView,
@@ -67,7 +69,7 @@ export const runRoutes: Route[] = [
     method: 'post',
     path: '/v1/spawns',
     summary: 'Spawn a child, and get its receipt',
-    body: spawnSchema.extend(spawnEnvelopeSchema.shape),
+    body: spawnSchema.extend({ ...spawnEnvelopeSchema.shape, ...principalField.shape }),
     status: 202,
     handle: (ctx) => askAdmission(ctx, { type: 'spawn', body: ctx.request.body }),
   },
@@ -104,8 +106,10 @@ export const runRoutes: Route[] = [
     method: 'post',
     path: '/v1/runs/:id/cancel',
     summary: 'Cancel a run and its descendants',
+    body: principalField.optional(),
     async handle(ctx) {
-      const view = await askAdmission(ctx, { type: 'cancel', runId: ctx.request.params.id ?? '' });
+      const { params, body } = ctx.request;
+      const view = await askAdmission(ctx, { type: 'cancel', runId: params.id ?? '', body: principalFieldOf(body) });
       const isSaving = (view as RunView).endedAt === undefined;
       return isSaving ? runView(await awaitedRun(ctx, CANCEL_SAVE_SECONDS)) : view;
     },
@@ -114,7 +118,7 @@ export const runRoutes: Route[] = [
     method: 'post',
     path: '/v1/runs/:id/retry',
     summary: 'Go on with a run that did not finish, in a new run',
-    body: retrySchema,
+    body: retrySchema.unwrap().extend(principalField.shape).optional(),
     status: 202,
     handle(ctx) {
       const { params, body } = ctx.request;

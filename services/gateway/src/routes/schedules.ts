@@ -1,4 +1,12 @@
-import { createScheduleSchema, mayRead, notFound, parseOrRefuse, refuse, updateScheduleSchema } from '@brood/shared';
+import {
+  createScheduleSchema,
+  mayRead,
+  notFound,
+  parseOrRefuse,
+  principalField,
+  refuse,
+  updateScheduleSchema,
+} from '@brood/shared';
 import { z } from 'zod';
 import { askAdmission } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
@@ -14,7 +22,7 @@ export const scheduleRoutes: Route[] = [
     method: 'post',
     path: '/v1/schedules',
     summary: 'Have a spawn made at each tick of a cron expression',
-    body: createScheduleSchema,
+    body: createScheduleSchema.extend(principalField.shape),
     status: 201,
     handle: (ctx) => askAdmission(ctx, { type: 'createSchedule', body: ctx.request.body }),
   },
@@ -48,7 +56,7 @@ export const scheduleRoutes: Route[] = [
     method: 'patch',
     path: '/v1/schedules/:id',
     summary: 'Change, pause or resume a schedule',
-    body: updateScheduleSchema,
+    body: updateScheduleSchema.extend(principalField.shape),
     handle: (ctx) => askAdmission(ctx, { type: 'updateSchedule', scheduleId: idOf(ctx), body: ctx.request.body }),
   },
   {

@@ -6,6 +6,7 @@ import {
   entryView,
   fold,
   hasScope,
+  hasToolGrant,
   invalid,
   isShown,
   MAX_QUERY_CHARS,
@@ -13,6 +14,7 @@ import {
   notFound,
   parseOrRefuse,
   pendingMessages,
+  principalField,
   refuse,
   type Session,
   sendSchema,
@@ -58,7 +60,7 @@ export const sessionRoutes: Route[] = [
     method: 'post',
     path: '/v1/sessions',
     summary: 'Create a root session, and with a message start its first run',
-    body: createSessionSchema,
+    body: createSessionSchema.extend(principalField.shape),
     status: 201,
     handle: (ctx) => askAdmission(ctx, { type: 'createSession', body: ctx.request.body ?? {} }),
   },
@@ -125,7 +127,7 @@ export const sessionRoutes: Route[] = [
     method: 'post',
     path: '/v1/sessions/:key/messages',
     summary: 'Send to a session, or resume a paused child',
-    body: sendSchema,
+    body: sendSchema.extend(principalField.shape),
     status: 202,
     handle: (ctx) => askAdmission(ctx, { type: 'send', sessionKey: sessionKeyOf(ctx), body: ctx.request.body }),
   },
@@ -193,7 +195,14 @@ export const sessionRoutes: Route[] = [
       // What its latest run was allowed depends on who asked for that run.
       const run = await store.records.run(session.lastRunId ?? '');
       const authority = run?.spec.authority ?? { principal };
-      return effectiveTools({ config, agent: agentOf(config, session.agentId), session, run, authority });
+      const { tools, removed } = effectiveTools({
+        config,
+        agent: agentOf(config, session.agentId),
+        session,
+        run,
+        authority,
+      });
+      return { tools, removed: removed.filter(({ tool }) => hasToolGrant(principal, tool)) };
     },
   },
 ];

@@ -1,6 +1,7 @@
 import { dirname, join } from 'node:path';
 import { isWithin } from '@brood/machines';
-import { type Actor, isGuest } from '@brood/shared';
+import { guestWorkspace } from '@brood/service';
+import { type Actor, hasOwnWorkspace, isGuest, placeOf, type WorkingFolder } from '@brood/shared';
 import { stampOf } from './file-cache.ts';
 
 export interface Folders {
@@ -11,10 +12,19 @@ export interface Folders {
   inRepository: string[];
 }
 
-export function foldersOf({ agent, session, authority }: Actor, dataDir: string): Folders {
-  const { root = agent.workspace, cwd = root } = session.place ?? {};
+/** Where a session's tools run on this host. */
+export function workingFolderOf(actor: Actor, dataDir: string): WorkingFolder {
+  const { agent, authority } = actor;
+  const place = placeOf(actor);
+  if (place) return place;
+  const root = hasOwnWorkspace(authority.principal) ? guestWorkspace(dataDir, authority.principal.id) : agent.workspace;
+  return { root, cwd: root };
+}
+
+export function foldersOf(actor: Actor, dataDir: string): Folders {
+  const { root, cwd } = workingFolderOf(actor, dataDir);
   // A repository that happens to hold the data folder is not the session's, and a guest sees nothing above its folder.
-  const stopsAtRoot = isWithin(dataDir, root) || isGuest(authority.principal);
+  const stopsAtRoot = isWithin(dataDir, root) || isGuest(actor.authority.principal);
   const inRepository: string[] = [];
   for (let folder = cwd; ; folder = dirname(folder)) {
     inRepository.unshift(folder);

@@ -2,7 +2,16 @@
 import { join, relative } from 'node:path';
 import { isWithin } from '@brood/machines';
 import type { ServiceContext } from '@brood/service';
-import { type Actor, bootstrapFileNames, isGuest, memoizePerTick } from '@brood/shared';
+import {
+  type Actor,
+  bootstrapFileNames,
+  hasOwnWorkspace,
+  isGuest,
+  isInOwnWorkspace,
+  MEMORY_FILES,
+  memoizePerTick,
+  placeOf,
+} from '@brood/shared';
 import { FileCache } from './file-cache.ts';
 import { type Folders, foldersOf } from './folders.ts';
 import { skillCatalogue } from './skills.ts';
@@ -26,17 +35,18 @@ export class InstructionFiles {
   async of(actor: Actor, canRead: boolean): Promise<Files> {
     const { agent, session, authority } = actor;
     if (session.lightContext) return [];
-    const { root, cwd } = session.place ?? {};
-    const key = [agent.id, session.kind, root, cwd, canRead, session.machineOf, isGuest(authority.principal)];
+    const { root, cwd } = placeOf(actor) ?? {};
+    const guest = hasOwnWorkspace(authority.principal) ? authority.principal.id : undefined;
+    const key = [guest, agent.id, session.kind, root, cwd, canRead, session.machineOf, isGuest(authority.principal)];
     return this.#recent(key.join('\0'), () => this.#readAll(actor, canRead));
   }
 
   async #readAll(actor: Actor, canRead: boolean): Promise<Files> {
-    const { workspace, bootstrapMaxChars } = actor.agent;
+    const { bootstrapMaxChars } = actor.agent;
     const folders = foldersOf(actor, this.#dataDir);
     const files: Files = [];
-    for (const name of bootstrapFileNames(actor.session)) {
-      const text = await this.#cache.parsed(workspace, name, bootstrapMaxChars, String);
+    for (const { folder, path, name } of this.#bootstrapFiles(actor, folders)) {
+      const text = await this.#cache.parsed(folder, path, bootstrapMaxChars, String);
       if (text) files.push({ name, text });
     }
     for (const folder of folders.inRepository) {
@@ -46,6 +56,22 @@ export class InstructionFiles {
     }
     const skills = canRead && (await skillCatalogue(this.#cache, actor, folders));
     return skills ? [...files, { name: 'Skills', text: skills }] : files;
+  }
+
+  /** A guest gets the agent's instructions, and then its own instructions and memory in place of the agent's memory. */
+  #bootstrapFiles(actor: Actor, { root }: Folders): { folder: string; path: string; name: string }[] {
+    const paths = bootstrapFileNames(actor.session);
+    const ofAgent = paths.map((path) => ({ folder: actor.agent.workspace, path, name: path }));
+    if (!hasOwnWorkspace(actor.authority.principal)) return ofAgent;
+    const ofGuest = isInOwnWorkspace(actor) ? paths : [];
+    return [
+      ...ofAgent.filter(({ path }) => !MEMORY_FILES.includes(path)),
+      ...ofGuest.map((path) => ({
+        folder: root,
+        path,
+        name: MEMORY_FILES.includes(path) ? path : `${path} of your folder`,
+      })),
+    ];
   }
 
   /** Named from the repository's top, so that children in different worktrees get the same prompt. */

@@ -1,11 +1,12 @@
 // Agent Skills (https://agentskills.io): a prompt lists each one's description, and the model reads the one it needs.
+
 import { basename, dirname, join, relative } from 'node:path';
 import { isWithin } from '@brood/machines';
 import { type Actor, abridge, isRecord, messageOf } from '@brood/shared';
 import type { FileCache } from './file-cache.ts';
 import type { Folders } from './folders.ts';
+import { SKILL_FOLDERS, sharedSkillFolders, TOP_SKILL_FOLDER } from './shared-skills.ts';
 
-const SKILL_FOLDERS = ['.agents/skills', '.claude/skills'];
 /** The format's own limits. */
 const MAX_NAME_CHARS = 64;
 const MAX_DESCRIPTION_CHARS = 1024;
@@ -34,12 +35,12 @@ async function parseSkill(text: string, path: string): Promise<{ name: string; d
 }
 
 /** Where to look, nearest first, each with the folder that confines its links. Only what `read` can reach is listed. */
-function sourcesOf({ agent, session }: Actor, { root, cwd, inRepository }: Folders): [root: string, path: string][] {
+function sourcesOf(actor: Actor, { root, cwd, inRepository }: Folders): [root: string, path: string][] {
   const folders = new Set([cwd, ...inRepository.filter((folder) => isWithin(root, folder)).reverse(), root]);
   const inRoot = [...folders].flatMap((folder) => SKILL_FOLDERS.map((name) => join(relative(root, folder), name)));
   return [
-    ...[...inRoot, 'skills'].map((path): [string, string] => [root, path]),
-    ...(session.machineOf ? [] : agent.skillPaths).map((folder): [string, string] => [folder, '.']),
+    ...[...inRoot, TOP_SKILL_FOLDER].map((path): [string, string] => [root, path]),
+    ...(actor.session.machineOf ? [] : sharedSkillFolders(actor)).map((folder): [string, string] => [folder, '.']),
   ];
 }
 

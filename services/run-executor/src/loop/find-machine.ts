@@ -1,6 +1,9 @@
+import { mkdirSync } from 'node:fs';
 import { DiskQuota, localMachine, type Machine, toolOptionsOf } from '@brood/machines';
 import { attachmentsFolder, firstCommandsFolder, guestFolder, type ServiceContext } from '@brood/service';
-import { type Actor, hasOwnWorkspace, isGuest, isReadOnly, isSandboxed, own } from '@brood/shared';
+import { type Actor, hasOwnWorkspace, isGuest, isInOwnWorkspace, isReadOnly, isSandboxed, own } from '@brood/shared';
+import { workingFolderOf } from '../context/folders.ts';
+import { sharedSkillFolders } from '../context/shared-skills.ts';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import { hidingFor } from '../turn/hidden-paths.ts';
@@ -14,22 +17,24 @@ function quotaOf({ dataDir }: ServiceContext, { config, authority: { principal }
 
 function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): Machine {
   const { agent, session } = actor;
-  const { root = agent.workspace, cwd, readable = [], writable } = session.place ?? {};
+  const { root, cwd, readable = [], writable } = workingFolderOf(actor, context.dataDir);
+  if (isInOwnWorkspace(actor)) mkdirSync(root, { recursive: true });
   const isWorktree = session.place?.worktreeOf !== undefined;
   // A guest gets the operator's downloaded packages only along with one of the operator's repositories.
   const withCaches = isWorktree || !isGuest(actor.authority.principal);
+  const skills = sharedSkillFolders(actor);
   return localMachine({
     root,
     cwd,
     readable: [
       ...readable,
-      ...agent.skillPaths,
+      ...skills,
       ...(session.attachmentsId ? [attachmentsFolder(context.dataDir, session.attachmentsId)] : []),
     ],
     writable,
     // A repository's set-up script runs with the network, so no session that works in the source may write it.
-    frozen: session.place?.worktreeOf ? [] : ['.brood'],
-    ...hidingFor(context, actor, root, agent.skillPaths),
+    frozen: isWorktree || isInOwnWorkspace(actor) ? [] : ['.brood'],
+    ...hidingFor(context, actor, root, skills),
     readOnly: isReadOnly(agent, session) || (onlyReads && isSandboxed(actor)),
     sandbox: isSandboxed(actor) && {
       network: !onlyReads && agent.sandbox.network,
@@ -52,7 +57,7 @@ export async function findMachine(turn: Turn): Promise<MachineSource> {
   const ownerKey = session.machineOf ?? session.place?.worktreeOf;
   if (ownerKey !== undefined) await withReady('worktree', ownerKey);
   if (!session.machineOf) {
-    const cwd = session.place?.cwd ?? actor.agent.workspace;
+    const { cwd } = workingFolderOf(actor, executor.dataDir);
     return {
       cwd,
       system: `${process.platform} ${process.arch}`,

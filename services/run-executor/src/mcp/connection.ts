@@ -11,6 +11,7 @@ import {
 import { z } from 'zod';
 import manifest from '../../package.json' with { type: 'json' };
 import { type Link, linkTo } from './links.ts';
+import type { CallMeta } from './tool.ts';
 
 /** Time for `npx` or `uvx` to fetch a server. */
 const START_TIMEOUT_MS = 60_000;
@@ -94,8 +95,13 @@ export class Connection {
   }
 
   /** From 2026-07-28 on, the tool's schema may name arguments that must be repeated in HTTP headers. */
-  callTool(toolDefinition: Tool, args: Record<string, unknown>, signal: AbortSignal): Promise<CallToolResult> {
-    const params = { name: toolDefinition.name, arguments: args };
+  callTool(
+    toolDefinition: Tool,
+    args: Record<string, unknown>,
+    signal: AbortSignal,
+    meta?: CallMeta,
+  ): Promise<CallToolResult> {
+    const params = { name: toolDefinition.name, arguments: args, _meta: meta };
     return this.#ask((options) => this.#client.callTool(params, { ...options, toolDefinition }), signal);
   }
 

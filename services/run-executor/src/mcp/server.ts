@@ -3,7 +3,7 @@ import { type McpServerSettings, messageOf, withoutCredentials } from '@brood/sh
 import type { Tool } from '@modelcontextprotocol/client';
 import { Connection, SessionExpired } from './connection.ts';
 import { outputOf } from './result.ts';
-import { type McpResult, type McpTool, toolsOf } from './tool.ts';
+import { type CallMeta, type McpResult, type McpTool, toolsOf } from './tool.ts';
 
 /** How long turns wait for a server's first list of tools: time for `npx` to start one. */
 const FIRST_LIST_WAIT_MS = 10_000;
@@ -80,9 +80,9 @@ export class Server {
     }
   }
 
-  async #call(tool: Tool, args: Record<string, unknown>, signal: AbortSignal): Promise<McpResult> {
+  async #call(tool: Tool, args: Record<string, unknown>, signal: AbortSignal, meta?: CallMeta): Promise<McpResult> {
     signal.throwIfAborted();
-    const attempt = () => this.#connect().callTool(tool, args, signal);
+    const attempt = () => this.#connect().callTool(tool, args, signal, meta);
     try {
       // Only a call that the server turned away is sent again: any other may have had its effect.
       const result = await attempt().catch((error) =>

@@ -17,6 +17,9 @@ export interface McpResult {
   isError: boolean;
 }
 
+/** A call's `_meta`, which the model can neither see nor set. */
+export type CallMeta = { principal: string };
+
 export interface McpTool {
   /** `server__tool`, with a hash at the end if it had to be changed to suit providers. */
   name: string;
@@ -26,7 +29,7 @@ export interface McpTool {
   /** The server's own word that the tool changes nothing. */
   readOnly: boolean;
   /** Rejects only when the signal aborts. Every failure is a result with `isError`. */
-  call(args: unknown, signal: AbortSignal): Promise<McpResult>;
+  call(args: unknown, signal: AbortSignal, meta?: CallMeta): Promise<McpResult>;
 }
 
 const listingSchema = z.object({
@@ -38,7 +41,7 @@ const listingSchema = z.object({
   execution: z.object({ taskSupport: z.string().nullish() }).nullish(),
 });
 
-type Call = (tool: Tool, args: Record<string, unknown>, signal: AbortSignal) => Promise<McpResult>;
+type Call = (tool: Tool, args: Record<string, unknown>, signal: AbortSignal, meta?: CallMeta) => Promise<McpResult>;
 
 /** Leaves out a tool that a provider would refuse, since it would refuse every request that offered it. */
 export function toolsOf(server: string, listed: unknown[], call: Call): { tools: McpTool[]; problems: string[] } {
@@ -68,10 +71,10 @@ function toolOf(server: string, listing: unknown, call: Call): McpTool {
     description: abridge(description || title || name, MAX_DESCRIPTION_CHARS).toWellFormed(),
     parameters,
     readOnly: annotations?.readOnlyHint === true,
-    async call(args, signal) {
+    async call(args, signal, meta) {
       if (!isRecord(args)) return { text: 'The arguments must be a JSON object.', isError: true };
       const entries = Object.entries(args).map(([key, value]) => [own(originalNames, key) ?? key, value]);
-      return call({ name, inputSchema: { ...inputSchema, type: 'object' } }, Object.fromEntries(entries), signal);
+      return call({ name, inputSchema: { ...inputSchema, type: 'object' } }, Object.fromEntries(entries), signal, meta);
     },
   };
 }

@@ -14,7 +14,9 @@ function mcpTool({ name, description, parameters, readOnly, call: callServer }: 
     spec: { name, description, parameters: loadableSchema(parameters, '#') },
     repeatable: readOnly,
     async call({ turn }, call) {
-      const { isError, ...output } = await callServer(argumentsOf(call), turn.signal);
+      const { isError, ...output } = await callServer(argumentsOf(call), turn.signal, {
+        principal: turn.run.spec.authority.principal.id,
+      });
       return { results: [{ ...(await outputResult(turn, call, output)), ...(isError && { isError }) }] };
     },
   };

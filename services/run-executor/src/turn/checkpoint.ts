@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FULL_DISK_WAIT_MS, isDiskFull } from '@brood/service';
-import { abridge, isReadOnly, messageOf, treeIdOf, unlessAborted } from '@brood/shared';
+import { abridge, isInOwnWorkspace, isReadOnly, messageOf, treeIdOf, unlessAborted } from '@brood/shared';
 import type { Turn } from './turn.ts';
 
 const TASK_CHARS = 80;
@@ -14,7 +14,8 @@ const checkpoints = new WeakMap<Turn, Promise<void>>();
 async function take({ actor, executor, run }: Turn): Promise<void> {
   const { checkpointsDir, dataDir, config, log } = executor;
   const { agent, session } = actor;
-  const isBroods = session.machineOf !== undefined || session.place?.worktreeOf !== undefined;
+  const isBroods =
+    session.machineOf !== undefined || session.place?.worktreeOf !== undefined || isInOwnWorkspace(actor);
   // A harness has its own tools, which no access setting binds.
   if (isBroods || !config.checkpoints.enabled || (!session.harness && isReadOnly(agent, session))) return;
   const taken = await (await import('@brood/git')).takeCheckpoints({

@@ -7,6 +7,7 @@ import {
   type Entry,
   effectiveTools,
   FILE_TOOLS,
+  isInOwnWorkspace,
   type Need,
   needsOf,
   needsOfSession,
@@ -38,6 +39,20 @@ async function bindFolder({ store, config }: Executor, claim: Claim, session: Se
   throw new PassOn([]);
 }
 
+/** A guest's own workspace is on the host of its first turn that could use one. The agent's is needed for its instructions. */
+async function foldersOfGuest(
+  { store, config }: Executor,
+  session: Session,
+  run: Run,
+  ofSession: string[] | undefined,
+) {
+  const dataId = await store.folders.ofGuest(
+    run.spec.authority.principal.id,
+    store.needs.hasAll(needsOf('folder', ofSession)),
+  );
+  return dataId ? [dataId, await store.folders.locate(agentOf(config, session.agentId).workspace, dataId)] : ofSession;
+}
+
 export async function requireForTurn(
   executor: Executor,
   claim: Claim,
@@ -49,7 +64,11 @@ export async function requireForTurn(
   const ids = store.folders.of(session);
   if (!ids && config.agents.has(session.agentId) && usesFolder(executor, session, run))
     await bindFolder(executor, claim, session);
-  const folders = needsOf('folder', ids);
+  const isOwn =
+    isInOwnWorkspace({ session, authority: run.spec.authority }) &&
+    config.agents.has(session.agentId) &&
+    usesFolder(executor, session, run);
+  const folders = needsOf('folder', isOwn ? await foldersOfGuest(executor, session, run, ids) : ids);
   const allowed = session.ceiling?.flatMap(({ allow }) => allow ?? []) ?? [];
   const needs = [...needsOfSession(session, run), ...toolNeeds(allowed), ...called];
   if (store.needs.hasAll(folders) || usesFolder(executor, session, run)) needs.push(...folders);

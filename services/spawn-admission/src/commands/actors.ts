@@ -1,14 +1,19 @@
 // Who a request is from, and what it is about.
+
 import {
   type Actor,
   type Agent,
+  authorityOf,
   type Config,
   forbidden,
+  grantedAgents,
   invalid,
   isEnded,
+  isGranted,
   mayControl,
   mayRead,
   notFound,
+  notGranted,
   type Principal,
   type Run,
   refuse,
@@ -16,13 +21,14 @@ import {
   type Session,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
+import { actingIn } from './acting.ts';
 
-export function agentOrRefuse(config: Config, id: string): Agent {
-  const known = [...config.agents.keys()].join(', ');
-  return (
-    config.agents.get(id) ??
-    refuse(invalid('unknown_agent', `agentId: there is no agent ${JSON.stringify(id)}. Choose from: ${known}.`))
-  );
+export function agentOrRefuse(config: Config, principal: Principal, id: string): Agent {
+  if (!isGranted(principal, 'agents', id)) refuse(notGranted(principal, 'agents', 'agentId', id));
+  const agent = config.agents.get(id);
+  if (agent) return agent;
+  const known = grantedAgents(config, principal).join(', ');
+  return refuse(invalid('unknown_agent', `agentId: there is no agent ${JSON.stringify(id)}. Choose from: ${known}.`));
 }
 
 export function controlledOrRefuse<T extends Session | Run | Schedule>(
@@ -49,9 +55,9 @@ export async function outsideActor(store: Store, principal: Principal, sessionKe
   ]);
   return {
     config: store.config,
-    agent: agentOrRefuse(store.config, session.agentId),
+    agent: agentOrRefuse(store.config, principal, session.agentId),
     session,
-    authority: { principal },
+    authority: authorityOf(await actingIn(store, principal, session)),
   };
 }
 
@@ -61,7 +67,7 @@ export async function runActor(store: Store, at: { runId: string; sessionKey: st
   if (!run || !session || isEnded(run.state)) return refuse(forbidden('run_ended', 'The calling run has ended.'));
   return {
     config: store.config,
-    agent: agentOrRefuse(store.config, session.agentId),
+    agent: agentOrRefuse(store.config, run.spec.authority.principal, session.agentId),
     session,
     run,
     authority: run.spec.authority,

@@ -7,6 +7,7 @@ import {
   type ClientSession,
   DEFAULT_AGENT_ID,
   effectiveTools,
+  grantedAgents,
   hiddenParameters,
   needsOf,
   type Principal,
@@ -25,7 +26,7 @@ export async function openClientSession(
 ): Promise<ClientSession> {
   const { store, config } = context;
   requireScope(principal, 'operator.sessions.write');
-  const agent = agentOrRefuse(config, DEFAULT_AGENT_ID);
+  const agent = agentOrRefuse(config, principal, grantedAgents(config, principal)[0] ?? DEFAULT_AGENT_ID);
   const authority = { principal };
   const place =
     folder === undefined

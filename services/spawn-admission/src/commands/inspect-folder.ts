@@ -3,16 +3,19 @@
 import { lstat, realpath, stat } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { dirname, join, relative, resolve, sep } from 'node:path';
-import type { ServiceContext } from '@brood/service';
+import { guestWorkspace, type ServiceContext } from '@brood/service';
 import {
   type Actor,
   childAuthority,
+  grantedOf,
+  hasOwnWorkspace,
   type InspectedFolder,
   isAdmin,
   isBelow,
   mayRead,
   type ParsedSpawn,
   type Principal,
+  placeOf,
 } from '@brood/shared';
 import { requireFolders } from './bind-folders.ts';
 
@@ -61,30 +64,41 @@ export async function inspectFolder(
   const { parent, target, config } = spawn;
   const { principal } = childAuthority(spawn);
   const { store } = context;
-  // A path means what it does on the host where the parent works, or else on one that has the agent's workspace.
+  const own = hasOwnWorkspace(principal) ? guestWorkspace(context.dataDir, principal.id) : undefined;
+  const place = parent && placeOf(parent);
+  // A path means what it does on the host where the parent works, or else on one that has the workspace.
   await requireFolders(
     store,
-    (parent && store.folders.of(parent.session)) ?? [target && (await store.folders.locate(target.workspace))],
+    own && !place?.worktreeOf
+      ? [await store.folders.ofGuest(principal.id)]
+      : ((parent && store.folders.of(parent.session)) ?? [target && (await store.folders.locate(target.workspace))]),
   );
-  const parentRoot = parent && (await resolveLinks(parent.session.place?.root ?? parent.agent.workspace));
+  const parentRoot = parent && (await resolveLinks(place?.root ?? own ?? parent.agent.workspace));
   const path = await resolveLinks(
-    resolve(parent?.session.place?.cwd ?? parentRoot ?? (await resolveLinks(target?.workspace ?? '')), cwd),
+    resolve(place?.cwd ?? parentRoot ?? (await resolveLinks(own ?? target?.workspace ?? '')), cwd),
   );
   const worktree = await worktreeOfTree(context, parent, principal, path);
   const secrets = await Promise.all(context.secretPaths.map(resolveLinks));
 
   const workspaces = new Map<string, string>();
-  for (const agent of config.agents.values()) {
-    const root = await resolveLinks(agent.workspace);
+  for (const agent of grantedOf(principal, 'agents', config.agents.values())) {
+    const root = await resolveLinks(own ?? agent.workspace);
     if (reaches(root, path, secrets)) workspaces.set(agent.id, root);
   }
   const withinParent = parentRoot !== undefined && reaches(parentRoot, path, secrets);
   // A project that the parent works in is as much its tree's as a worktree is.
-  const project =
-    withinParent && parent?.agent === target && parent?.session.place?.project ? parent.session.place : undefined;
-  const folder = { path, workspaces, worktree: worktree ?? project, withinParent };
+  const project = withinParent && parent?.agent === target && place?.project ? place : undefined;
+  const folder = {
+    path,
+    workspaces,
+    worktree: worktree ?? project,
+    withinParent,
+    isOwn: own ? (true as const) : undefined,
+  };
   // Do not reveal whether a folder exists where the caller may not look. The rules refuse that location anyway.
   if (!worktree && workspaces.size === 0 && !folder.withinParent && !isAdmin(principal)) return folder;
+  // A guest's workspace is made when it is first used.
+  if (own && [...workspaces.values()].includes(path)) return folder;
   const found = await stat(path).catch(() => undefined);
   return found?.isDirectory() ? folder : `${JSON.stringify(cwd)} is not a folder`;
 }

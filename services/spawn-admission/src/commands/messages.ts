@@ -4,6 +4,7 @@ import type { ServiceContext } from '@brood/service';
 import {
   type Actor,
   type Authority,
+  authorityOf,
   backlogFull,
   type Change,
   type Conversation,
@@ -13,6 +14,7 @@ import {
   forbidden,
   hasScope,
   invalid,
+  isGranted,
   type Message,
   type MessageAttachment,
   mainSessionKey,
@@ -22,6 +24,7 @@ import {
   NO_MODEL_ADVICE,
   needsOfSession,
   notFound,
+  notGranted,
   own,
   type Principal,
   parseOrRefuse,
@@ -40,6 +43,7 @@ import {
   whyHarnessForbidden,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
+import { actingIn } from './acting.ts';
 import { agentOrRefuse } from './actors.ts';
 import { prepareAttachments } from './attachments.ts';
 import { outsideRequester } from './requesters.ts';
@@ -80,11 +84,13 @@ export async function checkRunnable(
   const { config } = store;
   const { principal } = authority;
   if (session.harness) {
+    if (!isGranted(principal, 'agents', session.agentId))
+      refuse(notGranted(principal, 'agents', 'agentId', session.agentId));
     const reason = whyHarnessForbidden(undefined, authority) ?? (budget && 'its spending cannot be capped');
     if (reason) refuse(forbidden('acp_not_allowed', `That session is in a harness, and ${reason}.`));
     return;
   }
-  const agent = agentOrRefuse(config, session.agentId);
+  const agent = agentOrRefuse(config, principal, session.agentId);
   const actor: Actor = {
     config,
     agent,
@@ -144,13 +150,13 @@ export async function createSession(
   idempotencyKey?: string,
 ) {
   const { session, first } = await createRoot(context, change, principal, body);
-  const requester = outsideRequester(change.config, first, idempotencyKey);
+  const requester = outsideRequester(change.config, principal, first, idempotencyKey);
   if (first.message === undefined) {
     const stray = Object.keys(first).join(', ');
     return stray ? refuse(invalid('invalid_request', `${stray}: needs a message.`)) : { sessionKey: session.key };
   }
   const { message: task, attachments, budget, priority } = first;
-  const message = { task, attachments, requester, authority: { principal }, budget, priority };
+  const message = { task, attachments, requester, authority: authorityOf(principal), budget, priority };
   const { runId } = await deliver(context.store, change, session, message, undefined);
   return { sessionKey: session.key, runId };
 }
@@ -174,17 +180,18 @@ export async function send(
     metadata,
     ...settings
   } = parseOrRefuse(sendSchema, body);
-  const authority = { principal };
-  const session = await sessionOrMain(store, change, key, authority);
+  const session = await sessionOrMain(store, change, key, { principal });
   if (!session || !mayRead(principal, session)) return refuse(notFound('The session'));
   const allowed = queueMode === 'interrupt' ? mayControl : mayMessage;
   if (!allowed(principal, session))
     refuse(forbidden('not_controller', `${principal.id} may not do that to this session.`));
-  if (settings.model) settings.model = chosenModel(change, change.agent(session.agentId), principal, settings.model);
+  const authority = authorityOf(await actingIn(store, principal, session));
+  if (settings.model)
+    settings.model = chosenModel(change, change.agent(session.agentId), authority.principal, settings.model);
   const message: Message = {
     task,
-    from: principal.id === session.principalId ? undefined : principal.id,
-    requester: outsideRequester(change.config, { deliverTo, metadata }, idempotencyKey),
+    from: principal.id === session.principalId || principal.id === session.via ? undefined : principal.id,
+    requester: outsideRequester(change.config, principal, { deliverTo, metadata }, idempotencyKey),
     authority,
     budget,
     priority,
@@ -234,7 +241,7 @@ export async function channelMessage(
   } = parseOrRefuse(channelMessageSchema, body);
   const conversation = { channel: channelId, group, peer: group === undefined ? sender.id : undefined, thread };
   const bound = await boundSession(store, conversation);
-  const agent = agentOrRefuse(config, bound?.agentId ?? channel.agentId ?? DEFAULT_AGENT_ID);
+  const agent = agentOrRefuse(config, principal, bound?.agentId ?? channel.agentId ?? DEFAULT_AGENT_ID);
   const authority = {
     principal,
     sender,
@@ -250,7 +257,14 @@ export async function channelMessage(
     store,
     change,
     session,
-    { task, attachments, from, requester: { kind: 'outside' }, authority, priority },
+    {
+      task,
+      attachments,
+      from,
+      requester: { kind: 'outside' },
+      authority: { ...authority, ...authorityOf(await actingIn(store, principal, session)) },
+      priority,
+    },
     queueMode,
   );
 }

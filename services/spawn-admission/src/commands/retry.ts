@@ -1,7 +1,9 @@
 // Validates and admits a request to retry a run.
+
 import {
   type Account,
   ADMIN,
+  authorityOf,
   type Budget,
   type Change,
   capOfSlot,
@@ -25,6 +27,7 @@ import {
   WITHDRAWN_CODE,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
+import { actingIn } from './acting.ts';
 import { controlledOrRefuse } from './actors.ts';
 import type { Canceller } from './cancel.ts';
 import { checkRunnable, occupyBacklog } from './messages.ts';
@@ -154,8 +157,12 @@ export async function retry(
   if (state.code === WITHDRAWN_CODE) refuseRetry('not_retryable', 'Its message was withdrawn. Send it again instead.');
 
   // It stays its owner's, with what the owner may do now where that is known.
-  const ownerId = spec.authority.principal.id;
-  const authority = ownerId === principal.id ? { ...spec.authority, principal } : spec.authority;
+  const { id: ownerId, via } = spec.authority.principal;
+  const acting = await actingIn(store, principal, old);
+  const authority =
+    ownerId === acting.id
+      ? { ...spec.authority, ...authorityOf({ ...acting, via: via ?? acting.via }) }
+      : spec.authority;
   const [session, parent, isRevoked] = await Promise.all([
     sessionOf(store, old),
     parentOf(store, old),

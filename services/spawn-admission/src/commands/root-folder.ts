@@ -5,6 +5,8 @@ import { noteWorkspace, type ServiceContext } from '@brood/service';
 import {
   type Agent,
   forbidden,
+  grantedOf,
+  hasOwnWorkspace,
   invalid,
   isAdmin,
   isGuest,
@@ -26,9 +28,11 @@ async function rootAbove(
   agents: Agent[],
   cwd: string,
 ): Promise<string | undefined> {
-  const workspaces = agents.map(({ workspace }) => workspace);
+  const workspaces = grantedOf(principal, 'agents', agents).map(({ workspace }) => workspace);
   // A guest works on a project only in a worktree.
-  const projects = isGuest(principal) ? [] : (await store.records.projects(config)).map(({ path }) => path);
+  const projects = isGuest(principal)
+    ? []
+    : grantedOf(principal, 'projects', await store.records.projects(config)).map(({ path }) => path);
   const [roots, secrets] = await Promise.all([existing([...workspaces, ...projects]), existing(secretPaths)]);
   return roots.filter((root) => reaches(root, cwd, secrets)).sort((a, b) => b.length - a.length)[0];
 }
@@ -41,6 +45,10 @@ export async function openRootFolder(
   field: 'project' | 'cwd',
   folder: string,
 ): Promise<WorkingFolder> {
+  if (hasOwnWorkspace(principal)) {
+    const error = `${field}: ${principal.id} works in a workspace of its own, so leave this out. To choose a folder it needs \`workspace: "shared"\` on its token or role.`;
+    refuse(forbidden('project_not_allowed', error));
+  }
   if (!isAbsolute(folder)) refuse(invalid('invalid_project', `${field}: must be an absolute path.`));
   const [cwd] = await existing([folder]);
   if (!cwd) await requireFolders(context.store, [await context.store.folders.locate(folder)]);

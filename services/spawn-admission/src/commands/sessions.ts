@@ -52,6 +52,7 @@ export function openRoot(
     kind: 'root',
     agentId: agent.id,
     principalId: principal.id,
+    via: principal.via,
     sandboxed: isGuest(principal),
   } as const;
   return openSession(change, { ...root, creator: person, owner: person, ...fields });
@@ -71,7 +72,7 @@ export async function createRoot(context: ServiceContext, change: Change, princi
     fastMode,
     ...first
   } = parseOrRefuse(createSessionSchema, body);
-  const agent = agentOrRefuse(change.config, agentId);
+  const agent = agentOrRefuse(change.config, principal, agentId);
   const settings = { model: model && chosenModel(change, agent, principal, model), thinking, fastMode };
   const place = cwd === undefined ? undefined : await openRootFolder(context, principal, [agent], 'cwd', cwd);
   const session = openRoot(

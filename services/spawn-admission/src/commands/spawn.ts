@@ -2,6 +2,7 @@ import { attachmentsFolder, type ServiceContext } from '@brood/service';
 import {
   type Actor,
   admitSpawn,
+  authorityOf,
   type Change,
   childAuthority,
   childSettings,
@@ -128,10 +129,10 @@ async function readOutsideSpawn(
   const parent =
     requesterSessionKey === undefined ? undefined : await outsideActor(store, principal, requesterSessionKey);
   const config = parent?.config ?? store.config;
-  const outside = outsideRequester(config, envelope, idempotencyKey);
+  const outside = outsideRequester(config, principal, envelope, idempotencyKey);
   const spawner: Spawner = {
     config,
-    authority: { principal },
+    authority: parent?.authority ?? authorityOf(principal),
     parent,
     outside,
     priority,

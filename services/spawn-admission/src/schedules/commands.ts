@@ -1,4 +1,5 @@
 // Creates, changes and deletes schedules.
+
 import { createHash } from 'node:crypto';
 import type { ServiceContext } from '@brood/service';
 import {
@@ -19,6 +20,7 @@ import {
   withoutNulls,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
+import { creatorOf } from '../commands/acting.ts';
 import { controlledOrRefuse } from '../commands/actors.ts';
 import { checkOutsideSpawn } from '../commands/spawn.ts';
 import { checkTiming, nextTick } from './cron.ts';
@@ -35,7 +37,9 @@ const tidyCron = (cron: string): string => cron.trim().replace(/\s+/g, ' ');
 
 /** The spawn as it is stored, if its creator could make it now. */
 async function checkedSpawn(context: ServiceContext, creator: Principal, given: object): Promise<Schedule['spawn']> {
-  const spawn = withoutNulls(given) as Schedule['spawn'];
+  const { principal = creator.id, ...spawn } = withoutNulls(given) as Schedule['spawn'];
+  if (principal !== creator.id)
+    refuse(invalid('invalid_request', `spawn.principal: must be the schedule's own, ${creator.id}.`));
   if ('startAt' in spawn) refuse(invalid('invalid_request', 'spawn.startAt: not accepted. Each tick is the start.'));
   try {
     await checkOutsideSpawn(context, creator, spawn);
@@ -71,6 +75,7 @@ export async function createSchedule(
     fingerprint: keyed?.fingerprint,
     version: 0,
     principalId: principal.id,
+    via: principal.via,
     ...timing,
     spawn,
     overlap: asked.overlap ?? 'skip',
@@ -101,13 +106,16 @@ export async function updateSchedule(
   const timing = { cron: tidyCron(cron), timeZone };
   const isRetimed = timing.cron !== before.cron || timeZone !== before.timeZone;
   if (isRetimed) checkTiming(timing, change.now, change.config.schedules.minIntervalSeconds);
+  // A guest that writes a spawn of its own loses the destinations of whoever made the schedule for it.
+  const via = asked.spawn && principal.id === before.principalId ? principal.via : before.via;
   const creator =
-    (await store.principals.current(before.principalId, change.config)) ??
+    (await creatorOf(store, { ...before, via })) ??
     refuse(forbidden('revoked', `It belongs to ${before.principalId}, whose access has been revoked.`));
   // A tick that is due stays due, and one that was made is not made again by a replica whose clock is behind.
   const kept = isRetimed ? undefined : before.nextAt;
   const schedule = saveSchedule(change, before, {
     ...timing,
+    via,
     spawn: asked.spawn ? await checkedSpawn(context, creator, asked.spawn) : before.spawn,
     overlap,
     maxDelaySeconds: maxDelaySeconds ?? undefined,

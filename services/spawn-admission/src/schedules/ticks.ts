@@ -1,8 +1,10 @@
 // Makes a schedule's ticks. A job or a timer only says "look": the record says what is due, and the commit that admits
 // a tick's run also moves the record on. So a tick has one run, however often and by whomever it is looked at.
+
 import type { ServiceContext } from '@brood/service';
 import { type Change, needsOfFields, PassOn, type Principal, Refused, type Schedule, type Tick } from '@brood/shared';
 import type { Claim } from '@brood/store';
+import { creatorOf } from '../commands/acting.ts';
 import { deliverRefusal } from '../commands/requesters.ts';
 import { spawnFromOutside } from '../commands/spawn.ts';
 import { latestTick, nextTick } from './cron.ts';
@@ -35,14 +37,14 @@ async function decide(
     if (!(error instanceof Refused)) throw error;
     const { refusal } = error;
     change.discard();
-    deliverRefusal(change, spawn, { ...refusal, correctedCall: undefined, scheduleId, startAt: at });
+    deliverRefusal(change, creator, spawn, { ...refusal, correctedCall: undefined, scheduleId, startAt: at });
     return { outcome: 'refused', code: refusal.code, error: refusal.error };
   }
 }
 
 async function makeDueTick(context: ServiceContext, change: Change, schedule: Schedule, due: number): Promise<void> {
   const { store } = context;
-  const creator = await store.principals.current(schedule.principalId, change.config);
+  const creator = await creatorOf(store, schedule);
   if (!creator) return removeSchedule(change, schedule);
   // As a job on the public queue does, it waits for room and is not refused.
   if (store.fleet.memory.isFull) return requestReconcile(change, schedule, change.now + FULL_RETRY_MS);

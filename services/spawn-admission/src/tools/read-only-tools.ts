@@ -4,11 +4,14 @@ import {
   describeMedia,
   type EntryView,
   entryView,
+  findModel,
+  grantedOf,
   isEnded,
   isPaused,
   isRestricted,
   isShown,
   mayRead,
+  mayUseModel,
   offersHarnesses,
   type Run,
   sessionView,
@@ -75,18 +78,19 @@ export const sessionsHistory: SessionTool<'sessions_history'> = async (
 };
 
 export const agentsList: SessionTool<'agents_list'> = async ({ store, actor }) => {
+  const { principal } = actor.authority;
   const ids = isRestricted(actor) ? [actor.agent.id] : spawnableAgents(actor);
   const agents = [...actor.config.agents.values()]
     .filter(({ id }) => ids.includes(id))
-    .map(({ id, name, description, model, subagents }) => ({
-      id,
-      name,
-      description,
-      model: (subagents.model ?? model)?.primary,
-    }));
-  const harnesses = offersHarnesses(actor) ? [...actor.config.harnesses.values()] : [];
+    .map((agent) => {
+      const { id, name, description, subagents } = agent;
+      const model = (subagents.model ?? agent.model)?.primary;
+      const ref = model && findModel(actor.config, agent, model)?.ref;
+      return { id, name, description, model: ref && mayUseModel(principal, ref) ? model : undefined };
+    });
+  const harnesses = offersHarnesses(actor) ? grantedOf(principal, 'agents', actor.config.harnesses.values()) : [];
   const external = harnesses.map(({ id, name, description }) => ({ id, name, description, runtime: 'acp' }));
-  const known = isRestricted(actor) ? [] : await store.records.projects(actor.config);
+  const known = isRestricted(actor) ? [] : grantedOf(principal, 'projects', await store.records.projects(actor.config));
   const projects = known.length > 0 ? known.map(({ id, description }) => ({ id, description })) : undefined;
   return { result: { requester: actor.agent.id, agents: [...agents, ...external], projects } };
 };

@@ -1,5 +1,6 @@
 import {
   type Actor,
+  authorityOf,
   badArguments,
   type Change,
   canSee,
@@ -10,11 +11,13 @@ import {
   invalid,
   isBelow,
   isFinal,
+  isGranted,
   isPaused,
   leaveNote,
   lineageBelow,
   mainSessionKey,
   mayMessage,
+  notGranted,
   type Run,
   refuse,
   requesterOf,
@@ -29,6 +32,7 @@ import {
   whyHarnessForbidden,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
+import { actingIn } from '../commands/acting.ts';
 import { loadRecipient, sessionOrMain } from '../commands/messages.ts';
 import { type SessionTool, waitFor } from './call.ts';
 import { controlledSessions, sessionByHandle, visibleOrRefuse, visibleSessions } from './find-sessions.ts';
@@ -77,6 +81,8 @@ function checkTarget(actor: Actor, target: Session): void {
       ),
     );
   }
+  if (!isGranted(authority.principal, 'agents', target.agentId))
+    refuse(notGranted(authority.principal, 'agents', 'sessionKey', target.agentId));
   const reason = target.harness && whyHarnessForbidden(actor, authority);
   if (reason) refuse(forbidden('acp_not_allowed', `That session is in a harness, and ${reason}.`));
   if (!mayMessage(authority.principal, target))
@@ -119,13 +125,14 @@ async function admit(store: Store, change: Change, actor: Actor, args: Args) {
       ),
     );
   }
+  const principal = await actingIn(store, authority.principal, target);
   const message = {
     task: args.message,
     from: session.key,
     requester: requesterOf(actor),
     lineage: lineageBelow(actor),
     label: target.label,
-    authority,
+    authority: { ...authority, ...authorityOf(principal) },
     priority: run?.spec.priority,
     accounts: run?.spec.accounts,
     progress: { hops },

@@ -1,0 +1,96 @@
+// A queue producer or an admin acts for a guest, so that one back end can serve many customers.
+import {
+  type Action,
+  actingFor,
+  forbidden,
+  hasOwnWorkspace,
+  hasScope,
+  isAdmin,
+  isRecord,
+  isTenant,
+  ownerOf,
+  type Principal,
+  parseOrRefuse,
+  principalField,
+  QUEUE_PRINCIPAL_ID,
+  type Run,
+  refuse,
+  requireScope,
+  type Schedule,
+  type Session,
+  starterOf,
+  without,
+} from '@brood/shared';
+import type { Store } from '@brood/store';
+
+const ACTIONS_FOR_GUESTS = new Set<Action['type']>([
+  'spawn',
+  'createSession',
+  'send',
+  'cancel',
+  'retry',
+  'createSchedule',
+  'updateSchedule',
+  'deleteSchedule',
+]);
+
+/** The `principal` that a request names, not validated yet, unless that is the caller. A schedule may have it in its spawn. */
+export function namedPrincipal(caller: Principal, action: Action): unknown {
+  if (!ACTIONS_FOR_GUESTS.has(action.type) || !('body' in action) || !isRecord(action.body)) return undefined;
+  const { principal, spawn } = action.body;
+  const named = principal ?? (isRecord(spawn) ? spawn.principal : undefined) ?? undefined;
+  return named === caller.id ? undefined : named;
+}
+
+export function bodyWithoutPrincipal(action: Action): unknown {
+  const body = 'body' in action ? action.body : undefined;
+  return ACTIONS_FOR_GUESTS.has(action.type) && isRecord(body) && 'principal' in body
+    ? without(body, ['principal'])
+    : body;
+}
+
+const refuseName = (why: string): never => refuse(forbidden('principal_not_allowed', `principal: ${why}.`));
+
+/** Whose request this is: the caller's, or that of the guest which it names. */
+export async function actingAs(store: Store, caller: Principal, named: unknown): Promise<Principal> {
+  if (named === undefined) return caller;
+  if (!isAdmin(caller) && caller.id !== QUEUE_PRINCIPAL_ID)
+    refuseName('only an admin or a queue producer may act for someone else');
+  requireScope(caller, 'operator.sessions.write');
+  const { principal: id = '' } = parseOrRefuse(principalField, { principal: named });
+  const guest =
+    (await store.principals.current(id, store.config)) ??
+    refuse(forbidden('revoked', `principal: the access of ${id} has been revoked.`));
+  if (!isTenant(guest) || !hasScope(guest, 'operator.sessions.write')) refuseName(`${id} is not a guest`);
+  return actingFor(caller, guest);
+}
+
+/**
+ * Whom a caller acts as in work that it has been found to have access to. A guest can read its session and has written
+ * what is in it, so whatever anyone else does there has the guest's rights and no more.
+ */
+export async function actingIn(store: Store, caller: Principal, work: Session | Run): Promise<Principal> {
+  const ownerId = ownerOf(work);
+  if (ownerId === caller.id) return caller;
+  const { rights: owner, isActive } = await store.principals.standing(ownerId);
+  if (starterOf(work) !== caller.id) {
+    if (!hasOwnWorkspace(owner) && !hasOwnWorkspace(caller)) return caller;
+    // A channel's bridges can meet in one session without having access to each other's work.
+    if (isTenant(caller) || !hasOwnWorkspace(owner))
+      refuse(forbidden('not_controller', "That session is another principal's."));
+  }
+  if (!isActive) refuse(forbidden('revoked', `It belongs to ${ownerId}, whose access has been revoked.`));
+  return actingFor(caller, owner);
+}
+
+/** The rights with which a schedule's ticks are admitted, unless its principal has none left. */
+export async function creatorOf(
+  { principals, config }: Store,
+  { principalId, via }: Pick<Schedule, 'principalId' | 'via'>,
+): Promise<Principal | undefined> {
+  const [owner, caller] = await Promise.all([
+    principals.current(principalId, config),
+    via && principals.current(via, config),
+  ]);
+  return owner && caller ? actingFor(caller, owner) : owner;
+}
