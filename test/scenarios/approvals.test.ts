@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, symlinkSync } from 'node:fs';
+import { readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import { Brood } from 'brood/client';
@@ -11,9 +11,16 @@ const exec = (command, more = {}) => tool('exec', { command, ...more });
 const ASK = [{ tool: 'exec', command: 'touch' }];
 
 test("a grandchild's calls are asked together, and each is made as decided", async () => {
-  const { api, model, workspace, consumer, producer, as, redis } = await startWorld();
+  const { api, model, consumer, producer, as, redis } = await startWorld();
   const [results, jobs, guest] = [consumer('results'), await producer(), await as('guest')];
-  const request = { task: 'top', tools: { ask: ASK }, deliverTo: { queue: 'results' }, metadata: { ticket: 7 } };
+  const ann = await as('ann');
+  const request = {
+    task: 'top',
+    principal: 'ann',
+    tools: { ask: ASK },
+    deliverTo: { queue: 'results' },
+    metadata: { ticket: 7 },
+  };
   const top = await jobs.add('spawn', request);
   const first = await model.next('top');
   expect(JSON.stringify(first.body.tools)).not.toMatch(/"ask(_user)?"/);
@@ -33,6 +40,7 @@ test("a grandchild's calls are asked together, and each is made as decided", asy
   const page = await api.ok('GET', `/v1/approvals?limit=1&treeId=${top.runId}`);
   expect([...page.approvals, ...(await pending(api, 1, `?cursor=${page.nextCursor}`))]).toEqual([a, b]);
 
+  expect(await pending(ann, 2)).toEqual([a, b]);
   for (const query of ['', `?runId=${a.runId}`, `?treeId=${top.runId}`]) await pending(guest, 0, query);
   expect((await decide(guest, a, { decision: 'allow' })).status).toBe(404);
   const colleague = await as('colleague', { scopes: ['operator.write'] });
@@ -45,13 +53,14 @@ test("a grandchild's calls are asked together, and each is made as decided", asy
   const allowed = await jobs.add('decide', { approvalId: a.id, decision: 'allow' });
   expect(allowed).toMatchObject({ status: 'allowed', scope: 'once', decidedBy: 'queue' });
   expect(await decide(api, a, { decision: 'deny' })).toMatchObject({ status: 409, body: { code: 'already_decided' } });
-  await decide(api, b, { decision: 'deny', message: 'Not that one' });
+  await decide(ann, b, { decision: 'deny', message: 'Not that one' });
   await events.until(({ approval }) => approval?.status === 'denied');
 
   const next = await model.next('bottom');
   expect(next.toolResults[2]).toMatchObject({ code: 'approval_denied', message: 'Not that one' });
   expect(next.said.at(-1)).toContain('Yes, go ahead');
-  expect(['a', 'b'].map((name) => existsSync(join(workspace, name)))).toEqual([true, false]);
+  next.reply(exec('ls'));
+  expect((await model.next('bottom')).toolResults[0]).toMatch(/^a\n(?!b)/);
   expect(await redis.keys('{brood}:approvals:*')).toEqual([]);
   events.close();
   late.close();
