@@ -1,6 +1,6 @@
 export { Batches } from './batches.ts';
 export type { Checkpoint } from './checkpoints/checkpoint.ts';
-export { eraseCheckpoints } from './checkpoints/erase.ts';
+export { deleteCheckpointsUnder, eraseCheckpointTasks } from './checkpoints/erase.ts';
 export { takeCheckpoints } from './checkpoints/take.ts';
 export { type CheckpointList, listCheckpoints, type Restored, saveCheckpoint, undo } from './checkpoints/undo.ts';
 export { listSome, WorktreeError } from './errors.ts';

@@ -3,39 +3,47 @@ import { realpath } from 'node:fs/promises';
 import { guestFolder, type ServiceContext } from '@brood/service';
 import { removeStaleAttachments } from './loop/stale-attachments.ts';
 
-async function clear(context: ServiceContext, principalIds: string[]): Promise<void> {
-  const { store, checkpointsDir } = context;
-  const { eraseCheckpoints, removeFolder } = await import('@brood/git');
-  const dataDir = await realpath(context.dataDir);
-  const erasedFolders = principalIds.map((id) => guestFolder(dataDir, id));
-  for (const folder of erasedFolders) await removeFolder(folder);
+const RETRY_MS = 30_000;
+
+async function clearPrincipal({ dataDir, checkpointsDir }: ServiceContext, id: string): Promise<void> {
+  const { deleteCheckpointsUnder, removeFolder } = await import('@brood/git');
+  const folder = guestFolder(await realpath(dataDir), id);
+  await removeFolder(folder);
+  await deleteCheckpointsUnder(checkpointsDir, folder);
+}
+
+async function clearRest(context: ServiceContext): Promise<void> {
   await removeStaleAttachments(context);
-  const isErased = async (runId: string) => {
-    const run = await store.records.summary(runId);
+  await (await import('@brood/git')).eraseCheckpointTasks(context.checkpointsDir, async (runId) => {
+    const run = await context.store.records.summary(runId);
     return !run || run.progress.deleted === true;
-  };
-  await eraseCheckpoints({ checkpointsDir, isErased, erasedFolders });
+  });
 }
 
 /** Resolves, once what was asked while it was down is done, to the function that stops it. */
 export async function eraseFilesWhenAsked(context: ServiceContext): Promise<() => Promise<void>> {
   const { store, log } = context;
   let [working, isQueued] = [Promise.resolve(), false];
+  let retry: NodeJS.Timeout | undefined;
+  const clear = { principal: (id: string) => clearPrincipal(context, id), rest: () => clearRest(context) };
   const look = () => {
     if (isQueued) return;
     isQueued = true;
     working = working.then(async () => {
       isQueued = false;
-      await store.erased.folders
-        .answer(store.folders.dataId, (principalIds) => clear(context, principalIds))
-        .catch((err) => log.warn({ err }, 'could not erase files'));
+      clearTimeout(retry);
+      await store.erased.folders.answer(store.folders.dataId, clear).catch((err) => {
+        log.warn({ err }, 'could not erase files, and will try again');
+        retry = setTimeout(look, RETRY_MS);
+      });
     });
   };
   const stopListening = store.erased.folders.onAsked(look);
   look();
   await working;
-  return () => {
+  return async () => {
     stopListening();
-    return working;
+    await working;
+    clearTimeout(retry);
   };
 }

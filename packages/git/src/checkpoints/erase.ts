@@ -6,23 +6,20 @@ import { ignoring } from '@brood/shared';
 import { namesIn, within } from '../files.ts';
 import { RECORD_FILE, readCheckpoints, reasonWithoutTask } from './checkpoint.ts';
 
-export interface CheckpointErasure {
-  checkpointsDir: string;
-  isErased(runId: string): Promise<boolean>;
-  /** Real paths. The checkpoints of the checkouts in them are deleted. */
-  erasedFolders: string[];
+const storesIn = async (checkpointsDir: string): Promise<string[]> =>
+  ((await namesIn(checkpointsDir)) ?? []).map((name) => join(checkpointsDir, name));
+
+/** Deletes the checkpoints of every checkout under this real path. */
+export async function deleteCheckpointsUnder(checkpointsDir: string, folder: string): Promise<void> {
+  for (const store of await storesIn(checkpointsDir)) {
+    const isUnder = (await readCheckpoints(store)).some(({ top }) => top && within(folder, top) !== undefined);
+    if (isUnder) await rm(store, { recursive: true, force: true });
+  }
 }
 
-export async function eraseCheckpoints({ checkpointsDir, isErased, erasedFolders }: CheckpointErasure): Promise<void> {
-  const isInErased = (path?: string) => path && erasedFolders.some((folder) => within(folder, path) !== undefined);
-  for (const name of (await namesIn(checkpointsDir)) ?? []) {
-    const store = join(checkpointsDir, name);
-    const checkpoints = await readCheckpoints(store);
-    if (checkpoints.some(({ top }) => isInErased(top))) {
-      await rm(store, { recursive: true, force: true });
-      continue;
-    }
-    for (const { runId, ...checkpoint } of checkpoints) {
+export async function eraseCheckpointTasks(checkpointsDir: string, isErased: (runId: string) => Promise<boolean>) {
+  for (const store of await storesIn(checkpointsDir)) {
+    for (const { runId, ...checkpoint } of await readCheckpoints(store)) {
       if (runId === undefined || !(await isErased(runId))) continue;
       const draft = join(store, `draft-${randomUUID()}`);
       await writeFile(draft, JSON.stringify({ ...checkpoint, reason: reasonWithoutTask(checkpoint) }), { flush: true });

@@ -9,6 +9,7 @@ import type { Change } from './change.ts';
 import { cancelled, endRun } from './end-run.ts';
 import { ATTACHMENTS_FILE } from './files.ts';
 import { deleteSession } from './session-cleanup.ts';
+import { openToolJobs } from './tool-calls.ts';
 
 const ERASED_TEXT = 'It was erased.';
 export const ERASED_OUTCOME = cancelled('erased', ERASED_TEXT);
@@ -60,6 +61,8 @@ export function eraseRecord(
   isAwaiting: boolean,
 ): void {
   if (session) endRun(change, session, run, ERASED_OUTCOME, { unannounced: !isAwaiting });
+  // A run that ended earlier may still have a detached call with a worker.
+  for (const id of openToolJobs(run)) change.add({ type: 'enqueue', kind: 'toolJob', id });
   const ended = change.run(run);
   const delivery = { status: isAwaiting && ended.delivery.status === 'pending' ? 'pending' : 'not_required' } as const;
   const emptied = change.saveRun(run, { ...withoutText(ended), delivery });

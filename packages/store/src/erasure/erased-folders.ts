@@ -47,12 +47,19 @@ export class ErasedFolders {
     return () => signals.off('erased', listener).off('gap', listener);
   }
 
-  /** Has `clear` do what a data folder was asked for. It is given the principals whose data is erased. */
-  async answer(dataId: string, clear: (principalIds: string[]) => Promise<void>): Promise<void> {
+  /** Does what a data folder was asked for. A principal's files are cleared only once, since it may soon have new ones. */
+  async answer(dataId: string, clear: { principal(id: string): Promise<void>; rest(): Promise<void> }): Promise<void> {
+    const { read, writer } = this.#context;
     const key = erasureKeys.ofFolder(dataId);
-    const pairs = await this.#context.read<string[]>('HGETALL', key);
-    if (pairs.length === 0) return;
-    await clear(pairs.filter((principalId, at) => at % 2 === 1 && principalId !== ''));
-    await this.#context.writer.write(...pairs.filter((_, at) => at % 2 === 0).map((id): Write => ['HDEL', key, id]));
+    const ids = await read<string[]>('HKEYS', key);
+    if (ids.length === 0) return;
+    for (const id of ids) {
+      const principalId = await read<string | null>('HGET', key, id);
+      if (!principalId) continue;
+      await clear.principal(principalId);
+      await writer.commit([['is', principalId, 'HGET', key, id]], [['HSET', key, id, '']]);
+    }
+    await clear.rest();
+    await writer.write(...ids.map((id): Write => ['HDEL', key, id]));
   }
 }

@@ -83,9 +83,11 @@ export async function deleteSession(request: Request, sessionKey: string) {
 
 /** A name that has no data is no error, since a principal needs no token, and so no record. */
 export async function deletePrincipalData(request: Request, name: string) {
-  const { change, principal } = request;
+  const { store, change, principal } = request;
   const principalId = idSchema.safeParse(name).data ?? refuse(notFound('The principal'));
-  if (!mayControlWorkOf(principal, principalId))
+  // A producer may act for any guest, and so may erase one, also once that is revoked.
+  const actsForIt = principal.id === QUEUE_PRINCIPAL_ID && (await isGuestName(store, principalId));
+  if (!mayControlWorkOf(principal, actsForIt ? principal.id : principalId))
     refuse(forbidden('not_controller', `${principal.id} may not erase the data of another principal.`));
   const erasure = await open(request, principalId, optionsOf(request), { principalId });
   change.add({ type: 'noteErased', erasureId: erasure.id, marks: [[erasureMarks.principal(principalId), change.now]] });

@@ -1,0 +1,3 @@
+import { testErasingPrincipal } from './principal.ts';
+
+testErasingPrincipal();
