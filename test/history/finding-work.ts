@@ -32,10 +32,13 @@ export function testFindingWork(newDatabase) {
       metadata: METADATA,
       idempotencyKey: 'clé',
     });
+    const older = await api.ok('POST', '/v1/sessions', { label: 'École' });
     const unlucky = await (await admin.start('Unlucky', { agentId: 'flaky' })).result();
     const live = await admin.spawn({ task: 'Live zebra', metadata: { batch: 7 } });
     (await world.model.next('Live')).reply(tool('ls'), { usage: [7, 3] });
     await world.model.next('Live');
+
+    await api.ok('POST', `/v1/sessions/${older.sessionKey}/reset`);
 
     const searches = [
       [admin, { q: 'ZEBRA' }, [live, long]],
@@ -63,6 +66,23 @@ export function testFindingWork(newDatabase) {
         const found = await Array.fromAsync(client.runs(query), ({ runId }) => runId);
         expect(found, JSON.stringify(query)).toEqual(expected.map(({ runId }) => runId));
       }
+      const totalOf = async (client, query) =>
+        (await client.request('GET', `/v1/runs?total=true&limit=1&${query}`)).total;
+      const totals = ['', 'q=audit', 'q=東京都', 'status=running', 'model=local/other'].map((query) =>
+        totalOf(admin, query),
+      );
+      expect(await Promise.all([...totals, totalOf(guest, '')])).toEqual(
+        [4, 2, 0, 1, 2, 1].map((count) => ({ count, exact: true })),
+      );
+      const keysOf = async (client, query) =>
+        (await client.request('GET', `/v1/sessions?kind=listed&order=used&${query}`)).sessions.map(
+          ({ sessionKey }) => sessionKey,
+        );
+      expect(await keysOf(admin, '')).toEqual([older.sessionKey, unlucky.sessionKey]);
+      expect([await keysOf(admin, 'q=ECOL'), await keysOf(guest, '')]).toEqual([[older.sessionKey], []]);
+      const { buckets } = await api.ok('GET', '/v1/fleet/activity');
+      expect(buckets.reduce((sum, { done }) => sum + done, 0)).toBe(3);
+      expect(buckets.some(({ durationMs }) => durationMs)).toBe(true);
       const list = await Array.fromAsync(admin.runs());
       return { list, whole: await admin.getRun(long.runId, { wholeTask: true }), usage: await usage() };
     }

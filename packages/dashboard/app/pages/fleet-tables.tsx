@@ -1,7 +1,7 @@
 import type { FleetView, MemberView, ProviderStatus, ProviderWaitCause, WaitingFor } from '@brood/shared';
 import { Icon } from '../components/icon.tsx';
 import { type Column, Table } from '../components/table.tsx';
-import { duration, formatCompact, formatInteger } from '../data/format.ts';
+import { clockTime, duration, formatCompact, formatInteger } from '../data/format.ts';
 
 export const EXECUTOR = 'run-executor';
 
@@ -20,7 +20,7 @@ const PROVIDER_STATES: Record<ProviderWaitCause, [name: string, tone: 'failed' |
   error: ['Retrying', 'waiting'],
 };
 
-export function Providers({ providers, now }: FleetView) {
+export function Providers({ providers }: FleetView) {
   if (providers.length === 0) return <p class="all-clear">No provider is holding calls back.</p>;
   const columns: Column<ProviderStatus>[] = [
     {
@@ -30,7 +30,7 @@ export function Providers({ providers, now }: FleetView) {
         <>
           {model}
           <p class="detail whole">
-            {since !== undefined && `For ${duration(now - since)}, `}
+            {since !== undefined && `Since ${clockTime(since)}, `}
             {reason}
             {callsPerSecond !== undefined && ` (held to ${formatCompact(callsPerSecond)} calls a second)`}
           </p>

@@ -63,14 +63,15 @@ function ReassignDialog({ session: { sessionKey, owner, principal }, onClose }: 
   );
 }
 
-function DeleteDialog({ session: { sessionKey, activeRunIds, worktree }, title, onClose }: SessionDialogProps) {
+function DeleteDialog({ session: { sessionKey }, title, onClose }: SessionDialogProps) {
   const remove = () => write('DELETE', sessionPath(sessionKey)).then(() => location.replace('#/'));
   return (
     <FormDialog title="Delete this session?" verb="Delete session" danger onSubmit={remove} onClose={onClose}>
       <p>
-        <b>{title}</b> is deleted, with its conversation{worktree && ' and its worktree'}.
-        {activeRunIds.length > 0 && ' What it is doing now is cancelled.'} This cannot be undone.
+        <b>{title}</b> is erased, with its conversation, its runs and the sessions of its sub-agents. Whatever they are
+        doing is cancelled. This cannot be undone.
       </p>
+      <p class="muted">Their worktrees are removed. A branch that holds work stays, unless that work is a guest's.</p>
     </FormDialog>
   );
 }

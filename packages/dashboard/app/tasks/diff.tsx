@@ -87,7 +87,7 @@ function Merge({ run, worktrees }: { run: TimedRun; worktrees: WorktreeView[] })
   const command = `brood worktree merge ${byRun ? run.runId : first.branch}`;
   return (
     <Stat name="To merge">
-      <Code text={command} title="Run this in the checkout to merge into" />
+      <Code text={command} title="In your checkout" />
       <p class="muted">
         For a repository that Brood cloned, use <code>brood worktree push</code>.
       </p>

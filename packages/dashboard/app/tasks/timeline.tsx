@@ -109,7 +109,7 @@ export function Timeline({ runTrees, tree, range, matches, selected, onSelect }:
   }, []);
   useEffect(() => {
     viewport.current?.querySelector('[aria-selected=true]')?.scrollIntoView({ block: 'nearest' });
-  }, [selected.runId, view.count > 0]);
+  }, [selected.runId, view.count]);
 
   const toggle = ({ runId }: TimedRun) => matches || setFolded(folded.symmetricDifference(new Set([runId])));
   const goTo = (index: number) => onSelect(rows[Math.min(Math.max(index, 0), rows.length - 1)]?.run ?? selected);
