@@ -50,7 +50,9 @@ test("a grandchild's calls are asked together, and each is made as decided", asy
 
   // A steer does not decide.
   await api.send(a.sessionKey, 'Yes, go ahead');
-  const allowed = await jobs.add('decide', { approvalId: a.id, decision: 'allow' });
+  const allowing = { approvalId: a.id, decision: 'allow' };
+  expect(await jobs.add('decide', { ...allowing, principal: 'guest' })).toMatchObject({ code: 'not_found' });
+  const allowed = await jobs.add('decide', allowing);
   expect(allowed).toMatchObject({ status: 'allowed', scope: 'once', decidedBy: 'queue' });
   expect(await decide(api, a, { decision: 'deny' })).toMatchObject({ status: 409, body: { code: 'already_decided' } });
   await decide(ann, b, { decision: 'deny', message: 'Not that one' });

@@ -237,7 +237,7 @@ export class Admission {
             : Promise.reject(error),
         );
       case 'decide':
-        return decide(store, once, principal, action.approvalId, body);
+        return decide(store, once, { caller: principal, named }, action.approvalId, body);
       case 'deleteRun':
         return once((change) => deleteRun({ store, change, principal, options: action.options }, action.runId));
       case 'deletePrincipalData':

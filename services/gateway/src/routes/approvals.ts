@@ -1,4 +1,12 @@
-import { approvalFiltersSchema, decisionSchema, mayRead, notFound, parseOrRefuse, refuse } from '@brood/shared';
+import {
+  approvalFiltersSchema,
+  decisionSchema,
+  mayRead,
+  notFound,
+  parseOrRefuse,
+  principalField,
+  refuse,
+} from '@brood/shared';
 import { askAdmission } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
 import { pageQuery } from './lookups.ts';
@@ -31,7 +39,7 @@ export const approvalRoutes: Route[] = [
     method: 'post',
     path: '/v1/approvals/:id',
     summary: 'Allow or deny a tool call, or answer a question',
-    body: decisionSchema,
+    body: decisionSchema.safeExtend(principalField.shape),
     handle: (ctx) => askAdmission(ctx, { type: 'decide', approvalId: idOf(ctx), body: ctx.request.body }),
   },
 ];

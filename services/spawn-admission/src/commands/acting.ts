@@ -29,6 +29,7 @@ const ACTIONS_FOR_GUESTS = new Set<Action['type']>([
   'send',
   'cancel',
   'retry',
+  'decide',
   'createSchedule',
   'updateSchedule',
   'deleteSchedule',

@@ -11,6 +11,7 @@ import {
   treeIdOf,
 } from '@brood/shared';
 import type { FoundApproval, Store } from '@brood/store';
+import { actingAs } from './acting.ts';
 import { controlledOrRefuse } from './actors.ts';
 import type { AtMostOnce } from './idempotency.ts';
 
@@ -30,14 +31,14 @@ async function allowInTree(store: Store, { run: decided, approval }: FoundApprov
 export async function decide(
   store: Store,
   once: AtMostOnce,
-  principal: Principal,
+  { caller, named }: { caller: Principal; named: unknown },
   id: string,
   body: unknown,
 ): Promise<ApprovalView> {
   const find = async () => (await store.approvals.find(id)) ?? refuse(notFound(WHAT));
   await once(async (change) => {
     const decision = parseOrRefuse(decisionSchema, body);
-    const { run, approval } = await find();
+    const [principal, { run, approval }] = [await actingAs(store, caller, named), await find()];
     controlledOrRefuse(principal, run, WHAT);
     refuseIfSettled(approval, change.now);
     const [session, top] = await Promise.all([
@@ -45,10 +46,10 @@ export async function decide(
       decision.scope !== 'tree' || treeIdOf(run) === run.id ? run : store.records.run(treeIdOf(run)),
     ]);
     if (!session) return refuse(notFound(WHAT));
-    decideApproval(change, { session, run, approval, top }, decision, principal.id);
+    decideApproval(change, { session, run, approval, top }, decision, caller.id);
     return true;
   });
   const decided = await find();
   if (decided.approval.outcome?.scope === 'tree') await allowInTree(store, decided);
-  return (await store.approvals.views(principal, [decided]))[0] as ApprovalView;
+  return (await store.approvals.views(caller, [decided]))[0] as ApprovalView;
 }
