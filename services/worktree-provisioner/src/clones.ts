@@ -4,11 +4,10 @@ import { createHash, randomUUID } from 'node:crypto';
 import { rename, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Batches, entryAt, hasBroodRefs, readSmallFile, realPathOf } from '@brood/git';
-import { guestFolder, type ServiceContext, writeFileAtomically } from '@brood/service';
+import { type ServiceContext, writeFileAtomically } from '@brood/service';
 import { gitRemoteOf, ignoring } from '@brood/shared';
 import type { Claim } from '@brood/store';
 import { discardDrafts, fetchClone } from './fetch-clone.ts';
-import type { Worktree } from './git/index.ts';
 import { idleMsOf } from './worktree-status.ts';
 
 const fetches = new Batches<undefined, void>();
@@ -18,17 +17,17 @@ const URL_FILE = 'brood-url';
 const clonesFolder = (dataDir: string) => join(dataDir, 'clones');
 const pathOf = (dataDir: string, name: string) => join(clonesFolder(dataDir), `${name}.git`);
 
-/** The path of an up-to-date clone. Spawns that come together share one fetch. A guest's goes only with its folder. */
-export async function cloneOf(context: ServiceContext, url: string, ofGuest?: string): Promise<string> {
+/** The path of an up-to-date clone. Spawns that come together share one fetch. */
+export async function cloneOf(context: ServiceContext, url: string): Promise<string> {
   const remote = gitRemoteOf(context.config.gitHosts, url);
   if (typeof remote === 'string') throw new Error(`projectGitUrl: ${remote}.`);
   const name = createHash('sha256')
     .update(url.replace(/(\.git)?\/*$/, ''))
     .digest('hex')
     .slice(0, 16);
-  const path = pathOf(ofGuest ?? context.dataDir, name);
+  const path = pathOf(context.dataDir, name);
   await fetches.join(path, undefined, async () => {
-    if (!ofGuest) await scheduleCollection(context, name);
+    await scheduleCollection(context, name);
     await utimes(path, new Date(), new Date()).catch(ignoring('ENOENT'));
     await fetchClone(path, url, remote);
     await writeFileAtomically(join(path, URL_FILE), url);
@@ -37,9 +36,8 @@ export async function cloneOf(context: ServiceContext, url: string, ofGuest?: st
 }
 
 /** Where a clone was last fetched from. Undefined for any other repository, whose files an agent may have written. */
-export async function urlOfClone(dataDir: string, { gitDir, guestId }: Worktree): Promise<string | undefined> {
-  const owner = guestId === undefined ? dataDir : guestFolder(dataDir, guestId);
-  const isClone = dirname(gitDir) === (await realPathOf(clonesFolder(owner)));
+export async function urlOfClone(dataDir: string, gitDir: string): Promise<string | undefined> {
+  const isClone = dirname(gitDir) === (await realPathOf(clonesFolder(dataDir)));
   return isClone ? readSmallFile(join(gitDir, URL_FILE)) : undefined;
 }
 

@@ -12,7 +12,7 @@ async function push({ config, dataDir }: ServiceContext, session: Session): Prom
   const checkout = checkoutOf(session);
   if (!checkout) throw new Error('The session has no worktree.');
   const { gitDir, branch, base, repository } = checkout;
-  const url = await urlOfClone(dataDir, checkout);
+  const url = await urlOfClone(dataDir, gitDir);
   if (!url) throw new Error(`Brood pushes only from its own clones. ${branch} is in ${repository}: push it with git.`);
   const remote = gitRemoteOf(config.gitHosts, url);
   if (typeof remote === 'string') throw new Error(`Cannot push to ${url}: ${remote}.`);

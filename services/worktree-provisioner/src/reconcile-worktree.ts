@@ -73,7 +73,7 @@ export class WorktreeReconciler {
   async #create({ source, guestId, ...request }: WorktreeRequest, { placement }: Session): Promise<Worktree> {
     const { config, dataDir, store, secretPaths } = this.#context;
     const guest = await this.#guest(guestId);
-    const opened = await this.#resolveSource(source, guest?.folder);
+    const opened = await this.#resolveSource(source);
     // A fetch is slow. A worktree created after its session was deleted and purged would never be cleaned up.
     if ('gitUrl' in source && !(await store.records.session(this.#key))) throw new Error('Its session was deleted.');
     const real = (paths: string[]) => Promise.all(paths.map((path) => realpath(path).catch(() => path)));
@@ -102,8 +102,8 @@ export class WorktreeReconciler {
     return id === undefined ? undefined : (await import('./guests.ts')).guestWithRoom(this.#context, id);
   }
 
-  async #resolveSource(source: WorktreeRequest['source'], guestFolder?: string): Promise<string | Worktree> {
-    if ('gitUrl' in source) return (await import('./clones.ts')).cloneOf(this.#context, source.gitUrl, guestFolder);
+  async #resolveSource(source: WorktreeRequest['source']): Promise<string | Worktree> {
+    if ('gitUrl' in source) return (await import('./clones.ts')).cloneOf(this.#context, source.gitUrl);
     const { cwd, worktreeOf } = source;
     const managed = worktreeOf && checkoutOf(await this.#context.store.records.session(worktreeOf));
     return managed ? { ...managed, cwd } : cwd;

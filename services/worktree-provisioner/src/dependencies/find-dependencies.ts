@@ -2,10 +2,8 @@
 import { readdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { entryAt, type GitLocation, gitDeduplicated, gitList, nameAsText, namesIn, realPathOf } from '@brood/git';
+import { NODE_MODULES, VIRTUAL_ENV_FILE } from '../git/installed.ts';
 
-/** These two are dependencies even where git does not ignore them. */
-const NODE_MODULES = 'node_modules';
-const VIRTUAL_ENV_FILE = 'pyvenv.cfg';
 /** These count only if git ignores them, since a project may use such a name for its own work. */
 const FOLDERS = ['vendor', 'vendor/bundle', 'bower_components', 'deps', 'Pods', '.yarn/cache', '.yarn/unplugged'];
 /** What an install writes among the project's own files. */
@@ -68,12 +66,6 @@ export async function findDependencies(
       isSmall: installed.includes(path) || (await holdsOnlyLinks(join(source, path))),
     })),
   );
-}
-
-/** Given all the untracked files of a checkout, tells which of them a package manager has installed. */
-export function installedAmong(untracked: string[]): (name: string) => boolean {
-  const virtualEnvs = untracked.filter((name) => name.endsWith(`/${VIRTUAL_ENV_FILE}`)).map(dirname);
-  return (name) => `/${name}`.includes(`/${NODE_MODULES}/`) || virtualEnvs.some((path) => name.startsWith(`${path}/`));
 }
 
 /** Git lists only the topmost untracked folder, which may be either part of a name such as `vendor/bundle`. */

@@ -10,7 +10,6 @@ import {
   retryOnConflict,
   updateRefs,
   WorktreeError,
-  within,
 } from '@brood/git';
 import { ignoring } from '@brood/shared';
 import { abortAttempts, inAttempt } from './attempt-folders.ts';
@@ -65,9 +64,8 @@ export async function createWorktree(request: CreateRequest): Promise<Worktree> 
 async function make(request: CreateRequest, paths: WorktreePaths, attempt: string): Promise<Worktree> {
   const { guest } = request;
   const opened = await openSource(request.source, request.dataDir, request.operatorFolders);
-  // A guest's worktree or clone is its own already.
-  const needsCopy = guest && !opened.managed && within(guest.folder, opened.gitDir) === undefined;
-  const source = needsCopy ? await inGuestRepository(opened, guest.folder) : opened;
+  // One that starts from another of the guest's worktrees shares that one's repository.
+  const source = guest && !opened.managed ? await inGuestRepository(opened, guest.folder) : opened;
   const { repository, gitDir, projectGitDir, origin, subfolder } = source;
   let built: Awaited<ReturnType<typeof build>> | undefined;
 

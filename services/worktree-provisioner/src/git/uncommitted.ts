@@ -17,7 +17,7 @@ import {
   within,
 } from '@brood/git';
 import { isSecretFile } from '@brood/machines';
-import { installedAmong } from '../dependencies/find-dependencies.ts';
+import { installedAmong } from './installed.ts';
 import { emptyShadowGitDir, shadowGitDirOf } from './shadow-git-dir.ts';
 import type { Source } from './source.ts';
 import { pathsOf, projectOf } from './worktree.ts';

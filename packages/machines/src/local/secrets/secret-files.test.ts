@@ -1,8 +1,9 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { beforeEach, expect, test } from 'vitest';
 import { sh as onHost } from '../../../../../test/support/shell.ts';
-import { noSandbox, open, SECRET, scratch } from '../../../test/fixture.ts';
+import { noSandbox, open, owner, SECRET, scratch } from '../../../test/fixture.ts';
 
 beforeEach(({ skip }) => skip(noSandbox !== undefined, noSandbox));
 
@@ -119,4 +120,18 @@ test("a token is left out of a git folder that lies outside root, and a skill's 
     'https://git.example/shop.git\n',
   );
   await expect(read(join(skill, '.env'))).rejects.toThrow('a secret file');
+});
+
+test('locking a folder shows no secret in it, and hides nothing else or from the quota', async () => {
+  const { base, root } = scratch({ 'a/b/.env': SECRET, 'a/b/code': 'code' });
+  // Root passes through any lock, so the owner becomes an ordinary user.
+  if (process.getuid() === 0) onHost(base, 'chown -R 65534:65534 .');
+  const script = `if (process.getuid() === 0) { process.setgid(65534); process.setuid(65534); }
+    const root = ${JSON.stringify(root)};
+    const machine = machines.localMachine({ root, sandbox: { network: false } });
+    const run = async (command) => (await machines.runCommand(machine, { command, timeoutMs: 9000 })).output;
+    await run('head -c 2000000 /dev/zero > a/b/large; chmod 0 a/b a');
+    console.log(await new machines.DiskQuota({ folder: root, maxMb: 1 }).hasRoomFor(0));
+    console.log(await run('chmod 700 a a/b; cat a/b/code a/b/.env 2>&-'))`;
+  expect(await text(owner(script).stdout)).toBe('false\ncode\n');
 });

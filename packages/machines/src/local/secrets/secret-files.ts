@@ -1,8 +1,8 @@
 // Decides which secret files one machine hides: all but those that are named, committed, or of its own making.
 import { createHash } from 'node:crypto';
-import { existsSync, lstatSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, lstatSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import type { AccessPolicy } from '../access-policy.ts';
+import { inFolder } from '../file-ref.ts';
 import { isWithin, resolveSymlinks } from '../paths.ts';
 import { GitIndexes } from './git-index.ts';
 import { namedBy, readRegularFile, type SecretKind, secretKindOf } from './kinds.ts';
@@ -12,6 +12,9 @@ import { type Candidate, type Scan, scanFolder } from './scan.ts';
 const FILE_CLOCK_LAG_MS = 10;
 /** A server may run for hours, and what appears in that time is more likely a person's. */
 const BACKGROUND_WRITES_MS = 30_000;
+
+/** Each round finds the locked folders one level further in. */
+const MAX_UNLOCKS = 8;
 
 export const SECRET_ADVICE = 'An operator can name it in sandbox.allowSecretFiles.';
 
@@ -33,6 +36,13 @@ export interface Secrets extends Omit<Scan, 'files'> {
   files: HiddenFile[];
 }
 
+/** What is needed of the machine's access policy. */
+interface Policy {
+  root: string;
+  rules: { path: string; access: string }[];
+  accessAt(realPath: string): string | undefined;
+}
+
 interface Verdict {
   version: string;
   isHidden: boolean;
@@ -40,7 +50,7 @@ interface Verdict {
 }
 
 export class SecretFiles {
-  readonly #policy: AccessPolicy;
+  readonly #policy: Policy;
   readonly #options: SecretOptions;
   readonly #verdicts = new Map<string, Verdict>();
   /** No command can have changed these, whenever they changed. */
@@ -51,7 +61,7 @@ export class SecretFiles {
   #isAllowed: ((path: string) => boolean) | undefined;
   #cachedTops: string[] | undefined;
 
-  constructor(policy: AccessPolicy, options: SecretOptions) {
+  constructor(policy: Policy, options: SecretOptions) {
     this.#policy = policy;
     this.#options = options;
   }
@@ -70,13 +80,18 @@ export class SecretFiles {
   }
 
   /** What the next command must not see. `gitFolders` are those outside root that it gets. */
-  async find(gitFolders: string[] = []): Promise<Secrets> {
+  async find(gitFolders: string[] = [], unlocksLeft = MAX_UNLOCKS): Promise<Secrets> {
     const hidden = this.#policy.rules.filter(({ access }) => access === 'hidden').map(({ path }) => path);
     const skipped = new Set(['/proc', '/sys', '/dev', ...hidden]);
     const scans = await Promise.all([
       ...this.#tops.map((top) => scanFolder(top, skipped)),
       ...gitFolders.map((folder) => scanFolder(folder, skipped, true)),
     ]);
+    const locked = scans.flatMap((scan) => scan.locked);
+    const unlocked = locked.filter(
+      (path) => unlocksLeft > 0 && !hidden.some((one) => isWithin(path, one)) && this.#unlock(path),
+    );
+    if (unlocked.length > 0) return this.find(gitFolders, unlocksLeft - 1);
     const isSeen = (path: string) =>
       (this.#policy.accessAt(path) ?? (gitFolders.some((top) => isWithin(top, path)) || 'hidden')) !== 'hidden';
     const indexes = new GitIndexes();
@@ -90,7 +105,7 @@ export class SecretFiles {
     return {
       files: [...new Map(files.map((file) => [file.path, file])).values()],
       gitFolders: scans.flatMap((scan) => scan.gitFolders),
-      locked: scans.flatMap((scan) => scan.locked).filter(isSeen),
+      locked: locked.filter(isSeen),
     };
   }
 
@@ -113,6 +128,17 @@ export class SecretFiles {
   async close(): Promise<void> {
     if (this.#periods.length > 0 && this.#options.written) await this.find().catch(() => {});
     this.#periods.length = 0;
+  }
+
+  #isWhileCommandRan(timeMs: number): boolean {
+    return this.#periods.some(({ from, to }) => from <= timeMs && timeMs <= to);
+  }
+
+  /** A folder that cannot be listed is hidden whole, so one that a command has locked would be lost to the run. */
+  #unlock(path: string): boolean {
+    const stats = statsOf(path);
+    if (!stats || !this.#isWhileCommandRan(stats.ctimeMs)) return false;
+    return inFolder(path, (folder) => chmodSync(folder, (stats.mode & 0o7777) | 0o500));
   }
 
   #nameOf(path: string): string | undefined {
@@ -140,9 +166,7 @@ export class SecretFiles {
       const content = readRegularFile(path);
       const digest = content && this.#digestOf(content);
       const isHidden = !content || (kind.isIn(content.toString('latin1')) && !indexes.hasContent(path, content));
-      const isOwn =
-        !this.#everHidden.has(path) &&
-        this.#periods.some(({ from, to }) => from <= stats.ctimeMs && stats.ctimeMs <= to);
+      const isOwn = !this.#everHidden.has(path) && this.#isWhileCommandRan(stats.ctimeMs);
       if (digest && isHidden && isOwn) this.#record(digest);
       verdict = { version, digest, isHidden: isHidden && !isOwn };
       this.#verdicts.set(name, verdict);
