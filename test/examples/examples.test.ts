@@ -35,6 +35,23 @@ test("tickets are triaged with only the producer's rights", async () => {
   expect(world.model.calls()[0].toolNames).toEqual(['structured_output']);
 });
 
+test('one producer serves two customers, who share a key and a file name and nothing else', async () => {
+  const world = await startWorldWithProducer();
+  world.model.on(
+    'Save this',
+    inSteps(({ task }) => tool('write', { path: 'notes.md', content: task.split(': ')[1] })),
+  );
+  world.model.on(
+    'Read notes.md',
+    inSteps(
+      () => tool('read', { path: 'notes.md' }),
+      ({ toolResults: [notes] }) => /ship (\w+)/.exec(notes)[1],
+    ),
+  );
+
+  expect((await example('serve-customers.ts', world)).sort()).toEqual(['acme: anvils', 'globex: lasers']);
+});
+
 test('each reviewer commits on its own branch, and the checkout is untouched', async () => {
   const config = { agents: { defaults: { sandbox: { mode: 'off' } } } };
   const world = await startWorld({ config, files: { 'app.txt': 'draft' } });

@@ -88,7 +88,7 @@ describe.skipIf(noSandbox)('with default settings', () => {
     const { api, as, model, folder } = await startWorld({ config: UNSANDBOXED });
     writeFileSync(join(folder, 'outside'), SECRET);
     await api.spawn('Admin');
-    await (await as('guest')).spawn('Guest');
+    await (await as('guest', { workspace: 'shared' })).spawn('Guest');
 
     expect(String(await resultsOf(model, 'Admin', exec('cat ../outside')))).toContain(SECRET);
     expect(String(await resultsOf(model, 'Guest', exec('cat ../outside')))).toContain('No such file');
@@ -172,7 +172,7 @@ describe('cwd', () => {
 
   test('does not lead out through a link, nor tell what exists beyond', async () => {
     const { as, folder, workspace } = await startWorld();
-    const guest = await as('guest');
+    const guest = await as('guest', { workspace: 'shared' });
     mkdirSync(join(folder, 'there'));
     symlinkSync(folder, join(workspace, 'up'));
     symlinkSync(join(folder, 'absent'), join(workspace, 'dangling'));
@@ -194,7 +194,7 @@ describe('cwd', () => {
   test("may be a worktree that the requester has or started, but not its sibling's or another tree's", async () => {
     const { api, as, model, workspace } = await startWorld();
     makeRepository(workspace);
-    const guest = await as('guest');
+    const guest = await as('guest', { workspace: 'shared' });
     const root = async (of) => ({ requesterSessionKey: (await of.ok('POST', '/v1/sessions', {})).sessionKey });
     const fromRoot = await root(guest);
     const [one, two] = await Promise.all(['One', 'Two'].map((task) => inWorktree(guest, model, task, fromRoot)));

@@ -166,7 +166,7 @@ describe('over HTTP', () => {
 
   test('a guest has only its own children, and only in a workspace', async () => {
     const world = await startWorld({ files: { 'sub/a.txt': 'inside' } });
-    const [project, guest] = [await projectIn(world), await world.as('guest')];
+    const [project, guest] = [await projectIn(world), await world.as('guest', { workspace: 'shared' })];
     await symlink(project, join(world.workspace, 'link'));
     world.model.on('Read', readsFile);
     async function readIn(folder, caller = guest) {

@@ -31,7 +31,7 @@ async function resultsBelow({ api, model }, args, ...spawns) {
 describe.skipIf(noSandbox)('projects', () => {
   test('only an admin registers one or sees its path, and a spawn names at most one place', async () => {
     const { api, as, app, folder } = await startProjects({ config: { projects: { fixed: { path: 'workspace' } } } });
-    const guest = await as('guest');
+    const guest = await as('guest', { projects: ['*'] });
     const refusal = async (...request) => (await api.request(...request)).body.error;
     const spawning = (args) => refusal('POST', '/v1/spawns', { task: 'Ann', ...args });
 
@@ -94,7 +94,7 @@ describe.skipIf(noSandbox)('projects', () => {
     const before = settings();
 
     const { result, worktree } = await runIn(
-      await as('guest'),
+      await as('guest', { projects: ['*'] }),
       `cat *.local; git commit -qm mine --allow-empty; git branch main; git config a.b c
       for file in new .git/config .git/hooks/pre-commit; do echo x >> '${app}'/$file; done 2> /dev/null; true`,
       { projectId: 'app' },
@@ -118,7 +118,9 @@ describe.skipIf(noSandbox)('set-up', () => {
     sh(dataDir, 'touch planted');
     await api.ok('POST', '/v1/projects', { id: 'app', path: app, setup });
 
-    expect((await runIn(await as('guest'), 'cat made.local', { projectId: 'app' })).result).toBe('200\nconfined');
+    expect((await runIn(await as('guest', { projects: ['*'] }), 'cat made.local', { projectId: 'app' })).result).toBe(
+      '200\nconfined',
+    );
   });
 
   test("it runs in the project's folder for every descendant, also when the project is the workspace", async () => {
@@ -140,7 +142,9 @@ describe.skipIf(noSandbox)('set-up', () => {
     (await model.next('Parent')).reply(spawn('$ cat ../made.local', { worktree: true, cwd: 'sub' }), yieldTurn());
 
     expect((await model.next('Parent')).results).toMatchObject([{ result: 'script' }]);
-    expect((await runIn(await as('guest'), 'ls *.local', { projectId: 'app' })).result).toContain('No such file');
+    expect((await runIn(await as('guest', { projects: ['*'] }), 'ls *.local', { projectId: 'app' })).result).toContain(
+      'No such file',
+    );
   });
 
   test('nor as a child without a worktree left it in the source', async () => {

@@ -50,7 +50,10 @@ async function foldersOfGuest(
     run.spec.authority.principal.id,
     store.needs.hasAll(needsOf('folder', ofSession)),
   );
-  return dataId ? [dataId, await store.folders.locate(agentOf(config, session.agentId).workspace, dataId)] : ofSession;
+  if (!dataId) return ofSession;
+  // Another host may have the agent's workspace at another path, so that one looks for it by itself.
+  if (dataId !== store.folders.dataId) return [dataId];
+  return [dataId, await store.folders.locate(agentOf(config, session.agentId).workspace, dataId)];
 }
 
 export async function requireForTurn(

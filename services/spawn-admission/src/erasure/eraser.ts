@@ -67,6 +67,7 @@ export class Eraser {
     await this.#forgetGroups(marks);
     const shortfall = await store.history.clearFreeSpace(signal);
     await store.erased.folders.ask(erasures);
+    for (const { principalId } of erasures) if (principalId) await store.folders.forgetGuest(principalId);
     await Promise.all(
       erasures.map(async (erasure) => {
         if (shortfall) await store.erasures.noteKept(erasure.id, shortfall);
