@@ -33,6 +33,7 @@ import {
 import type { Job } from '@brood/store';
 import { z } from 'zod';
 import type { Admission } from './admission.ts';
+import { auditJob } from './audit-jobs.ts';
 import { erasureActionOf } from './erasure/jobs.ts';
 
 /** Long enough to outlast any stall of a job that has no key of its own. */
@@ -121,15 +122,18 @@ export function consumePublicQueue({ store }: ServiceContext, admission: Admissi
     // A producer that has gone away could not try again, so on a full Redis its job waits and is not refused.
     if (!['cancel', ...ERASURE_JOBS].includes(job.name)) await store.fleet.memory.room();
     const command = { ...commandOf(store.config, job), refusalTo: refusalTargetOf(job) };
-    const answering = admission.answer(command).catch(async (error) => {
-      if (!(error instanceof PassOn)) throw error;
-      // A message waits in place, so that the next one does not overtake it.
-      const reply = await store.admission.forward(command, error.needs, { waitMs: job.name === 'send' ? Infinity : 0 });
-      if (!isRefusal(reply) || reply.code !== 'unavailable') return reply;
-      await job.updateProgress({ waiting: reply.error });
-      throw error;
-    });
-    const reply = await answering;
+    const decide = () =>
+      admission.answer(command).catch(async (error) => {
+        if (!(error instanceof PassOn)) throw error;
+        // A message waits in place, so that the next one does not overtake it.
+        const reply = await store.admission.forward(command, error.needs, {
+          waitMs: job.name === 'send' ? Infinity : 0,
+        });
+        if (!isRefusal(reply) || reply.code !== 'unavailable') return reply;
+        await job.updateProgress({ waiting: reply.error });
+        throw error;
+      });
+    const reply = await auditJob(store, job.name, command, decide);
     // The repeat of an erased request has brought its text back.
     if (isRefusal(reply) && reply.code === ERASED.code) await job.updateData({ erased: true });
     return reply;

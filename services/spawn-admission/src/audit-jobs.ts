@@ -1,0 +1,28 @@
+// Which jobs on the public queue go in the audit log: all but those listed here as everyday work.
+import type { Action, OutsideCommand } from '@brood/shared';
+import type { Store } from '@brood/store';
+
+const EVERYDAY = new Set<Action['type']>([
+  'spawn',
+  'send',
+  'channelMessage',
+  'withdraw',
+  'cancel',
+  'retry',
+  'readErasure',
+  'malformed',
+]);
+
+const ID_FIELDS = new Set(['name', 'runId', 'sessionKey', 'scheduleId', 'approvalId']);
+
+export function auditJob(
+  { audit }: Store,
+  jobName: string,
+  { principal, action }: OutsideCommand,
+  answer: () => Promise<object>,
+): Promise<object> {
+  if (EVERYDAY.has(action.type)) return answer();
+  const ids = Object.entries(action).filter(([field]) => ID_FIELDS.has(field));
+  const target = Object.fromEntries(ids.map(([field, id]) => [field, String(id)]));
+  return audit.record({ actor: principal.id, action: `job ${jobName}`, target }, answer);
+}
