@@ -99,6 +99,7 @@ export async function setUp(answer, { subagents = {}, ...settings } = {}) {
 
   return {
     env,
+    folder,
     redis,
     redisUrl: server.url,
     configure,

@@ -15,6 +15,7 @@ const BENCHMARKS = [
   'growth',
   'memory',
   'providers',
+  'bill',
   'trouble',
   'approvals',
   'tenants',

@@ -10,5 +10,6 @@ export { heapShare } from './memory.ts';
 export type { SessionInRedis } from './moves.ts';
 export type { Page } from './paging.ts';
 export { hashToken, type TokenRecord, type TokenUse } from './principals.ts';
+export { type EndCacheWrite, PROMPT_CACHE_MS } from './prompt-caches.ts';
 export type { Permit } from './providers.ts';
 export { Store } from './store.ts';

@@ -143,6 +143,8 @@ export const globalKeys = {
   providerQueued: under('provider-queued'),
   /** A hash of the model settings that the last executor started with. */
   modelSettings: `${PREFIX}model-settings`,
+  /** By the hash of a prompt's prefix, and only for minutes: see prompt-caches.ts. */
+  promptCache: under('prompt-cache'),
   /** BullMQ's prefix for the queues between services. */
   internalQueues: `${PREFIX}bull`,
 };

@@ -44,6 +44,7 @@ import { Moves } from './moves.ts';
 import { Needs } from './needs.ts';
 import { Principals } from './principals.ts';
 import { configIdOf, type Profile } from './profiles.ts';
+import { PromptCaches } from './prompt-caches.ts';
 import { Providers } from './providers.ts';
 import { Queues } from './queues.ts';
 import { createReader } from './reader.ts';
@@ -110,6 +111,7 @@ export class Store {
   readonly audit: AuditLog;
   readonly budgets: Budgets;
   readonly providers: Providers;
+  readonly promptCaches: PromptCaches;
   readonly schedules: Schedules;
   readonly approvals: Approvals;
   readonly selfChecks: SelfChecks;
@@ -196,6 +198,7 @@ export class Store {
     this.audit = new AuditLog(context, () => this.config);
     this.budgets = new Budgets(context, this.principals, this.usage);
     this.providers = new Providers(context);
+    this.promptCaches = new PromptCaches(context);
     this.schedules = new Schedules(context, this.records);
     this.approvals = new Approvals(read, this.records);
     this.selfChecks = new SelfChecks(context);

@@ -10,6 +10,8 @@ export interface BilledTokens {
   output: number;
   cacheRead?: number;
   cacheWrite?: number;
+  /** The part of `cacheWrite` that is kept for an hour. */
+  longCacheWrite?: number;
 }
 
 type Lookup = (modelId: string, usage: TableUsage, fast: boolean) => PriceCalculation | null;
@@ -17,6 +19,8 @@ type Lookup = (modelId: string, usage: TableUsage, fast: boolean) => PriceCalcul
 const TOKENS_PER_PRICE = 1_000_000;
 /** For a priority tier that the table has no rates for: Anthropic charges twice as much, Google up to twice. */
 const FAST_PREMIUM = 2;
+/** Anthropic's price for an hour in its cache, over that for five minutes. */
+const LONG_CACHE_PREMIUM = 2 / 1.25;
 /** Some listed prices change with the date or the time of day. */
 const PRICE_CACHE_MS = 60_000;
 const PRIORITY_TIER = { service_tier: 'priority' };
@@ -100,19 +104,26 @@ export async function priceOf(model: Model, fast = false): Promise<Price | undef
 
 /** What one call cost, in dollars. Zero for a model with no known price. */
 export async function costOf(model: Model, tokens: BilledTokens, fast = false): Promise<number> {
-  const { output, cacheRead = 0, cacheWrite = 0 } = tokens;
+  const { output, cacheRead = 0, cacheWrite = 0, longCacheWrite = 0 } = tokens;
   // Some servers leave cached tokens out of their total.
   const input = Math.max(tokens.input, cacheRead + cacheWrite);
   const { cost } = model;
   if (cost) {
     const uncached = (input - cacheRead - cacheWrite) * cost.input;
-    const cached = cacheRead * (cost.cacheRead ?? cost.input) + cacheWrite * (cost.cacheWrite ?? cost.input);
+    const written = cacheWrite + longCacheWrite * (LONG_CACHE_PREMIUM - 1);
+    const cached = cacheRead * (cost.cacheRead ?? cost.input) + written * (cost.cacheWrite ?? cost.input);
     return (uncached + cached + output * cost.output) / TOKENS_PER_PRICE;
   }
   const lookup = await priceListOf(model.provider).lookup;
   const listed = lookup?.(
     model.id,
-    { input_tokens: input, output_tokens: output, cache_read_tokens: cacheRead, cache_write_tokens: cacheWrite },
+    {
+      input_tokens: input,
+      output_tokens: output,
+      cache_read_tokens: cacheRead,
+      cache_write_tokens: cacheWrite,
+      ...(longCacheWrite > 0 && { cache_write_1h_tokens: longCacheWrite }),
+    },
     fast,
   );
   return listed ? listed.total_price * premiumOf(listed, fast) : 0;

@@ -115,8 +115,9 @@ export function toMessages(context: readonly Entry[], from: number, loaded = NO_
   for (const step of steps) {
     if ('reply' in step) messages.push(...exchangeMessages(step, loaded, changed.has(step.reply) || undefined));
     else {
+      const opensFork = before && (step.leads || (isTask(step) && !('leads' in before))) ? true : undefined;
       if (step.kind === 'stop' && before && 'kind' in before && before.kind !== 'stop') messages.push(NO_REPLY_YET);
-      messages.push({ role: 'user', text: userText(step), media: partsFor(loaded, step.media) });
+      messages.push({ role: 'user', text: userText(step), media: partsFor(loaded, step.media), opensFork });
     }
     before = step;
   }

@@ -16,6 +16,7 @@ import { messagesFor } from '../context/media.ts';
 import { pinFiles } from '../context/pinned-files.ts';
 import { reserveCall } from '../model-calls/budget-reservation.ts';
 import { ContextOverflow } from '../model-calls/call-failures.ts';
+import { awaitSharedPrefix, cacheHints } from '../model-calls/prompt-cache.ts';
 import type { RenderWith } from '../model-calls/refused-media.ts';
 import { type Answer, type PreparedRequest, requestReply } from '../model-calls/request-reply.ts';
 import type { TurnTools } from '../tools/call.ts';
@@ -91,6 +92,7 @@ export class AgentLoop {
   /** Takes in mail, makes room and reserves budget, in one commit unless that commit finds more mail. */
   async #prepare(model: Model, fast: boolean): Promise<PreparedRequest> {
     const turn = this.#turn;
+    const fixedText = () => [this.#system, ...this.#tools.toolbox.names].join('\n');
     const round = async () => {
       this.#lastRequest = undefined;
       await this.#receiveMail(model);
@@ -98,6 +100,7 @@ export class AgentLoop {
       await this.#compact(model);
       const inputTokens = contextTokens(turn.context, this.#fixedTokens(model), planMedia(turn.context, model));
       this.#lastRequest = { model, maxOutputTokens: outputRoom(model, inputTokens) };
+      await awaitSharedPrefix(turn, model, { tokens: this.#fixedTokens(model), text: fixedText });
       return reserveCall(turn, { ...this.#lastRequest, fast, inputTokens });
     };
     let maxOutputTokens = await round();
@@ -109,6 +112,7 @@ export class AgentLoop {
       tools: offerTo(model, this.#tools.toolbox).specs,
       messages,
       renderWith,
+      cache: cacheHints(turn, model),
       maxOutputTokens,
     };
   }

@@ -57,6 +57,11 @@ const isPeriod = (account: Account): account is PeriodAccount => 'resetsAt' in a
 export const periodAccountOf = ({ store, run }: Turn, options?: { fresh: boolean }) =>
   store.budgets.accountOf(run.spec.authority.principal.id, store.config, options);
 
+export async function accountsOf(turn: Turn): Promise<Account[]> {
+  const period = await periodAccountOf(turn);
+  return period ? [...turn.run.spec.accounts, period] : turn.run.spec.accounts;
+}
+
 export function overBudget({ limitingCap }: Turn): RunFailure {
   if (!limitingCap) return new RunFailure('budget_exceeded', 'Its budget is used up.');
   const { account, unit } = limitingCap;

@@ -54,6 +54,7 @@ async function send(
   const [sentAt, startedAt] = [store.now(), performance.now()];
   const report: ModelCallReport = { run, model, maxOutputTokens, isCompaction, durationMs: 0 };
   const onAccepted: ModelRequest['onAccepted'] = (spent) => {
+    turn.endCacheWrite?.(true);
     report.firstOutputMs = performance.now() - startedAt;
     executor.callReporter.noteAccepted(model.ref, sentAt, spent);
   };
@@ -109,6 +110,8 @@ async function attempt(turn: Turn, model: Model, prepare: Prepare) {
     const trouble = waitReasonOf(store.providers.throttleOf(model.ref));
     return { model, ...trouble, fallsBack: trouble.cause !== 'busy' };
   } finally {
+    turn.endCacheWrite?.(false);
+    turn.endCacheWrite = undefined;
     releasePermit(turn);
     // A call that was sent has been charged by now.
     releaseReservation(turn);

@@ -99,13 +99,14 @@ async function readReply(client: KeptClient, request: ModelRequest, settings: Ca
     onHeld?.(release);
   };
   try {
-    const prompt = buildPrompt(request, client.style);
+    const mayKeepLong = client.style.cacheMarks?.long !== undefined && !settings.omitsTtl;
+    const prompt = buildPrompt(request, client.style, mayKeepLong && (await request.cache?.keepsLong()));
     client.adaptPrompt?.(prompt);
     const body = client.signsBody ? undefined : RequestBody.for(prompt, calls.get(signal)?.body);
     // A server's first reply is read at once, since it may show that another client is needed.
     calls.set(signal, { body, onHeld: onHeld && client.hasReplied ? hold : undefined });
     const { stream, response } = await client.sdk.doStream({
-      ...client.tune(settings),
+      ...client.tune(settings, request.cache?.key),
       prompt,
       tools: toSdkTools(request.tools),
       abortSignal: signal,

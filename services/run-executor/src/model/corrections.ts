@@ -14,7 +14,8 @@ const NEARER_LEVEL: Partial<Record<Thinking, Thinking>> = { off: 'low', minimal:
 export function corrected(settings: CallSettings, error: ModelError): CallSettings | undefined {
   const { kind, message, mayHaveBilled } = error;
   if (mayHaveBilled || (kind !== 'permanent' && kind !== 'context-overflow')) return undefined;
-  const { thinking, maxOutputTokens, omitsBinding } = settings;
+  const { thinking, maxOutputTokens, omitsBinding, omitsTtl } = settings;
+  if (!omitsTtl && /\bttl\b/.test(message)) return { ...settings, omitsTtl: true };
   if (!omitsBinding && message.includes('block_binding: Extra inputs')) return { ...settings, omitsBinding: true };
   if (thinking && NAMES_THINKING_LEVEL.test(message)) return { ...settings, thinking: NEARER_LEVEL[thinking] };
   // Where input and limit together are too long, compaction is better than a reply with little room.
@@ -27,6 +28,7 @@ export function corrected(settings: CallSettings, error: ModelError): CallSettin
 export class Corrections {
   #maxOutputTokens = Number.POSITIVE_INFINITY;
   #omitsBinding?: boolean;
+  #omitsTtl?: boolean;
   readonly #levels = new Map<Thinking | undefined, Thinking | undefined>();
 
   apply({ maxOutputTokens, thinking, fast }: CallSettings): CallSettings {
@@ -36,6 +38,7 @@ export class Corrections {
       maxOutputTokens: Math.min(maxOutputTokens, this.#maxOutputTokens),
       thinking: level,
       omitsBinding: this.#omitsBinding,
+      omitsTtl: this.#omitsTtl,
       fast,
     };
   }
@@ -46,5 +49,6 @@ export class Corrections {
       this.#maxOutputTokens = Math.min(this.#maxOutputTokens, next.maxOutputTokens);
     if (next.thinking !== refused.thinking) this.#levels.set(refused.thinking, next.thinking);
     this.#omitsBinding ||= next.omitsBinding;
+    this.#omitsTtl ||= next.omitsTtl;
   }
 }

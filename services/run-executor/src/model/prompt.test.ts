@@ -172,7 +172,7 @@ describe('cache breakpoints', () => {
     const marked = (blocks) => blocks.flatMap((block, index) => (block.cache_control ? [index] : []));
     expect([marked(before), marked(after)]).toEqual([
       [1, 2, 4],
-      [1, 4, 6],
+      [1, 3, 4, 6],
     ]);
     const prefix = (blocks) => JSON.stringify(blocks.slice(0, 5).map(({ cache_control: _, ...block }) => block));
     expect(prefix(after)).toBe(prefix(before));

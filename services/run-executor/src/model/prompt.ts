@@ -5,12 +5,12 @@ import type {
   SharedV4ProviderOptions,
 } from '@ai-sdk/provider';
 import type { ReplyPart, ToolCall } from '@brood/shared';
+import { type CacheMarks, markCache } from './cache-marks.ts';
 import type { MediaPart, Message, ModelRequest } from './types.ts';
 
 /** What an API needs of a conversation, beyond what all of them do. */
 export interface PromptStyle {
-  /** Marks the end of a prefix to cache. */
-  breakpoint?: SharedV4ProviderOptions;
+  cacheMarks?: CacheMarks;
   /** Many chat templates refuse two user messages in a row. */
   joinsUserMessages?: boolean;
   /** Mistral's models refuse a user message straight after tool results. */
@@ -168,28 +168,17 @@ class PromptBuilder {
   }
 }
 
-/**
- * Marks the system prompt (which covers the tools), the last message, and the end of the previous request: Anthropic
- * looks back only 20 blocks from a mark, and one reply with its results can hold more.
- */
-function markBreakpoints(prompt: LanguageModelV4Prompt, breakpoint: SharedV4ProviderOptions): void {
-  if (prompt[0]?.role === 'system') prompt[0].providerOptions = breakpoint;
-  const lastReply = prompt.findLastIndex(({ role }) => role === 'assistant');
-  for (const message of [prompt[lastReply - 1], prompt.at(-1)]) {
-    const part = message?.role === 'user' || message?.role === 'tool' ? message.content.at(-1) : undefined;
-    if (part) part.providerOptions = breakpoint;
-  }
-}
-
-export function buildPrompt(request: ModelRequest, style: PromptStyle): LanguageModelV4Prompt {
+export function buildPrompt(request: ModelRequest, style: PromptStyle, keepsLong = false): LanguageModelV4Prompt {
   const builder = new PromptBuilder(style, request.model.ref);
   if (!isBlank(request.system)) builder.prompt.push({ role: 'system', content: request.system.toWellFormed() });
+  let ownFrom = 0;
   for (const message of request.messages) {
+    if (message.role === 'user' && message.opensFork) ownFrom = builder.prompt.length;
     if (message.role === 'user') builder.addUser(message.text, message.media);
     else if (message.role === 'assistant') builder.addAssistant(message);
     else builder.addResults(message);
   }
   builder.giveTurnToModel();
-  if (style.breakpoint) markBreakpoints(builder.prompt, style.breakpoint);
+  if (style.cacheMarks) markCache(builder.prompt, style.cacheMarks, ownFrom, keepsLong);
   return builder.prompt;
 }

@@ -13,10 +13,18 @@ export type MediaPart = { type: 'text'; text: string } | { type: 'file'; mediaTy
 
 /** A conversation in which every tool call is followed by its result. */
 export type Message =
-  | { role: 'user'; text: string; media?: MediaPart[] }
+  /** `opensFork`: what comes before this message was inherited. */
+  | { role: 'user'; text: string; media?: MediaPart[]; opensFork?: true }
   /** `prefixChanged`: what comes before this reply is no longer what its model was sent. */
   | { role: 'assistant'; model: string; parts: ReplyPart[]; prefixChanged?: true }
   | { role: 'tool'; results: { callId: string; name: string; text: string; isError: boolean; media?: MediaPart[] }[] };
+
+export interface CacheHints {
+  /** The same for requests that begin alike. */
+  key: string;
+  /** Whether to have the provider keep this conversation for an hour. */
+  keepsLong(): Promise<boolean>;
+}
 
 export interface ModelRequest {
   model: Model;
@@ -28,6 +36,7 @@ export interface ModelRequest {
   thinking?: Thinking;
   /** Ask for the provider's priority tier. */
   fast?: boolean;
+  cache?: CacheHints;
   signal: AbortSignal;
   onText?: (delta: string) => void;
   /** Text has arrived that is held back, to be joined with what follows. `release` resolves once `onText` has had it. */

@@ -53,9 +53,12 @@ export async function usageOf(
   const input = believed(inputTokens?.total) || estimateInputTokens(request);
   const cacheRead = Math.min(believed(inputTokens?.cacheRead), input);
   const cacheWrite = Math.min(believed(inputTokens?.cacheWrite), input - cacheRead);
+  const byLifetime = finish?.usage.raw?.cache_creation as { ephemeral_1h_input_tokens?: number } | undefined;
+  const longCacheWrite = Math.min(believed(byLifetime?.ephemeral_1h_input_tokens), cacheWrite);
   const output = believed(outputTokens?.total) || Math.ceil(sum(parts, charsOfPart) / CHARS_PER_TOKEN);
   const charged = finish && !request.model.cost ? chargedFor(finish) : undefined;
   const wasFast = fast && !(finish && wasDowngraded(finish));
-  const usd = charged ?? (await costOf(request.model, { input, output, cacheRead, cacheWrite }, wasFast));
+  const usd =
+    charged ?? (await costOf(request.model, { input, output, cacheRead, cacheWrite, longCacheWrite }, wasFast));
   return { inputTokens: input, outputTokens: output, cachedInputTokens: cacheRead, totalTokens: input + output, usd };
 }

@@ -16,7 +16,7 @@ import {
   receiveMail,
   type Session,
 } from '@brood/shared';
-import { type ChildIds, type Claim, ClaimLost, type Permit, type Store } from '@brood/store';
+import { type ChildIds, type Claim, ClaimLost, type EndCacheWrite, type Permit, type Store } from '@brood/store';
 import type { Executor } from './executor.ts';
 
 /** A decision about the run. It must only write into the change, since it is made again if the commit is refused. */
@@ -50,6 +50,8 @@ export class Turn {
   permit: (Permit & { model: Model; throttledSince?: number }) | undefined;
   /** The cap that has left its last model call less room for a reply than it asked for. */
   limitingCap: { account: Account; unit: BudgetUnit } | undefined;
+  /** Present while siblings wait for this turn's call to fill the provider's cache. */
+  endCacheWrite: EndCacheWrite | undefined;
   /** Set during a wait that does not count against the run's time limit. */
   clockStoppedAt: number | undefined;
   #stored: { run: Run; session: Session; mailbox: Mailbox; entries: number };

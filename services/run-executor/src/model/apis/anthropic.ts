@@ -8,8 +8,11 @@ const THINKING_SHARES = { minimal: 0, low: 0.1, medium: 0.3, high: 0.6, xhigh: 0
 /** From version 5.1 on, Claude refuses a thinking block if anything before it has changed, unless told to drop it. */
 const BINDS_THINKING = /claude-[a-z]+-(5[-.][1-9]\b|[6-9])/;
 
+const SHORT_MARK = { anthropic: { cacheControl: { type: 'ephemeral' } } };
+const LONG_MARK = { anthropic: { cacheControl: { type: 'ephemeral', ttl: '1h' } } };
+
 export const claudeStyle = (modelId: string): PromptStyle => ({
-  breakpoint: { anthropic: { cacheControl: { type: 'ephemeral' } } },
+  cacheMarks: { short: SHORT_MARK },
   bindsThinking: BINDS_THINKING.test(modelId),
 });
 
@@ -52,6 +55,10 @@ export async function anthropicClient({ id, provider }: Model): Promise<Client> 
   const client = await claudeClient(id, createAnthropic(connectionTo(provider, 'anthropic'))(id));
   return {
     ...client,
+    // Other models that are served through this API have caches of their own.
+    style: id.includes('claude')
+      ? { ...client.style, cacheMarks: { short: SHORT_MARK, long: LONG_MARK } }
+      : client.style,
     hasFastTier: anthropicModelCapabilities(id)?.endpoints.messages?.providerOptions.speed?.support === true,
   };
 }

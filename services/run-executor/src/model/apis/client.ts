@@ -12,6 +12,8 @@ export interface CallSettings {
   fast: boolean;
   /** The server has refused Claude's `block_binding`. */
   omitsBinding?: boolean;
+  /** The server has refused a cache's lifetime. */
+  omitsTtl?: boolean;
 }
 
 /** One model's SDK object, and all that is particular to its API. */
@@ -22,7 +24,7 @@ export interface Client {
   hasFastTier: boolean;
   /** The SDK signs a request's body, which must then be sent as it is. */
   signsBody?: boolean;
-  tune(settings: CallSettings): Tuning;
+  tune(settings: CallSettings, cacheKey?: string): Tuning;
   /** Gets the cloud credentials that the SDK then finds cached. */
   signIn?(): Promise<unknown>;
   adaptPrompt?(prompt: LanguageModelV4Prompt): void;

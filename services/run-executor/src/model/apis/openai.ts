@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import type { Model } from '@brood/shared';
 import { entraTokens } from '../credentials.ts';
 import { type Client, connectionTo, reasoningOf } from './client.ts';
@@ -5,22 +6,24 @@ import { type Client, connectionTo, reasoningOf } from './client.ts';
 async function gptClient(id: string, sdk: Client['sdk'], endpoint: 'responses' | 'chat'): Promise<Client> {
   const { openaiModelCapabilities } = await import('@ai-sdk/openai');
   const known = openaiModelCapabilities(id)?.endpoints[endpoint]?.capabilities;
-  const breakpoint = { openai: { promptCacheBreakpoint: { mode: 'explicit' } } };
+  const short = { openai: { promptCacheBreakpoint: { mode: 'explicit' } } };
   // Reasoning summaries are refused to organisations that OpenAI has not verified.
   const stateless = endpoint === 'responses' ? { store: false, reasoningSummary: null } : {};
   return {
     sdk,
     style: {
-      breakpoint: known?.promptCache.breakpoints === true ? breakpoint : undefined,
+      cacheMarks: known?.promptCache.breakpoints === true ? { short } : undefined,
       hasFilesInResults: endpoint === 'responses',
     },
     hasFastTier: known?.serviceTiers.priority !== false,
-    tune: ({ maxOutputTokens, thinking, fast }) => ({
+    tune: ({ maxOutputTokens, thinking, fast }, cacheKey) => ({
       maxOutputTokens,
       reasoning: known?.reasoning.support === false ? undefined : reasoningOf(thinking),
       providerOptions: {
         openai: {
           ...stateless,
+          // It leads requests to the machine that has their prefix.
+          promptCacheKey: known && cacheKey ? hash('sha256', cacheKey, 'base64url') : undefined,
           serviceTier: fast ? 'priority' : undefined,
           // The SDK drops the level for a name it does not know, such as an Azure deployment's.
           forceReasoning: !known && thinking && thinking !== 'off' ? true : undefined,
