@@ -29,7 +29,7 @@ describe.skipIf(noSandbox)("a person's checkout", () => {
 
     const damage = `$ git ls-tree -r --name-only $(git for-each-ref --format='%(refname)' refs/brood); git checkout -qf
       git clean -qfd -e .env; git for-each-ref --format='delete %(refname)' refs/brood | git update-ref --stdin; git gc -q --prune=now`;
-    const { token } = await world.api.ok('POST', '/v1/tokens', { name: 'guest' });
+    const { token } = await world.api.ok('POST', '/v1/tokens', { name: 'guest', workspace: 'shared' });
     const [ran, refused] = await Promise.all([
       brood(['run', damage], { cwd }),
       brood(['run', '$ touch made'], { cwd, env: { BROOD_TOKEN: token } }),

@@ -11,7 +11,7 @@ test('each tick has one run as its creator, or says why not, and a schedule ends
   const world = await startWorld({ config: { schedules: { minIntervalSeconds: 1 } } });
   const { api, model, brood, consumer, as } = world;
   await world.inProcess(['spawn-admission']);
-  const [ann, out] = [await as('ann'), consumer('out')];
+  const [ann, out] = [await as('ann', { deliverTo: [{ queue: 'out' }] }), consumer('out')];
   model.on('Quick', (call) => call.reply('Done'));
   const every = (by, spawn, fields = {}) => by.ok('POST', '/v1/schedules', { cron: EVERY_SECOND, spawn, ...fields });
   const runsOf = async ({ scheduleId }) =>
@@ -49,7 +49,7 @@ test('each tick has one run as its creator, or says why not, and a schedule ends
 
 test('a schedule is checked when it is made, bounded in number, and seen only by whom its runs would be', async () => {
   const { api, as } = await startWorld({ config: { schedules: { maxPerPrincipal: 2 } } });
-  const [ann, bob] = [await as('ann', { models: ['local/scripted'] }), await as('bob')];
+  const [ann, bob] = [await as('ann', { models: ['local/scripted'], deliverTo: [{ webhook: '*' }] }), await as('bob')];
   const reader = await as('reader', { scopes: ['operator.read'] });
   const post = (by, fields = {}, headers = {}) =>
     by.request('POST', '/v1/schedules', { ...YEARLY, ...fields }, headers);

@@ -1,4 +1,5 @@
 // Messages that a session has accepted, and that no model has read yet.
+import { callerId } from '../records/authority.ts';
 import type { Mail } from '../records/mail.ts';
 import type { Media } from '../records/media.ts';
 import type { Run } from '../records/run.ts';
@@ -53,7 +54,7 @@ function* messagesFor({ run, inbox }: RunInbox): Generator<PendingMessage> {
   const { id: runId, spec, progress } = run;
   if (holdsUnreadMessage(run)) {
     const { task, taskIsCut, media, from, authority, createdAt: at } = spec;
-    const sent = { messageId: messageIdOf(run), principal: authority.principal.id, at };
+    const sent = { messageId: messageIdOf(run), principal: callerId(authority), at };
     yield { ...sent, mode: 'followup', runId, ...listed(task, taskIsCut), media, from, withdrawable: true };
   }
   for (const mail of inbox) {

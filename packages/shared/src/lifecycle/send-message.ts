@@ -2,6 +2,7 @@
 
 import { LIMITS } from '../limits.ts';
 import { isGuest } from '../policy/access.ts';
+import { callerId } from '../records/authority.ts';
 import type { Mail } from '../records/mail.ts';
 import { isPaused, type Run } from '../records/run.ts';
 import type { QueueMode, Session } from '../records/session.ts';
@@ -69,7 +70,7 @@ function join(change: Change, { session, open }: Recipient, run: Run, message: M
   change.relyOnRun(run);
   const countsAs =
     text.length > LIMITS.unreadMessageChars ? Math.ceil(text.length / LIMITS.unreadMessageChars) : undefined;
-  const sent = { messageId: change.newId(), principal: authority.principal.id, at: change.now };
+  const sent = { messageId: change.newId(), principal: callerId(authority), at: change.now };
   const mail: Mail = {
     kind: 'message',
     text,

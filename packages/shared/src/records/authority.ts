@@ -33,6 +33,9 @@ export interface Authority {
 /** A principal's authority in a run, without the rights that only a request needs. */
 export const authorityOf = ({ deliverTo, expiresAt, ...principal }: Principal): Authority => ({ principal });
 
+/** Who sent a request, be it for itself or for a guest. */
+export const callerId = ({ principal }: Authority): string => principal.via ?? principal.id;
+
 export const participantId = ({ sender, principal }: Authority): string => sender?.id ?? principal.id;
 
 export const sameAuthority = (a: Authority, b: Authority): boolean => JSON.stringify(a) === JSON.stringify(b);
