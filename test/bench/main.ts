@@ -19,6 +19,7 @@ const BENCHMARKS = [
   'trouble',
   'approvals',
   'tenants',
+  'erasure',
 ];
 
 const [name = 'compare'] = process.argv.splice(2, 1);

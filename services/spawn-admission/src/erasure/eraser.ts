@@ -45,7 +45,9 @@ export class Eraser {
     } else if (erasure.step === 'history') {
       await ((await erasures.countAwaited(id)) > 0 ? lookAgain() : erasures.advance(erasure, 'copies', claim));
     } else if (erasure.step === 'files') {
-      await ((await erased.folders.areAwaited(id)) ? lookAgain() : erasures.advance(erasure, 'done', claim));
+      if (await erased.folders.areAwaited(id)) return lookAgain();
+      if (erasure.principalId !== undefined) await store.folders.forgetGuest(erasure.principalId);
+      await erasures.advance(erasure, 'done', claim);
     }
   }
 
