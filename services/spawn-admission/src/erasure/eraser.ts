@@ -46,7 +46,6 @@ export class Eraser {
       await ((await erasures.countAwaited(id)) > 0 ? lookAgain() : erasures.advance(erasure, 'copies', claim));
     } else if (erasure.step === 'files') {
       if (await erased.folders.areAwaited(id)) return lookAgain();
-      if (erasure.principalId !== undefined) await store.folders.forgetGuest(erasure.principalId);
       await erasures.advance(erasure, 'done', claim);
     }
   }
