@@ -4,7 +4,7 @@ import { defaultExclude, defineConfig } from 'vitest/config';
 export const LONG_TESTS = [
   'packages/remote/**/*.test.ts',
   'services/run-executor/src/{acp/run-harness,mcp/servers}.test.ts',
-  'services/worktree-provisioner/src/git/{interruptions,submodules}.test.ts',
+  'services/worktree-provisioner/src/git/{guest-repository,interruptions,submodules}.test.ts',
   'test/browser/*.test.ts',
   'test/cli/{backup,chat,daily,host,retry,tokens}.test.ts',
   'test/cli/approvals.test.ts',

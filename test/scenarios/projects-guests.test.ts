@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { noSandbox } from '../../packages/machines/test/fixture.ts';
 import { cliIn } from '../cli/processes.ts';
+import { tool } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
 import { obeyCommands, repositoryAt, runIn, sh, worktreePath } from './projects-support.ts';
 
@@ -52,3 +53,22 @@ test.skipIf(noSandbox)(
     expect(sh(app, 'cat b.txt')).toBe('acme-mark');
   },
 );
+
+test.skipIf(noSandbox)("a guest's workspace and worktrees share one limit, and deleting makes room", async () => {
+  const { model, acme, bolt } = await startShop({ principals: { maxDiskMb: 2 } });
+  const fill = (name) => `head -c 1200000 /dev/zero > ${name}.local`;
+  const { sessionKey } = await runIn(acme, fill('a'), inApp);
+  await runIn(acme, fill('b'), { worktree: false });
+
+  expect((await runIn(acme, 'true', inApp)).error).toContain('principals.maxDiskMb');
+  expect((await runIn(acme, 'echo more > c', { worktree: false })).result).toContain('principals.maxDiskMb');
+  await acme.spawn('Write');
+  (await model.next('Write')).reply(tool('write', { path: 'c', content: 'more' }));
+  expect((await model.next('Write')).toolResults[0]).toContain('principals.maxDiskMb');
+  expect((await runIn(bolt, 'echo own | tee c', { worktree: false })).result).toBe('own');
+
+  await runIn(acme, 'rm b.local', { worktree: false });
+  expect((await runIn(acme, 'echo more > c; cat c', { worktree: false })).result).toBe('more');
+  await acme.ok('DELETE', worktreePath(sessionKey));
+  expect((await runIn(acme, `${fill('b')}; echo done | tee d`, { worktree: false })).result).toBe('done');
+});

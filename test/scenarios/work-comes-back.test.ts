@@ -79,9 +79,7 @@ describe.skipIf(noSandbox)('a sandboxed parent', () => {
       expect.stringMatching(/^\+ann\n.*CONFLICT/s),
     ]);
     clashed.reply(
-      exec(
-        'echo both > a.txt; git commit -qam merged; git branch -qd brood/ann; git branch --list brood/[abi]*; git log -1 --format=%an',
-      ),
+      exec('echo both > a.txt; git commit -qam merged; git branch --list brood/[bi]*; git log -1 --format=%an'),
     );
     const merged = await model.next('Lead');
     expect(merged.toolResults).toEqual(['  brood/bob\nAda "A" Lovelace\n[exit code 0]']);
