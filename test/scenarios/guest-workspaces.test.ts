@@ -78,6 +78,10 @@ test("a guest works in a folder of its own, with the agent's instructions and sk
   const call = await model.next((one) => one.said.some((text) => text.includes('From support')));
   expect(call.system).not.toContain('tea');
   expect(await acme.run(asked.runId)).toMatchObject({ principal: 'acme' });
+  const { messageId } = await api.send(session.sessionKey, 'One more thing');
+  expect((await acme.ok('GET', `${sessionPath(session.sessionKey)}/pending`)).messages).toMatchObject([
+    { messageId, principal: 'admin' },
+  ]);
   const child = await api.tool(session.sessionKey, 'sessions_spawn', { task: 'Child' });
   expect(await api.run(child.runId)).toMatchObject({ principal: 'acme' });
 

@@ -93,3 +93,13 @@ test('of the calls in flight when an executor is killed, only a read-only one is
   ]);
   expect([writes, reads].map((file) => readFileSync(file, 'utf8'))).toEqual(['called\n', 'called\ncalled\n']);
 });
+
+test('a guest has only the tools that it was granted, and each call names it', async () => {
+  const world = await startWorld({ config: withTestServer() });
+  await (await world.as('acme', { tools: ['s__state'] })).spawn('Ask');
+  const call = await world.model.next('Ask');
+
+  expect(call.toolNames.filter((name) => name.startsWith('s__'))).toEqual(['s__state']);
+  const { toolResults } = await step(world.model, call, tool('s__state'), tool('s__echo'));
+  expect(toolResults).toMatchObject([{ meta: { principal: 'acme' } }, { code: 'tool_not_allowed' }]);
+});

@@ -41,7 +41,7 @@ test('steers and follow-ups are listed until they are read, and one that is with
 
 test("a guest sees an admin's messages and the reply so far, and withdraws only her own", async () => {
   const { api, as, brood, model } = await startWorld();
-  const guest = await as('guest');
+  const guest = await as('guest', { workspace: 'shared' });
   const { sessionKey } = await guest.ok('POST', '/v1/sessions', {});
   const events = await guest.events(sessionKey);
   const { runId } = await api.send(sessionKey, 'From the admin');

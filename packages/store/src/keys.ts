@@ -127,7 +127,7 @@ export const globalKeys = {
   folders: `${PREFIX}folders`,
   foldersOfData: under('folders-of'),
   /** Hash: a guest's id to that of the data folder which holds its own workspace. */
-  guestFolders: `${PREFIX}guest-folders`,
+  guestFolders: `${PREFIX}folder-of-guest`,
   folderAtPath: `${PREFIX}folder-at`,
   /** Hash: member to the token of the claim on it. */
   held: under('held'),

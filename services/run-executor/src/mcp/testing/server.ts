@@ -11,6 +11,7 @@ const TOOLS_PER_PAGE = 3;
 export function testServer(): Server {
   const server = new Server({ name: 'test', version: '1' }, { capabilities: { tools: { listChanged: true } } });
   const added: Tool[] = [];
+  let meta: unknown;
   const counts = { calls: 0, waiting: 0, cancelled: 0 };
 
   /** Notes each call in a file, and answers all but the first. */
@@ -22,7 +23,7 @@ export function testServer(): Server {
 
   const actions: Record<string, (args: Record<string, unknown>, signal: AbortSignal) => unknown> = {
     echo: (args) => args,
-    state: () => ({ ...counts, env: process.env, cwd: process.cwd() }),
+    state: () => ({ ...counts, env: process.env, cwd: process.cwd(), meta }),
     large: ({ chars }) => 'x'.repeat(Number(chars)),
     async add({ tools }) {
       added.push(...(tools as Tool[]));
@@ -56,11 +57,15 @@ export function testServer(): Server {
     const end = Number(params?.cursor ?? 0) + TOOLS_PER_PAGE;
     return { tools: all.slice(end - TOOLS_PER_PAGE, end), nextCursor: end < all.length ? `${end}` : undefined };
   });
-  server.setRequestHandler(CallToolRequestSchema, async ({ params: { name, arguments: args = {} } }, { signal }) => {
-    counts.calls++;
-    const result = await (actions[name] ?? (() => ({ name, args })))(args, signal);
-    return { content: [{ type: 'text', text: JSON.stringify(result ?? null) }] };
-  });
+  server.setRequestHandler(
+    CallToolRequestSchema,
+    async ({ params: { name, arguments: args = {}, _meta } }, { signal }) => {
+      counts.calls++;
+      meta = _meta;
+      const result = await (actions[name] ?? (() => ({ name, args })))(args, signal);
+      return { content: [{ type: 'text', text: JSON.stringify(result ?? null) }] };
+    },
+  );
   return server;
 }
 
