@@ -1,11 +1,11 @@
 import { Brood } from 'brood/client';
 import { expect, onTestFinished, test } from 'vitest';
 import { png } from '../../packages/media/src/testing/samples.ts';
-import { runOf } from '../support/delegation.ts';
+import { allRuns, lead, runOf } from '../support/delegation.ts';
 import { inSqlite } from '../support/history.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
-import { placesOf } from './find-text.ts';
+import { erase, placesOf } from './find-text.ts';
 
 const SECRET = 'zebra-quartz-marked';
 const models = [{ id: 'scripted', contextWindow: 200_000, input: ['text', 'image'] }];
@@ -22,10 +22,13 @@ test('runs and sessions are erased, and whatever was waiting for them goes on', 
     return sent;
   };
 
-  // One turn in the middle of a conversation that has moved to the database.
+  // One turn, with its retry, in the middle of a conversation that has moved to the database.
   const { sessionKey } = await say(api.start('Kept first'), 'Kept answer');
   const attachments = [{ name: `${SECRET}.png`, content: (await png(8, 8)).toString('base64'), encoding: 'base64' }];
-  const middle = await say(api.send(sessionKey, SECRET, { attachments }), `${SECRET} answer`);
+  const middle = await api.send(sessionKey, SECRET, { attachments });
+  (await model.next('Kept')).fail(400, SECRET);
+  await api.ended(middle.runId);
+  await say(api.ok('POST', `/v1/runs/${middle.runId}/retry`), `${SECRET} answer`);
   await say(api.send(sessionKey, 'Kept last'), 'Kept answer');
 
   // A child whose parent waits for it, a producer's run, and a session with a live child and grandchild.
@@ -69,4 +72,17 @@ test('runs and sessions are erased, and whatever was waiting for them goes on', 
   expect((await guest.request('GET', `/v1/erasures/${byProducer.erasureId}`)).status).toBe(404);
   expect((await guest.request('DELETE', '/v1/principals/admin/data')).status).toBe(403);
   expect((await api.request('DELETE', `/v1/runs/${parent.runId}?branches=all`)).body.error).toContain('branches');
+});
+
+test('a session takes its children along, also when the records of their runs have expired', async () => {
+  const world = await startWorld({ config: { history: { runDays: 1e-6 } } });
+  const { api, model } = world;
+  const { sessionKey } = await lead(world, spawn(`Child ${SECRET}`), yieldTurn());
+  model.on(/Lead|Child/, (call) => call.reply('Done'));
+  await expect.poll(() => allRuns(api)).toEqual([]);
+  expect(await placesOf(world, SECRET)).not.toEqual([]);
+
+  expect(await erase(api, `/v1/sessions/${sessionKey}`)).toMatchObject({ step: 'done' });
+
+  expect(await placesOf(world, SECRET)).toEqual([]);
 });
