@@ -24,6 +24,8 @@ const UNDER_LOAD = {
 /** What each scenario is judged by. */
 const SCENARIOS = {
   real: UNDER_LOAD,
+  // `real`, with a client of Brood's reading every tree's event stream.
+  watched: UNDER_LOAD,
   tput0: UNDER_LOAD,
   tput2: UNDER_LOAD,
   latency: { roundTripMs: (one) => one.totalMs.p50 },
@@ -59,13 +61,11 @@ function measure(engine, scenario) {
     ...process.env,
     BROOD_REPO: join(import.meta.dirname, '../..'),
     SHAPE: JSON.stringify(SHAPES[scenario]),
+    WATCHED: scenario === 'watched' ? '1' : '',
   };
+  const name = scenario in SHAPES ? 'shape' : scenario.replace('watched', 'real');
   const figures = JSON.parse(
-    execFileSync(
-      process.execPath,
-      [join(home, 'compare/measure.mjs'), engine, scenario in SHAPES ? 'shape' : scenario],
-      { env },
-    ),
+    execFileSync(process.execPath, [join(home, 'compare/measure.mjs'), engine, name], { env }),
   );
   if (figures.exact === false) throw new Error(`${engine} made more or fewer model calls than ${scenario} needs`);
   return figures;

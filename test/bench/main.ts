@@ -16,6 +16,8 @@ const BENCHMARKS = [
   'memory',
   'providers',
   'bill',
+  'streams',
+  'grep',
   'trouble',
   'approvals',
   'tenants',

@@ -1,5 +1,6 @@
 // How each engine is brought up. Ports: mock 23000, worker 23001, server 23010 and up.
 import { cpSync, writeFileSync } from 'node:fs';
+import { request } from 'undici';
 
 const kit = import.meta.dirname;
 
@@ -66,8 +67,13 @@ const brood = {
     return [run(23001, 'up'), ...executors];
   },
   async ask({ call }, { task }) {
-    const { runId } = await call('POST', 'http://127.0.0.1:23001/v1/sessions', { message: task }, headers);
-    return (await call('GET', `http://127.0.0.1:23001/v1/runs/${runId}?wait=60`, undefined, headers)).result;
+    const api = 'http://127.0.0.1:23001/v1';
+    const { runId, sessionKey } = await call('POST', `${api}/sessions`, { message: task }, headers);
+    const events = process.env.WATCHED && (await request(`${api}/sessions/${sessionKey}/events`, { headers })).body;
+    if (events) events.on('error', () => {}).resume();
+    const { result } = await call('GET', `${api}/runs/${runId}?wait=60`, undefined, headers);
+    if (events) events.destroy();
+    return result;
   },
 };
 
