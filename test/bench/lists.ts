@@ -71,8 +71,11 @@ for (const path of [
   '/runs?agentId=rare',
   '/runs?sessionKey=KEY',
   '/runs?treeId=TREE&limit=1000',
+  '/runs?total=true',
+  '/runs?total=true&status=done',
   '/sessions',
   '/sessions?kind=listed',
+  '/sessions?kind=listed&order=used',
   '/sessions?agentId=rare',
   '/fleet/activity?minutes=1',
 ]) {

@@ -1,9 +1,11 @@
+import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { initRepository, sh } from '../../services/worktree-provisioner/src/git/testing/fixtures.ts';
 import { lead, runOf } from '../support/delegation.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
-import { startWorld } from '../support/world.ts';
+import { BROOD_BIN, startWorld } from '../support/world.ts';
 import { click, details, openAt, openDashboard, row, sessionHash, shows, statsOf } from './page.ts';
 
 test('a link opens the run that it names, however old, and an unknown run opens none', async () => {
@@ -75,6 +77,9 @@ test('what a cancelled call is charged is shown apart from what was used', async
 
   await shows(page.getByRole('region', { name: 'Tasks' }), 'The budget is also charged');
   expect(await statsOf(page)).toMatchObject({ Tokens: '110 of 100M' });
+  const env = { ...process.env, BROOD_URL: api.url, BROOD_TOKEN: api.token };
+  const { stdout } = await promisify(execFile)(process.execPath, [BROOD_BIN, 'show', runId], { env });
+  expect(stdout).toMatch(/^Usage +110 tokens\nUnknown +up to [\d.]+k tokens more/m);
 });
 
 test('a read-only token is offered nothing that would be refused', async () => {

@@ -60,10 +60,13 @@ export const globalKeys = {
   format: `${PREFIX}format`,
   /**
    * The runs that are in Redis, sorted by creation as `indexEntry` members: `all`, `unfinished`, each outcome but `done`, `by:` any agent but the
-   * default one, and `of:` a principal that can see only its own.
+   * default one, `of:` a principal that can see only its own, `for:` what a run waits for or `saving`, and `stuck` deliveries.
    */
   runs: under('runs'),
-  /** In the same order: `all`, `by:`, `of:` any principal but the admin, and for those not hidden `listed` and `listed:` a principal. */
+  /**
+   * In the same order: `all`, `by:`, `of:` any principal but the admin, and for those not hidden `listed` and `listed:` a principal.
+   * `used` and `used:` have those too, by the time of their last use.
+   */
   sessions: under('sessions'),
   groups: `${PREFIX}groups`,
   /** These are described in usage.lua. */

@@ -20,6 +20,8 @@ const shareOf = (ids: string[], share: number): string[] =>
 export class RunCounts {
   readonly #read: Read;
   readonly #history: History;
+  /** By index entry, those found last time. How a run ended does not change, and a backlog of deliveries may be long. */
+  #endings = new Map<string, Ending>();
 
   constructor(read: Read, history: History) {
     this.#read = read;
@@ -61,13 +63,23 @@ export class RunCounts {
     return Promise.all(Array.from({ length: count }, readInterval));
   }
 
-  /** These are few, since a run moves to the database soon after its result is delivered. */
-  async #endedInRedis(): Promise<Ending[]> {
+  /** Usually few, since a run moves to the database soon after its result is delivered. */
+  async #endedInRedis(): Promise<Iterable<Ending>> {
     const entries = await this.#read<string[]>('ZDIFF', 2, globalKeys.runs('all'), globalKeys.runs('unfinished'));
-    const endings = entries.map(idOfIndexEntry).map(async (id) => {
+    const endings = new Map<string, Ending>();
+    const readEnding = async (entry: string) => {
+      const id = idOfIndexEntry(entry);
       const state = await readJson<Ended>(this.#read, 'HGET', treeKeys.run(id), 'state');
-      return state ? [{ id, status: state.status, endedAt: state.endedAt }] : [];
-    });
-    return (await Promise.all(endings)).flat();
+      if (state) endings.set(entry, { id, status: state.status, endedAt: state.endedAt });
+    };
+    const reading: Promise<void>[] = [];
+    for (const entry of entries) {
+      const known = this.#endings.get(entry);
+      if (known) endings.set(entry, known);
+      else reading.push(readEnding(entry));
+    }
+    await Promise.all(reading);
+    this.#endings = endings;
+    return endings.values();
   }
 }
