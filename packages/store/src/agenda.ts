@@ -233,7 +233,7 @@ export class Consumer {
     this.claims.delete(`${token} ${member}`);
     this.#inSpareSlots.delete(claim);
     if (queue) writer.write(['pass', agenda, member, token, queue, score, claim.lostAt ?? false]).catch(ignore);
-    else if (!claim.released) writer.write(['release', agenda, member, token, ...ending]).catch(ignore);
+    else if (!claim.released) writer.writeWithNextBatch(['release', agenda, member, token, ...ending]).catch(ignore);
     this.#slotFreed.resolve();
     this.#mayHaveWork ||= this.#hasPassedOver;
     this.#takeIfPossible();

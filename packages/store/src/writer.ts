@@ -22,6 +22,7 @@ interface BatchReply {
 
 /** Keeps one batch to some tens of milliseconds of Redis's time. */
 const MAX_BATCH_CHARS = 2_000_000;
+const MAX_IDLE_WAIT_MS = 3;
 
 /**
  * Group commit. A process has one batch of commits in flight, and those that come meanwhile form the next, so
@@ -37,6 +38,7 @@ export class Writer {
   readonly #waiting: (Pending<WriteOutcome<never>> & { json: string; isGuarded: boolean })[] = [];
   #batches = 0;
   #busy = false;
+  #idleTimer: NodeJS.Timeout | undefined;
 
   /** `onReady` is told of each agenda that a batch has taken from empty to not. */
   constructor(
@@ -65,10 +67,24 @@ export class Writer {
 
   /** Applies all the writes if all the guards hold. The value is the last write's reply. */
   commit<Value>(guards: Guard[], writes: Write[]): Promise<WriteOutcome<Value>> {
+    const outcome = this.#enqueue<Value>(guards, writes);
+    this.#sendSoon();
+    return outcome;
+  }
+
+  /** For a write that nothing waits for. A disk sync of its own would hold up the reads that follow it. */
+  writeWithNextBatch(write: Write): Promise<unknown> {
+    this.#idleTimer ??= setTimeout(() => {
+      this.#idleTimer = undefined;
+      this.#sendSoon();
+    }, MAX_IDLE_WAIT_MS);
+    return this.#enqueue([], [write]);
+  }
+
+  #enqueue<Value>(guards: Guard[], writes: Write[]): Promise<WriteOutcome<Value>> {
     const json = JSON.stringify([guards, writes]);
     return new Promise((resolve, reject) => {
       this.#waiting.push({ json, isGuarded: guards.length > 0, resolve, reject });
-      this.#sendSoon();
     });
   }
 
