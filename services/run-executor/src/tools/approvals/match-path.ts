@@ -1,6 +1,8 @@
 // Whether a file tool's call reaches a path that a pattern names, by its name or through links.
+
 import { posix } from 'node:path';
-import { matchesPattern } from '@brood/shared';
+import { isInOwnWorkspace, matchesPattern } from '@brood/shared';
+import { workingFolderOf } from '../../context/folders.ts';
 import type { ProposedCall } from './proposed-call.ts';
 
 /** A search over more files than this is asked about unseen. */
@@ -58,11 +60,13 @@ export async function matchPath(
 ): Promise<{ pattern: string; path: string } | 'unknown' | undefined> {
   const { path = '.', glob, pattern, includeIgnored } = args as FileArguments;
   const { cwd } = turnMachine.source;
+  const { actor, executor } = turn;
   const { place, machineOf } = turn.session;
   try {
     const machine = turnMachine.get();
     const realPath = (one: string) => machine.realPath(one);
-    const top = machineOf ? cwd : place?.worktreeOf ? place.root : turn.actor.agent.workspace;
+    const isBroods = place?.worktreeOf !== undefined || isInOwnWorkspace(actor);
+    const top = machineOf ? cwd : isBroods ? workingFolderOf(actor, executor.dataDir).root : actor.agent.workspace;
     const tops = [top, await realPath(top)];
     const [named, real] = [posix.resolve(cwd, path), await realPath(path)];
     const inside = ['.'];
