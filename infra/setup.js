@@ -1,12 +1,13 @@
 // Gets a checkout ready: its dependencies, Node 24, the dashboard, the client, and the programs that Brood runs.
-// With --browser also Chromium, for the dashboard's tests, with --ssh OpenSSH, for those of placement, and with
-// --terminal tmux, for those of the chat.
+// With --browser also Chromium, for the dashboard's tests, with --ssh OpenSSH, for those of placement, with
+// --terminal tmux, for those of the chat, and with --python Python's BullMQ, for those of its example.
 // It runs before every `npm start` and `npm test`, on Node 20 with nothing installed, so it only looks at files
 // and versions unless something is missing.
 import { spawnSync } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { copyFileSync, existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { INSTALLED_REQUIREMENTS, PYTHON, PYTHON_ENVIRONMENT } from './python.js';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 // Without the checkout's own Node, which an install may replace while it runs.
@@ -16,6 +17,7 @@ const PROGRAMS = ['redis-server', 'git', ...(process.platform === 'linux' ? ['bw
 if (process.argv.includes('--browser')) PROGRAMS.push('chromium');
 if (process.argv.includes('--ssh')) PROGRAMS.push('ssh-keygen', 'sshd');
 if (process.argv.includes('--terminal')) PROGRAMS.push('tmux');
+if (process.argv.includes('--python')) PROGRAMS.push('python3');
 const PACKAGE_OF = {
   chromium: 'chromium',
   'redis-server': 'redis',
@@ -25,20 +27,25 @@ const PACKAGE_OF = {
   'ssh-keygen': 'openssh',
   sshd: 'openssh',
   tmux: 'tmux',
+  python3: 'python3',
 };
 const MANAGERS = [
   {
     program: 'apt-get',
     install: 'apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends',
-    packages: { 'redis-server': 'redis-server', 'ssh-keygen': 'openssh-client', sshd: 'openssh-server' },
+    packages: { 'redis-server': 'redis-server', 'ssh-keygen': 'openssh-client', sshd: 'openssh-server', python3: 'python3-venv' },
   },
   { program: 'dnf', install: 'dnf install -y', packages: { sshd: 'openssh-server' } },
-  { program: 'pacman', install: 'pacman -S --needed --noconfirm', packages: { 'redis-server': 'valkey' } },
+  { program: 'pacman', install: 'pacman -S --needed --noconfirm', packages: { 'redis-server': 'valkey', python3: 'python' } },
   { program: 'zypper', install: 'zypper --non-interactive install' },
   { program: 'brew', install: 'brew install', asUser: true },
 ];
 
-const has = (program) => [...searchPath, '/usr/sbin'].some((dir) => existsSync(join(dir, program)));
+function has(program) {
+  // Debian's Python comes without the part that a virtual environment needs.
+  if (program === 'python3') return spawnSync(program, ['-c', 'import ensurepip']).status === 0;
+  return [...searchPath, '/usr/sbin'].some((dir) => existsSync(join(dir, program)));
+}
 
 /** Its output goes to stderr, which leaves stdout to the command that follows set-up. */
 function run(command) {
@@ -100,6 +107,20 @@ function installPrograms() {
   }
 }
 
+function installPythonPackages() {
+  const wanted = join(root, 'examples/requirements.txt');
+  const isInstalled = [PYTHON, INSTALLED_REQUIREMENTS].every(existsSync);
+  if (isInstalled && readFileSync(wanted).equals(readFileSync(INSTALLED_REQUIREMENTS))) return;
+  const steps = [
+    ['python3', '-m', 'venv', '--clear', PYTHON_ENVIRONMENT],
+    [PYTHON, '-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', '--requirement', wanted],
+  ];
+  for (const [program, ...args] of steps) {
+    if (spawnSync(program, args, { stdio: ['ignore', 2, 2] }).status !== 0) fail("Python's BullMQ could not be installed");
+  }
+  copyFileSync(wanted, INSTALLED_REQUIREMENTS);
+}
+
 if (process.platform === 'win32') fail('on Windows, use WSL or `docker compose up --build`');
 installDependencies();
 buildIfStale({
@@ -117,6 +138,7 @@ buildIfStale({
   command: 'node_modules/.bin/node infra/package/build.js --client',
 });
 installPrograms();
+if (PROGRAMS.includes('python3')) installPythonPackages();
 const checked = spawnSync(join(root, 'node_modules/.bin/node'), ['infra/check-programs.js'], {
   cwd: root,
   stdio: ['ignore', 2, 2],

@@ -5,16 +5,17 @@ import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { ADMIN_TOKEN, BROOD_BIN } from '../support/world.ts';
 
-/** A Node program with no environment but the given one. `output` grows as it writes. */
-export function startNode(args, { cwd, env = {}, input = '' }) {
-  const child = spawn(process.execPath, args, { cwd, env: { PATH: process.env.PATH, ...env } });
+/** A program with no environment but the given one. `output` grows as it writes. With `input: null`, stdin stays open. */
+export function startProgram(program, args, { cwd, env = {}, input = '' }) {
+  const child = spawn(program, args, { cwd, env: { PATH: process.env.PATH, ...env } });
   const output = { stdout: '', stderr: '' };
   for (const name of Object.keys(output)) {
     child[name].setEncoding('utf8').on('data', (text) => {
       output[name] += text;
     });
   }
-  child.stdin.on('error', () => {}).end(input);
+  child.stdin.on('error', () => {});
+  if (input !== null) child.stdin.end(input);
   const ended = once(child, 'close').then(([code]) => ({ code, ...output }));
   onTestFinished(async () => {
     child.kill();
@@ -23,6 +24,8 @@ export function startNode(args, { cwd, env = {}, input = '' }) {
   const prints = (text) => expect.poll(() => output.stdout + output.stderr).toContain(text);
   return Object.assign(ended, { child, output, prints });
 }
+
+export const startNode = (args, options) => startProgram(process.execPath, args, options);
 
 /** The `brood` command in a world's workspace, with a home and a temporary folder of its own. */
 export async function cliIn(world, env = {}) {
