@@ -35,7 +35,8 @@ async def ask_person(approval):
 
 
 async def main(redis_url, complaint):
-    options = {"connection": redis_url}
+    # redis-py 8 gives up on a read after 5 seconds, which is as long as an idle worker waits for a job.
+    options = {"connection": f"{redis_url}{'&' if '?' in redis_url else '?'}socket_timeout=30"}
     brood = Queue("brood-spawn", options)
     ticket = str(uuid.uuid4())
     ended = asyncio.get_running_loop().create_future()

@@ -33,10 +33,19 @@ const MANAGERS = [
   {
     program: 'apt-get',
     install: 'apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends',
-    packages: { 'redis-server': 'redis-server', 'ssh-keygen': 'openssh-client', sshd: 'openssh-server', python3: 'python3-venv' },
+    packages: {
+      'redis-server': 'redis-server',
+      'ssh-keygen': 'openssh-client',
+      sshd: 'openssh-server',
+      python3: 'python3-venv',
+    },
   },
   { program: 'dnf', install: 'dnf install -y', packages: { sshd: 'openssh-server' } },
-  { program: 'pacman', install: 'pacman -S --needed --noconfirm', packages: { 'redis-server': 'valkey', python3: 'python' } },
+  {
+    program: 'pacman',
+    install: 'pacman -S --needed --noconfirm',
+    packages: { 'redis-server': 'valkey', python3: 'python' },
+  },
   { program: 'zypper', install: 'zypper --non-interactive install' },
   { program: 'brew', install: 'brew install', asUser: true },
 ];
@@ -116,7 +125,8 @@ function installPythonPackages() {
     [PYTHON, '-m', 'pip', 'install', '--quiet', '--disable-pip-version-check', '--requirement', wanted],
   ];
   for (const [program, ...args] of steps) {
-    if (spawnSync(program, args, { stdio: ['ignore', 2, 2] }).status !== 0) fail("Python's BullMQ could not be installed");
+    if (spawnSync(program, args, { stdio: ['ignore', 2, 2] }).status !== 0)
+      fail("Python's BullMQ could not be installed");
   }
   copyFileSync(wanted, INSTALLED_REQUIREMENTS);
 }

@@ -41,3 +41,20 @@ test("Python's stock BullMQ spawns, decides and gets the result, with only the p
   // Redis logs each command that it has refused, even if the client keeps quiet about it.
   expect(await world.redis.call('ACL', 'LOG')).toEqual([]);
 });
+
+test("a number as a job's id is a key, and a worker's result and error reach the model as they were written", async () => {
+  const world = await startShop();
+  world.model.on('Refund both', (call) =>
+    call.step === 0 ? call.reply(...[1, 2].map((order) => tool('refund', { order, cents: 1 }))) : call.reply('Done'),
+  );
+
+  const { code, stdout, stderr } = await python(world, [join(import.meta.dirname, 'python_client.py')]);
+
+  expect(code, stderr).toBe(0);
+  expect(JSON.parse(stdout)).toMatchObject({ status: 'done', idempotencyKey: '4711' });
+  const results = world.model.calls()[1].body.messages.filter(({ role }) => role === 'tool');
+  expect(results.map(({ content }) => content)).toEqual([
+    'Keine Rückgabe',
+    String.raw`{"to":"日本 💴","path":"C:\\u00e9","id":9223372036854775808}`,
+  ]);
+});

@@ -12,6 +12,9 @@ const HARMLESS_JSON_CHARS = 1024 * 1024;
 const isCount = (value: unknown) => Number.isSafeInteger(value) && Number(value) >= 0;
 const isRemovalRule = (rule: unknown) =>
   typeof rule === 'boolean' || isCount(rule) || (isRecord(rule) && Object.values(rule).every(isCount));
+/** Python's BullMQ takes a number for an id. Redis's Lua keeps 14 digits of one. */
+const chosenId = (id: unknown) =>
+  typeof id === 'string' || (typeof id === 'number' && /^[1-9]\d{0,13}$/.test(String(id))) ? String(id) : undefined;
 const canParse = (json: string) =>
   !(json.length > HARMLESS_JSON_CHARS && exceededJsonLimit(json)) && parseJsonOr(json, undefined) !== undefined;
 
@@ -55,7 +58,7 @@ export function workerBackend(log: Logger, isClosing: () => boolean, { isPublic 
       } catch {
         job = super.decodeJob({ ...raw, opts: '', progress: '', parent: '' });
       }
-      if (typeof job.opts.jobId !== 'string') job.opts.jobId = undefined;
+      job.opts.jobId = chosenId(job.opts.jobId);
       if (!isRemovalRule(job.opts.removeOnComplete)) job.opts.removeOnComplete = undefined;
       if (!canParse(job.data) || parsingLossIn(job.data)) job.data = JSON.stringify(job.data);
       return job;

@@ -31,6 +31,14 @@ function close(store: Store, id: string, { text, isError }: WorkerResult): Promi
   });
 }
 
+/** Python escapes every character beyond ASCII, which a model reads badly and at several times the tokens. */
+const unescapeNonAscii = (json: string): string =>
+  json
+    .replace(/\\(?:\\|u(?!00[0-9])([0-9a-f]{4}))/gi, (match, code) =>
+      code ? String.fromCharCode(Number.parseInt(code, 16)) : match,
+    )
+    .toWellFormed();
+
 /** The worker's return value or failure, which BullMQ stores with the parent job. */
 async function resultOf({ queues }: Store, parentJob: Job): Promise<WorkerResult | undefined> {
   const [values, failures] = await Promise.all([
@@ -43,7 +51,10 @@ async function resultOf({ queues }: Store, parentJob: Job): Promise<WorkerResult
   ]);
   const [[value], [failure]] = [Object.values(values), Object.values(failures)];
   if (value !== undefined)
-    return { text: value.startsWith('"') ? String(parseJsonOr(value, value)) : value, isError: false };
+    return {
+      text: value.startsWith('"') ? String(parseJsonOr(value, value)) : unescapeNonAscii(value),
+      isError: false,
+    };
   return failure === undefined ? undefined : { text: failure, isError: true };
 }
 
