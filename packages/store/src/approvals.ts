@@ -42,6 +42,10 @@ export function indexApprovals(commit: Commit, before: Run | undefined, after: R
   }
 }
 
+/** A cursor names a run, so a reader is never paged through the requests of others, nor told how many they are. */
+const indexFor = (reader: Principal, wanted: string): string =>
+  globalKeys.approvals(hasScope(reader, 'operator.read') ? wanted : `of:${reader.id}`);
+
 export interface FoundApproval {
   run: Run;
   approval: Approval;
@@ -112,14 +116,21 @@ export class Approvals {
     return {
       approvals: await this.views(reader, shown),
       nextCursor: entries.length > limit ? entries[limit - 1] : undefined,
+      total: runId || treeId || sessionKey ? undefined : await this.#read<number>('ZCARD', indexFor(reader, 'all')),
     };
   }
 
-  /** A cursor names a run, so a reader is never paged through the requests of others. */
   #pendingEntries(reader: Principal, query: ApprovalFilters & { limit: number; cursor?: string }): Promise<string[]> {
     const { treeId, sessionKey, limit, cursor } = query;
     const narrowest = treeId ? `tree:${treeId}` : sessionKey ? `in:${sessionKey}` : 'all';
-    const index = globalKeys.approvals(hasScope(reader, 'operator.read') ? narrowest : `of:${reader.id}`);
-    return this.#read('ZRANGEBYLEX', index, cursor ? `(${cursor}` : '-', '+', 'LIMIT', 0, limit + 1);
+    return this.#read(
+      'ZRANGEBYLEX',
+      indexFor(reader, narrowest),
+      cursor ? `(${cursor}` : '-',
+      '+',
+      'LIMIT',
+      0,
+      limit + 1,
+    );
   }
 }

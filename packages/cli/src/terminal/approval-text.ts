@@ -1,8 +1,9 @@
 // How a request for approval, or a question, is put to a person at a terminal.
 import type { ApprovalView, Decision } from '@brood/client';
+import { exactly } from '@brood/shared/invisible';
 import { describeCall } from './describe-call.ts';
 import { paint, shortId } from './format.ts';
-import { exactly, oneLine, printable } from './text.ts';
+import { oneLine, printable } from './text.ts';
 
 const NAME_CHARS = 40;
 

@@ -1,4 +1,5 @@
-import { exactly, oneLine } from './text.ts';
+import { exactly } from '@brood/shared/invisible';
+import { oneLine } from './text.ts';
 
 /** More than a row shows. */
 const CALL_CHARS = 300;

@@ -11,13 +11,6 @@ export const oneLine = (text: string): string =>
     .replace(/\s+/g, ' ')
     .trim();
 
-/** Dropping an escape sequence could hide part of a command, so here all that is invisible is spelt out. */
-export const exactly = (text: string): string =>
-  text.replace(
-    /[^\P{Cc}\n]|[\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu,
-    (char) => ({ '\t': '\\t', '\r': '\\r' })[char] ?? `\\u{${char.codePointAt(0)?.toString(16)}}`,
-  );
-
 /** Exact, but with the control characters that JSON allows bare written as escapes. */
 export const jsonText = (value: unknown, indent?: number): string =>
   JSON.stringify(value, null, indent).replace(/[\x7f-\x9f]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`);

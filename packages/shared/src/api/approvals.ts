@@ -67,6 +67,8 @@ export type ApprovalView = ApprovalRequest &
     sessionKey: string;
     treeId: string;
     principal: string;
+    /** Who started the run for that principal, if anyone did. It may decide too. */
+    via?: string;
     /** The runs that led to it, from the first to the one that asks. */
     chain: ChainLink[];
     createdAt: number;
@@ -76,6 +78,8 @@ export type ApprovalView = ApprovalRequest &
 export interface ApprovalPage {
   approvals: ApprovalView[];
   nextCursor?: string;
+  /** How many are pending, on all pages. A list that is narrowed to a run, a tree or a session does not say. */
+  total?: number;
 }
 
 function linkOf({ id, spec: { sessionKey, agentId, label, taskName, task } }: Run): ChainLink {
@@ -99,6 +103,7 @@ export function approvalView(run: Run, approval: Approval, above: readonly Run[]
     sessionKey,
     treeId: treeIdOf(run),
     principal: authority.principal.id,
+    via: authority.principal.via,
     chain: [...links, linkOf(run)],
     createdAt,
     expiresAt,

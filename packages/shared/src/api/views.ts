@@ -75,6 +75,8 @@ export interface RunSummary {
   wait?: WaitView;
   /** What it asked when it paused for a message. */
   question?: string;
+  /** How many calls and questions it has put to a person, if any. */
+  approvalCount?: number;
   code?: RunCode;
   error?: string;
   usage: Usage;
@@ -156,6 +158,7 @@ function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummar
     waitingFor: waitingForOf(run),
     wait: wait ? waitView(wait) : blocked && { reason: blocked.reason },
     question: wait?.for === 'message' ? wait.question : undefined,
+    approvalCount: progress.approvals?.length,
     ...(ended && 'error' in ended && { code: ended.code, error: ended.error }),
     usage: progress.usage,
     budget: account && { tokens: account.tokens, usd: account.usd },

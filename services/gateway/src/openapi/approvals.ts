@@ -17,6 +17,7 @@ const common = {
   sessionKey: text,
   treeId: text,
   principal: text,
+  via: text.optional().describe('Who started the run for that principal, if anyone did'),
   chain: z.array(z.object(link)).describe('The runs that led to it, from the first to the one that asks'),
   createdAt: time,
   expiresAt: time,
@@ -42,4 +43,5 @@ const kinds = {
 
 export const approvalKinds = Object.values(kinds).map((shape) => z.object(shape));
 export const approval = named('Approval', z.union(approvalKinds));
-export const approvalPage = named('ApprovalPage', z.object({ approvals: z.array(approval), nextCursor }));
+const total = z.int().optional().describe('How many are pending, on all pages. Only a list without filters has it');
+export const approvalPage = named('ApprovalPage', z.object({ approvals: z.array(approval), nextCursor, total }));

@@ -76,6 +76,7 @@ const summaryShape = {
     })
     .optional(),
   question: text.optional().describe('What it asked when it paused for a message'),
+  approvalCount: z.int().optional().describe('How many calls and questions it has put to a person, if any'),
   code: runCode.optional(),
   error: text.optional(),
   usage,

@@ -7,11 +7,15 @@ import {
   principalField,
   refuse,
 } from '@brood/shared';
+import { z } from 'zod';
 import { askAdmission } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
 import { pageQuery } from './lookups.ts';
 
-const approvalsQuery = pageQuery.extend(approvalFiltersSchema.shape);
+const approvalsQuery = pageQuery.extend({
+  ...approvalFiltersSchema.shape,
+  limit: z.coerce.number().int().min(0).max(1000).default(100).describe('With 0, only the total is read.'),
+});
 
 const idOf = ({ request }: RequestContext): string => request.params.id ?? '';
 
