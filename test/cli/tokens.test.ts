@@ -19,3 +19,15 @@ test('an admin caps a principal and rotates its token, and the audit log says so
   const audit = await brood(['audit', '--since', '1h', '-n', '1']);
   expect(audit.stdout.trim().split('\n').at(-1)).toMatch(/admin\s+ok\s+POST \/v1\/tokens\/:name\/rotate\s+acme$/);
 });
+
+test('an admin gives rights to a name that has no token, and spawns for it', async () => {
+  const world = await startWorld();
+  const { brood, json } = await cliIn(world);
+  const set = await json(['token', 'set', 'acme', '--tool', 'crm__*,lookup', '--queue', 'acme-*', '--agent', 'main']);
+  expect(set).toMatchObject({ tools: ['crm__*', 'lookup'], deliverTo: [{ queue: 'acme-*' }], agents: ['main'] });
+  expect(await json(['token', 'set', 'acme', '--unset', 'tools'])).not.toHaveProperty('tools');
+  expect((await brood(['token', 'ls'])).stdout).toMatch(/acme\s+no token/);
+
+  const { runId } = await json(['spawn', 'Work', '--principal', 'acme']);
+  expect(await world.api.run(runId)).toMatchObject({ principal: 'acme' });
+});

@@ -7,6 +7,7 @@ test("a producer's spawn is the named guest's, down to its descendants' jobs, an
   const config = {
     queueTools: { lookup: { queue: 'calls', description: 'A tool.', parameters: { type: 'object' } } },
     principals: { guest: { tools: ['lookup'] } },
+    schedules: { minIntervalSeconds: 1 },
   };
   const world = await startWorld({ config });
   const { api, model } = world;
@@ -31,8 +32,10 @@ test("a producer's spawn is the named guest's, down to its descendants' jobs, an
 
   // The producer's destinations do not pass to a guest that rewrites the schedule.
   const { principal, ...scheduled } = { task: 'Daily', ...fields };
-  const { scheduleId } = await producer.add('schedule', { cron: '@daily', spawn: { ...scheduled, principal } });
+  model.on('Daily', (call) => call.reply('Done'));
+  const { scheduleId } = await producer.add('schedule', { cron: '* * * * * *', spawn: { ...scheduled, principal } });
   expect(await acme.ok('GET', `/v1/schedules/${scheduleId}`)).toMatchObject({ principal: 'acme' });
+  expect(await results.until({ scheduleId })).toMatchObject({ principal: 'acme', result: 'Done' });
   const rewritten = await acme.request('PATCH', `/v1/schedules/${scheduleId}`, { spawn: scheduled });
   expect(rewritten.body.code).toBe('deliver_to_not_allowed');
   expect(await producer.add('deleteSchedule', { scheduleId })).toMatchObject({ deleted: true });
