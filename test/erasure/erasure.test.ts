@@ -26,8 +26,8 @@ test('runs and sessions are erased, and whatever was waiting for them goes on', 
   const { sessionKey } = await say(api.start('Kept first'), 'Kept answer');
   const attachments = [{ name: `${SECRET}.png`, content: (await png(8, 8)).toString('base64'), encoding: 'base64' }];
   const middle = await api.send(sessionKey, SECRET, { attachments });
-  (await model.next('Kept')).fail(400, SECRET);
-  await api.ended(middle.runId);
+  (await model.next('Kept')).stream(SECRET);
+  await api.cancel(middle.runId);
   await say(api.ok('POST', `/v1/runs/${middle.runId}/retry`), `${SECRET} answer`);
   await say(api.send(sessionKey, 'Kept last'), 'Kept answer');
 
