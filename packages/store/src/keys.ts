@@ -16,7 +16,7 @@ export const AGENDAS = [
 export const TURNS: AgendaName = 'run-executor';
 export type AgendaName = (typeof AGENDAS)[number];
 
-const under = (space: string) => (id: string) => `${PREFIX}${space}:${id}`;
+export const under = (space: string) => (id: string) => `${PREFIX}${space}:${id}`;
 
 /** What belongs to one tree, and could move to a shard with it. */
 export const treeKeys = {

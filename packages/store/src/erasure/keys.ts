@@ -1,6 +1,4 @@
-import { PREFIX } from '../keys.ts';
-
-const under = (space: string) => (id: string) => `${PREFIX}${space}:${id}`;
+import { PREFIX, under } from '../keys.ts';
 
 export const erasureKeys = {
   /** An `Erasure`, and the channel on which its next step is announced. */
