@@ -152,11 +152,13 @@ test('a webhook that is down, then refuses, then accepts gets one signed deliver
   await api.reaches(runId, { deliveryStatus: 'delivered' });
   expect(accepted.id).toBe(refused.id);
   expect(accepted.payload).toEqual(refused.payload);
+  const { deliveryAttempts, ...run } = await api.run(runId);
+  expect(deliveryAttempts.latest.slice(-2).map(({ error }) => error)).toEqual(['the webhook answered 307', undefined]);
   expect(accepted.payload).toEqual({
     type: 'completed',
     deliveryId: accepted.id,
     metadata: { n: 1 },
-    ...(await api.run(runId)),
+    ...run,
   });
 });
 
