@@ -108,7 +108,7 @@ test('a run that ended before it started keeps its place and its reason', async 
 
 test("a guest sees an admin's message at once, and a reader is offered nothing", async () => {
   const { api, as, model } = await startWorld();
-  const guest = await as('guest');
+  const guest = await as('guest', { workspace: 'shared' });
   const { sessionKey } = await guest.ok('POST', '/v1/sessions', {});
   const page = await openDashboard(guest, sessionKey);
   await shows(log(page), 'No messages yet');
