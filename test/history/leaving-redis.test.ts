@@ -51,7 +51,7 @@ test('when everything has settled or been deleted, only the fleet’s own keys a
   for (const call of lateCalls) call.reply('Too late');
 
   const lasting =
-    /^\{brood\}:(bull:.*|departures|database|usage-epoch|folder.*|guest-folders|profiles|latest-config|installation|admin-tokens|format|fleet|server|principals|tokens|audit|model-settings)$/;
+    /^\{brood\}:(bull:.*|departures|database|usage-epoch|folder.*|profiles|latest-config|installation|admin-tokens|format|fleet|server|principals|tokens|audit|model-settings)$/;
   const leftOver = async () => {
     const keys = (await redis.keys('{brood}:*')).filter((key) => !lasting.test(key));
     const lives = await Promise.all(keys.map((key) => redis.pttl(key)));
