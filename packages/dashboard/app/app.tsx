@@ -1,13 +1,16 @@
-import type { SelfView } from '@brood/shared';
+import type { ApprovalPage, SelfView } from '@brood/shared';
 import { useEffect } from 'preact/hooks';
+import { ReviewDialog } from './approvals/review.tsx';
 import { drawerOpen } from './components/page.tsx';
 import { Loading } from './components/states.tsx';
 import { reachable, token } from './data/api.ts';
+import { pendingCount } from './data/approvals.ts';
 import { setClock } from './data/clock.ts';
 import { useResource } from './data/hooks.ts';
 import { route } from './data/route.ts';
 import { mayStart, self } from './data/self.ts';
 import { FleetPage } from './pages/fleet.tsx';
+import { InboxPage } from './pages/inbox.tsx';
 import { RunsPage } from './pages/runs.tsx';
 import { SchedulesPage } from './pages/schedules.tsx';
 import { SignInPage } from './pages/sign-in.tsx';
@@ -16,11 +19,14 @@ import { UsagePage } from './pages/usage.tsx';
 import { SessionPage } from './session/session-page.tsx';
 import { Sidebar } from './sidebar.tsx';
 
+const COUNT_REFRESH_MS = 2000;
+
 const SHORTCUTS: Partial<Record<string, () => void>> = {
   n: () => location.assign('#/'),
   r: () => location.assign('#/runs'),
+  i: () => location.assign('#/inbox'),
   '/': () => document.getElementById('filter')?.focus(),
-  m: () => document.querySelector('textarea')?.focus(),
+  m: () => document.querySelector<HTMLElement>('textarea:not(.decision *)')?.focus(),
   t: () => document.querySelector<HTMLElement>('[role=tree]')?.focus(),
 };
 
@@ -39,10 +45,20 @@ function onKeyDown(event: KeyboardEvent): void {
 function Page({ agents }: SelfView) {
   const { page, id, query } = route.value;
   if (page === 'sessions') return <SessionPage key={id} sessionKey={id} />;
+  if (page === 'inbox') return <InboxPage {...route.value} />;
   if (page === 'usage') return <UsagePage query={query} />;
   if (page === 'schedules') return <SchedulesPage query={query} />;
   if (page === 'fleet') return <FleetPage />;
   return page === 'runs' || !mayStart() ? <RunsPage query={query} /> : <StartPage agents={agents} />;
+}
+
+/** Draws nothing. It goes on in a hidden tab, whose title is then all that tells of a request. */
+function PendingCounter() {
+  const { data } = useResource<ApprovalPage>('/approvals?limit=0', { everyMs: COUNT_REFRESH_MS, whileHidden: true });
+  useEffect(() => {
+    pendingCount.value = data?.total ?? 0;
+  }, [data?.total]);
+  return null;
 }
 
 function Shell() {
@@ -68,6 +84,8 @@ function Shell() {
         </div>
         {me ? <Page {...me} /> : <Loading error={error} />}
       </main>
+      <PendingCounter />
+      {me && <ReviewDialog />}
     </div>
   );
 }

@@ -13,6 +13,7 @@ const PATHS = {
   chevron: 'M6 4l4 4-4 4',
   plus: 'M8 3v10M3 8h10',
   list: 'M2.5 4h11M2.5 8h11M2.5 12h7',
+  inbox: 'M2 9l2-6h8l2 6v4H2zM2 9h3.5l1 1.8h3l1-1.8H14',
   menu: 'M2.5 4h11M2.5 8h11M2.5 12h11',
   pulse: 'M1.5 8h3l2-5 3 10 2-5h3',
   theme: `${RING}v12M8 5h5M8 8h6M8 11h5`,

@@ -1,11 +1,20 @@
 import { signal } from '@preact/signals';
 import type { ComponentChildren } from 'preact';
+import { pendingCount } from '../data/approvals.ts';
+import { formatInteger } from '../data/format.ts';
 import { useTitle } from '../data/hooks.ts';
 import { IconButton } from './icon.tsx';
 
 /** On a narrow screen the sidebar is a drawer. */
 export const drawerOpen = signal(false);
 matchMedia('(width < 760px)').addEventListener('change', () => (drawerOpen.value = false));
+
+export const PendingCount = () =>
+  pendingCount.value > 0 ? (
+    <span class="count" title="Waiting for a person">
+      {formatInteger(pendingCount.value)}
+    </span>
+  ) : null;
 
 interface PageHeaderProps {
   title: string;
@@ -14,11 +23,12 @@ interface PageHeaderProps {
 }
 
 export function PageHeader({ title, facts, children }: PageHeaderProps) {
-  useTitle(title);
+  useTitle(title, pendingCount.value);
   return (
     <header class="page-header">
       <span class="drawer-only">
         <IconButton name="menu" label="Open the sidebar" onClick={() => (drawerOpen.value = true)} />
+        <PendingCount />
       </span>
       <div class="page-title">
         <h1 title={title}>{title}</h1>

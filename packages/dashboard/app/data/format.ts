@@ -49,6 +49,7 @@ export function statusText({ status, waitingFor, wait, ready = 0 }: RunSummary &
   if (status !== 'waiting') return status === 'timeout' ? 'timed out' : status;
   if (waitingFor === 'start') return 'waiting for its start time';
   if (waitingFor === 'message') return 'paused for a message';
+  if (waitingFor === 'approval') return 'waiting for a person';
   if (waitingFor === 'calls') return 'waiting on a tool call';
   if (waitingFor !== 'results') return `waiting for the ${waitingFor}`;
   const count = wait?.results ?? 0;

@@ -1,5 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
 import { ApiError, changes, read } from './api.ts';
+import { formatInteger } from './format.ts';
 
 const RETRY_MS = 2000;
 
@@ -10,6 +11,7 @@ export interface Resource<T> {
 
 interface ResourceOptions<T> {
   everyMs?: number;
+  whileHidden?: boolean;
   /** It is read again when this changes. */
   version?: unknown;
   /** For data that takes more than one request. The path must hold all that it depends on. */
@@ -19,7 +21,7 @@ interface ResourceOptions<T> {
 /** Fetches a path. The last data stays while Brood cannot be reached. */
 export function useResource<T>(
   path: string | undefined,
-  { everyMs, version, reader = read }: ResourceOptions<T> = {},
+  { everyMs, whileHidden, version, reader = read }: ResourceOptions<T> = {},
 ): Resource<T> {
   const [state, setState] = useState<Resource<T> & { path?: string }>({});
   useEffect(() => {
@@ -27,7 +29,8 @@ export function useResource<T>(
     let timer: number | undefined;
     let wanted = true;
     const again = (delayMs: number | undefined) => {
-      if (delayMs) timer = window.setTimeout(() => (document.hidden ? again(delayMs) : load()), delayMs);
+      if (delayMs)
+        timer = window.setTimeout(() => (document.hidden && !whileHidden ? again(delayMs) : load()), delayMs);
     };
     const load = async () => {
       const outcome: Resource<T> = await reader(path).then(
@@ -64,8 +67,9 @@ export function useAction() {
   return { ...state, run };
 }
 
-export function useTitle(title: string): void {
+/** With a count, it leads the title, where even a narrow tab shows it. */
+export function useTitle(title: string, count = 0): void {
   useEffect(() => {
-    document.title = `${title} · Brood`;
-  }, [title]);
+    document.title = `${count > 0 ? `(${formatInteger(count)}) ` : ''}${title} · Brood`;
+  }, [title, count]);
 }

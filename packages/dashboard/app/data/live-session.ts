@@ -1,6 +1,7 @@
 import type { Phase, RunSummary, SnapshotEvent, TreeEvent } from '@brood/shared';
 import { signal } from '@preact/signals';
 import { sessionPath } from './api.ts';
+import { LiveApprovals } from './live-approvals.ts';
 import { type Connection, follow } from './stream.ts';
 import { Transcript } from './transcript.ts';
 
@@ -21,6 +22,7 @@ function phasesAfter({ status, createdAt }: RunSummary, at: number, before?: Pha
 export class LiveSession {
   readonly key: string;
   readonly transcript: Transcript;
+  readonly approvals: LiveApprovals;
   readonly connection = signal<Connection>('connecting');
   /** In the order in which they became known. */
   readonly runs = signal<ReadonlyMap<string, TimedRun>>();
@@ -35,6 +37,7 @@ export class LiveSession {
   constructor(key: string) {
     this.key = key;
     this.transcript = new Transcript(key);
+    this.approvals = new LiveApprovals(key);
   }
 
   /** Without those of the sessions below it. */
@@ -48,6 +51,8 @@ export class LiveSession {
     const onConnection = (state: Connection) => {
       this.connection.value = state;
       this.#replyIsCurrent = false;
+      // One that broke off begins again.
+      this.#snapshot = new Map();
       if (state === 'live' && this.transcript.error.value) void this.transcript.load();
     };
     const path = `${sessionPath(this.key)}/events?detail=outline`;
@@ -59,10 +64,14 @@ export class LiveSession {
     const { transcript } = this;
     if (event.type === 'message') transcript.add(event.message);
     else if (event.type === 'pending') void transcript.loadPending();
-    else if (event.type === 'delta' || event.type === 'setup') {
+    else if (event.type === 'approval') {
+      this.approvals.add(event.approval);
+      this.#publishSoon();
+    } else if (event.type === 'delta' || event.type === 'setup') {
       transcript.addDelta(event.runId, event.offset, event.text);
       this.#replyIsCurrent = true;
     } else if (event.type === 'snapshot') {
+      if (this.#snapshot.size === 0) this.approvals.reset();
       this.#runs = this.#snapshot;
       this.#snapshot = new Map();
       this.truncated.value = event.truncated === true;
@@ -74,6 +83,7 @@ export class LiveSession {
 
   #onRun({ run, runId, phases, at = 0 }: Extract<TreeEvent, { type: 'run' }>): void {
     if (phases) {
+      if (this.#snapshot.size === 0) this.approvals.reset();
       this.#snapshot.set(runId, { ...run, phases });
       this.#replyIsCurrent = false;
       return;
@@ -83,7 +93,12 @@ export class LiveSession {
     const { reply } = this.transcript;
     // What a run that has only now started has shown is its set-up.
     if ((run.status !== 'running' || wasQueued) && reply.value?.runId === runId) reply.value = undefined;
-    this.#redraw ??= window.setTimeout(() => this.#publish(), REDRAW_MS);
+    this.#publishSoon();
+  }
+
+  #publishSoon(): void {
+    // The end of a snapshot publishes it, and not a part.
+    if (this.#snapshot.size === 0) this.#redraw ??= window.setTimeout(() => this.#publish(), REDRAW_MS);
   }
 
   #publish(): void {
@@ -95,5 +110,6 @@ export class LiveSession {
       if (parent) runs.set(parentRunId, { ...parent, ready: (parent.ready ?? 0) + 1 });
     }
     this.runs.value = runs;
+    this.approvals.publish();
   }
 }

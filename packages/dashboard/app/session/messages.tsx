@@ -1,6 +1,7 @@
-import type { EntryView, RunSummary } from '@brood/shared';
+import type { ApprovalView, EntryView, RunSummary } from '@brood/shared';
 import type { ComponentChildren } from 'preact';
-import { useMemo } from 'preact/hooks';
+import { useEffect, useMemo } from 'preact/hooks';
+import { RequestRow } from '../approvals/review.tsx';
 import { Markdown } from '../components/markdown.tsx';
 import { useShownSession } from './context.ts';
 import { Fold } from './fold.tsx';
@@ -85,9 +86,20 @@ function itemOfRun(run: RunSummary): Item {
   return { key: run.runId, at: run.endedAt ?? 0, view };
 }
 
-/** The entries, and between them the runs of that time that stopped without leaving a mark. */
+const itemOfRequest = (approval: ApprovalView): Item => ({
+  key: approval.id,
+  at: approval.createdAt,
+  view: <RequestRow approval={approval} />,
+});
+
+/** The entries, and between them the requests that have ended and the runs that stopped without leaving a mark. */
 export function Messages({ entries }: { entries: EntryView[] }) {
-  const { ownRuns, transcript } = useShownSession();
+  const { ownRuns, transcript, approvals } = useShownSession();
+  useEffect(() => {
+    for (const { runId, approvalCount } of ownRuns)
+      if (approvalCount && entries.some((entry) => entry.runId === runId)) void approvals.loadEnded(runId);
+  });
+  const ended = approvals.ended.value;
   const hasMark = (runId: string) =>
     entries.some((one) => one.runId === runId && one.role === 'user' && one.kind === 'stop');
   const isInRange = ({ startedAt, endedAt = 0 }: RunSummary) =>
@@ -96,12 +108,13 @@ export function Messages({ entries }: { entries: EntryView[] }) {
   // Runs change many times a second, and most changes are of no account here.
   return useMemo(() => {
     const items = itemsOf(entries);
-    for (const item of unmarked.map(itemOfRun))
+    const requests = [...ended.values()].filter(({ createdAt }) => createdAt >= (entries[0]?.at ?? Infinity));
+    for (const item of [...requests.map(itemOfRequest), ...unmarked.map(itemOfRun)])
       items.splice(items.findLastIndex(({ at }) => at <= item.at) + 1, 0, item);
     return items.map(({ key, view, isOrphan }) => (
       <div key={key} data-key={isOrphan ? undefined : key}>
         {view}
       </div>
     ));
-  }, [entries, unmarked.map(({ runId }) => runId).join()]);
+  }, [entries, ended, unmarked.map(({ runId }) => runId).join()]);
 }

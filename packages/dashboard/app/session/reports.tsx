@@ -16,7 +16,7 @@ const TEXT_FIELDS = ['error', 'result', 'partialAnswer', 'acknowledgment', 'prog
 type Fields = Record<string, unknown>;
 
 export const reportsIn = (text: string): Fields[] =>
-  text.split('\n').flatMap((line) => (line.startsWith('{"runId"') && parseObject(line)) || []);
+  text.split('\n').flatMap<Fields>((line) => (line.startsWith('{"runId"') && parseObject(line)) || []);
 
 export function ReportsSummary({ reports, areResults }: { reports: Fields[]; areResults: boolean }) {
   if (!areResults) return <>{reports.at(-1)?.status === 'paused' ? 'A sub-agent paused' : "A sub-agent's progress"}</>;

@@ -1,5 +1,6 @@
 import type { SessionView } from '@brood/shared';
 import { useEffect, useMemo, useState } from 'preact/hooks';
+import { RequestDock } from '../approvals/dock.tsx';
 import { PageHeader, SegmentedControl } from '../components/page.tsx';
 import { Loading } from '../components/states.tsx';
 import { sessionPath } from '../data/api.ts';
@@ -51,6 +52,7 @@ export function SessionPage({ sessionKey }: { sessionKey: string }) {
       <div class={`panes showing-${pane}`}>
         <section class="conversation" aria-label="Conversation">
           <Conversation live={live} />
+          <RequestDock live={live} />
           <Composer live={live} session={session} />
         </section>
         <Inspector live={live} />

@@ -1,5 +1,6 @@
 import type { RetryReceipt, RunView } from '@brood/shared';
 import { useState } from 'preact/hooks';
+import { RunRequests } from '../approvals/review.tsx';
 import { FormDialog } from '../components/dialog.tsx';
 import { Icon } from '../components/icon.tsx';
 import { Markdown } from '../components/markdown.tsx';
@@ -29,7 +30,7 @@ interface RunDetailsProps {
 }
 
 function Awaited({ run, runTrees, onSelect }: RunDetailsProps) {
-  const awaited = run.waitingFor === 'message' || run.waitingFor === 'provider' ? [] : runTrees.awaitedBy(run);
+  const awaited = ['message', 'provider', 'approval'].includes(run.waitingFor ?? '') ? [] : runTrees.awaitedBy(run);
   return (
     <>
       {awaited.length > 0 && (
@@ -178,6 +179,8 @@ export function RunDetails(props: RunDetailsProps) {
           <Stat name="Status">
             <Status run={run} /> {run.error}
           </Stat>
+          <RunRequests run={view ?? run} />
+          {run.question && <Stat name="Asks">{run.question}</Stat>}
           {retriedBy && <Attempt name="Retried as" sessionKey={sessionKey} runId={retriedBy} />}
           {status === 'waiting' && <Awaited {...props} />}
           {endedAt && deliveryStatus !== 'not_required' && (

@@ -45,14 +45,26 @@ export class RunTrees {
     return this.#children.get(run.runId) ?? [];
   }
 
-  /** The tree that a run is in. Without one, the latest that is under way, or that delegated, or else the latest. */
+  /**
+   * The tree that a run is in. Without one, the latest that is under way, or that delegated, or else the latest.
+   * A follow-up that waits its turn is not under way, and one that was withdrawn never was.
+   */
   treeOf(run: TimedRun | undefined): Tree | undefined {
     const parent = run && this.parentOf(run);
     if (parent) return this.treeOf(parent);
     if (run) return this.trees.find(({ roots }) => roots.includes(run));
     const delegated = (tree: Tree) => !tree.own || this.#isFanOut(tree);
-    const underWay = this.trees.filter(({ roots }) => roots.some(({ endedAt }) => !endedAt));
-    return underWay.findLast(delegated) ?? underWay.at(-1) ?? this.trees.findLast(delegated) ?? this.trees.at(-1);
+    const unfinished = this.trees.filter(({ roots }) => roots.some(({ endedAt }) => !endedAt));
+    const underWay = unfinished.filter(({ own }) => !own || own.startedAt);
+    const kept = this.trees.filter(({ own }) => own?.code !== 'withdrawn');
+    return (
+      underWay.findLast(delegated) ??
+      underWay.at(-1) ??
+      unfinished[0] ??
+      kept.findLast(delegated) ??
+      kept.at(-1) ??
+      this.trees.at(-1)
+    );
   }
 
   #isFanOut({ own }: Tree): boolean {

@@ -1,4 +1,5 @@
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { review } from '../approvals/review.tsx';
 import { Icon } from '../components/icon.tsx';
 import { duration, formatCompact, runTitle, statusText } from '../data/format.ts';
 import type { TimedRun } from '../data/live-session.ts';
@@ -59,7 +60,7 @@ function TimelineRow({ row, index, range, selected, collapsed, onSelect, onToggl
       aria-expanded={children > 0 ? !collapsed : undefined}
       onClick={({ target }) => ((target as Element).closest('.twisty svg') ? onToggle() : onSelect())}
       onDblClick={({ target }) =>
-        (target as Element).closest('.twisty') || location.assign(sessionLink(run.sessionKey))
+        (target as Element).closest('.twisty, button') || location.assign(sessionLink(run.sessionKey))
       }
     >
       <span class="task" style={{ paddingLeft: `${depth * INDENT_PX}px` }}>
@@ -68,6 +69,11 @@ function TimelineRow({ row, index, range, selected, collapsed, onSelect, onToggl
         <span class="name" title={run.task}>
           {runTitle(run)}
         </span>
+        {run.waitingFor === 'approval' && (
+          <button type="button" class="review" tabIndex={-1} aria-haspopup="dialog" onClick={() => review(run.runId)}>
+            Review
+          </button>
+        )}
       </span>
       <Bar run={run} range={range} />
       <span class="right">{duration((run.endedAt ?? range.to) - run.createdAt)}</span>

@@ -13,17 +13,19 @@ interface State {
 }
 
 const isPaused = ({ waitingFor }: RunSummary) => waitingFor === 'message';
+const isAsking = ({ waitingFor }: RunSummary) => waitingFor === 'approval';
 
 const ofStatus = (status: RunSummary['status'], name: string = status): State => ({
   name,
   tone: status,
-  has: (run) => run.status === status && !isPaused(run),
+  has: (run) => run.status === status && !isPaused(run) && !isAsking(run),
   query: { status },
 });
 
 const STATES: State[] = [
   ofStatus('running'),
   ofStatus('waiting'),
+  { ...ofStatus('waiting', 'asking'), has: isAsking },
   { ...ofStatus('waiting', 'paused'), has: isPaused },
   ofStatus('queued'),
   ofStatus('done'),
