@@ -61,7 +61,7 @@ test('the inbox shows calls exactly, and a click never decides another request t
   await click(page, 'Deny');
   await shows(request(page), 'Denied by admin');
   expect(await stored(api, second)).toMatchObject({ status: 'denied', message: 'Too old' });
-  await page.keyboard.press('Enter');
+  await page.locator('button:focus', { hasText: 'Next request' }).press('Enter');
   await expect.poll(() => request(page).locator('dt').innerText()).toMatch(/order\s+text/);
 
   // Under the pointer the rows keep their places, and the open request stays open.

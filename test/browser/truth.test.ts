@@ -96,7 +96,7 @@ test('a read-only token is offered nothing that would be refused', async () => {
   await shows(page.getByRole('table'), 'North');
   expect([await offered(), await page.getByRole('checkbox').count()]).toEqual([0, 0]);
   const pages = page.getByRole('navigation', { name: 'Pages', exact: true }).getByRole('link');
-  expect(await pages.allInnerTexts()).toEqual(['Runs', 'Usage', 'Schedules']);
+  expect(await pages.allInnerTexts()).toEqual(['Inbox', 'Runs', 'Usage', 'Schedules']);
   await pages.last().click();
   await shows(main, 'Tidy up');
   expect(await offered()).toBe(0);
