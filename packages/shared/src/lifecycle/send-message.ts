@@ -83,12 +83,12 @@ function join(change: Change, { session, open }: Recipient, run: Run, message: M
     countsAs,
   };
   change.add({ type: 'post', mailbox: run.id, mail });
-  const startsTurn = isPaused(run) || (run.state.status === 'waiting' && run.state.wait.for === 'results');
-  if (interrupts || startsTurn) goOnForMessage(change, run);
-  else change.add({ type: 'pendingChanged', run });
   // A message may well be the answer to a question, but says nothing certain about a call, which goes on waiting.
   const superseded = { status: 'withdrawn', message: 'A message came instead of an answer.' } as const;
-  settleApprovals(change, run, superseded, ({ request }) => request.kind === 'question');
+  const questions = settleApprovals(change, run, superseded, ({ request }) => request.kind === 'question');
+  const startsTurn = isPaused(run) || (run.state.status === 'waiting' && run.state.wait.for === 'results');
+  if (interrupts || startsTurn || questions.length > 0) goOnForMessage(change, run);
+  else change.add({ type: 'pendingChanged', run });
   wakeIfDecided(change, session, run);
   return sent.messageId;
 }
@@ -109,7 +109,8 @@ function interrupt(change: Change, to: Recipient, active: Run, message: Message)
   keepStreamedText(change, active, to.streamed?.get(active.id));
   if (active.spec.kind === 'child') {
     const isRunning = active.state.status === 'running';
-    settleApprovals(change, active, { status: 'withdrawn', message: 'A newer message interrupted the work.' });
+    const withdrawn = { status: 'withdrawn', message: 'A newer message interrupted the work.' } as const;
+    if (settleApprovals(change, active, withdrawn).length > 0) goOnForMessage(change, active);
     // The stop mark is written with the message, since tool calls may have to be answered first.
     const messageId = join(change, to, active, message, isRunning || undefined);
     if (isRunning) {
