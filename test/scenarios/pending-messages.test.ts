@@ -1,3 +1,4 @@
+import { withdrawMessage } from '@brood/shared';
 import { expect, test } from 'vitest';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { heard } from '../support/steering.ts';
@@ -63,6 +64,23 @@ test("a guest sees an admin's messages and the reply so far, and withdraws only 
   await withdraw(api, steer);
   await api.send(sessionKey, 'Again');
   expect(heard(await model.next())).not.toMatch(/Be brief|Mine/);
+});
+
+test('a withdrawal is not committed once its message has been passed on to another run', async () => {
+  const { api, brood, model } = await startWorld();
+  const { store } = brood;
+  const { sessionKey } = await api.start('Work');
+  await model.next();
+  const first = await api.send(sessionKey, 'First', { queueMode: 'collect' });
+  const merged = await api.send(sessionKey, 'Merged', { queueMode: 'collect' });
+  const [session, inbox] = [await store.records.session(sessionKey), await store.records.inbox(first.runId)];
+  await withdraw(api, first);
+  await expect.poll(() => listed(api, sessionKey)).toEqual(['followup: Merged']);
+
+  // As if the session had been read before its run ended, and the inbox before its mail was passed on.
+  const change = store.change();
+  withdrawMessage(change, session, [{ run: await store.records.run(first.runId), inbox }], merged.messageId, 'admin');
+  expect(await store.commit(change)).toMatchObject({ conflict: 'record' });
 });
 
 test('a message for which a run was woken cannot be withdrawn', async () => {
