@@ -5,6 +5,8 @@ import { ANY_WORDS, readScript, type ShellWord, type SimpleCommand } from './she
 /** Longer text, and shells nested more deeply, are asked about unread. */
 const MAX_CHARS = 32_000;
 const MAX_NESTED_SHELLS = 4;
+/** The longest name of a file, with some room for slashes. */
+const MAX_NAME_CHARS = 300;
 
 /** These never run their arguments. Any other program may be a wrapper, as `env`, `sudo` and `timeout` are. */
 const PASSIVE = new Set(
@@ -21,6 +23,8 @@ const APPENDING = new Set(['xargs', 'parallel']);
 const GIT_RENAMES = /(^|=)(alias\.|help\.autocorrect|include(if)?\.)/i;
 
 const baseName = (text: string): string => text.slice(text.lastIndexOf('/') + 1);
+/** Without its folder or its version, as in `python3.12` and `npm@10`. */
+const programName = (text: string): string => baseName(text).replace(/(?<=[a-z])(@[\w.^~-]+|\d[\d.]*)$/i, '');
 const isPassive = ({ words: [name] }: SimpleCommand): boolean => !!name && !name.varies && PASSIVE.has(name.text);
 
 /** Arithmetic runs a substitution that it finds in an array's index, even in text that was quoted. */
@@ -31,10 +35,27 @@ function mayBe({ text, varies }: ShellWord, wanted: string): boolean {
   return wanted.includes('*') || matchesPattern(text, wanted);
 }
 
-/** Short options may be split, joined or reordered, and long ones cut short or given a value. */
+/** The name that a path or a git refspec ends with, unless that has a wildcard. */
+const lastName = (text: string): string | undefined =>
+  /(?:^|[/:+])([^/:+*]+)\/*$/.exec(text.slice(-MAX_NAME_CHARS))?.[1];
+
+/** A file or a branch may be reached by any path, and a value may be joined to its option, as in `-XPOST`. */
+function hasOperand(words: ShellWord[], wanted: string): boolean {
+  const name = lastName(wanted) ?? wanted;
+  return words.some(
+    ({ text }) =>
+      matchesPattern(name, lastName(text) ?? text) || (/^-[a-z]/i.test(text) && matchesPattern(`-*${wanted}`, text)),
+  );
+}
+
+/** Short options may be split, joined or reordered. Long ones may be cut short, extended or given a value. */
 function hasArgument(words: ShellWord[], wanted: string): boolean {
   if (words.some((word) => mayBe(word, wanted))) return true;
-  if (wanted.startsWith('--')) return words.some(({ text }) => /^--./.test(text) && wanted.startsWith(text));
+  if (!wanted.startsWith('-')) return hasOperand(words, wanted);
+  // Programs written in Go take a long option with one dash or two.
+  if (words.some(({ text }) => text === `-${wanted}` || `-${text}` === wanted)) return true;
+  if (wanted.startsWith('--'))
+    return words.some(({ text }) => /^--./.test(text) && (wanted.startsWith(text) || text.startsWith(`${wanted}-`)));
   if (!/^-[a-z]+$/i.test(wanted)) return false;
   const letters = words.map(({ text }) => /^-([a-z*]+)/i.exec(text)?.[1] ?? '').join('');
   return (
@@ -50,8 +71,8 @@ function wordsIn(text: string): ShellWord[] {
 
 /** Whether the words hold the pattern's program and all of its arguments, in any order. */
 function holdsPattern([program = '', ...wanted]: string[], words: ShellWord[], mayWrap: boolean): boolean {
-  const name = baseName(program);
-  const names = (mayWrap ? words : words.slice(0, 1)).map((word) => ({ ...word, text: baseName(word.text) }));
+  const name = programName(program);
+  const names = (mayWrap ? words : words.slice(0, 1)).map((word) => ({ ...word, text: programName(word.text) }));
   // git's subcommands are also programs, such as git-push.
   const dashed = names.flatMap(({ text }) =>
     text.startsWith(`${name}-`) ? { text: text.slice(name.length + 1) } : [],
