@@ -1,8 +1,8 @@
 // Whether a file tool's call reaches a path that a pattern names, by its name or through links.
-
 import { posix } from 'node:path';
+import { isWithin } from '@brood/machines';
 import { isInOwnWorkspace, matchesPattern } from '@brood/shared';
-import { workingFolderOf } from '../../context/folders.ts';
+import { foldersOf } from '../../context/folders.ts';
 import type { ProposedCall } from './proposed-call.ts';
 
 /** A search over more files than this is asked about unseen. */
@@ -54,21 +54,30 @@ async function matcherFor(pattern: string, tops: string[], realPath: (path: stri
   };
 }
 
+/** Where relative patterns start: the top of the worktree or the workspace, or of a repository that is in neither. */
+function topOf({ turn: { actor, executor, session }, machine }: ProposedCall): string {
+  const { root, cwd, inRepository } = foldersOf(actor, executor.dataDir);
+  const { workspace } = actor.agent;
+  if (session.machineOf) return posix.resolve(machine.source.cwd, posix.relative(cwd, root));
+  if (session.place?.worktreeOf !== undefined || isInOwnWorkspace(actor)) return root;
+  return isWithin(workspace, cwd) ? workspace : (inRepository[0] ?? workspace);
+}
+
 export async function matchPath(
-  { turn, machine: turnMachine, tool, args }: ProposedCall,
+  call: ProposedCall,
   patterns: string[],
 ): Promise<{ pattern: string; path: string } | 'unknown' | undefined> {
+  const { turn, machine: turnMachine, tool, args } = call;
   const { path = '.', glob, pattern, includeIgnored } = args as FileArguments;
   const { cwd } = turnMachine.source;
-  const { actor, executor } = turn;
-  const { place, machineOf } = turn.session;
   try {
     const machine = turnMachine.get();
-    const realPath = (one: string) => machine.realPath(one);
-    const isBroods = place?.worktreeOf !== undefined || isInOwnWorkspace(actor);
-    const top = machineOf ? cwd : isBroods ? workingFolderOf(actor, executor.dataDir).root : actor.agent.workspace;
+    const top = topOf(call);
+    // A placed machine refuses to look outside its checkout.
+    const realPath = async (one: string) =>
+      turn.session.machineOf && !isWithin(top, one) ? one : machine.realPath(one);
     const tops = [top, await realPath(top)];
-    const [named, real] = [posix.resolve(cwd, path), await realPath(path)];
+    const [named, real] = [posix.resolve(cwd, path), await machine.realPath(path)];
     const inside = ['.'];
     if (tool === 'grep' || tool === 'glob') {
       const scope = { path, glob: tool === 'glob' ? pattern : glob, includeIgnored };
