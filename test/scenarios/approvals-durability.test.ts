@@ -4,6 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { allow, decide, pending } from '../support/approvals.ts';
 import { moved } from '../support/history.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
+import { webhookReceiver } from '../support/outside.ts';
 import { startDurableRedis } from '../support/redis.ts';
 import { prepareWorld, startWorld } from '../support/world.ts';
 
@@ -61,6 +62,33 @@ test('an allowed call that a crash cuts short is not made again', async () => {
 
   await world.inProcess();
   expect((await world.model.next('task')).toolResults[0]).toContain('its outcome is unknown');
+  expect(ledger()).toBe('made\n');
+});
+
+test('a check is asked about again after an interruption, and after a crash that cuts it short', async () => {
+  const hook = await webhookReceiver();
+  await hook.listen();
+  const world = await prepareWorld({ config: { tools: { ask: ['exec'] }, webhooks: { hook: hook.config } } });
+  const ledger = () => readFileSync(join(world.workspace, 'ledger'), 'utf8');
+  const brood = await world.launch();
+  world.model.on('task', (call) => call.reply('Done'));
+  const check = 'echo made >> ledger; sleep 60';
+  const { runId, childSessionKey } = await brood.api.spawn('task', { check, deliverTo: { webhook: 'hook' } });
+  const delivery = await hook.next();
+  delivery.answer(200);
+  expect(delivery.payload).toMatchObject({ type: 'approval', ...(await pending(brood.api))[0] });
+
+  await brood.api.send(childSessionKey, 'One more thing', { queueMode: 'interrupt' });
+  const again = await hook.next();
+  again.answer(200);
+  expect(again.payload).toMatchObject({ id: `${runId}.2`, args: { command: check } });
+  await allow(brood.api, again.payload);
+  await expect.poll(ledger).toBe('made\n');
+  await brood.kill();
+
+  const { api } = await world.inProcess();
+  await decide(api, (await pending(api))[0], { decision: 'deny' });
+  expect(await api.ended(runId)).toMatchObject({ status: 'failed', code: 'check_failed' });
   expect(ledger()).toBe('made\n');
 });
 
