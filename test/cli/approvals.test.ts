@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { allow, decide, pending } from '../support/approvals.ts';
 import { tool, yieldTurn } from '../support/model.ts';
-import { startWorld } from '../support/world.ts';
+import { BROOD_BIN, startWorld } from '../support/world.ts';
 import { cliIn, failure } from './processes.ts';
 
 test('a person lists, allows, denies and answers from the command line', async () => {
@@ -32,6 +32,19 @@ test('a person lists, allows, denies and answers from the command line', async (
   await api.reaches(runId, { waitingFor: 'message' });
   expect((await brood(['show', runId])).stdout).toContain('Shall I go on?');
   expect((await brood(['approvals', runId])).stdout).toContain('Denied by admin');
+});
+
+test("an unsandboxed agent's `brood approve` decides nothing", async () => {
+  const config = { tools: { ask: ['write'] }, agents: { defaults: { sandbox: { mode: 'off' } } } };
+  const { api, model } = await startWorld({ config });
+  await api.spawn('writer');
+  (await model.next('writer')).reply(tool('write', { path: 'a', content: 'a' }));
+  const [{ id }] = await pending(api);
+  await api.spawn('helper');
+  const command = `BROOD_URL=${api.url} BROOD_TOKEN=${api.token} ${process.execPath} ${BROOD_BIN} approve ${id}`;
+  (await model.next('helper')).reply(tool('exec', { command }));
+  expect((await model.next('helper')).toolResults[0]).toContain('only a person may decide');
+  await pending(api);
 });
 
 test('an MCP tool waits also behind call_tool, and a host also behind a redirect', async () => {

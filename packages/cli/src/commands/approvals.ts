@@ -25,6 +25,7 @@ export async function list(run: string | undefined, flags: ClientFlags): Promise
 }
 
 export async function decide(target: string, decision: Decision, flags: ClientFlags): Promise<void> {
+  if (process.env.STARTED_BY_BROOD) throw new Error("only a person may decide, and this command is an agent's");
   const brood = await connect(flags);
   const approval = await brood.approvals.decide(await idOf(brood, target), decision);
   if (flags.json) return printJson(approval);

@@ -37,6 +37,8 @@ export async function hostLauncher(root = '/', dependencies?: Dependencies): Pro
     LANG,
     TZ,
     TMPDIR,
+    // Such a process can read the admin's token, so the `brood` command must know not to decide approvals for it.
+    STARTED_BY_BROOD: '1',
   };
   return (command, cwd) => {
     const python = pythonEnv(dependencies, root, cwd);
