@@ -13,3 +13,4 @@ export async function pending(api, count = 1, query = '') {
 
 export const decide = (api, { id }, body) => api.request('POST', `/v1/approvals/${id}`, body);
 export const allow = (api, { id }, scope) => api.ok('POST', `/v1/approvals/${id}`, { decision: 'allow', scope });
+export const statusOf = async (api, { id }) => (await api.ok('GET', `/v1/approvals/${id}`)).status;

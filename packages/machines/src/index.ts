@@ -8,6 +8,7 @@ export { type LocalMachineOptions, localMachine } from './local/local-machine.ts
 export { canOverlay } from './local/overlays.ts';
 export { isWithin } from './local/paths.ts';
 export { RpcProcess } from './local/rpc-process.ts';
+export type { HostAsker } from './local/sandbox-controls.ts';
 export { isSecretFile, namedBy } from './local/secrets/kinds.ts';
 export { scanFolder } from './local/secrets/scan.ts';
 export type { SecretOptions } from './local/secrets/secret-files.ts';

@@ -1,3 +1,5 @@
+import type { WaitClock } from '@brood/shared';
+
 /**
  * Where a turn's files are and its commands run. Paths are absolute, or relative to the working folder.
  * Errors are worded for the model that made the call.
@@ -71,6 +73,8 @@ export interface Command {
   /** A background process has an open standard input, and is listed until its outcome is collected. */
   background?: boolean;
   timeoutMs?: number;
+  /** Its waits do not count against `timeoutMs`. */
+  clock?: WaitClock;
   /** Kills the process, background or not. */
   signal?: AbortSignal;
 }

@@ -1,6 +1,6 @@
 // Tracks a machine's processes and enforces their limits, for every kind of machine.
 import { randomBytes } from 'node:crypto';
-import { MAX_TIMER_MS } from '@brood/shared';
+import { MAX_TIMER_MS, WaitClock } from '@brood/shared';
 import type { Command, MachineProcess } from './machine.ts';
 
 /** Enough for a few servers and watchers. One that has ended holds its output until collected, so it counts. */
@@ -72,14 +72,17 @@ export class ProcessTable {
 }
 
 /** Calls `stop` at a command's time limit, or when its signal is aborted. Returns a function that cancels this. */
-export function stopOnTimeoutOrAbort({ timeoutMs, signal }: Command, stop: (status: 'killed' | 'timed-out') => void) {
-  const timer = timeoutMs === undefined ? undefined : setTimeout(() => stop('timed-out'), timeoutMs);
+export function stopOnTimeoutOrAbort(
+  { timeoutMs, clock = new WaitClock(), signal }: Command,
+  stop: (status: 'killed' | 'timed-out') => void,
+) {
+  const cancelTimer = timeoutMs === undefined ? undefined : clock.after(timeoutMs, () => stop('timed-out'));
   // A signal of our own, as Node warns of a leak when many commands listen to one.
   const aborts = signal && AbortSignal.any([signal]);
   const onAbort = () => stop('killed');
   aborts?.addEventListener('abort', onAbort);
   return () => {
-    clearTimeout(timer);
+    cancelTimer?.();
     aborts?.removeEventListener('abort', onAbort);
   };
 }

@@ -22,3 +22,4 @@ export * from './text.ts';
 export * from './time.ts';
 export * from './tools/index.ts';
 export * from './validation/index.ts';
+export * from './wait-clock.ts';

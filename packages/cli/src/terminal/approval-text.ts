@@ -1,11 +1,12 @@
 // How a request for approval, or a question, is put to a person at a terminal.
 import type { ApprovalView, Decision } from '@brood/client';
 import { exactly } from '@brood/shared/invisible';
-import { describeCall } from './describe-call.ts';
+import { describeCall, textFields } from './describe-call.ts';
 import { paint, shortId } from './format.ts';
 import { oneLine, printable } from './text.ts';
 
 const NAME_CHARS = 40;
+const GIST_CHARS = 200;
 
 function nameOf({ label, task, runId }: ApprovalView['chain'][number]): string {
   const characters = [...oneLine(label ?? task ?? runId)];
@@ -16,8 +17,14 @@ function nameOf({ label, task, runId }: ApprovalView['chain'][number]): string {
 const whoAsks = ({ chain }: ApprovalView): string =>
   chain.slice(1).map(nameOf).join(' › ') || `The agent ${oneLine(chain[0]?.agentId ?? '')}`.trim();
 
+/** A harness names the kind of its tool, which is mostly a verb. */
+const harnessDeed = (kind: string): string =>
+  ({ execute: 'run a command', switch_mode: 'change its mode', other: 'use a tool' })[kind] ?? oneLine(kind);
+
 export function headingOf(approval: ApprovalView): string {
   if (approval.kind === 'question') return `${whoAsks(approval)} asks:`;
+  if (approval.kind === 'host') return `${whoAsks(approval)} wants to reach a host that is not allowed:`;
+  if (approval.kind === 'harness') return `${whoAsks(approval)}, a harness, asks to ${harnessDeed(approval.tool)}:`;
   return `${whoAsks(approval)} wants to ${approval.tool === 'exec' ? 'run' : `call ${oneLine(approval.tool)}`}:`;
 }
 
@@ -28,7 +35,10 @@ export function bodyOf(approval: ApprovalView): string {
   if (typeof args !== 'object' || args === null) return exactly(JSON.stringify(args) ?? '');
   const fields = Object.entries(args).map(([name, value]) => {
     const text = exactly(typeof value === 'string' ? value : JSON.stringify(value, null, 2));
-    const lead = tool === 'exec' && name === 'command' ? '$ ' : `${exactly(name).replaceAll('\n', '\\n')}: `;
+    const lead =
+      approval.kind === 'tool' && tool === 'exec' && name === 'command'
+        ? '$ '
+        : `${exactly(name).replaceAll('\n', '\\n')}: `;
     // Further lines are indented, so that a value cannot pass for another argument.
     return lead + text.replaceAll('\n', '\n  ');
   });
@@ -51,7 +61,7 @@ export function choicesOf(approval: ApprovalView): Choice[] {
     return [...given, { label: 'Write an answer' }, { label: 'Do not answer', decision: { decision: 'deny' } }];
   }
   return [
-    { label: 'Allow once', decision: { decision: 'allow' } },
+    { label: approval.kind === 'host' ? 'Allow for this run' : 'Allow once', decision: { decision: 'allow' } },
     { label: 'Allow for this tree', decision: { decision: 'allow', scope: 'tree' } },
     { label: 'Deny, with a message' },
   ];
@@ -74,13 +84,18 @@ const OUTCOMES = {
   withdrawn: 'No longer asked',
 } satisfies Record<ApprovalView['status'], string>;
 
+function gistOf(approval: ApprovalView): string {
+  if (approval.kind === 'question') return approval.question.slice(0, GIST_CHARS);
+  const call = { name: approval.tool, arguments: JSON.stringify(approval.args ?? {}) };
+  if (approval.kind === 'tool') return describeCall(call);
+  const { host, title } = textFields(call.arguments);
+  return (host ?? title ?? approval.tool).slice(0, GIST_CHARS);
+}
+
 /** One line on what became of it. */
 export function outcomeOf(approval: ApprovalView, { elsewhere }: { elsewhere: boolean }): string {
   const { status, scope, decidedBy, answer, message } = approval;
-  const what =
-    approval.kind === 'question'
-      ? approval.question.slice(0, 200)
-      : describeCall({ name: approval.tool, arguments: JSON.stringify(approval.args ?? {}) });
+  const what = gistOf(approval);
   const how = `${scope === 'tree' ? ' for this tree' : ''}${elsewhere && decidedBy ? ` by ${decidedBy}` : ''}`;
   const said = status === 'withdrawn' ? undefined : (answer ?? message);
   return oneLine(`${OUTCOMES[status]}${how} (${whoAsks(approval)}): ${what}${said ? ` → ${said}` : ''}`);

@@ -94,7 +94,8 @@ class LocalMachine implements Machine {
   async start(command: Command): Promise<MachineProcess> {
     // Before the sandbox is opened, so that a closed machine opens none.
     this.#processes.checkCanStart(command);
-    const { quota } = this.#options;
+    const { quota, sandbox } = this.#options;
+    const clock = sandbox ? sandbox.hostAsker?.clock : undefined;
     const [launcher, hasRoom] = await Promise.all([this.#launcher(), quota?.hasRoomFor(0)]);
     return this.#processes.start(command, (id) => {
       const workdir = findFolder(this.#policy, command.workdir ?? '.');
@@ -111,7 +112,7 @@ class LocalMachine implements Machine {
         };
         return new LocalProcess(
           id,
-          command,
+          { ...command, clock },
           { ...launch, afterEnd, env: { ...launch.env, ...command.env } },
           descriptors,
         );

@@ -18,7 +18,7 @@ import { outputOf } from './output-of.ts';
 import { Overlays } from './overlays.ts';
 import { isWithin } from './paths.ts';
 import type { Launch } from './process.ts';
-import { SandboxControls } from './sandbox-controls.ts';
+import { type HostAsker, SandboxControls } from './sandbox-controls.ts';
 import { MAX_SECRET_BYTES } from './secrets/kinds.ts';
 import { IGNORE_FILE, notesOnHidden, Placeholders } from './secrets/placeholders.ts';
 import { findSystemFiles, NODE_LINKS_FOLDER, type SystemFiles } from './system-files.ts';
@@ -33,6 +33,8 @@ const TEMP = { tmp: join(TEMP_MOUNT, 'tmp'), home: join(TEMP_MOUNT, 'home'), shm
 export interface SandboxOptions {
   /** `true` is the host's whole network. */
   network: boolean | NetworkOptions;
+  /** With it, a host that `network` does not allow is asked for, instead of refused. */
+  hostAsker?: HostAsker;
   limits?: SandboxLimits;
   /** Its commands get only the CPU time that others leave. */
   lowPriority?: boolean;
@@ -115,7 +117,7 @@ export class Sandbox {
       symlinkSync(IGNORE_FILE, join(home, '.config/git/ignore'));
       writeFiles(home, gitWrapperFile([...tools.searchPath, ...SYSTEM_PATH.split(':')]), 0o755);
       if (overlays.dependencies.length > 0) policy.view = viewWithMounts(namespaces.root, overlays.dependencies);
-      await controls.connect(options.network);
+      await controls.connect(options.network, options.hostAsker);
       return sandbox;
     } catch (error) {
       await sandbox.close();
@@ -208,7 +210,7 @@ export class Sandbox {
         ...tools.env,
       },
       afterEnd: mounts.afterEnd,
-      watch: controls.watch,
+      watch: (pid, kill) => controls.watch(command, pid, kill),
     };
   }
 

@@ -55,6 +55,25 @@ test('a name that is not allowed is not looked up, and the refusal says what to 
   expect(options.asked).toEqual(['a.test']);
 });
 
+test('a person can allow a public host, but no private address, by itself or through a name', async () => {
+  const names = resolving({ 'a.test': PUBLIC, 'denied.test': PUBLIC, 'inside.test': '169.254.0.1' });
+  const asked = [];
+  const ask = async (host) => {
+    asked.push(host);
+    return host === 'denied.test' ? 'No.' : undefined;
+  };
+  const via = (url) => decide([], url, { ...names, ask });
+
+  for (const url of ['https://a.test', 'http://A.test.:8443', `http://${PUBLIC}`]) expect(await via(url)).toBe(PUBLIC);
+  expect(await via('https://denied.test')).toBe('denied.test:443 is not allowed. No.');
+  expect(await via('https://inside.test')).toContain('leads to the private address');
+  const never = ['localhost', '127.1', '[::1]', '10.0.0.1', '169.254.0.1', '[::ffff:10.0.0.1]', '*.a.test', '*'];
+  for (const host of never) expect(await via(`http://${host}`)).toContain('An operator can add');
+
+  expect(asked).toEqual(['a.test', 'a.test:8443', PUBLIC, 'denied.test', 'inside.test']);
+  expect(names.asked).not.toContain('denied.test');
+});
+
 test("the operator's proxy is used as its variables say, for allowed hosts only", async () => {
   const names = { 'a.test': PUBLIC, 'x.direct.test': PUBLIC, 'mixed.test': [PUBLIC, '10.1.1.1'] };
   const env = { HTTP_PROXY: 'http://plain.test', https_proxy: 'http://secure.test', NO_PROXY: 'b.test, .direct.test' };

@@ -5,10 +5,17 @@ import { type HostRule, hostOf, parseHostRule } from '@brood/shared';
 import { familyOf, isPublic } from './addresses.ts';
 
 const LOCALHOST = ['127.0.0.1', '::1'];
+/** The longest that DNS has. */
+const MAX_NAME_CHARS = 253;
 
 export interface NetworkOptions {
   /** The entries of `sandbox.network.allow`. */
   allow: string[];
+  /**
+   * Asks a person for a host that is not listed, and resolves to the reason if it may not be reached. `entry` is how the
+   * list would name it.
+   */
+  ask?(entry: string, url: URL): Promise<string | undefined>;
   /** Default: the system's resolver. */
   resolve?(name: string): Promise<string[]>;
   /** Where the operator's proxy is read from. Default: this process's environment. */
@@ -41,14 +48,19 @@ function namesAddress(rule: HostRule, address: string): boolean {
   return subnet.check(address, familyOf(address));
 }
 
+/** A URL takes names that are no host's, such as `*.example.com`, and a person could misread those. */
+const isPlainName = (host: string): boolean => host.length <= MAX_NAME_CHARS && parseHostRule(host)?.kind === 'name';
+
 /** Which hosts commands and `web_fetch` may reach. */
 export class NetworkPolicy {
   readonly #rules: HostRule[];
+  readonly #ask: NetworkOptions['ask'];
   readonly #resolve: (name: string) => Promise<string[]>;
   readonly #env: NodeJS.ProcessEnv;
 
-  constructor({ allow, resolve = systemResolver, env = process.env }: NetworkOptions) {
+  constructor({ allow, ask, resolve = systemResolver, env = process.env }: NetworkOptions) {
     this.#rules = allow.flatMap((entry) => parseHostRule(entry) ?? []);
+    this.#ask = ask;
     this.#resolve = resolve;
     this.#env = env;
   }
@@ -69,7 +81,12 @@ export class NetworkPolicy {
       ? literal.some(isNamed) || (literal.every(isPublic) && rules.some(({ kind }) => kind === 'any'))
       : rules.some((rule) => coversName(rule, host));
     // Before any look-up, which would itself carry data out.
-    if (!isListed) throw refusal('', host);
+    if (!isListed) {
+      // A person's word stands for an entry of one public host. Only the operator can name a private address.
+      if (!this.#ask || !(literal ? literal.every(isPublic) : isPlainName(host))) throw refusal('', host);
+      const whyNot = await this.#ask(entryFor(host, port), url);
+      if (whyNot !== undefined) throw new HostRefused(`${authorityOf(host, port)} is not allowed. ${whyNot}`);
+    }
 
     const proxy = proxyFor(url.protocol, host, port, this.#env);
     const resolved =

@@ -18,6 +18,7 @@ const DEFAULTS = {
 const SANDBOX_DEFAULTS: Required<NonNullable<AgentEntry['sandbox']>> = {
   mode: 'all',
   network: false,
+  askForHosts: true,
   limits: {},
   workspaceAccess: 'rw',
   paths: [],

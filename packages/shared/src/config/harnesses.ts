@@ -4,7 +4,7 @@ import { plainName, programFields, timeoutSeconds } from './fields.ts';
 
 const nameSchema = plainName(32);
 
-const permissionModeSchema = z.enum(['approve-reads', 'approve-all', 'deny-all']);
+const permissionModeSchema = z.enum(['ask', 'approve-reads', 'approve-all', 'deny-all']);
 export type PermissionMode = z.infer<typeof permissionModeSchema>;
 
 interface Preset {
@@ -50,7 +50,7 @@ export const acpSchema = z
     /** A harness runs outside the sandbox, so none runs unless it is listed here. */
     allowedAgents: z.array(nameSchema).default([]),
     defaultAgent: nameSchema.optional(),
-    permissionMode: permissionModeSchema.default('approve-reads'),
+    permissionMode: permissionModeSchema.default('ask'),
     startupTimeoutSeconds: timeoutSeconds.default(60),
     /** A harness is silent while one of its commands runs, and they allow a command up to ten minutes. */
     idleTimeoutSeconds: timeoutSeconds.default(900),

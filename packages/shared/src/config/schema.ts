@@ -125,6 +125,7 @@ const agentFields = {
     .strictObject({
       mode: z.enum(['all', 'non-main', 'off']),
       network: networkSchema,
+      askForHosts: z.boolean(),
       limits: sandboxLimitsSchema,
       workspaceAccess: z.enum(['rw', 'ro']),
       paths: z.array(z.string().min(1)),

@@ -3,7 +3,7 @@
 import { approvalView } from '../api/approvals.ts';
 import { ASK_USER } from '../config/tool-names.ts';
 import { mayRead } from '../policy/access.ts';
-import { type Approval, type ApprovalOutcome, pendingApprovals } from '../records/approval.ts';
+import { type Approval, type ApprovalOutcome, isMidCall, pendingApprovals } from '../records/approval.ts';
 import type { Run } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
 import { forbidden } from '../refusal.ts';
@@ -17,7 +17,7 @@ function withoutOldArgs(approvals: Approval[]): Approval[] {
   let room = KEPT_ARGS_CHARS;
   const trimmed = approvals.toReversed().map((approval): Approval => {
     const { request, outcome } = approval;
-    if (!outcome || request.kind !== 'tool' || request.argsOmitted) return approval;
+    if (!outcome || request.kind === 'question' || request.argsOmitted) return approval;
     const { length } = JSON.stringify(request.args);
     if (length > room) return { ...approval, request: { ...request, args: undefined, argsOmitted: true } };
     room -= length;
@@ -87,6 +87,11 @@ export function settleApprovals(
 
 export function expireApprovals(change: Change, run: Run): void {
   settleApprovals(change, run, { status: 'expired' }, ({ expiresAt }) => expiresAt <= change.now);
+}
+
+/** Withdraws requests whose harness, command or download has ended. */
+export function withdrawMidCall(change: Change, run: Run, which = isMidCall): Approval[] {
+  return settleApprovals(change, run, { status: 'withdrawn', message: 'What asked for it has ended.' }, which);
 }
 
 /** Withdraws what a run that is ending still asks, and records that those calls were not made. */

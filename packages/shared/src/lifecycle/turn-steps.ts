@@ -6,6 +6,7 @@ import type { Progress } from '../records/run-progress.ts';
 import type { RunState, TurnState } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import type { EntryBody } from '../records/transcript.ts';
+import { withdrawMidCall } from './approvals.ts';
 import { chargeLostCall } from './budget.ts';
 import type { Change } from './change.ts';
 import { endRun, failed } from './end-run.ts';
@@ -64,6 +65,7 @@ export function finishStep(change: Change, run: Run, { modelCalls = 0 } = {}): v
  */
 export function startTurn(change: Change, session: Session, run: Run, inbox: Mail[], lostAt?: number): void {
   const { state, spec, progress } = run;
+  const [unanswered] = withdrawMidCall(change, run);
   const start = ({ background, ...turn }: TurnState, takeovers = lostAt === undefined ? 0 : 1) => {
     // They ran on its last executor.
     if (background) turn.lostCommands = [...(turn.lostCommands ?? []), ...background];
@@ -77,7 +79,8 @@ export function startTurn(change: Change, session: Session, run: Run, inbox: Mai
       return;
     }
     chargeLostCall(change, run);
-    start(turnStateAt(state, lostAt ?? change.now), state.takeovers + 1);
+    // A wait for a person does not count, and its executor did not live to record this one.
+    start(turnStateAt(state, unanswered?.createdAt ?? lostAt ?? change.now), state.takeovers + 1);
     return;
   }
   if (state.status !== 'queued') throw new Error(`run ${run.id} is ${state.status}, and cannot start a turn`);

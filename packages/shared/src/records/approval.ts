@@ -4,9 +4,17 @@
 export type ApprovalRequest =
   /**
    * `covers` says what allowing it for the tree would allow. Long `args` are dropped once it is settled, and are then
-   * only in the transcript.
+   * only in the transcript. `harness` is a call of one of a harness's own tools, and `host` the use of a host that the
+   * sandbox does not allow, by the tool that is named.
    */
-  | { kind: 'tool'; tool: string; args?: unknown; argsOmitted?: true; reason: string; covers: string }
+  | {
+      kind: 'tool' | 'harness' | 'host';
+      tool: string;
+      args?: unknown;
+      argsOmitted?: true;
+      reason: string;
+      covers: string;
+    }
   | { kind: 'question'; question: string; choices?: string[] };
 
 export const APPROVAL_STATUSES = ['pending', 'allowed', 'denied', 'answered', 'expired', 'withdrawn'] as const;
@@ -38,6 +46,9 @@ export interface Approval {
   /** Absent while it is pending. It is written once. */
   outcome?: ApprovalOutcome;
 }
+
+/** It was raised by a harness, command or download that is running, and is of no use once that has gone. */
+export const isMidCall = ({ request: { kind } }: Approval): boolean => kind === 'harness' || kind === 'host';
 
 /** The id names the run, so that an approval is found wherever its run is stored. */
 export const approvalId = (runId: string, { number }: Pick<Approval, 'number'>): string => `${runId}.${number}`;

@@ -31,15 +31,23 @@ const common = {
 const kinds = {
   tool: {
     ...common,
-    kind: z.literal('tool'),
+    kind: z
+      .enum(['tool', 'harness', 'host'])
+      .describe("A call of Brood's tools, a call of a harness's own, or a host that the sandbox does not allow"),
     tool: text,
-    args: z.unknown().optional().describe('Exactly what the tool will be called with'),
+    args: z
+      .unknown()
+      .optional()
+      .describe('Exactly what the tool will be called with, or the `host` and what wants to reach it'),
     argsOmitted: z.literal(true).optional().describe('It is settled, and its arguments are now only in the transcript'),
     reason: text,
     covers: text.describe('What allowing it for the tree would allow'),
   },
   question: { ...common, kind: z.literal('question'), question: text, choices: z.array(text).optional() },
-} satisfies { [Kind in ApprovalView['kind']]: ShapeOf<Extract<ApprovalView, { kind: Kind }>> };
+} satisfies {
+  tool: ShapeOf<Exclude<ApprovalView, { kind: 'question' }>>;
+  question: ShapeOf<Extract<ApprovalView, { kind: 'question' }>>;
+};
 
 export const approvalKinds = Object.values(kinds).map((shape) => z.object(shape));
 export const approval = named('Approval', z.union(approvalKinds));

@@ -95,6 +95,7 @@ test.for([
 
 test.for([
   [undefined, ['allow_once', 'allow_once', 'reject_once', 'reject_once']],
+  ['approve-reads', ['allow_once', 'allow_once', 'reject_once', 'reject_once']],
   ['approve-all', Array(4).fill('allow_once')],
   ['deny-all', Array(4).fill('reject_once')],
 ])('permission mode %s answers a read, a search, a fetch and a command', async ([permissionMode, answers]) => {
@@ -107,7 +108,9 @@ test.for([
 test('by default an edit is refused, and the result says why', async () => {
   const { home, run } = setUp();
   const { warnings } = await run('write a.txt text');
-  expect(warnings).toEqual(['Permission was refused, as permissionMode is "approve-reads": edit: Write a.txt']);
+  expect(warnings).toEqual([
+    'Permission was refused, as permissionMode is "ask" and the session is not attended: edit: Write a.txt',
+  ]);
   expect(existsSync(join(home, 'a.txt'))).toBe(false);
 });
 

@@ -7,10 +7,12 @@ import {
   type RequestPermissionRequest,
   type SessionNotification,
   type StopReason,
+  type ToolKind,
 } from '@agentclientprotocol/sdk/unstable';
 import { RpcProcess } from '@brood/machines';
 import { abridge, type Harness, messageOf, type Usage, withoutSettings } from '@brood/shared';
-import { answerPermission } from './permissions.ts';
+import { type CallDescription, CallDetails } from './call-details.ts';
+import { allowingOption, outcomeWith, refusingOption, ruleFor } from './permissions.ts';
 import { FOLLOWED_UPDATES, type HarnessUpdate, Progress } from './progress.ts';
 import { choose, openSession } from './session.ts';
 import { usageOf } from './usage.ts';
@@ -41,6 +43,8 @@ export interface HarnessRequest {
   /** Awaited before the prompt is sent. */
   onSession(sessionId: string): void | Promise<void>;
   onUpdate(update: HarnessUpdate): void;
+  /** Absent where nobody can be asked. Resolves to the reason if the call may not be made. */
+  askPerson?(call: { kind: ToolKind; description: CallDescription }, gone: AbortSignal): Promise<string | undefined>;
 }
 
 export interface HarnessResult {
@@ -92,11 +96,14 @@ class HarnessRun {
   readonly #request: HarnessRequest;
   readonly #connection: ClientConnection;
   readonly #progress: Progress;
+  readonly #details = new CallDetails();
   readonly #warnings = new Set<string>();
   /** Set when the prompt is sent. What comes before is history. */
   #prompt: { sessionId: string; answered: Promise<unknown> } | undefined;
   #watchdog: NodeJS.Timeout | undefined;
   #messages = 0;
+  /** Its requests that a person has yet to decide. */
+  #asking = 0;
 
   constructor(child: RpcProcess, request: HarnessRequest) {
     this.#child = child;
@@ -107,7 +114,7 @@ class HarnessRun {
     this.#progress = new Progress(request.harness, report);
     this.#connection = client({ name: 'brood' })
       .onNotification('session/update', ({ params }) => this.#follow(params))
-      .onRequest('session/request_permission', ({ params }) => this.#permit(params))
+      .onRequest('session/request_permission', ({ params, signal }) => this.#permit(params, signal))
       .connect({
         readable: ReadableStream.from(this.#hear()),
         writable: new WritableStream({ write: (message) => child.send(message) }),
@@ -124,6 +131,7 @@ class HarnessRun {
     } finally {
       signal.removeEventListener('abort', cancel);
       clearTimeout(this.#watchdog);
+      this.#watchdog = undefined;
       this.#connection.close();
       await this.#child.stop();
     }
@@ -174,19 +182,45 @@ class HarnessRun {
 
   #follow({ sessionId, update }: SessionNotification): void {
     try {
-      if (sessionId === this.#prompt?.sessionId) this.#progress.follow(update);
+      if (sessionId !== this.#prompt?.sessionId) return;
+      this.#progress.follow(update);
+      if (update.sessionUpdate === 'tool_call' || update.sessionUpdate === 'tool_call_update')
+        this.#details.follow(update);
     } catch (error) {
       this.#connection.close(error);
     }
   }
 
-  #permit({ toolCall, options }: RequestPermissionRequest) {
-    const { harness, signal } = this.#request;
-    if (signal.aborted) return { outcome: { outcome: 'cancelled' as const } };
+  /** `withdrawn` aborts if the harness takes its request back, or ends. */
+  async #permit({ toolCall, options }: RequestPermissionRequest, withdrawn: AbortSignal) {
+    const { harness, askPerson } = this.#request;
+    const gone = AbortSignal.any([this.#request.signal, withdrawn]);
+    if (gone.aborted) return outcomeWith();
+    const mode = harness.permissionMode;
     const { kind, line } = this.#progress.followCall(toolCall);
-    const { allowed, outcome } = answerPermission(harness.permissionMode, kind, options);
-    if (!allowed) this.#warn(`Permission was refused, as permissionMode is "${harness.permissionMode}": ${line}`);
-    return { outcome };
+    const [rule, allowing] = [ruleFor(mode, kind), allowingOption(mode, options)];
+    const refuse = (warning: string) => {
+      this.#warn(`Permission was refused${warning}`);
+      return outcomeWith(refusingOption(options));
+    };
+    if (rule === 'refuse') return refuse(`, as permissionMode is "${mode}": ${line}`);
+    if (!allowing) return refuse(`, as the harness offered no way to allow it once: ${line}`);
+    if (rule === 'allow') return outcomeWith(allowing);
+    if (!askPerson) return refuse(`, as permissionMode is "ask" and the session is not attended: ${line}`);
+
+    this.#asking++;
+    try {
+      const whyNot = await askPerson({ kind, description: this.#details.describe(toolCall) }, gone);
+      // The protocol wants this answer to every request that is open when a prompt is cancelled.
+      if (gone.aborted) return outcomeWith();
+      return whyNot === undefined ? outcomeWith(allowing) : refuse(`: ${line}. ${whyNot}`);
+    } catch (error) {
+      this.#fail(error);
+      return outcomeWith();
+    } finally {
+      this.#asking--;
+      this.#watchdog?.refresh();
+    }
   }
 
   async #cancel(): Promise<void> {
@@ -206,13 +240,18 @@ class HarnessRun {
     try {
       await tell();
     } catch (error) {
-      this.callerError ??= error;
-      this.#connection.close(error);
+      this.#fail(error);
     }
   }
 
+  #fail(callerError: unknown): void {
+    this.callerError ??= callerError;
+    this.#connection.close(callerError);
+  }
+
   #failAfter(seconds: number, reason: string): void {
-    this.#watchdog = setTimeout(() => this.#connection.close(new Error(reason)), seconds * 1000);
+    // A harness that waits for a person is not hung, and the answer starts the timer again.
+    this.#watchdog = setTimeout(() => this.#asking === 0 && this.#connection.close(new Error(reason)), seconds * 1000);
   }
 
   #warn(warning: string): void {

@@ -1,9 +1,10 @@
 import { mkdirSync } from 'node:fs';
-import { DiskQuota, localMachine, type Machine, toolOptionsOf } from '@brood/machines';
+import { DiskQuota, type HostAsker, localMachine, type Machine, toolOptionsOf } from '@brood/machines';
 import { attachmentsFolder, firstCommandsFolder, guestFolder, type ServiceContext } from '@brood/service';
 import { type Actor, hasOwnWorkspace, isGuest, isInOwnWorkspace, isReadOnly, isSandboxed, own } from '@brood/shared';
 import { workingFolderOf } from '../context/folders.ts';
 import { sharedSkillFolders } from '../context/shared-skills.ts';
+import { hostRequestsOf } from '../tools/approvals/ask-for-host.ts';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';
 import { RunFailure } from '../turn/early-exits.ts';
 import { hidingFor } from '../turn/hidden-paths.ts';
@@ -15,7 +16,12 @@ function quotaOf({ dataDir }: ServiceContext, { config, authority: { principal }
   return new DiskQuota({ folder: guestFolder(dataDir, principal.id), maxMb: config.principals.maxDiskMb });
 }
 
-function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): Machine {
+function machineHere(
+  context: ServiceContext,
+  actor: Actor,
+  hostAsker: HostAsker | undefined,
+  onlyReads = false,
+): Machine {
   const { agent, session } = actor;
   const { root, cwd, readable = [], writable } = workingFolderOf(actor, context.dataDir);
   if (isInOwnWorkspace(actor)) mkdirSync(root, { recursive: true });
@@ -38,6 +44,7 @@ function machineHere(context: ServiceContext, actor: Actor, onlyReads = false): 
     readOnly: isReadOnly(agent, session) || (onlyReads && isSandboxed(actor)),
     sandbox: isSandboxed(actor) && {
       network: !onlyReads && agent.sandbox.network,
+      hostAsker: onlyReads ? undefined : hostAsker,
       limits: agent.sandbox.limits,
       lowPriority: isGuest(actor.authority.principal),
       tools: toolOptionsOf(actor.config, agent, withCaches),
@@ -61,7 +68,7 @@ export async function findMachine(turn: Turn): Promise<MachineSource> {
     return {
       cwd,
       system: `${process.platform} ${process.arch}`,
-      open: (onlyReads) => machineHere(executor, actor, onlyReads),
+      open: (onlyReads) => machineHere(executor, actor, hostRequestsOf(turn), onlyReads),
     };
   }
 

@@ -19,6 +19,7 @@ import {
 import { type HarnessResult, type HarnessUpdate, runHarness } from '../acp/index.ts';
 import { userText } from '../context/messages.ts';
 import { periodAccountOf } from '../model-calls/budget-reservation.ts';
+import { askForHarness } from '../tools/approvals/ask-for-harness.ts';
 import { ensureCheckpoint } from '../turn/checkpoint.ts';
 import { Draining, RunFailure } from '../turn/early-exits.ts';
 import { ReplyStream } from '../turn/reply-stream.ts';
@@ -110,6 +111,7 @@ async function prompt(turn: Turn, harness: Harness, text: string, activity: stri
       signal,
       onSession,
       onUpdate,
+      askPerson: session.attended && ((call, gone) => askForHarness(turn, { harness, cwd }, call, gone)),
     });
   } catch (error) {
     turn.apply((change, _, run) => keepStreamedText(change, run, turn.claim.streamed?.()));

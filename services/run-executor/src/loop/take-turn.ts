@@ -38,8 +38,10 @@ export interface TurnRunner extends Executor {
 function startClock(turn: Turn): () => void {
   const { timeoutSeconds } = turn.run.spec;
   let timer: NodeJS.Timeout | undefined;
-  const now = () => turn.clockStoppedAt ?? turn.store.now();
-  const leftMs = () => (turn.running ? timeoutSeconds * 1000 - turnStateAt(turn.running, now()).spentMs : 0);
+  const leftMs = () =>
+    turn.running
+      ? timeoutSeconds * 1000 + turn.undiscountedMs - turnStateAt(turn.running, turn.store.now()).spentMs
+      : 0;
   const schedule = () => {
     timer = setTimeout(check, Math.min(leftMs(), MAX_TIMER_MS));
   };

@@ -14,6 +14,7 @@ import {
 } from '@brood/shared';
 import { ensureCheckpoint } from '../turn/checkpoint.ts';
 import { RunFailure } from '../turn/early-exits.ts';
+import { hostRequestsOf } from './approvals/ask-for-host.ts';
 import { askUserTool } from './ask-user.ts';
 import {
   argumentsOf,
@@ -72,6 +73,7 @@ export function makeCall(reply: OpenReply, call: Call): Promise<CallOutcome> {
       const output = await tool.run(args, {
         machine: machine.get(),
         network: turn.actor.agent.sandbox.network,
+        hostRequests: hostRequestsOf(turn),
         needsApproval: (url) => asksAboutHost(turn.actor, name, url),
         signal: turn.signal,
       });

@@ -1,12 +1,15 @@
 import type { Machine } from '@brood/machines';
 import type { MediaFile, Network } from '@brood/shared';
 import type { z } from 'zod';
+import type { HostRequests } from './approvals/ask-for-host.ts';
 
 export type ToolOutput = string | { text: string; files?: MediaFile[] };
 
 export interface ToolContext {
   machine: Machine;
   network: Network;
+  /** Present where a person can be asked for a host that `network` does not allow. */
+  hostRequests?: HostRequests;
   /** Whether `tools.ask` names this URL's host. */
   needsApproval?(url: URL): boolean;
   signal: AbortSignal;

@@ -5,6 +5,7 @@ import {
   append,
   type BudgetUnit,
   type Change,
+  discountTime,
   type Entry,
   type EntryBody,
   isFinal,
@@ -15,6 +16,7 @@ import {
   type Running,
   receiveMail,
   type Session,
+  WaitClock,
 } from '@brood/shared';
 import { type ChildIds, type Claim, ClaimLost, type EndCacheWrite, type Permit, type Store } from '@brood/store';
 import type { Executor } from './executor.ts';
@@ -52,8 +54,9 @@ export class Turn {
   limitingCap: { account: Account; unit: BudgetUnit } | undefined;
   /** Present while siblings wait for this turn's call to fill the provider's cache. */
   endCacheWrite: EndCacheWrite | undefined;
-  /** Set during a wait that does not count against the run's time limit. */
-  clockStoppedAt: number | undefined;
+  /** Times the waits that do not count against the run's time limit. */
+  readonly untimed = new WaitClock(() => this.store.now());
+  #discountedMs = 0;
   #stored: { run: Run; session: Session; mailbox: Mailbox; entries: number };
   #mailbox: Mailbox;
   /** The session's history from position `#from` on. */
@@ -119,7 +122,22 @@ export class Turn {
     return this.claim.signal;
   }
 
+  /** The untimed waiting that the run's record does not show yet. */
+  get undiscountedMs(): number {
+    return this.untimed.waitedMs - this.#discountedMs;
+  }
+
   apply(step: Step): void {
+    // A wait may end during a commit, when no step can be taken. So it is recorded along with the next.
+    const waitedMs = this.undiscountedMs;
+    if (waitedMs > 0 && this.running) {
+      this.#discountedMs += waitedMs;
+      this.#take((change, _, run) => discountTime(change, run, waitedMs));
+    }
+    this.#take(step);
+  }
+
+  #take(step: Step): void {
     this.#change ??= this.store.change();
     const { effects } = this.#change;
     const before = effects.length;
@@ -216,6 +234,6 @@ export class Turn {
     this.#change = undefined;
     this.#entries.length = this.#stored.entries;
     this.#mailbox = this.#stored.mailbox;
-    for (const step of steps) this.apply(step);
+    for (const step of steps) this.#take(step);
   }
 }

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { discountTime, type ParkReason, park } from '@brood/shared';
+import { type ParkReason, park } from '@brood/shared';
 import { Draining, Parked } from './early-exits.ts';
 import type { Turn } from './turn.ts';
 
@@ -14,16 +14,10 @@ const MAX_PAUSE_MS = 250;
  */
 export async function waitUntimed<T>(turn: Turn, wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const signal = turn.hasLiveProcesses ? turn.signal : AbortSignal.any([turn.signal, turn.executor.draining]);
-  const since = turn.store.now();
-  turn.clockStoppedAt = since;
   try {
-    return await wait(signal);
+    return await turn.untimed.during(wait(signal));
   } catch (error) {
     throw signal.aborted ? (turn.signal.reason ?? new Draining()) : error;
-  } finally {
-    turn.clockStoppedAt = undefined;
-    const waitedMs = turn.store.now() - since;
-    turn.apply((change, _, run) => discountTime(change, run, waitedMs));
   }
 }
 

@@ -3,11 +3,13 @@ import {
   allowLikeRequests,
   decideApproval,
   decisionSchema,
+  isMidCall,
   notFound,
   type Principal,
   parseOrRefuse,
   refuse,
   refuseIfSettled,
+  requireScope,
   treeIdOf,
 } from '@brood/shared';
 import type { FoundApproval, Store } from '@brood/store';
@@ -41,6 +43,8 @@ export async function decide(
     const [principal, { run, approval }] = [await actingAs(store, caller, named), await find()];
     controlledOrRefuse(principal, run, WHAT);
     refuseIfSettled(approval, change.now);
+    // Allowing these goes beyond the operator's policy. No guest's run asks, but a principal's scopes can be narrowed.
+    if (decision.decision === 'allow' && isMidCall(approval)) requireScope(principal, 'operator.write');
     const [session, top] = await Promise.all([
       store.records.session(run.spec.sessionKey),
       decision.scope !== 'tree' || treeIdOf(run) === run.id ? run : store.records.run(treeIdOf(run)),

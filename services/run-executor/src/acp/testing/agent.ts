@@ -43,9 +43,9 @@ function offers() {
 function stepsFor(client: acp.AgentContext, sessionId: string) {
   const update = (update: acp.SessionUpdate) => client.notify('session/update', { sessionId, update });
   const say = (text: string) => update({ sessionUpdate: 'agent_message_chunk', content: { type: 'text', text } });
-  const useTool = async (kind: acp.ToolKind, title: string, act?: () => void) => {
+  const useTool = async (kind: acp.ToolKind, title: string, act?: () => void, rawInput?: object) => {
     const toolCallId = randomUUID();
-    await update({ sessionUpdate: 'tool_call', toolCallId, kind, title, status: 'pending' });
+    await update({ sessionUpdate: 'tool_call', toolCallId, kind, title, rawInput, status: 'pending' });
     const kinds = ['allow_always', 'allow_once', 'reject_always', 'reject_once'] as const;
     const options: acp.PermissionOption[] = kinds.map((each) => ({ kind: each, optionId: each, name: each }));
     const { outcome } = await client.request<acp.RequestPermissionResponse>('session/request_permission', {
@@ -74,7 +74,8 @@ function stepsFor(client: acp.AgentContext, sessionId: string) {
     /** `write FILE TEXT` asks leave, and writes. */
     async write(rest: string) {
       const [file = '', ...words] = rest.split(' ');
-      await useTool('edit', `Write ${file}`, () => writeFileSync(file, words.join(' ')));
+      const text = words.join(' ');
+      await useTool('edit', `Write ${file}`, () => writeFileSync(file, text), { file, text });
     },
     /** `recall` says what this session was told before. */
     recall: () => say(historyOf(sessionId).slice(0, -1).join(' ')),

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
+  type ApprovalAudience,
   type ApprovalDraft,
   expireApprovals,
   HistoryUnavailable,
@@ -14,7 +15,7 @@ import type { Turn } from '../../turn/turn.ts';
 import { waitUntimed } from '../../turn/waits.ts';
 
 /** How soon a turn that must wait in place notices a decision. */
-const POLL_MS = 250;
+export const POLL_MS = 250;
 /** 132 bits of the hash. */
 const SUBJECT_CHARS = 22;
 
@@ -35,18 +36,21 @@ export async function notAllowedForTree({ run, store }: Turn, drafts: ApprovalDr
   return drafts.filter(({ subject }) => !subject || !top?.progress.allowedForTree?.includes(subject));
 }
 
-/** Records the requests with the turn's next commit. */
-export async function raiseApprovals(turn: Turn, drafts: ApprovalDraft[]): Promise<void> {
-  if (drafts.length === 0) return;
-  const { run, session, store, executor } = turn;
+export async function audienceOf({ run, session, store, executor }: Turn): Promise<ApprovalAudience> {
   const ids = [...new Set([treeIdOf(run), ...run.spec.lineage])].filter((id) => id !== run.id);
   const hasChannels = Object.keys(executor.config.channels).length > 0;
   const [above, sessions] = await Promise.all([
     store.records.runs(ids),
     hasChannels ? store.records.sessions(session.ancestors) : [],
   ]);
-  const inChannel = [...sessions, session].findLast(({ conversation }) => conversation);
-  turn.apply((change, _, run) => openApprovals(change, run, drafts, { above, inChannel }));
+  return { above, inChannel: [...sessions, session].findLast(({ conversation }) => conversation) };
+}
+
+/** Records the requests with the turn's next commit. */
+export async function raiseApprovals(turn: Turn, drafts: ApprovalDraft[]): Promise<void> {
+  if (drafts.length === 0) return;
+  const audience = await audienceOf(turn);
+  turn.apply((change, _, run) => openApprovals(change, run, drafts, audience));
 }
 
 async function waitInPlace(turn: Turn): Promise<void> {

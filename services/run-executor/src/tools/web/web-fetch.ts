@@ -1,5 +1,5 @@
 import type { Machine } from '@brood/machines';
-import { abridge, cut, unlessAborted } from '@brood/shared';
+import { abridge, cut, unlessAborted, WaitClock } from '@brood/shared';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import type { MachineTool, ToolContext } from '../tool.ts';
@@ -52,12 +52,15 @@ export const webFetchTool: MachineTool<z.infer<typeof parameters>> = {
   },
 };
 
-async function download(url: string, { network, needsApproval, signal: turnSignal }: ToolContext): Promise<Page> {
+async function download(url: string, context: ToolContext): Promise<Page> {
+  const { network, hostRequests, needsApproval } = context;
   const [{ fetchUrl }, { pageText }] = await Promise.all([import('@brood/machines/network'), import('./page-text.ts')]);
   // `true` names no private address.
-  const policy = typeof network === 'boolean' ? { allow: network ? ['*:*'] : [] } : network;
-  const timeout = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
-  const signal = AbortSignal.any([turnSignal, timeout]);
+  const listed = typeof network === 'boolean' ? { allow: network ? ['*:*'] : [] } : network;
+  const timeout = new AbortController();
+  const cancelTimer = (hostRequests?.clock ?? new WaitClock()).after(TIMEOUT_SECONDS * 1000, () => timeout.abort());
+  const signal = AbortSignal.any([context.signal, timeout.signal]);
+  const ask = hostRequests && ((host: string, { href }: URL) => hostRequests.ask(host, { url: href }, signal));
   try {
     const onRedirect = (to: URL) => {
       if (to.hostname !== new URL(url).hostname && needsApproval?.(to))
@@ -65,10 +68,12 @@ async function download(url: string, { network, needsApproval, signal: turnSigna
     };
     const options = { maxBytes: MAX_DOWNLOAD_MIB * 2 ** 20, headers: HEADERS, onRedirect, signal };
     // A look-up cannot be aborted.
-    const fetched = await unlessAborted(fetchUrl(policy, url, options), signal);
+    const fetched = await unlessAborted(fetchUrl({ ...listed, ask }, url, options), signal);
     return { url: fetched.url, status: fetched.status, isCut: fetched.isCut, text: await pageText(fetched, signal) };
   } catch (error) {
-    throw timeout.aborted ? new Error(`The page could not be read within ${TIMEOUT_SECONDS} s.`) : error;
+    throw timeout.signal.aborted ? new Error(`The page could not be read within ${TIMEOUT_SECONDS} s.`) : error;
+  } finally {
+    cancelTimer();
   }
 }
 
