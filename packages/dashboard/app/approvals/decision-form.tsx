@@ -65,7 +65,7 @@ export function DecisionForm({ approval, busy, onDecide }: DecisionFormProps) {
         ) : (
           <>
             <button type="button" class="primary" {...offer({ decision: 'allow' })}>
-              Allow once
+              {approval.kind === 'host' ? 'Allow for this run' : 'Allow once'}
             </button>
             <button type="button" {...offer({ decision: 'allow', scope: 'tree' })}>
               Allow for this tree

@@ -13,6 +13,8 @@ import { Arguments, Exact } from './exact.tsx';
 import { nameOf, Outcome, TimeLeft } from './summary.tsx';
 
 const REFRESH_MS = 2000;
+/** Each is followed by the tool's name. */
+const TITLES = { tool: 'A call of', harness: 'A harness’s call of the kind', host: 'An unlisted host, for' };
 
 const Chain = ({ approval: { chain } }: { approval: ApprovalView }) => (
   <ol class="chain" aria-label="Runs that led here">
@@ -81,9 +83,9 @@ function Card({ approval, onDecided, children }: CardProps) {
     <article class="request" aria-label="Request">
       <header>
         <h2 class="name">
-          {approval.kind === 'tool' ? (
+          {approval.kind !== 'question' ? (
             <>
-              A call of <code>{approval.tool}</code>
+              {TITLES[approval.kind]} <code>{approval.tool}</code>
             </>
           ) : (
             'A question'

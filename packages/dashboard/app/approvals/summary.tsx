@@ -7,20 +7,22 @@ import { duration } from '../data/format.ts';
 
 const PREVIEW_CHARS = 160;
 const MINUTE_MS = 60_000;
+/** The argument that says most about a request of each kind. */
+const GISTS = { tool: 'command', harness: 'title', host: 'host' };
 
 export const nameOf = ({ label, task, runId }: ChainLink): string =>
   exactly((label ?? task ?? `Run ${runId.slice(0, 8)}`).replace(/\s+/g, ' ')) || 'Late results';
 
 function previewOf(approval: ApprovalView): string {
   if (approval.kind === 'question') return approval.question;
-  const { command } = (approval.args ?? {}) as { command?: unknown };
-  return typeof command === 'string' ? command : (JSON.stringify(approval.args) ?? '');
+  const gist = (approval.args as Record<string, unknown> | undefined)?.[GISTS[approval.kind]];
+  return typeof gist === 'string' ? gist : (JSON.stringify(approval.args) ?? '');
 }
 
 /** Only the beginning, so no decision is offered beside it. */
 export const Preview = ({ approval }: { approval: ApprovalView }) => (
   <span class="name">
-    {approval.kind === 'tool' ? <code>{approval.tool}</code> : <b>Question</b>}{' '}
+    {approval.kind !== 'question' ? <code>{approval.tool}</code> : <b>Question</b>}{' '}
     <bdi>{exactly(previewOf(approval).slice(0, PREVIEW_CHARS))}</bdi>
   </span>
 );
@@ -43,7 +45,7 @@ const ICONS = {
 function outcomeText({ status, kind, scope, decidedBy }: ApprovalView): string {
   return {
     pending: 'Waiting',
-    allowed: `Allowed ${scope === 'tree' ? 'for this tree' : 'once'} by ${decidedBy}`,
+    allowed: `Allowed ${scope === 'tree' ? 'for this tree' : kind === 'host' ? 'for this run' : 'once'} by ${decidedBy}`,
     answered: `Answered by ${decidedBy}`,
     denied: `${kind === 'question' ? 'Declined' : 'Denied'} by ${decidedBy}`,
     expired: 'Expired: nobody decided in time',

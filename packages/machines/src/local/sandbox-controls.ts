@@ -30,7 +30,7 @@ const PATIENT_ENV = {
 
 export interface HostAsker {
   /** Resolves to the reason if the host may not be reached. `signal` aborts once the asker has gone. */
-  ask(host: string, asker: { command: string }, signal: AbortSignal): Promise<string | undefined>;
+  ask(host: string, asker: { command: string } | { url: string }, signal: AbortSignal): Promise<string | undefined>;
   /** Times the waits for a person. */
   clock: WaitClock;
 }

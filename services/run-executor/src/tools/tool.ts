@@ -1,7 +1,6 @@
-import type { Machine } from '@brood/machines';
+import type { HostAsker, Machine } from '@brood/machines';
 import type { MediaFile, Network } from '@brood/shared';
 import type { z } from 'zod';
-import type { HostRequests } from './approvals/ask-for-host.ts';
 
 export type ToolOutput = string | { text: string; files?: MediaFile[] };
 
@@ -9,7 +8,7 @@ export interface ToolContext {
   machine: Machine;
   network: Network;
   /** Present where a person can be asked for a host that `network` does not allow. */
-  hostRequests?: HostRequests;
+  hostRequests?: HostAsker;
   /** Whether `tools.ask` names this URL's host. */
   needsApproval?(url: URL): boolean;
   signal: AbortSignal;

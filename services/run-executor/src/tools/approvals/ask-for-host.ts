@@ -10,7 +10,7 @@ const MAX_PENDING = 16;
 /** It is the host that is decided on. The command or URL only says what it is wanted for. */
 const MAX_SHOWN_CHARS = 2000;
 
-type Asker = { command: string } | { url: string };
+type Asker = Parameters<HostAsker['ask']>[1];
 
 interface Pending {
   verdict: Promise<Verdict>;
