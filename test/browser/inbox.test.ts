@@ -108,6 +108,7 @@ test('a request is answered in the conversation or from the tree, and then shows
   ]);
   await expect.poll(() => details(page).innerText()).toMatch(/refund.*Denied by admin.*Answered by admin/s);
   await shows(dock(page), 'Denied by admin');
+  expect(await request(dock(page)).getByRole('link').allTextContents()).toEqual(['Plan', 'accounts']);
   await click(dock(page), 'Dismiss');
 
   expect((await api.run(runId)).approvalCount).toBe(1);

@@ -30,8 +30,10 @@ export class LiveApprovals {
       if (!this.#outcomes.has(approval.id)) this.#pending.set(approval.id, approval);
       return;
     }
+    // The event of an outcome has only the ids of the runs above.
+    const { chain } = this.get(approval.id) ?? approval;
     this.#pending.delete(approval.id);
-    this.#outcomes.set(approval.id, approval);
+    this.#outcomes.set(approval.id, { ...approval, chain });
     if (approval.sessionKey === this.#sessionKey) this.#keep([approval]);
   }
 
