@@ -21,6 +21,16 @@ export interface ShellScript {
 
 export const ANY_WORDS: ShellWord = { text: '*', varies: true };
 
+/** What `$(cat <<'EOF' … EOF)` prints, which is how models write a commit's message. */
+function hereDocumentIn(part: WordPart): ShellWord | undefined {
+  const [statement, another] = (part.type === 'CommandExpansion' && part.script?.commands) || [];
+  const command = statement?.command;
+  if (another || command?.type !== 'Command' || command.name?.text !== 'cat') return undefined;
+  const [input, more] = [...command.prefix, ...command.suffix];
+  if (more || input?.type !== 'HereDoc' || input.operator !== '<<' || !input.delimiter?.quoted) return undefined;
+  return { text: input.body.text.trimEnd() };
+}
+
 /** Undefined for a part that can become several words. */
 function partOf(part: WordPart): ShellWord | undefined {
   switch (part.type) {
@@ -34,11 +44,15 @@ function partOf(part: WordPart): ShellWord | undefined {
       return ANY_WORDS;
     case 'DoubleQuoted':
     case 'LocaleString':
-      if (part.parts.some(({ type, text }) => type !== 'Literal' && text.includes('@'))) return undefined;
-      return joined(part.parts.map((inner) => (inner.type === 'Literal' ? { text: inner.value } : ANY_WORDS)));
+      return joined(part.parts.map(quotedPartOf));
     default:
       return undefined;
   }
+}
+
+function quotedPartOf(part: WordPart): ShellWord | undefined {
+  if (part.type === 'Literal') return { text: part.value };
+  return hereDocumentIn(part) ?? (part.text.includes('@') ? undefined : ANY_WORDS);
 }
 
 function joined(parts: (ShellWord | undefined)[]): ShellWord {
@@ -72,6 +86,7 @@ export function readScript(text: string): ShellScript | undefined {
   const visit = (node: SyntaxNode): void => {
     if (node.type === 'Command') script.commands.push(commandOf(node));
     else if (node.type === 'Script' && node.errors?.length) isReadable = false;
+    else if (node.type === 'Function' && node.name.value === 'cat') isReadable = false;
     // Prompt expansion runs the substitutions in a variable's value.
     else if (node.type === 'Transform' && node.operand.value === 'P') isReadable = false;
     else if ('script' in node && !node.script) isReadable = false;
