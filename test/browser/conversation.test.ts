@@ -148,7 +148,9 @@ test('typing goes on after Start, Enter in an input method sends nothing, and a 
   await mode(page).waitFor();
   await messageBox(page).press('Enter');
   await unreadAre(page, 'Steer', 'run the tests你');
-  expect((await model.next()).said).toEqual(['First']);
+  const first = await model.next();
+  expect(first.said).toEqual(['First']);
+  expect(first.toolNames).toContain('ask_user');
 });
 
 test('images are attached by button, paste and drop, and what Brood would refuse is not', async () => {

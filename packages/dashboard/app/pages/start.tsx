@@ -17,7 +17,7 @@ function labelFor(message: string): string {
 }
 
 async function start(draft: Draft, { usd, ...fields }: Fields): Promise<void> {
-  const settings = { ...fields, budget: usd && { usd: Number(usd) } };
+  const settings = { ...fields, attended: true, budget: usd && { usd: Number(usd) } };
   const { sessionKey } = await draft.send((body) =>
     write<{ sessionKey: string }>('POST', '/sessions', { ...settings, ...body, label: labelFor(body.message) }),
   );
