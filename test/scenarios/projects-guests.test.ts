@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { noSandbox } from '../../packages/machines/test/fixture.ts';
 import { cliIn } from '../cli/processes.ts';
 import { tool } from '../support/model.ts';
@@ -71,4 +71,18 @@ test.skipIf(noSandbox)("a guest's workspace and worktrees share one limit, and d
   expect((await runIn(acme, 'echo more > c; cat c', { worktree: false })).result).toBe('more');
   await acme.ok('DELETE', worktreePath(sessionKey));
   expect((await runIn(acme, `${fill('b')}; echo done | tee d`, { worktree: false })).result).toBe('done');
+});
+
+test.skipIf(noSandbox)("neither a guest's commands nor its set-up read the operator's package caches", async () => {
+  const { api, acme, app, folder } = await startShop();
+  sh(folder, 'mkdir -p cargo/registry; echo private-crate > cargo/registry/crate');
+  vi.stubEnv('CARGO_HOME', join(folder, 'cargo'));
+  onTestFinished(() => vi.unstubAllEnvs());
+  const read = '(cat ~/.cargo/registry/crate 2>&- || echo absent)';
+  await api.ok('DELETE', '/v1/projects/app');
+  await api.ok('POST', '/v1/projects', { id: 'app', path: app, setup: `${read} > seen.txt` });
+
+  const look = `cat seen.txt; ${read}`;
+  expect((await runIn(api, look, inApp)).result).toBe('private-crate\nprivate-crate');
+  expect((await runIn(acme, look, inApp)).result).toBe('absent\nabsent');
 });

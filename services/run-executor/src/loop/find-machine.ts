@@ -26,8 +26,10 @@ function machineHere(
   const { root, cwd, readable = [], writable } = workingFolderOf(actor, context.dataDir);
   if (isInOwnWorkspace(actor)) mkdirSync(root, { recursive: true });
   const isWorktree = session.place?.worktreeOf !== undefined;
-  // A guest gets the operator's downloaded packages only along with one of the operator's repositories.
-  const withCaches = isWorktree || !isGuest(actor.authority.principal);
+  // The operator's caches hold the private packages of all their projects. A guest that shares the operator's
+  // workspace gets them along with a repository, and one with a workspace of its own never does.
+  const { principal } = actor.authority;
+  const withCaches = !isGuest(principal) || (isWorktree && !hasOwnWorkspace(principal));
   const skills = sharedSkillFolders(actor);
   return localMachine({
     root,
@@ -46,7 +48,7 @@ function machineHere(
       network: !onlyReads && agent.sandbox.network,
       hostAsker: onlyReads ? undefined : hostAsker,
       limits: agent.sandbox.limits,
-      lowPriority: isGuest(actor.authority.principal),
+      lowPriority: isGuest(principal),
       tools: toolOptionsOf(actor.config, agent, withCaches),
       marksFolder: firstCommandsFolder(context.dataDir),
     },
