@@ -1,8 +1,8 @@
 import { mkdirSync } from 'node:fs';
-import { DiskQuota, type HostAsker, localMachine, type Machine, toolOptionsOf } from '@brood/machines';
+import { DiskQuota, type HostAsker, isWithin, localMachine, type Machine, toolOptionsOf } from '@brood/machines';
 import { attachmentsFolder, firstCommandsFolder, guestFolder, type ServiceContext } from '@brood/service';
 import { type Actor, hasOwnWorkspace, isGuest, isInOwnWorkspace, isReadOnly, isSandboxed, own } from '@brood/shared';
-import { workingFolderOf } from '../context/folders.ts';
+import { foldersOf, workingFolderOf } from '../context/folders.ts';
 import { sharedSkillFolders } from '../context/shared-skills.ts';
 import { hostRequestsOf } from '../tools/approvals/ask-for-host.ts';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';
@@ -57,6 +57,14 @@ function machineHere(
   });
 }
 
+/** The top of the worktree or the workspace, or of a repository that is in neither. */
+function topHere({ dataDir }: ServiceContext, actor: Actor): string {
+  const { root, cwd, inRepository } = foldersOf(actor, dataDir);
+  const { workspace } = actor.agent;
+  if (actor.session.place?.worktreeOf !== undefined || isInOwnWorkspace(actor)) return root;
+  return isWithin(workspace, cwd) ? workspace : (inRepository[0] ?? workspace);
+}
+
 /** The machine on which a session's tools run. One that is placed never falls back to this host. */
 export async function findMachine(turn: Turn): Promise<MachineSource> {
   const { actor, executor } = turn;
@@ -69,6 +77,7 @@ export async function findMachine(turn: Turn): Promise<MachineSource> {
     const { cwd } = workingFolderOf(actor, executor.dataDir);
     return {
       cwd,
+      top: () => topHere(executor, actor),
       system: `${process.platform} ${process.arch}`,
       open: (onlyReads) => machineHere(executor, actor, hostRequestsOf(turn), onlyReads),
     };
@@ -85,5 +94,10 @@ export async function findMachine(turn: Turn): Promise<MachineSource> {
   const { address } = placement.machine;
   const { placeOn, remoteMachine } = await import('@brood/remote');
   const folder = placeOn(address, worktree.checkout);
-  return { cwd: folder.cwd, system: placement.os, open: () => remoteMachine(address, profile, folder) };
+  return {
+    cwd: folder.cwd,
+    top: () => folder.root,
+    system: placement.os,
+    open: () => remoteMachine(address, profile, folder),
+  };
 }

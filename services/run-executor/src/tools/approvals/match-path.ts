@@ -1,8 +1,7 @@
 // Whether a file tool's call reaches a path that a pattern names, by its name or through links.
 import { posix } from 'node:path';
 import { isWithin } from '@brood/machines';
-import { isInOwnWorkspace, matchesPattern } from '@brood/shared';
-import { foldersOf } from '../../context/folders.ts';
+import { matchesPattern } from '@brood/shared';
 import type { ProposedCall } from './proposed-call.ts';
 
 /** A search over more files than this is asked about unseen. */
@@ -54,25 +53,15 @@ async function matcherFor(pattern: string, tops: string[], realPath: (path: stri
   };
 }
 
-/** Where relative patterns start: the top of the worktree or the workspace, or of a repository that is in neither. */
-function topOf({ turn: { actor, executor, session }, machine }: ProposedCall): string {
-  const { root, cwd, inRepository } = foldersOf(actor, executor.dataDir);
-  const { workspace } = actor.agent;
-  if (session.machineOf) return posix.resolve(machine.source.cwd, posix.relative(cwd, root));
-  if (session.place?.worktreeOf !== undefined || isInOwnWorkspace(actor)) return root;
-  return isWithin(workspace, cwd) ? workspace : (inRepository[0] ?? workspace);
-}
-
 export async function matchPath(
-  call: ProposedCall,
+  { turn, machine: turnMachine, tool, args }: ProposedCall,
   patterns: string[],
 ): Promise<{ pattern: string; path: string } | 'unknown' | undefined> {
-  const { turn, machine: turnMachine, tool, args } = call;
   const { path = '.', glob, pattern, includeIgnored } = args as FileArguments;
   const { cwd } = turnMachine.source;
   try {
     const machine = turnMachine.get();
-    const top = topOf(call);
+    const top = turnMachine.source.top();
     // A placed machine refuses to look outside its checkout.
     const realPath = async (one: string) =>
       turn.session.machineOf && !isWithin(top, one) ? one : machine.realPath(one);

@@ -27,6 +27,8 @@ function withFinalOutput(process: MachineProcess, maxChars: number): CommandSumm
 /** Where a turn's tools run. */
 export interface MachineSource {
   cwd: string;
+  /** The folder from which the relative paths of `tools.ask` start. */
+  top(): string;
   /** Its operating system. */
   system: string;
   /** A sandbox that `onlyReads` leaves no mount point in the folder. */
