@@ -46,8 +46,11 @@ export function bodyOf(approval: ApprovalView): string {
 }
 
 /** Why a call is asked about, and how much more than it one of the choices allows. */
-export const termsOf = (approval: ApprovalView): string | undefined =>
-  approval.kind === 'question' ? undefined : oneLine(`${approval.reason} "For this tree" allows ${approval.covers}.`);
+export function termsOf(approval: ApprovalView): string | undefined {
+  if (approval.kind === 'question') return undefined;
+  const who = approval.needsOperator ? ' Only an operator can allow it.' : '';
+  return oneLine(`${approval.reason} "For this tree" allows ${approval.covers}.${who}`);
+}
 
 export interface Choice {
   label: string;

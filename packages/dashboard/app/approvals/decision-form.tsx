@@ -1,6 +1,7 @@
 import type { ApprovalView, Decision } from '@brood/shared';
 import { useEffect, useState } from 'preact/hooks';
 import { submitOnEnter } from '../components/form.ts';
+import { mayAllow } from '../data/approvals.ts';
 import { Exact } from './exact.tsx';
 
 /** A click this soon after a request appears was meant for whatever was there before. */
@@ -62,6 +63,8 @@ export function DecisionForm({ approval, busy, onDecide }: DecisionFormProps) {
           <button type="submit" class="primary" disabled={!armed || !text} aria-busy={busy}>
             Answer
           </button>
+        ) : !mayAllow(approval) ? (
+          <span class="muted">Only an operator can allow this.</span>
         ) : (
           <>
             <button type="button" class="primary" {...offer({ decision: 'allow' })}>

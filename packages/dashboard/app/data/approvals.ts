@@ -1,7 +1,7 @@
 import type { ApprovalView } from '@brood/shared';
 import { signal } from '@preact/signals';
 import { type Query, withQuery } from './route.ts';
-import { mayControl } from './self.ts';
+import { mayControl, self } from './self.ts';
 
 /** How many calls and questions wait for a person, of those that the token may read. */
 export const pendingCount = signal(0);
@@ -12,6 +12,10 @@ export const approvalPath = (id: string): string => `/approvals/${encodeURICompo
 export const requestsPath = (runId: string): string => `/approvals?runId=${runId}&status=all&limit=1000`;
 
 export const inboxLink = (id?: string, query: Query = {}): string => withQuery(id ? `#/inbox/${id}` : '#/inbox', query);
+
+/** Whether a token that may decide may do more than deny. */
+export const mayAllow = ({ needsOperator, principal }: ApprovalView): boolean =>
+  !needsOperator || self.value?.id !== principal;
 
 export const mayDecide = ({ principal, via }: ApprovalView): boolean =>
   mayControl({ principal }) || (via !== undefined && mayControl({ principal: via }));

@@ -1,6 +1,7 @@
 // Approvals and questions as the outside sees and decides them.
 import { z } from 'zod';
 import { LIMITS } from '../limits.ts';
+import { isTenant } from '../policy/grants.ts';
 import {
   APPROVAL_STATUSES,
   type Approval,
@@ -8,6 +9,7 @@ import {
   type ApprovalRequest,
   approvalId,
 } from '../records/approval.ts';
+import type { Principal } from '../records/authority.ts';
 import { type Run, treeIdOf } from '../records/run.ts';
 import { abridge } from '../text.ts';
 import { runIdSchema, sessionKeySchema } from './requests.ts';
@@ -69,6 +71,8 @@ export type ApprovalView = ApprovalRequest &
     principal: string;
     /** Who started the run for that principal, if anyone did. It may decide too. */
     via?: string;
+    /** The run is a guest's, and she may deny this but not allow it. */
+    needsOperator?: true;
     /** The runs that led to it, from the first to the one that asks. */
     chain: ChainLink[];
     createdAt: number;
@@ -81,6 +85,10 @@ export interface ApprovalPage {
   /** How many are pending, on all pages. A list that is narrowed to a run, a tree or a session does not say. */
   total?: number;
 }
+
+/** A guest controls her runs, but what the operator has put under `ask` is not hers to allow. */
+export const isBarredFromAllowing = (principal: Principal, { request, guestMayAllow }: Approval): boolean =>
+  request.kind !== 'question' && !guestMayAllow && isTenant(principal);
 
 function linkOf({ id, spec: { sessionKey, agentId, label, taskName, task } }: Run): ChainLink {
   return { runId: id, sessionKey, agentId, label: label ?? taskName, task: abridge(task, TASK_PREVIEW_CHARS) };
@@ -104,6 +112,7 @@ export function approvalView(run: Run, approval: Approval, above: readonly Run[]
     treeId: treeIdOf(run),
     principal: authority.principal.id,
     via: authority.principal.via,
+    needsOperator: isBarredFromAllowing(authority.principal, approval) || undefined,
     chain: [...links, linkOf(run)],
     createdAt,
     expiresAt,

@@ -33,7 +33,7 @@ function saveApprovals(change: Change, run: Run, approvals: Approval[]): Run {
   return change.saveRun(run, { progress });
 }
 
-export type ApprovalDraft = Pick<Approval, 'request' | 'call' | 'checkAttempt' | 'subject'>;
+export type ApprovalDraft = Pick<Approval, 'request' | 'call' | 'checkAttempt' | 'subject' | 'guestMayAllow'>;
 
 /** Whom a request concerns, beside the run that asks. */
 export interface ApprovalAudience {

@@ -2,8 +2,10 @@
 import type { AskRule } from '../config/ask-rules.ts';
 import { hostOf } from '../config/sandbox.ts';
 import { ASK_USER, BUILT_IN_TOOLS, isBuiltInTool } from '../config/tool-names.ts';
+import type { Principal } from '../records/authority.ts';
 import { matchesAny } from '../text.ts';
 import type { Actor } from './actor.ts';
+import { isTenant } from './grants.ts';
 import { isDenied, layersOf } from './tools.ts';
 
 /** A rule for one tool. With none of these lists it names every call. */
@@ -11,6 +13,7 @@ export interface CallRule {
   command?: string[];
   path?: string[];
   host?: string[];
+  guestMayAllow?: boolean;
 }
 
 const listOf = (value: string | string[] | undefined) => (value === undefined ? undefined : [value].flat());
@@ -19,12 +22,20 @@ const listOf = (value: string | string[] | undefined) => (value === undefined ? 
 const isNeverAsked = (tool: string): boolean =>
   tool === ASK_USER || tool === 'sessions_yield' || (isBuiltInTool(tool) && !BUILT_IN_TOOLS.includes(tool));
 
+const inFull = (rule: AskRule) => (typeof rule === 'string' ? { tool: rule } : rule);
+
+/** The rules of a spawn. Those that a guest has set herself are hers to decide. */
+export const spawnAskRules = (principal: Principal, rules: AskRule[] | undefined): AskRule[] | undefined =>
+  isTenant(principal) && principal.via === undefined
+    ? rules?.map((rule) => ({ guestMayAllow: true, ...inFull(rule) }))
+    : rules;
+
 function rulesFor(rule: AskRule, tool: string): CallRule[] {
-  const { tool: named, command, path, host } = typeof rule === 'string' ? { tool: rule } : rule;
+  const { tool: named, command, path, host, guestMayAllow } = inFull(rule);
   const names = (one: string) => isDenied([named].flat(), one);
-  if (names(tool)) return [{ command: listOf(command), path: listOf(path), host: listOf(host) }];
+  if (names(tool)) return [{ command: listOf(command), path: listOf(path), host: listOf(host), guestMayAllow }];
   // What is written to a background shell is a command too. Nothing else that `process` does is named by this.
-  return tool === 'process' && names('exec') ? [{ command: ['*'] }] : [];
+  return tool === 'process' && names('exec') ? [{ command: ['*'], guestMayAllow }] : [];
 }
 
 export const hasAskRules = (actor: Actor): boolean => layersOf(actor).some(({ ask }) => ask?.length);

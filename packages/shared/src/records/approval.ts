@@ -41,6 +41,8 @@ export interface Approval {
   checkAttempt?: number;
   /** A digest of what is asked. Allowing it for the tree allows the requests that have the same. */
   subject?: string;
+  /** Every rule that names the call lets a guest allow it. */
+  guestMayAllow?: true;
   createdAt: number;
   expiresAt: number;
   /** Absent while it is pending. It is written once. */

@@ -7,6 +7,7 @@ import type { Change } from '../lifecycle/change.ts';
 import { openRun, openSession } from '../lifecycle/create.ts';
 import { ATTACHMENTS_FILE, putFile } from '../lifecycle/files.ts';
 import { type Actor, isRestricted, isSandboxed } from '../policy/actor.ts';
+import { spawnAskRules } from '../policy/ask.ts';
 import { ceilingFor, layer } from '../policy/tools.ts';
 import { type Authority, participantId } from '../records/authority.ts';
 import type { Media } from '../records/media.ts';
@@ -143,7 +144,7 @@ export function admitSpawn(
     ceiling: [
       ...(parent ? ceilingFor(parent, inHarness || location.machineOf ? undefined : target.id) : []),
       ...(authority.restrictions ?? []),
-      ...layer('spawn', args.tools),
+      ...layer('spawn', { ...args.tools, ask: spawnAskRules(authority.principal, args.tools?.ask) }),
     ],
     restricted: (parent && isRestricted(parent)) || authority.restrictions ? true : undefined,
     attended: (request.attended ?? parent?.session.attended) || undefined,

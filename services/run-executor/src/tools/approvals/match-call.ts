@@ -61,17 +61,26 @@ async function matchRule(call: ProposedCall, { command, path, host }: CallRule):
 }
 
 /** The narrowed rules go first, so that a tool which is allowed for the tree still asks about what they name. */
-export async function draftForCall(call: ProposedCall, rules: CallRule[]): Promise<ApprovalDraft | undefined> {
+async function firstMatch(call: ProposedCall, rules: CallRule[]): Promise<(Match & { rule: CallRule }) | undefined> {
   const isWhole = ({ command, path, host }: CallRule) => Number(!command && !path && !host);
   for (const rule of rules.toSorted((a, b) => isWhole(a) - isWhole(b))) {
     const match = await matchRule(call, rule);
-    if (!match) continue;
-    const { tool, args, turn } = call;
-    const { reason, covers, subject } = match;
-    return {
-      request: { kind: 'tool', tool, args, reason, covers },
-      subject: subjectOf(turn.run, tool, covers, subject),
-    };
+    if (match) return { ...match, rule };
   }
   return undefined;
+}
+
+export async function draftForCall(call: ProposedCall, rules: CallRule[]): Promise<ApprovalDraft | undefined> {
+  const match = await firstMatch(call, rules);
+  if (!match) return undefined;
+  const { tool, args, turn } = call;
+  const { rule, reason, covers, subject } = match;
+  const strict = rules.filter((other) => !other.guestMayAllow);
+  const guestMayAllow = rule.guestMayAllow && !(await firstMatch(call, strict)) ? true : undefined;
+  return {
+    request: { kind: 'tool', tool, args, reason, covers },
+    // What a guest has allowed for the tree must not cover a call that needs an operator.
+    subject: subjectOf(turn.run, tool, covers, subject, guestMayAllow),
+    guestMayAllow,
+  };
 }
