@@ -107,6 +107,33 @@ describe.skipIf(noSandbox)("a person's checkout", () => {
     sh(repo, 'git checkout -q b.txt');
     const alone = await brood(['worktree', 'merge', 'brood/dirty'], { env: { BROOD_URL: '' } });
     expect(alone).toMatchObject({ code: 0, stdout: 'brood/dirty: merged\n' });
+
+    // Each command took one checkpoint, and one that merges nothing takes none.
+    await brood(['worktree', 'merge', 'brood/dirty', 'brood/clash']);
+    const checkpoints = JSON.parse((await brood(['undo', '--list', '--json'])).stdout).map(({ before }) => before);
+    expect(checkpoints.filter((reason) => reason.includes('merge'))).toEqual([
+      'the merge of brood/dirty',
+      'the merge of 6 branches',
+    ]);
+    expect(await brood(['undo'])).toMatchObject({ code: 0 });
+    expect(sh(repo, 'cat a.txt; git branch --no-merged HEAD --format="%(refname:short)"').split('\n')).toEqual([
+      'one',
+      ...left,
+    ]);
+  });
+
+  test("has a child's work on its branch when Ctrl-C has ended `brood run`, and no run is shown as running", async () => {
+    const world = await startWorld();
+    repositoryAt(world.workspace);
+    const running = (await cliIn(world)).brood(['run', 'Delegate'], { cwd: world.workspace });
+    (await world.model.next('Delegate')).reply(spawn('Edit', { worktree: true, worktreeName: 'half' }), yieldTurn());
+    (await world.model.next('Edit')).reply(tool('write', { path: 'a.txt', content: 'half done' }));
+    await world.model.next('Edit');
+
+    running.child.kill('SIGINT');
+
+    expect(await running).toMatchObject({ code: 130, stderr: expect.stringContaining('2 runs: 2 cancelled') });
+    expect(sh(world.workspace, 'git show brood/half:a.txt')).toBe('half done');
   });
 
   test("is not needed to push a clone's branch, where the host's settings allow it", async () => {

@@ -6,7 +6,7 @@ import { Asker } from './terminal/ask.ts';
 import { shortId } from './terminal/format.ts';
 import { showProgress } from './terminal/progress.ts';
 import { ReplyDraft } from './terminal/reply-draft.ts';
-import { RunTree } from './terminal/run-tree.ts';
+import { RunTree, type TreeNode } from './terminal/run-tree.ts';
 import { jsonText, oneLine, printable, printJson } from './terminal/text.ts';
 
 /** Someone who pressed Ctrl-C does not wait out an outage. */
@@ -48,7 +48,12 @@ export async function follow(
     if (!(await Promise.race([cancelling, sleep(CANCEL_TIMEOUT_MS, undefined, { ref: false })]))) {
       throw new Error(`Brood did not confirm the cancel. Later, run \`brood cancel ${shortId(handle.runId)}\``);
     }
-    await watch(AbortSignal.timeout(CANCEL_TIMEOUT_MS));
+    const patience = AbortSignal.timeout(CANCEL_TIMEOUT_MS);
+    await watch(patience);
+    // A child counts as running until its work is on its branch, which may be after its parent has ended.
+    const awaitEnd = async ({ run }: TreeNode) =>
+      tree.update(await (await brood.attach(run.runId)).wait({ signal: patience })).forEach(progress.changed);
+    await Promise.allSettled(tree.nodes.filter(({ run }) => run.endedAt === undefined).map(awaitEnd));
     throw cancelReason;
   } finally {
     await asker.finish();

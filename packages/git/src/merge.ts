@@ -10,6 +10,12 @@ export type MergeOutcome =
   /** Git would not update the checkout, as when that would overwrite uncommitted work. */
   | { status: 'blocked'; reason: string; files: string[] };
 
+interface MergeOptions {
+  dryRun?: boolean;
+  /** Awaited before the checkout is touched, and not called if there is nothing to merge. */
+  beforeChange?(): Promise<void>;
+}
+
 const BRANCHES = 'refs/heads/';
 
 export class UserCheckout {
@@ -69,7 +75,7 @@ export class UserCheckout {
   }
 
   /** The merge is made in memory, and the checkout only ever fast-forwards to it. So it is never left half merged. */
-  async merge(branch: string, tip: string, { dryRun = false } = {}): Promise<MergeOutcome> {
+  async merge(branch: string, tip: string, { dryRun = false, beforeChange }: MergeOptions = {}): Promise<MergeOutcome> {
     const head = await this.#head();
     if (await this.#isAncestor(tip, head)) return { status: 'already-merged' };
     let commit = tip;
@@ -92,6 +98,7 @@ export class UserCheckout {
       commit = await gitLine(this.#git, ['commit-tree', ...flags, tree]);
     }
     if (dryRun) this.#pretendedHead = commit;
+    else await beforeChange?.();
     return (dryRun ? undefined : await this.#fastForward(commit)) ?? { status: 'merged', commit };
   }
 

@@ -1,5 +1,4 @@
 // From the children's branches to a merge, and back.
-import { checkpointsFolder, prepareDataDir } from '@brood/service/data-folder';
 import { paint } from '../terminal/format.ts';
 import { printable } from '../terminal/text.ts';
 import { type Branch, branchesOf, chooseBranches, describeBranch } from './branches.ts';
@@ -48,9 +47,6 @@ async function diff(chat: ChatContext, names: string): Promise<void> {
 
 async function merge(chat: ChatContext, names: string): Promise<void> {
   const branches = await chosen(chat, names);
-  const { saveCheckpoint } = await import('@brood/git');
-  const reason = `the merge of ${branches.length > 1 ? `${branches.length} branches` : branches[0]?.branch}`;
-  await saveCheckpoint(checkpointsFolder(await prepareDataDir(chat.flags.data)), process.cwd(), reason);
   // A branch that is named is merged whatever became of its run.
   const targets = branches.map(({ branch, lastRunId }) => (!names && lastRunId) || branch);
   const { ok, output } = await runCommand(chat, 'worktree', 'merge', ...targets);

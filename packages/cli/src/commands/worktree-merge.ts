@@ -1,5 +1,6 @@
 import type { WorktreeView } from '@brood/client';
-import { listSome, type MergeOutcome, UserCheckout } from '@brood/git';
+import { listSome, type MergeOutcome, saveCheckpoint, UserCheckout } from '@brood/git';
+import { checkpointsFolder, prepareDataDir } from '@brood/service/data-folder';
 import { type ClientFlags, findBrood } from '../connect.ts';
 import { runIdOf } from '../lookup.ts';
 import { pluralise } from '../terminal/format.ts';
@@ -87,10 +88,19 @@ export async function merge(targets: string[], flags: Flags): Promise<void> {
   const wanted = flags.all ? await checkout.branches('no-merged') : targets;
   const candidates = (await Promise.all(wanted.map((target) => candidatesOf(checkout, target, flags)))).flat();
 
+  const reason = `the merge of ${candidates.length > 1 ? `${candidates.length} branches` : candidates[0]?.branch}`;
+  let isSaved = false;
+  // One for all the branches, so that one undo takes the whole command back.
+  async function beforeChange() {
+    if (!isSaved) await saveCheckpoint(checkpointsFolder(await prepareDataDir(flags.data)), process.cwd(), reason);
+    isSaved = true;
+  }
+
   const results: ({ branch: string } & Outcome)[] = [];
   for (const candidate of candidates) {
     const { branch } = candidate;
-    const outcome = 'tip' in candidate ? await checkout.merge(branch, candidate.tip, flags) : candidate;
+    const outcome =
+      'tip' in candidate ? await checkout.merge(branch, candidate.tip, { ...flags, beforeChange }) : candidate;
     results.push({ branch, ...outcome });
     const revision = 'fetched' in candidate ? candidate.tip : branch;
     if (!flags.json) console.log(oneLine(`${branch}: ${describe(revision, outcome, flags)}`));
