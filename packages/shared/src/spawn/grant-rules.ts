@@ -41,4 +41,13 @@ export const PROJECT_GRANT_RULES: SpawnRule[] = [
       "worktree=true: a guest's own workspace has no worktrees. Give the projectId of a project that is under `projects` of its token or role.",
       without(request.args, WORKTREE),
     ),
+  (request) =>
+    request.args.worktreeCarryChanges &&
+    request.args.projectId !== undefined &&
+    hasOwnWorkspace(childAuthority(request).principal) &&
+    forbiddenSpawn(
+      'project_not_allowed',
+      "worktreeCarryChanges: a guest gets only what is committed in a project. Without projectId, a worktree's own changes can be carried.",
+      without(request.args, ['worktreeCarryChanges']),
+    ),
 ];

@@ -125,9 +125,12 @@ async function build(source: Source, request: CreateRequest, base: string, attem
   return { draft, base, extras, note };
 }
 
+/** What is uncommitted in a project's checkout is the operator's, so a guest gets neither it nor its names. */
+const seesUncommitted = ({ managed }: Source, { guest }: CreateRequest): boolean => !guest || managed !== undefined;
+
 async function describeUncommitted(source: Source, request: CreateRequest, base: string, attempt: string) {
   const { baseRef = 'HEAD', carryChanges, hidden = [] } = request;
-  if (baseRef !== 'HEAD') return undefined;
+  if (baseRef !== 'HEAD' || !seesUncommitted(source, request)) return undefined;
   if (carryChanges) {
     return (await isCarried(source.git, base))
       ? 'Its base is a commit of the uncommitted changes in the checkout that it started from. Commit those there before merging.'
@@ -161,7 +164,8 @@ async function chooseName(repository: GitLocation, { id, name }: CreateRequest) 
 async function resolveBase(source: Source, request: CreateRequest, attempt: string): Promise<string> {
   const { baseRef, carryChanges, hidden = [] } = request;
   const base = await source.resolveCommit(baseRef ?? 'HEAD');
-  if (base) return carryChanges ? commitUncommitted({ source, head: base, hidden, attempt }) : base;
+  const carries = carryChanges && seesUncommitted(source, request);
+  if (base) return carries ? commitUncommitted({ source, head: base, hidden, attempt }) : base;
   throw new WorktreeError(
     baseRef === undefined
       ? `The current branch of ${source.origin} has no commits yet, so a worktree has nothing to start from.`
