@@ -2,7 +2,7 @@ import type { ApprovalFilters, ApprovalPage, ApprovalView, Decision } from '@bro
 import type { Http } from './http.ts';
 import { approvalPath } from './http-transport.ts';
 import type { Transport } from './transport.ts';
-import type { Abortable, Idempotent } from './types.ts';
+import type { Abortable, ForGuest, Idempotent } from './types.ts';
 
 export class Approvals {
   readonly #transport: Promise<Transport>;
@@ -32,7 +32,7 @@ export class Approvals {
   }
 
   /** The first decision holds. A later one throws a `RefusedError` with the code `already_decided`. */
-  async decide(id: string, decision: Decision, { idempotencyKey }: Idempotent = {}): Promise<ApprovalView> {
+  async decide(id: string, decision: Decision & ForGuest, { idempotencyKey }: Idempotent = {}): Promise<ApprovalView> {
     return (await this.#transport).decide(id, decision, idempotencyKey);
   }
 }

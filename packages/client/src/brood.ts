@@ -27,7 +27,7 @@ import { Http, type Method, type RequestOptions } from './http.ts';
 import { httpTracker, httpTransport, runPath, sessionPath } from './http-transport.ts';
 import { Schedules } from './schedules.ts';
 import type { Transport } from './transport.ts';
-import type { Abortable, Done, RetryOptions, SpawnRequest, StartOptions } from './types.ts';
+import type { Abortable, Done, ForGuest, RetryOptions, SpawnRequest, StartOptions } from './types.ts';
 
 const DEFAULT_URL = 'http://127.0.0.1:7600';
 /** Outlasts a restart, drain included. */
@@ -177,8 +177,8 @@ export class Brood {
   }
 
   /** Takes back a message that has not been read yet. */
-  async withdraw(sessionKey: string, messageId: string): Promise<WithdrawReceipt> {
-    return (await this.#transport).withdraw(sessionKey, messageId);
+  async withdraw(sessionKey: string, messageId: string, options: ForGuest = {}): Promise<WithdrawReceipt> {
+    return (await this.#transport).withdraw(sessionKey, messageId, options);
   }
 
   /** A handle on a run that already exists. HTTP only. */
@@ -203,12 +203,12 @@ export class Brood {
   }
 
   /** Cancels and erases a run, with its retries and descendants. What it spent stays counted. */
-  deleteRun(runId: string, options: ErasureOptions = {}): Promise<ErasureHandle> {
+  deleteRun(runId: string, options: ErasureOptions & ForGuest = {}): Promise<ErasureHandle> {
     return erase(this.#transport, { job: ['deleteRun', { runId }], path: runPath(runId), options });
   }
 
   /** Erases a session, with its runs and all sessions below it. */
-  deleteSession(sessionKey: string, options: SessionErasureOptions = {}): Promise<ErasureHandle> {
+  deleteSession(sessionKey: string, options: SessionErasureOptions & ForGuest = {}): Promise<ErasureHandle> {
     const path = `/v1/sessions/${encodeURIComponent(sessionKey)}` as const;
     return erase(this.#transport, { job: ['deleteSession', { sessionKey }], path, options });
   }

@@ -19,7 +19,8 @@ export const httpTransport = (http: Http): Transport => ({
     return { receipt, tracker: httpTracker(http, receipt.runId, receipt.childSessionKey) };
   },
   send: (key, body, idempotencyKey) => http.request('POST', `${sessionPath(key)}/messages`, { body, idempotencyKey }),
-  withdraw: (key, id) => http.request('DELETE', `${sessionPath(key)}/pending/${encodeURIComponent(id)}`),
+  withdraw: (key, id, { principal }) =>
+    http.request('DELETE', `${sessionPath(key)}/pending/${encodeURIComponent(id)}`, { query: { principal } }),
   cancel: (runId) => http.request('POST', `${runPath(runId)}/cancel`),
   async retry(runId, body) {
     const receipt = await http.request<RetryReceipt>('POST', `${runPath(runId)}/retry`, { body });
@@ -28,7 +29,7 @@ export const httpTransport = (http: Http): Transport => ({
   decide: (id, body, idempotencyKey) => http.request('POST', approvalPath(id), { body, idempotencyKey }),
   createSchedule: (body, idempotencyKey) => http.request('POST', '/v1/schedules', { body, idempotencyKey }),
   updateSchedule: (id, body) => http.request('PATCH', schedulePath(id), { body }),
-  deleteSchedule: (id) => http.request('DELETE', schedulePath(id)),
+  deleteSchedule: (id, { principal }) => http.request('DELETE', schedulePath(id), { query: { principal } }),
   erase: ({ path, options }) => http.request('DELETE', path, { query: options }),
   erasure: (id) => http.request('GET', `/v1/erasures/${encodeURIComponent(id)}`),
   close: () => http.close(),

@@ -120,8 +120,8 @@ export class RedisTransport implements Transport {
     return this.#request('send', { ...body, sessionKey }, key || randomUUID());
   }
 
-  withdraw(sessionKey: string, messageId: string): Promise<WithdrawReceipt> {
-    return this.#request('withdraw', { sessionKey, messageId }, randomUUID());
+  withdraw(sessionKey: string, messageId: string, { principal }: ForGuest): Promise<WithdrawReceipt> {
+    return this.#request('withdraw', { sessionKey, messageId, principal }, randomUUID());
   }
 
   cancel(runId: string): Promise<RunView> {
@@ -148,8 +148,8 @@ export class RedisTransport implements Transport {
     return this.#request('erasure', { erasureId }, randomUUID());
   }
 
-  deleteSchedule(scheduleId: string): Promise<unknown> {
-    return this.#request('deleteSchedule', { scheduleId }, randomUUID());
+  deleteSchedule(scheduleId: string, { principal }: ForGuest): Promise<unknown> {
+    return this.#request('deleteSchedule', { scheduleId, principal }, randomUUID());
   }
 
   close(): void {

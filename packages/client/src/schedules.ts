@@ -3,9 +3,9 @@ import { jsonSchemaOf } from './handle.ts';
 import type { Http } from './http.ts';
 import { schedulePath } from './http-transport.ts';
 import type { Transport } from './transport.ts';
-import type { Idempotent, SpawnRequest } from './types.ts';
+import type { ForGuest, Idempotent, SpawnRequest } from './types.ts';
 
-export interface ScheduleRequest extends Idempotent {
+export interface ScheduleRequest extends ForGuest, Idempotent {
   /** Five fields, or six with seconds first; or a name such as `@daily`. */
   cron: string;
   /** An IANA name. Default: UTC. */
@@ -46,8 +46,8 @@ export class Schedules {
   }
 
   /** Its runs go on. */
-  async delete(scheduleId: string): Promise<void> {
-    await (await this.#transport).deleteSchedule(scheduleId);
+  async delete(scheduleId: string, options: ForGuest = {}): Promise<void> {
+    await (await this.#transport).deleteSchedule(scheduleId, options);
   }
 
   /** HTTP only. */

@@ -10,7 +10,7 @@ import type {
   TreeEvent,
   WithdrawReceipt,
 } from '@brood/shared';
-import type { SendReceipt } from './types.ts';
+import type { ForGuest, SendReceipt } from './types.ts';
 
 /** One run, as a transport can follow it. */
 export interface Tracker {
@@ -34,13 +34,13 @@ export interface ErasureRequest {
 export interface Transport {
   spawn(body: Record<string, unknown>, key?: string): Promise<{ receipt: SpawnReceipt; tracker: Tracker }>;
   send(sessionKey: string, body: object, key?: string): Promise<SendReceipt>;
-  withdraw(sessionKey: string, messageId: string): Promise<WithdrawReceipt>;
+  withdraw(sessionKey: string, messageId: string, options: ForGuest): Promise<WithdrawReceipt>;
   cancel(runId: string): Promise<RunView>;
   retry(runId: string, body: object): Promise<{ receipt: RetryReceipt; tracker: Tracker }>;
   decide(approvalId: string, body: object, key?: string): Promise<ApprovalView>;
   createSchedule(body: object, key?: string): Promise<ScheduleView>;
   updateSchedule(scheduleId: string, body: object): Promise<ScheduleView>;
-  deleteSchedule(scheduleId: string): Promise<unknown>;
+  deleteSchedule(scheduleId: string, options: ForGuest): Promise<unknown>;
   erase(request: ErasureRequest): Promise<ErasureReceipt>;
   erasure(erasureId: string): Promise<ErasureView>;
   close(): void;

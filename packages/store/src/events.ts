@@ -28,6 +28,7 @@ const PAGE_BYTES = 256 * 1024;
 export interface Envelope {
   ancestors: string[];
   principalId: string;
+  via?: string;
   event: TreeEvent;
 }
 
@@ -64,6 +65,7 @@ function emit(run: Run, body: Body): [string, string, string] {
   const envelope: Envelope = {
     ancestors,
     principalId: authority.principal.id,
+    via: authority.principal.via,
     event: { ...body, sessionKey, runId: run.id },
   };
   return ['emit', treeKeys.events(rootOf(run)), JSON.stringify(envelope)];

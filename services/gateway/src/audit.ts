@@ -77,7 +77,7 @@ export class Auditor {
     if (isEveryday && !others && !this.#isNewlyActingFor(ctx, action, body.principal)) return route.handle(ctx);
 
     const named = [...ID_FIELDS, ...(path === '/v1/tokens' ? ['name'] : [])].flatMap((field) => {
-      const id = idSchema.safeParse(body[field]).data;
+      const id = idSchema.safeParse(body[field] ?? request.query[field]).data;
       return id ? [[field, id] as const] : [];
     });
     const ids = Object.entries({ ...others?.target, ...Object.fromEntries(named), ...request.params });

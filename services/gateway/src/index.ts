@@ -10,6 +10,7 @@ import { Authenticator } from './authenticate.ts';
 import { serveDashboard } from './dashboard.ts';
 import { errorHandler } from './errors.ts';
 import { LargeBodyLimit } from './large-body-limit.ts';
+import { principalOf } from './named-principal.ts';
 import { BOARD_PATH, serveBoard } from './queue-board/access.ts';
 import { ResponseBufferLimit } from './response-buffer-limit.ts';
 import type { RequestContext, Route } from './route.ts';
@@ -100,6 +101,7 @@ export async function start(context: ServiceContext): Promise<Service> {
         await readBody(request, response);
         // A body can take long to arrive.
         if (request.body !== undefined) await store.principals.recheck(principal.id, generation);
+        ctx.principal = await principalOf(store, principal, route, request);
         const body = await auditor.handle(route, ctx).finally(() => {
           if (signal?.reason instanceof Refused) throw signal.reason;
         });

@@ -3,6 +3,7 @@ import type { ServiceContext } from '@brood/service';
 import {
   type Action,
   type Actor,
+  actingAs,
   type CallPosition,
   type Change,
   type Command,
@@ -29,7 +30,7 @@ import {
   type ToolResultReply,
   withoutNulls,
 } from '@brood/shared';
-import { actingAs, bodyWithoutPrincipal, namedPrincipal } from './commands/acting.ts';
+import { bodyWithoutPrincipal, namedPrincipal } from './commands/acting.ts';
 import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts';
 import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
@@ -193,7 +194,7 @@ export class Admission {
         );
       case 'withdraw':
         return this.#messages.run(action.sessionKey, () =>
-          once((change) => withdraw(store, change, principal, action)),
+          once(forNamed((change, principal) => withdraw(store, change, principal, action))),
         );
       case 'channelMessage':
         return this.#messages.run(conversationIdOf(action.channel, body), () =>
@@ -204,8 +205,10 @@ export class Admission {
       case 'resetSession':
         return once((change) => reset(store, change, principal, action.sessionKey));
       case 'deleteSession':
-        return once((change) =>
-          deleteSession({ store, change, principal, options: action.options }, action.sessionKey),
+        return once(
+          forNamed((change, principal) =>
+            deleteSession({ store, change, principal, options: action.options }, action.sessionKey),
+          ),
         );
       case 'createSchedule':
         return once(
@@ -239,7 +242,11 @@ export class Admission {
       case 'decide':
         return decide(store, once, { caller: principal, named }, action.approvalId, body);
       case 'deleteRun':
-        return once((change) => deleteRun({ store, change, principal, options: action.options }, action.runId));
+        return once(
+          forNamed((change, principal) =>
+            deleteRun({ store, change, principal, options: action.options }, action.runId),
+          ),
+        );
       case 'deletePrincipalData':
         return once((change) =>
           deletePrincipalData({ store, change, principal, options: action.options }, action.name),

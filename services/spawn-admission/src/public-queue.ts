@@ -75,8 +75,10 @@ function actionOf({ name, data }: Job<unknown>): Action {
     if (name === 'deleteSchedule') return { type: name, scheduleId, body: principalFieldOf(data) };
     return { type: name, scheduleId, body: without(data, ['scheduleId']) };
   }
-  if (name === 'withdraw')
-    return { type: name, ...parseOrRefuse(z.object({ sessionKey: sessionKeySchema, messageId: shortText }), data) };
+  if (name === 'withdraw') {
+    const ids = parseOrRefuse(z.object({ sessionKey: sessionKeySchema, messageId: shortText }), data);
+    return { type: name, ...ids, body: principalFieldOf(data) };
+  }
   if (name !== 'send') return refuse(invalid('invalid_request', `name: a job must be named one of: ${JOB_NAMES}.`));
   if ('channel' in data) {
     const { channel } = parseOrRefuse(z.object({ channel: shortText }), data);

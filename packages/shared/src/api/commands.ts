@@ -11,12 +11,12 @@ export type Action =
   | { type: 'createSession'; body: unknown }
   | { type: 'updateSession'; sessionKey: string; body: unknown }
   | { type: 'resetSession'; sessionKey: string }
-  | { type: 'deleteSession'; sessionKey: string; options?: unknown }
+  | { type: 'deleteSession'; sessionKey: string; options?: unknown; body?: unknown }
   | { type: 'send'; sessionKey: string; body: unknown }
-  | { type: 'withdraw'; sessionKey: string; messageId: string }
+  | { type: 'withdraw'; sessionKey: string; messageId: string; body?: unknown }
   | { type: 'channelMessage'; channel: string; body: unknown }
   | { type: 'cancel'; runId: string; body?: unknown }
-  | { type: 'deleteRun'; runId: string; options?: unknown }
+  | { type: 'deleteRun'; runId: string; options?: unknown; body?: unknown }
   | { type: 'deletePrincipalData'; name: string; options?: unknown }
   | { type: 'readErasure'; erasureId: string }
   | { type: 'retry'; runId: string; body: unknown }

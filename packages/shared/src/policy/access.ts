@@ -40,11 +40,14 @@ export const starterOf = (work: Work): string | undefined =>
 /** What a principal has started for a guest counts as its own work too. */
 const ownerSeenBy = ({ id }: Principal, work: Work): string => (starterOf(work) === id ? id : ownerOf(work));
 
-export const mayReadWorkOf = (principal: Principal, ownerId: string): boolean =>
-  hasScope(principal, ownerId === principal.id ? 'operator.sessions.read' : 'operator.read');
+export const mayReadWorkOf = (principal: Principal, ownerId: string, starterId?: string): boolean =>
+  hasScope(
+    principal,
+    ownerId === principal.id || starterId === principal.id ? 'operator.sessions.read' : 'operator.read',
+  );
 
 export const mayRead = (principal: Principal, work: Work): boolean =>
-  mayReadWorkOf(principal, ownerSeenBy(principal, work));
+  mayReadWorkOf(principal, ownerOf(work), starterOf(work));
 
 export const mayMessageWorkOf = (principal: Principal, ownerId: string): boolean =>
   hasScope(principal, ownerId === principal.id ? 'operator.sessions.write' : 'operator.write');

@@ -1,4 +1,5 @@
 export * from './access.ts';
+export * from './acting.ts';
 export * from './actor.ts';
 export * from './ask.ts';
 export * from './grants.ts';

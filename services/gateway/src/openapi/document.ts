@@ -1,4 +1,6 @@
+import { principalField } from '@brood/shared';
 import { z } from 'zod';
+import { readsAsGuest } from '../named-principal.ts';
 import type { Route } from '../route.ts';
 import { DELIVERIES } from './deliveries.ts';
 import { components } from './record-schemas.ts';
@@ -19,8 +21,10 @@ const uri = (id: string) => `#/components/schemas/${id}`;
 const json = (schema: object) => ({ 'application/json': { schema } });
 const embedded = ({ $schema: _dialect, $id: _id, ...schema }: z.core.JSONSchema.BaseSchema) => schema;
 
-function parametersOf({ method, path, query }: Route): object[] {
+function parametersOf(route: Route): object[] {
+  const { method, path, query } = route;
   const { properties = {}, required = [] } = query ? z.toJSONSchema(query, OPTIONS) : {};
+  const forGuest = readsAsGuest(route) ? z.toJSONSchema(principalField, OPTIONS).properties : {};
   return [
     ...[...path.matchAll(PARAMETER)].map(([, name]) => ({
       name,
@@ -28,7 +32,7 @@ function parametersOf({ method, path, query }: Route): object[] {
       required: true,
       schema: { type: 'string' },
     })),
-    ...Object.entries(properties).map(([name, schema]) => ({
+    ...Object.entries({ ...properties, ...forGuest }).map(([name, schema]) => ({
       name,
       in: 'query',
       required: required.includes(name),

@@ -6,8 +6,11 @@ import {
   mayReadErasure,
   notFound,
   parseOrRefuse,
+  principalField,
+  principalFieldOf,
   refuse,
   sessionErasureOptionsSchema,
+  without,
 } from '@brood/shared';
 import { askAdmission } from '../admission.ts';
 import type { RequestContext, Route } from '../route.ts';
@@ -21,37 +24,38 @@ async function erase(ctx: RequestContext, action: Action): Promise<object> {
   return receipt;
 }
 
-const deletion = (path: string, summary: string, actionOf: (name: string, options: unknown) => Action): Route => ({
-  method: 'delete',
-  path,
-  summary,
-  query: erasureOptionsSchema,
-  handle: (ctx) => erase(ctx, actionOf(Object.values(ctx.request.params)[0] ?? '', { ...ctx.request.query })),
+/** The guest that it names travels as the body, as in other requests. */
+const optionsOf = ({ query }: RequestContext['request']) => ({
+  options: without(query, ['principal']),
+  body: principalFieldOf(query),
 });
 
 export const erasureRoutes: Route[] = [
-  deletion('/v1/runs/:id', 'Cancel and erase a run, with its retries and descendants', (runId, options) => ({
-    type: 'deleteRun',
-    runId,
-    options,
-  })),
   {
-    ...deletion(
-      '/v1/sessions/:key',
-      'Erase a session, with its runs and all sessions below it',
-      (sessionKey, options) => ({
-        type: 'deleteSession',
-        sessionKey,
-        options,
-      }),
-    ),
-    query: sessionErasureOptionsSchema,
+    method: 'delete',
+    path: '/v1/runs/:id',
+    summary: 'Cancel and erase a run, with its retries and descendants',
+    query: erasureOptionsSchema.extend(principalField.shape),
+    handle: (ctx) => erase(ctx, { type: 'deleteRun', runId: ctx.request.params.id ?? '', ...optionsOf(ctx.request) }),
   },
-  deletion('/v1/principals/:name/data', "Erase all of a principal's work and files", (name, options) => ({
-    type: 'deletePrincipalData',
-    name,
-    options,
-  })),
+  {
+    method: 'delete',
+    path: '/v1/sessions/:key',
+    summary: 'Erase a session, with its runs and all sessions below it',
+    query: sessionErasureOptionsSchema.extend(principalField.shape),
+    handle: (ctx) =>
+      erase(ctx, { type: 'deleteSession', sessionKey: ctx.request.params.key ?? '', ...optionsOf(ctx.request) }),
+  },
+  {
+    method: 'delete',
+    path: '/v1/principals/:name/data',
+    summary: "Erase all of a principal's work and files",
+    query: erasureOptionsSchema,
+    handle(ctx) {
+      const { params, query } = ctx.request;
+      return erase(ctx, { type: 'deletePrincipalData', name: params.name ?? '', options: { ...query } });
+    },
+  },
   {
     method: 'get',
     path: '/v1/erasures/:id',

@@ -45,10 +45,10 @@ async function streamEvents(ctx: RequestContext): Promise<undefined> {
     if (detail === 'full' || event.type === 'run' || event.type === 'approval' || event.sessionKey === session.key)
       writer.write(sharedFrameOf(event, id, detail));
   };
-  const onEvent = (id: string, { ancestors, principalId, event }: Envelope) => {
+  const onEvent = (id: string, { ancestors, principalId, via, event }: Envelope) => {
     const inTree = event.sessionKey === session.key || ancestors.includes(session.key);
     const isOwnConversation = event.sessionKey === session.key && CONVERSATION_EVENTS.has(event.type);
-    if (isOwnConversation || (inTree && mayReadWorkOf(principal, principalId))) send(event, id);
+    if (isOwnConversation || (inTree && mayReadWorkOf(principal, principalId, via))) send(event, id);
   };
   const onReset = async (id: string) => {
     const truncated = await sendSnapshot(ctx, session.key, { writer, withResults: detail === 'full', send });

@@ -4,6 +4,7 @@ import {
   notFound,
   parseOrRefuse,
   principalField,
+  principalFieldOf,
   refuse,
   updateScheduleSchema,
 } from '@brood/shared';
@@ -63,6 +64,8 @@ export const scheduleRoutes: Route[] = [
     method: 'delete',
     path: '/v1/schedules/:id',
     summary: 'Delete a schedule; its runs go on',
-    handle: (ctx) => askAdmission(ctx, { type: 'deleteSchedule', scheduleId: idOf(ctx) }),
+    query: principalField,
+    handle: (ctx) =>
+      askAdmission(ctx, { type: 'deleteSchedule', scheduleId: idOf(ctx), body: principalFieldOf(ctx.request.query) }),
   },
 ];

@@ -15,6 +15,7 @@ import {
   parseOrRefuse,
   pendingMessages,
   principalField,
+  principalFieldOf,
   refuse,
   type Session,
   sendSchema,
@@ -144,8 +145,12 @@ export const sessionRoutes: Route[] = [
     method: 'delete',
     path: '/v1/sessions/:key/pending/:id',
     summary: 'Withdraw a message that has not been read yet',
-    handle: (ctx) =>
-      askAdmission(ctx, { type: 'withdraw', sessionKey: sessionKeyOf(ctx), messageId: ctx.request.params.id ?? '' }),
+    query: principalField,
+    handle(ctx) {
+      const { params, query } = ctx.request;
+      const ids = { sessionKey: sessionKeyOf(ctx), messageId: params.id ?? '' };
+      return askAdmission(ctx, { type: 'withdraw', ...ids, body: principalFieldOf(query) });
+    },
   },
   {
     method: 'post',

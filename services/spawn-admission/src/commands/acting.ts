@@ -4,18 +4,12 @@ import {
   actingFor,
   forbidden,
   hasOwnWorkspace,
-  hasScope,
-  isAdmin,
   isRecord,
   isTenant,
   ownerOf,
   type Principal,
-  parseOrRefuse,
-  principalField,
-  QUEUE_PRINCIPAL_ID,
   type Run,
   refuse,
-  requireScope,
   type Schedule,
   type Session,
   starterOf,
@@ -27,12 +21,15 @@ const ACTIONS_FOR_GUESTS = new Set<Action['type']>([
   'spawn',
   'createSession',
   'send',
+  'withdraw',
   'cancel',
   'retry',
   'decide',
   'createSchedule',
   'updateSchedule',
   'deleteSchedule',
+  'deleteRun',
+  'deleteSession',
 ]);
 
 /** The `principal` that a request names, not validated yet, unless that is the caller. A schedule may have it in its spawn. */
@@ -48,22 +45,6 @@ export function bodyWithoutPrincipal(action: Action): unknown {
   return ACTIONS_FOR_GUESTS.has(action.type) && isRecord(body) && 'principal' in body
     ? without(body, ['principal'])
     : body;
-}
-
-const refuseName = (why: string): never => refuse(forbidden('principal_not_allowed', `principal: ${why}.`));
-
-/** Whose request this is: the caller's, or that of the guest which it names. */
-export async function actingAs(store: Store, caller: Principal, named: unknown): Promise<Principal> {
-  if (named === undefined) return caller;
-  if (!isAdmin(caller) && caller.id !== QUEUE_PRINCIPAL_ID)
-    refuseName('only an admin or a queue producer may act for someone else');
-  requireScope(caller, 'operator.sessions.write');
-  const { principal: id = '' } = parseOrRefuse(principalField, { principal: named });
-  const guest =
-    (await store.principals.current(id, store.config)) ??
-    refuse(forbidden('revoked', `principal: the access of ${id} has been revoked.`));
-  if (!isTenant(guest) || !hasScope(guest, 'operator.sessions.write')) refuseName(`${id} is not a guest`);
-  return actingFor(caller, guest);
 }
 
 /**

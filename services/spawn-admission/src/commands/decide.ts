@@ -1,5 +1,6 @@
 import {
   type ApprovalView,
+  actingAs,
   allowLikeRequests,
   decideApproval,
   decisionSchema,
@@ -13,7 +14,6 @@ import {
   treeIdOf,
 } from '@brood/shared';
 import type { FoundApproval, Store } from '@brood/store';
-import { actingAs } from './acting.ts';
 import { controlledOrRefuse } from './actors.ts';
 import type { AtMostOnce } from './idempotency.ts';
 

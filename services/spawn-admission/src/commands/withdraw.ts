@@ -1,5 +1,6 @@
 import {
   type Change,
+  callerId,
   forbidden,
   invalid,
   isAdmin,
@@ -28,7 +29,7 @@ export async function withdraw(
   const message =
     pendingMessages(session, open).find((one) => one.messageId === messageId) ??
     refuse(invalid('not_pending', 'That message is not pending. It has been read or withdrawn, or was never sent.'));
-  if (!mayMessage(principal, session) || (message.principal !== principal.id && !isAdmin(principal)))
+  if (!mayMessage(principal, session) || (message.principal !== callerId({ principal }) && !isAdmin(principal)))
     refuse(forbidden('not_controller', 'Only its sender or an admin may withdraw a message.'));
   if (!message.withdrawable) refuse(invalid('not_pending', ABOUT_TO_READ));
   withdrawMessage(change, session, open, messageId, principal.id);

@@ -2,6 +2,7 @@
 import {
   ADMIN,
   type Change,
+  callerId,
   type Erasure,
   type ErasureOptions,
   type ErasureReceipt,
@@ -49,7 +50,7 @@ async function open(
 ) {
   const erasure: Erasure = {
     id: change.newId(),
-    requestedBy: principal.id,
+    requestedBy: callerId({ principal }),
     requestedAt: change.now,
     deletesBranches: branches ? branches === 'delete' : await isGuestName(store, ownerId),
     step: 'records',
