@@ -68,6 +68,37 @@ test("a grandchild's calls are asked together, and each is made as decided", asy
   late.close();
 });
 
+test("a guest allows what she or a rule has left to her, and never what the operator's rules name", async () => {
+  const ask = [...ASK, { tool: 'write', guestMayAllow: true }, { tool: 'write', path: 'prices' }];
+  const { api, model, as, producer } = await startWorld({ config: { tools: { ask } } });
+  const [ann, jobs] = [await as('ann'), await producer()];
+  const write = (path) => tool('write', { path, content: 'x' });
+  await ann.spawn('hers', { tools: { ask: ['exec', { tool: 'write', path: '*', guestMayAllow: true }] } });
+  (await model.next('hers')).reply(exec('ls'), write('notes'), exec('touch a'), write('prices'));
+  const [ls, notes, touch, prices] = await pending(ann, 4);
+  expect([ls, notes, touch, prices].map(({ needsOperator }) => needsOperator)).toEqual([
+    undefined,
+    undefined,
+    true,
+    true,
+  ]);
+  for (const hers of [ls, notes]) await allow(ann, hers, 'tree');
+  for (const theirs of [touch, prices])
+    expect(await decide(ann, theirs, { decision: 'allow' })).toMatchObject({
+      status: 403,
+      body: { code: 'operator_required' },
+    });
+  expect((await decide(ann, touch, { decision: 'deny' })).body.status).toBe('denied');
+  await allow(api, prices);
+
+  // A back end's own rule is the operator's, and a decision that it passes on for her has only her rights.
+  await jobs.add('spawn', { task: 'theirs', principal: 'ann', tools: { ask: ['exec'] } });
+  (await model.next('theirs')).reply(exec('ls'));
+  const allowing = { approvalId: (await pending(ann))[0].id, decision: 'allow' };
+  expect(await jobs.add('decide', { ...allowing, principal: 'ann' })).toMatchObject({ code: 'operator_required' });
+  expect(await jobs.add('decide', allowing)).toMatchObject({ status: 'allowed' });
+});
+
 test('allowing for the tree covers the same command in its other runs, and nothing else', async () => {
   const { api, model } = await startWorld({ config: { tools: { subagents: { tools: { ask: ASK } } } } });
   await api.start('top');

@@ -4,6 +4,8 @@ import {
   allowLikeRequests,
   decideApproval,
   decisionSchema,
+  forbidden,
+  isBarredFromAllowing,
   isMidCall,
   notFound,
   type Principal,
@@ -18,6 +20,8 @@ import { controlledOrRefuse } from './actors.ts';
 import type { AtMostOnce } from './idempotency.ts';
 
 const WHAT = 'The approval';
+const OPERATOR_REQUIRED =
+  'A guest may deny this call, but not allow it. That takes an admin, or the producer that started the run, acting as itself.';
 
 /** One commit for each run. After a crash the repeated request does the rest, and until then those stay pending. */
 async function allowInTree(store: Store, { run: decided, approval }: FoundApproval): Promise<void> {
@@ -43,6 +47,8 @@ export async function decide(
     const [principal, { run, approval }] = [await actingAs(store, caller, named), await find()];
     controlledOrRefuse(principal, run, WHAT);
     refuseIfSettled(approval, change.now);
+    if (decision.decision === 'allow' && isBarredFromAllowing(principal, approval))
+      refuse(forbidden('operator_required', OPERATOR_REQUIRED));
     // Allowing these goes beyond the operator's policy. No guest's run asks, but a principal's scopes can be narrowed.
     if (decision.decision === 'allow' && isMidCall(approval)) requireScope(principal, 'operator.write');
     const [session, top] = await Promise.all([
