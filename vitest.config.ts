@@ -11,7 +11,7 @@ export const LONG_TESTS = [
   'test/erasure/*.test.ts',
   'test/examples/{python,refund}.test.ts',
   'test/redis/memory.test.ts',
-  'test/scenarios/approvals-{durability,harnesses,hosts}.test.ts',
+  'test/scenarios/approvals-{durability,harnesses,hosts,mcp}.test.ts',
   'test/scenarios/{checkouts-cli,harnesses,input-limits,mcp-tools,placement*,projects-*}.test.ts',
 ];
 

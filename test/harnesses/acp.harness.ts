@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { decide, pending } from '../support/approvals.ts';
 import { spawn, yieldTurn } from '../support/model.ts';
 import { heard } from '../support/steering.ts';
 import { startWorld } from '../support/world.ts';
@@ -73,6 +74,25 @@ describe.for(HARNESS_IDS)('%s', (id) => {
     expect(existsSync(join(project, 'greeting.txt'))).toBe(false);
     expect((await run('Say hello.', { model })).result).toBe('Hello.');
     expect(calls.map((call) => call.model)).toContainEqual(expect.stringMatching(asked));
+  });
+
+  test('asks a person before it edits, and shows what it would write', async () => {
+    const { api, start, write, project } = await setUp(id, ({ toolResults: { length } }) =>
+      length < 2 ? { toolCalls: [write(`${length}.txt`, `text-${length}`)] } : 'Done.',
+    );
+    const { runId } = await start('Write.', { attended: true });
+
+    for (const [index, decision] of ['allow', 'deny'].entries()) {
+      const [asked] = await pending(api);
+      expect(asked).toMatchObject({ kind: 'harness', tool: 'edit' });
+      expect(asked.args.details).toMatch(new RegExp(`${index}\\.txt.*^\\+text-${index}`, 'ms'));
+      expect(existsSync(join(project, `${index}.txt`))).toBe(false);
+      await decide(api, asked, { decision });
+    }
+
+    const { result, partialResult } = await api.ended(runId);
+    expect(result ?? partialResult).toContain('A person denied it.');
+    expect(['0.txt', '1.txt'].map((name) => existsSync(join(project, name)))).toEqual([true, false]);
   });
 
   test('is resumed, cancelled and resumed again, without its history as its answer', async () => {

@@ -31,6 +31,13 @@ export function idempotencyOf(ctx: RequestContext, durationMs = timeoutMsOf(ctx)
   return key ? { key, chosen: true } : { key: randomUUID(), chosen: false, keepMs: durationMs + ADMISSION_TIMEOUT_MS };
 }
 
+/** For a request that the gateway makes on the side, since the caller's Idempotency-Key is for its own. */
+export const freshKey = (): OutsideCommand['idempotency'] => ({
+  key: randomUUID(),
+  chosen: false,
+  keepMs: 2 * ADMISSION_TIMEOUT_MS,
+});
+
 /** Passes a request to spawn-admission, and returns its answer. */
 export async function askAdmission(
   ctx: RequestContext,

@@ -117,7 +117,7 @@ export class Admission {
     const replies = await once(async (change) => {
       const lookups = new SpawnLookups(this.#context);
       const [actor] = await Promise.all([this.#caller(change, command), lookups.readAhead(command)]);
-      return spawnAs(this.#context, change, actor, spawns, lookups);
+      return spawnAs(this.#context, change, actor, spawns, { lookups });
     });
     return awaitAllDispatched(store, replies);
   }
@@ -296,7 +296,8 @@ export class Admission {
       : atMostOnce(store, result, { owner: principal.id })(async () => reply);
   }
 
-  async #outsideToolCall(once: AtMostOnce, principal: Principal, { name, body, since }: ToolAction): Promise<object> {
+  async #outsideToolCall(once: AtMostOnce, principal: Principal, action: ToolAction): Promise<object> {
+    const { name, body, since, attended } = action;
     const { store } = this.#context;
     if (!isSessionTool(name)) return notFound(`The session tool ${JSON.stringify(name)}`);
     const { sessionKey, args } = parseOrRefuse(callToolSchema, body);
@@ -308,7 +309,7 @@ export class Admission {
       });
     if (name === 'sessions_spawn') {
       const replies = await asSession((change, actor) =>
-        spawnAs(this.#context, change, actor, [{ args, order: change.now }]),
+        spawnAs(this.#context, change, actor, [{ args, order: change.now }], { attended }),
       );
       return (await awaitAllDispatched(store, replies))[0] as object;
     }

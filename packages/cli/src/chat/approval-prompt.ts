@@ -1,8 +1,9 @@
 // The oldest pending request, above the editor. It takes keys only after Ctrl-O, and only until that request is
 // settled, so nothing typed for a message can approve a call.
 import type { ApprovalView, Decision } from '@brood/client';
+import { bodyOf, choicesOf, headingOf, termsOf } from '@brood/shared/approval-wording';
 import { Input, matchesKey, SelectList } from '@earendil-works/pi-tui';
-import { bodyOf, choicesOf, headingOf, termsOf, writtenDecision } from '../terminal/approval-text.ts';
+import { writtenDecision } from '../terminal/approval-text.ts';
 import { oneLine } from '../terminal/text.ts';
 import { block, wrapped } from './blocks.ts';
 import { attention, bold, dim, listTheme } from './theme.ts';

@@ -1,12 +1,14 @@
-// Passes a client's requests to the gateway's /mcp, and repeats one that a restart of Brood cut short.
+// Passes a client's requests and its answers to forms to the gateway's /mcp, and repeats one that a restart of Brood cut short.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   isJSONRPCErrorResponse,
   isJSONRPCRequest,
+  isJSONRPCResponse,
   isSpecType,
   type JSONRPCMessage,
   type JSONRPCRequest,
+  type JSONRPCResponse,
   PROTOCOL_VERSION_META_KEY,
   ProtocolErrorCode,
   type RequestId,
@@ -17,6 +19,7 @@ import type { Address } from '../connect.ts';
 
 /** As long as every other command waits out a restart. */
 const OUTAGE_MS = 60_000;
+const SESSION_HEADER = 'mcp-session-id';
 const RETRY_MS = 250;
 const RETRYABLE_STATUSES = [429, 502, 503, 504];
 /** Repeated without a key, these would start work twice. The others' results are not worth storing. */
@@ -26,6 +29,11 @@ interface Upstream {
   /** Where Brood is now, given how long it has not answered. */
   locate(downForMs: number): Promise<Address | undefined>;
   project: string | undefined;
+}
+
+interface Link extends Upstream {
+  /** From the answer to `initialize`. It tells the gateway whether the client shows forms. */
+  sessionId?: string;
 }
 
 /** A failure that a retry may fix. */
@@ -47,24 +55,28 @@ function revisionHeaders({ method, params }: JSONRPCRequest): Record<string, str
 
 async function* post(
   { url, token }: Address,
-  project: string | undefined,
-  request: JSONRPCRequest,
+  link: Link,
+  request: JSONRPCRequest | JSONRPCResponse,
   key: string | undefined,
-  signal: AbortSignal,
+  signal: AbortSignal | undefined,
 ): AsyncGenerator<JSONRPCMessage> {
+  const { project, sessionId } = link;
   const unreachable = () => new RetryableError(`Cannot reach Brood at ${url}`);
   const query = project === undefined ? '' : `?${new URLSearchParams({ project })}`;
   const headers = {
     authorization: `Bearer ${token}`,
     accept: 'application/json, text/event-stream',
     'content-type': 'application/json',
-    ...revisionHeaders(request),
+    ...('method' in request && revisionHeaders(request)),
+    ...(sessionId && { [SESSION_HEADER]: sessionId }),
     ...(key && { 'idempotency-key': key }),
   };
   const init = { method: 'POST', headers, body: JSON.stringify(request), signal };
   const response = await fetch(`${url.replace(/\/+$/, '')}/mcp${query}`, init).catch(() =>
     Promise.reject(unreachable()),
   );
+  link.sessionId = response.headers.get(SESSION_HEADER) ?? link.sessionId;
+  if (response.status === 202) return;
   if (!response.body || !response.headers.get('content-type')?.startsWith('text/event-stream')) {
     const body: unknown = await response.json().catch(() => undefined);
     // Such as the list of revisions that Brood speaks, from which the client chooses another.
@@ -80,21 +92,27 @@ async function* post(
   }
 }
 
-async function answer(client: Transport, upstream: Upstream, request: JSONRPCRequest, signal: AbortSignal) {
-  const key = STARTS_WORK.includes(request.params?.name) ? randomUUID() : undefined;
+async function pass(
+  client: Transport,
+  upstream: Link,
+  request: JSONRPCRequest | JSONRPCResponse,
+  signal?: AbortSignal,
+) {
+  const key = 'method' in request && STARTS_WORK.includes(request.params?.name) ? randomUUID() : undefined;
   let progress = 0;
   for (let downSince: number | undefined; ; await sleep(RETRY_MS, undefined, { signal })) {
     try {
       const address = await upstream.locate(downSince ? Date.now() - downSince : 0);
       if (!address)
         throw new RetryableError('No Brood is running: start one with `brood up`, or restart this MCP server');
-      for await (const message of post(address, upstream.project, request, key, signal)) {
+      for await (const message of post(address, upstream, request, key, signal)) {
         if (!('method' in message)) return await client.send(message);
         downSince = undefined;
         // Progress must only grow, and each attempt counts from one.
         const renumbered = message.method === 'notifications/progress' && { progress: ++progress };
         await client.send({ ...message, params: { ...message.params, ...renumbered } });
       }
+      if (!('method' in request)) return;
       throw new RetryableError('Brood stopped before it answered');
     } catch (error) {
       downSince ??= Date.now();
@@ -104,11 +122,14 @@ async function answer(client: Transport, upstream: Upstream, request: JSONRPCReq
 }
 
 export function relay(client: Transport, upstream: Upstream): Promise<void> {
+  const link: Link = { ...upstream };
   const inFlight = new Map<RequestId | undefined, AbortController>();
   client.onerror = ({ message }) => console.error(`brood: unreadable message from the client: ${message}`);
   client.onmessage = async (message) => {
     // The gateway keeps no state, so no other notification is of use to it.
     if (isSpecType.CancelledNotification(message)) inFlight.get(message.params.requestId)?.abort();
+    if (isJSONRPCResponse(message))
+      return pass(client, link, message).catch((cause) => console.error(`brood: an answer was lost: ${cause.message}`));
     if (!isJSONRPCRequest(message)) return;
     const { id, method } = message;
     if (method === 'ping') return client.send({ jsonrpc: '2.0', id, result: {} });
@@ -116,7 +137,7 @@ export function relay(client: Transport, upstream: Upstream): Promise<void> {
     const call = new AbortController();
     inFlight.set(id, call);
     try {
-      await answer(client, upstream, message, call.signal);
+      await pass(client, link, message, call.signal);
     } catch (cause) {
       const error = { code: ProtocolErrorCode.InternalError, message: (cause as Error).message };
       if (!call.signal.aborted) await client.send({ jsonrpc: '2.0', id, error });

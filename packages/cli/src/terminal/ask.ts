@@ -2,8 +2,9 @@
 import { createInterface } from 'node:readline/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ApprovalView, type Brood, type Decision, RefusedError } from '@brood/client';
+import { bodyOf, choicesOf, headingOf, termsOf } from '@brood/shared/approval-wording';
 import type { ClientFlags } from '../connect.ts';
-import { bodyOf, choicesOf, headingOf, outcomeOf, termsOf, writtenDecision } from './approval-text.ts';
+import { outcomeOf, writtenDecision } from './approval-text.ts';
 import { paint } from './format.ts';
 import { isLive, type Progress } from './progress.ts';
 import { oneLine } from './text.ts';

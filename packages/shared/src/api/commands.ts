@@ -33,7 +33,7 @@ export type Action =
   /** A job that could not be read as any of these. Its refusal is recorded like any other. */
   | { type: 'malformed'; refusal: Refusal }
   /** `since` is when the call was first made, from which its timeout counts. */
-  | { type: 'callTool'; name: string; body: unknown; since: number };
+  | { type: 'callTool'; name: string; body: unknown; since: number; attended?: true };
 
 /** An MCP client's session, the tools that it has, and the parameters of each that it cannot use. */
 export interface ClientSession {

@@ -88,10 +88,10 @@ export async function spawnAs(
   change: Change,
   parent: Actor,
   spawns: Spawn[],
-  lookups?: SpawnLookups,
+  { lookups, attended }: { lookups?: SpawnLookups; attended?: true } = {},
 ): Promise<ToolResultReply[]> {
   const { config, authority, session, run } = parent;
-  const answers = await admitAll(context, change, { config, authority, parent }, spawns, lookups);
+  const answers = await admitAll(context, change, { config, authority, parent, attended }, spawns, lookups);
   const children = answers.flatMap((answer) => (isRefusal(answer) ? [] : (change.runs.get(answer.runId)?.after ?? [])));
   if (children.length > 0 && run?.state.status === 'running' && !run.state.turn.private) {
     const spawned = () => children.map(({ id, spec }) => ({ runId: id, label: spec.label ?? spec.taskName }));
