@@ -110,7 +110,7 @@ async function make(request: CreateRequest, paths: WorktreePaths, attempt: strin
 
 async function build(source: Source, request: CreateRequest, base: string, attempt: string) {
   const draft = pathsAt(await mkdtemp(join(attempt, 'draft-')));
-  const pendingExtras = findSubmodulesAndLfs(source, base);
+  const pendingExtras = findSubmodulesAndLfs(source, base, request.guest?.folder);
   // If both fail, the checkout's error tells more.
   pendingExtras.catch(() => {});
   const [note] = await Promise.all([

@@ -7,7 +7,7 @@ test.each([
   ['', '--depth=1'],
   ['', '--filter=blob:none'],
   ['--object-format=sha256', ''],
-])("a guest's copy follows a project (%s%s), with its hooks and carried changes", async (initFlags, cloneFlags) => {
+])("a guest's copy follows a project (%s%s), with its hooks and nothing uncommitted", async (initFlags, cloneFlags) => {
   const { root, repo, dataDir, create } = project(initFlags);
   sh(repo, `${COMMIT}; git config uploadpack.allowFilter true; git clone -q ${cloneFlags} "file://$PWD" ../app`);
   const source = join(root, 'app');
@@ -21,9 +21,10 @@ test.each([
     `git branch -m topic topic/one; echo new > new.txt; git add .; ${asAda} commit -qm new; echo draft > b.txt`,
   );
   const second = await create({ id: 'c', source, guest, carryChanges: true });
-  expect(sh(second.path, 'cat new.txt b.txt; ls .git/hooks; git branch --list "topic*"')).toBe(
-    'new\ndraft\npre-commit\n  topic/one',
+  expect(sh(second.path, 'cat new.txt; grep -c draft b.txt || :; ls .git/hooks; git branch --list "topic*"')).toBe(
+    'new\n0\npre-commit\n  topic/one',
   );
+  expect((await create({ id: 'd', source, guest })).note).toBeUndefined();
 
   sh(first.path, 'echo work > work.txt');
   await deliverWorktree(first, 'Work');

@@ -55,6 +55,33 @@ export async function inGuestRepository(source: Source, guestFolder: string): Pr
   };
 }
 
+const PINNED = 'refs/brood/pinned';
+
+/**
+ * The guest's copy of a submodule's repository, with one more commit and its history. A guest can pin any commit, so it
+ * gets only one that the submodule's branches, tags or checkout lead to.
+ */
+export async function guestSubmodule(from: string, commit: string, guestFolder: string): Promise<string | undefined> {
+  const gitDir = join(guestFolder, 'repositories', `submodule-${keyOf(from)}.git`);
+  const ref = `${PINNED}/${commit}`;
+  const pinned = (await entryAt(gitDir)) ? await readRefs({ gitDir }, [PINNED]) : new Map<string, string>();
+  if (pinned.has(ref)) return gitDir;
+  const source = await openRepository(from);
+  const [shared, head] = await Promise.all([sharedRefsOf(source), findCommit({ gitDir: from }, 'HEAD')]);
+  if (!(await leadsTo(source, [...shared.values(), ...(head ? [head] : [])], commit))) return undefined;
+  if (!(await entryAt(gitDir))) await create(gitDir, commit);
+  await copyObjects(from, gitDir, [commit], [...pinned.values()]);
+  // It fails only if another worktree has just made the same ref.
+  await updateRefs({ gitDir }, [{ ref, from: undefined, to: commit }]);
+  return gitDir;
+}
+
+async function leadsTo(location: GitLocation, tips: string[], commit: string): Promise<boolean> {
+  if (tips.includes(commit)) return true;
+  const input = [commit, ...tips.map((tip) => `^${tip}`), ''].join('\n');
+  return (await gitLine(location, ['rev-list', '-1', '--stdin'], { input })) === '';
+}
+
 async function sharedRefsOf(location: GitLocation): Promise<Map<string, string>> {
   const isShared = (ref: string) => SHARED.some((top) => ref.startsWith(`${top}/`)) && !CHILDRENS.test(ref);
   return new Map([...(await readRefs(location, SHARED))].filter(([ref]) => isShared(ref)));
@@ -79,9 +106,7 @@ async function update(gitDir: string, source: Source): Promise<string | undefine
     const moved = [...wanted].map(([ref, to]) => ({ ref, from: present.get(ref), to }));
     return ((await updateRefs({ gitDir }, gone)) && (await updateRefs({ gitDir }, moved))) || undefined;
   });
-  if (!head || tips.includes(head)) return head;
-  const input = [head, ...tips.map((tip) => `^${tip}`), ''].join('\n');
-  return (await gitLine(source.git, ['rev-list', '-1', '--stdin'], { input })) === '' ? head : undefined;
+  return head && (await leadsTo(source.git, tips, head)) ? head : undefined;
 }
 
 /** Each step is taken in a draft folder beside the repository. */

@@ -1,6 +1,7 @@
 /** Finds what a commit needs beyond its own objects: submodules, and files in Git LFS. Nothing is ever fetched. */
 import { join } from 'node:path';
 import { findCommit, git, gitDirOf, listSome, openRepository, realPathOf } from '@brood/git';
+import { guestSubmodule } from './guest-repository.ts';
 import type { Submodule, Worktree } from './worktree.ts';
 
 const SUBMODULE = /(?:^|\0)160000 commit (\w+)\t([^\0]+)/g;
@@ -16,6 +17,7 @@ const cache = new Map<string, ReturnType<typeof readDependencies>>();
 export async function findSubmodulesAndLfs(
   source: Pick<Worktree, 'gitDir' | 'origin'>,
   commit: string,
+  guestFolder?: string,
 ): Promise<Pick<Worktree, 'submodules' | 'shortfall'>> {
   const submodules: Submodule[] = [];
   const unfetched: string[] = [];
@@ -26,7 +28,9 @@ export async function findSubmodulesAndLfs(
     usesLfs ||= dependencies.lfs;
     for (const { name, pinned } of dependencies.submodules) {
       const path = join(folder, name);
-      const sourceGitDir = await findSubmoduleGitDir(source.origin, path, pinned);
+      const found = await findSubmoduleGitDir(source.origin, path, pinned);
+      // A sandbox can read every object of the repository that it borrows from.
+      const sourceGitDir = found && guestFolder ? await guestSubmodule(found, pinned, guestFolder) : found;
       if (!sourceGitDir) {
         unfetched.push(path);
         continue;

@@ -35,6 +35,22 @@ test("submodules are filled at their pinned commits from the source's own object
   expect((await create({ id: 'lib', source: join(repo, 'lib') })).repository).toBe(join(repo, 'lib'));
 });
 
+test("a guest gets a submodule's pinned history, and no other object even if it pins one", async () => {
+  const { repo, dataDir, create } = withSubmodules();
+  const stash = sh(
+    repo,
+    'cd lib; echo draft > a.txt; git -c user.name=A -c user.email=a@b stash -q; git rev-parse stash',
+  );
+  const guest = { id: 'acme', folder: join(dataDir, 'acme') };
+  const [worktree] = await Promise.all(['a', 'b'].map((id) => create({ id, guest })));
+
+  expect(sh(worktree.path, "git status -s; cat lib/a.txt 'lib/深 inner/b.txt'")).toBe('one\ntwo');
+  expect(worktree.readable.filter((folder) => !folder.startsWith(guest.folder))).toEqual([]);
+  expect(sh(worktree.path, `git -C lib cat-file -e ${stash} || echo absent`)).toBe('absent');
+  sh(worktree.path, `git update-index --cacheinfo 160000,${stash},lib; git commit -qm pin`);
+  expect((await create({ id: 'c', source: worktree, guest })).shortfall).toContain('left empty');
+});
+
 test.each([
   ['a new file', 'echo work > new.txt'],
   ['a commit', COMMIT],
