@@ -86,3 +86,20 @@ test.skipIf(noSandbox)("neither a guest's commands nor its set-up read the opera
   expect((await runIn(api, look, inApp)).result).toBe('private-crate\nprivate-crate');
   expect((await runIn(acme, look, inApp)).result).toBe('absent\nabsent');
 });
+
+test.skipIf(noSandbox)("a guest's set-up does not reach the host's own ports, and an admin's does", async () => {
+  const { api, app, acme } = await startShop();
+  const setup = `node -e "fetch('${api.url}/healthz').then((r) => r.status, () => 'refused').then(console.log)" > made.local`;
+  await api.ok('DELETE', '/v1/projects/app');
+  await api.ok('POST', '/v1/projects', { id: 'app', path: app, setup });
+
+  expect((await runIn(api, 'cat made.local', inApp)).result).toBe('200');
+  expect((await runIn(acme, 'cat made.local', inApp)).result).toBe('refused');
+  const carried = await acme.request('POST', '/v1/spawns', {
+    task: 'x',
+    ...inApp,
+    worktree: true,
+    worktreeCarryChanges: true,
+  });
+  expect([carried.status, carried.body.error]).toEqual([403, expect.stringContaining('only what is committed')]);
+});

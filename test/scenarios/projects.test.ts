@@ -118,9 +118,10 @@ describe.skipIf(noSandbox)('set-up', () => {
     sh(dataDir, 'touch planted');
     await api.ok('POST', '/v1/projects', { id: 'app', path: app, setup });
 
-    expect((await runIn(await as('guest', { projects: ['*'] }), 'cat made.local', { projectId: 'app' })).result).toBe(
-      '200\nconfined',
-    );
+    expect(
+      (await runIn(await as('guest', { projects: ['*'], workspace: 'shared' }), 'cat made.local', { projectId: 'app' }))
+        .result,
+    ).toBe('200\nconfined');
   });
 
   test("it runs in the project's folder for every descendant, also when the project is the workspace", async () => {

@@ -6,10 +6,13 @@ import { localMachine, type Outcome, type ToolOptions } from '@brood/machines';
 import { type ServiceContext, writtenSecretsFolder } from '@brood/service';
 import type { Agent, WorktreeSetup } from '@brood/shared';
 import type { Worktree } from './git/index.ts';
+import { guestWithRoom } from './guests.ts';
 
 const SCRIPT = join('.brood', 'worktree-setup.sh');
 const MAX_OUTPUT_CHARS = 2000;
 const RELAY_EVERY_MS = 200;
+/** A guest may have written the scripts that set-up runs, so they must not reach this host or its private networks. */
+const PUBLIC_HOSTS = { allow: ['*'] };
 
 /**
  * Read from the user's own checkout, never from a worktree, where a child may have written it. A session that works in
@@ -49,14 +52,15 @@ export async function setUp(context: ServiceContext, checkout: Worktree, options
   const { setup, tools, signal, onOutput } = options;
   const command = setup === 'script' ? await scriptOf(context, checkout) : setup.command;
   if (!command) return;
-  const { path: root, origin, readable, writable } = checkout;
+  const { path: root, origin, readable, writable, guestId } = checkout;
   // A project may be one folder of its repository, and the child may start in yet another.
   const folder = typeof setup === 'object' && within(origin, await realpath(setup.projectPath));
   const cwd = join(root, folder || '');
   const { setupTimeoutSeconds: seconds } = config.worktrees;
   const { network, limits } = options.sandbox;
   // Set-up is there to download. Where the operator has listed hosts, the list holds for it too.
-  const sandbox = { network: network || true, tools, limits };
+  const isGuests = guestId !== undefined;
+  const sandbox = { network: network || (isGuests ? PUBLIC_HOSTS : true), tools, limits, lowPriority: isGuests };
   const secrets = {
     allow: [...options.sandbox.allowSecretFiles, ...config.worktrees.setupSecretFiles],
     written: { folder: writtenSecretsFolder(context.dataDir), owner: root },
@@ -69,6 +73,7 @@ export async function setUp(context: ServiceContext, checkout: Worktree, options
     hidden: secretPaths,
     secrets,
     sandbox,
+    quota: isGuests ? (await guestWithRoom(context, guestId)).quota : undefined,
     isWorktree: true,
   });
 
