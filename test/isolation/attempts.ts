@@ -5,6 +5,7 @@ import { expect } from 'vitest';
 import { z } from 'zod';
 import { exec } from '../scenarios/projects-support.ts';
 import { spawn, tool } from '../support/model.ts';
+import { sessionPath } from '../support/spawning.ts';
 import { inputsOf, plainInputs } from './inputs.ts';
 
 const AT_ONCE = 8;
@@ -70,11 +71,15 @@ async function sendAll(api, requests) {
   return [...(await inParallel(reads, attempt)), ...(await inParallel(writes, attempt))];
 }
 
+/** What a gateway serves beside the routes that it describes. */
+const UNDESCRIBED = ['/metrics', '/queues/api/queues'];
+
 export const overHttp = (tenant, routes) =>
-  sendAll(
-    tenant.api,
-    routes.flatMap((route) => requestsOf(route, tenant, [])),
-  );
+  sendAll(tenant.api, [
+    ...routes.flatMap((route) => requestsOf(route, tenant, [])),
+    ...UNDESCRIBED.map((path) => ({ method: 'GET', path, mustFail: true })),
+    { method: 'GET', path: `${sessionPath(tenant.own)}/events`, headers: { 'last-event-id': '1-0' } },
+  ]);
 
 /** A back end chooses these itself, and passes on all else as its customer gave it. */
 const BACK_ENDS_OWN = ['principal', 'deliverTo'];

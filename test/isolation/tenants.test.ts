@@ -1,4 +1,5 @@
-// Two tenants try everything against each other and the operator. ISOLATION_SEEDS=20 tries more seeds.
+// Two tenants try everything against each other and the operator. ISOLATION_SEEDS=20 tries more seeds, and with
+// ISOLATION_GUEST='{"workspace":"shared"}', which is laid over `principals.guest`, the test must fail.
 import { expect, test } from 'vitest';
 import { noSandbox } from '../../packages/machines/test/fixture.ts';
 import { erase } from '../erasure/find-text.ts';
