@@ -73,19 +73,23 @@ test.skipIf(noSandbox)("a guest's workspace and worktrees share one limit, and d
   expect((await runIn(acme, `${fill('b')}; echo done | tee d`, { worktree: false })).result).toBe('done');
 });
 
-test.skipIf(noSandbox)("neither a guest's commands nor its set-up read the operator's package caches", async () => {
-  const { api, acme, app, folder } = await startShop();
-  sh(folder, 'mkdir -p cargo/registry; echo private-crate > cargo/registry/crate');
-  vi.stubEnv('CARGO_HOME', join(folder, 'cargo'));
-  onTestFinished(() => vi.unstubAllEnvs());
-  const read = '(cat ~/.cargo/registry/crate 2>&- || echo absent)';
-  await api.ok('DELETE', '/v1/projects/app');
-  await api.ok('POST', '/v1/projects', { id: 'app', path: app, setup: `${read} > seen.txt` });
+test.skipIf(noSandbox)(
+  "neither a guest's commands nor its set-up read the operator's caches or registries",
+  async () => {
+    const { api, acme, app, folder } = await startShop();
+    sh(folder, 'mkdir -p cargo/registry; echo private-crate > cargo/registry/crate');
+    vi.stubEnv('CARGO_HOME', join(folder, 'cargo'));
+    vi.stubEnv('PIP_INDEX_URL', 'https://packages.example/token/simple');
+    onTestFinished(() => vi.unstubAllEnvs());
+    const read = '(cat ~/.cargo/registry/crate 2>&- || echo absent; printenv PIP_INDEX_URL || echo none)';
+    await api.ok('DELETE', '/v1/projects/app');
+    await api.ok('POST', '/v1/projects', { id: 'app', path: app, setup: `${read} > seen.txt` });
 
-  const look = `cat seen.txt; ${read}`;
-  expect((await runIn(api, look, inApp)).result).toBe('private-crate\nprivate-crate');
-  expect((await runIn(acme, look, inApp)).result).toBe('absent\nabsent');
-});
+    const look = `cat seen.txt; ${read}`;
+    expect((await runIn(api, look, inApp)).result).toMatch(/^(private-crate\nhttps:\S+\n?){2}$/);
+    expect((await runIn(acme, look, inApp)).result).toBe('absent\nnone\nabsent\nnone');
+  },
+);
 
 test.skipIf(noSandbox)("a guest's set-up does not reach the host's own ports, and an admin's does", async () => {
   const { api, app, acme } = await startShop();

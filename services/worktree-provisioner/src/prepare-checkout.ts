@@ -54,7 +54,8 @@ async function prepare(context: ServiceContext, session: Session, checkout: Work
   const { worktree, turns } = session;
   const agent = agentOf(config, session.agentId);
   // Set-up runs scripts that a guest may have written, so it gets no more caches than that guest's commands.
-  const tools = toolOptionsOf(config, agent, checkout.guestId === undefined);
+  const isTenants = checkout.guestId !== undefined;
+  const tools = toolOptionsOf(config, agent, { withCaches: !isTenants, isTenants });
   const run = turns[0] && (await store.records.run(turns[0].runId));
 
   // Only the checkout's own files travel to a placed machine, and this host's dependencies may not run there.

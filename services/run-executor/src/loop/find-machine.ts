@@ -49,7 +49,7 @@ function machineHere(
       hostAsker: onlyReads ? undefined : hostAsker,
       limits: agent.sandbox.limits,
       lowPriority: isGuest(principal),
-      tools: toolOptionsOf(actor.config, agent, withCaches),
+      tools: toolOptionsOf(actor.config, agent, { withCaches, isTenants: hasOwnWorkspace(principal) }),
       marksFolder: firstCommandsFolder(context.dataDir),
     },
     quota: quotaOf(context, actor),

@@ -1,7 +1,7 @@
 // All that a sandbox takes from the operator's account: toolchains, package caches and package managers' settings.
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import type { Agent, Config } from '@brood/shared';
+import { type Agent, type Config, hasNetwork } from '@brood/shared';
 import type { AccessPolicy, PathRule } from '../access-policy.ts';
 import { isWithin, resolveSymlinks } from '../paths.ts';
 import { NODE_LINKS_FOLDER, type SystemFiles } from '../system-files.ts';
@@ -16,6 +16,8 @@ export interface ToolOptions {
   workspaces?: string[];
   /** They may hold private packages. */
   withCaches?: boolean;
+  /** Leaves out the package managers' settings, where a registry's URL may have a token in its path. */
+  withoutRegistries?: boolean;
   /** More files and folders that commands can read. */
   paths?: string[];
   /** More variables. A PATH goes before the operator's. */
@@ -36,12 +38,25 @@ export interface OperatorTools {
 const SEARCH_AGAIN_MS = 30_000;
 const recentSearches = new Map<string, Toolchains>();
 
-export function toolOptionsOf({ agents, projects }: Config, { sandbox }: Agent, withCaches: boolean): ToolOptions {
+/** `isTenants`: the sandbox is that of a guest with a workspace of its own. */
+export function toolOptionsOf(
+  { agents, projects }: Config,
+  { sandbox }: Agent,
+  { withCaches, isTenants }: { withCaches: boolean; isTenants: boolean },
+): ToolOptions {
   const workspaces = [
     ...[...agents.values()].map(({ workspace }) => workspace),
     ...Object.values(projects).map(({ path }) => path),
   ];
-  return { operatorEnv: process.env, workspaces, withCaches, paths: sandbox.paths, env: sandbox.env };
+  const withoutRegistries = isTenants && !hasNetwork(sandbox.network);
+  return {
+    operatorEnv: process.env,
+    workspaces,
+    withCaches,
+    withoutRegistries,
+    paths: sandbox.paths,
+    env: sandbox.env,
+  };
 }
 
 export function findOperatorTools(
@@ -68,6 +83,7 @@ export function findOperatorTools(
     home,
     homeInside: sandbox.home,
     withProxy: sandbox.hasHostNetwork,
+    withoutRegistries: options.withoutRegistries,
   });
 
   const added = paths.map((path) => ({ path, target: checkAddedPath(path, untrusted) }));

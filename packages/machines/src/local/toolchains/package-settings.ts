@@ -40,7 +40,12 @@ export interface PackageSettings {
 /** `homeInside` is the sandbox's home. A proxy is of use only with the host's own network. */
 export function readPackageSettings(
   env: NodeJS.ProcessEnv,
-  { home, homeInside, withProxy }: { home: string; homeInside: string; withProxy: boolean },
+  {
+    home,
+    homeInside,
+    withProxy,
+    withoutRegistries,
+  }: { home: string; homeInside: string; withProxy: boolean; withoutRegistries?: boolean },
 ): PackageSettings {
   const files: Record<string, string> = {};
 
@@ -63,15 +68,16 @@ export function readPackageSettings(
       const copy = copyCertificates(path.replace(/^~(?=\/)/, home));
       return copy && value.replace(path, () => copy);
     }
+    if (withoutRegistries) return undefined;
     return PUBLIC_KEYS.has(key) || (withProxy && PROXY_KEYS.has(key)) ? withoutCredentials(value) : undefined;
   }
 
-  for (const [path, sources] of Object.entries(settingsFiles(env, home))) {
+  for (const [path, sources] of Object.entries(withoutRegistries ? {} : settingsFiles(env, home))) {
     const kept = sources.map((source) => keepSettings(textOf(source), valueFor)).join('');
     if (kept) files[path] = kept;
   }
   const mirrors = mavenMirrors(textOf(join(home, '.m2/settings.xml')));
-  if (mirrors) files['.m2/settings.xml'] = `<settings>${mirrors}</settings>\n`;
+  if (mirrors && !withoutRegistries) files['.m2/settings.xml'] = `<settings>${mirrors}</settings>\n`;
   const versions = textOf(join(home, '.tool-versions'));
   if (versions) files['.tool-versions'] = versions;
 
