@@ -9,6 +9,7 @@ export const LONG_TESTS = [
   'test/cli/{backup,chat,daily,host,retry,tokens}.test.ts',
   'test/cli/approvals.test.ts',
   'test/erasure/*.test.ts',
+  'test/isolation/*.test.ts',
   'test/examples/{python,refund}.test.ts',
   'test/redis/memory.test.ts',
   'test/scenarios/approvals-{durability,harnesses,hosts,mcp}.test.ts',
