@@ -6,18 +6,25 @@ import {
   FOR_ALL_TIME,
   isRecord,
   QUEUE_PRINCIPAL_ID,
-  Semaphore,
   SPAWN_QUEUE,
 } from '@brood/shared';
-import type { Job } from 'bullmq';
+import type { Job, JobType } from 'bullmq';
 import type { StoreContext } from '../context.ts';
 import { coversDelivery } from './erased-copies.ts';
 import type { Marks } from './marks.ts';
-import { scanKeys } from './scan.ts';
 
 /** A job may be megabytes. */
 const JOBS_AT_ONCE = 32;
 const EVENTS_PER_PAGE = 200;
+const JOB_STATES: JobType[] = [
+  'waiting',
+  'prioritized',
+  'delayed',
+  'waiting-children',
+  'active',
+  'completed',
+  'failed',
+];
 
 const fieldsOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
 
@@ -52,32 +59,30 @@ export class ErasedJobs {
     return this.#remove(queues, marks, signal, covers);
   }
 
-  /** Jobs are found by their keys, since a list of them shifts as workers take from it. */
   async #remove(names: Set<string>, marks: Marks, signal: AbortSignal, covers: (job: Job) => Promise<boolean>) {
-    if (names.size === 0) return;
-    const { read, queues } = this.#context;
-    const prefix = queues.public(SPAWN_QUEUE).toKey('').slice(0, -`${SPAWN_QUEUE}:`.length);
-    const slots = new Semaphore(JOBS_AT_ONCE);
-    const remove = async (key: string) => {
-      const [name = '', id = '', more] = key.slice(prefix.length).split(':');
-      if (!names.has(name) || more !== undefined || id === 'meta') return;
-      if ((await read<string>('TYPE', key)) !== 'hash') return;
+    const { queues } = this.#context;
+    const remove = async (name: string, id: string) => {
       const job = await queues.public(name).getJob(id);
       if (!job || !(await covers(job))) return;
       await marks.add([[erasureMarks.job(name, id), FOR_ALL_TIME]]);
       // One that a worker is processing cannot be removed.
       if ((await queues.public(name).remove(id)) !== 1) await job.updateData({ erased: true });
     };
-    for await (const keys of scanKeys(read, prefix)) {
-      signal.throwIfAborted();
-      await Promise.all(keys.map((key) => slots.run(() => remove(key))));
+    for (const name of names) {
+      // All ids in one call, since pages would shift as workers take jobs.
+      const ids = await queues.public(name).getRanges(JOB_STATES, 0, -1);
+      for (let from = 0; from < ids.length; from += JOBS_AT_ONCE) {
+        signal.throwIfAborted();
+        await Promise.all(ids.slice(from, from + JOBS_AT_ONCE).map((id) => remove(name, id)));
+      }
     }
   }
 
   /** Events hold return values, reasons for failure and producers' job ids. A queue tool's job id begins with its run's. */
   async removeEvents(name: string, marks: Marks, signal: AbortSignal): Promise<void> {
     const { writer } = this.#context;
-    const stream = this.#context.queues.public(name).toKey('events');
+    // BullMQ's only way to delete events is to trim the stream, which would take others' events from their listeners.
+    const stream = this.#context.queues.public(name).keys.events as string;
     const markOf = (fields: string[]) => erasureMarks.job(name, fields[fields.indexOf('jobId') + 1] ?? '');
     // The first pass finds the jobs that have been removed before, and that only their events still tell of.
     for await (const events of this.#eventsOf(stream, signal)) {
