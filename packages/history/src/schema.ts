@@ -4,7 +4,8 @@ import { randomUUID } from 'node:crypto';
 import { type Kysely, sql } from 'kysely';
 import type { TermIndex } from './term-index.ts';
 
-const SCHEMA_VERSION = 1;
+/** Raise it when a table or an index is added, so that a database that exists gets it. */
+const SCHEMA_VERSION = 2;
 
 export interface Tables {
   /** One row. `id` tells one Brood's database from another's, and `epoch` fences writers. See also usage.ts. */
@@ -134,7 +135,7 @@ const statements = ({ text, numberKey, clustered }: Engine['ddl']): string[] => 
 
 const readMeta = (db: Db) => db.selectFrom('meta').selectAll().executeTakeFirst();
 
-function createTables({ writer, ddl, terms }: Engine): Promise<Tables['meta']> {
+function createMissing({ writer, ddl, terms }: Engine): Promise<Tables['meta']> {
   return writer.transaction().execute(async (db) => {
     const run = (statement: string) => sql.raw(statement).execute(db);
     if (ddl.lock) await run(ddl.lock);
@@ -142,18 +143,24 @@ function createTables({ writer, ddl, terms }: Engine): Promise<Tables['meta']> {
       'create table if not exists meta (id text not null, version integer not null, epoch bigint not null, usage_epoch bigint not null)',
     );
     const existing = await readMeta(db);
-    if (existing) return existing;
-    for (const statement of [...statements(ddl), ...terms.tables]) await run(statement);
+    if (existing && existing.version >= SCHEMA_VERSION) return existing;
+    for (const statement of statements(ddl)) await run(statement.replace(/^create \w+/, '$& if not exists'));
+    if (existing) {
+      await db.updateTable('meta').set({ version: SCHEMA_VERSION }).execute();
+      return existing;
+    }
+    for (const statement of terms.tables) await run(statement);
     const meta = { id: randomUUID(), version: SCHEMA_VERSION, epoch: 0, usage_epoch: 0 };
     await db.insertInto('meta').values(meta).execute();
     return meta;
   });
 }
 
-/** Creates the tables if there are none, and returns the database's id. Any number of processes may do so at once. */
+/** Creates the tables and indexes that are missing, and returns the database's id. Any number of processes may do so at once. */
 export async function prepareSchema(engine: Engine): Promise<string> {
   // Reading comes first, since it waits for no writer and works on a full disk.
-  const { id, version } = (await readMeta(engine.reader).catch(() => undefined)) ?? (await createTables(engine));
+  const found = await readMeta(engine.reader).catch(() => undefined);
+  const { id, version } = found && found.version >= SCHEMA_VERSION ? found : await createMissing(engine);
   if (version > SCHEMA_VERSION)
     throw new Error(`its schema is version ${version}, and this Brood reads up to ${SCHEMA_VERSION}. Upgrade Brood`);
   return id;
