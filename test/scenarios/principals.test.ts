@@ -98,9 +98,10 @@ describe("a guest is refused another principal's work", () => {
     await expectUntouched();
   });
 
+  /** The guest shares the workspace. In the session of one that has its own, an admin's spawn would be the guest's. */
   async function withAdminsChild() {
     const world = await startWorld();
-    const guest = await world.as('guest');
+    const guest = await world.as('guest', { workspace: 'shared' });
     const { sessionKey } = await guest.ok('POST', '/v1/sessions', {});
     const events = await guest.events(sessionKey);
     const { runId } = await world.api.spawn(PRIVATE, { requesterSessionKey: sessionKey, label: PRIVATE });

@@ -42,7 +42,9 @@ test('failing work items back off in no slot, behind new work and with one line 
   const consumer = await store.consume('completion-announcer', { slots: 1, work });
   onTestFinished(() => consumer.stop());
   const retries = 'retries:completion-announcer';
-  const triedBy = (count) => expect.poll(() => calls.length >= count && consumer.claims.size === 0).toBe(true);
+  // A claim is released in Redis, and its retry set, a little after its work has ended.
+  const isIdle = async () => !(await world.redis.exists('{brood}:held:completion-announcer'));
+  const triedBy = (count) => expect.poll(async () => calls.length >= count && (await isIdle())).toBe(true);
   const workItem = (kind, id) => ({ type: 'enqueue', kind, id: String(id) });
 
   await commit(

@@ -27,7 +27,7 @@ function describeSession({ before, after }): string | false {
   return before.incarnation !== after.incarnation && `${after.key} is reset`;
 }
 
-const textOf = (entry: Entry) => entry.runIds?.join(' ') ?? (entry.role === 'user' ? entry.text : plainText(entry));
+const textOf = (entry: Entry) => (entry.role === 'user' ? (entry.runIds?.join(' ') ?? entry.text) : plainText(entry));
 
 function describeEffect(effect: Effect): string | false {
   if (effect.type === 'post')

@@ -1,6 +1,7 @@
-import { mkdir, writeFile } from 'node:fs/promises';
+import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { loadConfig, runServices } from '@brood/service';
+import { ignoring } from '@brood/shared';
 import { onTestFinished } from 'vitest';
 import { SERVICES } from '../../packages/cli/src/services.ts';
 import { apiAt } from './api.ts';
@@ -17,7 +18,9 @@ export async function startHost(
   const folder = join(world.folder, name);
   const { workspace = join(folder, 'workspace'), dataDir = join(folder, 'data') } = given;
   const file = join(folder, 'brood.json5');
-  await Promise.all([folder, workspace].map((path) => mkdir(path, { recursive: true })));
+  await Promise.all([folder, workspace, dataDir].map((path) => mkdir(path, { recursive: true })));
+  // Hosts need one database. This stands in for the PostgreSQL of test/hosts.
+  await symlink(join(world.folder, 'history.db'), join(dataDir, 'history.db')).catch(ignoring('EEXIST'));
   const configure = ({ agents, ...sections }) => {
     const defaults = { ...world.settings.agents.defaults, workspace };
     return writeFile(

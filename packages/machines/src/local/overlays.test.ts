@@ -2,7 +2,7 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync, writeFil
 import { join } from 'node:path';
 import { beforeEach, expect, test } from 'vitest';
 import { noSandbox, open, SECRET, scratch } from '../../test/fixture.ts';
-import { changesIn, layersOf, manifestIn, NO_DEPENDENCIES } from './layers.ts';
+import { changesIn, layersOf, manifestIn } from './layers.ts';
 
 beforeEach(({ skip }) => skip(noSandbox !== undefined, noSandbox));
 
@@ -11,7 +11,7 @@ function worktree() {
   const { base, root, outside } = scratch({ 'app/deps/.keep': '', '../source/deps/a': 'a', '../source/.env': SECRET });
   const [layers, source] = [layersOf(root), join(base, 'source/deps')];
   mkdirSync(changesIn(layers, 0), { recursive: true });
-  writeFileSync(manifestIn(layers), JSON.stringify({ ...NO_DEPENDENCIES, overlays: [{ path: 'app/deps', source }] }));
+  writeFileSync(manifestIn(layers), JSON.stringify({ overlays: [{ path: 'app/deps', source }] }));
   return { base, root, outside, layers, source, turn: () => open({ root, isWorktree: true }) };
 }
 

@@ -177,7 +177,7 @@ describe.skipIf(await sandboxProblem())('hooks', () => {
     `mkdir -p "$(dirname ${file})"; printf '#!/bin/sh\\n%s\\n' '${body}' > ${file}; chmod +x ${file}`;
 
   async function inSandbox({ path: root, readable, writable }, command) {
-    const machine = localMachine({ root, readable, writable, sandbox: { network: false } });
+    const machine = localMachine({ root, readable, writable, isWorktree: true, sandbox: { network: false } });
     return (await runCommand(machine, { command, timeoutMs: 30_000 }).finally(() => machine.close())).output;
   }
 
