@@ -141,3 +141,13 @@ test("the inspector's Cancel stops the work under way, and not a follow-up that 
 
   await api.reaches(runId, { status: 'cancelled' });
 });
+
+test("a guest is offered only the denial of a call that the operator's rule names", async () => {
+  const { model, as } = await startWorld({ config });
+  const ann = await as('ann');
+  await ann.spawn('Hers');
+  (await model.next('Hers')).reply(tool('exec', { command: 'ls' }));
+  const page = await openAt(ann, '/inbox');
+  await shows(request(page), 'Only an operator can allow this.');
+  expect(await request(page).getByRole('button').allTextContents()).toEqual(['Deny']);
+});

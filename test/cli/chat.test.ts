@@ -184,3 +184,17 @@ test('without a terminal, run says how to decide, also for a temporary Brood, an
 
   expect(await running).toMatchObject({ code: 0, stdout: 'Made\n', stderr: expect.stringContaining('$ touch made') });
 });
+
+test('a guest is told that only an operator can allow a call, which stays on her screen until one does', async () => {
+  const world = await startWorld({ config });
+  const { token } = await world.as('ann');
+  const chat = await terminalIn(world, ['chat', '--workspace', 'Make it'], { env: { BROOD_TOKEN: token } });
+  (await world.model.next()).reply(tool('exec', { command: 'touch a' }));
+  await chat.shows('$ touch a');
+  await chat.press('C-o');
+  await chat.shows(/Only\W+an\W+operator/);
+  await chat.press('Enter');
+  await chat.shows(/A guest may deny this call.*Ctrl-O to decide/s);
+  await world.api.ok('POST', `/v1/approvals/${(await pending(world))[0].id}`, { decision: 'allow' });
+  await chat.shows('Allowed by admin');
+});

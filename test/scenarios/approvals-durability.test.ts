@@ -102,3 +102,21 @@ test("a call that nobody decides is denied, and its wait does not count against 
   next.reply('Gave up');
   expect(await api.ended(runId)).toMatchObject({ status: 'done' });
 });
+
+test("a schedule's rules bind its runs, and a fork of a waiting session does not make that session's call", async () => {
+  const { api, model, workspace } = await startWorld({ config: { schedules: { minIntervalSeconds: 1 } } });
+  const tick = { task: 'tick', tools: { ask: ['exec'] } };
+  const schedule = await api.ok('POST', '/v1/schedules', { cron: '* * * * * *', spawn: tick });
+  const first = await model.next('tick');
+  await api.ok('DELETE', `/v1/schedules/${schedule.scheduleId}`);
+  first.reply(note('original'));
+  const [asked] = await pending(api);
+
+  await api.spawn('forked', { requesterSessionKey: asked.sessionKey, context: 'fork' });
+  (await model.next(({ said }) => said.join().includes('forked'))).reply(note('fork'));
+  const [, inherited] = await pending(api, 2);
+  await allow(api, inherited);
+  await model.next(({ said }) => said.join().includes('forked'));
+  expect(readFileSync(join(workspace, 'ledger'), 'utf8')).toBe('fork\n');
+  expect(await pending(api)).toEqual([asked]);
+});
