@@ -24,6 +24,7 @@ const NOT_PROXIED =
 const PATIENT_ENV = {
   PIP_TIMEOUT: '3600',
   UV_HTTP_TIMEOUT: '3600',
+  UV_HTTP_CONNECT_TIMEOUT: '3600',
   CARGO_HTTP_TIMEOUT: '3600',
   npm_config_fetch_timeout: '3600000',
 };
