@@ -221,7 +221,7 @@ export async function plantedWorld({ withProject, guest }) {
 }
 
 /** All that is a party's, as an admin and the file system show it. */
-export async function stateOf({ api: admin }, { principal, names, home, repository }) {
+export async function stateOf({ api: admin, folder: top }, { principal, names, home, repository }) {
   const read = async (path) => [path, (await admin.request('GET', path)).body];
   const paths = [
     ...names.run.map((id) => `/v1/runs/${id}`),
@@ -234,7 +234,7 @@ export async function stateOf({ api: admin }, { principal, names, home, reposito
     ...Object.fromEntries(await Promise.all(paths.map(read))),
     runs: (await admin.ok('GET', `/v1/runs?principal=${principal}&total=true&limit=1`)).total,
     rights: (await admin.ok('GET', '/v1/tokens')).tokens.find(({ id }) => id === principal),
-    files: sh(home, `find ${folders.join(' ')} -name .git -prune -o -type f -exec cksum {} + | sort`),
+    files: sh(top, `find ${folders.join(' ')} -name .git -prune -o -type f -exec cksum {} + | sort`),
     refs: repository && sh(repository, 'git for-each-ref'),
   };
 }
