@@ -45,8 +45,8 @@ test('runs and sessions are erased, and whatever was waiting for them goes on', 
   const lowerCall = await model.next('Lower');
   await expect.poll(() => redis.exists(`{brood}:run:${middle.runId}`)).toBe(0);
 
-  const erasures = [`runs/${middle.runId}`, `runs/${child.runId}`, 'sessions/agent:main:main'].map((path) =>
-    api.ok('DELETE', `/v1/${path}`),
+  const erasures = [`runs/${middle.runId}`, `runs/${child.runId}`, 'sessions/agent:main:main?descendants=delete'].map(
+    (path) => api.ok('DELETE', `/v1/${path}`),
   );
   const [byProducer, ...receipts] = await Promise.all([producer.deleteRun(awaited.runId), ...erasures]);
   for (const { runId } of [middle, root]) expect((await api.request('GET', `/v1/runs/${runId}`)).status).toBe(404);
@@ -72,6 +72,25 @@ test('runs and sessions are erased, and whatever was waiting for them goes on', 
   expect((await guest.request('GET', `/v1/erasures/${byProducer.erasureId}`)).status).toBe(404);
   expect((await guest.request('DELETE', '/v1/principals/admin/data')).status).toBe(403);
   expect((await api.request('DELETE', `/v1/runs/${parent.runId}?branches=all`)).body.error).toContain('branches');
+});
+
+test('by default a session takes along the helpers that have reported, but no fork and no child at work', async () => {
+  const world = await startWorld();
+  const { api, model } = world;
+  model.on(/Helper|Fork/, (call) => call.reply(call.task === 'Helper' ? `Found ${SECRET}` : 'Forked'));
+  const { sessionKey } = await lead(world, spawn('Helper'), spawn('Fork', { context: 'fork' }), yieldTurn());
+  (await model.next('Lead')).reply(spawn('Slow'), yieldTurn());
+  const slowCall = await model.next('Slow');
+  const [helper, fork, slow] = await Promise.all(['Helper', 'Fork', 'Slow'].map((task) => runOf(api, task)));
+
+  const { erasureId } = await api.ok('DELETE', `/v1/sessions/${sessionKey}`);
+  slowCall.reply('Late');
+  expect(await api.ok('GET', `/v1/erasures/${erasureId}?wait=50`)).toMatchObject({ step: 'done' });
+
+  expect((await api.request('GET', `/v1/runs/${helper.runId}`)).status).toBe(404);
+  expect(await api.run(fork.runId)).toMatchObject({ result: 'Forked' });
+  expect(await api.run(slow.runId)).toMatchObject({ result: 'Late', deliveryStatus: 'failed' });
+  expect(await placesOf(world, SECRET)).toEqual([]);
 });
 
 test('a session takes its children along, also when the records of their runs have expired', async () => {

@@ -74,7 +74,7 @@ export function testMovedWork(newDatabase) {
     expect([spent > 0, treeUsage.totalTokens]).toEqual([true, spent + usage.totalTokens]);
 
     // A fork keeps its history when its parent is deleted.
-    await api.ok('DELETE', `/v1/sessions/${root.sessionKey}?descendants=keep`);
+    await api.ok('DELETE', `/v1/sessions/${root.sessionKey}`);
     expect((await api.request('GET', `/v1/sessions/${root.sessionKey}`)).status).toBe(404);
     await api.send(fork.sessionKey, 'Again');
     (await model.next('Fork')).reply('Still here');

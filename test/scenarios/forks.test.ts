@@ -131,7 +131,7 @@ test.each(['deleted', 'reset', 'compacted'])(
     if (fate === 'reset') await api.ok('POST', `${sessionPath(parent.sessionKey)}/reset`);
     if (fate === 'compacted') await parent.calls(tool('ls'), { usage: [190_000, 10] });
     if (fate === 'deleted') {
-      await api.ok('DELETE', `${sessionPath(parent.sessionKey)}?descendants=keep`);
+      await api.ok('DELETE', sessionPath(parent.sessionKey));
       await expect.poll(() => redis.exists(parents)).toBe(0);
     }
     // Other processes have nothing of it in memory.

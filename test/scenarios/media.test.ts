@@ -90,7 +90,7 @@ test('an attachment outlasts a retry, a compaction, a fork and archiving, and go
   expect((await download(await world.as('guest'), media[0].id)).status).toBe(404);
   expect((await download(api, '..%2F..%2F..%2Ftoken')).status).toBe(404);
 
-  await api.ok('DELETE', `/v1/sessions/${key}?descendants=keep`);
+  await api.ok('DELETE', `/v1/sessions/${key}`);
   await expect.poll(() => stored(world)).toHaveLength(1);
   await api.send(forkKey, 'Once more');
   expect(filesIn((await model.next()).body)).toEqual([image]);

@@ -201,7 +201,7 @@ describe.skipIf(noCloud)(noCloud ?? 'placement', () => {
     await expect.poll(() => inRepository('git show brood/fix:b.txt || true')).toBe(`draft\n${cloud.sshd.dir}`);
     await cloud.emptied();
 
-    await api.ok('DELETE', `${sessionPath(ann.childSessionKey)}?descendants=keep`);
+    await api.ok('DELETE', sessionPath(ann.childSessionKey));
     expect((await api.ended((await api.send(sessionKey, 'Again')).runId)).error).toContain('has been deleted');
   });
 

@@ -242,7 +242,7 @@ test('a controller is shown a result that awaits delivery however old, when it i
 
 test.each([
   ['reset', 'POST', '/reset'],
-  ['deleted', 'DELETE', '?descendants=keep'],
+  ['deleted', 'DELETE', ''],
 ])('a result whose requester was %s stays readable, and says why it was not delivered', async (why, method, path) => {
   const world = await startWorld();
   const { api, model } = world;

@@ -25,10 +25,10 @@ export function addHistoryCommands(program: Command): void {
       ]),
     )
     .addOption(
-      new Option('--descendants <what>', 'for the sessions below a session (default: delete)').choices([
-        'delete',
-        'keep',
-      ]),
+      new Option(
+        '--descendants <what>',
+        'for all the sessions below a session (default: delete its finished helpers)',
+      ).choices(['delete', 'keep']),
     )
     .option('--no-wait', 'return once the erasure has been accepted')
     .addHelpText(

@@ -64,7 +64,8 @@ function ReassignDialog({ session: { sessionKey, owner, principal }, onClose }: 
 }
 
 function DeleteDialog({ session: { sessionKey }, title, onClose }: SessionDialogProps) {
-  const remove = () => write('DELETE', sessionPath(sessionKey)).then(() => location.replace('#/'));
+  const remove = () =>
+    write('DELETE', `${sessionPath(sessionKey)}?descendants=delete`).then(() => location.replace('#/'));
   return (
     <FormDialog title="Delete this session?" verb="Delete session" danger onSubmit={remove} onClose={onClose}>
       <p>

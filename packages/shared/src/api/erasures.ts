@@ -17,7 +17,9 @@ export const sessionErasureOptionsSchema = erasureOptionsSchema.extend({
   descendants: z
     .enum(['delete', 'keep'])
     .optional()
-    .describe('What becomes of the sessions below it. Default: delete.'),
+    .describe(
+      'For all the sessions below it. By default only hidden children that have reported, and are no forks, go.',
+    ),
 });
 export type SessionErasureOptions = z.infer<typeof sessionErasureOptionsSchema>;
 

@@ -17,8 +17,8 @@ export interface Erasure {
   principalId?: string;
   /** Branches and snapshots go even if they hold work. */
   deletesBranches: boolean;
-  /** The sessions below the one that it is about stay, with the history that forks share. */
-  keepsDescendants?: boolean;
+  /** Which of the sessions below the one that it is about stay, with the history that forks share. */
+  keepsDescendants?: 'all' | 'all but helpers';
   step: (typeof ERASURE_STEPS)[number];
   finishedAt?: number;
 }

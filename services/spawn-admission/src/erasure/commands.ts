@@ -61,6 +61,8 @@ async function open(
   return erasure;
 }
 
+const KEPT_DESCENDANTS = { keep: 'all', default: 'all but helpers', delete: undefined } as const;
+
 const receiptOf = ({ id }: Erasure): ErasureReceipt => ({ deleted: true, erasureId: id });
 
 export async function deleteRun(request: Request, runId: string) {
@@ -76,7 +78,7 @@ export async function deleteSession(request: Request, sessionKey: string) {
   const session = await controlledSession(store, principal, sessionKey);
   const options = parseOrRefuse(sessionErasureOptionsSchema, request.options ?? {});
   const erasure = await open(request, session.principalId, options, {
-    keepsDescendants: options.descendants === 'keep',
+    keepsDescendants: KEPT_DESCENDANTS[options.descendants ?? 'default'],
   });
   await removeSession(store, change, erasure, sessionKey, session);
   return { sessionKey, ...receiptOf(erasure) };

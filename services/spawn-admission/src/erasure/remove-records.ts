@@ -26,6 +26,16 @@ const COMMITS_AT_ONCE = 32;
 /** A record passes through Redis to be deleted, so no more than about this many are ahead of the mover. */
 const MAX_AWAITED = 4000;
 
+const hasReported = ({ state, delivery }: Run): boolean =>
+  isEnded(state) && delivery.status !== 'pending' && delivery.status !== 'failed';
+
+/** A fork and a visible session are conversations of their own, which outlive their parent. */
+const isIdleHelperOf = (parentKey: string, child: Session | undefined): boolean =>
+  child?.ancestors.at(-1) === parentKey &&
+  child.kind === 'hidden' &&
+  !child.inheritedSegments &&
+  child.open.length === 0;
+
 export class RecordRemoval {
   readonly #store: Store;
   readonly #canceller: Canceller;
@@ -94,7 +104,7 @@ export class RecordRemoval {
   async #clearSession({ sessionKey: key, createdAt }: ErasureTask): Promise<void> {
     // A newer session of the same key has runs of its own.
     const isCovered = (madeAt: number) => this.#store.erasures.marks(this.#erasure.id).cover([key], madeAt);
-    if (!this.#erasure.keepsDescendants) await this.#removeBelow(key, createdAt, isCovered);
+    if (this.#erasure.keepsDescendants !== 'all') await this.#removeBelow(key, createdAt, isCovered);
     await this.#eachRun(this.#store.erased.work.runsOfSession(key), async ({ id, spec, state }) => {
       if (!(await isCovered(spec.createdAt))) return;
       // The work item that stops those that stay could not do so once the run is hidden.
@@ -106,17 +116,21 @@ export class RecordRemoval {
 
   async #removeBelow(key: string, createdAt: number | undefined, isCovered: (madeAt: number) => Promise<boolean>) {
     const { erased, records, config } = this.#store;
-    await this.#eachRun(erased.work.runsControlledBy(key), async ({ spec }) => {
-      const place = spec.ancestors.indexOf(key);
-      if (place < 0 || !(await isCovered(spec.createdAt))) return;
-      for (const below of [...spec.ancestors.slice(place + 1), spec.sessionKey]) await this.#removeSession(below);
+    const removesAll = !this.#erasure.keepsDescendants;
+    await this.#eachRun(erased.work.runsControlledBy(key), async (run) => {
+      const { ancestors, createdAt, sessionKey } = run.spec;
+      const place = ancestors.indexOf(key);
+      if (place < 0 || !(await isCovered(createdAt))) return;
+      if (!removesAll && !(hasReported(run) && isIdleHelperOf(key, await records.session(sessionKey)))) return;
+      for (const below of [...ancestors.slice(place + 1), sessionKey]) await this.#removeSession(below);
     });
     // A session can outlive the records of its runs, which then no longer lead to it. A principal's are listed anyway.
     const expiredBefore = Math.floor(this.#store.now() - config.history.runDays * DAY_MS);
     if (createdAt === undefined || createdAt >= expiredBefore || this.#erasure.principalId !== undefined) return;
     await this.#each(erased.work.sessionsMadeBetween(createdAt, expiredBefore), async (other) => {
       const session = await records.session(other);
-      if (session?.ancestors.includes(key) && (await isCovered(session.createdAt))) await this.#removeSession(other);
+      if (!session?.ancestors.includes(key) || !(removesAll || isIdleHelperOf(key, session))) return;
+      if (await isCovered(session.createdAt)) await this.#removeSession(other);
     });
   }
 
