@@ -25,6 +25,8 @@ async function applyDeletions(db: Db, batch: HistoryBatch, now: number): Promise
   for (const ids of chunksOf([...batch.deletedTranscripts, ...(await unsharedOrphans(db, batch.releasedTranscripts))]))
     for (const table of ['entries', 'files', 'orphans'] as const)
       await db.deleteFrom(table).where('transcript_id', 'in', ids).execute();
+  for (const { transcriptId, from } of batch.deletedEntries)
+    await db.deleteFrom('entries').where('transcript_id', '=', transcriptId).where('position', '>=', from).execute();
   for (const { transcriptId, name } of batch.deletedFiles)
     await db.deleteFrom('files').where('transcript_id', '=', transcriptId).where('name', '=', name).execute();
   const expired = db.selectFrom('answers').select('key').where('expires_at', '<=', now);

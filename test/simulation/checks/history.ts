@@ -48,7 +48,8 @@ export class HistoryCheck {
   atEnd(): void {
     const { db, checker } = this.#world;
     const { history } = db;
-    const hasEntries = (id: string) => isDeepStrictEqual(history.entries.get(id), this.#entries.get(id));
+    const hasEntries = (id: string) =>
+      isDeepStrictEqual(history.entries.get(id), this.#entries.get(id)?.slice(0, count));
     for (const run of checker.runs.values()) {
       history.runs.get(run.id)?.run === run || broken(`history: ${run.id} is not there as it was last saved`);
       for (const { id } of run.spec.accounts)
@@ -70,8 +71,12 @@ export class HistoryCheck {
     }
     for (const key of history.sessions.keys()) this.#sessions.has(key) || broken(`delete: ${key} is still there`);
     const shared = [...this.#sessions.values()].flatMap(sharedTranscripts);
-    for (const { remainsOf, transcriptId: id } of this.#deleted)
-      (shared.includes(id) ? hasEntries(id) : !history.entries.has(id)) ||
+    const segments = [...this.#sessions.values()].flatMap(({ past }) => past);
+    for (const { remainsOf, transcriptId: id, sharedUpTo } of this.#deleted) {
+      const kept = sharedUpTo?.transcriptId === id ? sharedUpTo.to : 0;
+      const isEnough = segments.every(({ transcriptId, to }) => transcriptId !== id || to <= kept);
+      (shared.includes(id) ? isEnough && hasEntries(id, kept) : !history.entries.has(id)) ||
         broken(`delete: the transcript of ${remainsOf} is wrong`);
+    }
   }
 }

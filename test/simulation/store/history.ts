@@ -24,6 +24,7 @@ export class History {
     for (const { key, json } of batch.answers) this.answers.set(key, JSON.parse(json));
     for (const key of batch.deletedSessions) this.sessions.delete(key);
     for (const id of batch.deletedTranscripts) this.entries.delete(id);
+    for (const { transcriptId, from } of batch.deletedEntries) this.entries.get(transcriptId)?.splice(from);
     for (const id of batch.orphanedTranscripts) this.orphans.add(id);
     const shared = [...this.sessions.values()].flatMap(({ session }) => sharedTranscripts(session));
     for (const id of batch.releasedTranscripts)

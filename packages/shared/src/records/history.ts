@@ -67,6 +67,8 @@ export interface HistoryBatch {
   orphanedTranscripts: string[];
   /** No fork in Redis shares them. Those that are orphaned are deleted, unless a fork in the database does. */
   releasedTranscripts: string[];
+  /** The ends of orphaned transcripts, which no fork shares. */
+  deletedEntries: { transcriptId: string; from: number }[];
   deletedFiles: Pick<MovedFile, 'transcriptId' | 'name'>[];
 }
 
@@ -82,6 +84,7 @@ export const emptyBatch = (): HistoryBatch => ({
   deletedTranscripts: [],
   orphanedTranscripts: [],
   releasedTranscripts: [],
+  deletedEntries: [],
   deletedFiles: [],
 });
 

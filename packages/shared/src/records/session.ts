@@ -149,6 +149,8 @@ interface SessionHistory {
   inheritedSegments?: number;
   /** A fork shares its history, which must therefore outlive it. */
   forked?: true;
+  /** The end of what its latest fork shares. Sessions of format 1 lack it. */
+  sharedUpTo?: Pick<Segment, 'transcriptId' | 'to'>;
   /** Where in its history the current incarnation begins. */
   historyFrom: number;
   /** Where in its history the model's context begins. */

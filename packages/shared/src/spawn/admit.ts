@@ -161,7 +161,8 @@ export function admitSpawn(
     ...(fork.past && { past: fork.past, inheritedSegments: fork.past.length }),
   });
   if (files.length > 0) putFile(change, session, ATTACHMENTS_FILE, JSON.stringify(files));
-  if (parent && fork.past && !parent.session.forked) change.saveSession(parent.session, { forked: true });
+  const sharedUpTo = fork.past?.at(-1);
+  if (parent && sharedUpTo) change.saveSession(parent.session, { forked: true, sharedUpTo });
   if (conversation) sendToChannel(change, session, 'thread', { label: args.label });
 
   const toOutside = outside && (outside.deliverTo !== undefined || !parent) ? outside : undefined;

@@ -7,6 +7,7 @@ import {
   type Change,
   DIFF_FILE,
   dropMovedRun,
+  type HistoryBatch,
   hasCheckout,
   isSettled,
   MOVE_DELAY_MS,
@@ -132,6 +133,13 @@ export async function planSession(plan: Plan, change: Change, key: string, found
   change.add({ type: 'dropCounters', sessionKey: key });
 }
 
+/** What a session wrote after its last fork began. `own` are its transcripts, oldest first. */
+function unsharedEnds(own: string[], { sharedUpTo }: Session): HistoryBatch['deletedEntries'] {
+  const place = sharedUpTo ? own.indexOf(sharedUpTo.transcriptId) : -1;
+  if (!sharedUpTo || place < 0) return [];
+  return own.slice(place).map((transcriptId, later) => ({ transcriptId, from: later ? 0 : sharedUpTo.to }));
+}
+
 /** Removes what a deleted session has left, here and in the database. History that forks share goes with the last of them. */
 export async function planPurge(plan: Plan, change: Change, tombstone: Session): Promise<void> {
   const { key, remainsOf = key, transcriptId, past, inheritedSegments = 0 } = tombstone;
@@ -143,6 +151,7 @@ export async function planPurge(plan: Plan, change: Change, tombstone: Session):
   if (tombstone.forked) {
     batch.deletedFiles.push(...[ATTACHMENTS_FILE, DIFF_FILE].map((name) => ({ transcriptId, name })));
     if (!(await planContents(plan, change, tombstone, Number.POSITIVE_INFINITY)).isWhole) return;
+    batch.deletedEntries.push(...unsharedEnds(own, tombstone));
   }
   (tombstone.forked ? batch.orphanedTranscripts : batch.deletedTranscripts).push(...own);
   for (const id of [...sharedTranscripts(tombstone), ...(tombstone.forked ? own : [])])
