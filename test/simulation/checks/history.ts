@@ -48,7 +48,7 @@ export class HistoryCheck {
   atEnd(): void {
     const { db, checker } = this.#world;
     const { history } = db;
-    const hasEntries = (id: string) =>
+    const hasEntries = (id: string, count?: number) =>
       isDeepStrictEqual(history.entries.get(id), this.#entries.get(id)?.slice(0, count));
     for (const run of checker.runs.values()) {
       history.runs.get(run.id)?.run === run || broken(`history: ${run.id} is not there as it was last saved`);
