@@ -21,3 +21,4 @@ export type { CallObserver, ModelCallReport } from './observe/call-observer.ts';
 export { type RunningServices, type RunOptions, runServices } from './run-services.ts';
 export type { Service, ServiceContext, ServiceModule } from './service.ts';
 export { stopOnSignal } from './signals.ts';
+export { workingFolderOf } from './working-folder.ts';

@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import { isWithin } from '@brood/machines';
-import { guestWorkspace } from '@brood/service';
-import { type Actor, hasOwnWorkspace, isGuest, placeOf, type WorkingFolder } from '@brood/shared';
+import { workingFolderOf } from '@brood/service';
+import { type Actor, isGuest } from '@brood/shared';
 import { stampOf } from './file-cache.ts';
 
 export interface Folders {
@@ -10,15 +10,6 @@ export interface Folders {
   cwd: string;
   /** From the top of the repository that it works in down to `cwd`. Empty outside a repository. */
   inRepository: string[];
-}
-
-/** Where a session's tools run on this host. */
-export function workingFolderOf(actor: Actor, dataDir: string): WorkingFolder {
-  const { agent, authority } = actor;
-  const place = placeOf(actor);
-  if (place) return place;
-  const root = hasOwnWorkspace(authority.principal) ? guestWorkspace(dataDir, authority.principal.id) : agent.workspace;
-  return { root, cwd: root };
 }
 
 export function foldersOf(actor: Actor, dataDir: string): Folders {

@@ -1,8 +1,14 @@
 import { mkdirSync } from 'node:fs';
 import { DiskQuota, type HostAsker, isWithin, localMachine, type Machine, toolOptionsOf } from '@brood/machines';
-import { attachmentsFolder, firstCommandsFolder, guestFolder, type ServiceContext } from '@brood/service';
+import {
+  attachmentsFolder,
+  firstCommandsFolder,
+  guestFolder,
+  type ServiceContext,
+  workingFolderOf,
+} from '@brood/service';
 import { type Actor, hasOwnWorkspace, isGuest, isInOwnWorkspace, isReadOnly, isSandboxed, own } from '@brood/shared';
-import { foldersOf, workingFolderOf } from '../context/folders.ts';
+import { foldersOf } from '../context/folders.ts';
 import { sharedSkillFolders } from '../context/shared-skills.ts';
 import { hostRequestsOf } from '../tools/approvals/ask-for-host.ts';
 import type { MachineSource } from '../tools/machine/turn-machine.ts';

@@ -3,7 +3,7 @@
 import { lstat, realpath, stat } from 'node:fs/promises';
 import { devNull } from 'node:os';
 import { dirname, join, relative, resolve, sep } from 'node:path';
-import { guestWorkspace, type ServiceContext } from '@brood/service';
+import { guestWorkspace, type ServiceContext, workingFolderOf } from '@brood/service';
 import {
   type Actor,
   childAuthority,
@@ -65,7 +65,7 @@ export async function inspectFolder(
   const { principal } = childAuthority(spawn);
   const { store } = context;
   const own = hasOwnWorkspace(principal) ? guestWorkspace(context.dataDir, principal.id) : undefined;
-  const place = parent && placeOf(parent);
+  const place = parent && placeOf(parent) && workingFolderOf(parent, context.dataDir);
   // A path means what it does on the host where the parent works, or else on one that has the workspace.
   await requireFolders(
     store,
