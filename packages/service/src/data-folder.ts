@@ -27,7 +27,7 @@ export async function prepareDataDir(asked?: string): Promise<string> {
 /** Where users' checkouts are saved before a turn changes them. */
 export const checkpointsFolder = (dataDir: string): string => join(dataDir, 'checkpoints');
 
-/** Holds an empty file, named by a hash, for each file like `.env` that a run wrote and so may read again. */
+/** Holds a small file, named by a hash, for each file like `.env` that a run wrote and so may read again. */
 export const writtenSecretsFolder = (dataDir: string): string => join(dataDir, 'written-secrets');
 
 /** Holds an empty file for each folder that a sandboxed command could write to, made before the first one. */

@@ -1,7 +1,7 @@
-// The last step of an erasure, in this executor's data folder: staged attachments, checkpoints and guests' folders.
+// The last step of an erasure, in this executor's data folder: guests' folders, checkpoints and what a sweep finds.
 import { realpath } from 'node:fs/promises';
 import { guestFolder, type ServiceContext } from '@brood/service';
-import { removeStaleAttachments } from './loop/stale-attachments.ts';
+import { sweepDataFolder } from './sweep.ts';
 
 const RETRY_MS = 30_000;
 
@@ -13,7 +13,7 @@ async function clearPrincipal({ dataDir, checkpointsDir }: ServiceContext, id: s
 }
 
 async function clearRest(context: ServiceContext): Promise<void> {
-  await removeStaleAttachments(context);
+  await sweepDataFolder(context);
   await (await import('@brood/git')).eraseCheckpointTasks(context.checkpointsDir, async (runId) => {
     const run = await context.store.records.summary(runId);
     return !run || run.progress.deleted === true;

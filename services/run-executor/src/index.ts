@@ -4,10 +4,10 @@ import { type Config, Contention } from '@brood/shared';
 import type { Claim, Consumer } from '@brood/store';
 import { CrashIsolation } from './crash-isolation.ts';
 import { eraseFilesWhenAsked } from './erase-files.ts';
-import { sweepAttachments } from './loop/stale-attachments.ts';
 import { CallReporter } from './model/call-reporter.ts';
 import { HealthChecks } from './model/health-checks.ts';
 import { Runners } from './runners.ts';
+import { sweepRegularly } from './sweep.ts';
 import { Draining } from './turn/early-exits.ts';
 import { TurnMemory } from './turn/memory.ts';
 
@@ -56,7 +56,7 @@ export async function start(context: ServiceContext): Promise<Service> {
     if (store.fleet.isCutOff) for (const killProcesses of killers.values()) killProcesses();
   }, CUT_OFF_CHECK_MS);
 
-  const stopSweeping = sweepAttachments(context);
+  const stopSweeping = sweepRegularly(context);
 
   return {
     async reconfigure() {

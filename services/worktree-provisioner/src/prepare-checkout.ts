@@ -1,6 +1,6 @@
 // Makes a new or restored checkout ready to run: its dependencies, and then the set-up command.
 import { readLayers, toolOptionsOf } from '@brood/machines';
-import type { ServiceContext } from '@brood/service';
+import { type ServiceContext, writtenSecretsFolder } from '@brood/service';
 import { agentOf, isSandboxed, type Session } from '@brood/shared';
 import { checkoutOf } from './checkouts.ts';
 import { shareDependencies } from './dependencies/share-dependencies.ts';
@@ -33,10 +33,16 @@ export async function prepareCheckout(
   try {
     const session = await context.store.records.session(sessionKey);
     if (!session) return undefined;
-    const withheld = await prepare(context, session, checkout, AbortSignal.any([claimLost, cancel.signal]));
+    const { withheld, secrets } = await prepare(
+      context,
+      session,
+      checkout,
+      AbortSignal.any([claimLost, cancel.signal]),
+    );
     const { overlays = [], copies = [] } = readLayers(checkout.path)?.dependencies ?? {};
     return {
       ...checkout,
+      secrets,
       hasDependencies: overlays.length + copies.length > 0 || undefined,
       withheld: withheld.length > 0 ? withheld.slice(0, MAX_WITHHELD) : undefined,
     };
@@ -48,7 +54,7 @@ export async function prepareCheckout(
   }
 }
 
-/** Returns the secret files that the checkout did not get. */
+/** Returns the secret files that the checkout did not get, and how its sandbox tells which to hide. */
 async function prepare(context: ServiceContext, session: Session, checkout: Worktree, signal: AbortSignal) {
   const { config, store, secretPaths } = context;
   const { worktree, turns } = session;
@@ -57,17 +63,19 @@ async function prepare(context: ServiceContext, session: Session, checkout: Work
   const isTenants = checkout.guestId !== undefined;
   const tools = toolOptionsOf(config, agent, { withCaches: !isTenants, isTenants });
   const run = turns[0] && (await store.records.run(turns[0].runId));
+  const hasSandbox = run
+    ? isSandboxed({ config, agent, session, authority: run.spec.authority })
+    : agent.sandbox.mode !== 'off';
+  const isPlaced = session.placement !== undefined || session.machineOf !== undefined;
 
   // Only the checkout's own files travel to a placed machine, and this host's dependencies may not run there.
-  if (!session.placement && !session.machineOf) {
+  if (!isPlaced) {
     const source = worktree?.status === 'requested' ? worktree.request.source : undefined;
     const parentKey = source && 'cwd' in source ? source.worktreeOf : undefined;
     await shareDependencies(checkout, {
       wanted: config.worktrees.dependencies,
       parent: parentKey ? checkoutOf(await store.records.session(parentKey)) : undefined,
-      isSandboxed: run
-        ? isSandboxed({ config, agent, session, authority: run.spec.authority })
-        : agent.sandbox.mode !== 'off',
+      isSandboxed: hasSandbox,
       secretPaths,
       tools,
       signal,
@@ -80,8 +88,13 @@ async function prepare(context: ServiceContext, session: Session, checkout: Work
     offset += text.length;
   };
   const named = { forRuns: agent.sandbox.allowSecretFiles, forSetup: config.worktrees.setupSecretFiles };
-  return withIncludedSecrets(checkout, named, async () => {
+  const withheld = await withIncludedSecrets(checkout, named, async () => {
     if (worktree?.setup)
       await setUp(context, checkout, { setup: worktree.setup, tools, sandbox: agent.sandbox, signal, onOutput });
   });
+  const written = { folder: writtenSecretsFolder(context.dataDir), owner: checkout.path };
+  return {
+    withheld,
+    secrets: hasSandbox && !isPlaced && !session.harness ? { allow: named.forRuns, written } : undefined,
+  };
 }

@@ -31,7 +31,7 @@ export function reportOf(checkout: Worktree, delivery: Delivery): WorktreeReport
     leftovers?.conflicts && `It left conflicts unresolved, so these may hold conflict markers: ${leftovers.conflicts}.`,
     leftBehind.length > 0 && `These hold commits that are only in the checkout: ${listSome(leftBehind)}.`,
     uncaptured &&
-      `What is in these submodules or nested repositories is only in the checkout: ${listSome(uncaptured)}.`,
+      `What is in these secret files, submodules or nested repositories is only in the checkout: ${listSome(uncaptured)}.`,
     checkout.shortfall,
   );
   const repository = checkout.guestId && checkout.repository;

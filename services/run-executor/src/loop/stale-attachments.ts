@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import { attachmentsFolder, type ServiceContext, writeFileAtomically } from '@brood/service';
 import { ignoring } from '@brood/shared';
 
-const SWEEP_EVERY_MS = 60_000;
 /** They are staged again for a later turn, so this only has to make a race with one unlikely. */
 const IDLE_MS = 600_000;
 
@@ -30,18 +29,4 @@ export async function removeStaleAttachments({
     await rm(attachmentsFolder(dataDir, id), { recursive: true, force: true });
     await rm(join(folder, id), { force: true });
   }
-}
-
-/** Returns the function that stops it. */
-export function sweepAttachments(context: ServiceContext): () => void {
-  const { store, log } = context;
-  let dueAt = 0;
-  const onTick = async () => {
-    if (store.now() < dueAt) return;
-    dueAt = Infinity;
-    await removeStaleAttachments(context).catch((err) => log.warn({ err }, 'could not remove staged attachments'));
-    dueAt = store.now() + SWEEP_EVERY_MS;
-  };
-  store.fleet.on('tick', onTick);
-  return () => store.fleet.off('tick', onTick);
 }

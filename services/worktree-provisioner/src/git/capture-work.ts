@@ -22,6 +22,7 @@ import {
   within,
   writeTree,
 } from '@brood/git';
+import { hiddenIn } from '@brood/machines';
 import { shadowGitDirOf } from './shadow-git-dir.ts';
 import type { Work } from './snapshot.ts';
 import { dropSourceRefs, type RefLines } from './source-refs.ts';
@@ -29,7 +30,7 @@ import { pathsOf, type Worktree, type WorktreePaths } from './worktree.ts';
 
 const nameOf = (entry: string) => entry.slice(entry.indexOf('\t') + 1);
 
-type Checkout = Pick<Worktree, 'path' | 'gitDir' | 'base' | 'submodules'>;
+type Checkout = Pick<Worktree, 'path' | 'gitDir' | 'base' | 'submodules' | 'secrets'>;
 
 export interface Capture {
   shadow: GitLocation;
@@ -40,7 +41,7 @@ export interface Capture {
   conflicts: string[];
   /** The path of an index that holds `work.files`, fit for the child's git. */
   finishIndex(): Promise<string>;
-  /** Nested repositories, and submodules that are not as they were checked out: a git tree cannot hold those. */
+  /** What `work` lacks: hidden secret files, nested repositories, and submodules that are not as they were checked out. */
   findUncaptured(): Promise<string[]>;
 }
 
@@ -59,9 +60,15 @@ async function read(checkout: Checkout, attempt: string, paths?: WorktreePaths):
   const sourceRefs = paths ? await dropSourceRefs(shadow, paths) : new Set<string>();
   const [history, index] = await Promise.all([readHistory(shadow, [], sourceRefs), readStaged(shadow)]);
   const { staged, submodules, conflicts } = index;
-  const { files, nested, finishIndex } = await readFiles({ ...shadow, workTree: checkout.path }, paths, index);
+  const isHidden = checkout.secrets ? hiddenIn(checkout.path, checkout.secrets) : () => false;
+  const { files, uncaptured, finishIndex } = await readFiles(
+    { ...shadow, workTree: checkout.path },
+    paths,
+    index,
+    isHidden,
+  );
   async function findUncaptured() {
-    const found = nested.map(nameAsText);
+    const found = uncaptured.map(nameAsText);
     for (const folder of submodules.map(nameAsText)) {
       const path = join(checkout.path, folder);
       const isFilled = (await entryAt(path))?.isDirectory() && (await namesIn(path))?.length;
@@ -122,6 +129,7 @@ async function readFiles(
   shadow: GitLocation,
   paths: WorktreePaths | undefined,
   { staged, submodules, skipped }: Awaited<ReturnType<typeof readStaged>>,
+  isHidden: (name: string) => boolean,
 ) {
   const location = { ...shadow, indexFile: join(shadow.gitDir, 'files-index') };
   if (paths) await link(paths.index, location.indexFile);
@@ -129,9 +137,14 @@ async function readFiles(
   const changes = await listChanges(location, submodules, paths?.exclude ?? devNull);
   const leftOut = changes.deleted.filter((name) => skipped.has(name));
   await updateIndex(location, ['--skip-worktree'], leftOut);
+  const hidden = new Set([...changes.changed, ...changes.untracked].filter(isHidden));
   return {
-    files: await stageChanges(location, { ...changes, deleted: changes.deleted.filter((name) => !skipped.has(name)) }),
-    nested: changes.nested,
+    files: await stageChanges(location, {
+      deleted: changes.deleted.filter((name) => !skipped.has(name)),
+      changed: changes.changed.filter((name) => !hidden.has(name)),
+      untracked: changes.untracked.filter((name) => !hidden.has(name)),
+    }),
+    uncaptured: [...hidden, ...changes.nested],
     finishIndex: () => updateIndex(location, ['--no-assume-unchanged'], submodules).then(() => location.indexFile),
   };
 }

@@ -52,7 +52,7 @@ async function save(repository: GitLocation, worktree: Worktree, attempt: string
   const uncaptured = await findUncaptured();
   if (uncaptured.length > 0) {
     throw new WorktreeError(
-      `A snapshot cannot hold what is in a nested repository or a changed submodule: ${listSome(uncaptured)}. ` +
+      `A snapshot cannot hold a hidden secret file, or what is in a nested repository or a changed submodule: ${listSome(uncaptured)}. ` +
         `Move that out of ${worktree.path}, or undo it, first.`,
     );
   }

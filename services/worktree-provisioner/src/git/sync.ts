@@ -33,7 +33,7 @@ export interface SyncResult {
   diffstat: { files: number; insertions: number; deletions: number };
   /** Set if the branch was left alone. The user's repository has `head` all the same. */
   branchHeld?: BranchHeld;
-  /** Nested repositories and changed submodules. What is in them is in neither the branch nor the diffstat. */
+  /** Hidden secret files, nested repositories and changed submodules, which are in neither the branch nor the diffstat. */
   uncaptured?: string[];
 }
 

@@ -1,5 +1,6 @@
 import { dirname, join } from 'node:path';
 import { keyOf } from '@brood/git';
+import type { SecretOptions } from '@brood/machines';
 
 /** A managed checkout. Plain JSON, and the same for the whole life of the worktree. */
 export interface Worktree {
@@ -31,6 +32,8 @@ export interface Worktree {
   hasDependencies?: boolean;
   /** The secret files of `.worktreeinclude` that it was last refused. */
   withheld?: string[];
+  /** Set if its child works in a sandbox on this host. The secret files that are hidden there are not its work. */
+  secrets?: SecretOptions;
   /** What the checkout lacks, and why. */
   shortfall?: string;
   /** What became of the uncommitted changes of the checkout that it was made from. */

@@ -1,12 +1,12 @@
 // Decides which secret files one machine hides: all but those that are named, committed, or of its own making.
-import { createHash } from 'node:crypto';
-import { chmodSync, existsSync, lstatSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, lstatSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { inFolder } from '../file-ref.ts';
 import { isWithin, resolveSymlinks } from '../paths.ts';
 import { GitIndexes } from './git-index.ts';
 import { namedBy, readRegularFile, type SecretKind, secretKindOf } from './kinds.ts';
 import { type Candidate, type Scan, scanFolder } from './scan.ts';
+import { type WrittenOptions, WrittenSecrets } from './written-secrets.ts';
 
 /** File times come from a clock that may lag by this much. */
 const FILE_CLOCK_LAG_MS = 10;
@@ -23,8 +23,7 @@ export interface SecretOptions {
   allow?: string[];
   /** Folders besides root that are looked through. */
   alsoIn?: string[];
-  /** Machines with the same `owner` see what each other wrote. `folder` keeps a hash of each such file. */
-  written?: { folder: string; owner: string };
+  written?: WrittenOptions;
 }
 
 export interface HiddenFile extends Candidate {
@@ -55,7 +54,7 @@ export class SecretFiles {
   readonly #verdicts = new Map<string, Verdict>();
   /** No command can have changed these, whenever they changed. */
   readonly #everHidden = new Set<string>();
-  readonly #written = new Set<string>();
+  readonly #written: WrittenSecrets;
   /** When commands ran. */
   readonly #periods: { from: number; to: number }[] = [];
   #isAllowed: ((path: string) => boolean) | undefined;
@@ -64,6 +63,7 @@ export class SecretFiles {
   constructor(policy: Policy, options: SecretOptions) {
     this.#policy = policy;
     this.#options = options;
+    this.#written = new WrittenSecrets(options.written);
   }
 
   get #tops(): string[] {
@@ -111,7 +111,7 @@ export class SecretFiles {
 
   /** Call it before a file tool writes. */
   noteWrite(realPath: string, content: string | Buffer): void {
-    if (this.#kindOf(realPath)) this.#record(this.#digestOf(content));
+    if (this.#kindOf(realPath)) this.#written.add(this.#written.digestOf(content));
   }
 
   /** A secret file that appears from now until the returned function is called is the command's own. */
@@ -164,39 +164,24 @@ export class SecretFiles {
     let verdict = this.#verdicts.get(name);
     if (verdict?.version !== version) {
       const content = readRegularFile(path);
-      const digest = content && this.#digestOf(content);
+      const digest = content && this.#written.digestOf(content);
       const isHidden = !content || (kind.isIn(content.toString('latin1')) && !indexes.hasContent(path, content));
       const isOwn = !this.#everHidden.has(path) && this.#isWhileCommandRan(stats.ctimeMs);
-      if (digest && isHidden && isOwn) this.#record(digest);
+      if (digest && isHidden && isOwn) this.#written.add(digest);
       verdict = { version, digest, isHidden: isHidden && !isOwn };
       this.#verdicts.set(name, verdict);
     }
-    if (!verdict.isHidden || (verdict.digest && this.#isRecorded(verdict.digest))) return undefined;
+    if (!verdict.isHidden || (verdict.digest && this.#written.has(verdict.digest))) return undefined;
     this.#everHidden.add(path);
     // A command can make a link of any name, so a link's name must not decide what is shown of its target.
     return { path, kind: name === path ? kind : { isIn: kind.isIn }, version };
   }
+}
 
-  #digestOf(content: string | Buffer): string {
-    return createHash('sha256').update(`${this.#options.written?.owner}\0`).update(content).digest('hex');
-  }
-
-  #isRecorded(digest: string): boolean {
-    const { written } = this.#options;
-    return this.#written.has(digest) || (written !== undefined && existsSync(join(written.folder, digest)));
-  }
-
-  #record(digest: string): void {
-    this.#written.add(digest);
-    const { written } = this.#options;
-    if (!written) return;
-    try {
-      mkdirSync(written.folder, { recursive: true });
-      writeFileSync(join(written.folder, digest), '');
-    } catch {
-      // On a full disk, this turn must still be able to delete files.
-    }
-  }
+/** Tells whether a sandbox in `root` hides a file, which is named as git gives it, in `latin1`. */
+export function hiddenIn(root: string, options: SecretOptions): (name: string) => boolean {
+  const secrets = new SecretFiles({ root, rules: [], accessAt: () => undefined }, options);
+  return (name) => secrets.hides(join(root, Buffer.from(name, 'latin1').toString()));
 }
 
 function statsOf(path: string) {
