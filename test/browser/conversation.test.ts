@@ -46,6 +46,8 @@ test('pending messages and a partial reply outlast a reload, and Stop and Withdr
   expect((await api.run(runId)).status).toBe('running');
 
   await click(page, 'Stop');
+  await page.getByLabel('Also cancel 1 waiting follow-up').uncheck();
+  await click(page, 'Stop the agent');
   await call.aborted;
   const next = await model.next();
   expect(heard(next)).toMatch(/Next$/);
@@ -64,8 +66,24 @@ test('Stop asks before it stops sub-agents too', async () => {
   await shows(log(page), 'Waiting for 1 result');
   await click(page, 'Stop');
   await shows(page.getByRole('dialog'), '1 unfinished run');
-  await click(page, 'Stop all');
+  await click(page, 'Stop the agent');
   await north.aborted;
+});
+
+test('after Stop no follow-up starts, their text stays, and Retry goes on with what was stopped', async () => {
+  const { api, model, page, call } = await atWork();
+  for (const text of ['Second', 'Third']) await queue(page, text);
+  await click(page, 'Stop');
+  await shows(page.getByRole('dialog'), '2 waiting follow-ups');
+  await click(page, 'Stop the agent');
+  await call.aborted;
+  await unreadAre(page, 'Never read', 'Second', 'Never read', 'Third');
+  const { runs } = await api.ok('GET', '/v1/runs');
+  expect(runs.filter(({ startedAt }) => startedAt).map(({ task }) => task)).toEqual(['Work']);
+
+  await shows(log(page), 'This request was cancelled');
+  await click(log(page), 'Retry');
+  expect(heard(await model.next())).not.toMatch(/Second|Third/);
 });
 
 test('a message whose answer was lost is sent once, and leaves no card when it has been read', async () => {

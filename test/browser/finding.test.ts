@@ -86,11 +86,14 @@ test('a session behind a hundred others is found, rises when it is used, and is 
   await allMoved(world);
 
   await click(page, 'Rename');
-  await page.getByLabel('Name', { exact: true }).fill('Kitchen');
+  await page.keyboard.type('Kitchen');
   await click(page, 'Save');
   await expect.poll(() => links.count()).toBe(100);
-  await shows(links.first(), 'Kitchen');
+  await expect.poll(() => links.first().locator('.name').innerText()).toBe('Kitchen');
 
+  // A second Enter deletes nothing.
+  await page.getByRole('button', { name: 'Delete' }).press('Enter');
+  await page.keyboard.press('Enter');
   await click(page, 'Delete');
   await click(page, 'Delete session');
   await page.getByRole('heading', { name: 'New session' }).waitFor();

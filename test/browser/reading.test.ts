@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { png } from '../../packages/media/src/testing/samples.ts';
 import { spawn, tool, yieldTurn } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
-import { accessibilityFaults, click, log, openDashboard, shows } from './page.ts';
+import { accessibilityFaults, click, details, log, openDashboard, shows } from './page.ts';
 
 const callRow = (page, text) => log(page).locator('.fold-row').filter({ hasText: text });
 const topOf = async (locator) => Math.round((await locator.boundingBox()).y);
@@ -42,6 +42,15 @@ test('Markdown is drawn as it is meant, on a phone too, and code is highlighted 
   await shows(log(page), 'Copied');
   expect(await page.evaluate(() => navigator.clipboard.readText())).toBe(code);
   expect(await accessibilityFaults(page)).toEqual([]);
+});
+
+test('a reply that is JSON is not drawn as Markdown', async () => {
+  const { api, model } = await startWorld();
+  const { sessionKey } = await api.start('Write');
+  const fields = ['"id": 1234567890123456789', String.raw`"path": "C:\\src\\__init__.py"`];
+  (await model.next()).reply(`{${fields.join(', ')}}`);
+  const page = await openDashboard(api, sessionKey);
+  for (const place of [log(page), details(page)]) for (const field of fields) await shows(place, field);
 });
 
 test("a command's failure, its exact JSON, its long output and an image that was read", async () => {

@@ -4,7 +4,7 @@ import { ReviewDialog } from './approvals/review.tsx';
 import { drawerOpen } from './components/page.tsx';
 import { Loading } from './components/states.tsx';
 import { reachable, token } from './data/api.ts';
-import { pendingCount } from './data/approvals.ts';
+import { inboxCount } from './data/approvals.ts';
 import { setClock } from './data/clock.ts';
 import { useResource } from './data/hooks.ts';
 import { route } from './data/route.ts';
@@ -53,10 +53,10 @@ function Page({ agents }: SelfView) {
 }
 
 /** Draws nothing. It goes on in a hidden tab, whose title is then all that tells of a request. */
-function PendingCounter() {
+function InboxCounter() {
   const { data } = useResource<ApprovalPage>('/approvals?limit=0', { everyMs: COUNT_REFRESH_MS, whileHidden: true });
   useEffect(() => {
-    pendingCount.value = data?.total ?? 0;
+    inboxCount.value = data?.total ?? 0;
   }, [data?.total]);
   return null;
 }
@@ -84,7 +84,7 @@ function Shell() {
         </div>
         {me ? <Page {...me} /> : <Loading error={error} />}
       </main>
-      <PendingCounter />
+      <InboxCounter />
       {me && <ReviewDialog />}
     </div>
   );

@@ -1,7 +1,7 @@
 import type { SelfView, SessionView } from '@brood/shared';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { Icon, IconButton, type IconName } from './components/icon.tsx';
-import { drawerOpen, PendingCount } from './components/page.tsx';
+import { drawerOpen, InboxCount } from './components/page.tsx';
 import { SearchBox } from './components/search-box.tsx';
 import { ErrorMessage } from './components/states.tsx';
 import { signOut } from './data/api.ts';
@@ -86,7 +86,7 @@ const PageLink = ({ page, icon, name }: { page: string; icon: IconName; name: st
   <a href={`#/${page}`} aria-current={route.value.page === page && 'page'}>
     <Icon name={icon} />
     {name}
-    {page === 'inbox' && <PendingCount />}
+    {page === 'inbox' && <InboxCount />}
   </a>
 );
 

@@ -3,14 +3,14 @@ import type { ComponentChildren } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { Icon } from '../components/icon.tsx';
 import { ErrorMessage, Loading } from '../components/states.tsx';
-import { ApiError, changes, write } from '../data/api.ts';
+import { changes, Refusal, write } from '../data/api.ts';
 import { approvalPath, mayDecide } from '../data/approvals.ts';
 import { fullTime } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
 import { sessionLink } from '../data/route.ts';
 import { DecisionForm } from './decision-form.tsx';
 import { Arguments, Exact } from './exact.tsx';
-import { nameOf, Outcome, TimeLeft } from './summary.tsx';
+import { linkTitle, RequestStatus, TimeLeft } from './summary.tsx';
 
 const REFRESH_MS = 2000;
 /** Each is followed by the tool's name. */
@@ -23,10 +23,10 @@ const Chain = ({ approval: { chain } }: { approval: ApprovalView }) => (
         <Icon name="chevron" />
         {link.sessionKey ? (
           <a class="name" href={sessionLink(link.sessionKey, link.runId)}>
-            {nameOf(link)}
+            {linkTitle(link)}
           </a>
         ) : (
-          <span class="name">{nameOf(link)}</span>
+          <span class="name">{linkTitle(link)}</span>
         )}
       </li>
     ))}
@@ -77,7 +77,7 @@ function Card({ approval, onDecided, children }: CardProps) {
   useEffect(() => {
     if (!isPending && hasTried.current) ending.current?.querySelector('button')?.focus();
   }, [isPending]);
-  const wasTooLate = action.error instanceof ApiError && action.error.refused;
+  const wasTooLate = action.error instanceof Refusal;
 
   return (
     <article class="request" aria-label="Request">
@@ -105,14 +105,16 @@ function Card({ approval, onDecided, children }: CardProps) {
         {isPending && <ErrorMessage error={action.error} />}
         {isPending && mayDecide(approval) && <DecisionForm approval={approval} busy={action.busy} onDecide={decide} />}
         {isPending && !mayDecide(approval) && (
-          <p class="muted">This token cannot decide. It takes an admin's, or that of {principal}.</p>
+          <p class="muted">
+            This token cannot decide. An admin can{principal !== 'admin' && `, and so can ${principal}`}.
+          </p>
         )}
         <div ref={ending} class="ending" role="status">
           {!isPending && (
             <>
               {wasTooLate && <ErrorMessage error="Your decision came too late, and changed nothing." />}
               <p>
-                <Outcome approval={approval} /> <span class="muted">{decidedAt && fullTime(decidedAt)}</span>
+                <RequestStatus approval={approval} /> <span class="muted">{decidedAt && fullTime(decidedAt)}</span>
                 <span class="words plain" dir="auto">
                   {answer ?? message}
                 </span>
@@ -145,7 +147,7 @@ export function Request({ id, known, onDecided, children }: RequestProps) {
   const { data, error } = useResource<ApprovalView>(ended ? undefined : approvalPath(id), { everyMs: REFRESH_MS });
   const approval = ended ?? [known, data].find((one) => one?.decidedAt) ?? data ?? known;
   useEffect(() => setEnded(approval?.decidedAt ? approval : undefined), [approval?.decidedAt]);
-  const isGone = error instanceof ApiError && error.refused;
+  const isGone = error instanceof Refusal;
   if (!approval || isGone)
     return (
       <div class="request missing">

@@ -9,7 +9,7 @@ import { requestsPath } from '../data/approvals.ts';
 import { useResource } from '../data/hooks.ts';
 import { route } from '../data/route.ts';
 import { Request } from './request.tsx';
-import { Outcome, Preview } from './summary.tsx';
+import { Preview, RequestStatus } from './summary.tsx';
 
 const REFRESH_MS = 2000;
 
@@ -53,7 +53,7 @@ export function ReviewDialog() {
 export const RequestRow = ({ approval }: { approval: ApprovalView }) => (
   <button type="button" class="request-row" aria-haspopup="dialog" onClick={() => review(approval.runId, approval.id)}>
     <Preview approval={approval} />
-    <Outcome approval={approval} />
+    <RequestStatus approval={approval} />
   </button>
 );
 

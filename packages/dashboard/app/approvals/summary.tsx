@@ -10,7 +10,7 @@ const MINUTE_MS = 60_000;
 /** The argument that says most about a request of each kind. */
 const GISTS = { tool: 'command', harness: 'title', host: 'host' };
 
-export const nameOf = ({ label, task, runId }: ChainLink): string =>
+export const linkTitle = ({ label, task, runId }: ChainLink): string =>
   exactly((label ?? task ?? `Run ${runId.slice(0, 8)}`).replace(/\s+/g, ' ')) || 'Late results';
 
 function previewOf(approval: ApprovalView): string {
@@ -53,7 +53,7 @@ function outcomeText({ status, kind, scope, decidedBy }: ApprovalView): string {
   }[status];
 }
 
-export const Outcome = ({ approval }: { approval: ApprovalView }) => (
+export const RequestStatus = ({ approval }: { approval: ApprovalView }) => (
   <span class={`status ${ICONS[approval.status]}`}>
     <Icon name={ICONS[approval.status]} />
     <span>{outcomeText(approval)}</span>

@@ -19,6 +19,7 @@ export function Dialog({ title, wide, onClose, children }: DialogProps) {
   useLayoutEffect(() => {
     const element = dialog.current;
     element?.showModal();
+    element?.querySelector<HTMLInputElement>('input:focus')?.select();
     return () => element?.close();
   }, []);
   return (
@@ -47,9 +48,17 @@ export function FormDialog({ verb, danger, onSubmit, children, ...dialog }: Form
       <form class="stack" onSubmit={submit}>
         {children}
         <ErrorMessage error={action.error} />
-        <button type="submit" class={danger ? 'danger end' : 'primary end'} aria-busy={action.busy}>
-          {verb}
-        </button>
+        <div class="row end">
+          {/* It comes first and so has the focus: a stray Enter destroys nothing. */}
+          {danger && (
+            <button type="button" onClick={dialog.onClose}>
+              Go back
+            </button>
+          )}
+          <button type="submit" class={danger ? 'danger' : 'primary'} aria-busy={action.busy}>
+            {verb}
+          </button>
+        </div>
       </form>
     </Dialog>
   );

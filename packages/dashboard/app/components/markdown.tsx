@@ -4,7 +4,8 @@ import { Marked, type MarkedToken, type Token, type Tokens } from 'marked';
 import cjkFriendly from 'marked-cjk-friendly';
 import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { Code } from './code.tsx';
+import { parseObject } from '../data/json.ts';
+import { Code, Output } from './code.tsx';
 
 /** Lexing takes quadratic time on some texts, so a longer one is shown as it is. */
 const MAX_MARKDOWN_CHARS = 40_000;
@@ -98,6 +99,8 @@ function renderToken(token: MarkedToken): ComponentChildren {
 const renderTokens = (tokens: Token[]): ComponentChildren => tokens.map((token) => renderToken(token as MarkedToken));
 
 function renderText(text: string): ComponentChildren {
+  // As Markdown, JSON would lose backslashes, underscores and asterisks.
+  if (parseObject(text)) return <Output text={text} />;
   try {
     if (text.length <= MAX_MARKDOWN_CHARS) return renderTokens(marked.lexer(text));
   } catch {

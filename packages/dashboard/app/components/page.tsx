@@ -1,6 +1,6 @@
 import { signal } from '@preact/signals';
 import type { ComponentChildren } from 'preact';
-import { pendingCount } from '../data/approvals.ts';
+import { inboxCount } from '../data/approvals.ts';
 import { formatInteger } from '../data/format.ts';
 import { useTitle } from '../data/hooks.ts';
 import { IconButton } from './icon.tsx';
@@ -9,10 +9,10 @@ import { IconButton } from './icon.tsx';
 export const drawerOpen = signal(false);
 matchMedia('(width < 760px)').addEventListener('change', () => (drawerOpen.value = false));
 
-export const PendingCount = () =>
-  pendingCount.value > 0 ? (
+export const InboxCount = () =>
+  inboxCount.value > 0 ? (
     <span class="count" title="Waiting for a person">
-      {formatInteger(pendingCount.value)}
+      {formatInteger(inboxCount.value)}
     </span>
   ) : null;
 
@@ -23,12 +23,12 @@ interface PageHeaderProps {
 }
 
 export function PageHeader({ title, facts, children }: PageHeaderProps) {
-  useTitle(title, pendingCount.value);
+  useTitle(title, inboxCount.value);
   return (
     <header class="page-header">
       <span class="drawer-only">
         <IconButton name="menu" label="Open the sidebar" onClick={() => (drawerOpen.value = true)} />
-        <PendingCount />
+        <InboxCount />
       </span>
       <div class="page-title">
         <h1 title={title}>{title}</h1>

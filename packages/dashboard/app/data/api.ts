@@ -34,15 +34,8 @@ addEventListener('storage', ({ key }) => {
   if ((key === TOKEN_KEY || key === null) && localStorage.getItem(TOKEN_KEY) !== token.peek()) location.reload();
 });
 
-export class ApiError extends Error {
-  /** Brood refused the request. Otherwise it may or may not have taken effect, and is worth repeating. */
-  readonly refused: boolean;
-
-  constructor(message: string, refused: boolean) {
-    super(message);
-    this.refused = refused;
-  }
-}
+/** Brood refused the request. After any other error it may or may not have taken effect, and is worth repeating. */
+export class Refusal extends Error {}
 
 /** The response to a request that succeeded. `path` is under `/v1`. */
 export async function open(path: string, init: RequestInit): Promise<Response> {
@@ -50,11 +43,11 @@ export async function open(path: string, init: RequestInit): Promise<Response> {
   const headers = { authorization: `Bearer ${sent}`, ...init.headers };
   const response = await fetch(`v1${path}`, { ...init, headers, cache: 'no-store' }).catch(() => undefined);
   if (init.signal?.reason?.name !== 'AbortError') reachable.value = response !== undefined && response.status < 502;
-  if (!response) throw new ApiError('Brood did not answer.', false);
+  if (!response) throw new Error('Brood did not answer.');
   if (response.ok) return response;
   if (response.status === 401 && sent === token.peek()) signOut('Brood did not accept that token.');
   const { error = `Brood answered ${response.status}.` } = await response.json().catch(() => ({}));
-  throw new ApiError(error, response.status < 500 && response.status !== 429);
+  throw response.status < 500 && response.status !== 429 ? new Refusal(error) : new Error(error);
 }
 
 export const read = async <T>(path: string): Promise<T> =>
@@ -79,7 +72,7 @@ export async function write<T>(method: 'POST' | 'PATCH' | 'DELETE', path: string
     changes.value++;
     return answer;
   } catch (error) {
-    if (error instanceof ApiError && error.refused) pendingWrite = undefined;
+    if (error instanceof Refusal) pendingWrite = undefined;
     throw error;
   }
 }

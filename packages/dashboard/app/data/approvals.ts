@@ -4,7 +4,7 @@ import { type Query, withQuery } from './route.ts';
 import { mayControl, self } from './self.ts';
 
 /** How many calls and questions wait for a person, of those that the token may read. */
-export const pendingCount = signal(0);
+export const inboxCount = signal(0);
 
 export const approvalPath = (id: string): string => `/approvals/${encodeURIComponent(id)}`;
 

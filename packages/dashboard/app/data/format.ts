@@ -1,4 +1,4 @@
-import type { RunSummary, SessionView } from '@brood/shared';
+import type { RunStatus, RunSummary, SessionView } from '@brood/shared';
 
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
 const cents = new Intl.NumberFormat('en', { style: 'currency', currency: 'USD' });
@@ -44,9 +44,13 @@ export function sessionTitle({ label, sessionKey, agentId }: SessionView): strin
   return label ?? `${agentId} · ${id ?? sessionKey.split(':').slice(2).join(':')}`;
 }
 
+export const statusName = (status: RunStatus): string => (status === 'timeout' ? 'timed out' : status);
+
+export const capitalized = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
+
 /** A run's status, with what it waits for. `ready` of the results that it has not read are there already. */
 export function statusText({ status, waitingFor, wait, ready = 0 }: RunSummary & { ready?: number }): string {
-  if (status !== 'waiting') return status === 'timeout' ? 'timed out' : status;
+  if (status !== 'waiting') return statusName(status);
   if (waitingFor === 'start') return 'waiting for its start time';
   if (waitingFor === 'message') return 'paused for a message';
   if (waitingFor === 'approval') return 'waiting for a person';

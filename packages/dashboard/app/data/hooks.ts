@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import { ApiError, changes, read } from './api.ts';
+import { changes, Refusal, read } from './api.ts';
 import { formatInteger } from './format.ts';
 
 const RETRY_MS = 2000;
@@ -38,7 +38,7 @@ export function useResource<T>(
         (error) => ({ error }),
       );
       if (!wanted) return;
-      const isRetryable = outcome.error && !(outcome.error instanceof ApiError && outcome.error.refused);
+      const isRetryable = outcome.error && !(outcome.error instanceof Refusal);
       setState((before) => (isRetryable && before.path === path && before.data ? before : { ...outcome, path }));
       again(isRetryable ? RETRY_MS : everyMs);
     };

@@ -30,6 +30,12 @@ addEventListener('hashchange', () => {
   route.value = readAddress();
 });
 
+/** Changes the page before the next key is handled. The browser reports a new address only later. */
+export function goTo(link: string): void {
+  location.assign(link);
+  route.value = readAddress();
+}
+
 export type Query = Record<string, string | number | null | undefined>;
 
 export function withQuery(path: string, query: Query): string {

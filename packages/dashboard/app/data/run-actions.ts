@@ -22,7 +22,7 @@ export type RunAction = keyof typeof APPLIES;
 
 export const can = (action: RunAction, run: RunSummary): boolean => mayControl(run) && APPLIES[action](run);
 
-export interface Outcome {
+export interface ActionOutcome {
   run: RunSummary;
   error?: string;
 }
@@ -31,7 +31,7 @@ export interface Outcome {
 export async function actOnAll(
   action: RunAction,
   runs: RunSummary[],
-  onOutcome: (outcome: Outcome) => void,
+  onOutcome: (outcome: ActionOutcome) => void,
   stop: AbortSignal,
 ): Promise<void> {
   const requests = new Semaphore(REQUESTS_AT_ONCE);

@@ -1,6 +1,6 @@
 import { backoffMs } from '@brood/shared/backoff';
 import { createParser } from 'eventsource-parser';
-import { ApiError, open } from './api.ts';
+import { open, Refusal } from './api.ts';
 
 /** The gateway writes something every five seconds. */
 const SILENCE_MS = 16_000;
@@ -51,7 +51,7 @@ export async function follow<Event>(path: string, handlers: StreamHandlers<Event
     void visibilityChange(connection.signal).then(() => connection.abort());
     const error = await listen(connection).catch((error) => error);
     connection.abort();
-    if (error instanceof ApiError && error.refused) return;
+    if (error instanceof Refusal) return;
     handlers.onConnection(document.hidden ? 'connecting' : 'lost');
     await new Promise((resolve) => setTimeout(resolve, backoffMs(failures++, RETRY)));
   }

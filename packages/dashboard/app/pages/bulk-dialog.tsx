@@ -5,7 +5,7 @@ import { Loading } from '../components/states.tsx';
 import { formatInteger, plural, runTitle } from '../data/format.ts';
 import { useAction } from '../data/hooks.ts';
 import { sessionLink } from '../data/route.ts';
-import { actOnAll, can, type Outcome, type RunAction } from '../data/run-actions.ts';
+import { type ActionOutcome, actOnAll, can, type RunAction } from '../data/run-actions.ts';
 
 const REFUSALS_SHOWN = 20;
 
@@ -23,7 +23,7 @@ export const BULK_ACTIONS = {
   },
 } satisfies Record<RunAction, object>;
 
-function Refusals({ outcomes }: { outcomes: Outcome[] }) {
+function Refusals({ outcomes }: { outcomes: ActionOutcome[] }) {
   return (
     <ul class="refusals">
       {outcomes.slice(0, REFUSALS_SHOWN).map(({ run, error }) => (
@@ -48,7 +48,7 @@ interface BulkDialogProps {
 export function BulkDialog({ action, readRuns, onStart, onClose }: BulkDialogProps) {
   const { verb, done, effect } = BULK_ACTIONS[action];
   const [chosen, setChosen] = useState<RunSummary[]>();
-  const [progress, setProgress] = useState<{ accepted: number; refused: Outcome[] }>();
+  const [progress, setProgress] = useState<{ accepted: number; refused: ActionOutcome[] }>();
   const [reading, acting] = [useAction(), useAction()];
   const closing = useMemo(() => new AbortController(), []);
   useEffect(() => {
@@ -59,8 +59,8 @@ export function BulkDialog({ action, readRuns, onStart, onClose }: BulkDialogPro
   const skipped = (chosen?.length ?? 0) - runs.length;
 
   function start() {
-    const tally = { accepted: 0, refused: [] as Outcome[] };
-    const count = (outcome: Outcome) => {
+    const tally = { accepted: 0, refused: [] as ActionOutcome[] };
+    const count = (outcome: ActionOutcome) => {
       if (outcome.error) tally.refused.push(outcome);
       else tally.accepted++;
       setProgress({ ...tally });

@@ -4,27 +4,24 @@ import { Chart } from '../components/chart.tsx';
 import { PageHeader, SegmentedControl, Stat } from '../components/page.tsx';
 import { ErrorMessage, Loading } from '../components/states.tsx';
 import { write } from '../data/api.ts';
-import { duration, formatCompact, formatInteger, plural } from '../data/format.ts';
+import { capitalized, duration, formatCompact, formatInteger, plural, statusName } from '../data/format.ts';
 import { useAction, useResource } from '../data/hooks.ts';
 import { type Query, runsLink } from '../data/route.ts';
 import { EXECUTOR, loadsOf, Processes, Providers, Services, sum, Waits } from './fleet-tables.tsx';
 
 const FLEET_REFRESH_MS = 1000;
-const ACTIVITY_REFRESH_MS = 3000;
 
-const SPANS: [number, string][] = [
+const SPANS: [minutes: number, name: string][] = [
   [1, '1m'],
   [15, '15m'],
   [60, '1h'],
   [1440, '24h'],
 ];
 
-const OUTCOMES = [
-  ['done', 'Done'],
-  ['failed', 'Failed'],
-  ['timeout', 'Timed out'],
-  ['cancelled', 'Cancelled'],
-] as const;
+/** A longer span costs more to count, and changes less from one reading to the next. */
+const activityRefreshMs = (minutes: number): number => Math.min(Math.max(3000, minutes * 200), 60_000);
+
+const OUTCOMES = ['done', 'failed', 'timeout', 'cancelled'] as const;
 
 function Counts(fleet: FleetView) {
   const { running, queued, waiting, stuckDeliveries } = fleet.runs;
@@ -60,8 +57,8 @@ function Activity({ bucketMs, buckets }: ActivityView) {
     ];
     return <Chart title={title} kind="lines" times={times} series={series} format={duration} />;
   };
-  const outcomes = OUTCOMES.map(([status, name]) => ({
-    name,
+  const outcomes = OUTCOMES.map((status) => ({
+    name: capitalized(statusName(status)),
     tone: status === 'timeout' ? 'waiting' : status,
     values: buckets.map((bucket) => bucket[status]),
   }));
@@ -97,7 +94,9 @@ const problemsOf = ({ members, blocked }: FleetView): string[] => [
 export function FleetPage() {
   const [minutes, setMinutes] = useState(15);
   const { data: fleet, error } = useResource<FleetView>('/fleet', { everyMs: FLEET_REFRESH_MS });
-  const activity = useResource<ActivityView>(`/fleet/activity?minutes=${minutes}`, { everyMs: ACTIVITY_REFRESH_MS });
+  const activity = useResource<ActivityView>(`/fleet/activity?minutes=${minutes}`, {
+    everyMs: activityRefreshMs(minutes),
+  });
   const board = useAction();
   const openBoard = () =>
     board.run(async () => location.assign((await write<{ path: string }>('POST', '/fleet/board')).path));
@@ -105,9 +104,11 @@ export function FleetPage() {
   return (
     <>
       <PageHeader title="Fleet">
-        <button type="button" onClick={openBoard}>
-          Bull Board
-        </button>
+        {fleet && (
+          <button type="button" onClick={openBoard}>
+            Bull Board
+          </button>
+        )}
       </PageHeader>
       {fleet ? (
         <section class="scroll padded stack" aria-label="Fleet">

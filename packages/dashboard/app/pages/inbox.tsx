@@ -1,10 +1,10 @@
 import type { ApprovalPage, ApprovalView } from '@brood/shared';
 import { useRef, useState } from 'preact/hooks';
 import { Request } from '../approvals/request.tsx';
-import { nameOf, Preview, TimeLeft } from '../approvals/summary.tsx';
+import { linkTitle, Preview, TimeLeft } from '../approvals/summary.tsx';
 import { PageHeader } from '../components/page.tsx';
 import { Empty, Loading } from '../components/states.tsx';
-import { inboxLink, pendingCount } from '../data/approvals.ts';
+import { inboxCount, inboxLink } from '../data/approvals.ts';
 import { plural } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import { type Route, withQuery } from '../data/route.ts';
@@ -37,7 +37,7 @@ function Rows({ approvals, shownId, linkTo }: RowsProps) {
           <a href={linkTo(approval.id)} aria-current={approval.id === shownId}>
             <Preview approval={approval} />
             <span class="row">
-              <span class="name">{approval.chain.map(nameOf).at(-1)}</span>
+              <span class="name">{approval.chain.map(linkTitle).at(-1)}</span>
               {approvals.some(({ id }) => id === approval.id) ? <TimeLeft approval={approval} /> : 'No longer waiting'}
             </span>
           </a>
@@ -51,7 +51,7 @@ function Rows({ approvals, shownId, linkTo }: RowsProps) {
 export function InboxPage({ id, query }: Route) {
   const [sessionKey, cursor] = [query.get('sessionKey'), query.get('cursor')];
   const path = withQuery('/approvals', { sessionKey, cursor, limit: PAGE_SIZE });
-  const { data, error } = useResource<ApprovalPage>(path, { everyMs: REFRESH_MS, version: pendingCount.value });
+  const { data, error } = useResource<ApprovalPage>(path, { everyMs: REFRESH_MS, version: inboxCount.value });
   const approvals = data?.approvals ?? [];
 
   // Without an id in the address, the request that was first when the list came stays open.
@@ -84,7 +84,7 @@ export function InboxPage({ id, query }: Route) {
       </span>
     </>
   ) : (
-    pendingCount.value > 0 && `${plural(pendingCount.value, 'request')} waiting, oldest first`
+    inboxCount.value > 0 && `${plural(inboxCount.value, 'request')} waiting, oldest first`
   );
   return (
     <>

@@ -4,7 +4,7 @@ import { Icon } from '../components/icon.tsx';
 import { PageHeader, SegmentedControl } from '../components/page.tsx';
 import { SearchBox } from '../components/search-box.tsx';
 import { Empty, Loading } from '../components/states.tsx';
-import { formatInteger, plural } from '../data/format.ts';
+import { capitalized, formatInteger, plural, statusName } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import { readList } from '../data/lists.ts';
 import { type Query, runsLink, withQuery } from '../data/route.ts';
@@ -17,15 +17,11 @@ const REFRESH_MS = 3000;
 const TOTAL_REFRESH_MS = 15_000;
 const PAGE = { wanted: 50, maxPages: 5 };
 
+const STATUSES = ['queued', 'running', 'waiting', 'done', 'failed', 'timeout', 'cancelled'] as const;
+
 const STATES: [string, string][] = [
   ['', 'All'],
-  ['queued', 'Queued'],
-  ['running', 'Running'],
-  ['waiting', 'Waiting'],
-  ['done', 'Done'],
-  ['failed', 'Failed'],
-  ['timeout', 'Timed out'],
-  ['cancelled', 'Cancelled'],
+  ...STATUSES.map((status): [string, string] => [status, capitalized(statusName(status))]),
   ['stuck', 'Stuck delivery'],
 ];
 

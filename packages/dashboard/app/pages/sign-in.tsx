@@ -1,3 +1,4 @@
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { fieldsOf } from '../components/form.ts';
 import { ErrorMessage } from '../components/states.tsx';
 import { signIn, signInProblem } from '../data/api.ts';
@@ -6,6 +7,8 @@ import logo from '../icon.svg';
 
 export function SignInPage() {
   useTitle('Sign in');
+  const field = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => field.current?.focus(), []);
   return (
     <main class="sign-in">
       <form class="card stack" onSubmit={(event) => signIn(fieldsOf(event).token ?? '')}>
@@ -13,7 +16,7 @@ export function SignInPage() {
         <h1>Sign in to Brood</h1>
         <label>
           Token
-          <input name="token" type="password" autocomplete="current-password" required />
+          <input ref={field} name="token" type="password" autocomplete="current-password" required />
         </label>
         <ErrorMessage error={signInProblem.value} />
         <button type="submit" class="primary">

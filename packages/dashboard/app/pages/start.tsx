@@ -5,7 +5,7 @@ import { ErrorMessage } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { type Draft, draftOf } from '../data/draft.ts';
 import { useAction } from '../data/hooks.ts';
-import { sessionLink } from '../data/route.ts';
+import { goTo, sessionLink } from '../data/route.ts';
 
 const LABEL_CHARS = 60;
 
@@ -22,7 +22,7 @@ async function start(draft: Draft, { usd, ...fields }: Fields): Promise<void> {
     write<{ sessionKey: string }>('POST', '/sessions', { ...settings, ...body, label: labelFor(body.message) }),
   );
   draft.continueIn(draftOf(sessionKey));
-  location.assign(sessionLink(sessionKey));
+  goTo(sessionLink(sessionKey));
 }
 
 export function StartPage({ agents }: { agents: string[] }) {

@@ -5,7 +5,7 @@ import { useAction } from '../data/hooks.ts';
 import type { LiveSession } from '../data/live-session.ts';
 import { ShownSession } from './context.ts';
 import { Messages } from './messages.tsx';
-import { Pending } from './pending.tsx';
+import { PendingCard } from './pending-card.tsx';
 import { useReadingPosition } from './reading-position.ts';
 
 /** What comes after the last message: the reply being written, the runs under way, and what has not been read. */
@@ -29,7 +29,7 @@ function Tail({ live }: { live: LiveSession }) {
         </p>
       ))}
       {pending.map((message) => (
-        <Pending key={message.messageId} message={message} />
+        <PendingCard key={message.messageId} message={message} />
       ))}
     </>
   );

@@ -8,7 +8,7 @@ import { Fold } from './fold.tsx';
 import { MediaList } from './media.tsx';
 import { StopMark, UnmarkedOutcome, wasWithdrawn } from './outcomes.tsx';
 import { Report, ReportsSummary, reportsIn } from './reports.tsx';
-import { Said } from './said.tsx';
+import { SentMessage } from './sent-message.tsx';
 import { type Exchange, ToolCalls } from './tool-calls.tsx';
 
 type EntryOf<Role> = Extract<EntryView, { role: Role }>;
@@ -35,7 +35,7 @@ function UserMessage({ id, entry }: { id: string; entry: EntryOf<'user'> }) {
   const reports = useMemo(() => ((kind === 'results' || kind === 'notice') && !from ? reportsIn(text) : []), [text]);
   if (kind === 'stop') return <StopMark {...entry} />;
   if (kind === 'message' || kind === 'task')
-    return <Said heading={from ?? (kind === 'task' ? 'Task' : 'Message')} at={at} text={text} media={media} />;
+    return <SentMessage heading={from ?? (kind === 'task' ? 'Task' : 'Message')} at={at} text={text} media={media} />;
   const title = kind === 'summary' ? 'Summary of earlier messages' : `Note${from ? ` from ${from}` : ''}`;
   const summary = reports.length > 0 ? <ReportsSummary reports={reports} areResults={kind === 'results'} /> : title;
   const content = () =>
@@ -78,7 +78,7 @@ function itemOfRun(run: RunSummary): Item {
   const view = (
     <div class="reply">
       {!run.startedAt && run.task && !run.retryOf && (
-        <Said heading="Never read" at={run.createdAt} text={run.task} unread />
+        <SentMessage heading="Never read" at={run.createdAt} text={run.task} unread />
       )}
       <UnmarkedOutcome run={run} />
     </div>

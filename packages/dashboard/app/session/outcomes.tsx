@@ -4,16 +4,20 @@ import { Icon } from '../components/icon.tsx';
 import { ErrorMessage, Status } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
-import { mayControl } from '../data/self.ts';
+import { can } from '../data/run-actions.ts';
 import { useShownSession } from './context.ts';
 
 export const wasWithdrawn = ({ code }: RunSummary): boolean => code === 'withdrawn';
 
+/** When it last changed the conversation. One that has yet to start comes after all others. */
+const placeOf = ({ endedAt, startedAt }: RunSummary): number => endedAt ?? startedAt ?? Number.MAX_SAFE_INTEGER;
+
 /** Offered for the session's latest run only. After a later one, the conversation has moved on. */
 function Retry({ runId }: { runId: string }) {
   const action = useAction();
-  const run = useShownSession().ownRuns.findLast((one) => !wasWithdrawn(one));
-  if (run?.runId !== runId || !run.endedAt || run.retriedBy || !mayControl(run)) return null;
+  const runs = useShownSession().ownRuns.filter((one) => !wasWithdrawn(one));
+  const run = runs.toSorted((a, b) => placeOf(a) - placeOf(b)).at(-1);
+  if (run?.runId !== runId || !can('retry', run)) return null;
   return (
     <>
       <button

@@ -1,11 +1,11 @@
 // What sub-agents report: results, and notices of a pause or of progress. Each is a line of JSON among text for the model.
-import type { RunView } from '@brood/shared';
+import type { RunStatus, RunView } from '@brood/shared';
 import { useState } from 'preact/hooks';
 import { Output } from '../components/code.tsx';
 import { Markdown } from '../components/markdown.tsx';
 import { ErrorMessage } from '../components/states.tsx';
 import { read } from '../data/api.ts';
-import { formatInteger, plural } from '../data/format.ts';
+import { formatInteger, plural, statusName } from '../data/format.ts';
 import { useAction } from '../data/hooks.ts';
 import { parseObject } from '../data/json.ts';
 import { sessionLink } from '../data/route.ts';
@@ -38,7 +38,7 @@ export function Report({ report }: { report: Fields }) {
   const shown: Fields = whole
     ? { ...report, result: whole.result, partialAnswer: whole.partialResult, structured: whole.structured }
     : report;
-  const words = TEXT_FIELDS.map((name) => shown[name]).filter((part) => typeof part === 'string');
+  const texts = TEXT_FIELDS.map((name) => shown[name]).filter((part) => typeof part === 'string');
   const showAll = () => loading.run(async () => setWhole(await read<RunView>(`/runs/${runId}`)));
   return (
     <div class="report">
@@ -46,9 +46,11 @@ export function Report({ report }: { report: Fields }) {
         <a href={sessionLink(String(sessionKey))}>
           <b>{String(label ?? taskName ?? runId)}</b>
         </a>{' '}
-        {status === 'timeout' ? 'timed out' : String(status)}
+        {statusName(status as RunStatus)}
       </p>
-      <Markdown text={words.join('\n\n')} />
+      {texts.map((text) => (
+        <Markdown text={text} />
+      ))}
       {shown.structured !== undefined && <Output title="Structured result" text={JSON.stringify(shown.structured)} />}
       {cut !== undefined && (
         <p class="run-note">

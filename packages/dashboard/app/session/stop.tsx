@@ -1,5 +1,6 @@
 import { useState } from 'preact/hooks';
 import { FormDialog } from '../components/dialog.tsx';
+import type { Fields } from '../components/form.ts';
 import { Icon } from '../components/icon.tsx';
 import { write } from '../data/api.ts';
 import { plural } from '../data/format.ts';
@@ -7,48 +8,73 @@ import { useAction } from '../data/hooks.ts';
 import type { LiveSession, TimedRun } from '../data/live-session.ts';
 import { mayControl } from '../data/self.ts';
 
-/** The session's runs that have started, or else the one that is about to. Follow-ups behind them are not among them. */
-function runsAtWork(live: LiveSession): TimedRun[] {
+/** At work are the session's runs that have started, or else the one that is about to. Follow-ups wait behind them. */
+function runsToStop(live: LiveSession) {
   const open = live.ownRuns.filter(({ endedAt }) => !endedAt);
   const started = open.filter(({ startedAt }) => startedAt);
-  return (started.length > 0 ? started : open.slice(0, 1)).filter(mayControl);
+  const atWork = started.length > 0 ? started : open.slice(0, 1);
+  const followUps = open.filter((run) => run.status === 'queued' && !atWork.includes(run));
+  return { atWork: atWork.filter(mayControl), followUps: followUps.filter(mayControl) };
+}
+
+/** The one that has the turn goes last, so that no other takes it. */
+async function cancel(runs: TimedRun[]): Promise<void> {
+  const order = runs.toSorted((a, b) => Number(a.status === 'running') - Number(b.status === 'running'));
+  for (const { runId } of order) await write('POST', `/runs/${runId}/cancel`);
 }
 
 function unfinishedBelow(live: LiveSession, top: TimedRun[]): number {
   const all = live.runs.value;
   const isBelow = (run: TimedRun): boolean => {
     const parent = all?.get(run.parentRunId ?? '');
-    return parent !== undefined && (top.includes(parent) || isBelow(parent));
+    return parent !== undefined && (top.some(({ runId }) => runId === parent.runId) || isBelow(parent));
   };
   return [...(all?.values() ?? [])].filter((run) => !run.endedAt && isBelow(run)).length;
 }
 
-/** The conversation's Stop button, and the dialog with which it asks first if sub-agents would stop too. */
+interface StopDialogProps {
+  live: LiveSession;
+  /** As they were when Stop was pressed, so that what is confirmed is what is stopped. */
+  runs: ReturnType<typeof runsToStop>;
+  onClose(): void;
+}
+
+function StopDialog({ live, runs: { atWork, followUps }, onClose }: StopDialogProps) {
+  const below = unfinishedBelow(live, atWork);
+  const stop = ({ withFollowUps }: Fields) => cancel(withFollowUps ? [...followUps, ...atWork] : atWork);
+  return (
+    <FormDialog title="Stop the agent?" verb="Stop the agent" danger onSubmit={stop} onClose={onClose}>
+      <p>
+        It stops{below > 0 && `, with the ${plural(below, 'unfinished run')} below it`}. What has been done so far stays
+        readable.
+      </p>
+      {followUps.length > 0 && (
+        <label class="tick">
+          <input type="checkbox" name="withFollowUps" defaultChecked />
+          Also cancel {plural(followUps.length, 'waiting follow-up')}, which would start next
+        </label>
+      )}
+    </FormDialog>
+  );
+}
+
+/** The conversation's Stop button, and the dialog with which it asks first if there are sub-agents or follow-ups. */
 export function useStop(live: LiveSession) {
-  const [isAsking, setAsking] = useState(false);
+  const [asked, setAsked] = useState<StopDialogProps['runs']>();
   const action = useAction();
-  const runs = runsAtWork(live);
-  async function stop(): Promise<void> {
-    // The one that has the turn goes last, so that no other takes it.
-    const order = runs.toSorted((a, b) => Number(a.status === 'running') - Number(b.status === 'running'));
-    for (const { runId } of order) await write('POST', `/runs/${runId}/cancel`);
-  }
-  const onClick = () => (unfinishedBelow(live, runs) > 0 ? setAsking(true) : action.run(stop));
+  const runs = runsToStop(live);
+  const onClick = () =>
+    runs.followUps.length > 0 || unfinishedBelow(live, runs.atWork) > 0
+      ? setAsked(runs)
+      : action.run(() => cancel(runs.atWork));
   return {
     error: action.error,
-    button: runs.length > 0 && (
+    button: runs.atWork.length > 0 && (
       <button type="button" aria-busy={action.busy} onClick={onClick}>
         <Icon name="stop" />
         Stop
       </button>
     ),
-    dialog: isAsking && (
-      <FormDialog title="Stop the agent?" verb="Stop all" danger onSubmit={stop} onClose={() => setAsking(false)}>
-        <p>
-          It stops, with the {plural(unfinishedBelow(live, runs), 'unfinished run')} below it. What has been done so far
-          stays readable.
-        </p>
-      </FormDialog>
-    ),
+    dialog: asked && <StopDialog live={live} runs={asked} onClose={() => setAsked(undefined)} />,
   };
 }

@@ -1,7 +1,7 @@
 import type { EntryView, RunStatus, RunSummary } from '@brood/shared';
 import { Output } from '../components/code.tsx';
 import { Icon } from '../components/icon.tsx';
-import { formatInteger, plural, statusText } from '../data/format.ts';
+import { formatInteger, plural, statusName, statusText } from '../data/format.ts';
 import { useResource } from '../data/hooks.ts';
 import { parseObject } from '../data/json.ts';
 import type { LiveSession } from '../data/live-session.ts';
@@ -103,7 +103,7 @@ function Tally({ exchanges }: { exchanges: Exchange[] }) {
       status &&
       status !== 'done' && (
         <span key={status} class={`status ${status}`}>
-          {formatInteger(length)} {status === 'timeout' ? 'timed out' : status}
+          {formatInteger(length)} {statusName(status)}
         </span>
       ),
   );

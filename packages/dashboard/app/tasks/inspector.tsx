@@ -1,11 +1,11 @@
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { Empty, Loading } from '../components/states.tsx';
-import { ApiError } from '../data/api.ts';
+import { Refusal } from '../data/api.ts';
 import { now } from '../data/clock.ts';
 import { clockTime, runTitle } from '../data/format.ts';
 import type { LiveSession, TimedRun } from '../data/live-session.ts';
 import { route, runsLink, sessionLink } from '../data/route.ts';
-import { useRuns } from './linked-run.ts';
+import { useRunsWithLinked } from './linked-run.ts';
 import { RunDetails } from './run-details.tsx';
 import { RunTrees, type Tree } from './run-trees.ts';
 import { Timeline } from './timeline.tsx';
@@ -49,7 +49,7 @@ function TreeView({ sessionKey, runTrees, tree, truncated, selected, onSelect }:
   );
 }
 
-const nameOf = ({ own }: Tree): string =>
+const treeTitle = ({ own }: Tree): string =>
   own ? `${clockTime(own.createdAt)}  ${runTitle(own).slice(0, OPTION_CHARS)}` : 'Other runs below this session';
 
 /** Moves a selection to a fan-out that begins while the page is open. Without a selection, that is shown anyway. */
@@ -67,7 +67,7 @@ function useNewFanOut(runTrees: RunTrees | undefined, shown: Tree | undefined, s
 
 export function Inspector({ live }: { live: LiveSession }) {
   const runId = route.value.query.get('run');
-  const { runs, error, mayLackRuns } = useRuns(live, runId);
+  const { runs, error, mayLackRuns } = useRunsWithLinked(live, runId);
   const runTrees = useMemo(() => runs && new RunTrees(runs, live.key), [runs, live]);
   const chosen = runs?.get(runId ?? '');
   const tree = runId && !chosen ? undefined : runTrees?.treeOf(chosen);
@@ -88,7 +88,7 @@ export function Inspector({ live }: { live: LiveSession }) {
           >
             {trees.toReversed().map((one) => (
               <option key={one.id} value={one.id}>
-                {nameOf(one)}
+                {treeTitle(one)}
               </option>
             ))}
           </select>
@@ -104,7 +104,7 @@ export function Inspector({ live }: { live: LiveSession }) {
           selected={selected}
           onSelect={select}
         />
-      ) : error instanceof ApiError && error.refused ? (
+      ) : error instanceof Refusal ? (
         <Empty title="No such run">
           It may have been deleted, or the link is wrong. <a href={sessionLink(live.key)}>Show the latest run</a>
         </Empty>

@@ -1,7 +1,7 @@
 // A session's events begin with its latest runs only, and a link may name any run.
 import type { RunSummary } from '@brood/shared';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
-import { ApiError, read } from '../data/api.ts';
+import { Refusal, read } from '../data/api.ts';
 import { useResource } from '../data/hooks.ts';
 import { readList } from '../data/lists.ts';
 import type { LiveSession, TimedRun } from '../data/live-session.ts';
@@ -25,9 +25,7 @@ function withPhases(run: RunSummary): TimedRun {
 
 /** There is none if it has been deleted. */
 const readParent = (runId: string): Promise<RunSummary | undefined> =>
-  read<RunSummary>(`/runs/${runId}`).catch((error) =>
-    error instanceof ApiError && error.refused ? undefined : Promise.reject(error),
-  );
+  read<RunSummary>(`/runs/${runId}`).catch((error) => (error instanceof Refusal ? undefined : Promise.reject(error)));
 
 async function readLinkedRun(path: string, sessionKey: string): Promise<LinkedRun> {
   const run = await read<RunSummary>(path);
@@ -54,7 +52,7 @@ function haveWithParents(runs: ReadonlyMap<string, TimedRun>, runId: string, ses
 }
 
 /** The session's latest runs, and with them the tree of the run that the address names, if that is older. */
-export function useRuns(live: LiveSession, runId: string | null) {
+export function useRunsWithLinked(live: LiveSession, runId: string | null) {
   const latest = live.runs.value;
   // It stays while the selection moves within it.
   const older = useRef<{ runs: Map<string, TimedRun>; truncated: boolean }>(undefined);

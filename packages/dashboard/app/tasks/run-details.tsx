@@ -1,6 +1,7 @@
 import type { RetryReceipt, RunView } from '@brood/shared';
 import { useState } from 'preact/hooks';
 import { RunRequests } from '../approvals/review.tsx';
+import { Code, Output } from '../components/code.tsx';
 import { FormDialog } from '../components/dialog.tsx';
 import { Icon } from '../components/icon.tsx';
 import { Markdown } from '../components/markdown.tsx';
@@ -95,7 +96,7 @@ function Facts({ run: { usage, budget, ...run }, view, sessionKey }: RunDetailsP
   );
 }
 
-function Outcome({ view: { result, partialResult, structured, schemaError, check } }: { view: RunView }) {
+function Results({ view: { result, partialResult, structured, schemaError, check } }: { view: RunView }) {
   const text = result ?? partialResult;
   return (
     <>
@@ -106,12 +107,12 @@ function Outcome({ view: { result, partialResult, structured, schemaError, check
       )}
       {check && (
         <Stat name={`Check ${check.status}`}>
-          <pre>{[`$ ${check.command}`, check.output].filter(Boolean).join('\n')}</pre>
+          <Code text={[`$ ${check.command}`, check.output].filter(Boolean).join('\n')} />
         </Stat>
       )}
       {(structured !== undefined || schemaError) && (
         <Stat name="Structured">
-          {schemaError ? <ErrorMessage error={schemaError} /> : <pre>{JSON.stringify(structured, null, 2)}</pre>}
+          {schemaError ? <ErrorMessage error={schemaError} /> : <Output text={JSON.stringify(structured)} />}
         </Stat>
       )}
     </>
@@ -189,7 +190,7 @@ export function RunDetails(props: RunDetailsProps) {
             </Stat>
           )}
           {run.task && run.task !== runTitle(run) && <Stat name="Task">{run.task}</Stat>}
-          {view && <Outcome view={view} />}
+          {view && <Results view={view} />}
           <Facts {...props} view={view} />
         </dl>
       </div>

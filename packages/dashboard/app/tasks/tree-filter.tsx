@@ -1,6 +1,6 @@
 import type { RunSummary } from '@brood/shared';
 import { SearchBox } from '../components/search-box.tsx';
-import { formatInteger } from '../data/format.ts';
+import { formatInteger, statusName } from '../data/format.ts';
 import type { Query } from '../data/route.ts';
 import { isStuck } from '../data/run-actions.ts';
 
@@ -15,7 +15,7 @@ interface State {
 const isPaused = ({ waitingFor }: RunSummary) => waitingFor === 'message';
 const isAsking = ({ waitingFor }: RunSummary) => waitingFor === 'approval';
 
-const ofStatus = (status: RunSummary['status'], name: string = status): State => ({
+const ofStatus = (status: RunSummary['status'], name = statusName(status)): State => ({
   name,
   tone: status,
   has: (run) => run.status === status && !isPaused(run) && !isAsking(run),
@@ -30,7 +30,7 @@ const STATES: State[] = [
   ofStatus('queued'),
   ofStatus('done'),
   ofStatus('failed'),
-  ofStatus('timeout', 'timed out'),
+  ofStatus('timeout'),
   ofStatus('cancelled'),
   { name: 'stuck', tone: 'failed', has: isStuck, query: { deliveryStatus: 'stuck' } },
 ];
@@ -53,15 +53,13 @@ export function matcherOf({ state, text }: Filter): ((run: RunSummary) => boolea
 /** In a smaller tree every row is in view. */
 const SEARCH_FROM_RUNS = 12;
 
-export function TreeFilter({
-  runs,
-  filter,
-  onChange,
-}: {
+interface TreeFilterProps {
   runs: RunSummary[];
   filter: Filter;
   onChange(filter: Filter): void;
-}) {
+}
+
+export function TreeFilter({ runs, filter, onChange }: TreeFilterProps) {
   const counted = STATES.map((state) => ({ state, count: runs.filter(state.has).length }));
   return (
     <div class="tree-filter">

@@ -4,7 +4,7 @@ import { sessionPath, write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
 import { mayControl } from '../data/self.ts';
 import { useShownSession } from './context.ts';
-import { Said } from './said.tsx';
+import { SentMessage } from './sent-message.tsx';
 
 const MODES: Record<PendingMessage['mode'], { name: string; when: string }> = {
   steer: { name: 'Steer', when: 'Not read yet: it goes in before the next step' },
@@ -12,7 +12,7 @@ const MODES: Record<PendingMessage['mode'], { name: string; when: string }> = {
   note: { name: 'Steer', when: 'Not read yet: its run was cancelled, so it goes in with the next message' },
 };
 
-export function Pending({ message }: { message: PendingMessage }) {
+export function PendingCard({ message }: { message: PendingMessage }) {
   const { messageId, mode, from, at, text, truncated, media, withdrawable } = message;
   const { key } = useShownSession();
   const action = useAction();
@@ -20,7 +20,7 @@ export function Pending({ message }: { message: PendingMessage }) {
   const { name, when } = MODES[mode];
   return (
     <>
-      <Said
+      <SentMessage
         heading={from ? `${name} from ${from}` : name}
         at={at}
         text={truncated ? `${text}…` : text}
@@ -33,7 +33,7 @@ export function Pending({ message }: { message: PendingMessage }) {
             Withdraw
           </button>
         )}
-      </Said>
+      </SentMessage>
       <ErrorMessage error={action.error} />
     </>
   );

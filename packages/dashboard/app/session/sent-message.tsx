@@ -6,7 +6,7 @@ import { MediaList } from './media.tsx';
 
 const SHOWN = { maxChars: 4000, maxLines: 24 };
 
-interface SaidProps {
+interface SentMessageProps {
   heading: string;
   at: number;
   text: string;
@@ -17,7 +17,7 @@ interface SaidProps {
 }
 
 /** A message to the agent. */
-export const Said = ({ heading, at, text, media, unread, children }: SaidProps) => (
+export const SentMessage = ({ heading, at, text, media, unread, children }: SentMessageProps) => (
   <article class={unread ? 'said unread' : 'said'}>
     <div class="byline">
       <b>{heading}</b> <time title={fullTime(at)}>{clockTime(at)}</time>
