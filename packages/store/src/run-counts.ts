@@ -1,12 +1,9 @@
 // How many runs are unfinished, and how many have ended: for the fleet's page, and at no cost to a run that never waits.
 import { type Ended, type RunCountsView, WAITING_FOR } from '@brood/shared';
+import { EndedInRedis } from './ended-in-redis.ts';
 import type { History } from './history.ts';
-import { globalKeys, idOfIndexEntry, TURNS, treeKeys } from './keys.ts';
-import { type Read, readJson } from './reader.ts';
-
-interface Ending extends Pick<Ended, 'status' | 'endedAt'> {
-  id: string;
-}
+import { globalKeys, TURNS } from './keys.ts';
+import type { Read } from './reader.ts';
 
 interface EndedRuns {
   counts: Record<Ended['status'], number>;
@@ -20,12 +17,12 @@ const shareOf = (ids: string[], share: number): string[] =>
 export class RunCounts {
   readonly #read: Read;
   readonly #history: History;
-  /** By index entry, those found last time. How a run ended does not change, and a backlog of deliveries may be long. */
-  #endings = new Map<string, Ending>();
+  readonly #inRedis: EndedInRedis;
 
   constructor(read: Read, history: History) {
     this.#read = read;
     this.#history = history;
+    this.#inRedis = new EndedInRedis(read);
   }
 
   /** Whatever is unfinished, and is neither waiting nor being worked on, is queued: for a slot, its lane or its worktree. */
@@ -46,7 +43,9 @@ export class RunCounts {
 
   /** The runs that ended in each of `count` intervals from `from` on, with a sample of about `sampleSize` of each. */
   async ended(from: number, intervalMs: number, count: number, sampleSize: number): Promise<EndedRuns[]> {
-    const inRedis = Map.groupBy(await this.#endedInRedis(), ({ endedAt }) => Math.floor((endedAt - from) / intervalMs));
+    const inRedis = Map.groupBy(await this.#inRedis.since(from), ({ endedAt }) =>
+      Math.floor((endedAt - from) / intervalMs),
+    );
     const readInterval = async (_: unknown, index: number): Promise<EndedRuns> => {
       const [start, here] = [from + index * intervalMs, inRedis.get(index) ?? []];
       const moved = await this.#history.read((reader) => reader.endedBetween(start, start + intervalMs, sampleSize));
@@ -61,25 +60,5 @@ export class RunCounts {
       return { counts, sampleIds: [...new Set([...shareOf(ids, share), ...shareOf(sampleIds, movedShare)])] };
     };
     return Promise.all(Array.from({ length: count }, readInterval));
-  }
-
-  /** Usually few, since a run moves to the database soon after its result is delivered. */
-  async #endedInRedis(): Promise<Iterable<Ending>> {
-    const entries = await this.#read<string[]>('ZDIFF', 2, globalKeys.runs('all'), globalKeys.runs('unfinished'));
-    const endings = new Map<string, Ending>();
-    const readEnding = async (entry: string) => {
-      const id = idOfIndexEntry(entry);
-      const state = await readJson<Ended>(this.#read, 'HGET', treeKeys.run(id), 'state');
-      if (state) endings.set(entry, { id, status: state.status, endedAt: state.endedAt });
-    };
-    const reading: Promise<void>[] = [];
-    for (const entry of entries) {
-      const known = this.#endings.get(entry);
-      if (known) endings.set(entry, known);
-      else reading.push(readEnding(entry));
-    }
-    await Promise.all(reading);
-    this.#endings = endings;
-    return endings.values();
   }
 }
