@@ -1,7 +1,13 @@
 import type { RightsUpdate } from '@brood/shared';
 import { parseStartTime } from './start-time.ts';
 
-export interface RightsFlags {
+export interface CapFlags {
+  maxTokens?: number;
+  maxUsd?: number;
+  per?: 'day' | 'month';
+}
+
+export interface RightsFlags extends CapFlags {
   role?: string;
   model?: string[];
   agent?: string[];
@@ -10,19 +16,20 @@ export interface RightsFlags {
   queue?: string[];
   webhook?: string[];
   workspace?: 'own' | 'shared';
-  maxTokens?: number;
-  maxUsd?: number;
-  per?: 'day' | 'month';
   expires?: string;
 }
 
+export function capOf({ maxTokens: tokens, maxUsd: usd, per }: CapFlags) {
+  if (Boolean(per) !== Boolean(tokens ?? usd)) throw new Error('a cap needs --per, and --max-tokens or --max-usd');
+  return per && { tokens, usd, per };
+}
+
 export function rightsFields(flags: RightsFlags): RightsUpdate {
-  const { role, workspace, queue, webhook, maxTokens: tokens, maxUsd: usd, per, expires } = flags;
+  const { role, workspace, queue, webhook, expires } = flags;
   const destinations = [
     ...(queue ?? []).map((queue) => ({ queue })),
     ...(webhook ?? []).map((webhook) => ({ webhook })),
   ];
-  if (Boolean(per) !== Boolean(tokens ?? usd)) throw new Error('--per goes with --max-tokens or --max-usd');
   return {
     role,
     models: flags.model,
@@ -31,7 +38,7 @@ export function rightsFields(flags: RightsFlags): RightsUpdate {
     tools: flags.tool,
     deliverTo: (queue ?? webhook) && destinations,
     workspace,
-    budget: per && { tokens, usd, per },
+    budget: capOf(flags),
     expiresAt: expires && parseStartTime(expires, Date.now(), '--expires'),
   };
 }

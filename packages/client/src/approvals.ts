@@ -1,6 +1,7 @@
 import type { ApprovalFilters, ApprovalPage, ApprovalView, Decision } from '@brood/shared';
 import type { Http } from './http.ts';
 import { approvalPath } from './http-transport.ts';
+import { readPages } from './pages.ts';
 import type { Transport } from './transport.ts';
 import type { Abortable, ForGuest, Idempotent } from './types.ts';
 
@@ -16,13 +17,8 @@ export class Approvals {
   /** Those that are pending, oldest first, unless the filters say otherwise. HTTP only. */
   async list({ signal, ...filters }: ApprovalFilters & Abortable = {}): Promise<ApprovalView[]> {
     const all: ApprovalView[] = [];
-    let cursor: string | undefined;
-    do {
-      const query = { ...filters, cursor };
-      const page: ApprovalPage = await this.#http().request('GET', '/v1/approvals', { query, signal });
+    for await (const page of readPages<ApprovalPage>(this.#http(), '/v1/approvals', { ...filters }, signal))
       all.push(...page.approvals);
-      cursor = page.nextCursor;
-    } while (cursor);
     return all;
   }
 

@@ -1,6 +1,7 @@
 import type { AuditEntry, AuditPage } from '@brood/shared';
 import { type Time, timeParameter } from './history.ts';
 import type { Http } from './http.ts';
+import { readPages } from './pages.ts';
 import type { Abortable } from './types.ts';
 
 export interface AuditOptions extends Abortable {
@@ -10,11 +11,6 @@ export interface AuditOptions extends Abortable {
 }
 
 export async function* readAudit(http: Http, { actor, since, signal }: AuditOptions): AsyncGenerator<AuditEntry> {
-  let cursor: string | undefined;
-  do {
-    const query = { actor, since: timeParameter(since), cursor };
-    const page: AuditPage = await http.request('GET', '/v1/audit', { query, signal });
-    yield* page.entries;
-    cursor = page.nextCursor;
-  } while (cursor);
+  const query = { actor, since: timeParameter(since) };
+  for await (const page of readPages<AuditPage>(http, '/v1/audit', query, signal)) yield* page.entries;
 }

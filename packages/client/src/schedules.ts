@@ -2,6 +2,7 @@ import type { ScheduleView } from '@brood/shared';
 import { jsonSchemaOf } from './handle.ts';
 import type { Http } from './http.ts';
 import { schedulePath } from './http-transport.ts';
+import { readPages } from './pages.ts';
 import type { Transport } from './transport.ts';
 import type { ForGuest, Idempotent, SpawnRequest } from './types.ts';
 
@@ -58,16 +59,8 @@ export class Schedules {
   /** All that the token may see, newest first. HTTP only. */
   async list(): Promise<ScheduleView[]> {
     const all: ScheduleView[] = [];
-    let cursor: string | undefined;
-    do {
-      const page: { schedules: ScheduleView[]; nextCursor?: string } = await this.#http().request(
-        'GET',
-        '/v1/schedules',
-        { query: { cursor } },
-      );
+    for await (const page of readPages<{ schedules: ScheduleView[] }>(this.#http(), '/v1/schedules'))
       all.push(...page.schedules);
-      cursor = page.nextCursor;
-    } while (cursor);
     return all;
   }
 }

@@ -12,3 +12,6 @@ export function parseJsonOr(text: string, otherwise: unknown): unknown {
     return otherwise;
   }
 }
+
+/** For reading input that has not been validated. What is not an object has no fields. */
+export const fieldsOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});

@@ -4,7 +4,7 @@ import type { Command } from './api/commands.ts';
 import type { Config } from './config/config.ts';
 import { findModel } from './config/models.ts';
 import { isBuiltInTool } from './config/tool-names.ts';
-import { isRecord } from './json.ts';
+import { fieldsOf } from './json.ts';
 import type { Run } from './records/run.ts';
 import type { Blocked } from './records/run-progress.ts';
 import type { Session } from './records/session.ts';
@@ -71,8 +71,6 @@ export function needsOfSession(session: Session, run?: Run): Need[] {
     ...needsOf('profile', [placement?.profileId]),
   ];
 }
-
-const fieldsOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
 
 const agentInKey = (key: unknown) => (typeof key === 'string' ? /^agent:([^:]+):/.exec(key)?.[1] : undefined);
 

@@ -36,3 +36,6 @@ export const own = <T>(record: Record<string, T> | undefined, key: string): T | 
   record && Object.hasOwn(record, key) ? record[key] : undefined;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** As one word of a shell command. */
+export const shellQuoted = (text: string): string => `'${text.replaceAll("'", `'\\''`)}'`;

@@ -57,7 +57,7 @@ export function approvalIn(run: Run | undefined, id: string): FoundApproval | un
 }
 
 /** Reads each run once, since siblings share their lineage and a run may have several requests. */
-function once(read: (id: string) => Promise<Run | undefined>) {
+function readingOnce(read: (id: string) => Promise<Run | undefined>) {
   const reads = new Map<string, Promise<Run | undefined>>();
   return (id: string) => reads.get(id) ?? (reads.set(id, read(id)).get(id) as Promise<Run | undefined>);
 }
@@ -78,7 +78,7 @@ export class Approvals {
 
   /** A run above that lies in the history database has only its id while that is down. */
   views(reader: Principal, found: FoundApproval[]): Promise<ApprovalView[]> {
-    const summary = once((id) => this.#records.summary(id).catch(ifHistoryUnavailable(undefined)));
+    const summary = readingOnce((id) => this.#records.summary(id).catch(ifHistoryUnavailable(undefined)));
     const viewOf = async ({ run, approval }: FoundApproval) => {
       const above = await Promise.all(run.spec.lineage.map(summary));
       const readable = above.filter((other): other is Run => other !== undefined && mayRead(reader, other));
@@ -98,7 +98,7 @@ export class Approvals {
     const { runId, treeId, sessionKey, status = 'pending', limit, cursor } = query;
     if (status !== 'pending' && runId === undefined)
       refuse(invalid('invalid_request', 'status: only pending approvals can be listed without a runId.'));
-    const runOf = once((id) => this.#records.run(id));
+    const runOf = readingOnce((id) => this.#records.run(id));
     const entries = await (runId === undefined
       ? this.#pendingEntries(reader, query)
       : runOf(runId).then((run) => {

@@ -38,7 +38,10 @@ export interface StoredPrincipal extends TokenRecord {
 export type RightsChange = { [Field in keyof Rights]?: Rights[Field] | null } & { role?: string | null };
 
 /** The record with all the rights that it has now. */
-export function resolved(config: Config, { roleRights, fingerprint, ...record }: StoredPrincipal): TokenRecord {
+export function withCurrentRights(
+  config: Config,
+  { roleRights, fingerprint, ...record }: StoredPrincipal,
+): TokenRecord {
   const role = record.role === undefined ? undefined : (own(config.principals.roles, record.role) ?? roleRights);
   return { ...withGuestDefaults(config, { ...role, ...record }), ...record, expiresAt: record.expiresAt };
 }
@@ -56,7 +59,7 @@ export const newGuest = (id: string, createdAt: number): StoredPrincipal => ({
 });
 
 /** A role's scopes and expiry are copied, so that no later edit of the configuration promotes or revives a token. */
-export function changed(config: Config, before: StoredPrincipal, change: RightsChange): StoredPrincipal {
+export function applyRightsChange(config: Config, before: StoredPrincipal, change: RightsChange): StoredPrincipal {
   const { role } = change;
   const roleRights = role
     ? (own(config.principals.roles, role) ??
@@ -70,6 +73,6 @@ export function changed(config: Config, before: StoredPrincipal, change: RightsC
   const fields = { ...before, ...ofRole, ...change };
   const cleared = Object.entries(fields).flatMap(([key, value]) => (value === null ? key : []));
   const after = without(fields, role === null ? [...cleared, 'roleRights'] : cleared) as unknown as StoredPrincipal;
-  const problem = workspaceProblem(resolved(config, after));
+  const problem = workspaceProblem(withCurrentRights(config, after));
   return problem ? refuse(invalid('invalid_request', `${problem}.`)) : after;
 }

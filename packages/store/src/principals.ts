@@ -17,13 +17,13 @@ import type { StoreContext } from './context.ts';
 import { agendaMember } from './encode-effects.ts';
 import { channels, globalKeys } from './keys.ts';
 import {
-  changed,
+  applyRightsChange,
   newGuest,
   principalIn,
   type RightsChange,
-  resolved,
   type StoredPrincipal,
   type TokenRecord,
+  withCurrentRights,
 } from './principal-record.ts';
 import { readJson, readJsonList } from './reader.ts';
 import type { Notice } from './signals.ts';
@@ -68,11 +68,12 @@ export class Principals {
       // In this order, so that a copy of the request that has just made the record is found by its token.
       const before = await this.#find(id);
       const earlier = (await this.#findByToken(token))?.record;
-      if (earlier) return earlier.fingerprint === fingerprint ? resolved(this.#config(), earlier) : refuse(KEY_REUSED);
+      if (earlier)
+        return earlier.fingerprint === fingerprint ? withCurrentRights(this.#config(), earlier) : refuse(KEY_REUSED);
       if (before && (before.hasToken !== false || before.revokedAt !== undefined)) refuse(taken);
       const record = { ...this.#changed(id, before, rights), hasToken: undefined, fingerprint };
       this.#refuseIfExpired(record);
-      if (await this.#replace(before, record, [hash, id])) return resolved(this.#config(), record);
+      if (await this.#replace(before, record, [hash, id])) return withCurrentRights(this.#config(), record);
     }
   }
 
@@ -82,14 +83,15 @@ export class Principals {
     for (;;) {
       const before = await this.#find(id);
       const earlier = await this.#findByToken(token);
-      if (earlier?.record && earlier.fingerprint === fingerprint) return resolved(this.#config(), earlier.record);
+      if (earlier?.record && earlier.fingerprint === fingerprint)
+        return withCurrentRights(this.#config(), earlier.record);
       if (earlier) refuse(KEY_REUSED);
       if (!before || before.hasToken === false) return refuse(notFound('The token'));
       if (before.revokedAt !== undefined) refuse(forbidden('revoked', `The access of ${id} has been revoked.`));
       const record = rotated(before, rotation, this.#context.fleet.now());
       this.#refuseIfExpired(record);
       if (await this.#replace(before, record, [hashToken(token), `${id} ${record.generation} ${fingerprint}`]))
-        return resolved(this.#config(), record);
+        return withCurrentRights(this.#config(), record);
     }
   }
 
@@ -107,12 +109,12 @@ export class Principals {
       const record = this.#changed(id, before, rights);
       const [had, has] = [before?.scopes ?? GUEST_SCOPES, record.scopes].map((scopes) => scopes.toSorted().join(', '));
       if (had !== has) refuse(invalid('invalid_request', `role: must have the scopes that ${id} has, ${had}.`));
-      if (await this.#replace(before, record)) return resolved(this.#config(), record);
+      if (await this.#replace(before, record)) return withCurrentRights(this.#config(), record);
     }
   }
 
   #changed(id: string, before: StoredPrincipal | undefined, rights: RightsChange): StoredPrincipal {
-    return changed(this.#config(), before ?? newGuest(id, this.#context.fleet.now()), rights);
+    return applyRightsChange(this.#config(), before ?? newGuest(id, this.#context.fleet.now()), rights);
   }
 
   /** Resolves to false if the record is no longer `before`, or the token is taken. */
@@ -134,7 +136,9 @@ export class Principals {
   }
 
   #principalOf(record: StoredPrincipal | undefined): Principal | undefined {
-    return record && record.revokedAt === undefined ? principalIn(resolved(this.#config(), record)) : undefined;
+    return record && record.revokedAt === undefined
+      ? principalIn(withCurrentRights(this.#config(), record))
+      : undefined;
   }
 
   #find(id: string): Promise<StoredPrincipal | undefined> {
@@ -191,7 +195,7 @@ export class Principals {
   /** That of a revoked principal still holds for its runs, until they have been cancelled. */
   async budgetOf(id: string, config: Config): Promise<PeriodBudget | undefined> {
     if (isBuiltIn(id)) return (await this.current(id, config))?.budget;
-    return resolved(config, (await this.#find(id)) ?? newGuest(id, 0)).budget;
+    return withCurrentRights(config, (await this.#find(id)) ?? newGuest(id, 0)).budget;
   }
 
   /** A principal's rights, and whether it can still use them. */
@@ -199,14 +203,14 @@ export class Principals {
     const current = await this.current(id, this.#config());
     if (current) return { rights: current, isActive: true };
     return {
-      rights: principalIn(resolved(this.#config(), (await this.#find(id)) ?? newGuest(id, 0))),
+      rights: principalIn(withCurrentRights(this.#config(), (await this.#find(id)) ?? newGuest(id, 0))),
       isActive: false,
     };
   }
 
   async list(): Promise<TokenRecord[]> {
     const all = await readJsonList<StoredPrincipal>(this.#context.read, 'HVALS', globalKeys.principals);
-    return all.map((record) => resolved(this.#config(), record)).sort((a, b) => a.createdAt - b.createdAt);
+    return all.map((record) => withCurrentRights(this.#config(), record)).sort((a, b) => a.createdAt - b.createdAt);
   }
 
   /** Ends the token, and has its principal's runs cancelled. */
@@ -219,7 +223,7 @@ export class Principals {
       ['enqueue', 'spawn-admission', agendaMember('revoke', id)],
       changeNotice(id),
     );
-    return resolved(this.#config(), record);
+    return withCurrentRights(this.#config(), record);
   }
 
   /** For a request that may have been open for long since its token was checked. */

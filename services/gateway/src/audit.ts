@@ -1,6 +1,6 @@
 // Which requests are admin actions. Every route that changes something is recorded, unless it is listed here as everyday work.
 import { bearerOf } from '@brood/service';
-import { type AuditEntry, idSchema, isGuest, isRecord, isRunId, sessionKeySchema } from '@brood/shared';
+import { type AuditEntry, fieldsOf, idSchema, isGuest, isRunId, sessionKeySchema } from '@brood/shared';
 import type { RequestContext, Route } from './route.ts';
 
 /** These are recorded only when they act on another principal's work. */
@@ -32,8 +32,6 @@ const safe = (id: string, ownToken: string): string =>
     .replaceAll(ownToken, '[token]')
     .replace(/brood_[\w-]{20,}/g, '[token]')
     .slice(0, MAX_ID_CHARS);
-
-const fieldsOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
 
 /** The sessions and runs that a request names, those in a tool's arguments included. */
 function workNamedBy({ path }: Route, { params, body }: RequestContext['request']) {

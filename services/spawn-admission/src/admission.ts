@@ -2,37 +2,29 @@ import { createHash } from 'node:crypto';
 import type { ServiceContext } from '@brood/service';
 import {
   type Action,
-  type Actor,
   actingAs,
-  type CallPosition,
   type Change,
   type Command,
-  callToolSchema,
   cancelled,
   DAY_MS,
   HistoryUnavailable,
-  type IdempotencyKey,
   idSchema,
   isRecord,
-  isSessionTool,
   needsOfCommand,
-  notFound,
   OneAtATime,
   type OutsideCommand,
   type Principal,
-  parseOrRefuse,
   Refused,
   refuse,
   retentionMs,
   runView,
-  type SpawnCommand,
-  type ToolCommand,
-  type ToolResultReply,
   withoutNulls,
 } from '@brood/shared';
+import { CallsFromOutside } from './calls-from-outside.ts';
+import { CallsFromRuns } from './calls-from-runs.ts';
 import { bodyWithoutPrincipal, namedPrincipal } from './commands/acting.ts';
-import { controlledOrRefuse, outsideActor, runActor } from './commands/actors.ts';
-import { awaitAllDispatched, awaitDispatch } from './commands/await-dispatch.ts';
+import { controlledOrRefuse } from './commands/actors.ts';
+import { awaitDispatch } from './commands/await-dispatch.ts';
 import { Canceller, cancelRun } from './commands/cancel.ts';
 import { openClientSession } from './commands/client-sessions.ts';
 import { decide } from './commands/decide.ts';
@@ -42,26 +34,11 @@ import { addProject, orderWorktree, pushWorktree, removeProject } from './comman
 import { deliverRefusal } from './commands/requesters.ts';
 import { retry } from './commands/retry.ts';
 import { reset, updateSession } from './commands/sessions.ts';
-import { spawnAs, spawnFromOutside, startDelayMs } from './commands/spawn.ts';
-import { SpawnLookups } from './commands/spawn-lookups.ts';
+import { spawnFromOutside, startDelayMs } from './commands/spawn.ts';
 import { withdraw } from './commands/withdraw.ts';
 import { deletePrincipalData, deleteRun, deleteSession, readErasure } from './erasure/commands.ts';
 import { FairAdmission } from './fair-admission.ts';
 import { createSchedule, deleteSchedule, updateSchedule } from './schedules/commands.ts';
-import type { Call } from './tools/call.ts';
-import { callTool } from './tools/index.ts';
-
-/** More calls than any model reply holds, so that a reply's position and a call's combine into one sort key. */
-const CALLS_PER_REPLY = 1_000_000;
-
-const DELETED_SINCE = 'The call took effect. The session that made it has since been deleted.';
-
-type ToolAction = Extract<Action, { type: 'callTool' }>;
-
-const callKey = ({ runId, reply }: CallPosition, call: number): IdempotencyKey => ({
-  runId,
-  name: `answer ${reply} ${call}`,
-});
 
 const sha256 = (text: string): string => createHash('sha256').update(text).digest('base64url');
 
@@ -80,10 +57,14 @@ export class Admission {
   /** Admitted side by side, messages to one session or conversation would refuse each other's commits, and land in any order. */
   readonly #messages = new OneAtATime();
   readonly #fair = new FairAdmission();
+  readonly #runCalls: CallsFromRuns;
+  readonly #outsideCalls: CallsFromOutside;
 
   constructor(context: ServiceContext) {
     this.#context = context;
     this.canceller = new Canceller(context.store);
+    this.#runCalls = new CallsFromRuns(context, this.canceller);
+    this.#outsideCalls = new CallsFromOutside(context, this.canceller);
   }
 
   /** Throws `PassOn`, having done nothing, if it takes a replica with another configuration or other folders. */
@@ -91,57 +72,11 @@ export class Admission {
     await this.#context.store.needs.require('spawn-admission', needsOfCommand(command));
     try {
       if (command.from === 'outside') return await this.#fair.run(command, () => this.#fromOutside(command));
-      return await (command.from === 'spawns' ? this.#spawns(command) : this.#toolCall(command));
+      return await (command.from === 'spawns' ? this.#runCalls.spawn(command) : this.#runCalls.call(command));
     } catch (error) {
       if (error instanceof Refused || error instanceof HistoryUnavailable) return error.refusal;
       throw error;
     }
-  }
-
-  /** Each call of a run takes effect once, keyed by its position in the run. */
-  #onceForCall(position: CallPosition, call: number): AtMostOnce {
-    return atMostOnce(this.#context.store, callKey(position, call));
-  }
-
-  /** The change is committed only while the run is as it was read, so that nothing is admitted after its cancel. */
-  async #caller(change: Change, command: SpawnCommand | ToolCommand): Promise<Actor> {
-    const actor = await runActor(this.#context.store, command);
-    if (actor.run) change.relyOnRun(actor.run);
-    return actor;
-  }
-
-  async #spawns(command: SpawnCommand): Promise<object> {
-    const { store } = this.#context;
-    const spawns = command.spawns.map(({ call, args }) => ({ args, order: command.reply * CALLS_PER_REPLY + call }));
-    const once = this.#onceForCall(command, command.spawns[0]?.call ?? 0);
-    const replies = await once(async (change) => {
-      const lookups = new SpawnLookups(this.#context);
-      const [actor] = await Promise.all([this.#caller(change, command), lookups.readAhead(command)]);
-      return spawnAs(this.#context, change, actor, spawns, { lookups });
-    });
-    return awaitAllDispatched(store, replies);
-  }
-
-  async #toolCall(command: ToolCommand): Promise<object> {
-    const { store } = this.#context;
-    const { name, args, since, interrupted } = command;
-    const onceForCall = this.#onceForCall(command, command.call);
-    const once: Call['once'] = (decide) =>
-      onceForCall(async (change) => decide(change, await this.#caller(change, command)));
-    const tookEffect = async () => (await store.records.answer(callKey(command, command.call))) !== undefined;
-    return callTool(
-      {
-        store,
-        canceller: this.canceller,
-        actor: await runActor(store, command),
-        since,
-        interrupted,
-        once,
-        tookEffect,
-      },
-      name,
-      args,
-    );
   }
 
   #fromOutside({ principal, action, idempotency, priority, refusalTo }: OutsideCommand): Promise<object> {
@@ -259,8 +194,8 @@ export class Admission {
         );
       case 'callTool':
         return chosen
-          ? this.#keyedToolCall(once, { key: stored, keepMs }, principal, action)
-          : this.#outsideToolCall(once, principal, action);
+          ? this.#outsideCalls.callWithKey(once, { key: stored, keepMs }, principal, action)
+          : this.#outsideCalls.call(once, principal, action);
       case 'malformed':
         return once(async () => refuse(action.refusal));
     }
@@ -275,68 +210,5 @@ export class Admission {
     });
     await this.canceller.stopDescendants(runId);
     return view;
-  }
-
-  /** A tool may change nothing, or wait after its change, so its key, its change and its result are each recorded. */
-  async #keyedToolCall(
-    claimKey: AtMostOnce,
-    { key, keepMs }: { key: string; keepMs: number },
-    principal: Principal,
-    action: ToolAction,
-  ): Promise<object> {
-    const { store } = this.#context;
-    const result = { key: `${key} result`, keepMs };
-    await claimKey(async () => true);
-    const earlier = await store.records.answer<{ value: object } | { refusal: object }>(result);
-    if (earlier) return 'value' in earlier ? earlier.value : earlier.refusal;
-    const reply = await this.#outsideToolCall(atMostOnce(store, { key: `${key} change`, keepMs }), principal, action);
-    // A caller who has gone away was not answered, and may come back to wait again.
-    return 'wait' in reply || action.since === 0
-      ? reply
-      : atMostOnce(store, result, { owner: principal.id })(async () => reply);
-  }
-
-  async #outsideToolCall(once: AtMostOnce, principal: Principal, action: ToolAction): Promise<object> {
-    const { name, body, since, attended } = action;
-    const { store } = this.#context;
-    if (!isSessionTool(name)) return notFound(`The session tool ${JSON.stringify(name)}`);
-    const { sessionKey, args } = parseOrRefuse(callToolSchema, body);
-    const asSession = <T>(decide: (change: Change, actor: Actor) => Promise<T>) =>
-      once(async (change) => {
-        const actor = await outsideActor(store, principal, sessionKey);
-        change.relyOnSession(actor.session);
-        return decide(change, actor);
-      });
-    if (name === 'sessions_spawn') {
-      const replies = await asSession((change, actor) =>
-        spawnAs(this.#context, change, actor, [{ args, order: change.now }], { attended }),
-      );
-      return (await awaitAllDispatched(store, replies))[0] as object;
-    }
-    const findActor = () => outsideActor(store, principal, sessionKey);
-    const actor = await findActor().catch(async (error): Promise<Actor | ToolResultReply> => {
-      // Recorded, so that a copy of the request cannot succeed after its sender was told no.
-      const done = await once<{ runId?: string; sessionKey?: string } | undefined>(() => Promise.reject(error));
-      // A copy has taken effect, so the session is there by now, or has been deleted since.
-      return findActor().catch((error) => {
-        if (!(error instanceof Refused && error.refusal.code === 'not_found')) throw error;
-        return {
-          result: { status: 'accepted', runId: done?.runId, sessionKey: done?.sessionKey, note: DELETED_SINCE },
-        };
-      });
-    });
-    if ('result' in actor) return actor;
-    return callTool(
-      {
-        store,
-        canceller: this.canceller,
-        actor,
-        since,
-        interrupted: false,
-        once: asSession,
-      },
-      name,
-      args,
-    );
   }
 }

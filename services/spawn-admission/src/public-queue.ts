@@ -6,6 +6,7 @@ import {
   ERASED,
   ERASURE_JOBS,
   exceededJsonLimit,
+  fieldsOf,
   inexactMetadataIn,
   invalid,
   isRecord,
@@ -105,16 +106,16 @@ function commandOf(config: Config, job: Job<unknown>): OutsideCommand {
 }
 
 /** Data that stayed text because parsing would lose something still says where its refusal goes. */
-function fieldsOf(data: unknown): unknown {
+function readableDataOf(data: unknown): unknown {
   if (typeof data !== 'string' || exceededJsonLimit(data) || !parsingLossIn(data)) return data;
   // Metadata that was refused for its numbers would go back changed, so it is left out.
   return without(JSON.parse(data), inexactMetadataIn(data) ? ['metadata'] : []);
 }
 
 function refusalTargetOf({ name, data, opts }: Job<unknown>): OutsideCommand['refusalTo'] {
-  const fields = fieldsOf(data);
+  const fields = readableDataOf(data);
   const request = name === 'schedule' && isRecord(fields) ? fields.spawn : fields;
-  const { deliverTo, metadata, principal } = isRecord(request) ? request : {};
+  const { deliverTo, metadata, principal } = fieldsOf(request);
   return { request: { deliverTo, metadata, principal, ...principalFieldOf(fields) }, jobId: opts.jobId };
 }
 

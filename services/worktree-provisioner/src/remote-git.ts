@@ -1,12 +1,10 @@
 // The only git here that opens a connection.
 import { type ExecFileException, execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { abridge, type GitRemote } from '@brood/shared';
+import { abridge, type GitRemote, shellQuoted } from '@brood/shared';
 
 const TIMEOUT_MS = 20 * 60_000;
 const MAX_ERROR_CHARS = 1000;
-
-const quoted = (word: string): string => `'${word.replaceAll("'", `'\\''`)}'`;
 
 /** Credentials go by the environment, so they are in no command line and no file. */
 function environmentFor(url: string, { scheme, host }: GitRemote): NodeJS.ProcessEnv {
@@ -37,7 +35,7 @@ function environmentFor(url: string, { scheme, host }: GitRemote): NodeJS.Proces
     GIT_CONFIG_NOSYSTEM: '1',
     GIT_TERMINAL_PROMPT: '0',
     GIT_ALLOW_PROTOCOL: scheme,
-    GIT_SSH_COMMAND: ssh.map(quoted).join(' '),
+    GIT_SSH_COMMAND: ssh.map(shellQuoted).join(' '),
     GIT_CONFIG_COUNT: String(settings.length),
     ...Object.fromEntries(
       settings.flatMap(([key, value], index) => [

@@ -4,7 +4,7 @@ import { printable } from '../terminal/text.ts';
 import { type Branch, branchesOf, chooseBranches, describeBranch } from './branches.ts';
 import type { ChatContext } from './context.ts';
 import { nameOf } from './names.ts';
-import { runCommand } from './run-command.ts';
+import { runBrood } from './run-brood.ts';
 import { conversationOf, type SlashCommand } from './slash-command.ts';
 import { bold, dim } from './theme.ts';
 
@@ -49,7 +49,7 @@ async function merge(chat: ChatContext, names: string): Promise<void> {
   const branches = await chosen(chat, names);
   // A branch that is named is merged whatever became of its run.
   const targets = branches.map(({ branch, lastRunId }) => (!names && lastRunId) || branch);
-  const { ok, output } = await runCommand(chat, 'worktree', 'merge', ...targets);
+  const { ok, output } = await runBrood(chat, 'worktree', 'merge', ...targets);
   const next = ok ? '/undo takes this back.' : 'You can ask the agent to merge what is left.';
   const named = branches.reduce(
     (text, { branch, name }) => text.replaceAll(`${branch}: `, () => `${bold(name)} ${dim(branch)}: `),
@@ -61,7 +61,7 @@ async function merge(chat: ChatContext, names: string): Promise<void> {
 async function undo(chat: ChatContext, id: string): Promise<void> {
   if (!/^([0-9a-f]{8})?$/.test(id)) throw new Error('/undo takes the id of a checkpoint, or nothing.');
   if (chat.conversation?.forest.active.length) throw new Error('Runs are still at work. Esc stops them.');
-  const { output } = await runCommand(chat, 'undo', id || '--dry-run');
+  const { output } = await runBrood(chat, 'undo', id || '--dry-run');
   const found = /^Would restore checkpoint (\w+)/.exec(output)?.[1];
   chat.transcript.note(output.replace('back: brood undo', 'back: /undo'));
   if (!found) return;

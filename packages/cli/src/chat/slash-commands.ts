@@ -8,7 +8,7 @@ import { formatUsage, shortId, titleOf } from '../terminal/format.ts';
 import type { ChatContext } from './context.ts';
 import { nameOf } from './names.ts';
 import { REPOSITORY_COMMANDS } from './repository-commands.ts';
-import { runCommand } from './run-command.ts';
+import { runBrood } from './run-brood.ts';
 import { conversationOf, type SlashCommand } from './slash-command.ts';
 import { accent, dim } from './theme.ts';
 
@@ -94,7 +94,7 @@ const RUN_COMMANDS: SlashCommand[] = [
     completions: childNames,
     async run(chat, name) {
       const { runId } = childNamed(chat, name);
-      chat.transcript.note((await runCommand(chat, 'logs', runId, '--limit', String(LOG_MESSAGES))).output);
+      chat.transcript.note((await runBrood(chat, 'logs', runId, '--limit', String(LOG_MESSAGES))).output);
     },
   },
   {

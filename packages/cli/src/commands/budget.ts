@@ -1,23 +1,14 @@
 import { type ClientFlags, connect } from '../connect.ts';
+import { type CapFlags, capOf } from '../rights-flags.ts';
 import { printTable } from '../terminal/table.ts';
 import { printJson } from '../terminal/text.ts';
 
-interface CapFlags {
-  maxTokens?: number;
-  maxUsd?: number;
-  per?: string;
-  unset?: boolean;
-}
-
-/** `null` takes the principal's own cap away. */
-function newCap({ maxTokens: tokens, maxUsd: usd, per, unset }: CapFlags) {
-  if (unset) return null;
-  if (Boolean(tokens ?? usd) !== Boolean(per)) throw new Error('A cap needs --per, and --max-tokens or --max-usd.');
-  return per && { tokens, usd, per };
-}
-
-export async function budget(name: string | undefined, flags: ClientFlags & CapFlags): Promise<void> {
-  const cap = newCap(flags);
+export async function budget(
+  name: string | undefined,
+  flags: ClientFlags & CapFlags & { unset?: boolean },
+): Promise<void> {
+  // `null` takes the principal's own cap away.
+  const cap = flags.unset ? null : capOf(flags);
   const brood = await connect(flags);
   if (cap !== undefined) {
     if (!name) throw new Error('Name the principal whose cap is to change.');

@@ -1,5 +1,7 @@
 // The oldest safe bubblewrap, and what to run on a host whose bubblewrap is older or cannot make a sandbox.
+
 import { readFileSync, realpathSync } from 'node:fs';
+import { shellQuoted } from '@brood/shared';
 
 /**
  * Older ones follow a link out of the sandbox when they make a mount point (CVE-2026-87766), and some of ours lie in
@@ -21,8 +23,6 @@ const BUILD = [
   `sudo install "$src/_build/bwrap" ${BUILT_PROGRAM}`,
 ];
 
-const quoted = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
-
 /** Ubuntu's form of profile for a program that needs user namespaces. The restriction stays on for all others. */
 function allowInAppArmor(program: string): string[] {
   const profile = [
@@ -31,7 +31,7 @@ function allowInAppArmor(program: string): string[] {
     `profile brood-bwrap "${program}" flags=(unconfined) { userns, }`,
   ];
   return [
-    `printf '%s\\n' ${profile.map(quoted).join(' ')} | sudo tee ${PROFILE_FILE}`,
+    `printf '%s\\n' ${profile.map(shellQuoted).join(' ')} | sudo tee ${PROFILE_FILE}`,
     `sudo apparmor_parser -r ${PROFILE_FILE}`,
   ];
 }

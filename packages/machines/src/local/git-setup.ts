@@ -1,8 +1,10 @@
 /** What git needs from the home folder to work for a command: a name to commit under, and plain errors. */
+
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { shellQuoted } from '@brood/shared';
 import { findProgram } from './system-files.ts';
 
 type Identity = Record<'name' | 'email', string>;
@@ -51,7 +53,7 @@ export function gitWrapperFile(searchPath: string[]): Record<string, string> {
   const git = searchPath.map((folder) => join(folder, 'git')).find((path) => existsSync(path));
   if (!git) return {};
   const script = `#!/bin/sh
-git='${git.replaceAll("'", `'\\''`)}' command= skip=
+git=${shellQuoted(git)} command= skip=
 for word; do
   if [ "$skip" ]; then skip=; continue; fi
   case $word in -C | -c | --git-dir | --work-tree) skip=1 ;; -*) ;; *) command=$word; break ;; esac

@@ -1,7 +1,9 @@
+import { shellQuoted } from '@brood/shared';
+
 /** One word of POSIX shell that stands for exactly this text. */
 function quote(text: string): string {
   if (text.includes('\0')) throw new Error('a NUL character cannot be passed to a shell');
-  return `'${text.replaceAll("'", `'\\''`)}'`;
+  return shellQuoted(text);
 }
 
 /** Shell text. It is a type of its own, so that a string cannot become code by mistake. */

@@ -71,7 +71,7 @@ export type ApprovalView = ApprovalRequest &
     principal: string;
     /** Who started the run for that principal, if anyone did. It may decide too. */
     via?: string;
-    /** The run is a guest's, and she may deny this but not allow it. */
+    /** The run is a guest's, and the guest may deny this but not allow it. */
     needsOperator?: true;
     /** The runs that led to it, from the first to the one that asks. */
     chain: ChainLink[];
@@ -86,7 +86,7 @@ export interface ApprovalPage {
   total?: number;
 }
 
-/** A guest controls her runs, but what the operator has put under `ask` is not hers to allow. */
+/** A guest controls its runs, but cannot allow what the operator has put under `ask`. */
 export const isBarredFromAllowing = (principal: Principal, { request, guestMayAllow }: Approval): boolean =>
   request.kind !== 'question' && !guestMayAllow && isTenant(principal);
 

@@ -1,11 +1,10 @@
-// Records as the outside sees them.
+// Runs, and the caller itself, as the outside sees them.
 
 import type { DeliverTo } from '../config/deliver-to.ts';
 import type { Budget } from '../config/schema.ts';
 import type { Scope } from '../config/scopes.ts';
 import type { ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
-import type { Media } from '../records/media.ts';
 import {
   blockedBy,
   type DeliveryAttempts,
@@ -20,13 +19,9 @@ import {
 import type { RunCode } from '../records/run-codes.ts';
 import type { OutsideRequester } from '../records/run-spec.ts';
 import { isEnded, type ParkReason, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
-import type { Conversation, Party, Session } from '../records/session.ts';
-import { createdWorktree } from '../records/session.ts';
 import { listedRequester } from '../records/stored-run.ts';
-import { type Entry, type StopStatus, textOf, toolCallsOf } from '../records/transcript.ts';
 import type { Usage } from '../records/usage.ts';
 import { abridge } from '../text.ts';
-import type { ApprovalView } from './approvals.ts';
 
 const TASK_PREVIEW_CHARS = 200;
 
@@ -199,113 +194,6 @@ export interface RetryReceipt {
   /** The run had been retried before, and this is that retry. */
   repeated?: true;
   note?: string;
-}
-
-export interface SessionView {
-  sessionKey: string;
-  agentId: string;
-  /** Whose work it is, which decides who may read and control it. `owner` is only shown. */
-  principal: string;
-  kind: Session['kind'];
-  parentSessionKey?: string;
-  label?: string;
-  group?: string;
-  creator?: Party;
-  owner?: Party;
-  model?: string;
-  conversation?: Conversation;
-  worktree?: { status: string; path?: string; branch?: string; base?: string };
-  activeRunIds: string[];
-  lastRunId?: string;
-  archived: boolean;
-  createdAt: number;
-  updatedAt: number;
-}
-
-export function sessionView(session: Session, now: number): SessionView {
-  const { key, agentId, kind, label, group, creator, owner, conversation, worktree, lastRunId } = session;
-  const checkout = createdWorktree(session)?.checkout;
-  return {
-    sessionKey: key,
-    agentId,
-    principal: session.principalId,
-    kind,
-    parentSessionKey: session.ancestors.at(-1),
-    label,
-    group,
-    creator,
-    owner,
-    model: session.settings.model,
-    conversation,
-    worktree: worktree && {
-      status: worktree.status,
-      path: checkout?.path,
-      branch: checkout?.branch,
-      base: checkout?.base,
-    },
-    activeRunIds: session.open,
-    lastRunId,
-    archived: session.archivedAt !== undefined && session.archivedAt <= now,
-    createdAt: session.createdAt,
-    updatedAt: session.updatedAt,
-  };
-}
-
-export type EntryView = { runId: string; at: number } & (
-  | { role: 'user'; kind: string; text: string; from?: string; media?: Media[]; status?: StopStatus }
-  | {
-      role: 'assistant';
-      text: string;
-      toolCalls: { id: string; name: string; arguments: string }[];
-      model: string;
-      usage: Usage;
-      /** The reply was stopped or failed, and this is the text that had streamed. */
-      cutShort?: true;
-    }
-  | { role: 'tool'; results: { call: number; name: string; text: string; isError?: true; media?: Media[] }[] }
-);
-
-/** Leaves out what is meant for the model alone: runtime context, and thinking. */
-export function entryView(entry: Entry): EntryView {
-  const { runId, at } = entry;
-  if (entry.role === 'tool') return entry;
-  if (entry.role === 'user') {
-    const { kind, text, from, media, status } = entry;
-    return { role: 'user', kind, text, from, media, status, runId, at };
-  }
-  const toolCalls = toolCallsOf(entry.parts).map(({ id, name, arguments: args }) => ({ id, name, arguments: args }));
-  const { model, usage, cutShort } = entry;
-  return { role: 'assistant', text: textOf(entry.parts), toolCalls, model, usage, cutShort, runId, at };
-}
-
-/** A status that a run had before its outcome, and when that began. */
-export interface Phase {
-  status: 'queued' | 'running' | 'waiting';
-  at: number;
-}
-
-/** What watchers of a session see of it and of every session below it. */
-export type TreeEvent = {
-  sessionKey: string;
-  runId: string;
-} /** A change says when it was made, and a snapshot's run says what went before. */ & (
-  | { type: 'run'; run: RunView; at?: number; phases?: Phase[] }
-  | { type: 'message'; message: EntryView }
-  /** The text replaces whatever the reply had from `offset` on. */
-  | { type: 'delta'; text: string; offset: number }
-  /** What the set-up of its worktree prints. `offset` counts the text sent before. */
-  | { type: 'setup'; text: string; offset: number }
-  | { type: 'reply'; text: string }
-  /** The session's pending messages have changed. */
-  | { type: 'pending' }
-  /** Sent when it is asked, and again with its outcome. A snapshot has those that are pending, after its runs. */
-  | { type: 'approval'; approval: ApprovalView }
-);
-
-/** Follows the runs as they stood when the stream began. `truncated`: the oldest were left out. */
-export interface SnapshotEvent {
-  type: 'snapshot';
-  truncated?: true;
 }
 
 export interface SelfView {

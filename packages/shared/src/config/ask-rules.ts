@@ -25,7 +25,7 @@ const narrowedRule = z
     command: oneOrMore(commandPattern).optional(),
     path: oneOrMore(pathPattern).optional(),
     host: oneOrMore(hostPattern).optional(),
-    guestMayAllow: z.boolean().optional().describe('A guest may allow these calls of her own runs. Default: false.'),
+    guestMayAllow: z.boolean().optional().describe('A guest may allow these calls of its own runs. Default: false.'),
   })
   .refine(
     ({ command, path, host }) => [command, path, host].filter(Boolean).length <= 1,

@@ -1,7 +1,7 @@
 // Erasing one run or one session. Each commit also records what is left to do, so that a crash loses none of it.
 import { runView } from '../api/views.ts';
 import { type ErasedRun, type Erasure, type ErasureMark, erasureMarks, FOR_ALL_TIME } from '../records/erasure.ts';
-import { outsideRequesterOf, type Run } from '../records/run.ts';
+import { firstAttemptId, outsideRequesterOf, type Run } from '../records/run.ts';
 import type { Ended } from '../records/run-state.ts';
 import { hasReusableKey, type Session } from '../records/session.ts';
 import type { Entry } from '../records/transcript.ts';
@@ -78,9 +78,10 @@ export function eraseRecord(
 }
 
 /** Has a run's retries, descendants, entries and files erased, and leaves the rest of its session. */
-export function eraseFromSession(change: Change, erasure: Erasure, { id, spec }: Run): void {
+export function eraseFromSession(change: Change, erasure: Erasure, erased: Run): void {
+  const { id, spec } = erased;
   const files = [...(spec.media ?? []).map((media) => media.id), ...(spec.hasAttachments ? [ATTACHMENTS_FILE] : [])];
-  const run: ErasedRun = { runId: id, firstAttemptId: spec.firstAttempt?.id ?? id, files };
+  const run: ErasedRun = { runId: id, firstAttemptId: firstAttemptId(erased), files };
   change.add({ type: 'noteErased', erasureId: erasure.id, task: { sessionKey: spec.sessionKey, run } });
 }
 

@@ -24,7 +24,7 @@ const isNeverAsked = (tool: string): boolean =>
 
 const inFull = (rule: AskRule) => (typeof rule === 'string' ? { tool: rule } : rule);
 
-/** The rules of a spawn. Those that a guest has set herself are hers to decide. */
+/** The rules of a spawn. A guest may decide about those that it has set itself. */
 export const spawnAskRules = (principal: Principal, rules: AskRule[] | undefined): AskRule[] | undefined =>
   isTenant(principal) && principal.via === undefined
     ? rules?.map((rule) => ({ guestMayAllow: true, ...inFull(rule) }))

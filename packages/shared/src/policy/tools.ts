@@ -146,7 +146,7 @@ function inapplicableBecause({ config, agent, session }: Actor, tool: string): s
 export const isReadOnly = (agent: Actor['agent'], session: Actor['session']): boolean =>
   agent.sandbox.workspaceAccess === 'ro' && !session.place?.worktreeOf;
 
-export const NOT_GRANTED = "`tools` of the principal's token or role";
+const NOT_GRANTED = "`tools` of the principal's token or role";
 
 /** The layer that takes a tool from this session, or nothing if the session has it. */
 export const removedBy = (actor: Actor, tool: string, layers = layersOf(actor)): string | undefined =>

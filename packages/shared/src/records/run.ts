@@ -81,10 +81,13 @@ export function controllersOf({ spec: { ancestors, requester } }: Run): string[]
   return outsideTree ? [...ancestors, requester.sessionKey] : ancestors;
 }
 
+/** The id that a run shares with its retries. */
+export const firstAttemptId = ({ id, spec }: Run): string => spec.firstAttempt?.id ?? id;
+
 /** The account that begins at this run, if one does. A retry has that of its first attempt. */
-export function ownAccount({ id, spec: { accounts, firstAttempt } }: Run): Account | undefined {
-  const account = accounts.at(-1);
-  return account?.id === (firstAttempt?.id ?? id) ? account : undefined;
+export function ownAccount(run: Run): Account | undefined {
+  const account = run.spec.accounts.at(-1);
+  return account?.id === firstAttemptId(run) ? account : undefined;
 }
 
 /** From when it could have started. */

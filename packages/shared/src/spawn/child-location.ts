@@ -14,7 +14,7 @@ import { childAuthority } from './child-settings.ts';
 import type { SpawnRequest } from './request.ts';
 
 /** Where the child works, or what its worktree is made from. */
-function workingFolderOf(
+function childFolderOf(
   { args, facts: { folder, projects, harnessSession }, parent }: SpawnRequest,
   target: Agent,
 ): WorkingFolder | undefined {
@@ -45,7 +45,7 @@ export function checkOf(request: SpawnRequest, target: Agent): Check | undefined
   const { args, parent } = request;
   if (args.check !== undefined) return { command: args.check };
   if (args.runtime === 'acp' || args.projectGitUrl !== undefined) return undefined;
-  const place = parent?.session.machineOf ? parent.session.place : workingFolderOf(request, target);
+  const place = parent?.session.machineOf ? parent.session.place : childFolderOf(request, target);
   if (!place && hasOwnWorkspace(childAuthority(request).principal)) return undefined;
   const cwd = place?.cwd ?? target.workspace;
   const project = projectAt(request, cwd, place?.project?.id);
@@ -67,7 +67,7 @@ function placementOf({ args, config }: SpawnRequest): Placement | undefined {
 export function childLocation(request: SpawnRequest, target: Agent, id: string, key: string): SessionLocation {
   const { args, parent } = request;
   if (parent?.session.machineOf) return { place: parent.session.place, machineOf: parent.session.machineOf };
-  const place = workingFolderOf(request, target);
+  const place = childFolderOf(request, target);
   // A clone is shared by everyone who names it, so nobody works in it directly.
   if (!args.worktree && args.projectGitUrl === undefined) return { place };
 

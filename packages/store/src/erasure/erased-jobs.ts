@@ -4,6 +4,7 @@ import {
   type ErasureMark,
   erasureMarks,
   FOR_ALL_TIME,
+  fieldsOf,
   isRecord,
   QUEUE_PRINCIPAL_ID,
   SPAWN_QUEUE,
@@ -25,8 +26,6 @@ const JOB_STATES: JobType[] = [
   'completed',
   'failed',
 ];
-
-const fieldsOf = (value: unknown): Record<string, unknown> => (isRecord(value) ? value : {});
 
 /** A request is erased with what it names or has made, and with the principal for whom it was made. */
 async function coversRequest(marks: Marks, { name, data, returnvalue, timestamp, processedOn }: Job): Promise<boolean> {

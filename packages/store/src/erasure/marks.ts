@@ -33,8 +33,7 @@ export class Marks {
   }
 
   async add(marks: ErasureMark[]): Promise<void> {
-    if (marks.length > 0)
-      await this.#context.writer.write(...marks.map(([name, upTo]) => markWrite(this.#key, [name, upTo])));
+    if (marks.length > 0) await this.#context.writer.write(...marks.map((mark) => markWrite(this.#key, mark)));
   }
 
   /** Pages of the names that were marked with one of `erasureMarks`. */

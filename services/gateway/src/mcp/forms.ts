@@ -21,12 +21,12 @@ export function showsForms(capabilities: unknown): boolean {
   return Boolean(elicitation && (elicitation.form || !elicitation.url));
 }
 
-const messageOf = (approval: ApprovalView): string =>
+const formTextOf = (approval: ApprovalView): string =>
   [headingOf(approval), bodyOf(approval), termsOf(approval)].filter(Boolean).join('\n\n');
 
 /** A guest is not asked what only an operator can allow. */
 export const fitsForm = (approval: ApprovalView): boolean =>
-  !approval.needsOperator && messageOf(approval).length <= MAX_MESSAGE_CHARS;
+  !approval.needsOperator && formTextOf(approval).length <= MAX_MESSAGE_CHARS;
 
 /** No field has a default, so a client that accepts forms unread decides nothing. */
 function schemaOf(approval: ApprovalView): ElicitRequestFormParams['requestedSchema'] {
@@ -46,7 +46,7 @@ function schemaOf(approval: ApprovalView): ElicitRequestFormParams['requestedSch
 }
 
 export const formFor = (approval: ApprovalView): ElicitRequestFormParams => ({
-  message: messageOf(approval),
+  message: formTextOf(approval),
   requestedSchema: schemaOf(approval),
 });
 

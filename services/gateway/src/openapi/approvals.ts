@@ -18,7 +18,10 @@ const common = {
   treeId: text,
   principal: text,
   via: text.optional().describe('Who started the run for that principal, if anyone did'),
-  needsOperator: z.literal(true).optional().describe("The run is a guest's, and she may deny this but not allow it"),
+  needsOperator: z
+    .literal(true)
+    .optional()
+    .describe("The run is a guest's, and the guest may deny this but not allow it"),
   chain: z.array(z.object(link)).describe('The runs that led to it, from the first to the one that asks'),
   createdAt: time,
   expiresAt: time,

@@ -2,7 +2,6 @@ import type { LanguageModelV4FunctionTool, LanguageModelV4StreamPart } from '@ai
 import { unlessAborted } from '@brood/shared';
 import type { CallSettings } from './apis/client.ts';
 import { OllamaFound } from './apis/compatible.ts';
-import { type Call, calls } from './calls.ts';
 import { clientFor, forgetClient, type KeptClient, treatAsOllama } from './clients.ts';
 import { corrected } from './corrections.ts';
 import { isMalformedCall, streamFailure } from './failures.ts';
@@ -12,6 +11,7 @@ import { spentLimitIn } from './rate-limits.ts';
 import { failureAtEnd, isTruncated, malformedCallAtEnd, ReplyCollector } from './reply.ts';
 import { joinReplyBatch } from './reply-batch.ts';
 import { RequestBody } from './request-body.ts';
+import { callsBySignal, type TransportCall } from './transport-call.ts';
 import type { ModelReply, ModelRequest, ToolSpec } from './types.ts';
 import { usageOf } from './usage.ts';
 
@@ -94,7 +94,7 @@ async function readReply(client: KeptClient, request: ModelRequest, settings: Ca
     if (!isAccepted) request.onAccepted?.(spentLimitIn(headers));
     isAccepted = true;
   };
-  const hold: Call['onHeld'] = (release, headers) => {
+  const hold: TransportCall['onHeld'] = (release, headers) => {
     accept(headers);
     onHeld?.(release);
   };
@@ -102,9 +102,9 @@ async function readReply(client: KeptClient, request: ModelRequest, settings: Ca
     const mayKeepLong = client.style.cacheMarks?.long !== undefined && !settings.omitsTtl;
     const prompt = buildPrompt(request, client.style, mayKeepLong && (await request.cache?.keepsLong()));
     client.adaptPrompt?.(prompt);
-    const body = client.signsBody ? undefined : RequestBody.for(prompt, calls.get(signal)?.body);
+    const body = client.signsBody ? undefined : RequestBody.for(prompt, callsBySignal.get(signal)?.body);
     // A server's first reply is read at once, since it may show that another client is needed.
-    calls.set(signal, { body, onHeld: onHeld && client.hasReplied ? hold : undefined });
+    callsBySignal.set(signal, { body, onHeld: onHeld && client.hasReplied ? hold : undefined });
     const { stream, response } = await client.sdk.doStream({
       ...client.tune(settings, request.cache?.key),
       prompt,
@@ -126,6 +126,6 @@ async function readReply(client: KeptClient, request: ModelRequest, settings: Ca
     if (error instanceof ModelError || error instanceof OllamaFound) throw error;
     throw new ModelError(streamFailure(error, collector.parts.length > 0), model.provider);
   } finally {
-    calls.set(signal, { body: calls.get(signal)?.body });
+    callsBySignal.set(signal, { body: callsBySignal.get(signal)?.body });
   }
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isRecord, own } from '@brood/shared';
+import { fieldsOf, isRecord, own } from '@brood/shared';
 
 export type Schema = Record<string, unknown>;
 
@@ -14,7 +14,7 @@ export function flatten(root: Schema): Schema {
 
   const forms = new Map<string, unknown[]>();
   for (const { properties } of [...always, ...either]) {
-    for (const [name, form] of Object.entries(isRecord(properties) ? properties : {})) {
+    for (const [name, form] of Object.entries(fieldsOf(properties))) {
       const known = forms.get(name) ?? [];
       if (!known.some((each) => isDeepStrictEqual(each, form))) forms.set(name, [...known, form]);
     }

@@ -2,13 +2,13 @@ import { Readable } from 'node:stream';
 import { outboundDispatcher } from '@brood/service/outbound';
 import { cut, type Provider } from '@brood/shared';
 import { type Dispatcher, request } from 'undici';
-import { calls } from './calls.ts';
 import { ChatStreamEnding } from './chat-stream.ts';
 import { DeltaMerger } from './delta-merger.ts';
 import { connectionFailure, refusal } from './failures.ts';
 import { ModelError } from './model-error.ts';
 import { joinReplyBatch } from './reply-batch.ts';
 import { type Body, toWebStream } from './response-stream.ts';
+import { callsBySignal } from './transport-call.ts';
 
 /** Long enough to span a tool call. A server that announces a shorter time is believed. */
 const KEEP_ALIVE_MS = 60_000;
@@ -95,7 +95,7 @@ export function createFetch(provider: Provider): typeof fetch {
     const sent = provider.apiKey
       ? given
       : Object.fromEntries(Object.entries(given).filter(([, value]) => !EMPTY_KEY.test(value)));
-    const call = init?.signal ? calls.get(init.signal) : undefined;
+    const call = init?.signal ? callsBySignal.get(init.signal) : undefined;
     const json = init?.body as string;
     const content = call?.body ? { headers: sent, body: call.body.fill(json) } : contentOf(json, sent);
     let response: Dispatcher.ResponseData;

@@ -1,4 +1,4 @@
-// A queue producer or an admin acts for a guest, so that one back end can serve many customers.
+// Finds the guest that a caller acts for: the one that its request names, or whose work it is.
 import {
   type Action,
   actingFor,

@@ -3,9 +3,9 @@ import {
   type Config,
   type DeliverTo,
   deliverToSchema,
+  fieldsOf,
   idSchema,
   invalid,
-  isRecord,
   mayDeliverTo,
   metadataSchema,
   nestsTooDeep,
@@ -28,7 +28,7 @@ export function deliverRefusal(
   refusal: object,
   idempotencyKey?: string,
 ): void {
-  const { deliverTo: to, metadata, principal: named } = isRecord(request) ? request : {};
+  const { deliverTo: to, metadata, principal: named } = fieldsOf(request);
   const deliverTo = deliverToSchema.safeParse(to).data;
   if (!deliverTo || !mayDeliverTo(principal, deliverTo) || !isReachable(change.config, deliverTo)) return;
   const readable = nestsTooDeep(metadata) ? undefined : metadataSchema.safeParse(metadata).data;

@@ -9,6 +9,7 @@ import {
   type ErasureTask,
   eraseFromSession,
   FOR_ALL_TIME,
+  firstAttemptId,
   isEnded,
   MOVE_DELAY_MS,
   type Run,
@@ -18,7 +19,7 @@ import {
 import type { Claim, Store } from '@brood/store';
 import type { Canceller } from '../commands/cancel.ts';
 import { removeSchedule } from '../schedules/revise.ts';
-import { firstAttemptId, removeRecord, removeRun, removeSession } from './remove.ts';
+import { removeRecord, removeRun, removeSession } from './remove.ts';
 import { removeContents, removePinnedFiles } from './remove-contents.ts';
 
 /** Each reads whole runs, which may be megabytes. */

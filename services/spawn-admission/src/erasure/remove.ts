@@ -6,13 +6,12 @@ import {
   eraseFromSession,
   eraseRecord,
   eraseSession,
+  firstAttemptId,
   isEnded,
   type Run,
   type Session,
 } from '@brood/shared';
 import type { Store } from '@brood/store';
-
-export const firstAttemptId = ({ id, spec }: Run): string => spec.firstAttempt?.id ?? id;
 
 export async function removeSession(
   store: Store,

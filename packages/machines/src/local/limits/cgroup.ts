@@ -1,9 +1,11 @@
 // Limits that the kernel enforces, where this process has been given a cgroup v2 subtree.
+
 import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
 import { rmdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { shellQuoted } from '@brood/shared';
 import { errorCode } from '../paths.ts';
 import { type LimitedCommand, type Limiter, type Limits, limitMessage, MB } from './limits.ts';
 import { descendantsOf, field, readOrEmpty } from './proc.ts';
@@ -68,7 +70,7 @@ export class CgroupLimiter implements Limiter {
   private constructor(folder: string, limits: Limits) {
     this.#folder = folder;
     this.#limits = limits;
-    this.prelude = `echo 0 >'${join(folder, 'cgroup.procs').replaceAll("'", "'\\''")}' || exit 126`;
+    this.prelude = `echo 0 >${shellQuoted(join(folder, 'cgroup.procs'))} || exit 126`;
     mkdirSync(folder);
     try {
       writeFileSync(join(folder, 'memory.max'), `${limits.memoryMb * MB}`);

@@ -1,6 +1,8 @@
 // What commands find in place of hidden files, so that git and package managers go on working.
+
 import { mkdirSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
+import { shellQuoted } from '@brood/shared';
 import type { PathRule } from '../access-policy.ts';
 import { TEMP_MOUNT } from '../namespaces.ts';
 import { checkoutAbove, GitIndexes } from './git-index.ts';
@@ -18,8 +20,6 @@ const REFUSED = /permission denied|EACCES|resource busy|EBUSY|read-only file sys
 /** Runs a command in the sandbox, and gives its output if it succeeds. */
 type Run = (command: string, workdir: string) => Promise<Buffer | undefined>;
 
-const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
-
 export class Placeholders {
   readonly #root: string;
   readonly #byFile = new Map<string, Promise<string | undefined>>();
@@ -35,7 +35,7 @@ export class Placeholders {
   rulesFor(files: HiddenFile[], run: Run): Promise<PathRule[]> {
     const indexes = new GitIndexes();
     const make = async ({ path, kind }: HiddenFile) => {
-      const show = `exec git -c core.fsmonitor=false cat-file --filters ${quoted(`:./${basename(path)}`)}`;
+      const show = `exec git -c core.fsmonitor=false cat-file --filters ${shellQuoted(`:./${basename(path)}`)}`;
       const tracked = indexes.mayTrack(path) ? await run(show, dirname(path)) : undefined;
       const rest = kind.without?.(readRegularFile(path)?.toString('latin1') ?? '');
       const content = tracked ?? (rest === undefined ? undefined : Buffer.from(rest, 'latin1'));

@@ -19,7 +19,7 @@ interface Pending {
 }
 
 /** One request for each host, however many connections want it. Its outcome holds for the rest of the run. */
-export class HostRequests implements HostAsker {
+class HostRequests implements HostAsker {
   readonly clock = new WaitClock();
   readonly #turn: Turn;
   readonly #pending = new Map<string, Pending>();

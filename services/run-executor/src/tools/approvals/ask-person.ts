@@ -5,7 +5,7 @@ import {
   type ApprovalAudience,
   type ApprovalDraft,
   expireApprovals,
-  HistoryUnavailable,
+  ifHistoryUnavailable,
   openApprovals,
   park,
   type Run,
@@ -29,10 +29,8 @@ export const subjectOf = ({ spec }: Run, ...parts: unknown[]): string =>
 /** Leaves out the requests that a person has allowed for the whole tree. */
 export async function notAllowedForTree({ run, store }: Turn, drafts: ApprovalDraft[]): Promise<ApprovalDraft[]> {
   if (!drafts.some(({ subject }) => subject)) return drafts;
-  const top = await store.records.summary(treeIdOf(run)).catch((error) => {
-    // Asking again is better than waiting for the database.
-    if (!(error instanceof HistoryUnavailable)) throw error;
-  });
+  // Asking again is better than waiting for the database.
+  const top = await store.records.summary(treeIdOf(run)).catch(ifHistoryUnavailable(undefined));
   return drafts.filter(({ subject }) => !subject || !top?.progress.allowedForTree?.includes(subject));
 }
 

@@ -1,5 +1,5 @@
 // Whether the rules of `tools.ask` name a call. Whatever cannot be told from the call is asked about.
-import { type ApprovalDraft, type CallRule, hostOf, isRecord, matchesAny } from '@brood/shared';
+import { type ApprovalDraft, type CallRule, fieldsOf, hostOf, matchesAny } from '@brood/shared';
 import { MACHINE_TOOLS } from '../toolbox.ts';
 import { subjectOf } from './ask-person.ts';
 import { mayRunCommand } from './match-command.ts';
@@ -17,7 +17,7 @@ const quoted = (patterns: string[]): string => patterns.map((one) => JSON.string
 
 async function matchRule(call: ProposedCall, { command, path, host }: CallRule): Promise<Match | undefined> {
   const { tool } = call;
-  const args = isRecord(call.args) ? call.args : {};
+  const args = fieldsOf(call.args);
   const exactly = (reason: string): Match => ({
     reason,
     covers: 'calls with exactly these arguments',

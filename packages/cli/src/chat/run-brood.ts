@@ -6,7 +6,7 @@ import { printable } from '../terminal/text.ts';
 import type { ChatContext } from './context.ts';
 
 /** Runs another `brood` command on the same Brood, and returns all that it prints, made printable. */
-export async function runCommand({ flags }: ChatContext, ...words: string[]): Promise<{ ok: boolean; output: string }> {
+export async function runBrood({ flags }: ChatContext, ...words: string[]): Promise<{ ok: boolean; output: string }> {
   const [program = '', ...start] = OWN_COMMAND;
   // Detached, so that closing the terminal does not end a merge or an undo halfway.
   const child = spawn(program, [...start, ...words], {

@@ -1,7 +1,7 @@
 // What the transport needs to know of a call. The SDK hands it nothing of a call's own but the signal, so that is the key.
 import type { RequestBody } from './request-body.ts';
 
-export interface Call {
+export interface TransportCall {
   /** Present if the request has placeholders. */
   body?: RequestBody;
   /** The reply has begun, with these headers, and is held back from the SDK. See `ModelRequest`. */
@@ -9,4 +9,4 @@ export interface Call {
 }
 
 /** Calls that share a signal are one conversation, and are made one at a time. */
-export const calls = new WeakMap<AbortSignal, Call>();
+export const callsBySignal = new WeakMap<AbortSignal, TransportCall>();
