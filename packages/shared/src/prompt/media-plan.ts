@@ -3,7 +3,7 @@
 import type { Model } from '../config/models.ts';
 import { vendorOf } from '../config/vendors.ts';
 import type { Media } from '../records/media.ts';
-import { type Entry, mediaOf } from '../records/transcript.ts';
+import { type Entry, hasMedia, mediaOf } from '../records/transcript.ts';
 import { BYTES_PER_TOKEN, own } from '../text.ts';
 import { isSentIn } from './context.ts';
 
@@ -96,7 +96,7 @@ function fit(earlier: PlannedMedia[], latest: PlannedMedia[], limits: Load, posi
 
 /** Every image and PDF of a context, in order, with the form in which this model gets it. */
 export function planMedia(context: readonly Entry[], model: Model): PlannedMedia[] {
-  if (!context.some((entry) => mediaOf(entry).length > 0)) return [];
+  if (!context.some(hasMedia)) return [];
   const [limits, isSent] = [limitsOf(model), isSentIn(context)];
   const plan: PlannedMedia[] = [];
   let earlier: PlannedMedia[] = [];

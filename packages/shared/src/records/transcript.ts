@@ -95,10 +95,14 @@ export interface Segment {
 /** A `runtime` entry is for the model alone, or with no text for Brood alone. People are shown all others. */
 export const isShown = (entry: Entry): boolean => entry.role !== 'user' || entry.kind !== 'runtime';
 
+const holdsMedia = ({ media }: { media?: Media[] }): boolean => media !== undefined;
+
+/** Every step asks this of every entry, so it makes no list. */
+export const hasMedia = (entry: EntryBody): boolean =>
+  entry.role === 'tool' ? entry.results.some(holdsMedia) : entry.role === 'user' && holdsMedia(entry);
+
 export function mediaOf(entry: EntryBody): Media[] {
-  // Every step asks this of every entry, and `flatMap` is slow.
-  if (entry.role === 'tool' && entry.results.some(({ media }) => media))
-    return entry.results.flatMap(({ media }) => media ?? []);
+  if (entry.role === 'tool') return entry.results.flatMap(({ media }) => media ?? []);
   return (entry.role === 'user' && entry.media) || [];
 }
 
