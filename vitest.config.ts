@@ -4,16 +4,15 @@ import { defaultExclude, defineConfig } from 'vitest/config';
 export const LONG_TESTS = [
   'packages/remote/**/*.test.ts',
   'services/run-executor/src/{acp/run-harness,mcp/servers}.test.ts',
-  'services/worktree-provisioner/src/git/{guest-repository,interruptions,submodules}.test.ts',
+  'services/worktree-provisioner/src/git/{deliver,guest-repository,interruptions,submodules,work}.test.ts',
   'test/browser/*.test.ts',
-  'test/cli/{backup,chat,daily,host,retry,tokens}.test.ts',
-  'test/cli/approvals.test.ts',
+  'test/cli/{approvals,backup,chat,daily,host,retry,run,tokens}.test.ts',
   'test/erasure/*.test.ts',
   'test/isolation/*.test.ts',
   'test/examples/{python,refund}.test.ts',
   'test/redis/memory.test.ts',
   'test/scenarios/approvals-{durability,harnesses,hosts,mcp}.test.ts',
-  'test/scenarios/{checkouts-cli,harnesses,input-limits,mcp-tools,placement*,projects-*}.test.ts',
+  'test/scenarios/{checkouts-cli,harnesses,input-limits,mcp-tools,placement*,projects*,work-comes-back}.test.ts',
 ];
 
 export default defineConfig({
