@@ -70,6 +70,18 @@ test('Stop asks before it stops sub-agents too', async () => {
   await north.aborted;
 });
 
+test('typing goes on after Stop, and a steer that was not read is shown with the next message', async () => {
+  const { model, page } = await atWork();
+  await say(page, 'Be brief');
+  await unreadAre(page, 'Steer', 'Be brief');
+  await click(page, 'Stop');
+  await shows(log(page), 'goes in with the next message');
+  await page.keyboard.type('run it now\n');
+  (await model.next()).reply('Done');
+  await unreadAre(page);
+  await expect.poll(() => log(page).innerText()).toMatch(/Be brief.*run it now.*Done/s);
+});
+
 test('after Stop no follow-up starts, their text stays, and Retry goes on with what was stopped', async () => {
   const { api, model, page, call } = await atWork();
   for (const text of ['Second', 'Third']) await queue(page, text);

@@ -1,6 +1,7 @@
 import type { ApprovalPage, SelfView } from '@brood/shared';
 import { useEffect } from 'preact/hooks';
 import { ReviewDialog } from './approvals/review.tsx';
+import { focusMessageBox } from './components/message-box.tsx';
 import { drawerOpen } from './components/page.tsx';
 import { Loading } from './components/states.tsx';
 import { reachable, token } from './data/api.ts';
@@ -26,7 +27,7 @@ const SHORTCUTS: Partial<Record<string, () => void>> = {
   r: () => location.assign('#/runs'),
   i: () => location.assign('#/inbox'),
   '/': () => document.getElementById('filter')?.focus(),
-  m: () => document.querySelector<HTMLElement>('textarea:not(.decision *)')?.focus(),
+  m: focusMessageBox,
   t: () => document.querySelector<HTMLElement>('[role=tree]')?.focus(),
 };
 

@@ -34,6 +34,14 @@ function useDroppedFiles(onFiles: (files: File[]) => void): boolean {
   return isDragging;
 }
 
+export const focusMessageBox = (): void => document.querySelector<HTMLElement>('.message-box textarea')?.focus();
+
+/** For a button that goes once it is pressed, after which keys would be taken for shortcuts. */
+export function returnToMessageBox(): void {
+  // It would bring up a phone's keyboard.
+  if (!matchMedia('(pointer: coarse)').matches) focusMessageBox();
+}
+
 interface MessageBoxProps {
   draft: Draft;
   placeholder: string;

@@ -34,9 +34,10 @@ function UserMessage({ id, entry }: { id: string; entry: EntryOf<'user'> }) {
   const { kind, text, from, media, at } = entry;
   const reports = useMemo(() => ((kind === 'results' || kind === 'notice') && !from ? reportsIn(text) : []), [text]);
   if (kind === 'stop') return <StopMark {...entry} />;
-  if (kind === 'message' || kind === 'task')
+  // A notice that has a sender was left for the next turn, as is a steer whose run was cancelled.
+  if (kind === 'message' || kind === 'task' || (kind === 'notice' && from))
     return <SentMessage heading={from ?? (kind === 'task' ? 'Task' : 'Message')} at={at} text={text} media={media} />;
-  const title = kind === 'summary' ? 'Summary of earlier messages' : `Note${from ? ` from ${from}` : ''}`;
+  const title = kind === 'summary' ? 'Summary of earlier messages' : 'Note';
   const summary = reports.length > 0 ? <ReportsSummary reports={reports} areResults={kind === 'results'} /> : title;
   const content = () =>
     reports.length > 0 ? reports.map((report) => <Report report={report} />) : <Markdown text={text} />;

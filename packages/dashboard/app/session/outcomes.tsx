@@ -1,6 +1,7 @@
 // The lines that say how a run ended, if it did not finish.
 import type { RunStatus, RunSummary } from '@brood/shared';
 import { Icon } from '../components/icon.tsx';
+import { returnToMessageBox } from '../components/message-box.tsx';
 import { ErrorMessage, Status } from '../components/states.tsx';
 import { write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
@@ -23,7 +24,7 @@ function Retry({ runId }: { runId: string }) {
       <button
         type="button"
         aria-busy={action.busy}
-        onClick={() => action.run(() => write('POST', `/runs/${runId}/retry`))}
+        onClick={() => action.run(() => write('POST', `/runs/${runId}/retry`).then(returnToMessageBox))}
       >
         Retry
       </button>

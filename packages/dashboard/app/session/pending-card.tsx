@@ -1,4 +1,5 @@
 import type { PendingMessage } from '@brood/shared';
+import { returnToMessageBox } from '../components/message-box.tsx';
 import { ErrorMessage } from '../components/states.tsx';
 import { sessionPath, write } from '../data/api.ts';
 import { useAction } from '../data/hooks.ts';
@@ -16,7 +17,8 @@ export function PendingCard({ message }: { message: PendingMessage }) {
   const { messageId, mode, from, at, text, truncated, media, withdrawable } = message;
   const { key } = useShownSession();
   const action = useAction();
-  const withdraw = () => action.run(() => write('DELETE', `${sessionPath(key)}/pending/${messageId}`));
+  const withdraw = () =>
+    action.run(() => write('DELETE', `${sessionPath(key)}/pending/${messageId}`).then(returnToMessageBox));
   const { name, when } = MODES[mode];
   return (
     <>

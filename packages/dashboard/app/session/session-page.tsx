@@ -7,10 +7,10 @@ import { sessionPath } from '../data/api.ts';
 import { useResource } from '../data/hooks.ts';
 import { LiveSession } from '../data/live-session.ts';
 import { route, sessionLink } from '../data/route.ts';
-import { SessionHeader } from '../pages/session-header.tsx';
 import { Inspector } from '../tasks/inspector.tsx';
 import { Composer } from './composer.tsx';
 import { Conversation } from './conversation.tsx';
+import { SessionHeader } from './session-header.tsx';
 
 /** No event reports a change to the session's own record, so it is polled. */
 const REFRESH_MS = 5000;

@@ -2,6 +2,7 @@ import { useState } from 'preact/hooks';
 import { FormDialog } from '../components/dialog.tsx';
 import type { Fields } from '../components/form.ts';
 import { Icon } from '../components/icon.tsx';
+import { returnToMessageBox } from '../components/message-box.tsx';
 import { write } from '../data/api.ts';
 import { plural } from '../data/format.ts';
 import { useAction } from '../data/hooks.ts';
@@ -63,10 +64,11 @@ export function useStop(live: LiveSession) {
   const [asked, setAsked] = useState<StopDialogProps['runs']>();
   const action = useAction();
   const runs = runsToStop(live);
-  const onClick = () =>
-    runs.followUps.length > 0 || unfinishedBelow(live, runs.atWork) > 0
-      ? setAsked(runs)
-      : action.run(() => cancel(runs.atWork));
+  function onClick(): void {
+    returnToMessageBox();
+    if (runs.followUps.length > 0 || unfinishedBelow(live, runs.atWork) > 0) setAsked(runs);
+    else void action.run(() => cancel(runs.atWork));
+  }
   return {
     error: action.error,
     button: runs.atWork.length > 0 && (

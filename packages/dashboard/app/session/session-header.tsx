@@ -5,6 +5,7 @@ import type { Fields } from '../components/form.ts';
 import { Icon, type IconName } from '../components/icon.tsx';
 import { PageHeader } from '../components/page.tsx';
 import { sessionPath, write } from '../data/api.ts';
+import { draftOf } from '../data/draft.ts';
 import { runTitle, sessionTitle } from '../data/format.ts';
 import type { LiveSession } from '../data/live-session.ts';
 import { sessionLink } from '../data/route.ts';
@@ -64,8 +65,11 @@ function ReassignDialog({ session: { sessionKey, owner, principal }, onClose }: 
 }
 
 function DeleteDialog({ session: { sessionKey }, title, onClose }: SessionDialogProps) {
-  const remove = () =>
-    write('DELETE', `${sessionPath(sessionKey)}?descendants=delete`).then(() => location.replace('#/'));
+  async function remove(): Promise<void> {
+    await write('DELETE', `${sessionPath(sessionKey)}?descendants=delete`);
+    draftOf(sessionKey).setText('');
+    location.replace('#/');
+  }
   return (
     <FormDialog title="Delete this session?" verb="Delete session" danger onSubmit={remove} onClose={onClose}>
       <p>
