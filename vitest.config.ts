@@ -1,17 +1,20 @@
 import { defaultExclude, defineConfig } from 'vitest/config';
 
-/** Left to `npm run test:long`, so that `npm test` stays under five minutes. They start many outside programs. */
+/** Left to `npm run test:long`, so that `npm test` stays under five minutes. They start many outside programs, or wait for real timers. */
 export const LONG_TESTS = [
   'packages/remote/**/*.test.ts',
   'services/run-executor/src/{acp/run-harness,mcp/servers}.test.ts',
   'services/worktree-provisioner/src/git/{deliver,guest-repository,interruptions,submodules,work}.test.ts',
   'test/browser/*.test.ts',
-  'test/cli/{approvals,backup,chat,daily,host,retry,run,tokens}.test.ts',
+  'test/cli/{approvals,backup,chat,client,daily,host,retry,run,tokens}.test.ts',
   'test/erasure/*.test.ts',
+  'test/history/{leaving-redis,moved-work}.test.ts',
   'test/isolation/*.test.ts',
   'test/examples/{python,refund}.test.ts',
   'test/redis/memory.test.ts',
   'test/scenarios/approvals-{durability,harnesses,hosts,mcp}.test.ts',
+  'test/scenarios/{archiving,media,observability,provider-limits,provider-outages,queue-tools,spawn-limits}.test.ts',
+  'test/scenarios/{mcp-server,trouble,worktrees}.test.ts',
   'test/scenarios/{checkouts-cli,harnesses,input-limits,mcp-tools,placement*,projects*,work-comes-back}.test.ts',
 ];
 

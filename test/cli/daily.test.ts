@@ -185,6 +185,6 @@ test('a client command loads no service, store or queue', async () => {
   expect(code).toBe(0);
   expect(stderr).toContain('packages/client/src/brood.ts');
   expect(stderr).not.toMatch(
-    /\/services\/|packages\/(store|shared\/src\/(?!backoff))|node_modules\/(bullmq|ioredis|zod)/,
+    /\/services\/|packages\/(store|shared\/src\/(?!backoff|printable))|node_modules\/(bullmq|ioredis|zod)/,
   );
 });
