@@ -39,7 +39,7 @@ const SHAPES = {
   twenty: { inFlight: 8, n: 20, steps: 1 },
   hundreds: { inFlight: 2, n: 200, steps: 0 },
   long: { inFlight: 32, n: 2, steps: 10 },
-  wordy: { inFlight: 20, n: 5, steps: 3, ms: 200, words: 2000 },
+  wordy: { inFlight: 20, n: 5, steps: 3, ms: 200, words: 1000 },
   deep: { inFlight: 10, n: 2, steps: 60, ms: 20, words: 50 },
   // In `latency` the child often ends before its parent has yielded. Here the parent always has to be woken.
   woken: { n: 1, ms: 10 },
