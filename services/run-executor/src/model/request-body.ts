@@ -1,6 +1,6 @@
 // Serialises the long texts of a conversation once, where the SDK would do so again for each request.
 import { randomBytes } from 'node:crypto';
-import type { LanguageModelV4Prompt } from '@ai-sdk/provider';
+import type { LanguageModelV4Message, LanguageModelV4Prompt } from '@ai-sdk/provider';
 
 /** A shorter text is quicker to serialise than to look up. */
 const MIN_TEXT_CHARS = 256;
@@ -30,6 +30,11 @@ function mapTexts(prompt: LanguageModelV4Prompt, map: (text: string) => string):
   }
 }
 
+/** They can make a request far larger than its texts. */
+const hasFiles = ({ role, content }: LanguageModelV4Message): boolean =>
+  role !== 'system' &&
+  content.some((part) => part.type === 'file' || (part.type === 'tool-result' && part.output.type === 'content'));
+
 /** The bytes of one conversation's latest request. The next is written over it, except for the texts that have not moved. */
 export class RequestBody {
   #texts: string[] = [];
@@ -39,7 +44,7 @@ export class RequestBody {
 
   /** Puts placeholders in the prompt for its long texts, if that is worth it. `last` is the conversation's last body. */
   static for(prompt: LanguageModelV4Prompt, last: RequestBody | undefined): RequestBody | undefined {
-    if (prompt.length < MIN_MESSAGES) return undefined;
+    if (prompt.length < MIN_MESSAGES || prompt.some(hasFiles)) return undefined;
     const texts: string[] = [];
     let chars = 0;
     mapTexts(prompt, (text) => {
