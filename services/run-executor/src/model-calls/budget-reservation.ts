@@ -57,10 +57,8 @@ const isPeriod = (account: Account): account is PeriodAccount => 'resetsAt' in a
 export const periodAccountOf = ({ store, run }: Turn, options?: { fresh: boolean }) =>
   store.budgets.accountOf(run.spec.authority.principal.id, store.config, options);
 
-export async function accountsOf(turn: Turn): Promise<Account[]> {
-  const period = await periodAccountOf(turn);
-  return period ? [...turn.run.spec.accounts, period] : turn.run.spec.accounts;
-}
+export const accountsOf = ({ run }: Turn, period: Account | undefined): Account[] =>
+  period ? [...run.spec.accounts, period] : run.spec.accounts;
 
 export function overBudget({ limitingCap }: Turn): RunFailure {
   if (!limitingCap) return new RunFailure('budget_exceeded', 'Its budget is used up.');
@@ -114,7 +112,7 @@ export async function reserveCall(turn: Turn, call: CallEstimate): Promise<numbe
   let output = call.maxOutputTokens;
   for (let fresh = false; ; ) {
     const period = await periodAccountOf(turn, { fresh });
-    const accounts = period ? [...turn.run.spec.accounts, period] : turn.run.spec.accounts;
+    const accounts = accountsOf(turn, period);
     const rates = await ratesFor(accounts, call);
     const reservation = reservationFor(input, output, rates);
     if (period) reservation.period = { id: period.id, tokens: period.tokens, usd: period.usd };

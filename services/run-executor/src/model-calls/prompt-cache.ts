@@ -14,7 +14,7 @@ import { PROMPT_CACHE_MS } from '@brood/store';
 import type { CacheHints } from '../model/types.ts';
 import type { Turn } from '../turn/turn.ts';
 import { waitUntimed } from '../turn/waits.ts';
-import { accountsOf } from './budget-reservation.ts';
+import { accountsOf, periodAccountOf } from './budget-reservation.ts';
 
 /** OpenAI and most of Anthropic's models cache nothing shorter. */
 const MIN_CACHED_TOKENS = 1024;
@@ -67,7 +67,7 @@ async function keepsLong(turn: Turn, model: Model): Promise<boolean> {
   const { inputTokens, outputTokens } = reply.usage;
   const isWorthIt = outstandingResults(turn.mailbox) > 0 || outputTokens * CONTEXT_PER_REPLY < inputTokens;
   // If the cache has been lost after all, the call costs more than was reserved for it.
-  return isWorthIt && (await accountsOf(turn)).every(({ usd }) => usd === undefined);
+  return isWorthIt && accountsOf(turn, await periodAccountOf(turn)).every(({ usd }) => usd === undefined);
 }
 
 export const cacheHints = (turn: Turn, model: Model): CacheHints => ({
