@@ -16,17 +16,27 @@ test('a connection has the methods that ioredis gave it', async () => {
   expect(Object.keys(redis).filter((name) => typeof Reflect.get(Redis.prototype, name) === 'function')).toEqual([]);
 });
 
-test("the store uses no member that ioredis hides from its reference, and none of BullMQ's files or keys but one", () => {
+test("the store uses no member that ioredis hides from its reference, and none of BullMQ's files or undocumented keys", () => {
   const declarations = read('node_modules/ioredis/built/Redis.d.ts');
   const hidden = [...declarations.matchAll(/@ignore\s+\*\/\s+(\w+)[(:]/g)].map(([, name]) => name);
   expect(hidden).toContain('stream');
   const members = `(${hidden.join('|')})\\b`;
   const forbidden = new RegExp(
-    `(redis|subscriber|connection)\\.${members}|\\{ ${members}.*\\}: Redis\\b|\\.(toKey|execCommand)\\(|\\)\\.keys\\.|'(bullmq|ioredis)/`,
+    `(redis|subscriber|connection)\\.${members}|\\{ ${members}.*\\}: Redis\\b|\\.(toKey|execCommand)\\(|(?<!getBackend\\()\\)\\.keys\\.|'(bullmq|ioredis)/`,
   );
   const lines = globSync('packages/store/src/**/*.ts', { cwd: root }).flatMap((file) => read(file).split('\n'));
-  // An erasure must delete single events, for which BullMQ has no method. test/erasure fails if they move elsewhere.
-  expect(lines.filter((line) => forbidden.test(line))).toEqual([expect.stringContaining('.keys.events')]);
+  expect(lines.filter((line) => forbidden.test(line))).toEqual([]);
+});
+
+// An erasure deletes single events, for which BullMQ has no method.
+test("a queue's backend names the stream that holds its events", async () => {
+  const world = await prepareWorld();
+  const { store } = await world.inProcess(['completion-announcer']);
+  const queue = store.queues.public('numbers');
+  await queue.add('job', {}, { jobId: 'one' });
+
+  const [[, fields]] = await world.redis.xrange(queue.getBackend().keys.events, '-', '+');
+  expect(fields).toEqual(expect.arrayContaining(['jobId', 'one']));
 });
 
 test('jobs of the public queue start in their order, though BullMQ fetches them in two ways', async () => {

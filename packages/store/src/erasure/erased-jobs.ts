@@ -81,7 +81,7 @@ export class ErasedJobs {
   async removeEvents(name: string, marks: Marks, signal: AbortSignal): Promise<void> {
     const { writer } = this.#context;
     // BullMQ's only way to delete events is to trim the stream, which would take others' events from their listeners.
-    const stream = this.#context.queues.public(name).keys.events as string;
+    const stream = this.#context.queues.public(name).getBackend().keys.events as string;
     const markOf = (fields: string[]) => erasureMarks.job(name, fields[fields.indexOf('jobId') + 1] ?? '');
     // The first pass finds the jobs that have been removed before, and that only their events still tell of.
     for await (const events of this.#eventsOf(stream, signal)) {
