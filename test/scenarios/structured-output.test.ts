@@ -5,6 +5,7 @@ import { parametersOf, startParent } from '../support/spawning.ts';
 import { startWorld } from '../support/world.ts';
 
 const SCORE = { type: 'object', properties: { score: { type: 'integer' } }, required: ['score'] };
+const HUGE_SCORE = '{"score":1234567890123456789}';
 const submit = (value) => tool('structured_output', value);
 
 /** The run of a child that gives these replies, one a call. */
@@ -57,6 +58,7 @@ test.each([
 
 test.each([
   ['wrong twice', [submit({}), submit({ score: 'high' }), submit({ score: 7 }), 'High'], 'High', 'must be integer'],
+  ['with an integer that would be rounded', [submit(HUGE_SCORE), ' '], HUGE_SCORE, '1234567890123456789 is too large'],
   ['wrong, and then unsaid', [submit({ score: 0.5 }), ' '], '{"score":0.5}', 'must be integer'],
   ['never submitted', ['Seven', 'Seven, I said'], 'Seven, I said', 'was not called'],
 ])('a result %s is raw text with a schemaError', async (_, replies, result, error) => {

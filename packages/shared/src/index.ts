@@ -4,6 +4,7 @@ export * from './coalesce.ts';
 export * from './config/index.ts';
 export * from './contention.ts';
 export * from './json.ts';
+export * from './json-numbers.ts';
 export * from './lifecycle/index.ts';
 export * from './limits.ts';
 export * from './log-limiter.ts';

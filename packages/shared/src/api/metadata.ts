@@ -1,28 +1,19 @@
 // A caller's metadata must come back as it was sent, but JSON.parse rounds every number to a double.
 import { z } from 'zod';
 import { parseJsonOr } from '../json.ts';
+import { keepsDigits, replaceNumbers } from '../json-numbers.ts';
 import { exceededJsonLimit } from '../limits.ts';
 import { invalid, refuse } from '../refusal.ts';
 import { abridge } from '../text.ts';
 
 /** A double keeps any 15 digits. So only text with a longer number, or one with an exponent, needs a closer look. */
 const LONG_NUMBER = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+[eE][-+]?\d+\s*[,\]}])/;
-const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|\d[\d.eE+-]*/g;
-
-const significantDigits = (number: string) => /^[^eE]*?([1-9](?:\d*[1-9])?)/.exec(number.replace('.', ''))?.[1];
 
 /** Some larger integers survive, but an id should not work or fail by chance. */
-const survives = (number: string) =>
-  Number(number) <= Number.MAX_SAFE_INTEGER && significantDigits(number) === significantDigits(String(Number(number)));
+const survives = (number: string) => Number(number) <= Number.MAX_SAFE_INTEGER && keepsDigits(number);
 
 /** Turns each number that would not survive into one that parses as infinite. */
-function markInexact(json: string): string {
-  let inString = false;
-  return json.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
-    if (token === '"') inString = !inString;
-    return inString || token === '"' || survives(token) ? token : '1e999';
-  });
-}
+const markInexact = (json: string) => replaceNumbers(json, (number) => (survives(number) ? number : '1e999'));
 
 function pathToInfinite(value: unknown): PropertyKey[] | undefined {
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : [];

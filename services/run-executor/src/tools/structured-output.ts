@@ -1,6 +1,7 @@
 // A result that must fit a schema: the model gets one chance to correct it.
 import { runInNewContext } from 'node:vm';
 import {
+  abridge,
   append,
   compileOutputSchema,
   isRecord,
@@ -8,6 +9,7 @@ import {
   nestsTooDeep,
   parseJsonOr,
   type Run,
+  roundedIntegerIn,
   updateProgress,
 } from '@brood/shared';
 import type { ToolSpec } from '../model/types.ts';
@@ -18,6 +20,8 @@ const MAX_ATTEMPTS = 2;
 const NO_ATTEMPTS_LEFT = 'No attempts are left. Give your result as your final reply.';
 /** A schema's patterns come from a model or a caller, and one that backtracks must not hold up the executor. */
 const CHECK_TIMEOUT_MS = 1000;
+
+const MAX_QUOTED_DIGITS = 40;
 
 const NOT_AT_THE_TOP = ['anyOf', 'oneOf', 'allOf', 'enum', 'not', '$ref'];
 
@@ -49,7 +53,15 @@ export async function problemWith(schema: Record<string, unknown>, value: unknow
   }
 }
 
-async function judge(schema: Record<string, unknown>, given: unknown): Promise<Verdict> {
+/** There is no verdict on a text that is not JSON. */
+async function checkOutput(schema: Record<string, unknown>, json: string): Promise<Verdict | undefined> {
+  const given = parseJsonOr(json, undefined);
+  if (given === undefined) return undefined;
+  const rounded = roundedIntegerIn(json);
+  if (rounded) {
+    const integer = abridge(rounded, MAX_QUOTED_DIGITS);
+    return { error: `the integer ${integer} is too large to be kept exactly, unless it is given as a string` };
+  }
   const isWrapped =
     isRecord(given) &&
     Object.keys(given).join() === 'result' &&
@@ -68,11 +80,9 @@ export async function submitOutput(run: Run, text: string): Promise<{ result: ob
   const refusal = (error: string) => ({ status: 'error', code: 'schema_mismatch', error });
   if (hasValue(run)) return { result: { status: 'ok', note: 'Your first result stands. Finish now.' } };
   if (attemptsOf(run) >= MAX_ATTEMPTS) return { result: refusal(NO_ATTEMPTS_LEFT) };
-  const given = parseJsonOr(text, undefined);
-  const verdict =
-    given === undefined
-      ? { error: 'the arguments are not valid JSON' }
-      : await judge(run.spec.outputSchema ?? {}, given);
+  const verdict = (await checkOutput(run.spec.outputSchema ?? {}, text)) ?? {
+    error: 'the arguments are not valid JSON',
+  };
   if ('value' in verdict) {
     return {
       result: { status: 'ok', note: 'Recorded. Finish now.' },
@@ -92,9 +102,7 @@ export async function submitOutput(run: Run, text: string): Promise<{ result: ob
 export async function reviewOutput(run: Run, answer: string): Promise<{ step: Step; again: boolean } | undefined> {
   const { outputSchema } = run.spec;
   if (!outputSchema || hasValue(run)) return undefined;
-  const written = parseJsonOr(answer, undefined);
-  const verdict =
-    written === undefined ? { error: `${STRUCTURED_OUTPUT} was not called` } : await judge(outputSchema, written);
+  const verdict = (await checkOutput(outputSchema, answer)) ?? { error: `${STRUCTURED_OUTPUT} was not called` };
   if ('value' in verdict)
     return { again: false, step: (change) => updateProgress(change, run, { structured: verdict }) };
   if (attemptsOf(run) > 0) return undefined;
