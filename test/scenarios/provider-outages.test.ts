@@ -34,6 +34,23 @@ describe.each(TROUBLES)('%s (%i)', (cause, status, message) => {
   });
 });
 
+test('a run that is woken to probe its provider is not shown as queued', async () => {
+  const { api, model } = await startWorld();
+  model.on(always, (call) => call.fail(401, 'Expired'));
+  const { runId } = await api.spawn('Work');
+  await api.reaches(runId, { waitingFor: 'provider' });
+
+  const [shown, callsBefore] = [new Set(), model.calls().length];
+  const look = async () => {
+    const [{ status, wait }] = (await api.ok('GET', '/v1/runs')).runs;
+    // It is running while it makes the call.
+    if (status !== 'running') shown.add(`${status} ${wait?.cause}`);
+    return model.calls().length;
+  };
+  await expect.poll(look).toBeGreaterThan(callsBefore);
+  expect([...shown]).toEqual(['waiting key']);
+});
+
 test('a key that is replaced lets the waiting runs go on, and so does a fallback that is added', async () => {
   const { model, inProcess, ...places } = await prepareWorld();
   const { api } = await inProcess(allBut('run-executor'));

@@ -1,4 +1,4 @@
-import { type Change, forwardMail, isEnded, mentionedRunIds, type Run, reviewWait } from '@brood/shared';
+import { type Change, forwardMail, isEnded, mentionedRunIds, type Run, reviewWait, wakeToProbe } from '@brood/shared';
 import type { Claim, Store } from '@brood/store';
 
 async function forward({ records }: Store, change: Change, mailbox: string, recipient: Run | undefined): Promise<void> {
@@ -23,7 +23,11 @@ export function wake(store: Store, mailbox: string, claim: Claim): Promise<void>
       claim.takeVersions(),
     );
     if (!run || isEnded(run.state)) return forward(store, change, mailbox, run);
-    if (session) reviewWait(change, session, run, mailWeight, pendingResults);
+    if (!session) return;
+    const wait = run.state.status === 'waiting' ? run.state.wait : undefined;
+    if (wait?.for === 'provider' && store.providers.throttleOf(wait.model)?.phase === 'probing')
+      wakeToProbe(change, session, run, wait);
+    else reviewWait(change, session, run, mailWeight, pendingResults);
   };
   return store.transact(review, claim);
 }

@@ -6,17 +6,17 @@ import type { Scope } from '../config/scopes.ts';
 import type { ProviderWaitReason } from '../providers/status.ts';
 import type { CheckResult } from '../records/check.ts';
 import {
-  blockedBy,
   type DeliveryAttempts,
   outsideRequesterOf,
   ownAccount,
   type Run,
   shownStatus,
+  shownWait,
   treeIdOf,
   type WaitingFor,
-  waitingForOf,
 } from '../records/run.ts';
 import type { RunCode } from '../records/run-codes.ts';
+import type { Blocked } from '../records/run-progress.ts';
 import type { OutsideRequester } from '../records/run-spec.ts';
 import { isEnded, type ParkReason, type RunStatus, type Wait, type WorktreeReport } from '../records/run-state.ts';
 import { listedRequester } from '../records/stored-run.ts';
@@ -115,19 +115,17 @@ export interface TreeUsage extends Usage {
 
 export type RunView = RunSummary & RunResult & { treeUsage?: TreeUsage };
 
-function waitView(wait: Wait | ParkReason): WaitView {
+function waitView(wait: Wait | ParkReason | Blocked): WaitView {
   if (wait.for === 'results') return { until: wait.until, results: wait.results };
-  return { deadline: wait.deadline, ...(wait.for === 'provider' && { cause: wait.cause, reason: wait.reason }) };
+  if (wait.for === 'provider') return { deadline: wait.deadline, cause: wait.cause, reason: wait.reason };
+  return 'reason' in wait ? { reason: wait.reason } : { deadline: wait.deadline };
 }
 
 function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummary {
   const { spec, state, progress, delivery } = run;
   const parent = spec.requester.kind === 'session' ? spec.requester : undefined;
   const account = ownAccount(run);
-  const blocked = blockedBy(run);
-  const deadline = progress.approvalDeadline;
-  const approval = deadline === undefined ? undefined : ({ for: 'approval', deadline } as const);
-  const wait = state.status === 'waiting' ? state.wait : approval;
+  const wait = shownWait(run);
   const ended = isEnded(state) && !state.saving ? state : undefined;
   return {
     runId: run.id,
@@ -150,8 +148,8 @@ function summaryWith(run: Run, outside: OutsideRequester | undefined): RunSummar
     scheduleId: spec.scheduleId,
     task: abridge(spec.task, TASK_PREVIEW_CHARS),
     status: shownStatus(run),
-    waitingFor: waitingForOf(run),
-    wait: wait ? waitView(wait) : blocked && { reason: blocked.reason },
+    waitingFor: wait?.for,
+    wait: wait && waitView(wait),
     question: wait?.for === 'message' ? wait.question : undefined,
     approvalCount: progress.approvals?.length,
     ...(ended && 'error' in ended && { code: ended.code, error: ended.error }),

@@ -9,7 +9,7 @@ import {
   URGENT_WEIGHT,
 } from '../records/mail.ts';
 import { awaitsApproval, type Run } from '../records/run.ts';
-import type { MidTurnWait, ParkReason, Wait } from '../records/run-state.ts';
+import type { MidTurnWait, ParkReason, ProviderWait, Wait } from '../records/run-state.ts';
 import type { Session } from '../records/session.ts';
 import type { CallWait } from '../records/tool-call.ts';
 import { abridge } from '../text.ts';
@@ -170,6 +170,16 @@ export function wake(change: Change, session: Session, run: Run): void {
   } else {
     queueTurn(change, session, change.saveRun(run, { state: { status: 'queued', after: state.wait } }));
   }
+}
+
+/**
+ * Wakes a run to probe a provider that refuses every call. That happens ahead of the probe's time, and again for each
+ * probe, so the run would otherwise be shown as queued for much of its wait.
+ */
+export function wakeToProbe(change: Change, session: Session, run: Run, wait: ProviderWait & MidTurnWait): void {
+  const { turn, ...probes } = wait;
+  wake(change, session, run);
+  change.saveRun(run, { state: { status: 'queued', resumes: turn, probes } });
 }
 
 /** A run that waits on its executor notices the decision by itself. */

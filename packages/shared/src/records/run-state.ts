@@ -13,7 +13,7 @@ export type Wait =
   | MidTurnWait;
 
 /** `model` is the one that the `cause` is about, and `parkedAt` when the run last left its executor. */
-type ProviderWait = { for: 'provider'; model: string; parkedAt: number } & ProviderWaitReason;
+export type ProviderWait = { for: 'provider'; model: string; parkedAt: number; deadline: number } & ProviderWaitReason;
 
 /** What a run waits for in the middle of a turn. */
 export type ParkReason =
@@ -21,7 +21,7 @@ export type ParkReason =
   | { for: 'calls'; deadline: number }
   /** A person's decision on a tool call, or answer to a question. */
   | { for: 'approval'; deadline: number }
-  | (ProviderWait & { deadline: number })
+  | ProviderWait
   /** Budget that other calls have reserved. It needs no deadline, since every reservation is released. */
   | { for: 'budget'; deadline?: undefined }
   /** The history database, which has something that it needs. */
@@ -106,6 +106,8 @@ export type RunState =
       after?: Wait;
       /** The turn it goes on with. `cutShort`: tool calls may have been in flight. */
       resumes?: TurnState & { cutShort?: true };
+      /** It was woken only to probe a provider that refuses every call, so it is still shown in this wait. */
+      probes?: ProviderWait;
     }
   | {
       status: 'running';

@@ -1,6 +1,6 @@
-import type { Progress } from './run-progress.ts';
+import type { Blocked, Progress } from './run-progress.ts';
 import type { Account, OutsideRequester, RunSpec } from './run-spec.ts';
-import { isEnded, type RunState } from './run-state.ts';
+import { isEnded, type ParkReason, type RunState, type Wait } from './run-state.ts';
 
 export interface Delivery {
   status: 'not_required' | 'pending' | 'delivered' | 'failed';
@@ -35,16 +35,21 @@ export const isFinal = ({ state }: Run): boolean => isEnded(state) && !state.sav
 
 /** The status that callers and models are shown. Until its work is on its branch, a run that has ended is `running`. */
 export function shownStatus(run: Run): Run['state']['status'] {
-  if (blockedBy(run) || awaitsApproval(run)) return 'waiting';
+  if (shownWait(run)) return 'waiting';
   return isEnded(run.state) && run.state.saving ? 'running' : run.state.status;
 }
 
 /** Also while it keeps its executor for the wait, or has been woken only to find that it must go on waiting. */
 export const awaitsApproval = ({ progress }: Run): boolean => progress.approvalDeadline !== undefined;
 
-/** Why no process can go on with it, if none can. */
-export const blockedBy = (run: Run): Progress['blocked'] =>
-  run.state.status === 'waiting' || isFinal(run) ? undefined : run.progress.blocked;
+/** What callers and models are told that it waits for. Its stored state may be `queued` or `running` meanwhile. */
+export function shownWait(run: Run): Wait | ParkReason | Blocked | undefined {
+  const { state, progress } = run;
+  if (state.status === 'waiting') return state.wait;
+  if (progress.approvalDeadline !== undefined) return { for: 'approval', deadline: progress.approvalDeadline };
+  if (progress.blocked && !isFinal(run)) return progress.blocked;
+  return state.status === 'queued' ? state.probes : undefined;
+}
 
 export const WAITING_FOR = [
   'start',
@@ -61,10 +66,7 @@ export const WAITING_FOR = [
 ] as const;
 export type WaitingFor = (typeof WAITING_FOR)[number];
 
-export function waitingForOf(run: Run): WaitingFor | undefined {
-  if (run.state.status === 'waiting') return run.state.wait.for;
-  return awaitsApproval(run) ? 'approval' : blockedBy(run)?.for;
-}
+export const waitingForOf = (run: Run): WaitingFor | undefined => shownWait(run)?.for;
 
 /** Its queue or webhook has not taken its result, and Brood keeps trying. */
 export const isDeliveryStuck = ({ delivery }: Run): boolean =>

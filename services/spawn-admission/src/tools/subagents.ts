@@ -1,7 +1,6 @@
 import {
   abridge,
   badArguments,
-  blockedBy,
   cancelled,
   createdWorktree,
   cut,
@@ -16,6 +15,7 @@ import {
   runResult,
   type SessionToolArgs,
   shownStatus,
+  shownWait,
   type ToolReply,
 } from '@brood/shared';
 import { descendsFrom } from '../commands/cancel.ts';
@@ -34,7 +34,7 @@ type Args = SessionToolArgs<'subagents'>;
 
 function snapshot(run: Run) {
   const { state, delivery, spec } = run;
-  const wait = state.status === 'waiting' ? state.wait : blockedBy(run);
+  const wait = shownWait(run);
   return {
     ...runIdentifiers(run),
     task: abridge(spec.task, TASK_CHARS),
