@@ -144,10 +144,13 @@ class MachineReconciler {
 
   async #fetch({ address }: Ready, thenSend: boolean): Promise<FetchResult> {
     try {
-      const { displaced } = await fetchWork(this.#checkout, address, this.#profile);
+      const { displaced, secretsMovedTo } = await fetchWork(this.#checkout, address, this.#profile);
       if (thenSend) await sendWork(this.#checkout, address, this.#profile);
-      const warning = displaced && `The worktree had been changed here too; that state is in ${displaced}.`;
-      return { outcome: 'saved', warning };
+      const warnings = [
+        displaced && `The worktree had been changed here too; that state is in ${displaced}.`,
+        secretsMovedTo && `Its work took the place of secret files, which are now in ${secretsMovedTo}.`,
+      ];
+      return { outcome: 'saved', warning: warnings.filter(Boolean).join(' ') || undefined };
     } catch (error) {
       const gone =
         error instanceof MachineLost &&

@@ -95,6 +95,6 @@ async function prepare(context: ServiceContext, session: Session, checkout: Work
   const written = { folder: writtenSecretsFolder(context.dataDir), owner: checkout.path };
   return {
     withheld,
-    secrets: hasSandbox && !isPlaced && !session.harness ? { allow: named.forRuns, written } : undefined,
+    secrets: isPlaced || (hasSandbox && !session.harness) ? { allow: named.forRuns, written } : undefined,
   };
 }

@@ -27,7 +27,10 @@ interface PackFile {
   bytes: number;
 }
 
-/** Our side runs in the sandbox, where no link or pointer in the checkout leads out of it. */
+/**
+ * Our side runs in the sandbox, where no link or pointer in the checkout leads out of it. That also hides the secret
+ * files that a person put there, and records those that come from the machine as the child's own.
+ */
 export async function withEndpoints<T>(
   checkout: Checkout,
   remote: { connection: RemoteConnection; root: string; stateDir: string },
@@ -36,12 +39,11 @@ export async function withEndpoints<T>(
   const folder = await mkdtemp(join(tmpdir(), 'brood-transfer-'));
   const { path: root, readable, writable } = checkout;
   const format = objectFormatOf(checkout.base);
-  // A checkout is given only the secret files that the operator named.
   const sandbox = localMachine({
     root,
     readable,
     writable: [...writable, folder],
-    secrets: false,
+    secrets: checkout.secrets ?? false,
     isWorktree: true,
     sandbox: { network: false },
   });

@@ -34,7 +34,9 @@ trap 'rm -rf "$tmp"' EXIT
 checkout_git() { git --git-dir="$root/.git" -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
 shadow_git() { GIT_OBJECT_DIRECTORY="$root/.git/objects" git --git-dir="$tmp" --work-tree="$root" "$@"; }
 note() { printf '%s\n' "$2" >"$tmp/note"; mv -f "$tmp/note" "$own/$1"; }
-field() { printf '%s\n' "$2" | sed -n "s/^$1 //p"; }`;
+field() { printf '%s\n' "$2" | sed -n "s/^$1 //p"; }
+# Filters names that end in NUL. In our sandbox, a device stands in for a hidden secret file.
+unhidden() { xargs -0 sh -c 'for file; do [ -c "$file" ] && [ ! -L "$file" ] || printf "%s\000" "$file"; done' sh; }`;
 
 /** Enters the checkout, and sets up `shadow_git`. */
 const ENTER = sh`
@@ -59,9 +61,9 @@ capture() {
   staged=$(shadow_git write-tree 2>/dev/null || checkout_git rev-parse --verify 'HEAD^{tree}')
   shadow_git diff-files -z --name-only --ignore-submodules=all --diff-filter=D >"$tmp/names"
   [ ! -s "$tmp/names" ] || shadow_git update-index --force-remove -z --stdin <"$tmp/names"
-  shadow_git diff-files -z --name-only --ignore-submodules=all >"$tmp/names"
+  shadow_git diff-files -z --name-only --ignore-submodules=all >"$tmp/changed"
   shadow_git ls-files -z --others --exclude-standard >"$tmp/untracked"
-  cat "$tmp/untracked" >>"$tmp/names"
+  cat "$tmp/changed" "$tmp/untracked" | unhidden >"$tmp/names"
   [ ! -s "$tmp/names" ] || shadow_git update-index --add --remove --replace -z --stdin <"$tmp/names" 2>"$tmp/stderr" ||
     { cat "$tmp/stderr" >&2; exit 1; }
   files=$(shadow_git write-tree)
@@ -118,15 +120,31 @@ printf '%s\n' ${wanted} >"$tmp/revisions"
 printf '%s\n' ${known} | shadow_git cat-file --batch-check='^%(objectname)' | sed '/ missing$/d' >>"$tmp/revisions"
 shadow_git pack-objects --quiet --revs --stdout <"$tmp/revisions"`;
 
-/**
- * Reads a pack, checks it, and makes the checkout match `next`. Unless the checkout is as it was last exchanged, what
- * it holds is first saved as a commit, whose ref is printed. 100 objects is git's own `transfer.unpackLimit`.
- */
-export const receive = (next: string, wanted: string[], known: string[]): Script => sh`${OPEN}
+/** Reads a pack and checks it. 100 objects is git's own `transfer.unpackLimit`. */
+const UNPACK = sh`
 cat >"$tmp/pack"
 if [ $(od -An -tu1 -j8 -N4 "$tmp/pack" | awk 'NR == 1 { print ($1 + $2 + $3 == 0 && $4 < 100) }') = 1 ]
 then shadow_git unpack-objects -q --strict <"$tmp/pack"
-else shadow_git index-pack --stdin --strict <"$tmp/pack" >/dev/null; fi
+else shadow_git index-pack --stdin --strict <"$tmp/pack" >/dev/null; fi`;
+
+/** Reads a pack, and prints the name of each file in which two states differ, followed by a NUL. */
+export const listDifferences = (current: string, next: string): Script => sh`${ENTER}
+${UNPACK}
+current=${current} next=${next} empty=$(shadow_git mktree </dev/null)
+differences() { shadow_git diff-tree -r -z --name-only --ignore-submodules=all "\${1:-$empty}" "\${2:-$empty}"; }
+tree_of() { field folder "$1" | while read -r tree name; do [ "$name" != "$folder" ] || echo $tree; done; }
+differences "$(field files "$current")" "$(field files "$next")"
+for folder in $({ field folder "$current"; field folder "$next"; } | cut -d ' ' -f 2 | sort -u); do
+  differences "$(tree_of "$current")" "$(tree_of "$next")" |
+    xargs -0 sh -c 'for file; do printf "%s%s\000" "$0" "$file"; done' "./$(printf "$folder")"
+done`;
+
+/**
+ * Reads a pack, and makes the checkout match `next`. Unless the checkout is as it was last exchanged, what it holds is
+ * first saved as a commit, whose ref is printed.
+ */
+export const receive = (next: string, wanted: string[], known: string[]): Script => sh`${OPEN}
+${UNPACK}
 { printf '%s\n' ${wanted}; printf '^%s\n' ${known}; } | shadow_git rev-list --quiet --objects --stdin
 if [ "$state" != "$(cat "$own/agreed" 2>/dev/null)" ]; then
   parents=$(checkout_git rev-list --no-walk --ignore-missing --branches --tags HEAD $(field stash "$state") -- | sed 's/^/-p /')
@@ -162,11 +180,15 @@ done
 [ -s "$tmp/seed/.git/shallow" ] || rm "$tmp/seed/.git/shallow"
 shadow_git pack-objects --quiet --revs --delta-base-offset --missing=allow-any --stdout <"$tmp/revisions" >"$tmp/seed/.git/seed.pack"
 [ ! -f .git/index ] || cp .git/index "$tmp/index"
-shadow_git ls-files -z --others --ignored --exclude-standard >"$tmp/names"
+shadow_git ls-files -z --others --ignored --exclude-standard >"$tmp/ignored"
+# A nested repository is listed as a whole.
+xargs -0 sh -c 'for name; do case $name in */) find "./$name" -print0 ;; *) printf "%s\000" "$name" ;; esac; done' sh \
+  <"$tmp/ignored" >"$tmp/names"
 for name in ${submodules}; do
   [ ! -d "$name" ] || find "./$name" -name .git -prune -o ! -type d -print0 >>"$tmp/names"
 done
-tar -cf - --null -T "$tmp/names" -C "$tmp/seed" .git`;
+unhidden <"$tmp/names" >"$tmp/sent"
+tar -cf - --null --no-recursion -T "$tmp/sent" --recursion -C "$tmp/seed" .git`;
 
 /** Reads that tar, and makes the checkout from nothing, unless it has been made before. */
 export const unpackInitial = (state: string, bytes: number): Script => sh`

@@ -14,7 +14,7 @@ pick() { tr '\n\000' '\001\n' | sed -n "$@" | tr '\001\n' '\n\000'; }
 
 # Git on the files of $top, byte for byte.
 raw() { GIT_INDEX_FILE="$index" GIT_OBJECT_DIRECTORY="$root/.git/objects" git --git-dir="$tmp/raw" --work-tree="$top" "$@"; }
-add() { raw update-index --add --remove --replace -z --stdin 2>"$tmp/stderr" || { cat "$tmp/stderr" >&2; exit 1; }; }
+add() { unhidden | raw update-index --add --remove --replace -z --stdin 2>"$tmp/stderr" || { cat "$tmp/stderr" >&2; exit 1; }; }
 
 # Where git submodule update, run on a machine, has put the repository that the .git file $1 names.
 module_of() (
@@ -74,7 +74,10 @@ capture_folder() (
   # No ref keeps these objects from git gc.
   raw write-tree >/dev/null 2>&1 || { raw ls-files -z >"$tmp/names"; rm "$index"; add <"$tmp/names"; }
   raw diff-files -z --name-only --diff-filter=D | raw update-index --force-remove -z --stdin
-  raw diff-files -z --name-only | add
+  # Removed first, since one of them may be hidden by now.
+  raw diff-files -z --name-only >"$tmp/names"
+  raw update-index --force-remove -z --stdin <"$tmp/names"
+  add <"$tmp/names"
   case $name in
     */.git/) add_git ;;
     *) raw ls-files -z --others --exclude-standard | add

@@ -18,7 +18,9 @@ describe.skipIf(unable)(unable ?? 'moving work', () => {
   });
 
   function placed(options?) {
-    const worktree = managedWorktree(options);
+    const made = managedWorktree(options);
+    const written = { folder: join(made.outside, 'written'), owner: made.path };
+    const worktree = { ...made, secrets: { allow: ['local.env'], written } };
     const address = host.newAddress();
     const place = placeOn(address, worktree);
     const { there } = open(address, host.profile, place);
@@ -163,6 +165,34 @@ describe.skipIf(unable)(unable ?? 'moving work', () => {
     await there(`cd lib; ${COMMIT}m again --allow-empty`);
     expect(await fetch()).toEqual({ changed: true });
     expect(local('git -C lib log -1 --format=%s')).toBe('again');
+  });
+
+  test('no secret file of ours goes, and one whose place the work takes is moved aside', async () => {
+    const history =
+      'echo public > .env.ci; echo public > .env.qa; echo vendor >> .gitignore; git add .; git commit -qm env';
+    const { local, there, send, fetch } = placed({ history });
+    const secrets = '.env .env.ci .env.qa .env.local src/id_rsa lib/.netrc lib/.pgpass vendor/x/.netrc';
+    local(`git init -q lib; git init -q vendor/x; echo code > vendor/x/code; echo _authToken=hunter2 > .npmrc
+      for file in ${secrets}; do echo hunter2 > $file; done`);
+    const ALL_CONTENT =
+      'grep -rs hunter2 . || true; git cat-file --batch-all-objects --batch | grep -a hunter2 || true';
+    await send();
+    expect(await there(`cat .env.ci vendor/x/code; ${ALL_CONTENT}`)).toBe('public\ncode');
+
+    local('echo hunter2 > secrets.json; echo ours > a.txt');
+    await send();
+    expect(await there(`cat a.txt; ${ALL_CONTENT}; echo theirs > a.txt`)).toBe('ours');
+    expect(await fetch()).toEqual({ changed: true });
+    expect(local(`grep -L hunter2 ${secrets} .npmrc secrets.json || true`)).toBe('');
+
+    const replaced = '.env.local .env.qa lib/.netrc';
+    await there(`for file in ${replaced}; do echo own > $file; done; rm -r src; echo own > src`);
+    const { secretsMovedTo } = await fetch();
+    expect(local(`cat ${replaced} src`)).toBe('own\nown\nown\nown');
+    expect(local('cat .env .env.ci lib/.pgpass')).toBe('hunter2\nhunter2\nhunter2');
+    expect(here(secretsMovedTo, 'grep -rl hunter2 | LC_ALL=C sort | xargs')).toBe(`${replaced} src/id_rsa`);
+    await send();
+    expect(await there(`cat ${replaced}; ${ALL_CONTENT}`)).toBe('own\nown\nown');
   });
 
   test("the checkout's hooks and configured commands do not run, and its links are not written through", async () => {

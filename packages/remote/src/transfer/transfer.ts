@@ -9,12 +9,15 @@ import { RemoteConnection } from '../connection/connection.ts';
 import { sh } from '../connection/script.ts';
 import { type CheckoutState, parseStateReport, type StateReport } from './checkout-state.ts';
 import { type Endpoint, withEndpoints } from './endpoints.ts';
-import { DESCRIBE, pack, packInitial, receive, unpackInitial } from './git-scripts.ts';
+import { DESCRIBE, listDifferences, pack, packInitial, receive, unpackInitial } from './git-scripts.ts';
+import { findHiddenSecrets, moveAside } from './secrets-in-the-way.ts';
 
 export interface Fetched {
   changed: boolean;
   /** The worktree had been changed on our side too. This ref in it holds what the machine's work replaced. */
   displaced?: string;
+  /** The folder in the worktree that now has the secret files whose place the machine's work took. */
+  secretsMovedTo?: string;
 }
 
 /** Where a worktree is on a machine, which may hold several. */
@@ -25,8 +28,8 @@ export function placeOn(address: Address, { path, cwd, branch }: Pick<Checkout, 
 }
 
 /**
- * Puts the worktree on the machine, with its ignored files. If it is there already, later changes on our side follow
- * it, unless the machine has work that is not yet fetched: that is never overwritten.
+ * Puts the worktree on the machine, with its ignored files but no hidden secret ones. If it is there already, later
+ * changes on our side follow it, unless the machine has work that is not yet fetched: that is never overwritten.
  */
 export async function sendWork(worktree: Checkout, address: Address, profile: Profile) {
   const place = placeOn(address, worktree);
@@ -38,7 +41,8 @@ export async function sendWork(worktree: Checkout, address: Address, profile: Pr
     } else if (theirs.state.text !== ours.state.text) {
       if (theirs.state.text !== ours.lastSynced) return;
       await remote.run(sh`note agreed ${ours.lastSynced}`);
-      await move(local, remote, ours.state, theirs.state, worktree.base);
+      const { packFile, script } = await packChanges(local, ours.state, theirs.state, worktree.base);
+      await remote.run(script, packFile);
     }
     await markSynced(local, ours);
   });
@@ -46,14 +50,23 @@ export async function sendWork(worktree: Checkout, address: Address, profile: Pr
 }
 
 /** Makes the worktree match the machine: refs, HEAD, stash, index, and every file that is not ignored, at any depth. */
-export function fetchWork(worktree: Checkout, address: Address, profile: Profile): Promise<Fetched> {
-  return transfer(worktree, address, profile, async (local, remote, ours, theirs) => {
+export async function fetchWork(worktree: Checkout, address: Address, profile: Profile): Promise<Fetched> {
+  const fetched = await transfer<Fetched>(worktree, address, profile, async (local, remote, ours, theirs) => {
     if (!theirs) return { changed: false };
     if (theirs.state.text === ours.state.text) await markSynced(local, ours);
     if ([ours.state.text, ours.lastSynced].includes(theirs.state.text)) return { changed: false };
-    const displaced = await move(remote, local, theirs.state, ours.state, worktree.base);
+    const { packFile, script } = await packChanges(remote, theirs.state, ours.state, worktree.base);
+    const hidden = await findHiddenSecrets(worktree);
+    if (hidden.length > 0) {
+      const names = await local.run(listDifferences(ours.state.text, theirs.state.text), packFile);
+      const secretsMovedTo = await moveAside(worktree.path, hidden, names.toString().split('\0').slice(0, -1));
+      if (secretsMovedTo) return { changed: false, secretsMovedTo };
+    }
+    const displaced = (await local.run(script, packFile)).toString().trim();
     return { changed: true, ...(displaced && { displaced }) };
   });
+  // With a new sandbox, since one that has hidden a file never takes another at its path for the child's.
+  return fetched.secretsMovedTo ? { ...fetched, ...(await fetchWork(worktree, address, profile)) } : fetched;
 }
 
 /** The outermost ones, which hold the others. */
@@ -79,16 +92,10 @@ function transfer<T>(
   });
 }
 
-async function move(
-  from: Endpoint,
-  to: Endpoint,
-  next: CheckoutState,
-  current: CheckoutState,
-  base: string,
-): Promise<string> {
+/** What the other side needs to get from `current` to `next`: a script, and the pack that it reads. */
+async function packChanges(from: Endpoint, next: CheckoutState, current: CheckoutState, base: string) {
   const known = [...current.objects, base];
-  const packFile = await from.pack(pack(next.objects, known));
-  return (await to.run(receive(next.text, next.objects, known), packFile)).toString().trim();
+  return { packFile: await from.pack(pack(next.objects, known)), script: receive(next.text, next.objects, known) };
 }
 
 async function markSynced(local: Endpoint, { state, lastSynced }: StateReport): Promise<void> {

@@ -40,6 +40,8 @@ export interface Checkout {
   writable: string[];
   submodules?: { path: string }[];
   hasDependencies?: boolean;
+  /** Tells which secret files are hidden from its child: all but those allowed, and those that the child wrote. */
+  secrets?: { allow?: string[]; written?: { folder: string; owner: string } };
 }
 
 /** How much history a placed machine gets: enough for `git log` to show how the project is worked on. */

@@ -32,7 +32,7 @@ export interface Worktree {
   hasDependencies?: boolean;
   /** The secret files of `.worktreeinclude` that it was last refused. */
   withheld?: string[];
-  /** Set if its child works in a sandbox on this host. The secret files that are hidden there are not its work. */
+  /** Set if its child is sandboxed or placed. The secret files that are hidden from it are not its work. */
   secrets?: SecretOptions;
   /** What the checkout lacks, and why. */
   shortfall?: string;
