@@ -10,11 +10,11 @@ const SETTLE_MS = 30_000;
 const POLL_MS = 1000;
 
 /** What the model may be told of a command, and how often it can then have run. */
-const TIMES_RUN_BY_REPORT = [
-  [/^Nothing was done/, [0]],
-  [/^\[exit code 0\]$/, [1]],
-  [/outcome is unknown|killed/, [0, 1]],
-  [/was not started/, [0]],
+const COMMAND_REPORTS = [
+  { kind: 'refused for lack of a checkpoint', pattern: /^Nothing was done/, timesRun: [0] },
+  { kind: 'finished', pattern: /^\[exit code 0\]$/, timesRun: [1] },
+  { kind: 'interrupted', pattern: /outcome is unknown|killed/, timesRun: [0, 1] },
+  { kind: 'not started', pattern: /was not started/, timesRun: [0] },
 ];
 
 const linesOf = (text) => text.split('\n').filter(Boolean);
@@ -66,9 +66,11 @@ async function auditEffects({ checker, tasks, workspace }) {
     const [times, report] = [effects.get(name)?.length ?? 0, checker.of(name).commandReport];
     checker.require(times <= 1, 'side effect twice', name, report);
     if (report === undefined) continue;
-    checker.count(report === '[exit code 0]' ? 'commands finished' : 'commands interrupted');
-    const possible = TIMES_RUN_BY_REPORT.find(([pattern]) => pattern.test(report))?.[1] ?? [];
-    checker.require(possible.includes(times), 'false report of a command', name, [report, times]);
+    const { kind = 'with another report', timesRun = [] } =
+      COMMAND_REPORTS.find(({ pattern }) => pattern.test(report)) ?? {};
+    const when = kind === 'interrupted' ? ` ${times > 0 ? 'after' : 'before'} they began` : '';
+    checker.count(`commands ${kind}${when}`);
+    checker.require(timesRun.includes(times), 'false report of a command', name, [report, times]);
   }
 }
 
