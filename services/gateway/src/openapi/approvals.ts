@@ -1,6 +1,6 @@
 import { APPROVAL_STATUSES, type ApprovalView, type ChainLink } from '@brood/shared';
 import { z } from 'zod';
-import { named, nextCursor, type ShapeOf, text, time } from './record-schemas.ts';
+import { named, nextCursor, type Responses, type ShapeOf, text, time } from './common.ts';
 
 const link = {
   runId: text,
@@ -54,6 +54,12 @@ const kinds = {
 };
 
 export const approvalKinds = Object.values(kinds).map((shape) => z.object(shape));
-export const approval = named('Approval', z.union(approvalKinds));
+const approval = named('Approval', z.union(approvalKinds));
 const total = z.int().optional().describe('How many are pending, on all pages. Only a list without filters has it');
-export const approvalPage = named('ApprovalPage', z.object({ approvals: z.array(approval), nextCursor, total }));
+const approvalPage = named('ApprovalPage', z.object({ approvals: z.array(approval), nextCursor, total }));
+
+export const APPROVAL_RESPONSES: Responses = {
+  'get /v1/approvals': approvalPage,
+  'get /v1/approvals/:id': approval,
+  'post /v1/approvals/:id': approval,
+};

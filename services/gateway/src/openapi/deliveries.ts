@@ -2,8 +2,9 @@
 import type { Outbound } from '@brood/shared';
 import { z } from 'zod';
 import { approvalKinds } from './approvals.ts';
-import { named, run, runCode, text, time } from './record-schemas.ts';
-import { budget, refusal } from './responses.ts';
+import { named, refusal, text, time } from './common.ts';
+import { budget } from './principals.ts';
+import { run, runCode } from './record-schemas.ts';
 
 const toRequester = {
   metadata: z.unknown().optional().describe('As the request gave it'),

@@ -2,8 +2,8 @@ import { principalField } from '@brood/shared';
 import { z } from 'zod';
 import { readsAsGuest } from '../named-principal.ts';
 import type { Route } from '../route.ts';
+import { components } from './common.ts';
 import { DELIVERIES } from './deliveries.ts';
-import { components } from './record-schemas.ts';
 import { RESPONSES } from './responses.ts';
 
 const PARAMETER = /:(\w+)/g;

@@ -1,4 +1,4 @@
-// Runs, sessions and messages as the API returns them, and what other schemas are built from.
+// Runs, sessions and messages as the API returns them.
 import {
   DELIVERY_STATUSES,
   PENDING_MODES,
@@ -13,21 +13,7 @@ import {
   WAITING_FOR,
 } from '@brood/shared';
 import { z } from 'zod';
-
-/** Names a schema, so that it is described once. */
-export const components = z.registry<{ id: string }>();
-export function named<Schema extends z.ZodType>(id: string, schema: Schema): Schema {
-  components.add(schema, { id });
-  return schema;
-}
-
-/** A schema for each field of a view, so that a field added to one does not compile until it is described. */
-export type ShapeOf<View> = { [Field in keyof Required<View>]: z.ZodType<View[Field]> };
-
-export const [text, count] = [z.string(), z.int()];
-export const time = z.int().describe('Milliseconds since 1970');
-export const counts = z.record(text, count);
-export const nextCursor = text.optional().describe('Present until the list has ended, even on an empty page');
+import { count, named, type ShapeOf, text, time } from './common.ts';
 
 export const usage = named(
   'Usage',
