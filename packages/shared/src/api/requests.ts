@@ -3,9 +3,10 @@
 import { z } from 'zod';
 import { deliverToSchema } from '../config/deliver-to.ts';
 import { absolutePath, idSchema, pointInTime } from '../config/fields.ts';
+import { fastModeSchema, thinkingSchema } from '../config/model-schema.ts';
 import { roleSchema } from '../config/principals.ts';
 import { projectSchema } from '../config/projects.ts';
-import { budgetSchema, fastModeSchema, thinkingSchema } from '../config/schema.ts';
+import { budgetSchema } from '../config/schema.ts';
 import { isRecord } from '../json.ts';
 import { LIMITS } from '../limits.ts';
 import { QUEUE_MODES } from '../records/session.ts';

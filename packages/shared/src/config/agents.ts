@@ -1,4 +1,5 @@
-import type { AgentEntry, ModelChoice, Thinking } from './schema.ts';
+import type { AgentEntry, ModelChoice } from './agent-schema.ts';
+import type { Thinking } from './model-schema.ts';
 
 export const DEFAULT_AGENT_ID = 'main';
 

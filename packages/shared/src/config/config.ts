@@ -1,8 +1,10 @@
 import { resolve } from 'node:path';
 import { messageOf, own } from '../text.ts';
 import { validate } from '../validation/validate.ts';
+import type { AgentEntry } from './agent-schema.ts';
 import { type Agent, DEFAULT_AGENT_ID, resolveAgent } from './agents.ts';
 import { type Harness, resolveHarness } from './harnesses.ts';
+import type { ProviderSettings } from './model-schema.ts';
 import {
   defaultModelOf,
   type Environment,
@@ -12,7 +14,7 @@ import {
   resolveProviders,
 } from './models.ts';
 import { workspaceProblem } from './principals.ts';
-import { type AgentEntry, configSchema, type ProviderSettings, type Settings } from './schema.ts';
+import { configSchema, type Settings } from './schema.ts';
 import { isBuiltInTool } from './tool-names.ts';
 import { isKnownProvider } from './vendors.ts';
 

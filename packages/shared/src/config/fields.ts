@@ -43,3 +43,4 @@ const TIME_FORMS = 'must be a time with its offset, such as 2030-05-01T09:00:00+
 export const pointInTime = z
   .union([z.iso.datetime({ offset: true }), z.iso.datetime({ offset: true, precision: -1 }), z.int()], TIME_FORMS)
   .refine((time) => typeof time === 'string' || time >= MIN_EPOCH_MS, TIME_FORMS);
+export const seconds = z.int().nonnegative();

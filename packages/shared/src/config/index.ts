@@ -1,3 +1,4 @@
+export * from './agent-schema.ts';
 export * from './agents.ts';
 export * from './ask-rules.ts';
 export * from './config.ts';
@@ -5,6 +6,7 @@ export * from './deliver-to.ts';
 export { idSchema } from './fields.ts';
 export * from './harnesses.ts';
 export * from './mcp-servers.ts';
+export * from './model-schema.ts';
 export * from './models.ts';
 export * from './placement.ts';
 export * from './principals.ts';
@@ -14,4 +16,5 @@ export * from './sandbox.ts';
 export * from './schema.ts';
 export * from './scopes.ts';
 export * from './tool-names.ts';
+export * from './tool-policy-schema.ts';
 export * from './vendors.ts';

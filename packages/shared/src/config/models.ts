@@ -1,7 +1,7 @@
 import { own } from '../text.ts';
 import type { Agent } from './agents.ts';
 import { familyOf } from './model-limits.ts';
-import { type ModelInput, type Price, type ProviderSettings, providerSchema } from './schema.ts';
+import { type ModelInput, type Price, type ProviderSettings, providerSchema } from './model-schema.ts';
 import { isKnownProvider, type ProviderApi, VENDOR_IDS, VENDORS, type Vendor, vendorOf } from './vendors.ts';
 
 export type Environment = Record<string, string | undefined>;

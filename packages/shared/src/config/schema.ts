@@ -1,167 +1,21 @@
 import { z } from 'zod';
-import { askRulesSchema } from './ask-rules.ts';
+import { agentEntrySchema, agentFields } from './agent-schema.ts';
 import { deliverToSchema } from './deliver-to.ts';
-import { count, httpUrl, idSchema } from './fields.ts';
-import { acpSchema, agentRuntimeSchema } from './harnesses.ts';
+import { count, httpUrl, idSchema, seconds } from './fields.ts';
+import { acpSchema } from './harnesses.ts';
 import { mcpServersSchema } from './mcp-servers.ts';
+import { providerSchema } from './model-schema.ts';
 import { cloudWorkersSchema } from './placement.ts';
 import { principalsSchema } from './principals.ts';
 import { gitHostsSchema, projectSchema } from './projects.ts';
 import { queueToolsSchema } from './queue-tools.ts';
-import { networkSchema, sandboxLimitsSchema } from './sandbox.ts';
-import { toolName } from './tool-names.ts';
-
-const seconds = z.int().nonnegative();
-
-export const THINKING_LEVELS = ['off', 'minimal', 'low', 'medium', 'high', 'xhigh'] as const;
-export const thinkingSchema = z.enum(THINKING_LEVELS);
-export const fastModeSchema = z.union([z.boolean(), z.literal('auto')]);
-export type Thinking = z.infer<typeof thinkingSchema>;
-export type FastMode = z.infer<typeof fastModeSchema>;
-
-/** Dollars per million tokens. */
-const priceSchema = z.strictObject({
-  input: z.number().nonnegative(),
-  output: z.number().nonnegative(),
-  cacheRead: z.number().nonnegative().optional(),
-  cacheWrite: z.number().nonnegative().optional(),
-});
-export type Price = z.infer<typeof priceSchema>;
-
-const modelInputSchema = z.enum(['text', 'image', 'pdf']);
-export type ModelInput = z.infer<typeof modelInputSchema>;
-
-/** It becomes part of an address. */
-const cloudName = z.string().regex(/^[a-z0-9][a-z0-9.:-]*$/, 'must be lower-case letters, digits and "-"');
-
-export const providerSchema = z.strictObject({
-  api: z
-    .enum([
-      'openai-completions',
-      'openai-responses',
-      'anthropic-messages',
-      'google-generative-ai',
-      'bedrock-converse-stream',
-      'google-vertex',
-      'azure-openai-responses',
-      'ollama',
-    ])
-    .optional(),
-  baseUrl: httpUrl.optional(),
-  apiKey: z.string().optional(),
-  apiKeyFile: z.string().min(1).optional(),
-  headers: z.record(z.string(), z.string()).optional(),
-  region: cloudName.optional(),
-  project: cloudName.optional(),
-  maxTools: count.optional(),
-  maxConcurrent: count.optional(),
-  idleTimeoutSeconds: count.default(300),
-  models: z
-    .array(
-      z.strictObject({
-        id: z.string().min(1),
-        name: z.string().optional(),
-        contextWindow: count.optional(),
-        maxTokens: count.optional(),
-        maxTools: count.optional(),
-        input: z.array(modelInputSchema).min(1).optional(),
-        cost: priceSchema.optional(),
-      }),
-    )
-    .optional(),
-});
-export type ProviderSettings = z.infer<typeof providerSchema>;
-
-const toolNames = z.array(toolName).max(256);
-const filterFields = {
-  allow: toolNames.optional(),
-  deny: toolNames.optional(),
-  ask: askRulesSchema.meta({ hiddenFromModels: true }).optional(),
-};
-export const toolFilterSchema = z.strictObject(filterFields);
-export type ToolFilter = z.infer<typeof toolFilterSchema>;
-
-const toolPolicyFields = {
-  ...filterFields,
-  profile: z.enum(['minimal', 'coding', 'messaging', 'full']).optional(),
-  alsoAllow: toolNames.optional(),
-  byProvider: z.record(z.string(), toolFilterSchema).optional(),
-  toolsBySender: z.record(z.string(), toolFilterSchema).optional(),
-  sandbox: z.strictObject({ tools: toolFilterSchema }).optional(),
-  subagents: z.strictObject({ tools: toolFilterSchema }).optional(),
-};
+import { toolFilterSchema, toolPolicyFields } from './tool-policy-schema.ts';
 
 export const budgetSchema = z.strictObject({
   tokens: count.optional(),
   usd: z.number().positive().optional(),
 });
 export type Budget = z.infer<typeof budgetSchema>;
-
-const modelChoiceSchema = z.union([
-  z.string().min(1),
-  z.strictObject({ primary: z.string().min(1), fallbacks: z.array(z.string().min(1)).optional() }),
-]);
-export type ModelChoice = z.infer<typeof modelChoiceSchema>;
-
-const agentFields = {
-  instructions: z.string().optional(),
-  workspace: z.string().min(1).optional(),
-  model: modelChoiceSchema.optional(),
-  models: z
-    .record(
-      z.string(),
-      z.strictObject({
-        alias: z.string().min(1).optional(),
-        params: z.strictObject({ thinking: thinkingSchema.optional(), fastMode: fastModeSchema.optional() }).optional(),
-      }),
-    )
-    .optional(),
-  thinkingDefault: thinkingSchema.optional(),
-  timeoutSeconds: seconds.optional(),
-  maxModelCallsPerTurn: count.optional(),
-  bootstrapMaxChars: count.optional(),
-  skillPaths: z.array(z.string().min(1)).optional(),
-  sandbox: z
-    .strictObject({
-      mode: z.enum(['all', 'non-main', 'off']),
-      network: networkSchema,
-      askForHosts: z.boolean(),
-      limits: sandboxLimitsSchema,
-      workspaceAccess: z.enum(['rw', 'ro']),
-      paths: z.array(z.string().min(1)),
-      allowSecretFiles: z.array(z.string().min(1)),
-      env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.string().regex(/^[^\0]*$/, 'cannot hold a NUL character')),
-    })
-    .partial()
-    .optional(),
-  subagents: z
-    .strictObject({
-      model: modelChoiceSchema,
-      thinking: thinkingSchema,
-      maxConcurrent: count,
-      maxChildrenPerAgent: count.max(10_000),
-      maxSpawnDepth: count.max(32),
-      runTimeoutSeconds: seconds,
-      maxRunTimeoutSeconds: count,
-      maxPauseSeconds: count,
-      archiveAfterMinutes: z.number().nonnegative(),
-      allowAgents: z.array(z.string()),
-      requireAgentId: z.boolean(),
-      delegateToolsTo: z.array(idSchema),
-      delegationMode: z.enum(['prefer', 'suggest']),
-    })
-    .partial()
-    .optional(),
-};
-
-const agentEntrySchema = z.strictObject({
-  ...agentFields,
-  name: z.string().optional(),
-  description: z.string().optional(),
-  tools: z.strictObject(toolPolicyFields).optional(),
-  runtime: agentRuntimeSchema.optional(),
-});
-export type AgentEntry = z.infer<typeof agentEntrySchema>;
 
 const audienceFields = {
   tools: toolFilterSchema.optional(),

@@ -1,6 +1,6 @@
 // The vendors whose APIs Brood knows, and how a provider is recognised as one of them.
 import { own } from '../text.ts';
-import type { ProviderSettings } from './schema.ts';
+import type { ProviderSettings } from './model-schema.ts';
 
 export type ProviderApi = NonNullable<ProviderSettings['api']>;
 

@@ -1,7 +1,7 @@
 import type { Agent, ModelChain } from '../config/agents.ts';
 import type { Config } from '../config/config.ts';
+import type { FastMode, Thinking } from '../config/model-schema.ts';
 import { findModel, type Model } from '../config/models.ts';
-import type { FastMode, Thinking } from '../config/schema.ts';
 import type { Authority } from '../records/authority.ts';
 import type { WorkingFolder } from '../records/location.ts';
 import type { Run } from '../records/run.ts';

@@ -3,7 +3,6 @@
 import type { Config } from '../config/config.ts';
 import type { Model } from '../config/models.ts';
 import { hasNetwork } from '../config/sandbox.ts';
-import type { ToolFilter } from '../config/schema.ts';
 import {
   ASK_USER,
   BUILT_IN_TOOLS,
@@ -13,6 +12,7 @@ import {
   SESSION_TOOL_NAMES,
   WEB_TOOLS,
 } from '../config/tool-names.ts';
+import type { ToolFilter } from '../config/tool-policy-schema.ts';
 import type { Sender, ToolLayer } from '../records/authority.ts';
 import type { Conversation } from '../records/session.ts';
 import { forbidden, type Refusal } from '../refusal.ts';

@@ -1,6 +1,6 @@
 import type { ModelPrice, PriceCalculation, Usage as TableUsage } from '@pydantic/genai-prices';
+import type { Price } from '../config/model-schema.ts';
 import type { Model, Provider } from '../config/models.ts';
-import type { Price } from '../config/schema.ts';
 import { VENDORS, vendorOf } from '../config/vendors.ts';
 import { own } from '../text.ts';
 

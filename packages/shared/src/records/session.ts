@@ -1,4 +1,4 @@
-import type { FastMode, Thinking } from '../config/schema.ts';
+import type { FastMode, Thinking } from '../config/model-schema.ts';
 import type { ToolLayer } from './authority.ts';
 import type { Check } from './check.ts';
 import type { CreatedWorktree, ManagedWorktree, Placement, WorkingFolder } from './location.ts';

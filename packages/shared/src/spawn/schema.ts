@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { shellCommand } from '../config/fields.ts';
-import { budgetSchema, fastModeSchema, thinkingSchema, toolFilterSchema } from '../config/schema.ts';
+import { fastModeSchema, thinkingSchema } from '../config/model-schema.ts';
+import { budgetSchema } from '../config/schema.ts';
+import { toolFilterSchema } from '../config/tool-policy-schema.ts';
 import { LIMITS } from '../limits.ts';
 import { attachmentSchema, isPlainName } from '../validation/attachment-schema.ts';
 import { messageText, shortText } from '../validation/text-fields.ts';
