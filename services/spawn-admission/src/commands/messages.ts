@@ -1,4 +1,4 @@
-// Messages from outside: to a session by its key, or through a channel.
+// Messages from outside to a session.
 
 import type { ServiceContext } from '@brood/service';
 import {
@@ -7,10 +7,6 @@ import {
   authorityOf,
   backlogFull,
   type Change,
-  type Conversation,
-  channelMessageSchema,
-  conversationKey,
-  DEFAULT_AGENT_ID,
   forbidden,
   hasScope,
   invalid,
@@ -25,7 +21,6 @@ import {
   needsOfSession,
   notFound,
   notGranted,
-  own,
   type Principal,
   parseOrRefuse,
   putMedia,
@@ -33,7 +28,6 @@ import {
   type Recipient,
   refuse,
   requireScope,
-  restrictionsOf,
   type Session,
   sendMessage,
   sendSchema,
@@ -115,7 +109,7 @@ export function occupyBacklog(change: Change, principalId: string, backlog: numb
   change.add({ type: 'expectBacklog', principalId, max });
 }
 
-async function deliver(
+export async function admitMessage(
   store: Store,
   change: Change,
   session: Session,
@@ -157,7 +151,7 @@ export async function createSession(
   }
   const { message: task, attachments, budget, priority } = first;
   const message = { task, attachments, requester, authority: authorityOf(principal), budget, priority };
-  const { runId } = await deliver(context.store, change, session, message, undefined);
+  const { runId } = await admitMessage(context.store, change, session, message, undefined);
   return { sessionKey: session.key, runId };
 }
 
@@ -197,74 +191,5 @@ export async function send(
     priority,
     settings: Object.keys(settings).length > 0 ? settings : undefined,
   };
-  return deliver(store, change, session, { ...message, attachments }, queueMode);
-}
-
-/** The child that a thread is bound to: for good, or while its task lasts. */
-async function boundSession(
-  store: Store,
-  { channel, group, peer, thread }: Conversation,
-): Promise<Session | undefined> {
-  const session = thread === undefined ? undefined : await store.indexes.sessionOfThread(thread);
-  const home = session?.conversation;
-  if (!session || home?.channel !== channel) return undefined;
-  // A bridge may name a group's thread without its group.
-  const here = home.group === undefined ? peer === home.peer : (group ?? home.group) === home.group;
-  return here && (session.keepsThread || session.open.length > 0) ? session : undefined;
-}
-
-/** The same for all messages to one conversation. */
-export function conversationIdOf(channelId: string, body: unknown): string {
-  const { group, sender, thread } = channelMessageSchema.safeParse(body).data ?? {};
-  return JSON.stringify([channelId, group ?? sender?.id, thread]);
-}
-
-export async function channelMessage(
-  store: Store,
-  change: Change,
-  principal: Principal,
-  channelId: string,
-  body: unknown,
-) {
-  const { config } = change;
-  const channel = own(config.channels, channelId) ?? refuse(notFound(`The channel ${JSON.stringify(channelId)}`));
-  // A bridge vouches for its senders, so not every guest may be one.
-  requireScope(principal, channel.bridges.includes(principal.id) ? 'operator.sessions.write' : 'operator.write');
-  const {
-    message: task,
-    attachments,
-    sender,
-    group,
-    thread,
-    queueMode,
-    priority,
-  } = parseOrRefuse(channelMessageSchema, body);
-  const conversation = { channel: channelId, group, peer: group === undefined ? sender.id : undefined, thread };
-  const bound = await boundSession(store, conversation);
-  const agent = agentOrRefuse(config, principal, bound?.agentId ?? channel.agentId ?? DEFAULT_AGENT_ID);
-  const authority = {
-    principal,
-    sender,
-    restrictions: restrictionsOf(config, agent.id, bound?.conversation ?? conversation, sender),
-  };
-  const key = conversationKey(agent.id, conversation);
-  const session =
-    bound ??
-    (await store.records.session(key)) ??
-    openRoot(change, key, agent, authority, { conversation, attended: channel.attended || undefined });
-  const from = sender.name === undefined ? sender.id : `${sender.id} (${sender.name})`;
-  return deliver(
-    store,
-    change,
-    session,
-    {
-      task,
-      attachments,
-      from,
-      requester: { kind: 'outside' },
-      authority: { ...authority, ...authorityOf(await actingIn(store, principal, session)) },
-      priority,
-    },
-    queueMode,
-  );
+  return admitMessage(store, change, session, { ...message, attachments }, queueMode);
 }
