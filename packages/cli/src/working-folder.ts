@@ -1,4 +1,4 @@
-// Where a command's agent works. A person who stands in one repository must never have another changed unawares.
+// Where a command's agent works. A command that is run in one repository must never silently change another.
 import { realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { Brood } from '@brood/client';

@@ -75,7 +75,7 @@ export class LocalFolders {
       .filter(([path]) => paths.has(path))
       .flatMap(([path, { id, real }]) => [...new Set([path, real])].map((path) => ({ id, path })));
     const folders = [this.#data, ...own];
-    // Another id at a path that is still in use is a namesake's, unless a person has given this folder a new one.
+    // Another id at a path that is still in use belongs to another host's folder, unless a person has given this folder a new one.
     const former = (await this.#store.folders.seenHere()).filter(
       ({ id, path }) =>
         !folders.some((folder) => folder.id === id) && (!paths.has(path) || this.#seen.get(path)?.given),

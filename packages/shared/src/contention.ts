@@ -1,4 +1,4 @@
-/** A tenant who comes back within this time finds the process still sharing. */
+/** How long a process goes on using small batches after it has seen a second principal. */
 const REMEMBER_MS = 15_000;
 
 /**

@@ -23,7 +23,7 @@ export interface Member {
   leaseMs: number;
   /** Rises with each change to its profile. */
   revision: number;
-  /** When it was last heard from. */
+  /** The time of its last heartbeat. */
   at: number;
 }
 

@@ -49,7 +49,7 @@ function changeNotice(id: string): Write {
   return ['PUBLISH', channels.broadcast, JSON.stringify(notice)];
 }
 
-/** The principals that have a token or rights. A name is never used twice, since what its holder made still bears it. */
+/** The principals that have a token or rights. A name is never used twice, since its holder's runs and sessions still have it as their owner. */
 export class Principals {
   readonly #context: StoreContext;
   readonly #config: () => Config;
@@ -145,6 +145,10 @@ export class Principals {
     return readJson(this.#context.read, 'HGET', globalKeys.principals, id);
   }
 
+  async #findOrGuest(id: string): Promise<StoredPrincipal> {
+    return (await this.#find(id)) ?? newGuest(id, 0);
+  }
+
   async #findByToken(token: string) {
     const entry = await this.#context.read<string | null>('HGET', globalKeys.tokens, hashToken(token));
     if (entry === null) return undefined;
@@ -187,23 +191,21 @@ export class Principals {
   /** A principal with the rights that it has now, unless it is revoked. A name that is not on record is a guest. */
   async current(id: string, config: Config): Promise<Principal | undefined> {
     if (id === ADMIN.id) return ADMIN;
-    return id === QUEUE_PRINCIPAL_ID
-      ? queuePrincipal(config)
-      : this.#principalOf((await this.#find(id)) ?? newGuest(id, 0));
+    return id === QUEUE_PRINCIPAL_ID ? queuePrincipal(config) : this.#principalOf(await this.#findOrGuest(id));
   }
 
-  /** That of a revoked principal still holds for its runs, until they have been cancelled. */
+  /** A revoked principal's budget still holds for its runs, until they have been cancelled. */
   async budgetOf(id: string, config: Config): Promise<PeriodBudget | undefined> {
     if (isBuiltIn(id)) return (await this.current(id, config))?.budget;
-    return withCurrentRights(config, (await this.#find(id)) ?? newGuest(id, 0)).budget;
+    return withCurrentRights(config, await this.#findOrGuest(id)).budget;
   }
 
   /** A principal's rights, and whether it can still use them. */
-  async standing(id: string): Promise<{ rights: Principal; isActive: boolean }> {
+  async rightsOf(id: string): Promise<{ rights: Principal; isActive: boolean }> {
     const current = await this.current(id, this.#config());
     if (current) return { rights: current, isActive: true };
     return {
-      rights: principalIn(withCurrentRights(this.#config(), (await this.#find(id)) ?? newGuest(id, 0))),
+      rights: principalIn(withCurrentRights(this.#config(), await this.#findOrGuest(id))),
       isActive: false,
     };
   }

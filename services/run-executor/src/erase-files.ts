@@ -32,13 +32,13 @@ export async function eraseFilesWhenAsked(context: ServiceContext): Promise<() =
     working = working.then(async () => {
       isQueued = false;
       clearTimeout(retry);
-      await store.erased.folders.answer(store.folders.dataId, clear).catch((err) => {
+      await store.erased.folders.handleRequests(store.folders.dataId, clear).catch((err) => {
         log.warn({ err }, 'could not erase files, and will try again');
         retry = setTimeout(look, RETRY_MS);
       });
     });
   };
-  const stopListening = store.erased.folders.onAsked(look);
+  const stopListening = store.erased.folders.onRequest(look);
   look();
   await working;
   return async () => {

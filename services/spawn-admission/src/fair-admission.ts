@@ -13,10 +13,10 @@ const AT_ONCE = 4;
 /** A request that takes longer is waiting for something, such as a machine, and stops counting. */
 const SLOW_REQUEST_MS = 100;
 
-/** The others, such as a cancel, must not wait behind their sender's own flood. */
+/** The others, such as a cancel, must not wait behind their sender's other requests. */
 const STARTS_WORK = new Set<Action['type']>(['spawn', 'createSession', 'send', 'channelMessage', 'retry']);
 
-/** A back end's customers are each a tenant. A guest's flood could name a new one each time, to be refused. */
+/** A back end's customers are each a tenant. A name that a guest gives is ignored, or each would get it a new queue. */
 function tenantOf({ principal, action }: OutsideCommand): string {
   const named = 'body' in action && isRecord(action.body) ? action.body.principal : undefined;
   return typeof named === 'string' && (isAdmin(principal) || principal.id === QUEUE_PRINCIPAL_ID)
@@ -24,29 +24,29 @@ function tenantOf({ principal, action }: OutsideCommand): string {
     : principal.id;
 }
 
-/** Keeps one tenant's flood waiting in its own line, in order, so that another's request is decided at once. */
+/** Keeps each tenant's requests waiting in a queue of its own, in order, so that another's request is decided at once. */
 export class FairAdmission {
   readonly #contention = new Contention();
-  readonly #lines = new Map<string, Semaphore>();
+  readonly #queues = new Map<string, Semaphore>();
 
   run<T>(command: OutsideCommand, decide: () => Promise<T>): Promise<T> {
     if (!STARTS_WORK.has(command.action.type)) return decide();
     const tenant = tenantOf(command);
     this.#contention.note(tenant);
-    return this.#contention.isShared || this.#lines.has(tenant) ? this.#inLine(tenant, decide) : decide();
+    return this.#contention.isShared || this.#queues.has(tenant) ? this.#enqueue(tenant, decide) : decide();
   }
 
-  async #inLine<T>(tenant: string, decide: () => Promise<T>): Promise<T> {
-    const line = this.#lines.get(tenant) ?? new Semaphore(AT_ONCE);
-    this.#lines.set(tenant, line);
-    const release = await line.acquire();
+  async #enqueue<T>(tenant: string, decide: () => Promise<T>): Promise<T> {
+    const queue = this.#queues.get(tenant) ?? new Semaphore(AT_ONCE);
+    this.#queues.set(tenant, queue);
+    const release = await queue.acquire();
     const timer = setTimeout(release, SLOW_REQUEST_MS);
     try {
       return await decide();
     } finally {
       clearTimeout(timer);
       release();
-      if (line.isIdle && this.#lines.get(tenant) === line) this.#lines.delete(tenant);
+      if (queue.isIdle && this.#queues.get(tenant) === queue) this.#queues.delete(tenant);
     }
   }
 }

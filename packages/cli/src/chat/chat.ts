@@ -12,6 +12,7 @@ import type { ChatContext } from './context.ts';
 import { Conversation } from './conversation.ts';
 import { rememberConversation } from './last-conversation.ts';
 import { Screen } from './screen.ts';
+import { refuseWhileActive } from './slash-command.ts';
 import { SLASH_COMMANDS, stopAll } from './slash-commands.ts';
 import { dim } from './theme.ts';
 import { Transcript } from './transcript.ts';
@@ -76,11 +77,11 @@ export class Chat implements ChatContext {
   }
 
   stop(): void {
-    this.#inTurn(() => stopAll(this));
+    this.#inOrder(() => stopAll(this));
   }
 
-  startAfresh(): void {
-    if (this.conversation?.forest.active.length) throw new Error('Runs are still at work. Esc stops them.');
+  newConversation(): void {
+    refuseWhileActive(this);
     this.#forget();
     this.transcript.note(dim('The next message begins a new conversation.'));
   }
@@ -105,20 +106,20 @@ export class Chat implements ChatContext {
       this.restoreInput(text);
     } else if (name === 'quit') this.leave();
     else
-      this.#inTurn(() => {
+      this.#inOrder(() => {
         this.transcript.typed(text);
         this.#screen.draw();
         return command.run(this, argument);
       });
   }
 
-  #inTurn(work: () => Promise<void> | void): void {
+  #inOrder(work: () => Promise<void> | void): void {
     this.#typed = this.#typed.then(() => this.attempt(work));
   }
 
   #send(message: string): void {
     this.#screen.sending.push(message);
-    this.#inTurn(async () => {
+    this.#inOrder(async () => {
       try {
         await (this.conversation ? this.#steer(this.conversation, message) : this.#begin(message));
       } catch (error) {

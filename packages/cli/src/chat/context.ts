@@ -19,6 +19,6 @@ export interface ChatContext {
   /** Cancels all work, that of a message which is still on its way included. */
   stop(): void;
   /** The next message begins a new conversation. */
-  startAfresh(): void;
+  newConversation(): void;
   leave(): void;
 }

@@ -5,7 +5,7 @@ import { type Branch, branchesOf, chooseBranches, describeBranch } from './branc
 import type { ChatContext } from './context.ts';
 import { nameOf } from './names.ts';
 import { runBrood } from './run-brood.ts';
-import { conversationOf, type SlashCommand } from './slash-command.ts';
+import { conversationOf, refuseWhileActive, type SlashCommand } from './slash-command.ts';
 import { bold, dim } from './theme.ts';
 
 /** A longer diff is better read in a pager. */
@@ -60,7 +60,7 @@ async function merge(chat: ChatContext, names: string): Promise<void> {
 
 async function undo(chat: ChatContext, id: string): Promise<void> {
   if (!/^([0-9a-f]{8})?$/.test(id)) throw new Error('/undo takes the id of a checkpoint, or nothing.');
-  if (chat.conversation?.forest.active.length) throw new Error('Runs are still at work. Esc stops them.');
+  refuseWhileActive(chat);
   const { output } = await runBrood(chat, 'undo', id || '--dry-run');
   const found = /^Would restore checkpoint (\w+)/.exec(output)?.[1];
   chat.transcript.note(output.replace('back: brood undo', 'back: /undo'));

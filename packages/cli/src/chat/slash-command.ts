@@ -10,6 +10,10 @@ export interface SlashCommand {
   run(chat: ChatContext, argument: string): Promise<void> | void;
 }
 
+export function refuseWhileActive({ conversation }: ChatContext): void {
+  if (conversation?.forest.active.length) throw new Error('Runs are still at work. Esc stops them.');
+}
+
 export function conversationOf({ conversation }: ChatContext): Conversation {
   if (!conversation) throw new Error('Nothing has been asked yet.');
   return conversation;

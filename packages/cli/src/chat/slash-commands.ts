@@ -152,6 +152,6 @@ export const SLASH_COMMANDS: SlashCommand[] = [
   },
   ...REPOSITORY_COMMANDS,
   ...RUN_COMMANDS,
-  { name: 'new', description: 'begin a new conversation', run: (chat) => chat.startAfresh() },
+  { name: 'new', description: 'begin a new conversation', run: (chat) => chat.newConversation() },
   { name: 'quit', description: 'leave; the work goes on', run: (chat) => chat.leave() },
 ];

@@ -1,6 +1,6 @@
 import { loadConfig } from '@brood/service';
 import { type ClientFlags, findBrood } from '../connect.ts';
-import { type Finding, settled } from '../doctor/finding.ts';
+import { collectFindings, type Finding } from '../doctor/finding.ts';
 import { checkConfiguration, checkPrograms } from '../doctor/own-host.ts';
 import { checkProcesses } from '../doctor/processes.ts';
 import { checkRedis } from '../doctor/redis.ts';
@@ -18,21 +18,21 @@ interface Flags extends ClientFlags {
 }
 
 const checkHere = ({ config: asked }: Flags): Promise<Finding[]> =>
-  settled({
+  collectFindings({
     configuration: loadConfig(asked).then(({ config, file }) => checkConfiguration(config, file)),
     programs: checkPrograms(),
   });
 
 export async function doctor(flags: Flags): Promise<void> {
   const finding = findBrood(flags);
-  const services = settled({ services: finding.then(checkServices) });
+  const services = collectFindings({ services: finding.then(checkServices) });
   // This shell's folder, variables and programs need not be those of the running Brood, so that is asked if it answers.
   const asked = services.then(async (found) => {
     const answers = found.some(({ check }) => check === 'processes');
     const brood = answers && !flags.isFileNamed && (await finding);
     return (brood && (await checkProcesses(brood))) || checkHere(flags);
   });
-  const findings = await settled({ configuration: asked, redis: checkRedis(flags), services });
+  const findings = await collectFindings({ configuration: asked, redis: checkRedis(flags), services });
 
   if (flags.json) printJson(findings);
   else printFindings(findings);

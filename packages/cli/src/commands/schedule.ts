@@ -2,7 +2,7 @@ import type { Brood, ScheduleUpdate, ScheduleView } from '@brood/client';
 import { type ClientFlags, connect } from '../connect.ts';
 import { messageFrom } from '../read-input.ts';
 import { type SpawnFlags, spawnFields } from '../spawn-flags.ts';
-import { paint, shortId } from '../terminal/format.ts';
+import { localTime, paint, shortId } from '../terminal/format.ts';
 import { printTable } from '../terminal/table.ts';
 import { oneLine, printJson } from '../terminal/text.ts';
 
@@ -15,7 +15,7 @@ interface TimingFlags extends ClientFlags, Pick<ScheduleUpdate, 'cron' | 'timeZo
 }
 
 /** As the schedule's own clocks show it, which is how its cron expression is read. */
-const timeIn = ({ timeZone }: ScheduleView, at: number): string => new Date(at).toLocaleString('sv', { timeZone });
+const timeIn = ({ timeZone }: ScheduleView, at: number): string => localTime(at, timeZone);
 
 const nextOf = (schedule: ScheduleView): string =>
   schedule.nextTickAt === undefined ? 'paused' : timeIn(schedule, schedule.nextTickAt);

@@ -12,7 +12,7 @@ export const findingsOf = (check: string) => ({
 });
 
 /** The findings of checks, by name. What a check throws already says what to do, and becomes its failure. */
-export async function settled(checks: Record<string, Promise<Finding[]>>): Promise<Finding[]> {
+export async function collectFindings(checks: Record<string, Promise<Finding[]>>): Promise<Finding[]> {
   const all = Object.entries(checks).map(([name, check]) =>
     check.catch((error) => [findingsOf(name).fail(messageOf(error))]),
   );

@@ -31,7 +31,7 @@ function checkConfigurations({ members }: FleetView): Finding[] {
   return [...groups, ...refused, ...restarts];
 }
 
-function checkNamesakes({ members }: FleetView): Finding[] {
+function checkFoldersAtSamePath({ members }: FleetView): Finding[] {
   // Each host has a data folder of its own.
   const sightings = members.flatMap((member) => member.folders.slice(1).map((folder) => ({ ...folder, member })));
   return [...Map.groupBy(sightings, ({ path }) => path)].flatMap(([path, some]) => {
@@ -46,7 +46,7 @@ function checkNamesakes({ members }: FleetView): Finding[] {
 
 export const checkFleet = (fleet: FleetView): Finding[] => [
   ...checkConfigurations(fleet),
-  ...checkNamesakes(fleet),
+  ...checkFoldersAtSamePath(fleet),
   ...fleet.blocked.map(({ count, reason }) =>
     findingsOf('waiting').fail(`${pluralise(count, 'item')} waiting for ${reason}`, 'Start one, and the work goes on.'),
   ),

@@ -1,7 +1,7 @@
 // The checks that depend on where they are made: by doctor itself, or by each running process for what it uses.
 import type { Config, Finding } from '@brood/shared';
 import type { ServiceName } from '../services.ts';
-import { findingsOf, settled } from './finding.ts';
+import { collectFindings, findingsOf } from './finding.ts';
 import { checkGit, checkSandbox, checkWorkspaces } from './host.ts';
 import { checkProviders } from './providers.ts';
 
@@ -13,13 +13,13 @@ export async function checkConfiguration(config: Config, file?: string, elsewher
   return [source, ...(await checkWorkspaces(config, elsewhere)), ...(await checkProviders(config))];
 }
 
-export const checkPrograms = (): Promise<Finding[]> => settled({ sandbox: checkSandbox(), git: checkGit() });
+export const checkPrograms = (): Promise<Finding[]> => collectFindings({ sandbox: checkSandbox(), git: checkGit() });
 
 export async function checkProcess(
   services: ServiceName[],
   ...configuration: Parameters<typeof checkConfiguration>
 ): Promise<Finding[]> {
-  return settled({
+  return collectFindings({
     ...(services.includes('run-executor') && { configuration: checkConfiguration(...configuration) }),
     ...(services.some((name) => USING_FOLDERS.includes(name)) && { programs: checkPrograms() }),
   });

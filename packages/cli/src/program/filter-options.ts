@@ -1,11 +1,10 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { UNIT_MS } from '../start-time.ts';
 
-const UNIT_MS = { s: 1000, m: 60_000, h: 3600_000, d: 86_400_000 };
-
-/** Anything but a time ago is for the gateway to judge. */
+/** Reads a time ago. Anything else is left for the gateway to validate. */
 export function time(text: string): string | number {
   const [, count, unit] = /^(\d{1,5})([smhd])$/.exec(text) ?? [];
-  return unit ? Math.max(Date.now() - Number(count) * UNIT_MS[unit as keyof typeof UNIT_MS], 0) : text;
+  return unit ? Math.max(Date.now() - Number(count) * (UNIT_MS[unit] ?? 0), 0) : text;
 }
 
 function keyAndValue(text: string, earlier: Record<string, string> = {}): Record<string, string> {

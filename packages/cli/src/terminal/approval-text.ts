@@ -2,7 +2,7 @@
 import type { ApprovalView, Decision } from '@brood/client';
 import { bodyOf, headingOf, whoAsks } from '@brood/shared/approval-wording';
 import { describeCall, textFields } from './describe-call.ts';
-import { paint, shortId } from './format.ts';
+import { localTime, paint, shortId } from './format.ts';
 import { oneLine } from './text.ts';
 
 const GIST_CHARS = 200;
@@ -53,6 +53,6 @@ export function describeApproval(approval: ApprovalView): string {
   const last =
     approval.status === 'pending'
       ? `${commands}; brood deny ${id} [MESSAGE]`
-      : `${new Date(approval.decidedAt ?? 0).toLocaleString('sv')}  ${outcomeOf(approval, { elsewhere: true })}`;
+      : `${localTime(approval.decidedAt ?? 0)}  ${outcomeOf(approval, { elsewhere: true })}`;
   return `${paint('bold', id)}  ${headingOf(approval)}\n${body}\n${paint('dim', last)}`;
 }

@@ -81,7 +81,7 @@ export class Asker {
   readonly #pending = new Map<string, AbortController>();
   readonly #decidedHere = new Set<string>();
   /** One at a time, and nothing is printed into the middle of a prompt. */
-  #turn: Promise<void> = Promise.resolve();
+  #lastPrompt: Promise<void> = Promise.resolve();
 
   constructor(brood: Brood, flags: ClientFlags, progress: Progress) {
     this.#brood = brood;
@@ -94,22 +94,22 @@ export class Asker {
     if (approval.status === 'pending' && !known) {
       const settled = new AbortController();
       this.#pending.set(approval.id, settled);
-      this.#inTurn(() => this.#ask(approval, settled.signal));
+      this.#inOrder(() => this.#ask(approval, settled.signal));
     } else if (approval.status !== 'pending' && known) {
       known.abort();
       this.#pending.delete(approval.id);
       if (!this.#decidedHere.has(approval.id))
-        this.#inTurn(async () => console.error(outcomeOf(approval, { elsewhere: true })));
+        this.#inOrder(async () => console.error(outcomeOf(approval, { elsewhere: true })));
     }
   }
 
   async finish(): Promise<void> {
     for (const settled of this.#pending.values()) settled.abort();
-    await this.#turn;
+    await this.#lastPrompt;
   }
 
-  #inTurn(work: () => Promise<void>): void {
-    this.#turn = this.#turn.then(() => this.#progress.paused(work));
+  #inOrder(work: () => Promise<void>): void {
+    this.#lastPrompt = this.#lastPrompt.then(() => this.#progress.paused(work));
   }
 
   async #ask(approval: ApprovalView, settled: AbortSignal): Promise<void> {

@@ -4,7 +4,7 @@ import { oneLine } from './text.ts';
 /** More than a row shows. */
 const CALL_CHARS = 300;
 /** The arguments that say most about a call, best first. */
-const TELLING_ARGUMENTS = ['label', 'taskName', 'task', 'question', 'pattern', 'path', 'url', 'action', 'message'];
+const SUMMARY_ARGUMENTS = ['label', 'taskName', 'task', 'question', 'pattern', 'path', 'url', 'action', 'message'];
 
 export interface CallView {
   name: string;
@@ -24,7 +24,7 @@ export function textFields(json: string): Record<string, string | undefined> {
 /** A tool call in one printable line, such as `$ npm test` or `edit src/cart.ts`. */
 export function describeCall(call: CallView): string {
   const args = textFields(call.arguments);
-  const subject = TELLING_ARGUMENTS.map((name) => args[name]).find(Boolean) ?? '';
+  const subject = SUMMARY_ARGUMENTS.map((name) => args[name]).find(Boolean) ?? '';
   const text =
     call.name === 'exec' && args.command
       ? `$ ${exactly(args.command.slice(0, CALL_CHARS))}`

@@ -23,9 +23,12 @@ export const paint = (style: Style, text: string, stream: NodeJS.WriteStream = p
 
 export const shortId = (runId: string): string => runId.slice(0, SHORT_ID_CHARS);
 
+/** The Swedish locale writes a date and time as ISO 8601 does. */
+export const localTime = (at: number, timeZone?: string): string => new Date(at).toLocaleString('sv', { timeZone });
+
 /** What a run waits for, and why if that is a provider. */
 export function waitOf({ waitingFor, wait }: RunSummary): string | undefined {
-  if (waitingFor === 'start') return `to start at ${new Date(wait?.deadline ?? 0).toLocaleString('sv')}`;
+  if (waitingFor === 'start') return `to start at ${localTime(wait?.deadline ?? 0)}`;
   return waitingFor && `for ${oneLine(wait?.reason ?? waitingFor)}`;
 }
 

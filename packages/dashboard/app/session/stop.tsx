@@ -9,7 +9,7 @@ import { useAction } from '../data/hooks.ts';
 import type { LiveSession, TimedRun } from '../data/live-session.ts';
 import { mayControl } from '../data/self.ts';
 
-/** At work are the session's runs that have started, or else the one that is about to. Follow-ups wait behind them. */
+/** `atWork`: the session's runs that have started, or else the one that is about to. Follow-ups wait behind them. */
 function runsToStop(live: LiveSession) {
   const open = live.ownRuns.filter(({ endedAt }) => !endedAt);
   const started = open.filter(({ startedAt }) => startedAt);

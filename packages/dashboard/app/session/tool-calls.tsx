@@ -45,7 +45,7 @@ function latestAttempt(live: LiveSession, runId: string): RunSummary | undefined
   return (run?.retriedBy && latestAttempt(live, run.retriedBy)) || run;
 }
 
-/** A spawn stands as its child does. It has no state while that is unknown. */
+/** A spawn has its child's state, and none while that is unknown. */
 function stateOf(live: LiveSession, exchange: Exchange, child: RunSummary | undefined): CallState | undefined {
   const { runId, result } = exchange;
   if (child) return { status: child.status, text: statusText(child) };

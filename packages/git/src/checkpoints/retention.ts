@@ -13,14 +13,14 @@ export interface Retention {
 /** No capture takes this long, so an older draft is a dead process's. */
 const MAX_DRAFT_AGE_MS = 60 * 60_000;
 
-export const expiryOf = ({ maxAgeDays }: Retention): number => Date.now() - maxAgeDays * DAY_MS;
+export const cutoffOf = ({ maxAgeDays }: Retention): number => Date.now() - maxAgeDays * DAY_MS;
 
 /**
  * Which to delete, of a list that is newest first. The first of a tree has the person's own work, so neither the
  * tree's later ones push it out, nor trees that changed nothing.
  */
 export function surplusOf(checkpoints: Checkpoint[], retention: Retention): Checkpoint[] {
-  const recent = checkpoints.filter(({ createdAt }) => createdAt >= expiryOf(retention));
+  const recent = checkpoints.filter(({ createdAt }) => createdAt >= cutoffOf(retention));
   const firsts = firstOfEachGroup(recent);
   const distinct =
     firsts.length > retention.keep ? firsts.filter((one, at) => !haveSameState(one, firsts[at - 1])) : firsts;
@@ -40,4 +40,4 @@ export const deleteDeadDrafts = (store: string) => deleteOlder(store, 'draft-', 
 
 /** A checkout that is no longer worked in gets no new checkpoint that would clear out its old ones. */
 export const deleteIdleStores = (checkpointsDir: string, retention: Retention) =>
-  deleteOlder(checkpointsDir, '', Math.min(expiryOf(retention), Date.now() - MAX_DRAFT_AGE_MS));
+  deleteOlder(checkpointsDir, '', Math.min(cutoffOf(retention), Date.now() - MAX_DRAFT_AGE_MS));

@@ -21,7 +21,7 @@ import {
   storeOf,
 } from './checkpoint.ts';
 import { updateMirror } from './object-mirror.ts';
-import { deleteDeadDrafts, deleteIdleStores, expiryOf, type Retention, surplusOf } from './retention.ts';
+import { cutoffOf, deleteDeadDrafts, deleteIdleStores, type Retention, surplusOf } from './retention.ts';
 
 /** Each costs a checkpoint of its own before the turn can go on. */
 const MAX_CHECKOUTS = 16;
@@ -145,7 +145,7 @@ async function publish(
     const lines = (await git(source, ['for-each-ref', format, REF_PREFIX])).split('\n').filter(Boolean);
     const deletions = lines
       .map((line) => line.split(' '))
-      .filter(([ref = '', , seconds]) => unwanted.has(ref) || (Number(seconds) + 1) * 1000 < expiryOf(retention))
+      .filter(([ref = '', , seconds]) => unwanted.has(ref) || (Number(seconds) + 1) * 1000 < cutoffOf(retention))
       .map(([ref = '', from]) => ({ ref, from, to: undefined }));
     return (
       (await updateRefs(source, [{ ref: REF_PREFIX + id, from: undefined, to: commit }, ...deletions])) || undefined

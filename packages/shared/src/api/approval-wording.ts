@@ -15,13 +15,13 @@ export const whoAsks = ({ chain }: ApprovalView): string =>
   chain.slice(1).map(nameOf).join(' › ') || `The agent ${oneLine(chain[0]?.agentId ?? '')}`.trim();
 
 /** A harness names the kind of its tool, which is mostly a verb. */
-const harnessDeed = (kind: string): string =>
+const harnessAction = (kind: string): string =>
   ({ execute: 'run a command', switch_mode: 'change its mode', other: 'use a tool' })[kind] ?? oneLine(kind);
 
 export function headingOf(approval: ApprovalView): string {
   if (approval.kind === 'question') return `${whoAsks(approval)} asks:`;
   if (approval.kind === 'host') return `${whoAsks(approval)} wants to reach a host that is not allowed:`;
-  if (approval.kind === 'harness') return `${whoAsks(approval)}, a harness, asks to ${harnessDeed(approval.tool)}:`;
+  if (approval.kind === 'harness') return `${whoAsks(approval)}, a harness, asks to ${harnessAction(approval.tool)}:`;
   return `${whoAsks(approval)} wants to ${approval.tool === 'exec' ? 'run' : `call ${oneLine(approval.tool)}`}:`;
 }
 

@@ -1,10 +1,9 @@
 // A caller's metadata must come back as it was sent, but JSON.parse rounds every number to a double.
-import { z } from 'zod';
 import { parseJsonOr } from '../json.ts';
 import { keepsDigits, replaceNumbers } from '../json-numbers.ts';
 import { exceededJsonLimit } from '../limits.ts';
 import { invalid, refuse } from '../refusal.ts';
-import { abridge } from '../text.ts';
+import { pathText } from '../validation/validate.ts';
 
 /** A double keeps any 15 digits. So only text with a longer number, or one with an exponent, needs a closer look. */
 const LONG_NUMBER = /[:,[]\s*-?(?:[\d.]{16}|[\d.]+[eE][-+]?\d+\s*[,\]}])/;
@@ -35,8 +34,7 @@ export function inexactMetadataIn(json: string): string | undefined {
   const path = pathToInfinite({ metadata: body?.metadata, spawn: { metadata: body?.spawn?.metadata } });
   // Marking could make invalid JSON valid.
   if (!path || parseJsonOr(json, undefined) === undefined) return undefined;
-  const keyPath = abridge(z.core.toDotPath(path), 200);
-  return `${keyPath}: this number is too large or too precise to come back unchanged. Send it as a string.`;
+  return `${pathText(path)}: this number is too large or too precise to come back unchanged. Send it as a string.`;
 }
 
 export function refuseInexactMetadata(json: string): void {

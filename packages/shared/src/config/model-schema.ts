@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { count, httpUrl } from './fields.ts';
 
-export const THINKING_LEVELS = ['off', 'minimal', 'low', 'medium', 'high', 'xhigh'] as const;
+const THINKING_LEVELS = ['off', 'minimal', 'low', 'medium', 'high', 'xhigh'] as const;
 export const thinkingSchema = z.enum(THINKING_LEVELS);
 export const fastModeSchema = z.union([z.boolean(), z.literal('auto')]);
 export type Thinking = z.infer<typeof thinkingSchema>;

@@ -63,11 +63,13 @@ export function openApprovals(change: Change, run: Run, drafts: ApprovalDraft[],
   }
 }
 
+export type ApprovalVerdict = Omit<ApprovalOutcome, 'decidedAt'>;
+
 /** Gives an outcome to those of the run's pending requests that `which` picks. Whoever calls it wakes the run. */
 export function settleApprovals(
   change: Change,
   run: Run,
-  outcome: Omit<ApprovalOutcome, 'decidedAt'>,
+  outcome: ApprovalVerdict,
   which = (_: Approval) => true,
 ): Approval[] {
   const current = change.run(run);

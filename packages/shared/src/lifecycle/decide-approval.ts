@@ -2,11 +2,11 @@
 
 import type { z } from 'zod';
 import type { decisionSchema } from '../api/approvals.ts';
-import type { Approval, ApprovalOutcome } from '../records/approval.ts';
+import type { Approval } from '../records/approval.ts';
 import type { Run } from '../records/run.ts';
 import type { Session } from '../records/session.ts';
 import { invalid, refuse } from '../refusal.ts';
-import { settleApprovals } from './approvals.ts';
+import { type ApprovalVerdict, settleApprovals } from './approvals.ts';
 import type { Change } from './change.ts';
 import { updateProgress } from './turn-steps.ts';
 import { wakeIfDecided } from './waits.ts';
@@ -14,12 +14,10 @@ import { wakeIfDecided } from './waits.ts';
 /** The tree's first run lists them, and is rewritten at every step. A request that drops out is simply asked again. */
 const MAX_ALLOWED_FOR_TREE = 200;
 
-type Verdict = Omit<ApprovalOutcome, 'decidedAt'>;
-
 function verdictOn(
   { request }: Approval,
   { decision, scope, message, answer }: z.infer<typeof decisionSchema>,
-): Verdict {
+): ApprovalVerdict {
   if (decision === 'deny') return { status: 'denied', message: message || undefined };
   if (request.kind === 'question')
     return answer === undefined
@@ -66,9 +64,14 @@ export function decideApproval(
   wakeIfDecided(change, session, run);
 }
 
-/** Applies a decision for the whole tree to the like requests that another of its runs has pending. */
-export function allowLikeRequests(change: Change, session: Session, run: Run, { subject, outcome }: Approval): void {
-  const isLike = (other: Approval) => other.subject === subject && change.now < other.expiresAt;
+/** Applies a decision for the whole tree to the requests with the same subject that another of its runs has pending. */
+export function allowMatchingRequests(
+  change: Change,
+  session: Session,
+  run: Run,
+  { subject, outcome }: Approval,
+): void {
+  const isMatch = (other: Approval) => other.subject === subject && change.now < other.expiresAt;
   const verdict = { status: 'allowed', scope: 'tree', decidedBy: outcome?.decidedBy } as const;
-  if (settleApprovals(change, run, verdict, isLike).length > 0) wakeIfDecided(change, session, run);
+  if (settleApprovals(change, run, verdict, isMatch).length > 0) wakeIfDecided(change, session, run);
 }

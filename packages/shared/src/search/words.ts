@@ -1,7 +1,7 @@
 // What counts as a word. Live runs and both databases are searched by these rules alone, so they give the same answers.
 
 /** A long book has a fifth as many. It bounds the time that one run takes to be indexed. */
-export const MAX_WORDS_PER_TEXT = 100_000;
+const MAX_WORDS_PER_TEXT = 100_000;
 
 const LETTER = String.raw`[\p{L}\p{N}\p{M}]`;
 /** These scripts put no space between words, or in Korean between a word and its particles. */

@@ -7,7 +7,7 @@ import { abridge } from '../text.ts';
 const MAX_ISSUES_SHOWN = 8;
 const MAX_KEY_CHARS = 80;
 
-const pathText = (path: PropertyKey[]): string => abridge(z.core.toDotPath(path), 200);
+export const pathText = (path: PropertyKey[]): string => abridge(z.core.toDotPath(path), 200);
 
 function likelyKey(key: string, known: string[]): string | undefined {
   if (known.length === 0) return undefined;

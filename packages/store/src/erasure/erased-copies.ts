@@ -55,7 +55,7 @@ export class ErasedCopies {
     return areGone;
   }
 
-  /** Each key stays used, and expires when it would have. Like a transcript's entries, Redis's go first. */
+  /** Each idempotency key stays used, and expires when it would have. Redis is changed before the database. */
   async blankAnswers(marks: Marks, signal: AbortSignal): Promise<void> {
     const { read, writer } = this.#context;
     const blank = async (key: string) => {
@@ -79,7 +79,7 @@ export class ErasedCopies {
     }
   }
 
-  /** Its watchers go on with the next event. One that comes back, or was behind, is given the present state. */
+  /** A stream's watchers go on with the next event. One that comes back, or was behind, is given the present state. */
   async emptyEventStreams(marks: Marks): Promise<void> {
     const empty = (stream: string) =>
       this.#context.writer.commit([['is', '1', 'EXISTS', stream]], [['emptyStream', stream, EMPTY_STREAM_MS]]);

@@ -16,7 +16,7 @@ export class ErasedFolders {
   }
 
   /** Asks every data folder that has ever been used. */
-  async ask(erasures: Erasure[]): Promise<void> {
+  async requestClearing(erasures: Erasure[]): Promise<void> {
     const { read, writer, signals } = this.#context;
     const askFolder = async (id: string) => {
       if (!(await read('HEXISTS', globalKeys.foldersOfData(id), id))) return;
@@ -28,27 +28,30 @@ export class ErasedFolders {
     signals.broadcast({ type: 'erased' });
   }
 
-  /** Whether a live executor has yet to answer. They are told again, in case it has missed the notice. */
-  async areAwaited(erasureId: string): Promise<boolean> {
+  /** Whether a live executor has yet to clear its folder. All are told again, in case one has missed the notice. */
+  async isClearingPending(erasureId: string): Promise<boolean> {
     const { read, fleet, signals } = this.#context;
     const executors = [...fleet.profiles].filter(([id]) => fleet.members[id]?.services['run-executor'] !== undefined);
     const asked = executors.map(([, { folders }]) =>
       read('HEXISTS', erasureKeys.ofFolder(folders[0]?.id ?? ''), erasureId),
     );
-    const areAwaited = (await Promise.all(asked)).includes(1);
-    if (areAwaited) signals.broadcast({ type: 'erased' });
-    return areAwaited;
+    const isPending = (await Promise.all(asked)).includes(1);
+    if (isPending) signals.broadcast({ type: 'erased' });
+    return isPending;
   }
 
   /** Calls `listener` whenever there may be new requests, until the returned function is called. */
-  onAsked(listener: () => void): () => void {
+  onRequest(listener: () => void): () => void {
     const { signals } = this.#context;
     signals.on('erased', listener).on('gap', listener);
     return () => signals.off('erased', listener).off('gap', listener);
   }
 
   /** Does what a data folder was asked for. A principal's files are cleared only once, since it may soon have new ones. */
-  async answer(dataId: string, clear: { principal(id: string): Promise<void>; rest(): Promise<void> }): Promise<void> {
+  async handleRequests(
+    dataId: string,
+    clear: { principal(id: string): Promise<void>; rest(): Promise<void> },
+  ): Promise<void> {
     const { read, writer } = this.#context;
     const key = erasureKeys.ofFolder(dataId);
     const ids = await read<string[]>('HKEYS', key);

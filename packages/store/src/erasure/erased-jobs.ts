@@ -83,7 +83,7 @@ export class ErasedJobs {
     // BullMQ's only way to delete events is to trim the stream, which would take others' events from their listeners.
     const stream = this.#context.queues.public(name).getBackend().keys.events as string;
     const markOf = (fields: string[]) => erasureMarks.job(name, fields[fields.indexOf('jobId') + 1] ?? '');
-    // The first pass finds the jobs that have been removed before, and that only their events still tell of.
+    // The first pass finds the jobs that have been removed before, and of which only events are left.
     for await (const events of this.#eventsOf(stream, signal)) {
       const found = events.map(async ([id, fields]): Promise<ErasureMark[]> => {
         const text = fields.join(' ');

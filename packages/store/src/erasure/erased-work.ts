@@ -32,19 +32,19 @@ export class ErasedWork {
     yield* this.#moved<{ id: string; endedAt: number }>((reader, after) => reader.controlledAfter(sessionKey, after));
   }
 
-  /** With all others that are in Redis, where not every principal has an index. */
+  /** It also gives every other principal's runs that are in Redis, where not every principal has an index. */
   async *runsOfPrincipal(principalId: string): Pages {
     yield* this.#indexed(globalKeys.runs('all'));
     yield* this.#moved<ListPosition>((reader, before) => reader.runs({ principalId }, { before, limit: PAGE }));
   }
 
-  /** Likewise. */
+  /** It also gives every other principal's sessions that are in Redis. */
   async *sessionsOfPrincipal(principalId: string): Pages {
     yield* this.#indexed(globalKeys.sessions('all'));
     yield* this.#moved<ListPosition>((reader, before) => reader.sessions({ principalId }, { before, limit: PAGE }));
   }
 
-  /** Everybody's that were made in this time, and perhaps others. */
+  /** Every principal's sessions that were made in this time, and perhaps others. */
   async *sessionsMadeBetween(from: number, to: number): Pages {
     yield* this.#indexed(globalKeys.sessions('all'));
     yield* this.#moved<ListPosition>(async (reader, before = { createdAt: to, id: '' }) =>

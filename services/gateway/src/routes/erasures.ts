@@ -24,7 +24,7 @@ async function erase(ctx: RequestContext, action: Action): Promise<object> {
   return receipt;
 }
 
-/** The guest that it names travels as the body, as in other requests. */
+/** The guest that it names is passed on in the body, as in other requests. */
 const optionsOf = ({ query }: RequestContext['request']) => ({
   options: without(query, ['principal']),
   body: principalFieldOf(query),

@@ -54,7 +54,7 @@ export function bodyWithoutPrincipal(action: Action): unknown {
 export async function actingIn(store: Store, caller: Principal, work: Session | Run): Promise<Principal> {
   const ownerId = ownerOf(work);
   if (ownerId === caller.id) return caller;
-  const { rights: owner, isActive } = await store.principals.standing(ownerId);
+  const { rights: owner, isActive } = await store.principals.rightsOf(ownerId);
   if (starterOf(work) !== caller.id) {
     if (!hasOwnWorkspace(owner) && !hasOwnWorkspace(caller)) return caller;
     // A channel's bridges can meet in one session without having access to each other's work.

@@ -1,4 +1,4 @@
-// Ties a new session to the very folders that it will work in, so that it never goes on in a namesake on another host.
+// Ties a new session to the very folders that it will work in, so that it never goes on at the same path on another host.
 import { type Change, needsOf, type Session, type SpawnRequest } from '@brood/shared';
 import type { Store } from '@brood/store';
 

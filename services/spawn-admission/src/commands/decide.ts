@@ -1,7 +1,7 @@
 import {
   type ApprovalView,
   actingAs,
-  allowLikeRequests,
+  allowMatchingRequests,
   decideApproval,
   decisionSchema,
   forbidden,
@@ -28,7 +28,7 @@ async function allowInTree(store: Store, { run: decided, approval }: FoundApprov
   const allowIn = (runId: string) =>
     store.transact(async (change) => {
       const { run, session } = await store.records.runWithSession(runId);
-      if (run && session) allowLikeRequests(change, session, run, approval);
+      if (run && session) allowMatchingRequests(change, session, run, approval);
     });
   await Promise.all((await store.approvals.askingRuns(treeIdOf(decided))).map(allowIn));
 }

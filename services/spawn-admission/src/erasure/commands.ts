@@ -42,7 +42,7 @@ async function isGuestName({ principals, config }: Store, id: string): Promise<b
 
 const optionsOf = ({ options = {} }: Request): ErasureOptions => parseOrRefuse(erasureOptionsSchema, options);
 
-async function open(
+async function openErasure(
   { store, change, principal }: Request,
   ownerId: string,
   { branches }: ErasureOptions,
@@ -68,7 +68,7 @@ const receiptOf = ({ id }: Erasure): ErasureReceipt => ({ deleted: true, erasure
 export async function deleteRun(request: Request, runId: string) {
   const { store, change, principal } = request;
   const run = controlledOrRefuse(principal, await store.records.run(runId), 'The run');
-  const erasure = await open(request, run.spec.authority.principal.id, optionsOf(request));
+  const erasure = await openErasure(request, run.spec.authority.principal.id, optionsOf(request));
   await removeRun(store, change, erasure, run);
   return { runId, ...receiptOf(erasure) };
 }
@@ -77,7 +77,7 @@ export async function deleteSession(request: Request, sessionKey: string) {
   const { store, change, principal } = request;
   const session = await controlledSession(store, principal, sessionKey);
   const options = parseOrRefuse(sessionErasureOptionsSchema, request.options ?? {});
-  const erasure = await open(request, session.principalId, options, {
+  const erasure = await openErasure(request, session.principalId, options, {
     keepsDescendants: KEPT_DESCENDANTS[options.descendants ?? 'default'],
   });
   await removeSession(store, change, erasure, sessionKey, session);
@@ -92,7 +92,7 @@ export async function deletePrincipalData(request: Request, name: string) {
   const actsForIt = principal.id === QUEUE_PRINCIPAL_ID && (await isGuestName(store, principalId));
   if (!mayControlWorkOf(principal, actsForIt ? principal.id : principalId))
     refuse(forbidden('not_controller', `${principal.id} may not erase the data of another principal.`));
-  const erasure = await open(request, principalId, optionsOf(request), { principalId });
+  const erasure = await openErasure(request, principalId, optionsOf(request), { principalId });
   change.add({ type: 'noteErased', erasureId: erasure.id, marks: [[erasureMarks.principal(principalId), change.now]] });
   return { principal: principalId, ...receiptOf(erasure) };
 }

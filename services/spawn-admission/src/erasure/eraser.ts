@@ -5,10 +5,10 @@ import { type Claim, ClaimLost, type Marks } from '@brood/store';
 import type { Canceller } from '../commands/cancel.ts';
 import { RecordRemoval } from './remove-records.ts';
 
-const LOOK_AGAIN = { minDelayMs: 100, maxDelayMs: 10_000 };
-/** A sweep reads every stored answer and job. Resting so many times as long keeps it to a fifth of the time. */
-const REST_PER_SWEEP_TIME = 4;
-const MAX_REST_MS = 600_000;
+const POLL = { minDelayMs: 100, maxDelayMs: 10_000 };
+/** A sweep reads every stored answer and job. A pause this many times as long keeps sweeps to a fifth of the time. */
+const PAUSE_PER_SWEEP_TIME = 4;
+const MAX_PAUSE_MS = 600_000;
 /** A rewrite forks Redis. */
 const REWRITE_EVERY_MS = 600_000;
 
@@ -35,17 +35,17 @@ export class Eraser {
     const { erasures, erased } = store;
     const erasure = await erasures.find(id);
     if (!erasure) return;
-    const lookAgain = () => {
-      const delayMs = Math.max((store.now() - erasure.requestedAt) / 10, LOOK_AGAIN.minDelayMs);
-      return this.#later('erase', id, Math.min(delayMs, LOOK_AGAIN.maxDelayMs), claim);
+    const pollAgain = () => {
+      const delayMs = Math.max((store.now() - erasure.requestedAt) / 10, POLL.minDelayMs);
+      return this.#enqueueAfter('erase', id, Math.min(delayMs, POLL.maxDelayMs), claim);
     };
     if (erasure.step === 'records') {
       await new RecordRemoval(store, this.#canceller, erasure, claim, this.#signalOf(claim)).run();
       await erasures.advance(erasure, 'history', claim);
     } else if (erasure.step === 'history') {
-      await ((await erasures.countAwaited(id)) > 0 ? lookAgain() : erasures.advance(erasure, 'copies', claim));
+      await ((await erasures.countAwaited(id)) > 0 ? pollAgain() : erasures.advance(erasure, 'copies', claim));
     } else if (erasure.step === 'files') {
-      if (await erased.folders.areAwaited(id)) return lookAgain();
+      if (await erased.folders.isClearingPending(id)) return pollAgain();
       await erasures.advance(erasure, 'done', claim);
     }
   }
@@ -54,41 +54,41 @@ export class Eraser {
   async sweep(claim: Claim): Promise<void> {
     const { store } = this.#context;
     const pausedMs = await store.erasures.pausedMs('sweep');
-    if (pausedMs > 0) return this.#later('sweepErased', 'all', pausedMs, claim);
+    if (pausedMs > 0) return this.#enqueueAfter('sweepErased', 'all', pausedMs, claim);
     const [startedAt, signal] = [store.now(), this.#signalOf(claim)];
     const { erasures, marks } = await store.erasures.beginSweep();
     if (erasures.length === 0) return store.erasures.endSweep(claim);
     if (!(await store.erased.copies.dropOutbounds(marks, signal))) {
-      await store.erasures.pause('sweep', LOOK_AGAIN.minDelayMs + (store.now() - startedAt) * REST_PER_SWEEP_TIME);
-      return this.#later('sweepErased', 'all', LOOK_AGAIN.minDelayMs, claim);
+      await store.erasures.pause('sweep', POLL.minDelayMs + (store.now() - startedAt) * PAUSE_PER_SWEEP_TIME);
+      return this.#enqueueAfter('sweepErased', 'all', POLL.minDelayMs, claim);
     }
     await this.#sweepQueues(marks, signal);
     await store.erased.copies.emptyEventStreams(marks);
     await store.erased.copies.blankAnswers(marks, signal);
     await this.#forgetGroups(marks);
-    const shortfall = await store.history.clearFreeSpace(signal);
-    await store.erased.folders.ask(erasures);
+    const uncleared = await store.history.clearFreeSpace(signal);
+    await store.erased.folders.requestClearing(erasures);
     for (const { principalId } of erasures) if (principalId) await store.folders.forgetGuest(principalId);
     await Promise.all(
       erasures.map(async (erasure) => {
-        if (shortfall) await store.erasures.noteKept(erasure.id, shortfall);
+        if (uncleared) await store.erasures.noteKept(erasure.id, uncleared);
         await store.erasures.advance(erasure, 'files', claim);
       }),
     );
     await store.erasures.endSweep(claim);
-    const restMs = Math.min((store.now() - startedAt) * REST_PER_SWEEP_TIME, MAX_REST_MS);
-    await store.erasures.pause('sweep', restMs);
+    const pauseMs = Math.min((store.now() - startedAt) * PAUSE_PER_SWEEP_TIME, MAX_PAUSE_MS);
+    await store.erasures.pause('sweep', pauseMs);
     // More may have been due than one sweep takes.
-    await this.#later('sweepErased', 'all', restMs, claim);
+    await this.#enqueueAfter('sweepErased', 'all', pauseMs, claim);
   }
 
   async rewriteLog(claim: Claim): Promise<void> {
     const { store, log } = this.#context;
     const pausedMs = await store.erasures.pausedMs('rewrite');
-    if (pausedMs > 0) return this.#later('rewriteLog', 'all', pausedMs, claim);
+    if (pausedMs > 0) return this.#enqueueAfter('rewriteLog', 'all', pausedMs, claim);
     const refusal = await store.erased.rewriteLog();
     // A rewrite that is under way began too early to leave the text out.
-    if (refusal?.includes('in progress')) return this.#later('rewriteLog', 'all', LOOK_AGAIN.maxDelayMs, claim);
+    if (refusal?.includes('in progress')) return this.#enqueueAfter('rewriteLog', 'all', POLL.maxDelayMs, claim);
     if (refusal) log.warn(`erased text stays in Redis's log until Redis next rewrites it: ${refusal}`);
     await store.erasures.pause('rewrite', REWRITE_EVERY_MS);
   }
@@ -120,7 +120,7 @@ export class Eraser {
     return AbortSignal.any([claim.signal, this.#stopping.signal]);
   }
 
-  #later(kind: WorkItemKind, id: string, delayMs: number, claim: Claim): Promise<void> {
+  #enqueueAfter(kind: WorkItemKind, id: string, delayMs: number, claim: Claim): Promise<void> {
     const { store } = this.#context;
     return store.transact(async (change) => change.add({ type: 'enqueue', kind, id, at: change.now + delayMs }), claim);
   }

@@ -24,8 +24,8 @@ import { removeContents, removePinnedFiles } from './remove-contents.ts';
 
 /** Each reads whole runs, which may be megabytes. */
 const COMMITS_AT_ONCE = 32;
-/** A record passes through Redis to be deleted, so no more than about this many are ahead of the mover. */
-const MAX_AWAITED = 4000;
+/** A record passes through Redis to be deleted. This bounds how many wait there for the mover. */
+const MAX_AWAITING_MOVER = 4000;
 
 const hasReported = ({ state, delivery }: Run): boolean =>
   isEnded(state) && delivery.status !== 'pending' && delivery.status !== 'failed';
@@ -44,7 +44,7 @@ export class RecordRemoval {
   readonly #claim: Claim;
   readonly #signal: AbortSignal;
   readonly #commits = new Semaphore(COMMITS_AT_ONCE);
-  #sinceLastCount = 0;
+  #commitsSinceCount = 0;
 
   constructor(store: Store, canceller: Canceller, erasure: Erasure, claim: Claim, signal: AbortSignal) {
     this.#canceller = canceller;
@@ -56,14 +56,14 @@ export class RecordRemoval {
 
   async run(): Promise<void> {
     const { principalId } = this.#erasure;
-    if (principalId !== undefined) await this.#ofPrincipal(principalId);
+    if (principalId !== undefined) await this.#removePrincipalData(principalId);
     await this.#doTasks();
   }
 
-  async #ofPrincipal(principalId: string): Promise<void> {
+  async #removePrincipalData(principalId: string): Promise<void> {
     const { records, erased, schedules } = this.#store;
     const { id: erasureId, requestedAt } = this.#erasure;
-    // Schedules go first, so that no tick starts a run behind the search.
+    // Schedules go first, so that no tick starts a run that the search would miss.
     await this.#each(erased.work.schedules(), (id) =>
       this.#commit(async (change) => {
         const schedule = await schedules.find(id);
@@ -90,7 +90,7 @@ export class RecordRemoval {
     for (;;) {
       const tasks = await erasures.someTasks(this.#erasure.id);
       if (tasks.length === 0) return;
-      await settled(
+      await allOnceSettled(
         [...Map.groupBy(tasks, ({ sessionKey }) => sessionKey)].map(async ([key, own]) => {
           for (const task of own) if (!task.run) await this.#clearSession(task);
           const runs = own.flatMap(({ run }) => run ?? []);
@@ -181,17 +181,18 @@ export class RecordRemoval {
   }
 
   #commit(decide: (change: Change) => Promise<void>): Promise<void> {
-    this.#sinceLastCount++;
+    this.#commitsSinceCount++;
     return this.#commits.run(() => this.#store.transact(decide, this.#claim));
   }
 
   async #each(pages: AsyncIterable<string[]> | string[][], act: (id: string) => Promise<unknown>): Promise<void> {
     for await (const ids of pages) {
       this.#signal.throwIfAborted();
-      await settled(ids.map(act));
-      if (this.#sinceLastCount < MAX_AWAITED / 2) continue;
-      this.#sinceLastCount = 0;
-      if ((await this.#store.erasures.countAwaited(this.#erasure.id)) > MAX_AWAITED) await this.#letMoverCatchUp();
+      await allOnceSettled(ids.map(act));
+      if (this.#commitsSinceCount < MAX_AWAITING_MOVER / 2) continue;
+      this.#commitsSinceCount = 0;
+      if ((await this.#store.erasures.countAwaited(this.#erasure.id)) > MAX_AWAITING_MOVER)
+        await this.#letMoverCatchUp();
     }
   }
 
@@ -199,7 +200,7 @@ export class RecordRemoval {
   async #letMoverCatchUp(): Promise<void> {
     for (
       let [before, left] = [Number.POSITIVE_INFINITY, Number.MAX_SAFE_INTEGER];
-      left > MAX_AWAITED && left < before;
+      left > MAX_AWAITING_MOVER && left < before;
     ) {
       await sleep(2 * MOVE_DELAY_MS, undefined, { signal: this.#signal });
       [before, left] = [left, await this.#store.erasures.countAwaited(this.#erasure.id)];
@@ -215,7 +216,7 @@ export class RecordRemoval {
 }
 
 /** Rejects only once all have ended, so that nothing goes on beside the next attempt. */
-async function settled(work: Promise<unknown>[]): Promise<void> {
+async function allOnceSettled(work: Promise<unknown>[]): Promise<void> {
   await Promise.allSettled(work);
   await Promise.all(work);
 }

@@ -5,7 +5,7 @@ import type { Turn } from '../../turn/turn.ts';
 import { askMidCall, refusalOf, type Verdict } from './ask-mid-call.ts';
 import { subjectOf } from './ask-person.ts';
 
-/** An install needs a few hosts. A command that tries hundreds must not bury the person in requests. */
+/** An install needs a few hosts. A command that tries hundreds must not raise a request for each. */
 const MAX_PENDING = 16;
 /** It is the host that is decided on. The command or URL only says what it is wanted for. */
 const MAX_SHOWN_CHARS = 2000;

@@ -16,7 +16,7 @@ import { audienceOf, notAllowedForTree, POLL_MS } from './ask-person.ts';
 
 export type Verdict = Pick<ApprovalOutcome, 'status' | 'message'>;
 
-const GONE: Verdict = { status: 'withdrawn', message: 'Its run ended.' };
+const RUN_ENDED: Verdict = { status: 'withdrawn', message: 'Its run ended.' };
 const TOO_MANY: Verdict = {
   status: 'withdrawn',
   message: `A run may ask a person only ${LIMITS.approvalsPerRun} times.`,
@@ -36,7 +36,7 @@ async function raise(turn: Turn, draft: ApprovalDraft): Promise<number | undefin
 }
 
 /** It needs no claim, which may have gone with the turn. */
-function giveUp({ store, claim }: Turn, number: number): Promise<void> {
+function expireOrWithdraw({ store, claim }: Turn, number: number): Promise<void> {
   return store.transact(async (change) => {
     const { run, session } = await store.records.runWithSession(claim.member);
     if (!run || !session) return;
@@ -51,8 +51,8 @@ async function outcomeOf(turn: Turn, number: number, signal: AbortSignal): Promi
   const { store, claim } = turn;
   for (;;) {
     const approval = (await store.records.run(claim.member))?.progress.approvals?.[number - 1];
-    if (!approval || approval.outcome) return approval?.outcome ?? GONE;
-    if (signal.aborted || store.now() >= approval.expiresAt) await giveUp(turn, number);
+    if (!approval || approval.outcome) return approval?.outcome ?? RUN_ENDED;
+    if (signal.aborted || store.now() >= approval.expiresAt) await expireOrWithdraw(turn, number);
     else await sleep(POLL_MS, undefined, { signal }).catch(ignoring('ABORT_ERR'));
   }
 }
@@ -61,7 +61,7 @@ async function outcomeOf(turn: Turn, number: number, signal: AbortSignal): Promi
 export async function askMidCall(turn: Turn, draft: ApprovalDraft, gone: AbortSignal): Promise<Verdict> {
   if ((await notAllowedForTree(turn, [draft])).length === 0) return { status: 'allowed' };
   const signal = AbortSignal.any([gone, turn.signal]);
-  if (signal.aborted) return GONE;
+  if (signal.aborted) return RUN_ENDED;
   const number = await raise(turn, draft);
   return number === undefined ? TOO_MANY : turn.untimed.during(outcomeOf(turn, number, signal));
 }

@@ -1,7 +1,7 @@
 import { type FolderEntry, MAX_OUTPUT_CHARS } from '@brood/machines';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
-import { printable } from './search-results.ts';
+import { quoteIfNeeded } from './search-results.ts';
 
 /** Past this, a model is better served by a search than by more names. */
 const MAX_ENTRIES = 2000;
@@ -20,7 +20,7 @@ export const lsTool: MachineTool<z.infer<typeof parameters>> = {
     for await (const { name, kind } of machine.listFolder(path)) {
       signal.throwIfAborted();
       total++;
-      names.push(printable(name) + SUFFIXES[kind]);
+      names.push(quoteIfNeeded(name) + SUFFIXES[kind]);
       if (names.length === 2 * MAX_ENTRIES) names = firstByName(names);
     }
     if (total === 0) return '[empty folder]';

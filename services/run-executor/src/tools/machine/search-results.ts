@@ -18,12 +18,12 @@ export const searchParameters = {
 };
 
 /** Quoted if need be, so that a name with a line break in it does not read as two. */
-export const printable = (name: string): string => (/\p{Cc}/u.test(name) ? JSON.stringify(name) : name);
+export const quoteIfNeeded = (name: string): string => (/\p{Cc}/u.test(name) ? JSON.stringify(name) : name);
 
 /** A file's lines follow its name, as ripgrep shows them: `:` after the number of a match, `-` after that of context. */
 function format({ path, count, line }: SearchHit, previous: SearchHit | undefined): string {
-  if (!line) return count ? `${printable(path)}:${count}` : printable(path);
-  const heading = previous?.path === path ? '' : `${previous ? '\n' : ''}${printable(path)}\n`;
+  if (!line) return count ? `${quoteIfNeeded(path)}:${count}` : quoteIfNeeded(path);
+  const heading = previous?.path === path ? '' : `${previous ? '\n' : ''}${quoteIfNeeded(path)}\n`;
   return `${heading}${line.number}${line.isMatch ? ':' : '-'}${line.text.includes('\0') ? '[binary]' : line.text}`;
 }
 
