@@ -7,6 +7,7 @@ import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { prepareDataDir } from '@brood/service/data-folder';
+import { serverOptions } from '../bin/heap.js';
 import { waitForLock } from './file-lock.ts';
 import { isFree } from './free-port.ts';
 import { findGateway } from './gateway-record.ts';
@@ -47,10 +48,18 @@ async function launch({ config, port, redis, database }: ServeFlags, dataDir: st
   const logFile = join(dataDir, 'brood.log');
   const log = openSync(logFile, 'a', 0o600);
   const freePort = port === DEFAULT_PORT && !(await isFree(port)) ? 0 : port;
-  const up = [...OWN_COMMAND, 'up', '--data', dataDir, '--port', String(freePort)];
+  // If it restarted itself for these flags, it would close the descriptor that it is watched by.
+  const up = [
+    ...OWN_COMMAND.toSpliced(1, 0, ...serverOptions.flags),
+    'up',
+    '--data',
+    dataDir,
+    '--port',
+    String(freePort),
+  ];
   // Through a shell that exits, since some clients end every descendant of a server. Brood alone then holds descriptor 3.
   const shell = spawn('/bin/sh', ['-c', '"$@" >&2 & echo $!', 'sh', ...up], {
-    env: { ...process.env, BROOD_CONFIG: config, REDIS_URL: redis, BROOD_DATABASE_URL: database },
+    env: { ...serverOptions.env, BROOD_CONFIG: config, REDIS_URL: redis, BROOD_DATABASE_URL: database },
     detached: true,
     stdio: ['ignore', 'pipe', log, 'pipe'],
   });
