@@ -31,6 +31,7 @@ export async function recordGateway(
   record: GatewayRecord,
   listensOn?: string,
 ): Promise<() => Promise<void>> {
+  await findGateway(dataDir); // Clears what crashes left.
   const draft = join(await recordsDir(dataDir), `${Date.now()}-${randomUUID()}`);
   const lock = await waitForLock(draft, 'exclusive', LOCK_TIMEOUT_MS);
   writeFileSync(
@@ -38,7 +39,6 @@ export async function recordGateway(
     JSON.stringify({ ...record, host: listensOn === '0.0.0.0' || listensOn === '::' ? hostname() : undefined }),
   );
   await rename(draft, `${draft}.json`);
-  await findGateway(dataDir); // Clears what crashes left.
   return async () => {
     await rm(`${draft}.json`, { force: true });
     closeSync(lock);

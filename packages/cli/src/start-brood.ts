@@ -19,6 +19,9 @@ import { SERVICES, type ServiceName } from './services.ts';
 /** What shutdown may take beyond the executor's drain. */
 export const STOP_MARGIN_MS = 10_000;
 const REDIS_WATCH_MS = 1000;
+const FLUSH_COMPILE_CACHE_MS = 1000;
+/** Checking the sandbox starts several programs, which would hold up the runs that a restart resumes. */
+const SANDBOX_CHECK_DELAY_MS = 500;
 
 interface StartOptions extends LoadedConfig {
   /** Just this service; by default, all. */
@@ -74,8 +77,12 @@ export async function startBrood(options: StartOptions): Promise<Brood> {
     running.store.selfChecks.run = () => checkSelf(running, names, options.file);
     if (server) undo.push(restartWhenDown(server, running));
 
-    if ('run-executor' in services)
-      void warnIfNoSandbox(config, only ? (text) => running.log.warn(text) : console.error);
+    if ('run-executor' in services) {
+      const warn = () => warnIfNoSandbox(config, only ? (text) => running.log.warn(text) : console.error);
+      // On a terminal, a late warning would be drawn over.
+      if (options.discoverable && !process.stderr.isTTY) setTimeout(warn, SANDBOX_CHECK_DELAY_MS).unref();
+      else void warn();
+    }
 
     const dashboardUrl = config.gateway.publicUrl ?? running.url;
     if (options.discoverable && 'gateway' in services) {
@@ -151,6 +158,7 @@ export async function serve(flags: ServeFlags, { beforeStop, ...options }: Serve
   stopOnSignal(stoppable);
   const brood = await stoppable;
   // Node writes the cache at exit, which a crash skips, and the start after a crash is the one that must be quick.
-  module.flushCompileCache?.();
+  // Some code is loaded only when it is first used. With nothing new, a flush writes nothing.
+  setInterval(() => module.flushCompileCache?.(), FLUSH_COMPILE_CACHE_MS).unref();
   return brood;
 }

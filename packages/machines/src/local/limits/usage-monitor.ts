@@ -10,7 +10,7 @@ const INTERVAL_MS = 250;
 const TIME_SHARE = 1 / 50;
 const MAX_INTERVAL_MS = 1000;
 /** Before this, RLIMIT_NPROC counted all of the user's processes, not those of one user namespace. */
-const HAS_NAMESPACED_RLIMITS = release().localeCompare('5.14', 'en', { numeric: true }) >= 0;
+const hasNamespacedRlimits = () => release().localeCompare('5.14', 'en', { numeric: true }) >= 0;
 
 interface Usage {
   command: LimitedCommand;
@@ -56,7 +56,7 @@ export class UsageMonitor implements Limiter {
     // Stops a fork bomb between two measurements, unless the user is root. It lies above the limit, so that the
     // measurement sees the excess and the model is told. The option is -u in bash and -p in dash.
     const hardLimit = 2 * limits.processes;
-    this.prelude = HAS_NAMESPACED_RLIMITS ? `{ ulimit -u ${hardLimit} || ulimit -p ${hardLimit}; } 2>/dev/null` : '';
+    this.prelude = hasNamespacedRlimits() ? `{ ulimit -u ${hardLimit} || ulimit -p ${hardLimit}; } 2>/dev/null` : '';
   }
 
   watch(command: LimitedCommand): () => void {

@@ -2,7 +2,7 @@ import { MAX_OUTPUT_CHARS } from '@brood/machines';
 import { z } from 'zod';
 import type { MachineTool } from '../tool.ts';
 import { occurrences } from './occurrences.ts';
-import { type Replacement, replaceText } from './replace-text.ts';
+import type { Replacement } from './replace-text.ts';
 import { noteSeen, seenText } from './seen-text.ts';
 import { asShown, decodeFile, encodeFile } from './text-encoding.ts';
 
@@ -26,6 +26,7 @@ export const editTool: MachineTool<Args> = {
   parameters,
   effects: 'files',
   async run({ path, edits }, { machine, signal }) {
+    const { replaceText } = await import('./replace-text.ts');
     let editedLines = '';
     await machine.updateFile(path, (content) => {
       signal.throwIfAborted();
