@@ -11,7 +11,7 @@ import {
 } from '@brood/shared';
 import type { MediaPart, Message } from '../model/types.ts';
 import type { Turn } from '../turn/turn.ts';
-import { toMessages } from './messages.ts';
+import { type MessageList, toMessages } from './messages.ts';
 
 const NOT_SHOWN = {
   unsupported: 'this model cannot take it',
@@ -43,10 +43,11 @@ async function partsOf({ store, session }: Turn, { media, form, tokens }: Planne
 }
 
 /** The conversation as this model is sent it, with `more` entries after the turn's own. */
-export async function messagesFor(turn: Turn, model: Model, more: UserEntry[] = []): Promise<Message[]> {
+export async function messagesFor(turn: Turn, model: Model, list: MessageList, more: UserEntry[]): Promise<Message[]> {
   const added = more.map((entry): Entry => ({ ...entry, runId: turn.run.id, at: 0 }));
   const context = added.length > 0 ? [...turn.context, ...added] : turn.context;
   const plan = planMedia(context, model);
+  if (plan.length === 0) return list.of(context, turn.session.contextFrom);
   const parts = new Map<Media, MediaPart[]>();
   for (const item of plan) parts.set(item.media, await partsOf(turn, item));
   const changed = plan.flatMap(({ position, changedAt = position }) => context.slice(position, changedAt));

@@ -109,7 +109,6 @@ export function toMessages(context: readonly Entry[], from: number, loaded = NO_
   }
   const changed = entriesWithChangedPrefix(context);
   for (const entry of loaded.changed) changed.add(entry);
-  // Not `flatMap`, which is several times slower, on a path that every step takes.
   const messages: Message[] = [];
   let before: Exchange | UserEntry | undefined;
   for (const step of steps) {
@@ -122,4 +121,23 @@ export function toMessages(context: readonly Entry[], from: number, loaded = NO_
     before = step;
   }
   return messages;
+}
+
+/** The messages of a context without media. A step's reply and results are added to those that it had, which stay the same objects. */
+export class MessageList {
+  #messages: Message[] = [];
+  #count = 0;
+  #last: Entry | undefined;
+
+  of(context: readonly Entry[], from: number): Message[] {
+    const added = context.slice(this.#count);
+    // Other entries can change what came before them.
+    const isStep = added[0]?.role !== 'tool' && added.every(({ role }) => role !== 'user');
+    this.#messages =
+      isStep && context[this.#count - 1] === this.#last
+        ? this.#messages.concat(toMessages(added, from + this.#count))
+        : toMessages(context, from);
+    [this.#count, this.#last] = [context.length, context.at(-1)];
+    return this.#messages;
+  }
 }

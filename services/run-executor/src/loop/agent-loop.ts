@@ -13,6 +13,7 @@ import { compact } from '../context/compaction.ts';
 import { updateEnvironment } from '../context/environment.ts';
 import type { Files } from '../context/instruction-files.ts';
 import { messagesFor } from '../context/media.ts';
+import { MessageList } from '../context/messages.ts';
 import { pinFiles } from '../context/pinned-files.ts';
 import { reserveCall } from '../model-calls/budget-reservation.ts';
 import { ContextOverflow } from '../model-calls/call-failures.ts';
@@ -43,6 +44,7 @@ export class AgentLoop {
   readonly #turn: Turn;
   readonly #tools: TurnTools;
   readonly #files: Files;
+  readonly #messages = new MessageList();
   /** Absent until it is built, and after a compaction. */
   #system: string | undefined;
   #statusIsStale: boolean;
@@ -105,7 +107,7 @@ export class AgentLoop {
     };
     let maxOutputTokens = await round();
     if (turn.mailboxIsStale) maxOutputTokens = await round();
-    const renderWith: RenderWith = (more) => messagesFor(turn, model, more);
+    const renderWith: RenderWith = (more) => messagesFor(turn, model, this.#messages, more);
     const messages = await renderWith([]);
     return {
       system: this.#system ?? '',

@@ -100,9 +100,11 @@ async function readReply(client: KeptClient, request: ModelRequest, settings: Ca
   };
   try {
     const mayKeepLong = client.style.cacheMarks?.long !== undefined && !settings.omitsTtl;
-    const prompt = buildPrompt(request, client.style, mayKeepLong && (await request.cache?.keepsLong()));
+    const keepsLong = mayKeepLong && (await request.cache?.keepsLong());
+    const body = RequestBody.for(client, request.messages, callsBySignal.get(signal)?.body);
+    const prompt = buildPrompt(request, client.style, keepsLong, body);
+    body?.notePrompt(prompt);
     client.adaptPrompt?.(prompt);
-    const body = client.signsBody ? undefined : RequestBody.for(prompt, callsBySignal.get(signal)?.body);
     // A server's first reply is read at once, since it may show that another client is needed.
     callsBySignal.set(signal, { body, onHeld: onHeld && client.hasReplied ? hold : undefined });
     const { stream, response } = await client.sdk.doStream({

@@ -4,6 +4,8 @@
 const TEXT_KEYS = 'content|text|delta|reasoning|reasoning_content|summary|thinking|arguments|partial_json';
 const TEXT_KEY = new RegExp(`^(${TEXT_KEYS})$`);
 const HAS_TEXT = new RegExp(`"(${TEXT_KEYS})": ?"[^"]`);
+/** The event that opens a tool call has arguments too, but is seldom a piece alone. */
+const HAS_NAME = /"name": ?"[^"]/;
 /** The fields that say what a piece belongs to. */
 const LABEL_KEY = /^(type|role|channel|format|thought|(\w+_)?index)$/;
 /** A label too, but one that differs in every reply, and would need a pattern each time. */
@@ -24,7 +26,7 @@ type Event = { choices?: { delta?: unknown }[]; candidates?: { content?: unknown
 
 /** What an event adds, in chat completions, in Gemini's API, and in the Messages and Responses APIs. */
 function deltaOf(event: string): unknown {
-  const data = HAS_TEXT.test(event) && DATA.exec(event)?.[1];
+  const data = HAS_TEXT.test(event) && !HAS_NAME.test(event) && DATA.exec(event)?.[1];
   if (!data) return undefined;
   try {
     const { choices, candidates, delta }: Event = JSON.parse(data);

@@ -58,11 +58,18 @@ function inputOf(text: string): unknown {
 
 const inputs = new WeakMap<ToolCall, unknown>();
 
-/** A call is in every later request of its conversation, and its arguments may hold a whole file. */
+/** A call can be in many requests, and its arguments may hold a whole file. */
 function cachedInputOf(call: ToolCall): unknown {
   if (!inputs.has(call)) inputs.set(call, inputOf(call.arguments));
   return inputs.get(call);
 }
+
+/** A reply, or the end of one, that holds only thinking is refused, and so is left out. */
+export const isSentReply = (message: Message): boolean =>
+  message.role === 'assistant' &&
+  message.parts.some((part) => part.type === 'tool-call' || (part.type === 'text' && !isBlank(part.text)));
+
+const NO_IDS = new Set<string>();
 
 /** Each message is rendered from those before it alone, so a longer conversation has the same prefix. */
 class PromptBuilder {
@@ -70,10 +77,13 @@ class PromptBuilder {
   readonly #style: PromptStyle;
   readonly #modelRef: string;
   readonly #usedIds = new Set<string>();
+  /** Those of the messages that are left out. */
+  readonly #earlierIds: ReadonlySet<string>;
   /** The last reply's calls that have no result yet: the id that is stored, and the one that was sent. */
   readonly #unanswered: { storedId: string; id: string }[] = [];
 
-  constructor(style: PromptStyle, modelRef: string) {
+  constructor(style: PromptStyle, modelRef: string, earlierIds: ReadonlySet<string> = NO_IDS) {
+    this.#earlierIds = earlierIds;
     this.#style = style;
     this.#modelRef = modelRef;
   }
@@ -95,8 +105,6 @@ class PromptBuilder {
   }
 
   addAssistant({ model, parts, prefixChanged }: MessageOf<'assistant'>): void {
-    // A reply, or the end of one, that holds only thinking is refused.
-    if (!parts.some((part) => part.type === 'tool-call' || (part.type === 'text' && !isBlank(part.text)))) return;
     this.#unanswered.length = 0;
     const content: AssistantContent = [];
     const isOwn = model === this.#modelRef && !(prefixChanged && this.#style.bindsThinking);
@@ -155,8 +163,10 @@ class PromptBuilder {
   /** A model gets its own ids back. Others are replaced by nine letters and digits, which every API accepts. */
   #idFor(storedId: string, isOwn: boolean): string {
     let id = isOwn ? storedId : '';
-    for (let n = this.#usedIds.size; !id || this.#usedIds.has(id); n++) id = `call${n.toString(36).padStart(5, '0')}`;
-    this.#usedIds.add(id);
+    const [used, earlier] = [this.#usedIds, this.#earlierIds];
+    for (let n = used.size + earlier.size; !id || used.has(id) || earlier.has(id); n++)
+      id = `call${n.toString(36).padStart(5, '0')}`;
+    used.add(id);
     this.#unanswered.push({ storedId, id });
     return id;
   }
@@ -168,15 +178,21 @@ class PromptBuilder {
   }
 }
 
-export function buildPrompt(request: ModelRequest, style: PromptStyle, keepsLong = false): LanguageModelV4Prompt {
-  const builder = new PromptBuilder(style, request.model.ref);
+/** With `excerpt`, only those messages are rendered, and the ids of the others' tool calls are not used again. */
+export function buildPrompt(
+  request: ModelRequest,
+  style: PromptStyle,
+  keepsLong = false,
+  excerpt?: { messages: Message[]; callIds: ReadonlySet<string> },
+): LanguageModelV4Prompt {
+  const builder = new PromptBuilder(style, request.model.ref, excerpt?.callIds);
   if (!isBlank(request.system)) builder.prompt.push({ role: 'system', content: request.system.toWellFormed() });
   let ownFrom = 0;
-  for (const message of request.messages) {
+  for (const message of (excerpt ?? request).messages) {
     if (message.role === 'user' && message.opensFork) ownFrom = builder.prompt.length;
     if (message.role === 'user') builder.addUser(message.text, message.media);
-    else if (message.role === 'assistant') builder.addAssistant(message);
-    else builder.addResults(message);
+    else if (message.role === 'tool') builder.addResults(message);
+    else if (isSentReply(message)) builder.addAssistant(message);
   }
   builder.giveTurnToModel();
   if (style.cacheMarks) markCache(builder.prompt, style.cacheMarks, ownFrom, keepsLong);

@@ -1,99 +1,113 @@
-// Serialises the long texts of a conversation once, where the SDK would do so again for each request.
+// Has the SDK serialise each message of a conversation once, where it would do so again for each request.
 import { randomBytes } from 'node:crypto';
-import type { LanguageModelV4Message, LanguageModelV4Prompt } from '@ai-sdk/provider';
+import type { LanguageModelV4Prompt } from '@ai-sdk/provider';
+import type { Client } from './apis/client.ts';
+import { isSentReply } from './prompt.ts';
+import type { Message } from './types.ts';
+import { charsOfMessage } from './usage.ts';
 
-/** A shorter text is quicker to serialise than to look up. */
-const MIN_TEXT_CHARS = 256;
 /** Many turns end after a request or two. */
-const MIN_MESSAGES = 5;
+const MIN_MESSAGES = 6;
 /** About a million tokens. A larger request is sent in slices, with no copy kept. */
 const MAX_CHARS = 4 * 1024 * 1024;
 const MIN_BUFFER_BYTES = 16 * 1024;
 
 /** It never leaves this process, so no text can contain it. */
 const MARK = randomBytes(12).toString('hex');
-/** The quote shows that the SDK has escaped the text once, as is done here. */
-const placeholderFor = (index: number): string => `${MARK}${index}"`;
-const END_OF_PLACEHOLDER = '\\"';
-
-/** Replaces each text that every SDK sends as it is. */
-function mapTexts(prompt: LanguageModelV4Prompt, map: (text: string) => string): void {
-  for (const message of prompt) {
-    if (message.role === 'system') {
-      message.content = map(message.content);
-      continue;
-    }
-    for (const part of message.content) {
-      if (part.type === 'text' || part.type === 'reasoning') part.text = map(part.text);
-      else if (part.type === 'tool-result' && part.output.type === 'text') part.output.value = map(part.output.value);
-    }
-  }
-}
+/** An exchange that can go before any reply, and shows where that place is in the SDK's JSON. */
+const DIVIDER: Message[] = [
+  { role: 'assistant', model: '', parts: [{ type: 'text', text: MARK }] },
+  { role: 'user', text: MARK },
+];
+/** What every API's list has between two messages. */
+const NEXT_MESSAGE = ',{';
 
 /** They can make a request far larger than its texts. */
-const hasFiles = ({ role, content }: LanguageModelV4Message): boolean =>
-  role !== 'system' &&
-  content.some((part) => part.type === 'file' || (part.type === 'tool-result' && part.output.type === 'content'));
+const hasMedia = (message: Message): boolean =>
+  message.role === 'tool' ? message.results.some(({ media }) => media) : 'media' in message && !!message.media;
 
-/** The bytes of one conversation's latest request. The next is written over it, except for the texts that have not moved. */
+/** The SDK's JSON before, between and after the two dividers. */
+function splitAtDividers(json: string): [string, string, string] {
+  const mark = json.indexOf(MARK);
+  const end = json.indexOf(NEXT_MESSAGE, json.indexOf(MARK, mark + 1));
+  const parts = json.split(json.slice(json.lastIndexOf(NEXT_MESSAGE, mark), end));
+  if (parts.length !== 3) throw new Error("the provider's SDK has rearranged the messages of the request");
+  return parts as [string, string, string];
+}
+
+/** Cache marks move on with each request, and lie no further back than the last reply but one. */
+function endOfUnmarked(messages: Message[]): number {
+  const last = messages.findLastIndex(isSentReply);
+  return messages.findLastIndex((message, place) => place < last && isSentReply(message));
+}
+
+/**
+ * The bytes of a conversation's latest request. Those of its messages from the first reply on are kept, and the SDK is
+ * given only the others: the opening, the messages to be kept from now on (between dividers), and any that follow.
+ */
 export class RequestBody {
-  #texts: string[] = [];
+  /** Those of the tool calls in the messages that are kept. */
+  readonly callIds = new Set<string>();
+  /** What the SDK is to be given for the next request. */
+  messages: Message[] = [];
+  readonly #client: Client;
+  #kept: Message[] = [];
+  #added: { messages: Message[]; callIds: string[] } = { messages: [], callIds: [] };
   #bytes = Buffer.alloc(0);
-  #length = 0;
-  readonly #placed: { text: string; start: number; end: number }[] = [];
+  /** Where the kept messages are in `#bytes`. */
+  #start = 0;
+  #end = 0;
 
-  /** Puts placeholders in the prompt for its long texts, if that is worth it. `last` is the conversation's last body. */
-  static for(prompt: LanguageModelV4Prompt, last: RequestBody | undefined): RequestBody | undefined {
-    if (prompt.length < MIN_MESSAGES || prompt.some(hasFiles)) return undefined;
-    const texts: string[] = [];
-    let chars = 0;
-    mapTexts(prompt, (text) => {
-      chars += text.length;
-      return text;
-    });
-    if (chars > MAX_CHARS || chars < MIN_BUFFER_BYTES / 2) return undefined;
-    mapTexts(prompt, (text) => (text.length < MIN_TEXT_CHARS ? text : placeholderFor(texts.push(text) - 1)));
-    const body = last ?? new RequestBody();
-    body.#texts = texts;
+  private constructor(client: Client) {
+    this.#client = client;
+  }
+
+  /** There is none for a request that is better serialised whole. `last` is the conversation's last body. */
+  static for(client: Client, messages: Message[], last: RequestBody | undefined): RequestBody | undefined {
+    if (client.needsWholeRequest || messages.length < MIN_MESSAGES) return undefined;
+    const first = messages.findIndex(isSentReply);
+    const end = client.style.cacheMarks ? endOfUnmarked(messages) : messages.length;
+    if (first < 0 || end <= first) return undefined;
+    const body = last?.goesOnWith(client, messages, first, end) ? last : new RequestBody(client);
+    const added = messages.slice(first + body.#kept.length, end);
+    const sent = [...messages.slice(0, first), ...DIVIDER, ...added, ...DIVIDER, ...messages.slice(end)];
+    const chars = sent.reduce((sum, message) => sum + charsOfMessage(message), body.#end);
+    if (chars > MAX_CHARS || sent.some(hasMedia)) return undefined;
+    body.messages = sent;
+    body.#added = { messages: added, callIds: [] };
     return body;
   }
 
-  /** The SDK's JSON, with the texts in place of their placeholders. It is valid until the next call. */
+  private goesOnWith(client: Client, messages: Message[], first: number, end: number): boolean {
+    const next = first + this.#kept.length;
+    const hasKept = client === this.#client && this.#kept.every((kept, place) => kept === messages[first + place]);
+    return hasKept && (next === end || (next < end && isSentReply(messages[next] as Message)));
+  }
+
+  /** Takes the prompt that was built from `messages`, for the ids that it gave to tool calls. */
+  notePrompt(prompt: LanguageModelV4Prompt): void {
+    const ids = prompt.flatMap(({ role, content }) =>
+      role === 'assistant' ? content.flatMap((part) => (part.type === 'tool-call' ? part.toolCallId : [])) : [],
+    );
+    const parts = this.#added.messages.flatMap((message) => (message.role === 'assistant' ? message.parts : []));
+    this.#added.callIds = ids.slice(0, parts.filter(({ type }) => type === 'tool-call').length);
+  }
+
+  /** The whole request, from the SDK's JSON for `messages`. It is valid until the next call. */
   fill(json: string): Buffer {
-    this.#length = 0;
-    let [from, place] = [0, 0];
-    for (let at = json.indexOf(MARK); at >= 0; at = json.indexOf(MARK, from)) {
-      const end = json.indexOf(END_OF_PLACEHOLDER, at);
-      const text = this.#texts[Number(json.slice(at + MARK.length, end))];
-      if (text === undefined) throw new Error("the provider's SDK has changed a text of the request");
-      this.#write(json.slice(from, at));
-      this.#place(place++, text);
-      from = end + END_OF_PLACEHOLDER.length;
-    }
-    this.#write(json.slice(from));
-    this.#placed.length = place;
-    return this.#bytes.subarray(0, this.#length);
-  }
+    const [opening, added, rest] = splitAtDividers(json);
+    const [start, keptBytes] = [Buffer.byteLength(opening), this.#end - this.#start];
+    const needed = start + keptBytes + Buffer.byteLength(added) + Buffer.byteLength(rest);
+    const last = this.#bytes;
+    if (needed > last.length)
+      this.#bytes = Buffer.allocUnsafe(Math.max(MIN_BUFFER_BYTES, 2 ** Math.ceil(Math.log2(needed))));
+    if (this.#bytes !== last || start !== this.#start) last.copy(this.#bytes, start, this.#start, this.#end);
+    this.#start = this.#bytes.write(opening);
+    this.#end = start + keptBytes + this.#bytes.write(added, start + keptBytes);
+    this.#bytes.write(rest, this.#end);
 
-  #place(place: number, text: string): void {
-    const [earlier, start] = [this.#placed[place], this.#length];
-    if (earlier?.start === start && earlier.text === text) {
-      this.#length = earlier.end;
-      return;
-    }
-    this.#write(JSON.stringify(text).slice(1, -1));
-    this.#placed[place] = { text, start, end: this.#length };
-  }
-
-  #write(json: string): void {
-    // Most of the time there is room for the worst case, and counting the bytes can be spared.
-    const isTight = this.#length + 3 * json.length > this.#bytes.length;
-    const needed = isTight ? this.#length + Buffer.byteLength(json) : 0;
-    if (needed > this.#bytes.length) {
-      const larger = Buffer.allocUnsafe(Math.max(MIN_BUFFER_BYTES, 2 ** Math.ceil(Math.log2(needed))));
-      this.#bytes.copy(larger);
-      this.#bytes = larger;
-    }
-    this.#length += this.#bytes.write(json, this.#length);
+    this.#kept = this.#kept.concat(this.#added.messages);
+    for (const id of this.#added.callIds) this.callIds.add(id);
+    return this.#bytes.subarray(0, needed);
   }
 }

@@ -2,10 +2,10 @@
 import type { RequestBody } from './request-body.ts';
 
 export interface TransportCall {
-  /** Present if the request has placeholders. */
+  /** Present if the SDK is given only part of the conversation. */
   body?: RequestBody;
   /** The reply has begun, with these headers, and is held back from the SDK. See `ModelRequest`. */
-  onHeld?: (release: () => Promise<void>, headers: Record<string, string>) => void;
+  onHeld?: (release: () => Promise<void>, headers: Record<string, string> | undefined) => void;
 }
 
 /** Calls that share a signal are one conversation, and are made one at a time. */

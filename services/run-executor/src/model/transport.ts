@@ -1,13 +1,14 @@
 import { Readable } from 'node:stream';
 import { outboundDispatcher } from '@brood/service/outbound';
 import { cut, type Provider } from '@brood/shared';
-import { type Dispatcher, request } from 'undici';
 import { ChatStreamEnding } from './chat-stream.ts';
 import { DeltaMerger } from './delta-merger.ts';
 import { connectionFailure, refusal } from './failures.ts';
+import { type BodyReader, post } from './http-post.ts';
 import { ModelError } from './model-error.ts';
+import type { ResponseHeaders } from './rate-limits.ts';
 import { joinReplyBatch } from './reply-batch.ts';
-import { type Body, toWebStream } from './response-stream.ts';
+import { ResponseStream } from './response-stream.ts';
 import { callsBySignal } from './transport-call.ts';
 
 /** Long enough to span a tool call. A server that announces a shorter time is believed. */
@@ -45,19 +46,22 @@ function contentOf(text: string, headers: Record<string, string>) {
   return { headers: { ...headers, 'content-length': String(Buffer.byteLength(text)) }, body };
 }
 
-async function readErrorBody(body: Body): Promise<string> {
+function errorBodyReader(stop: () => void, onText: (text: string) => void): BodyReader {
   const chunks: Buffer[] = [];
   let bytes = 0;
-  try {
-    for await (const chunk of body) {
-      chunks.push(chunk);
-      bytes += chunk.length;
-      if (bytes >= MAX_ERROR_BYTES) break;
-    }
-  } catch {
-    // The status says enough when its explanation is cut.
-  }
-  return Buffer.concat(chunks).toString();
+  const end = () => onText(Buffer.concat(chunks).toString());
+  const add = (chunk: Buffer) => {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes >= MAX_ERROR_BYTES) stop();
+  };
+  // The status says enough when its explanation is cut.
+  return { add, end, fail: end };
+}
+
+function usefulHeaders(headers: ResponseHeaders): Record<string, string> | undefined {
+  const names = Object.keys(headers).filter((name) => USEFUL_HEADER.test(name) || headers[name] === AWS_EVENT_STREAM);
+  return names.length > 0 ? Object.fromEntries(names.map((name) => [name, String(headers[name])])) : undefined;
 }
 
 function checkHeaders({ id, apiKey = '', headers }: Provider): void {
@@ -95,37 +99,35 @@ export function createFetch(provider: Provider): typeof fetch {
     const sent = provider.apiKey
       ? given
       : Object.fromEntries(Object.entries(given).filter(([, value]) => !EMPTY_KEY.test(value)));
-    const call = init?.signal ? callsBySignal.get(init.signal) : undefined;
+    const signal = init?.signal;
+    const { body, onHeld } = (signal && callsBySignal.get(signal)) ?? {};
     const json = init?.body as string;
-    const content = call?.body ? { headers: sent, body: call.body.fill(json) } : contentOf(json, sent);
-    let response: Dispatcher.ResponseData;
-    try {
-      response = await request(url, {
-        dispatcher,
-        method: 'POST',
-        ...content,
-        signal: init?.signal,
-        headersTimeout: idleMs,
-        bodyTimeout: idleMs,
-      });
-    } catch (error) {
-      init?.signal?.throwIfAborted();
-      throw new ModelError(connectionFailure(error as Error), provider);
-    }
-    const { statusCode, headers, body } = response;
-    if (statusCode >= 300)
-      throw new ModelError(refusal(statusCode, headers, await readErrorBody(body)), withSecretsOf(provider, url, sent));
-    const kept = Object.keys(headers)
-      .filter((name) => USEFUL_HEADER.test(name) || headers[name] === AWS_EVENT_STREAM)
-      .map((name): [string, string] => [name, String(headers[name])]);
-    const isServerSentEvents = headers['content-type'] !== AWS_EVENT_STREAM && !OLLAMA_PATH.test(path);
-    const [onHeld, usefulHeaders] = [call?.onHeld, Object.fromEntries(kept)];
-    const stream = await toWebStream(body, {
-      merger: isServerSentEvents ? new DeltaMerger() : undefined,
-      ending: path.endsWith('/chat/completions') ? new ChatStreamEnding() : undefined,
-      onHeld: onHeld && ((release) => onHeld(release, usefulHeaders)),
+    const content = body ? { headers: sent, body: body.fill(json) } : contentOf(json, sent);
+    const { origin, pathname, search } = new URL(url);
+    const timeouts = { headersTimeout: idleMs, bodyTimeout: idleMs };
+    const options = { origin, path: pathname + search, method: 'POST', ...content, ...timeouts };
+    const { promise, resolve, reject } = Promise.withResolvers<ReadableStream<Uint8Array>>();
+    let useful: Record<string, string> | undefined;
+    post(dispatcher, options, signal, {
+      onNoResponse: (error) => reject(signal?.aborted ? error : new ModelError(connectionFailure(error), provider)),
+      onResponse(status, headers, stop) {
+        if (status >= 300) {
+          const withSecrets = withSecretsOf(provider, url, sent);
+          return errorBodyReader(stop, (text) => reject(new ModelError(refusal(status, headers, text), withSecrets)));
+        }
+        useful = usefulHeaders(headers);
+        const isServerSentEvents = headers['content-type'] !== AWS_EVENT_STREAM && !OLLAMA_PATH.test(path);
+        return new ResponseStream({
+          merger: isServerSentEvents ? new DeltaMerger() : undefined,
+          ending: path.endsWith('/chat/completions') ? new ChatStreamEnding() : undefined,
+          onHeld: onHeld && ((release) => onHeld(release, useful)),
+          onReadable: resolve,
+          stop,
+        });
+      },
     });
+    const stream = await promise;
     await joinReplyBatch();
-    return new Response(stream, kept.length > 0 ? { headers: kept } : undefined);
+    return new Response(stream, useful && { headers: useful });
   };
 }

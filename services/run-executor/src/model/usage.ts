@@ -14,7 +14,7 @@ const sum = <T>(items: T[], sizeOf: (item: T) => number) => items.reduce((total,
 const charsOfPart = (part: ReplyPart) =>
   part.type === 'tool-call' ? part.name.length + part.arguments.length : part.text.length;
 
-function charsOfMessage(message: Message): number {
+export function charsOfMessage(message: Message): number {
   if (message.role === 'user') return message.text.length;
   return message.role === 'assistant'
     ? sum(message.parts, charsOfPart)

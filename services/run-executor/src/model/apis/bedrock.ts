@@ -7,7 +7,6 @@ import { type Client, connectionTo, reasoningOf } from './client.ts';
 export async function bedrockClient({ id, provider }: Model): Promise<Client> {
   const connection = connectionTo(provider, 'amazon-bedrock');
   const signIn = provider.apiKey ? undefined : await awsCredentials(provider);
-  const signsBody = signIn !== undefined;
   const settings = {
     ...connection,
     baseURL: connection.baseURL || undefined,
@@ -16,7 +15,8 @@ export async function bedrockClient({ id, provider }: Model): Promise<Client> {
   };
   if (id.includes('anthropic.')) {
     const { createAmazonBedrockAnthropic } = await import('@ai-sdk/amazon-bedrock/anthropic');
-    return { ...(await claudeClient(id, createAmazonBedrockAnthropic(settings)(id))), signIn, signsBody };
+    const client = await claudeClient(id, createAmazonBedrockAnthropic(settings)(id));
+    return { ...client, signIn, needsWholeRequest: signIn !== undefined };
   }
   const { createAmazonBedrock } = await import('@ai-sdk/amazon-bedrock');
   return {
@@ -26,6 +26,7 @@ export async function bedrockClient({ id, provider }: Model): Promise<Client> {
     hasFastTier: false,
     tune: ({ maxOutputTokens, thinking }) => ({ maxOutputTokens, reasoning: reasoningOf(thinking) }),
     signIn,
-    signsBody,
+    // The SDK leaves the calls and results out of a request that has no tools.
+    needsWholeRequest: true,
   };
 }

@@ -22,8 +22,8 @@ export interface Client {
   style: PromptStyle;
   /** Whether `fast` is passed on to this model. */
   hasFastTier: boolean;
-  /** The SDK signs a request's body, which must then be sent as it is. */
-  signsBody?: boolean;
+  /** The SDK signs a request's body, or writes a message according to the rest of the request. */
+  needsWholeRequest?: boolean;
   tune(settings: CallSettings, cacheKey?: string): Tuning;
   /** Gets the cloud credentials that the SDK then finds cached. */
   signIn?(): Promise<unknown>;

@@ -33,7 +33,15 @@ export async function mistralClient({ id, provider }: Model): Promise<Client> {
 export async function deepSeekClient({ id, provider }: Model): Promise<Client> {
   const { createDeepSeek } = await import('@ai-sdk/deepseek');
   const sdk = createDeepSeek(connectionTo(provider, 'deepseek'))(id);
-  return { sdk, style: { joinsUserMessages: true }, hasFastTier: false, tune, adaptPrompt: fillInThinking };
+  return {
+    sdk,
+    style: { joinsUserMessages: true },
+    hasFastTier: false,
+    // For older models the SDK leaves out the thinking before the last user message.
+    needsWholeRequest: true,
+    tune,
+    adaptPrompt: fillInThinking,
+  };
 }
 
 export async function xaiClient({ id, provider }: Model): Promise<Client> {
@@ -57,6 +65,8 @@ export async function openRouterClient({ id, provider }: Model): Promise<Client>
       ? claudeStyle(id)
       : { joinsUserMessages: true, repliesAfterTools: /stral|mixtral/i.test(id) },
     hasFastTier: true,
+    // The SDK leaves out thinking that an earlier message has too.
+    needsWholeRequest: true,
     // OpenRouter takes an effort to the nearest that the model has.
     tune: ({ maxOutputTokens, thinking, fast }) => ({
       maxOutputTokens,
