@@ -205,7 +205,7 @@ export class Process {
       schedules: { consumeTicks: () => nothing },
       // A session is deleted as an erasure begins, and the erasure's later steps are left out.
       erasures: { find: nothing },
-      erased: { folders: { answer: async () => {}, onAsked: () => nothing } },
+      erased: { folders: { handleRequests: async () => {}, onRequest: () => nothing } },
       events: { isWatched: () => false },
       // Every process has the same configuration, and no folder.
       needs: { require: async () => {}, hasAll: () => true },
