@@ -70,19 +70,19 @@ export async function isEmpty(db: Db): Promise<boolean> {
   return true;
 }
 
-export async function load({ writer, terms }: Engine, parts: AsyncIterable<DumpPart>): Promise<void> {
+export async function load(engine: Engine, parts: AsyncIterable<DumpPart>): Promise<void> {
   for await (const { table, rows } of parts) {
-    await exclusively(writer, async (db) => {
+    await exclusively(engine.writer, async (db) => {
       if (table === 'meta')
         return void (await db
           .updateTable('meta')
           .set(rows[0] ?? {})
           .execute());
-      await upsert(db, table, PRIMARY_KEYS[table] as never[], rows as never[]);
+      await upsert(engine, db, table, PRIMARY_KEYS[table] as never[], rows as never[]);
       if (table !== 'runs') return;
       await indexRuns(
         db,
-        terms,
+        engine.terms,
         (rows as unknown as Tables['runs'][]).map((row) => ({ seq: row.seq, run: wholeRunOf(row) })),
       );
     });

@@ -1,7 +1,8 @@
-import { Kysely, PostgresDialect } from 'kysely';
+import { CompiledQuery, Kysely, PostgresDialect } from 'kysely';
 import pg from 'pg';
 import { postgresTerms } from './postgres-terms.ts';
 import type { Engine, Tables } from './schema.ts';
+import { chunksOf } from './upsert.ts';
 
 /** For each process. Six services with a few replicas each stay below PostgreSQL's default limit of 100. */
 const MAX_CONNECTIONS = 4;
@@ -43,6 +44,13 @@ export function openPostgres(url: string): Engine {
     reader: db,
     writer: db,
     terms: postgresTerms,
+    async insert(transaction, around, rows) {
+      for (const chunk of chunksOf(rows)) {
+        let count = 0;
+        const values = chunk.map((row) => `(${row.map(() => `$${++count}`)})`);
+        await transaction.executeQuery(CompiledQuery.raw(around(values.join()), chunk.flat()));
+      }
+    },
     snapshot(read) {
       const own = over(openPool(url, { max: 1 }));
       return own

@@ -8,6 +8,7 @@ import {
   type MovedSession,
   parseRun,
   type Run,
+  SUMMARY_FIELDS,
   treeIdOf,
 } from '@brood/shared';
 import type { Insertable } from 'kysely';
@@ -25,11 +26,20 @@ export function indexable(text: string): string {
 
 const orNull = (text: string | undefined): string | null => (text === undefined ? null : indexable(text));
 
-export function runRow({ run, timeline, seq }: MovedRun & { seq: number }): Insertable<Tables['runs']> {
+function storedFields({ run, fields }: MovedRun): Record<string, string | undefined> {
+  const byName: Record<string, string | undefined> = {};
+  const words = fields ? [] : changedRunFields(undefined, run);
+  for (let at = 0; at < words.length; at += 2) byName[words[at] as string] = words[at + 1];
+  fields?.forEach((json, at) => {
+    byName[SUMMARY_FIELDS[at] as string] = json;
+  });
+  return byName;
+}
+
+export function runRow(moved: MovedRun, seq: number): Insertable<Tables['runs']> {
+  const { run, timeline } = moved;
   const { id, spec, state } = run;
-  const words = changedRunFields(undefined, run);
-  const fields = new Map<string | undefined, string | undefined>();
-  for (let at = 0; at < words.length; at += 2) fields.set(words[at], words[at + 1]);
+  const fields = storedFields(moved);
   return {
     seq,
     id,
@@ -40,14 +50,14 @@ export function runRow({ run, timeline, seq }: MovedRun & { seq: number }): Inse
     tree_id: treeIdOf(run),
     principal: indexable(spec.authority.principal.id),
     version: run.version,
-    spec: fields.get('spec') as string,
-    state: fields.get('state') as string,
-    progress: fields.get('progress') as string,
-    delivery: fields.get('delivery') as string,
+    spec: fields.spec as string,
+    state: fields.state as string,
+    progress: fields.progress as string,
+    delivery: fields.delivery as string,
     timeline: JSON.stringify(timeline),
-    whole_spec: fields.get('wholeSpec') ?? null,
-    whole_progress: fields.get('wholeProgress') ?? null,
-    task: fields.get('task') ?? null,
+    whole_spec: fields.wholeSpec ?? null,
+    whole_progress: fields.wholeProgress ?? null,
+    task: fields.task ?? null,
   };
 }
 

@@ -68,6 +68,8 @@ export interface Engine {
   reader: Db;
   writer: Db;
   terms: TermIndex;
+  /** Inserts rows with the statement that `around` makes of a list of values. Kysely would take far longer to build it. */
+  insert(db: Db, around: (values: string) => string, rows: unknown[][]): Promise<void>;
   /** Reads the database as it stands at the first query, for as long as that takes. */
   snapshot(read: (db: Db) => Promise<void>): Promise<void>;
   /** Clears what deleted rows have left in its files, as far as it can. Resolves to a sentence on what may stay. */

@@ -9,8 +9,9 @@ export const sqliteTerms: TermIndex = {
     `create virtual table run_terms using fts5(terms, content = '', contentless_delete = 1, detail = none, tokenize = ascii)`,
   ],
   async add(db, runs) {
-    const values = runs.map(({ seq, hashes }) => sql`(${sql.lit(seq)}, ${tokens(hashes)})`);
-    await sql`insert into run_terms (rowid, terms) values ${sql.join(values)}`.execute(db);
+    // As text, which is safe since it has only numbers.
+    const values = runs.map(({ seq, hashes }) => `(${seq}, '${tokens(hashes)}')`);
+    await sql.raw(`insert into run_terms (rowid, terms) values ${values}`).execute(db);
   },
   async remove(db, keys) {
     await sql`delete from run_terms where rowid in (${sql.join(keys.map(sql.lit))})`.execute(db);

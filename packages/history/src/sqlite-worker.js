@@ -19,7 +19,10 @@ function execute({ sql, parameters }) {
   if (sql === 'rollback' && !db.inTransaction) return { rows: [] };
   const statement = db.prepare(sql);
   if (statement.reader) return { rows: statement.all(parameters) };
-  return { rows: [], numAffectedRows: BigInt(statement.run(parameters).changes) };
+  // With lists as its parameters, it is run once for each.
+  let changes = 0;
+  for (const list of Array.isArray(parameters[0]) ? parameters : [parameters]) changes += statement.run(list).changes;
+  return { rows: [], numAffectedRows: BigInt(changes) };
 }
 
 parentPort.on('message', (query) => {

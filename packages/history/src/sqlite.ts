@@ -16,6 +16,7 @@ import {
 import type { Db, Engine } from './schema.ts';
 import { clearFreeSpace } from './sqlite-free-space.ts';
 import { sqliteTerms } from './sqlite-terms.ts';
+import { chunksOf } from './upsert.ts';
 
 const WRITER_PRAGMAS = [
   'journal_mode = wal',
@@ -98,6 +99,25 @@ const connect = (file: string, pragmas: string[]): Db =>
     },
   });
 
+/** Preparing a row costs more than inserting it, and a call of libsql about as much. */
+const ROWS_PER_CALL = 16;
+
+/** One message to the thread for all full calls, and one for the rest. */
+async function insert(db: Db, around: (values: string) => string, rows: unknown[][]): Promise<void> {
+  const tuple = `(${rows[0]?.map(() => '?')})`;
+  const statement = (count: number) => around(Array(count).fill(tuple).join());
+  const calls = Array.from(chunksOf(rows, ROWS_PER_CALL), (chunk) => {
+    // Not `flat`, whose result is slow both to make and to send.
+    const values: unknown[] = [];
+    for (const row of chunk) values.push(...row);
+    return values;
+  });
+  const rest = rows.length % ROWS_PER_CALL;
+  if (rows.length > rest)
+    await db.executeQuery(CompiledQuery.raw(statement(ROWS_PER_CALL), calls.slice(0, rest ? -1 : undefined)));
+  if (rest > 0) await db.executeQuery(CompiledQuery.raw(statement(rest), calls.at(-1)));
+}
+
 /** SQLite would let every user read it. Its journal gets the same permissions. */
 function createPrivately(file: string): void {
   // A file that exists is not opened, since closing it would drop this process's locks on it.
@@ -111,6 +131,7 @@ export function openSqlite(file: string): Engine {
     reader,
     writer,
     terms: sqliteTerms,
+    insert,
     async snapshot(read) {
       const db = connect(file, ['query_only = on']);
       try {

@@ -1,33 +1,37 @@
 import { type Insertable, sql } from 'kysely';
-import type { Db, Tables } from './schema.ts';
+import type { Db, Engine, Tables } from './schema.ts';
 
 /** Keeps a statement below SQLite's limit of 32,766 parameters. */
 export const ROWS_PER_STATEMENT = 500;
 
-export function* chunksOf<T>(items: T[]): Generator<T[]> {
-  for (let from = 0; from < items.length; from += ROWS_PER_STATEMENT)
-    yield items.slice(from, from + ROWS_PER_STATEMENT);
+export function* chunksOf<T>(items: T[], size = ROWS_PER_STATEMENT): Generator<T[]> {
+  for (let from = 0; from < items.length; from += size) yield items.slice(from, from + size);
 }
+
+/** The names in a backup's rows could be any text. */
+const quoted = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
 /** Inserts rows, or replaces those that have the same `key`. */
 export async function upsert<Table extends keyof Tables>(
+  { insert }: Engine,
   db: Db,
   table: Table,
   key: (keyof Tables[Table] & string)[],
   rows: Insertable<Tables[Table]>[],
 ): Promise<void> {
-  const updates = Object.keys(rows[0] ?? {})
+  if (!rows[0]) return;
+  const columns = Object.keys(rows[0]);
+  const updates = columns
     .filter((name) => !(key as string[]).includes(name))
-    .map((name) => [name, sql.ref(`excluded.${name}`)]);
-  for (const chunk of chunksOf(rows)) {
-    await db
-      .insertInto(table)
-      .values(chunk)
-      .onConflict((conflict) =>
-        updates.length > 0 ? conflict.columns(key).doUpdateSet(Object.fromEntries(updates)) : conflict.doNothing(),
-      )
-      .execute();
-  }
+    .map(quoted)
+    .map((name) => `${name} = excluded.${name}`);
+  const action = updates.length > 0 ? `update set ${updates}` : 'nothing';
+  await insert(
+    db,
+    (values) =>
+      `insert into ${quoted(table)} (${columns.map(quoted)}) values ${values} on conflict (${key}) do ${action}`,
+    rows.map((row) => columns.map((name) => row[name as keyof typeof row])),
+  );
 }
 
 /** A transaction that no other writer overlaps: an update keeps the one row of `meta` locked. */

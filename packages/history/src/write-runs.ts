@@ -1,9 +1,17 @@
 // Writing and deleting runs, together with all that refers to them.
-import { type HistoryBatch, type Run, termsOfRun, treeIdOf, UNKNOWN_MODEL, usageSince } from '@brood/shared';
+import {
+  type HistoryBatch,
+  type MovedRun,
+  type Run,
+  termsOfRun,
+  treeIdOf,
+  UNKNOWN_MODEL,
+  usageSince,
+} from '@brood/shared';
 import { sql } from 'kysely';
 import { controllerRows, runOf, runRow, SUMMARY_COLUMNS } from './rows.ts';
 import { firstKeyAt, KEYS_PER_TICK, newKeys } from './run-keys.ts';
-import type { Db } from './schema.ts';
+import type { Db, Engine } from './schema.ts';
 import { hashOfTerm, type TermIndex } from './term-index.ts';
 import { chunksOf, ROWS_PER_STATEMENT, upsert } from './upsert.ts';
 import { addUsage } from './usage.ts';
@@ -21,16 +29,17 @@ export async function indexRuns(db: Db, index: TermIndex, runs: { seq: number; r
 }
 
 /** A run of release 251118b has no model, and Redis has not counted it. */
-function withModel({ run, model = UNKNOWN_MODEL }: HistoryBatch['runs'][number]): Run {
-  return run.progress.model === undefined ? { ...run, progress: { ...run.progress, model } } : run;
+function withModel(moved: HistoryBatch['runs'][number]): MovedRun {
+  const { run, timeline, model = UNKNOWN_MODEL } = moved;
+  return run.progress.model === undefined ? { run: { ...run, progress: { ...run.progress, model } }, timeline } : moved;
 }
 
-export async function writeRuns(db: Db, index: TermIndex, all: HistoryBatch['runs']): Promise<void> {
+export async function writeRuns(engine: Engine, db: Db, all: HistoryBatch['runs']): Promise<void> {
   for (const chunk of chunksOf(all.toSorted((a, b) => a.run.spec.createdAt - b.run.spec.createdAt))) {
     const ids = chunk.map(({ run }) => run.id);
     const stored = await db.selectFrom('runs').select(['id', 'seq']).where('id', 'in', ids).execute();
     const keys = new Map(stored.map(({ id, seq }) => [id, seq]));
-    if (keys.size > 0) await index.remove(db, [...keys.values()]);
+    if (keys.size > 0) await engine.terms.remove(db, [...keys.values()]);
 
     const added = chunk.filter(({ run }) => !keys.has(run.id));
     const addedKeys = await newKeys(
@@ -41,18 +50,27 @@ export async function writeRuns(db: Db, index: TermIndex, all: HistoryBatch['run
     const uncounted = added.filter(({ run }) => run.progress.model === undefined).map(withModel);
     await addUsage(
       db,
-      uncounted.flatMap((run) => usageSince(undefined, run, run.spec.createdAt) ?? []),
+      uncounted.flatMap(({ run }) => usageSince(undefined, run, run.spec.createdAt) ?? []),
     );
 
-    const runs = chunk.map((moved) => ({ ...moved, run: withModel(moved), seq: keys.get(moved.run.id) as number }));
-    await upsert(db, 'runs', ['seq'], runs.map(runRow));
+    const runs = chunk
+      .map(withModel)
+      .map((moved) => ({ moved, run: moved.run, seq: keys.get(moved.run.id) as number }));
     await upsert(
+      engine,
+      db,
+      'runs',
+      ['seq'],
+      runs.map(({ moved, seq }) => runRow(moved, seq)),
+    );
+    await upsert(
+      engine,
       db,
       'controllers',
       ['session_key', 'ended_at', 'run_id'],
       runs.flatMap(({ run }) => controllerRows(run)),
     );
-    await indexRuns(db, index, runs);
+    await indexRuns(db, engine.terms, runs);
   }
 }
 

@@ -36,7 +36,7 @@ async function applyDeletions(db: Db, batch: HistoryBatch, now: number): Promise
     .execute();
 }
 
-async function applyWrites(db: Db, batch: HistoryBatch): Promise<void> {
+async function applyWrites(engine: Engine, db: Db, batch: HistoryBatch): Promise<void> {
   const { sessions, ledgers, entries, files, answers } = batch;
   const shares = sessions.flatMap(({ session }) =>
     sharedTranscripts(session).map((id) => ({ session_id: indexable(session.key), transcript_id: id })),
@@ -63,23 +63,18 @@ async function applyWrites(db: Db, batch: HistoryBatch): Promise<void> {
     expires_at: expiresAt,
     data: json,
   }));
-  await upsert(db, 'sessions', ['id'], sessions.map(sessionRow));
-  await upsert(db, 'shares', ['session_id', 'transcript_id'], shares);
-  await upsert(db, 'orphans', ['transcript_id'], orphans);
-  await upsert(db, 'ledgers', ['id'], ledgerRows);
-  await upsert(db, 'entries', ['transcript_id', 'position'], entryRows);
-  await upsert(db, 'files', ['transcript_id', 'name'], fileRows);
-  await upsert(db, 'answers', ['key'], answerRows);
+  await upsert(engine, db, 'sessions', ['id'], sessions.map(sessionRow));
+  await upsert(engine, db, 'shares', ['session_id', 'transcript_id'], shares);
+  await upsert(engine, db, 'orphans', ['transcript_id'], orphans);
+  await upsert(engine, db, 'ledgers', ['id'], ledgerRows);
+  await upsert(engine, db, 'entries', ['transcript_id', 'position'], entryRows);
+  await upsert(engine, db, 'files', ['transcript_id', 'name'], fileRows);
+  await upsert(engine, db, 'answers', ['key'], answerRows);
 }
 
 /** Applies a batch, unless a later epoch has begun. Resolves to whether it did. */
-export function writeBatch(
-  { writer, terms }: Engine,
-  epoch: number,
-  batch: HistoryBatch,
-  now: number,
-): Promise<boolean> {
-  return writer.transaction().execute(async (db) => {
+export function writeBatch(engine: Engine, epoch: number, batch: HistoryBatch, now: number): Promise<boolean> {
+  return engine.writer.transaction().execute(async (db) => {
     // An update, so that the row stays locked, and no epoch can begin before this commits.
     const { numUpdatedRows } = await db
       .updateTable('meta')
@@ -87,10 +82,10 @@ export function writeBatch(
       .where('epoch', '=', epoch)
       .executeTakeFirstOrThrow();
     if (numUpdatedRows === 0n) return false;
-    await writeRuns(db, terms, batch.runs);
-    await deleteRuns(db, terms, batch.deletedRuns);
+    await writeRuns(engine, db, batch.runs);
+    await deleteRuns(db, engine.terms, batch.deletedRuns);
     if (batch.usage) await addMovedUsage(db, batch.usage);
-    await applyWrites(db, batch);
+    await applyWrites(engine, db, batch);
     await applyDeletions(db, batch, now);
     return true;
   });

@@ -3,6 +3,7 @@ import { type Change, MOVE_DELAY_MS, type MoveEffect, movingAnswers, namesTaken,
 import type { Commit } from './commit.ts';
 import { encodeRun, encodeSession } from './encode-records.ts';
 import { departureBucket, FILES_VERSION, globalKeys, moveOfAnswer, treeKeys } from './keys.ts';
+import { mergeRemovals } from './merge-removals.ts';
 
 /** Queues what a change leaves ready to move, and guards the names that it takes as new. */
 export function encodeMoves(commit: Commit, change: Change): void {
@@ -12,6 +13,8 @@ export function encodeMoves(commit: Commit, change: Change): void {
   // Redis cannot show that a name has been taken since the change began, if its record has also left since.
   for (const name of namesTaken(change))
     commit.guard('record', ['max', change.departuresSeen, 'HGET', globalKeys.departures, departureBucket(name)]);
+  // Only the mover removes runs.
+  if (change.runs.values().some(({ after }) => !after)) mergeRemovals(commit);
 }
 
 export function encodeMove(commit: Commit, effect: MoveEffect): void {
@@ -23,9 +26,11 @@ export function encodeMove(commit: Commit, effect: MoveEffect): void {
     }
     case 'expectIdle': {
       const { sessionKey: key, counters } = effect;
+      const counts = Object.entries(counters);
       commit.guard('record', ['is', '0', 'EXISTS', treeKeys.active(key), treeKeys.undelivered(key)]);
-      commit.guard('record', ['is', String(Object.keys(counters).length), 'HLEN', treeKeys.counters(key)]);
-      for (const [name, count] of Object.entries(counters))
+      if (counts.length === 0) commit.guard('record', ['is', '0', 'EXISTS', treeKeys.counters(key)]);
+      else commit.guard('record', ['is', String(counts.length), 'HLEN', treeKeys.counters(key)]);
+      for (const [name, count] of counts)
         commit.guard('record', ['is', String(count), 'HGET', treeKeys.counters(key), name]);
       break;
     }
@@ -35,7 +40,10 @@ export function encodeMove(commit: Commit, effect: MoveEffect): void {
       break;
     case 'dropFiles': {
       const key = treeKeys.files(effect.transcriptId);
-      commit.guard('record', ['is', effect.version ?? '', 'HGET', key, FILES_VERSION]);
+      commit.guard(
+        'record',
+        effect.version ? ['is', effect.version, 'HGET', key, FILES_VERSION] : ['is', '0', 'EXISTS', key],
+      );
       if (effect.only) for (const name of effect.only) commit.add('HDEL', key, name);
       else if (effect.version) commit.write('UNLINK', key);
       break;

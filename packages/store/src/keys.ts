@@ -193,6 +193,8 @@ export const timeOfIndexEntry = (entry: string): number => Number.parseInt(entry
 /** Few enough to stay small, and enough that a batch of moves seldom refuses a commit that has nothing to do with it. */
 export const departureBucket = (name: string): string => String(crc32(name) % 4096);
 
+export const SESSION_FIELDS = ['v', 'data', 'live'] as const;
+
 /** A field that rises with each file that is stored. */
 export const FILES_VERSION = 'v';
 

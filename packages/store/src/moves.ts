@@ -6,15 +6,13 @@ import {
   type MovedUsage,
   parseRun,
   RUN_FIELDS,
-  type Run,
   type Session,
   SUMMARY_FIELDS,
 } from '@brood/shared';
 import { type Claim, ClaimLost, claimGuard } from './claim.ts';
 import type { StoreContext } from './context.ts';
-import { answerOfMove, FILES_VERSION, globalKeys, idOfIndexEntry, treeKeys } from './keys.ts';
-import { parseSession, SESSION_FIELDS } from './records.ts';
-import { readTimeline } from './run-timeline.ts';
+import { answerOfMove, FILES_VERSION, globalKeys, SESSION_FIELDS, treeKeys } from './keys.ts';
+import { parseSession } from './records.ts';
 import { usageRowsOf } from './usage.ts';
 import type { Write } from './writer.ts';
 
@@ -22,12 +20,25 @@ import type { Write } from './writer.ts';
 export interface SessionInRedis {
   /** Absent if it has moved, or was deleted. */
   session?: Session;
-  /** Its runs that have ended. */
-  ended: Run[];
+  /** Its runs that have ended, as summaries. */
+  ended: MovedRun[];
   counters: Record<string, number>;
   hasWorkBelow: boolean;
   /** The database may still have an earlier session of this key, which was deleted. */
   isMasked: boolean;
+}
+
+/** What one batch takes of a session's transcript and files. */
+export interface ContentsInRedis {
+  /** The first entries that Redis has, and the position of the first. */
+  lines: string[];
+  from: number;
+  /** The transcript's. */
+  length: number;
+  files: [name: string, data: string][];
+  /** Absent if Redis has no files of it. */
+  filesVersion?: string;
+  hasAllFiles: boolean;
 }
 
 export class Moves {
@@ -71,22 +82,21 @@ export class Moves {
   }
 
   async session(key: string): Promise<SessionInRedis> {
-    const { read } = this.#context;
-    const [entries, fields, workBelow, pairs, deletes] = await Promise.all([
-      read<string[]>('ZRANGE', treeKeys.runsOfSession(key), 0, -1),
-      read<(string | null)[]>('HMGET', treeKeys.session(key), ...SESSION_FIELDS),
-      read<number>('EXISTS', treeKeys.active(key), treeKeys.undelivered(key)),
-      read<string[]>('HGETALL', treeKeys.counters(key)),
-      read<number>('HEXISTS', globalKeys.deleting, key),
-    ]);
-    const session = parseSession(fields);
-    const open = new Set(session?.open);
-    const ids = entries.map(idOfIndexEntry).filter((id) => !open.has(id));
-    const summary = async (id: string) => parseRun(id, await read('HMGET', treeKeys.run(id), ...SUMMARY_FIELDS));
+    const lines = (await this.#context.read<string>('sessionToMove', key)).split('\n');
+    const [counted, workBelow, deletes] = lines;
+    const firstRun = 3 + SESSION_FIELDS.length;
+    const session = parseSession(lines.slice(3, firstRun));
+    const ended: MovedRun[] = [];
+    for (let at = firstRun; at < lines.length; at += 2 + SUMMARY_FIELDS.length) {
+      const id = lines[at] as string;
+      const fields = lines.slice(at + 2, at + 2 + SUMMARY_FIELDS.length);
+      const run = session?.open.includes(id) ? undefined : parseRun(id, fields);
+      if (run) ended.push({ run, fields, timeline: JSON.parse(lines[at + 1] as string) });
+    }
+    const pairs: string[] = JSON.parse(counted as string);
     const counters: Record<string, number> = {};
     for (let at = 0; at < pairs.length; at += 2) counters[pairs[at] as string] = Number(pairs[at + 1]);
-    const ended = (await Promise.all(ids.map(summary))).filter((run) => run !== undefined);
-    return { session, ended, counters, hasWorkBelow: workBelow > 0, isMasked: deletes > 0 };
+    return { session, ended, counters, hasWorkBelow: workBelow !== '0', isMasked: deletes !== '0' };
   }
 
   /** Whether a fork in Redis shares this transcript. */
@@ -100,40 +110,37 @@ export class Moves {
   }
 
   /** All of a run, given its summary. There is none if it has changed since, or if the batch has no room for it. */
-  async wholeRun(summary: Run): Promise<MovedRun | undefined> {
-    const { read } = this.#context;
-    const { id, version } = summary;
-    const isWhole = !isAbridged(summary) && !summary.spec.taskIsCut;
-    const [timeline, fields] = await Promise.all([
-      readTimeline(read, id),
-      isWhole || read<(string | null)[] | null>('ifRoom', 'HMGET', treeKeys.run(id), 'task', ...RUN_FIELDS),
-    ]);
-    if (fields === true) return { run: summary, timeline: timeline ?? [] };
+  async wholeRun(moved: MovedRun): Promise<MovedRun | undefined> {
+    if (!isAbridged(moved.run) && !moved.run.spec.taskIsCut) return moved;
+    const { id, version } = moved.run;
+    const fields = await this.#context.read<(string | null)[] | null>(
+      'ifRoom',
+      'HMGET',
+      treeKeys.run(id),
+      'task',
+      ...RUN_FIELDS,
+    );
     const [task, ...rest] = fields ?? [];
     const run = parseRun(id, rest);
     if (run?.version !== version) return undefined;
     if (task && run.spec.taskIsCut) run.spec = { ...run.spec, task: JSON.parse(task), taskIsCut: undefined };
-    return { run, timeline: timeline ?? [] };
+    return { run, timeline: moved.timeline };
   }
 
-  /** A transcript's first entries in Redis, as far as position `to` and the batch's room. `length` is the transcript's. */
-  async entries(transcriptId: string, to: number): Promise<{ from: number; lines: string[]; length: number }> {
-    const keys = [treeKeys.transcript(transcriptId), treeKeys.transcriptOffset(transcriptId)];
-    const bound = Math.min(to, Number.MAX_SAFE_INTEGER);
-    const [from, length, lines] = await this.#context.read<[number, number, string[]]>('firstEntries', ...keys, bound);
-    return { from, lines, length };
-  }
-
-  /** As many of a session's files as the batch has room for. There is no `version` if it has none in Redis. */
-  async files(transcriptId: string): Promise<{ version?: string; files: [string, string][]; isWhole: boolean }> {
+  /** A transcript's entries before position `to`, and its session's files, as far as the batch has room. */
+  async contents(transcriptId: string, to: number): Promise<ContentsInRedis> {
     const { read } = this.#context;
+    const reply = await read<string>('contentsToMove', transcriptId, Math.min(to, Number.MAX_SAFE_INTEGER));
+    const lines = reply.split('\n');
+    const [offset, held, filesVersion] = lines.splice(0, 3);
+    const from = Number(offset);
+    const length = from + Number(held);
+    if (!filesVersion) return { from, length, lines, files: [], hasAllFiles: true };
     const key = treeKeys.files(transcriptId);
-    const version = await read<string | null>('HGET', key, FILES_VERSION);
-    if (version === null) return { files: [], isWhole: true };
     const names = (await read<string[]>('HKEYS', key)).filter((name) => name !== FILES_VERSION);
     const values = await Promise.all(names.map((name) => read<[string] | null>('ifRoom', 'HMGET', key, name)));
     const files = names.flatMap((name, at): [string, string][] => (values[at] ? [[name, values[at][0]]] : []));
-    return { version, files, isWhole: files.length === names.length };
+    return { from, length, lines, files, filesVersion, hasAllFiles: files.length === names.length };
   }
 
   /** `false` if the batch has no room for it. */

@@ -29,13 +29,11 @@ import {
 } from '@brood/shared';
 import type { RunVersions } from './claim.ts';
 import type { History } from './history.ts';
-import { globalKeys, treeKeys } from './keys.ts';
+import { globalKeys, SESSION_FIELDS, treeKeys } from './keys.ts';
 import { type Read, readJson, readJsonList } from './reader.ts';
 import type { RecordCache } from './record-cache.ts';
 
 const LEDGER_FIELDS = Object.keys(EMPTY_LEDGER) as (keyof Ledger)[];
-
-export const SESSION_FIELDS = ['v', 'data', 'live'] as const;
 
 export function parseSession([v, data, live]: (string | null)[]): Session | undefined {
   return v && data && live ? { ...JSON.parse(data), ...JSON.parse(live), version: Number(v) } : undefined;

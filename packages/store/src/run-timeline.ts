@@ -7,8 +7,6 @@ import { treeKeys } from './keys.ts';
 import type { Read } from './reader.ts';
 
 const PHASE = 'phase:';
-/** A run that has waited more often than this shows none of it, as a part would mislead. */
-const MAX_PHASES = 3000;
 
 export function encodeTimeline(commit: Commit, change: Change): void {
   for (const { before, after } of change.runs.values()) {
@@ -24,15 +22,6 @@ export function encodeTimeline(commit: Commit, change: Change): void {
   }
 }
 
-/** The names and values of a run's phases. There is none if the run is not in Redis. */
-export async function readTimeline(read: Read, id: string): Promise<string[] | undefined> {
-  const [[cursor, words], exists] = await Promise.all([
-    read<[string, string[]]>('HSCAN', treeKeys.run(id), 0, 'MATCH', `${PHASE}*`, 'COUNT', MAX_PHASES),
-    read<number>('EXISTS', treeKeys.run(id)),
-  ]);
-  return exists === 0 ? undefined : cursor === '0' ? words : [];
-}
-
 /** Each status that a run has had, short of its outcome, with when it began. */
 export async function readPhases(read: Read, history: History, run: Run): Promise<Phase[]> {
   const {
@@ -44,7 +33,8 @@ export async function readPhases(read: Read, history: History, run: Run): Promis
   const early: Phase[] = [{ status: startAt > createdAt ? 'waiting' : 'queued', at: createdAt }];
   if (startAt > createdAt && startedAt !== undefined) early.push({ status: 'queued', at: startAt });
   if (startedAt === undefined) return early;
-  const words = (await readTimeline(read, id)) ?? (await history.read((reader) => reader.timeline(id))) ?? [];
+  const words =
+    (await read<string[] | null>('timeline', id)) ?? (await history.read((reader) => reader.timeline(id))) ?? [];
   const later: [number, Phase][] = [];
   for (let place = 0; place < words.length; place += 2) {
     const [status, at] = words[place + 1]?.split(' ') ?? [];

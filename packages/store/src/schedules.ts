@@ -11,10 +11,10 @@ import {
 } from '@brood/shared';
 import type { Commit } from './commit.ts';
 import type { StoreContext } from './context.ts';
-import { globalKeys, idOfIndexEntry, indexEntry, treeKeys } from './keys.ts';
+import { globalKeys, idOfIndexEntry, indexEntry, SESSION_FIELDS, treeKeys } from './keys.ts';
 import { SCHEDULE_QUEUE } from './queues.ts';
 import { readJson } from './reader.ts';
-import { parseSession, type Records, SESSION_FIELDS } from './records.ts';
+import { parseSession, type Records } from './records.ts';
 
 /** A tick takes a few round trips. */
 const TICKS_AT_ONCE = 32;

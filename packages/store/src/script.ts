@@ -1,9 +1,19 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, WORK_ITEMS } from '@brood/shared';
+import { messageOf, SUMMARY_FIELDS, WORK_ITEMS } from '@brood/shared';
 import type { Redis } from 'ioredis';
 import type { Logger } from 'pino';
-import { AGENDAS, channels, globalKeys, PREFIX, scriptKeys, TURNS, treeKeys } from './keys.ts';
+import {
+  AGENDAS,
+  channels,
+  FILES_VERSION,
+  globalKeys,
+  PREFIX,
+  SESSION_FIELDS,
+  scriptKeys,
+  TURNS,
+  treeKeys,
+} from './keys.ts';
 
 /**
  * Refusals that come before a script has run, and that pass. The last two last while a cluster moves our slot.
@@ -30,6 +40,7 @@ export async function retryWhileRefused<Reply>(send: () => Promise<Reply>, log?:
 /** What the scripts refer to as `$group.name`, so that no key or service is named in Lua. */
 const NAMES: Record<string, Record<string, string | readonly string[] | ((id: string) => string)>> = {
   keys: { ...treeKeys, ...globalKeys, ...scriptKeys },
+  fields: { session: SESSION_FIELDS, summary: SUMMARY_FIELDS, filesVersion: FILES_VERSION },
   channels,
   services: WORK_ITEMS,
   agendas: { all: AGENDAS, turns: TURNS },

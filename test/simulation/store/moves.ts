@@ -61,28 +61,33 @@ export function movesOf(db: Database, read, now: () => number, hasRoom: () => bo
     take: (claim) => underClaim(claim, () => db.moves.take(now())),
     finish: (claim, { more }) => underClaim(claim, () => db.moves.finish(more)),
     departures: () => read(() => db.moves.departures),
-    async session(key) {
-      const { ids, ...found } = await read(() => {
+    session: (key) =>
+      read(() => {
         const session = db.sessions.get(key);
         const own = [...db.runs.values()].filter(
           ({ id, spec }) => spec.sessionKey === key && !session?.open.includes(id),
         );
         const [counters, isMasked] = [{ ...db.counters.get(key) }, db.isMasked(key)];
-        return { session, ids: own.map(({ id }) => id), counters, hasWorkBelow: db.hasWorkBelow(key), isMasked };
-      });
-      return { ...found, ended: await read(() => ids.flatMap((id) => db.runs.get(id) ?? [])) };
-    },
+        return {
+          session,
+          ended: own.map((run) => ({ run, timeline: [] })),
+          counters,
+          hasWorkBelow: db.hasWorkBelow(key),
+          isMasked,
+        };
+      }),
+
     isShared: (id) =>
       read(() => db.sessions.values().some((one) => !one.remainsOf && sharedTranscripts(one).includes(id))),
     isUnfinished: (id) => read(() => db.runs.has(id) && !isFinal(db.runs.get(id))),
-    wholeRun: (run) => read(() => (hasRoom() ? { run, timeline: [] } : undefined)),
-    entries: (id, to) =>
+    wholeRun: (moved) => read(() => (hasRoom() ? moved : undefined)),
+    contents: (id, to) =>
       read(() => {
         const [from, held] = [db.offsets.get(id) ?? 0, db.transcripts.of(id)];
         const wanted = held.slice(0, Math.max(0, Math.min(to - from, hasRoom() ? held.length : 1)));
-        return { from, lines: wanted.map((entry) => JSON.stringify(entry)), length: from + held.length };
+        const lines = wanted.map((entry) => JSON.stringify(entry));
+        return { from, lines, length: from + held.length, files: [], hasAllFiles: true };
       }),
-    files: () => read(() => ({ files: [], isWhole: true })),
     answer: (key) =>
       read(() => hasRoom() && (db.answers.has(key) ? { key, json: JSON.stringify(db.answers.get(key)) } : undefined)),
   };

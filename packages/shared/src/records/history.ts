@@ -12,6 +12,8 @@ export interface MovedRun {
   run: Run;
   /** The store's own record of when it waited. */
   timeline: string[];
+  /** The values of its `SUMMARY_FIELDS`, if those are all of it. They are copied, which saves serialising it again. */
+  fields?: string[];
 }
 
 export interface MovedSession {

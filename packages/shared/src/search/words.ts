@@ -10,11 +10,13 @@ const TOKEN = new RegExp(
   String.raw`[${LETTER}--${UNSPACED}]{1,200}|([${LETTER}&&${UNSPACED}]{1,10000})|\p{Extended_Pictographic}`,
   'gv',
 );
+const NOT_ASCII = /[^\0-\x7f]/;
+const ASCII_TOKEN = /[a-z0-9]{1,200}/gi;
 const ACCENT_OR_INVISIBLE = /(?<=[\p{sc=Latin}\p{sc=Greek}])\p{M}{1,8}|\p{Default_Ignorable_Code_Point}/gu;
 
 /** Without case, width, or the accents of Latin and Greek letters. */
 export function fold(text: string): string {
-  if (!/[^\0-\x7f]/.test(text)) return text.toLowerCase();
+  if (!NOT_ASCII.test(text)) return text.toLowerCase();
   const plain = text.normalize('NFKD').replace(ACCENT_OR_INVISIBLE, '');
   return plain.toUpperCase().toLowerCase().replaceAll('ς', 'σ').normalize('NFC');
 }
@@ -23,6 +25,7 @@ const pairsOf = (chars: string[]): string[] => chars.slice(1).map((char, at) => 
 
 /** The different words of a folded text. Where there are no spaces, each character is one, and so is each pair. */
 export function wordsOf(folded: string): Set<string> {
+  if (folded.length <= MAX_WORDS_PER_TEXT && !NOT_ASCII.test(folded)) return new Set(folded.match(ASCII_TOKEN));
   const words = new Set<string>();
   for (const [token, unspaced] of folded.matchAll(TOKEN)) {
     if (unspaced) for (const word of [...unspaced, ...pairsOf([...unspaced])]) words.add(word);

@@ -16,13 +16,12 @@ end
 
 -- Returns the members of the next batch, or of one that was never finished.
 function ops.takeMoves(most)
-  if call('EXISTS', $keys.moving) == 0 then
-    local due = call('ZRANGE', $keys.moves, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
-    if not due[1] then return false end
-    call('ZREM', $keys.moves, unpack(due))
-    call('SADD', $keys.moving, unpack(due))
-  end
-  return call('SMEMBERS', $keys.moving)
+  if call('EXISTS', $keys.moving) == 1 then return call('SMEMBERS', $keys.moving) end
+  local due = call('ZRANGE', $keys.moves, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
+  if not due[1] then return false end
+  call('ZREMRANGEBYRANK', $keys.moves, 0, #due - 1)
+  call('SADD', $keys.moving, unpack(due))
+  return due
 end
 
 -- With `atOnce`, the next batch does not wait for a heartbeat.

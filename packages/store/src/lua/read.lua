@@ -68,16 +68,61 @@ function reads.ifRoom(...)
   return room > 0 and useRoom(call(...))
 end
 
--- Returns { offset, length, a transcript's first entries in Redis, before position `to` }.
-function reads.firstEntries(list, offsetKey, to)
-  local offset, held, entries = tonumber(call('GET', offsetKey)) or 0, call('LLEN', list), {}
-  local wanted = math.min(to - offset, held)
-  while #entries < wanted and room > 0 do
-    for _, entry in ipairs(useRoom(call('LRANGE', list, #entries, math.min(#entries + 8, wanted) - 1))) do
-      entries[#entries + 1] = entry
+-- Returns the names and values of a run's phases, or nil if the run is not in Redis. See run-timeline.ts.
+function reads.timeline(id)
+  -- A run that has waited more often than this shows none of it, as a part would mislead.
+  local MAX_PHASES = 3000
+  local run, words = $keys.run .. id, {}
+  local names = call('HKEYS', run)
+  if #names > MAX_PHASES then return words end
+  for _, name in ipairs(names) do
+    if name:find('^phase:') then
+      words[#words + 1] = name
+      words[#words + 1] = call('HGET', run, name)
     end
   end
-  return { offset, offset + held, entries }
+  return names[1] ~= nil and words
+end
+
+-- The next two return lines of one text, which costs both sides far less than a list. No stored JSON has a line break.
+
+local function addLines(lines, values)
+  for _, value in ipairs(values) do lines[#lines + 1] = value or '' end
+end
+
+local function jsonList(list)
+  return list[1] and cjson.encode(list) or '[]'
+end
+
+-- A session's counters, whether it has work below it, whether it is masked, and its fields.
+-- Then for each of its runs its id, its timeline and its summary's fields.
+function reads.sessionToMove(key)
+  local lines = { '[]', '0', '0' }
+  local active, undelivered, counters = $keys.active .. key, $keys.undelivered .. key, $keys.counters .. key
+  if call('EXISTS', active, undelivered, counters, $keys.deleting) > 0 then
+    lines = { jsonList(call('HGETALL', counters)), call('EXISTS', active, undelivered), call('HEXISTS', $keys.deleting, key) }
+  end
+  addLines(lines, call('HMGET', $keys.session .. key, $fields.session))
+  for _, entry in ipairs(call('ZRANGE', $keys.runsOfSession .. key, '0', '-1')) do
+    -- As `idOfIndexEntry`.
+    local id = entry:sub(10)
+    addLines(lines, { id, jsonList(reads.timeline(id) or {}) })
+    addLines(lines, call('HMGET', $keys.run .. id, $fields.summary))
+  end
+  return table.concat(lines, '\n')
+end
+
+-- A transcript's offset, how many entries Redis has, the version of its files, and its first entries before position `to`.
+function reads.contentsToMove(id, to)
+  local list, offset = $keys.transcript .. id, call('GET', $keys.transcriptOffset .. id) or '0'
+  local held, count = call('LLEN', list), 0
+  local lines = { offset, held, call('HGET', $keys.files .. id, $fields.filesVersion) or '' }
+  local wanted = math.min(to - offset, held)
+  while count < wanted and room > 0 do
+    addLines(lines, useRoom(call('LRANGE', list, count, math.min(count + 8, wanted) - 1)))
+    count = count + 8
+  end
+  return table.concat(lines, '\n')
 end
 
 -- See usage.lua.

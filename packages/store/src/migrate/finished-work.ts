@@ -3,8 +3,8 @@ import { ATTACHMENTS_FILE, type Session, sharedTranscripts, WORK_ITEMS } from '@
 import type { Redis } from 'ioredis';
 import type { StoreContext } from '../context.ts';
 import { useEntries } from '../encode-records.ts';
-import { FILES_VERSION, globalKeys, moveOfAnswer, PREFIX, scriptKeys, treeKeys } from '../keys.ts';
-import { parseSession, SESSION_FIELDS } from '../records.ts';
+import { FILES_VERSION, globalKeys, moveOfAnswer, PREFIX, SESSION_FIELDS, scriptKeys, treeKeys } from '../keys.ts';
+import { parseSession } from '../records.ts';
 import type { Write } from '../writer.ts';
 
 const KEYS_PER_SCAN = 1000;

@@ -1,12 +1,14 @@
 // Moves settled work to the history database, a batch at a time: it is written there first, and removed from Redis after.
 import type { ServiceContext } from '@brood/service';
 import { type Change, emptyBatch, type HistoryBatch, MOVE_DELAY_MS, type MoveSubject } from '@brood/shared';
-import { type Claim, ClaimLost } from '@brood/store';
+import { type Claim, ClaimLost, type Store } from '@brood/store';
 import { type Plan, retryAtOnce } from './plan.ts';
 import { planPurge, planSession } from './session-move.ts';
 
 /** With the store's bound on the bytes that one round of reads returns, this keeps a batch to some tens of megabytes. */
 const MOVES_PER_BATCH = 1000;
+/** These share most of their commands. If one of them has changed meanwhile, each gets a commit of its own. */
+const MOVES_PER_COMMIT = 100;
 /** For a move that fails by itself, which must not hold up the others. */
 const RETRY_MS = 60_000;
 
@@ -46,6 +48,21 @@ async function addLedgers({ context: { store }, batch }: Plan): Promise<void> {
 const isEmpty = ({ ledgers: _, usage, ...lists }: HistoryBatch): boolean =>
   !usage && Object.values(lists).every((list) => list.length === 0);
 
+type Move = { subject: MoveSubject; change: Change };
+
+/** Removes from Redis what has been written, and resolves to the subjects that had changed since they were read. */
+async function remove(store: Store, claim: Claim, moves: Move[]): Promise<MoveSubject[]> {
+  const together = store.change();
+  for (const { change } of moves) {
+    for (const [id, revision] of change.runs) together.runs.set(id, revision);
+    for (const [key, revision] of change.sessions) together.sessions.set(key, revision);
+    for (const effect of change.effects) together.add(effect);
+  }
+  if (together.isEmpty || !(await store.commit(together, claim)).conflict) return [];
+  if (moves.length === 1) return moves.map(({ subject }) => subject);
+  return (await Promise.all(moves.map((move) => remove(store, claim, [move])))).flat();
+}
+
 export async function moveBatch(context: ServiceContext, claim: Claim): Promise<void> {
   const { store } = context;
   // In this order: a mover that still has its claim after it began an epoch is fenced off by the next one's.
@@ -71,14 +88,11 @@ export async function moveBatch(context: ServiceContext, claim: Claim): Promise<
   await addLedgers(plan);
   if (!isEmpty(plan.batch) && !(await store.history.write(epoch, plan.batch))) throw new ClaimLost();
 
-  // Each has a commit of its own, so that a session that has changed meanwhile holds back no other.
+  const removals: Promise<MoveSubject[]>[] = [];
+  while (moves.length > 0) removals.push(remove(store, claim, moves.splice(0, MOVES_PER_COMMIT)));
+  const changed = (await Promise.all(removals)).flat();
   const again = store.change();
-  await Promise.all(
-    moves.map(async ({ subject, change }) => {
-      const { conflict } = change.isEmpty ? {} : await store.commit(change, claim);
-      if (conflict) again.add({ type: 'queueMove', ...subject, at: again.now + MOVE_DELAY_MS });
-    }),
-  );
+  for (const subject of changed) again.add({ type: 'queueMove', ...subject, at: again.now + MOVE_DELAY_MS });
   if (!again.isEmpty && (await store.commit(again, claim)).conflict) throw new ClaimLost();
   await store.moves.finish(claim, { more: plan.hasMore });
 }

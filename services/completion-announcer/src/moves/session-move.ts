@@ -11,6 +11,7 @@ import {
   hasCheckout,
   isSettled,
   MOVE_DELAY_MS,
+  type MovedRun,
   openToolJobs,
   ownGroupCounter,
   pastLength,
@@ -46,8 +47,8 @@ async function isNeeded({ context: { store }, isUnfinished }: Plan, change: Chan
 
 /** Resolves to the runs that leave. */
 async function planRuns(plan: Plan, change: Change, key: string, { session, ended }: SessionInRedis): Promise<Run[]> {
-  const planRun = async (summary: Run): Promise<Run | 'needed' | 'later'> => {
-    if (await isNeeded(plan, change, summary)) return 'needed';
+  const planRun = async (summary: MovedRun): Promise<Run | 'needed' | 'later'> => {
+    if (await isNeeded(plan, change, summary.run)) return 'needed';
     const moved = await plan.context.store.moves.wholeRun(summary);
     if (!moved) return 'later';
     if (moved.run.progress.deleted) plan.batch.deletedRuns.push(moved.run.id);
@@ -55,22 +56,25 @@ async function planRuns(plan: Plan, change: Change, key: string, { session, ende
     dropMovedRun(change, moved.run);
     return moved.run;
   };
-  const settled = ended.filter(isSettled);
+  const settled = ended.filter(({ run }) => isSettled(run));
   const outcomes = await Promise.all(settled.map(planRun));
   const needed = settled[outcomes.lastIndexOf('needed')];
   if (outcomes.includes('later')) retryAtOnce(plan, change, { sessionKey: key });
-  else if (needed) postpone(change, key, needed.spec.createdAt);
+  else if (needed) postpone(change, key, needed.run.spec.createdAt);
   return outcomes.filter((outcome) => typeof outcome === 'object');
 }
 
 /** Moves a session's files, and its entries before position `to` of its own transcript. */
 async function planContents(plan: Plan, change: Change, session: Session, to: number) {
   const { transcriptId, principalId, key } = session;
-  const { moves } = plan.context.store;
-  const [{ from, lines, length }, { version, files, isWhole: hasAllFiles }] = await Promise.all([
-    moves.entries(transcriptId, to),
-    moves.files(transcriptId),
-  ]);
+  const {
+    from,
+    lines,
+    length,
+    files,
+    filesVersion: version,
+    hasAllFiles,
+  } = await plan.context.store.moves.contents(transcriptId, to);
   if (lines.length > 0) {
     plan.batch.entries.push({ transcriptId, principalId, from, lines });
     change.add({ type: 'dropEntries', transcriptId, count: lines.length });
@@ -110,7 +114,7 @@ export async function planSession(plan: Plan, change: Change, key: string, found
     planContents(plan, change, session, to),
   ]);
   // The commit that settles a run asks for another look.
-  if (isBusy || !ended.every(isSettled)) return;
+  if (isBusy || !ended.every(({ run }) => isSettled(run))) return;
   if (hasWorkBelow || isMasked) return postpone(change, key, session.updatedAt);
 
   change.add({ type: 'expectIdle', sessionKey: key, counters });
