@@ -8,7 +8,6 @@ import {
   type MovedSession,
   parseRun,
   type Run,
-  SUMMARY_FIELDS,
   treeIdOf,
 } from '@brood/shared';
 import type { Insertable } from 'kysely';
@@ -27,12 +26,13 @@ export function indexable(text: string): string {
 const orNull = (text: string | undefined): string | null => (text === undefined ? null : indexable(text));
 
 function storedFields({ run, fields }: MovedRun): Record<string, string | undefined> {
+  if (fields) {
+    const [, spec, state, progress, delivery] = fields;
+    return { spec, state, progress, delivery };
+  }
   const byName: Record<string, string | undefined> = {};
-  const words = fields ? [] : changedRunFields(undefined, run);
+  const words = changedRunFields(undefined, run);
   for (let at = 0; at < words.length; at += 2) byName[words[at] as string] = words[at + 1];
-  fields?.forEach((json, at) => {
-    byName[SUMMARY_FIELDS[at] as string] = json;
-  });
   return byName;
 }
 

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { Worker } from 'node:worker_threads';
-import { Semaphore } from '@brood/shared';
+import { inChunks, Semaphore } from '@brood/shared';
 import {
   CompiledQuery,
   type DatabaseConnection,
@@ -16,7 +16,6 @@ import {
 import type { Db, Engine } from './schema.ts';
 import { clearFreeSpace } from './sqlite-free-space.ts';
 import { sqliteTerms } from './sqlite-terms.ts';
-import { chunksOf } from './upsert.ts';
 
 const WRITER_PRAGMAS = [
   'journal_mode = wal',
@@ -99,23 +98,25 @@ const connect = (file: string, pragmas: string[]): Db =>
     },
   });
 
-/** Preparing a row costs more than inserting it, and a call of libsql about as much. */
+/** A statement of this many rows is prepared once, and run for all. Fewer rows take more calls, and more take longer to prepare. */
 const ROWS_PER_CALL = 16;
 
-/** One message to the thread for all full calls, and one for the rest. */
+/** As `flat`, whose result is slow both to make and to send to a thread. */
+function valuesOf(rows: unknown[][]): unknown[] {
+  const values: unknown[] = [];
+  for (const row of rows) values.push(...row);
+  return values;
+}
+
 async function insert(db: Db, around: (values: string) => string, rows: unknown[][]): Promise<void> {
   const tuple = `(${rows[0]?.map(() => '?')})`;
-  const statement = (count: number) => around(Array(count).fill(tuple).join());
-  const calls = Array.from(chunksOf(rows, ROWS_PER_CALL), (chunk) => {
-    // Not `flat`, whose result is slow both to make and to send.
-    const values: unknown[] = [];
-    for (const row of chunk) values.push(...row);
-    return values;
-  });
+  const run = (count: number, parameters: unknown[]) =>
+    db.executeQuery(CompiledQuery.raw(around(Array(count).fill(tuple).join()), parameters));
+  const calls = Array.from(inChunks(rows, ROWS_PER_CALL), valuesOf);
   const rest = rows.length % ROWS_PER_CALL;
-  if (rows.length > rest)
-    await db.executeQuery(CompiledQuery.raw(statement(ROWS_PER_CALL), calls.slice(0, rest ? -1 : undefined)));
-  if (rest > 0) await db.executeQuery(CompiledQuery.raw(statement(rest), calls.at(-1)));
+  const last = rest > 0 && calls.pop();
+  if (calls.length > 0) await run(ROWS_PER_CALL, calls);
+  if (last) await run(rest, last);
 }
 
 /** SQLite would let every user read it. Its journal gets the same permissions. */

@@ -1,12 +1,11 @@
+import { inChunks } from '@brood/shared';
 import { type Insertable, sql } from 'kysely';
 import type { Db, Engine, Tables } from './schema.ts';
 
 /** Keeps a statement below SQLite's limit of 32,766 parameters. */
 export const ROWS_PER_STATEMENT = 500;
 
-export function* chunksOf<T>(items: T[], size = ROWS_PER_STATEMENT): Generator<T[]> {
-  for (let from = 0; from < items.length; from += size) yield items.slice(from, from + size);
-}
+export const chunksOf = <T>(items: T[]): Generator<T[]> => inChunks(items, ROWS_PER_STATEMENT);
 
 /** The names in a backup's rows could be any text. */
 const quoted = (name: string): string => `"${name.replaceAll('"', '""')}"`;

@@ -1,10 +1,12 @@
+import { inChunks } from './chunks.ts';
+
 /** Gathers what is pushed during one turn of the event loop, and hands it to `flush`, up to `max` at a time. */
 export function coalesce<T>(flush: (items: T[]) => void, max = Infinity): (item: T) => void {
   let items: T[] = [];
   const drain = () => {
     const gathered = items;
     items = [];
-    for (let from = 0; from < gathered.length; from += max) flush(gathered.slice(from, from + max));
+    for (const chunk of inChunks(gathered, max)) flush(chunk);
   };
   return (item) => {
     if (items.push(item) === 1) setImmediate(drain);

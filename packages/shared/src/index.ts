@@ -1,5 +1,6 @@
 export * from './api/index.ts';
 export * from './backoff.ts';
+export * from './chunks.ts';
 export * from './coalesce.ts';
 export * from './config/index.ts';
 export * from './contention.ts';

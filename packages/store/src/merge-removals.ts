@@ -1,15 +1,11 @@
 // The commit by which many sessions leave Redis, in fewer commands. Redis spends more on a command than on its keys.
+import { inChunks } from '@brood/shared';
 import type { Commit } from './commit.ts';
 import { globalKeys } from './keys.ts';
 import type { Write } from './writer.ts';
 
 /** Lua cannot pass on more than about 8,000 arguments. */
 const MAX_KEYS = 2000;
-
-function* inParts(keys: Set<string>): Generator<string[]> {
-  const all = [...keys];
-  for (let from = 0; from < all.length; from += MAX_KEYS) yield all.slice(from, from + MAX_KEYS);
-}
 
 /** Joins the guards that keys do not exist, and returns those keys. */
 function mergeGuards(commit: Commit): Set<string> {
@@ -21,7 +17,7 @@ function mergeGuards(commit: Commit): Set<string> {
       for (const key of guard.slice(3)) absent.add(key as string);
     else commit.guard(conflict, guard);
   }
-  for (const keys of inParts(absent)) commit.guard('record', ['is', '0', 'EXISTS', ...keys]);
+  for (const keys of inChunks([...absent], MAX_KEYS)) commit.guard('record', ['is', '0', 'EXISTS', ...keys]);
   return absent;
 }
 
@@ -53,5 +49,5 @@ export function mergeRemovals(commit: Commit): void {
   }
   commit.write('HINCRBY', globalKeys.departures, 'count', departures);
   for (const key of absent) deleted.delete(key);
-  for (const keys of inParts(deleted)) commit.write('UNLINK', ...keys);
+  for (const keys of inChunks([...deleted], MAX_KEYS)) commit.write('UNLINK', ...keys);
 }

@@ -1,6 +1,6 @@
 // Moves settled work to the history database, a batch at a time: it is written there first, and removed from Redis after.
 import type { ServiceContext } from '@brood/service';
-import { type Change, emptyBatch, type HistoryBatch, MOVE_DELAY_MS, type MoveSubject } from '@brood/shared';
+import { type Change, emptyBatch, type HistoryBatch, inChunks, MOVE_DELAY_MS, type MoveSubject } from '@brood/shared';
 import { type Claim, ClaimLost, type Store } from '@brood/store';
 import { type Plan, retryAtOnce } from './plan.ts';
 import { planPurge, planSession } from './session-move.ts';
@@ -88,8 +88,7 @@ export async function moveBatch(context: ServiceContext, claim: Claim): Promise<
   await addLedgers(plan);
   if (!isEmpty(plan.batch) && !(await store.history.write(epoch, plan.batch))) throw new ClaimLost();
 
-  const removals: Promise<MoveSubject[]>[] = [];
-  while (moves.length > 0) removals.push(remove(store, claim, moves.splice(0, MOVES_PER_COMMIT)));
+  const removals = Array.from(inChunks(moves, MOVES_PER_COMMIT), (group) => remove(store, claim, group));
   const changed = (await Promise.all(removals)).flat();
   const again = store.change();
   for (const subject of changed) again.add({ type: 'queueMove', ...subject, at: again.now + MOVE_DELAY_MS });
