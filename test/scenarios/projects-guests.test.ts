@@ -74,9 +74,10 @@ test.skipIf(noSandbox)("a guest's workspace and worktrees share one limit, and d
 });
 
 test.skipIf(noSandbox)(
-  "neither a guest's commands nor its set-up read the operator's caches or registries",
+  "neither a guest's commands nor its set-up read the operator's caches or registries, even with a network",
   async () => {
-    const { api, acme, app, folder } = await startShop();
+    const sandbox = { network: { allow: ['packages.example'] } };
+    const { api, acme, app, folder } = await startShop({ agents: { defaults: { sandbox } } });
     sh(folder, 'mkdir -p cargo/registry; echo private-crate > cargo/registry/crate');
     vi.stubEnv('CARGO_HOME', join(folder, 'cargo'));
     vi.stubEnv('PIP_INDEX_URL', 'https://packages.example/token/simple');

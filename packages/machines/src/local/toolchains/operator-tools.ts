@@ -1,7 +1,7 @@
 // All that a sandbox takes from the operator's account: toolchains, package caches and package managers' settings.
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { type Agent, type Config, hasNetwork } from '@brood/shared';
+import type { Agent, Config } from '@brood/shared';
 import type { AccessPolicy, PathRule } from '../access-policy.ts';
 import { isWithin, resolveSymlinks } from '../paths.ts';
 import { NODE_LINKS_FOLDER, type SystemFiles } from '../system-files.ts';
@@ -16,7 +16,7 @@ export interface ToolOptions {
   workspaces?: string[];
   /** They may hold private packages. */
   withCaches?: boolean;
-  /** Leaves out the package managers' settings, where a registry's URL may have a token in its path. */
+  /** Leaves out the package managers' settings, since nothing tells a token in a registry's URL from the rest of its path. */
   withoutRegistries?: boolean;
   /** More files and folders that commands can read. */
   paths?: string[];
@@ -48,12 +48,11 @@ export function toolOptionsOf(
     ...[...agents.values()].map(({ workspace }) => workspace),
     ...Object.values(projects).map(({ path }) => path),
   ];
-  const withoutRegistries = isTenants && !hasNetwork(sandbox.network);
   return {
     operatorEnv: process.env,
     workspaces,
     withCaches,
-    withoutRegistries,
+    withoutRegistries: isTenants,
     paths: sandbox.paths,
     env: sandbox.env,
   };

@@ -68,8 +68,8 @@ export function readPackageSettings(
       const copy = copyCertificates(path.replace(/^~(?=\/)/, home));
       return copy && value.replace(path, () => copy);
     }
-    if (withoutRegistries) return undefined;
-    return PUBLIC_KEYS.has(key) || (withProxy && PROXY_KEYS.has(key)) ? withoutCredentials(value) : undefined;
+    const passes = PROXY_KEYS.has(key) ? withProxy : PUBLIC_KEYS.has(key) && !withoutRegistries;
+    return passes ? withoutCredentials(value) : undefined;
   }
 
   for (const [path, sources] of Object.entries(withoutRegistries ? {} : settingsFiles(env, home))) {

@@ -107,6 +107,10 @@ test("package managers' settings pass without their credentials", () => {
     '.m2/settings.xml': '<settings><mirrors><url>https://m</url></mirrors></settings>\n',
   });
   expect(read(false).env).not.toHaveProperty('HTTPS_PROXY');
+  expect(readPackageSettings(env, { home, homeInside: '/h', withProxy: true, withoutRegistries: true })).toEqual({
+    env: { HTTPS_PROXY: 'http://proxy:3128', NODE_EXTRA_CA_CERTS: copy },
+    files: { [copy.slice('/h/'.length)]: CERTIFICATE },
+  });
 });
 
 test.each([
