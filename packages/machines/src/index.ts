@@ -1,5 +1,6 @@
 export { checkPath, fileError, MAX_UPDATE_BYTES } from './file-rules.ts';
 export { sandboxProblem } from './local/bubblewrap.ts';
+export { pruneFirstCommands } from './local/first-commands.ts';
 export { findBorrowedObjects } from './local/git-alternates.ts';
 export { COMMON_ENV } from './local/launchers.ts';
 export { changesIn, type Dependencies, layersOf, manifestIn, readLayers } from './local/layers.ts';

@@ -1,8 +1,8 @@
 // Removes from this executor's data folder what belongs to sessions and folders that are gone.
 import { existsSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
-import { pruneWrittenSecrets } from '@brood/machines';
-import { type ServiceContext, writtenSecretsFolder } from '@brood/service';
+import { pruneFirstCommands, pruneWrittenSecrets } from '@brood/machines';
+import { firstCommandsFolder, type ServiceContext, writtenSecretsFolder } from '@brood/service';
 import { removeStaleAttachments } from './loop/stale-attachments.ts';
 
 const SWEEP_EVERY_MS = 60_000;
@@ -13,6 +13,7 @@ export async function sweepDataFolder(context: Pick<ServiceContext, 'dataDir' | 
   await pruneWrittenSecrets(writtenSecretsFolder(context.dataDir), async (owner) =>
     isAbsolute(owner) ? existsSync(owner) : (await context.store.records.session(owner)) !== undefined,
   );
+  await pruneFirstCommands(firstCommandsFolder(context.dataDir));
 }
 
 /** Returns the function that stops it. */

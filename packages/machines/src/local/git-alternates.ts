@@ -1,9 +1,9 @@
 /** The object folders that a clone made with `--shared` or `--reference` borrows from. */
 import { execFile } from 'node:child_process';
-import { existsSync, lstatSync, mkdirSync, writeFileSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { existsSync, lstatSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { firstCommandAt } from './first-commands.ts';
 import { readPointer } from './git-folder.ts';
 import { resolveSymlinks } from './paths.ts';
 import { findProgram } from './system-files.ts';
@@ -31,35 +31,6 @@ export async function findBorrowedObjects(gitFolder: string, marksFolder?: strin
   known.set(key, found);
   if ((await found).length === 0) known.delete(key);
   return found;
-}
-
-/** It follows a folder through a move, and a new folder at the same path has another. */
-function markOf(folder: string, marksFolder: string): string {
-  const { ino, birthtimeNs } = lstatSync(folder, { bigint: true });
-  return join(marksFolder, `${ino}-${birthtimeNs}`);
-}
-
-/** Records that a command is about to run in a folder, where nobody who cleans that folder deletes the record. */
-export function markFirstCommand(folder: string, marksFolder: string): void {
-  const mark = markOf(folder, marksFolder);
-  if (existsSync(mark)) return;
-  try {
-    mkdirSync(marksFolder, { recursive: true });
-    writeFileSync(mark, '', { flag: 'a' });
-  } catch {
-    // On a full disk, a command must still be able to delete files. `.brood` tells the time until the next one.
-  }
-}
-
-/** The first sandbox that can write to a folder marks it, and makes a `.brood` at its top, which no command can replace. */
-function firstCommandAt(folder: string, marksFolder: string | undefined): number {
-  // The one in the home is the data folder.
-  const marks = [folder !== homedir() && join(folder, '.brood'), marksFolder && markOf(folder, marksFolder)];
-  const times = marks.flatMap((path) => (path && lstatSync(path, { throwIfNoEntry: false })?.birthtimeMs) || []);
-  return Math.min(
-    ...times,
-    folder === dirname(folder) ? Number.POSITIVE_INFINITY : firstCommandAt(dirname(folder), marksFolder),
-  );
 }
 
 async function checkLenders(gitFolder: string, lines: string[]): Promise<string[]> {

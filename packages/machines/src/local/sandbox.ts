@@ -5,7 +5,7 @@ import type { NetworkOptions } from '../network/network-policy.ts';
 import type { AccessPolicy, PathRule } from './access-policy.ts';
 import { IN_NEW_SESSION, ISOLATION, probeSandbox } from './bubblewrap.ts';
 import { HOST_VIEW, viewWithMounts } from './file-view.ts';
-import { markFirstCommand } from './git-alternates.ts';
+import { markFirstCommand } from './first-commands.ts';
 import { findGitMounts } from './git-layout.ts';
 import { GIT_WRAPPER_FOLDER, gitConfigFile, gitWrapperFile } from './git-setup.ts';
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
