@@ -52,6 +52,22 @@ describe.skipIf(noSandbox)("a person's checkout", () => {
     expect(existsSync(join(world.workspace, 'made'))).toBe(false);
   });
 
+  test('gets its history back from `brood undo` after a command has deleted .git', async () => {
+    const world = await startWorld();
+    const { brood } = await cliIn(world);
+    const cwd = repositoryAt(world.workspace);
+    sh(cwd, 'git gc -q; git branch packed; echo loose > a.txt; git commit -qam loose; echo edited > a.txt');
+    const state = () => sh(cwd, 'git fsck --no-progress --no-dangling; git log -p; git branch; git status --short');
+    const before = state();
+    obeyCommands(world.model);
+
+    await brood(['run', '$ rm -rf .git'], { cwd });
+    expect(existsSync(join(cwd, '.git/objects'))).toBe(false);
+
+    expect(await brood(['undo'], { cwd })).toMatchObject({ code: 0 });
+    expect(state()).toBe(before);
+  });
+
   test("takes in a tree's branches without harm to what is uncommitted, and is pruned of them", async () => {
     const world = await startWorld({ config: { agents: { defaults: { subagents: { maxChildrenPerAgent: 6 } } } } });
     const { brood } = await cliIn(world);

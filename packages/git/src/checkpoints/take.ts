@@ -89,12 +89,13 @@ async function takeOne(request: CaptureRequest, retention: Retention, attempt = 
       if (latest?.group === group && haveSameState(checkpoint, latest)) return latest;
       const surplus = surplusOf([checkpoint, ...earlier], retention).filter((one) => one !== checkpoint);
       const kept = earlier.filter((one) => !surplus.includes(one));
-      await keepDraft(store, draft, kept, async () => {
-        if (!source) return;
+      // First, so that the mirror has the copy's objects too. Its ref outlives a command that deletes them.
+      if (source) {
         await publish(draft, source, surplus, retention).catch((error) => {
           checkpoint.warnings.push(`It is in the data folder only: ${messageOf(error)}`);
         });
-      });
+      }
+      await keepDraft(store, draft, kept);
       for (const { id } of surplus) await rm(join(store, id), { recursive: true, force: true });
       await deleteDeadDrafts(store);
       return checkpoint;
@@ -105,15 +106,14 @@ async function takeOne(request: CaptureRequest, retention: Retention, attempt = 
   }
 }
 
-/** Makes a draft independent of the repository, and then moves it into place. `alongside` may add warnings. */
+/** Makes a draft independent of the repository, and then moves it into place. */
 export async function keepDraft(
   store: string,
   { checkpoint, location: { gitDir }, source }: Draft,
   earlier: Checkpoint[],
-  alongside?: () => Promise<void>,
 ): Promise<void> {
   const oldestAt = Math.min(checkpoint.createdAt, ...earlier.map(({ createdAt }) => createdAt));
-  await Promise.all([source && updateMirror(store, source.gitDir, oldestAt), alongside?.()]);
+  if (source) await updateMirror(store, source.gitDir, oldestAt);
   // The mirror goes first, since an agent can replace what the repository has.
   const alternates = source ? `../../objects\n${quoted(objectsOf(source.gitDir))}\n` : '';
   await writeFile(join(gitDir, 'objects/info/alternates'), alternates);
