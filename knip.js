@@ -31,7 +31,7 @@ export default {
     },
     'packages/history': { entry: ['src/sqlite-worker.js'] },
     'packages/media': { entry: ['src/pdf-text.js'] },
-    'packages/cli': { entry: ['bin/relaunched.js', 'src/redis/write-compose-secrets.ts'] },
+    'packages/cli': { entry: ['bin/heap.d.ts', 'bin/relaunched.js', 'src/redis/write-compose-secrets.ts'] },
     'services/run-executor': {
       entry: ['src/acp/testing/agent.ts'],
       ignoreDependencies: ['@modelcontextprotocol/server-everything'],

@@ -3,6 +3,7 @@ import { afterAll, expect, test } from 'vitest';
 import { prepareMedia } from '../../packages/media/src/index.ts';
 import { pdf, png } from '../../packages/media/src/testing/samples.ts';
 import { messagesFor } from '../../services/run-executor/src/context/media.ts';
+import { MessageList } from '../../services/run-executor/src/context/messages.ts';
 import { callModel } from '../../services/run-executor/src/model/call-model.ts';
 import { requestTo } from '../../services/run-executor/src/model/testing/servers.ts';
 import { tool } from '../support/model.ts';
@@ -34,9 +35,11 @@ test.each(Object.keys(STAND_INS))('%s takes attachments, and more screenshots th
   if (TEXT_ONLY.test(model.id)) model.input = [...model.input, 'image'];
   const context = [{ role: 'user', kind: 'message', text: 'Match these', media: [design.media, report.media] }];
   const turn = { store, context, session: { contextFrom: 0 } };
+  const list = new MessageList();
 
   for (let at = 0; at <= shots.length; at += 3) {
-    const { parts, usage } = await callModel({ ...requestTo(model), messages: await messagesFor(turn, model) });
+    const messages = await messagesFor(turn, model, list, []);
+    const { parts, usage } = await callModel({ ...requestTo(model), messages });
     const results = shots
       .slice(at, at + 3)
       .map(({ media }, call) => ({ call, name: 'read', text: '', media: [media] }));
