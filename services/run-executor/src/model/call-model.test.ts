@@ -1,4 +1,5 @@
 import { getEventListeners } from 'node:events';
+import { gzipSync } from 'node:zlib';
 import { textOf, toolCallsOf } from '@brood/shared';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { callModel } from './call-model.ts';
@@ -171,4 +172,14 @@ test('calls share connections and leave no listener on the signal', async () => 
   for (let call = 0; call < 20; call++) await callModel(request);
   expect(connections).toBeLessThan(3);
   await vi.waitFor(() => expect(getEventListeners(request.signal, 'abort')).toEqual([]));
+});
+
+test('a server that compresses unless it is asked not to is understood, also after informational replies', async () => {
+  const { model } = await serve((response, { headers }) => {
+    const reply = events(chatChunk({ content: 'Hi' }, 'stop'));
+    response.writeProcessing();
+    if (headers['accept-encoding'] === 'identity') response.end(reply);
+    else response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync(reply));
+  });
+  expect(textOf((await callModel(requestTo(model('openai-completions')))).parts)).toBe('Hi');
 });

@@ -95,7 +95,8 @@ export function createFetch(provider: Provider): typeof fetch {
   return async (address, init) => {
     const path = String(address);
     const url = query ? `${path}${path.includes('?') ? '&' : '?'}${query}` : path;
-    const given = init?.headers as Record<string, string>;
+    // Nothing here decompresses, and without this header a server may use any encoding.
+    const given = { 'accept-encoding': 'identity', ...(init?.headers as Record<string, string>) };
     const sent = provider.apiKey
       ? given
       : Object.fromEntries(Object.entries(given).filter(([, value]) => !EMPTY_KEY.test(value)));
