@@ -3,10 +3,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { openSession } from '@brood/shared';
 import { Store } from '@brood/store';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 
 import { finish } from '../support/delegation.ts';
-import { allMoved, inSqlite } from '../support/history.ts';
+import { allMoved, inSqlite, moved } from '../support/history.ts';
 import { isSummarising, tool } from '../support/model.ts';
 import { startWorld } from '../support/world.ts';
 import { testMovedWork } from './moved-work.ts';
@@ -58,4 +58,38 @@ test('a live conversation keeps only its context in Redis, a name that has moved
   await expect
     .poll(() => skipBackoff().then(() => api.run(runId)))
     .toMatchObject({ status: 'failed', code: 'crash_loop' });
+});
+
+test('a session that is woken between its write and its removal stays whole, and holds back no other', async () => {
+  const world = await startWorld();
+  const { api, model, redis, brood } = world;
+  const { history } = brood.store;
+  const [beginEpoch, write] = [history.beginEpoch.bind(history), history.write.bind(history)];
+  const allDue = Promise.withResolvers();
+  vi.spyOn(history, 'beginEpoch').mockImplementation(() => allDue.promise.then(beginEpoch));
+  const tasks = ['Woken', 'Second', 'Third'];
+  const started = await Promise.all(tasks.map((task) => api.start(task)));
+  for (const task of tasks) (await model.next(task)).reply('Done');
+  await Promise.all(started.map(({ runId }) => api.ended(runId)));
+  const [woken, ...others] = started;
+  const written = vi.spyOn(history, 'write').mockImplementationOnce(async (epoch, batch) => {
+    const isWritten = await write(epoch, batch);
+    await api.send(woken.sessionKey, 'Again');
+    return isWritten;
+  });
+
+  await redis.zadd('{brood}:moves', ...started.flatMap(({ sessionKey }) => [0, sessionKey]));
+  allDue.resolve();
+  for (const { sessionKey } of others) await moved(world, sessionKey);
+
+  expect(written.mock.calls[0][1].sessions).toHaveLength(3);
+  expect(await redis.keys('{brood}:session:*')).toEqual([`{brood}:session:${woken.sessionKey}`]);
+  (await model.next('Woken')).reply('Done again');
+  await moved(world, woken.sessionKey);
+  const texts = async ({ sessionKey }) => (await api.history(sessionKey)).map(({ text }) => text);
+  expect(await Promise.all(started.map(texts))).toEqual([
+    ['Woken', 'Done', 'Again', 'Done again'],
+    ['Second', 'Done'],
+    ['Third', 'Done'],
+  ]);
 });
