@@ -8,7 +8,7 @@ import { STAND_INS, startStandIn, startTokenServer } from './stand-in.ts';
 const tokens = await startTokenServer();
 afterAll(tokens.close);
 
-/** Long enough to be serialised apart from the rest of a request. */
+/** It needs escaping and has more bytes than characters, which a request that is joined from parts must get right. */
 const LONG = ' Grüße, 世界 🙂 "quoted" \\ $& \n'.repeat(400).trimEnd();
 
 const names = Object.keys(STAND_INS);
