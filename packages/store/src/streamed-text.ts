@@ -1,5 +1,5 @@
 // A reply is durable only once it is whole. Whoever is about to stop a run asks its executor for the text so far.
-import { type Change, keepStreamedText, type Run, type StreamedText } from '@brood/shared';
+import { type Change, inChunks, keepStreamedText, type Run, type StreamedText } from '@brood/shared';
 import type { Claim } from './claim.ts';
 import type { StoreContext } from './context.ts';
 import { globalKeys } from './keys.ts';
@@ -51,8 +51,8 @@ export class StreamedTexts {
     const byExecutor = Map.groupBy(held, ({ token }) => token.slice(0, token.indexOf(':')));
     await Promise.all(
       byExecutor.entries().map(async ([executor, own]) => {
-        for (let from = 0; from < own.length; from += RUNS_PER_QUESTION) {
-          const texts = await this.#ask(executor, own.slice(from, from + RUNS_PER_QUESTION));
+        for (const some of inChunks(own, RUNS_PER_QUESTION)) {
+          const texts = await this.#ask(executor, some);
           for (const [runId, streamed] of texts) found.set(runId, streamed);
         }
       }),

@@ -44,7 +44,8 @@ export function headroom(account: Account, ledger: Ledger): Reservation {
   };
 }
 
-const accountsOf = ({ spec }: Run, period?: Account): Account[] =>
+/** The accounts that a run's model call is charged to. */
+export const accountsOfRun = ({ spec }: Run, period?: Account): Account[] =>
   period ? [...spec.accounts, period] : spec.accounts;
 
 /** Has a warning sent when the account has spent the configured share, or has less left than a call needs at `least`. */
@@ -61,7 +62,7 @@ export function watchAccount(change: Change, run: Run, { id, tokens, usd }: Acco
 }
 
 export function addToLedger(change: Change, run: Run, add: Partial<Ledger>, period?: Account): void {
-  for (const { id } of accountsOf(run, period)) change.add({ type: 'addToLedger', accountId: id, add });
+  for (const { id } of accountsOfRun(run, period)) change.add({ type: 'addToLedger', accountId: id, add });
   if (period) watchAccount(change, run, period);
 }
 
@@ -71,7 +72,7 @@ export function reserve(change: Change, run: Run, reserved: Reservation): void {
   if (state.status !== 'running') return;
   change.saveRun(run, { state: { ...state, reserved } });
   const add = { heldTokens: reserved.tokens, heldNanoUsd: nano(reserved.usd) };
-  for (const { id, tokens, usd } of accountsOf(run, reserved.period)) {
+  for (const { id, tokens, usd } of accountsOfRun(run, reserved.period)) {
     const max = { heldTokens: tokens, heldNanoUsd: usd === undefined ? undefined : nano(usd) };
     change.add({ type: 'addToLedger', accountId: id, add, max });
   }

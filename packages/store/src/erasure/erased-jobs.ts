@@ -5,6 +5,7 @@ import {
   erasureMarks,
   FOR_ALL_TIME,
   fieldsOf,
+  inChunks,
   isRecord,
   QUEUE_PRINCIPAL_ID,
   SPAWN_QUEUE,
@@ -70,9 +71,9 @@ export class ErasedJobs {
     for (const name of names) {
       // All ids in one call, since pages would shift as workers take jobs.
       const ids = await queues.public(name).getRanges(JOB_STATES, 0, -1);
-      for (let from = 0; from < ids.length; from += JOBS_AT_ONCE) {
+      for (const some of inChunks(ids, JOBS_AT_ONCE)) {
         signal.throwIfAborted();
-        await Promise.all(ids.slice(from, from + JOBS_AT_ONCE).map((id) => remove(name, id)));
+        await Promise.all(some.map((id) => remove(name, id)));
       }
     }
   }

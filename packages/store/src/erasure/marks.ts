@@ -1,4 +1,4 @@
-import type { ErasureMark } from '@brood/shared';
+import { type ErasureMark, inChunks } from '@brood/shared';
 import type { StoreContext } from '../context.ts';
 import { erasureKeys } from './keys.ts';
 import { scanSortedSet } from './scan.ts';
@@ -19,8 +19,7 @@ export class Marks {
   /** Whether something that was made `at` this time and belongs to any of these names is erased. */
   async cover(candidates: unknown[], at = this.#context.fleet.now()): Promise<boolean> {
     const names = candidates.filter((name) => typeof name === 'string').map((name) => name.toWellFormed());
-    for (let from = 0; from < names.length; from += NAMES_PER_READ) {
-      const some = names.slice(from, from + NAMES_PER_READ);
+    for (const some of inChunks(names, NAMES_PER_READ)) {
       const times = await this.#context.read<(string | null)[]>('ZMSCORE', this.#key, ...some);
       if (times.some((upTo) => upTo !== null && Number(upTo) >= at)) return true;
     }

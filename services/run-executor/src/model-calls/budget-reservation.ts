@@ -1,6 +1,7 @@
 // Before each model call, a turn takes a permit from the provider and sets aside the most that the call can use.
 import {
   type Account,
+  accountsOfRun,
   charge,
   describeCap,
   EMPTY_LEDGER,
@@ -57,8 +58,7 @@ const isPeriod = (account: Account): account is PeriodAccount => 'resetsAt' in a
 export const periodAccountOf = ({ store, run }: Turn, options?: { fresh: boolean }) =>
   store.budgets.accountOf(run.spec.authority.principal.id, store.config, options);
 
-export const accountsOf = ({ run }: Turn, period: Account | undefined): Account[] =>
-  period ? [...run.spec.accounts, period] : run.spec.accounts;
+export const accountsOf = ({ run }: Turn, period: Account | undefined): Account[] => accountsOfRun(run, period);
 
 export function overBudget({ limitingCap }: Turn): RunFailure {
   if (!limitingCap) return new RunFailure('budget_exceeded', 'Its budget is used up.');

@@ -3,6 +3,7 @@ import {
   cancelled,
   type EndOptions,
   endRun,
+  inChunks,
   isEnded,
   keepStreamedText,
   type Outcome,
@@ -55,8 +56,7 @@ async function cancelEach(
         endRun(change, session, run, outcome, optionsOf(run));
       }
     });
-  for (let from = 0; from < bySession.length; from += CANCELS_AT_ONCE) {
-    const batch = bySession.slice(from, from + CANCELS_AT_ONCE);
+  for (const batch of inChunks(bySession, CANCELS_AT_ONCE)) {
     const streamed = await store.streamed.of(batch.flatMap(([, own]) => own));
     await Promise.all(batch.map((one) => cancelIn(one, streamed)));
   }
