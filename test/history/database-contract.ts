@@ -100,6 +100,8 @@ export function testDatabase(emptyLocation) {
     expect(await reader.ledger('tree')).toMatchObject({ spawns: 2 });
     expect(await reader.entries('transcript', 1, 3)).toEqual(lines.slice(1));
     expect(await reader.file('transcript', 'diff')).toBe('patch');
+    const sizes = [reader.fileBytes(owner.principalId, 1), reader.fileBytes(owner.principalId, 9)];
+    expect(await Promise.all([...sizes, reader.fileBytes('another', 1)])).toEqual([5, 9, 0]);
     expect([await reader.answer(ODD_TEXT, 99), await reader.answer(ODD_TEXT, 100)]).toEqual([{ value: 1 }, undefined]);
 
     await write(epoch, batchOf({ deletedSessions: [key], deletedTranscripts: ['transcript'] }), 100);

@@ -1,9 +1,12 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { guestWorkspace } from '@brood/service';
 import { expect, test } from 'vitest';
 import { pdf, png } from '../../packages/media/src/testing/samples.ts';
 import { cliIn, failure } from '../cli/processes.ts';
 import { filesIn } from '../providers/rules.ts';
+import { apiAt } from '../support/api.ts';
 import { allMoved, inSqlite } from '../support/history.ts';
 import { isSummarising, spawn, tool } from '../support/model.ts';
 import { allBut, prepareWorld, startWorld } from '../support/world.ts';
@@ -166,4 +169,45 @@ test('a run that waits for the database to give it an image is charged nothing f
 
   expect(await api.cancel(runId)).toMatchObject({ status: 'cancelled' });
   expect(await api.ended(runId)).toMatchObject({ treeUsage: { totalTokens: 0, unknownTokens: 0 } });
+});
+
+test("a guest's stored files have a limit, and deleting a session makes room", async () => {
+  const config = { ...seeing, principals: { maxDiskMb: 1 } };
+  const world = await startWorld({ config });
+  const { api, model } = world;
+  const guest = async (name) => apiAt(api.url, (await api.ok('POST', '/v1/tokens', { name })).token);
+  const [acme, bolt] = [await guest('acme'), await guest('bolt')];
+  model.on('Keep', (call) => call.reply('Kept'));
+  const image = await png();
+  const many = await Promise.all(Array.from({ length: 16 }, async (_, n) => attachment(`${n}.png`, await png(n + 1))));
+  const attachments = [attachment('a.png', image)];
+  const fill = async (client) => {
+    const started = await client.start('Keep', { attachments: many });
+    await client.ended(started.runId);
+    await allMoved(world);
+    return started;
+  };
+  const { sessionKey } = await fill(acme);
+
+  const refused = { status: 403, body: { code: 'storage_full' } };
+  expect(await acme.request('POST', '/v1/sessions', { message: 'Keep', attachments })).toMatchObject(refused);
+  expect(await acme.request('POST', '/v1/spawns', { task: 'Keep', attachments })).toMatchObject(refused);
+  await acme.start('Look');
+  const first = await model.next('Look');
+  const workspace = guestWorkspace(world.dataDir, 'acme');
+  mkdirSync(workspace, { recursive: true });
+  writeFileSync(join(workspace, 'a.png'), image);
+  first.reply(read('a.png'));
+  const second = await model.next('Look');
+  expect(second.toolResults[0]).toContain('principals.maxDiskMb');
+  expect(kindsIn(second)).toEqual([]);
+
+  await bolt.start('Keep', { attachments });
+  await fill(api);
+  await api.start('Keep', { attachments });
+
+  await acme.ok('DELETE', `/v1/sessions/${encodeURIComponent(sessionKey)}`);
+  await allMoved(world);
+  second.reply(read('a.png'));
+  expect(kindsIn(await model.next('Look'))).toEqual(['image']);
 });

@@ -1,4 +1,5 @@
 import type { Ledger, MovedRun, MovedSession, Run, RunSearch, SessionFilter, UsageQuery } from '@brood/shared';
+import { sql } from 'kysely';
 import { erasureReads } from './erase.ts';
 import { findRuns } from './find-runs.ts';
 import { endedBetween, listEnded, listSessions, type PageBounds } from './lists.ts';
@@ -59,6 +60,17 @@ export function createReader({ reader: db, terms }: Engine) {
     async file(transcriptId: string, name: string): Promise<string | undefined> {
       const file = db.selectFrom('files').where('transcript_id', '=', transcriptId).where('name', '=', indexable(name));
       return (await file.select('data').executeTakeFirst())?.data;
+    },
+    /** The size of a principal's files as they are stored, with each counted as at least `minBytes`. */
+    async fileBytes(principalId: string, minBytes: number): Promise<number> {
+      // Unlike `length`, this reads no file's contents.
+      const size = sql`octet_length(data)`;
+      const { bytes } = await db
+        .selectFrom('files')
+        .where('principal', '=', indexable(principalId))
+        .select(sql`sum(case when ${size} > ${minBytes} then ${size} else ${minBytes} end)`.as('bytes'))
+        .executeTakeFirstOrThrow();
+      return Number(bytes ?? 0);
     },
     ...erasureReads(db),
     runs: (search: RunSearch, bounds: PageBounds) => findRuns(db, terms, search, bounds),

@@ -5,7 +5,7 @@ import { type Kysely, sql } from 'kysely';
 import type { TermIndex } from './term-index.ts';
 
 /** Raise it when a table or an index is added, so that a database that exists gets it. */
-const SCHEMA_VERSION = 2;
+const SCHEMA_VERSION = 3;
 
 export interface Tables {
   /** One row. `id` tells one Brood's database from another's, and `epoch` fences writers. See also usage.ts. */
@@ -126,6 +126,7 @@ const statements = ({ text, numberKey, clustered }: Engine['ddl']): string[] => 
   `create table files (
     transcript_id ${text} not null, name ${text} not null, principal ${text} not null, data text not null,
     primary key (transcript_id, name))`,
+  'create index files_by_principal on files (principal)',
   `create table usage (
     principal ${text} not null, day ${text} not null, agent ${text} not null, model ${text} not null,
     runs bigint not null, input_tokens bigint not null, output_tokens bigint not null,

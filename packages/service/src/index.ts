@@ -21,4 +21,5 @@ export type { CallObserver, ModelCallReport } from './observe/call-observer.ts';
 export { type RunningServices, type RunOptions, runServices } from './run-services.ts';
 export type { Service, ServiceContext, ServiceModule } from './service.ts';
 export { stopOnSignal } from './signals.ts';
+export { storageRefusal } from './stored-files.ts';
 export { workingFolderOf } from './working-folder.ts';

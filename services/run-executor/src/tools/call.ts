@@ -1,4 +1,5 @@
 // What every kind of tool call has: its context, its arguments and its outcome.
+import { storageRefusal } from '@brood/service';
 import {
   type AssistantEntry,
   badArguments,
@@ -111,6 +112,8 @@ export const recordOf = (reply: OpenReply, call: Call): ToolCallRecord | undefin
 export async function outputResult(turn: Turn, { index, name }: Call, output: ToolOutput): Promise<ToolResult> {
   const { text, files = [] } = typeof output === 'string' ? { text: output } : output;
   if (files.length === 0) return { call: index, name, text };
+  const full = await storageRefusal(turn.store, turn.actor.authority.principal, turn.session.principalId);
+  if (full) return { call: index, name, text: `${text}\n[Its images and PDFs are left out. ${full.error}]` };
   await turn.store.reviseSession(turn.session.key, turn.claim, (change, session) => putMedia(change, session, files));
   return { call: index, name, text, media: files.map(({ media }) => media) };
 }

@@ -1,6 +1,6 @@
 // Messages from outside to a session.
 
-import type { ServiceContext } from '@brood/service';
+import { type ServiceContext, storageRefusal } from '@brood/service';
 import {
   type Actor,
   type Authority,
@@ -119,6 +119,9 @@ export async function admitMessage(
   if (session.harness && attachments.length > 0) {
     refuse(invalid('invalid_attachments', 'attachments: a session in a harness takes only text.'));
   }
+  const full =
+    attachments.length > 0 && (await storageRefusal(store, message.authority.principal, session.principalId));
+  if (full) refuse(full);
   const files = await prepareAttachments(attachments);
   if (files.length > 0) message.media = files.map(({ media }) => media);
   const principalId = message.authority.principal.id;

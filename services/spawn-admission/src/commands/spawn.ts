@@ -1,4 +1,4 @@
-import { attachmentsFolder, type ServiceContext } from '@brood/service';
+import { attachmentsFolder, type ServiceContext, storageRefusal } from '@brood/service';
 import {
   type Actor,
   admitSpawn,
@@ -65,6 +65,12 @@ async function admitAll(
     ) {
       answers.push(forbidden('revoked', "user: that participant's access has been revoked."));
     } else {
+      const { principal } = childAuthority(validated);
+      const full = validated.args.attachments?.length && (await storageRefusal(context.store, principal, principal.id));
+      if (full) {
+        answers.push(full);
+        continue;
+      }
       const files = await mediaAmong(validated.args);
       const receipt = admitSpawn(change, validated, {
         media: files.length > 0 ? files.map(({ media }) => media) : undefined,
