@@ -58,8 +58,6 @@ const isPeriod = (account: Account): account is PeriodAccount => 'resetsAt' in a
 export const periodAccountOf = ({ store, run }: Turn, options?: { fresh: boolean }) =>
   store.budgets.accountOf(run.spec.authority.principal.id, store.config, options);
 
-export const accountsOf = ({ run }: Turn, period: Account | undefined): Account[] => accountsOfRun(run, period);
-
 export function overBudget({ limitingCap }: Turn): RunFailure {
   if (!limitingCap) return new RunFailure('budget_exceeded', 'Its budget is used up.');
   const { account, unit } = limitingCap;
@@ -112,7 +110,7 @@ export async function reserveCall(turn: Turn, call: CallEstimate): Promise<numbe
   let output = call.maxOutputTokens;
   for (let fresh = false; ; ) {
     const period = await periodAccountOf(turn, { fresh });
-    const accounts = accountsOf(turn, period);
+    const accounts = accountsOfRun(turn.run, period);
     const rates = await ratesFor(accounts, call);
     const reservation = reservationFor(input, output, rates);
     if (period) reservation.period = { id: period.id, tokens: period.tokens, usd: period.usd };

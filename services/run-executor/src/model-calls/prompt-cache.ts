@@ -1,6 +1,7 @@
 // What a call does to pay less for its input. See docs/prompt-caching.md.
 import { hash } from 'node:crypto';
 import {
+  accountsOfRun,
   contextTokens,
   type Entry,
   type Model,
@@ -14,7 +15,7 @@ import { PROMPT_CACHE_MS } from '@brood/store';
 import type { CacheHints } from '../model/types.ts';
 import type { Turn } from '../turn/turn.ts';
 import { waitUntimed } from '../turn/waits.ts';
-import { accountsOf, periodAccountOf } from './budget-reservation.ts';
+import { periodAccountOf } from './budget-reservation.ts';
 
 /** OpenAI and most of Anthropic's models cache nothing shorter. */
 const MIN_CACHED_TOKENS = 1024;
@@ -67,7 +68,7 @@ async function keepsLong(turn: Turn, model: Model): Promise<boolean> {
   const { inputTokens, outputTokens } = reply.usage;
   const isWorthIt = outstandingResults(turn.mailbox) > 0 || outputTokens * CONTEXT_PER_REPLY < inputTokens;
   // If the cache has been lost after all, the call costs more than was reserved for it.
-  return isWorthIt && accountsOf(turn, await periodAccountOf(turn)).every(({ usd }) => usd === undefined);
+  return isWorthIt && accountsOfRun(turn.run, await periodAccountOf(turn)).every(({ usd }) => usd === undefined);
 }
 
 export const cacheHints = (turn: Turn, model: Model): CacheHints => ({
