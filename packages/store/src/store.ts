@@ -21,14 +21,12 @@ import { Consumer, type ConsumerOptions, notifyService } from './agenda.ts';
 import { Approvals } from './approvals.ts';
 import { AuditLog } from './audit.ts';
 import { bringBack, needsHistory } from './bring-back.ts';
-import { Budgets, encodeBudgetWatches } from './budgets.ts';
-import { type Claim, ClaimLost, claimGuard } from './claim.ts';
-import { Commit, type Conflict } from './commit.ts';
+import { Budgets } from './budgets.ts';
+import { type Claim, ClaimLost } from './claim.ts';
+import type { Conflict } from './commit.ts';
 import { openConnection, whenReady } from './connection.ts';
 import type { StoreContext } from './context.ts';
-import { encodeEffect } from './encode-effects.ts';
-import { encodeMoves } from './encode-moves.ts';
-import { encodeRun, encodeSession } from './encode-records.ts';
+import { encodeChange } from './encode-change.ts';
 import { Erasures } from './erasure/erasures.ts';
 import { type ErasedData, erasedData } from './erasure/index.ts';
 import { Events } from './events.ts';
@@ -52,14 +50,13 @@ import { RecordCache } from './record-cache.ts';
 import { Records } from './records.ts';
 import { RollbackDetector } from './rollback-detector.ts';
 import { RunCounts } from './run-counts.ts';
-import { encodeTimeline } from './run-timeline.ts';
 import { Schedules } from './schedules.ts';
 import { SelfChecks } from './self-checks.ts';
 import { checkServer, inspectServer } from './server.ts';
 import { ignore, Signals } from './signals.ts';
 import { StreamedTexts } from './streamed-text.ts';
 import { Transcripts } from './transcripts.ts';
-import { encodeUsage, UsageSums } from './usage.ts';
+import { UsageSums } from './usage.ts';
 import { Writer } from './writer.ts';
 
 /** How long closing waits for a Redis that may be down. */
@@ -238,16 +235,7 @@ export class Store {
   /** Applies a change, all or nothing. With a claim, only while that claim is held. */
   async commit(change: Change, claim?: Claim): Promise<CommitResult> {
     if (needsHistory(change) && !(await bringBack(this, change))) return { conflict: 'record' };
-    const commit = new Commit();
-    if (claim) commit.guard('claim', claimGuard(claim));
-    for (const revision of change.runs.values()) encodeRun(commit, revision);
-    for (const revision of change.sessions.values()) encodeSession(commit, revision);
-    for (const effect of change.effects) encodeEffect(commit, effect, change, claim);
-    encodeUsage(commit, change);
-    commit.closeSums();
-    encodeBudgetWatches(commit, change);
-    encodeMoves(commit, change);
-    encodeTimeline(commit, change);
+    const commit = encodeChange(change, claim);
     this.events.encode(commit, change);
     const releases = change.effects.some((effect) => effect.type === 'deschedule' && effect.run.id === claim?.member);
     if (claim?.agenda === 'run-executor' && !releases) commit.write('LLEN', treeKeys.inbox(claim.member));
