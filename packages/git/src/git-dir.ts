@@ -7,6 +7,9 @@ import { objectsOf } from './repository.ts';
 /** Git reads this quoting in a config value, and in a list of alternates. */
 export const quoted = (text: string): string => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
 
+/** A line of a list of alternates. A local `git clone` cannot read a quoted one, so it is quoted only if it must be. */
+const alternatesLine = (path: string): string => `${path.includes('\n') ? quoted(path) : path}\n`;
+
 /**
  * Makes a git directory that borrows the objects of `sourceGitDir`, and nothing else of it. Its HEAD is detached at
  * `commit`. The files are written directly, which saves the several runs of git that would otherwise be needed.
@@ -23,7 +26,7 @@ export async function makeGitDir(gitDir: string, sourceGitDir: string, commit: s
   await Promise.all([
     writeFile(join(gitDir, 'HEAD'), `${commit}\n`),
     writeFile(join(gitDir, 'config'), format + config),
-    writeFile(join(gitDir, 'objects/info/alternates'), `${quoted(objectsOf(sourceGitDir))}\n`),
+    writeFile(join(gitDir, 'objects/info/alternates'), alternatesLine(objectsOf(sourceGitDir))),
     shallow && writeFile(join(gitDir, 'shallow'), shallow),
   ]);
 }
