@@ -6,8 +6,10 @@ import { inFolder } from './file-ref.ts';
 import { commonFolderOf, gitFolderOf } from './git-folder.ts';
 import { protectOwnRefs } from './own-refs.ts';
 
-/** In a git folder, these name programs for git to run, or hold more git folders that do. */
-const GIT_SETTINGS = ['config', 'hooks', 'config.worktree', 'commondir', 'modules', 'worktrees'];
+/** In a git folder, these name programs for git to run. */
+const GIT_SETTINGS = ['config', 'hooks', 'config.worktree', 'commondir'];
+/** These hold more git folders. A managed worktree starts without them, so there they hold only the child's own. */
+const INNER_GIT_FOLDERS = ['modules', 'worktrees'];
 /** The state of the main checkout, which is not a linked worktree's to change. */
 const MAIN_CHECKOUT = ['HEAD', 'index', 'rebase-merge', 'rebase-apply', 'sequencer'];
 const LINKED_SETTINGS = ['commondir', 'gitdir', 'config.worktree', 'modules'];
@@ -53,6 +55,7 @@ export function protectGit(
   }
   const settings = [
     ...presentIn(common, GIT_SETTINGS),
+    ...(isWorktree && !isLinked ? [] : presentIn(common, INNER_GIT_FOLDERS)),
     ...(isLinked ? [...presentIn(common, MAIN_CHECKOUT), ...presentIn(own, LINKED_SETTINGS)] : []),
   ];
   // A mount cannot hold a link in place, or keep a missing file missing.

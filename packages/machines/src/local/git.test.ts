@@ -127,3 +127,46 @@ test.each(['main', '.'])("no command in %s can move or delete Brood's refs, pack
   expect(onHost(main, list)).toBe(before);
   expect(onHost(main, 'git log --format=%s; git fsck --no-progress')).toBe('second\nfirst');
 });
+
+const SUBMODULE = 'git -c protocol.file.allow=always submodule -q';
+
+test("git gc works beside Brood's branches and a linked worktree, and keeps that worktree's work", async () => {
+  const { root, main } = besideRepository();
+  onHost(main, 'git branch brood/a; git worktree add -q --detach ../root');
+  onHost(root, 'git commit -qm detached --allow-empty; echo staged > a.txt; git add a.txt');
+  onHost(main, 'touch -d "1 year ago" .git/worktrees/root/*');
+  expect(await open({ root: main }).sh('git gc -q --prune=now && echo packed')).toBe('packed\n');
+  expect(onHost(root, 'git log -1 --format=%s; git show :a.txt')).toBe('detached\nstaged');
+});
+
+test("git clean passes over Brood's folder, and a stash that fails on it says how to get the files back", async () => {
+  const { main } = besideRepository();
+  const { sh } = open({ root: main, frozen: ['.brood'] });
+  const refusal = await sh('touch new; git stash -qa');
+  expect(await sh(`${/git restore .*\.brood/.exec(refusal)?.[0]}; git status -s`)).toBe('?? new\n');
+  expect(await sh('git clean -fdx && echo cleaned')).toBe('Removing new\ncleaned\n');
+});
+
+test("a new repository starts on the operator's default branch, so a submodule can be added from it", async () => {
+  const { base, main } = besideRepository();
+  onHost(base, 'git config -f outside/.gitconfig init.defaultBranch main');
+  const sandbox = { network: false, tools: { operatorEnv: { HOME: join(base, 'outside') }, withCaches: true } };
+  const script = `git init -q --bare lib.git; git push -q lib.git main; ${SUBMODULE} add ./lib.git sub && cat sub/a.txt`;
+  expect(await open({ root: main, sandbox }).sh(script)).toMatch(/^warning: [^\n]*not recorded[^\n]*\na$/);
+});
+
+test('submodules and linked worktrees are read-only in a checkout, with the reason, but not in a managed worktree', async () => {
+  const { main } = besideRepository();
+  onHost(main, `${SUBMODULE} add $PWD sub; git commit -qm sub; git worktree add -q linked`);
+  onHost(main, 'git config --remove-section submodule.sub');
+  const commitIn = (folder) => `git -C ${folder} commit -qm x --allow-empty`;
+
+  const { sh } = open({ root: main });
+  expect(await sh(commitIn('sub'))).toContain("[Submodules' git folders are read-only");
+  expect(await sh(commitIn('linked'))).toContain('[Linked worktrees are read-only');
+
+  const child = open({ root: main, isWorktree: true });
+  const work = [`${SUBMODULE} update --init`, commitIn('sub'), commitIn('linked'), 'git submodule status | cut -c1'];
+  expect(await child.sh(work.join(' && '))).toBe('+\n');
+  expect(await child.sh(whichWork(['echo >> .git/config', 'touch .git/hooks/x']))).toBe('');
+});

@@ -7,6 +7,7 @@ import { IN_NEW_SESSION, ISOLATION, probeSandbox } from './bubblewrap.ts';
 import { HOST_VIEW, viewWithMounts } from './file-view.ts';
 import { markFirstCommand } from './first-commands.ts';
 import { findGitMounts } from './git-layout.ts';
+import { notesOnGit } from './git-notes.ts';
 import { GIT_WRAPPER_FOLDER, gitConfigFile, gitWrapperFile } from './git-setup.ts';
 import { COMMON_ENV, type Launcher, SYSTEM_PATH, shell } from './launchers.ts';
 import { type Dependencies, type Layers, pythonEnv } from './layers.ts';
@@ -84,7 +85,7 @@ export class Sandbox {
     if (marksFolder && policy.frozen.length > 0) markFirstCommand(policy.root, marksFolder);
     const [gitMounts, gitConfig] = await Promise.all([
       findGitMounts(policy, marksFolder),
-      gitConfigFile(policy.root, operatorEnv),
+      gitConfigFile(policy.root, worktree !== undefined, operatorEnv),
     ]);
     const { namespaces, overlays } = await Overlays.mount(
       { policy, layers, caches: tools.caches, home: TEMP.home },
@@ -150,7 +151,8 @@ export class Sandbox {
     const plain = launcherWith([...files.map(({ path }) => hide(path)), ...forGit]);
     const run = (command: string, workdir: string) => outputOf(plain, command, workdir, MAX_SECRET_BYTES);
     const launcher = launcherWith(await this.#placeholders.rulesFor(files, run));
-    return (...call) => ({ ...launcher(...call), notesOn: (output) => notesOnHidden(root, files, output) });
+    const notesOn = (output: string) => [...notesOnHidden(root, files, output), ...notesOnGit(output)];
+    return (...call) => ({ ...launcher(...call), notesOn });
   }
 
   #launcher(secrets: PathRule[], gitFolders: string[]): Launcher {
