@@ -2,7 +2,6 @@
 import { controllersOf, isEnded, isPaused, type Run } from '@brood/shared';
 import { HEALTH_CHECK_PROMPT } from '../../services/run-executor/src/model/health-checks.ts';
 import { ModelError } from '../../services/run-executor/src/model/model-error.ts';
-import { pendingResults } from './store/reading.ts';
 import type { World } from './world.ts';
 
 const MOVES = {
@@ -110,8 +109,7 @@ export class ScriptedModel {
     if (move === 'pause') return run.spec.kind === 'child';
     if (move === 'yield')
       return (
-        pendingResults(this.#world.db, run.id) + this.#world.db.mail.weight(run.id) > 0 ||
-        this.#world.random.chance(0.2)
+        this.#world.db.pendingResults(run.id) + this.#world.db.mail.weight(run.id) > 0 || this.#world.random.chance(0.2)
       );
     if (move === 'send' && run.spec.kind === 'root') return true;
     return !['send', 'wait', 'cancel'].includes(move) || this.#below(run).length > 0;

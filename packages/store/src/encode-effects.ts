@@ -62,6 +62,9 @@ export function encodeEffect(commit: Commit, effect: Effect, change: Change, cla
     case 'expectMail':
       commit.guard('mail', ['is', String(effect.count), 'LLEN', treeKeys.inbox(effect.mailbox)]);
       break;
+    case 'expectNoPendingResults':
+      commit.guard('mail', ['is', '0', 'EXISTS', treeKeys.pending(effect.runId)]);
+      break;
     case 'setWakeThreshold':
       commit.wakesAgenda ??= WORK_ITEMS.wake;
       commit.write('setWakeThreshold', effect.mailbox, effect.weight);

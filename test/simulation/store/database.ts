@@ -131,6 +131,12 @@ export class Database {
     if (namesTaken(commit).some((name) => this.moves.departed.get(name) > commit.departuresSeen)) return 'record';
   }
 
+  pendingResults(id: string): number {
+    return [...this.runs.values()].filter(
+      (run) => run.spec.requester.runId === id && run.delivery.status === 'pending' && !isFinal(run),
+    ).length;
+  }
+
   #failedGuardOf(effect: Effect): string | false {
     switch (effect.type) {
       case 'expectIdle': {
@@ -147,6 +153,8 @@ export class Database {
         return this.sessions.has(effect.sessionKey) && 'record';
       case 'expectMail':
         return this.mail.inboxes.of(effect.mailbox).length !== effect.count && 'mail';
+      case 'expectNoPendingResults':
+        return this.pendingResults(effect.runId) > 0 && 'mail';
       case 'expectBacklog':
         return this.backlog(effect.principalId) >= effect.max && 'cap';
       case 'answer':
@@ -269,6 +277,7 @@ export class Database {
         return this.stashes.put(effect.once.runId, effect.once.name, effect.value);
       // Guards, sums, and what only watchers see.
       case 'expectMail':
+      case 'expectNoPendingResults':
       case 'expectNoSession':
       case 'expectIdle':
       case 'expectDepartures':

@@ -4,7 +4,6 @@ import {
   awaitsApproval,
   controllersOf,
   EMPTY_LEDGER,
-  isFinal,
   isTombstoneKey,
   parseApprovalId,
   RECENT_MS,
@@ -18,11 +17,6 @@ import { type Database, isActive, isUndelivered } from './database.ts';
 
 /** Looks at the database at some later moment, and answers later still. */
 type Read = <T>(look: () => T) => Promise<T>;
-
-export const pendingResults = (db: Database, id: string): number =>
-  [...db.runs.values()].filter(
-    (run) => run.spec.requester.runId === id && run.delivery.status === 'pending' && !isFinal(run),
-  ).length;
 
 function recordsOf(db: Database, read: Read, query: Read) {
   const marked = (record) => record && { ...record, inHistory: true };
@@ -68,8 +62,8 @@ function recordsOf(db: Database, read: Read, query: Read) {
     run,
     session,
     inbox: (mailbox) => read(() => db.mail.inboxes.of(mailbox)),
-    pendingResults: (id) => read(() => pendingResults(db, id)),
-    mailbox: (id) => read(() => ({ inbox: db.mail.inboxes.of(id), pending: pendingResults(db, id) })),
+    pendingResults: (id) => read(() => db.pendingResults(id)),
+    mailbox: (id) => read(() => ({ inbox: db.mail.inboxes.of(id), pending: db.pendingResults(id) })),
     mailWeight: (mailbox) => read(() => db.mail.weight(mailbox)),
     count: (sessionKey, counter) => read(() => db.counters.of(sessionKey, counter)),
     ledger,

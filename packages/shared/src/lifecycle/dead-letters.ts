@@ -91,6 +91,8 @@ export function forwardMail(change: Change, deadLetters: DeadLetters): void {
     change.add({ type: 'post', mailbox: receiver.id, mail });
   }
   change.add({ type: 'consume', mailbox, read: inbox, kept: [] });
+  // A retry takes mail from this inbox too. The new version keeps both from taking it, which would drop later mail.
+  if (recipient) change.saveRun(recipient);
   // Each result for a session sets the wake threshold again. An erased run keeps its own, for mail that is still to come.
   if (!recipient && !isRunId(mailbox)) change.add({ type: 'clearWakeThreshold', mailbox });
 }

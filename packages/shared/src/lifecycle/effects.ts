@@ -104,6 +104,8 @@ export type Effect =
   /** Replaces the mail that was `read` with what of it is `kept`. */
   | { type: 'consume'; mailbox: string; read: Mail[]; kept: Mail[] }
   | { type: 'expectMail'; mailbox: string; count: number }
+  /** No child has yet to send the run its result. */
+  | { type: 'expectNoPendingResults'; runId: string }
   /** Asks for a `wake` work item whenever the inbox's total weight is at least this. */
   | { type: 'setWakeThreshold'; mailbox: string; weight: number }
   | { type: 'clearWakeThreshold'; mailbox: string }

@@ -146,6 +146,7 @@ export function concludeTurn(change: Change, session: Session, run: Run, mailbox
   if (text) postReply(change, session, run, text, finished ? 'final' : 'interim');
   if (finished) {
     change.add({ type: 'expectMail', mailbox: run.id, count: 0 });
+    change.add({ type: 'expectNoPendingResults', runId: run.id });
     endRun(change, session, run, { status: 'done' });
     return;
   }

@@ -8,7 +8,7 @@ import { wake } from './waits.ts';
 
 /** The message must be one that `pendingMessages` lists as withdrawable. */
 export function withdrawMessage(change: Change, session: Session, open: RunInbox[], id: string, by: string): void {
-  // A run may have ended since the session listed it as open. Its mail is then passed on, with no new version of the run.
+  // A run may have ended since the session listed it as open. Its mail is then passed on.
   change.relyOnSession(session);
   for (const { run, inbox } of open) {
     if (holdsUnreadMessage(run) && messageIdOf(run) === id) {

@@ -173,15 +173,23 @@ export class Turn {
   }
 
   /** Reads the inbox, and the runs that it refers to. */
-  async loadMail(known?: Mailbox): Promise<void> {
+  async loadMail(): Promise<void> {
+    await this.#useMailbox(await this.#readMailbox());
+  }
+
+  #readMailbox(): Promise<Mailbox> {
+    // Not after the read, since a call that starts a child meanwhile makes it stale again.
+    this.mailboxIsStale = false;
+    return this.store.records.mailbox(this.claim.member);
+  }
+
+  async #useMailbox(mailbox: Mailbox): Promise<void> {
     const { records } = this.store;
-    const mailbox = known ?? (await records.mailbox(this.claim.member));
     for (const [id, run] of await records.results(
       mentionedRunIds(mailbox.inbox).filter((id) => !this.#hasResultOf(id)),
     ))
       this.mentionedRuns.set(id, run);
     this.#stored.mailbox = mailbox;
-    this.mailboxIsStale = false;
     this.childIds = undefined;
     this.#replaySteps();
   }
@@ -200,7 +208,7 @@ export class Turn {
       if (result.conflict) {
         await this.reload();
         // The steps were taken without any message that has only now come to light.
-        this.mailboxIsStale = this.#mailbox.inbox.some(({ kind }) => kind === 'message');
+        this.mailboxIsStale ||= this.#mailbox.inbox.some(({ kind }) => kind === 'message');
       } else {
         this.#stored = { run: this.run, session: this.session, mailbox: this.#mailbox, entries: this.#entries.length };
         this.mailboxIsStale ||= result.unread > this.#mailbox.inbox.length;
@@ -218,14 +226,14 @@ export class Turn {
     const [run, session, mailbox] = await Promise.all([
       records.run(id),
       records.session(spec.sessionKey),
-      records.mailbox(id),
+      this.#readMailbox(),
     ]);
     // Whoever else ends or requeues a run also takes its claim.
     if (!run || !session || (run.version !== version && run.state.status !== this.#stored.run.state.status))
       throw new ClaimLost();
     this.#stored = { ...this.#stored, run: await records.withWholeTask(run), session };
     this.mentionedRuns.clear();
-    await this.loadMail(mailbox);
+    await this.#useMailbox(mailbox);
   }
 
   #replaySteps(): void {
