@@ -18,6 +18,8 @@ import { usageOf } from './usage.ts';
 /** Events that can come before an error that refuses the call. */
 const PREAMBLE = new Set(['stream-start', 'response-metadata']);
 
+/** A conversation's calls share a signal. */
+const lastBodies = new WeakMap<AbortSignal, RequestBody | undefined>();
 const sdkTools = new WeakMap<readonly ToolSpec[], LanguageModelV4FunctionTool[]>();
 
 function toSdkTools(tools: readonly ToolSpec[]): LanguageModelV4FunctionTool[] {
@@ -101,7 +103,8 @@ async function readReply(client: KeptClient, request: ModelRequest, settings: Ca
   try {
     const mayKeepLong = client.style.cacheMarks?.long !== undefined && !settings.omitsTtl;
     const keepsLong = mayKeepLong && (await request.cache?.keepsLong());
-    const body = RequestBody.for(client, request.messages, callsBySignal.get(signal)?.body);
+    const body = RequestBody.for(client, request.messages, lastBodies.get(signal));
+    lastBodies.set(signal, body);
     const prompt = buildPrompt(request, client.style, keepsLong, body);
     body?.notePrompt(prompt);
     client.adaptPrompt?.(prompt);
@@ -128,6 +131,6 @@ async function readReply(client: KeptClient, request: ModelRequest, settings: Ca
     if (error instanceof ModelError || error instanceof OllamaFound) throw error;
     throw new ModelError(streamFailure(error, collector.parts.length > 0), model.provider);
   } finally {
-    callsBySignal.set(signal, { body: callsBySignal.get(signal)?.body });
+    callsBySignal.delete(signal);
   }
 }

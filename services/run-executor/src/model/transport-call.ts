@@ -1,9 +1,8 @@
 // What the transport needs to know of a call. The SDK hands it nothing of a call's own but the signal, so that is the key.
-import type { RequestBody } from './request-body.ts';
 
 export interface TransportCall {
-  /** Present if the SDK is given only part of the conversation. */
-  body?: RequestBody;
+  /** Present if the SDK is given only part of the conversation. It makes the whole request from the SDK's JSON. */
+  body?: { fill(json: string): Buffer };
   /** The reply has begun, with these headers, and is held back from the SDK. See `ModelRequest`. */
   onHeld?: (release: () => Promise<void>, headers: Record<string, string> | undefined) => void;
 }
