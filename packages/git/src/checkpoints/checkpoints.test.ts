@@ -59,7 +59,10 @@ test('taking one changes nothing but objects and its ref, runs nothing, and leav
     printf '#!/bin/sh\\ntouch "%s"\\n' "$PWD/../ran" > ../spy; chmod +x ../spy; spy="$(realpath ../spy)"
     for hook in reference-transaction post-index-change; do cp ../spy .git/hooks/$hook; done
     for key in filter.spy.clean core.fsmonitor gpg.program; do git config $key "$spy"; done; git config log.showSignature true`);
-  const outsideObjects = () => contentsOf(repo).replace(/^.*\.git\/(objects|refs\/brood)\b.*\n?/gm, '');
+  const outsideObjects = () =>
+    contentsOf(repo)
+      .split('\n')
+      .filter((line) => !/\.git\/(objects|refs\/brood)\b/.test(line));
   const before = outsideObjects();
   const { id, warnings } = await take({ hidden: [join(repo, 'brood.json5')] });
   expect([outsideObjects(), warnings, existsSync(join(root, 'ran'))]).toEqual([before, [], false]);
