@@ -1,5 +1,6 @@
 // Every interface, on a small task and a large one: `npm run bench -- breadth`.
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { Brood } from '@brood/client';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
@@ -103,6 +104,16 @@ async function shownMs(words, text) {
 }
 const [promptMs, printMs] = [await shownMs([BIN, 'chat'], '/help'), await shownMs(['-p', '6 * 7'], '42')];
 report({ interface: 'brood chat', promptMs, bareNodeMs: printMs, ratio: promptMs / printMs });
-report({ interface: 'brood up', readyMs: await medianMs(5, () => stand.launch()) });
+
+const readyMs = [];
+await repeat(5, 1, async () => {
+  const began = performance.now();
+  const { child } = await stand.launch();
+  readyMs.push(performance.now() - began);
+  // What it loads once it is ready would slow the next start.
+  child.kill();
+  await once(child, 'exit');
+});
+report({ interface: 'brood up', readyMs: median(readyMs) });
 
 await Promise.all([mcp.close(), results.close(), spawns.close(), overHttp.close(), overRedis.close()]);

@@ -40,7 +40,8 @@ const SHAPES = {
   hundreds: { inFlight: 2, n: 200, steps: 0 },
   long: { inFlight: 32, n: 2, steps: 10 },
   wordy: { inFlight: 20, n: 5, steps: 3, ms: 200, words: 1000 },
-  deep: { inFlight: 10, n: 2, steps: 60, ms: 20, words: 50 },
+  // The peers' loop stops a child at 50 tool calls.
+  deep: { inFlight: 10, n: 2, steps: 45, ms: 20, words: 50 },
   // In `latency` the child often ends before its parent has yielded. Here the parent always has to be woken.
   woken: { n: 1, ms: 10 },
 };

@@ -81,6 +81,8 @@ async function watch(replies) {
   });
   const brood = await stand.launch();
   await brood.ask('Warm up');
+  // The first move to the history database loads its code, which holds up every reply once.
+  await sleep(3000);
   const delays = [];
   await repeat(replies, replies, async () => {
     const { sessionKey } = await brood.request('/v1/sessions', {});
