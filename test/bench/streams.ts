@@ -81,7 +81,7 @@ async function watch(replies) {
   });
   const brood = await stand.launch();
   await brood.ask('Warm up');
-  // The first move to the history database loads its code, which holds up every reply once.
+  // Code that is loaded late, such as that for the history database, holds up every reply once.
   await sleep(3000);
   const delays = [];
   await repeat(replies, replies, async () => {
