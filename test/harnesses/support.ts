@@ -1,7 +1,7 @@
 // Real harnesses, set up to talk to a scripted model. `run.ts` installs them and takes the network away.
 import { mkdirSync, mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { networkInterfaces, tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { LLMock } from '@copilotkit/aimock';
 import { onTestFinished } from 'vitest';
 import { programOf } from './install.ts';
@@ -106,9 +106,11 @@ export async function realHarness(id, script, config = {}) {
   });
 
   const { env, args, write } = HARNESSES[id];
+  // The host's own Node may be too old for a harness.
+  const PATH = [dirname(process.execPath), process.env.PATH].join(delimiter);
   return {
     /** For `acp.agents.<id>`. */
-    settings: { command: programOf(id), args, env: { HOME: home, ...env({ url, config }) } },
+    settings: { command: programOf(id), args, env: { HOME: home, PATH, ...env({ url, config }) } },
     home,
     project,
     calls,
