@@ -95,14 +95,16 @@ export class GuaranteeChecker {
   }
 
   /** Brood's answer to a spawn, a send or a cancel from outside, or to its repeat under the same key. */
-  sawAcknowledgment({ task: { name } }, request, answer) {
+  sawAcknowledgment({ task: { name, role } }, request, answer) {
     const seen = this.of(name);
     this.progressAt = performance.now();
     this.require(answer.runId, `${request} refused`, name, answer);
     if (!answer.runId) return;
     if (request === 'spawn') this.#sawReceipt(name, answer);
     else this.#same(seen, 'runId', answer.runId, `${request} reached another run`, name);
-    if (request === 'cancel') this.#sawOutcome(name, answer);
+    // The reply to a cancel waits only so long for a worktree to be saved, and then has no outcome.
+    const isSaving = role === 'branches' && answer.status === 'running';
+    if (request === 'cancel' && !isSaving) this.#sawOutcome(name, answer);
   }
 
   sawDelivery(delivery, { taken }) {

@@ -10,21 +10,23 @@ import { exec, repositoryAt, sh } from './projects-support.ts';
 const write = (path, content) => tool('write', { path, content });
 
 test('however a run ends, it reads as running until a provisioner has put its work on the branch', async () => {
-  const { model, workspace, inProcess } = await prepareWorld();
+  const { model, workspace, inProcess, producer } = await prepareWorld();
   repositoryAt(workspace);
   const { api } = await inProcess(allBut('worktree-provisioner'));
   const provisioner = await inProcess(['worktree-provisioner']);
+  const queue = await producer();
   async function leaveFile(name) {
-    const receipt = await api.spawn(name, { worktree: true, worktreeName: name });
+    const request = { task: name, worktree: true, worktreeName: name };
+    const receipt = await (name === 'queued' ? queue.add('spawn', request) : api.spawn(name, request));
     (await model.next(name)).reply(write(`${name}.txt`, name));
     return { ...receipt, call: await model.next(name) };
   }
-  const [done, deleted, cancelled] = await Promise.all(['done', 'deleted', 'cancelled'].map(leaveFile));
+  const names = ['done', 'deleted', 'cancelled', 'queued'];
+  const [done, deleted, cancelled, byQueue] = await Promise.all(names.map(leaveFile));
 
-  expect(await api.cancel(cancelled.runId)).toMatchObject({
-    status: 'cancelled',
-    worktree: { diffstat: { files: 1 } },
-  });
+  const saved = { status: 'cancelled', worktree: { diffstat: { files: 1 } } };
+  expect(await api.cancel(cancelled.runId)).toMatchObject(saved);
+  expect(await queue.add('cancel', { runId: byQueue.runId })).toMatchObject(saved);
   await provisioner.stop();
   await api.ok('DELETE', `/v1/sessions/${deleted.childSessionKey}`);
   done.call.reply('Done');

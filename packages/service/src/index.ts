@@ -1,3 +1,4 @@
+export { cancelReply } from './cancel-reply.ts';
 export { requireForClaim, requireForSession } from './claim-needs.ts';
 export { type LoadedConfig, loadConfig } from './config-file.ts';
 export { checkConfigTrust, noteWorkspace, trustConfig } from './config-trust.ts';

@@ -1,5 +1,5 @@
 // The `brood-spawn` queue, on which outside services put jobs with a stock BullMQ client.
-import type { ServiceContext } from '@brood/service';
+import { cancelReply, type ServiceContext } from '@brood/service';
 import {
   type Action,
   type Config,
@@ -21,6 +21,7 @@ import {
   prioritySchema,
   queuePrincipal,
   Refused,
+  type RunView,
   refuse,
   refuseLossyJson,
   refuseOversizedJson,
@@ -139,7 +140,7 @@ export function consumePublicQueue({ store }: ServiceContext, admission: Admissi
     const reply = await auditJob(store, job.name, command, decide);
     // The repeat of an erased request has brought its text back.
     if (isRefusal(reply) && reply.code === ERASED.code) await job.updateData({ erased: true });
-    return reply;
+    return job.name === 'cancel' && !isRefusal(reply) ? cancelReply(store, reply as RunView) : reply;
   };
   // One worker, since several would hand a conversation's messages over out of order.
   return store.queues.workPublic(SPAWN_QUEUE, answer, WORKER_OPTIONS);

@@ -1,3 +1,4 @@
+import { cancelReply } from '@brood/service';
 import {
   forbidden,
   invalid,
@@ -5,7 +6,6 @@ import {
   parseOrRefuse,
   principalField,
   principalFieldOf,
-  type Run,
   type RunPage,
   type RunView,
   refuse,
@@ -13,7 +13,6 @@ import {
   retrySchema,
   runFiltersSchema,
   runSummary,
-  runView,
   spawnEnvelopeSchema,
   spawnSchema,
   splitMetadata,
@@ -38,13 +37,6 @@ const metadataParameter = z
   .string()
   .optional()
   .describe("For KEY put a key of the run's metadata, with dots for nested ones");
-
-/** How long the reply to a cancel waits for the run's work to reach its branch. */
-const CANCEL_SAVE_SECONDS = 15;
-
-async function awaitedRun(ctx: RequestContext, seconds: number): Promise<Run> {
-  return ctx.store.awaitRun(await readableRun(ctx), seconds * 1000, ctx.signal);
-}
 
 /** Brings the next attempt forward. It would have been made anyway, so there is nothing for admission to judge. */
 async function retryDelivery(ctx: RequestContext): Promise<object> {
@@ -97,7 +89,8 @@ export const runRoutes: Route[] = [
     async handle(ctx) {
       const { store, request } = ctx;
       const { wait, wholeTask } = parseOrRefuse(runQuery, request.query);
-      const run = await (wait > 0 ? awaitedRun(ctx, wait) : readableRun(ctx));
+      const known = await readableRun(ctx);
+      const run = wait > 0 ? await store.awaitRun(known, wait * 1000, ctx.signal) : known;
       const view = await store.records.view(run);
       return wholeTask === 'true' ? { ...view, task: (await store.records.withWholeTask(run)).spec.task } : view;
     },
@@ -110,8 +103,7 @@ export const runRoutes: Route[] = [
     async handle(ctx) {
       const { params, body } = ctx.request;
       const view = await askAdmission(ctx, { type: 'cancel', runId: params.id ?? '', body: principalFieldOf(body) });
-      const isSaving = (view as RunView).endedAt === undefined;
-      return isSaving ? runView(await awaitedRun(ctx, CANCEL_SAVE_SECONDS)) : view;
+      return cancelReply(ctx.store, view as RunView, ctx.signal);
     },
   },
   {
