@@ -10,6 +10,8 @@ import { msOf, report } from './measure.ts';
 
 const ROUNDS = 5;
 const MAX_COLLECTOR_RATIO = 12;
+/** For a transcript 45 times as long. Redis rounds each allocation up, so the sizes need not be equal. */
+const MAX_FORK_RATIO = 1.05;
 /** With its answer, 2,000 tokens. */
 const MESSAGE = 'word '.repeat(1593);
 
@@ -67,7 +69,7 @@ const collectMs = (count) =>
   msOf(async () => assert.equal((await finish(await api.start(`Collect ${count}`))).result, String(count)));
 
 const [short, long] = [await forkAfter(1), await forkAfter(45)];
-judge({ bench: 'fork', short, long, ok: long.storedBytes <= short.storedBytes });
+judge({ bench: 'fork', short, long, ok: long.storedBytes <= short.storedBytes * MAX_FORK_RATIO });
 redis.disconnect();
 
 const [hundredMs, thousandMs] = [[], []];
