@@ -1,5 +1,5 @@
 import { closeSync, constants, openSync, readSync } from 'node:fs';
-import { basename, dirname, join, relative, resolve } from 'node:path';
+import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { isWithin, resolveSymlinks } from './paths.ts';
 
 /** Linux's longest path, plus the `gitdir: ` prefix. */
@@ -11,7 +11,7 @@ export function readPointer(file: string): string | undefined {
   try {
     fd = openSync(file, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW);
     const buffer = Buffer.alloc(MAX_POINTER_BYTES);
-    return buffer.toString('utf8', 0, readSync(fd, buffer)).trimEnd();
+    return buffer.toString('utf8', 0, readSync(fd, buffer)).replace(/[\r\n]+$/, '');
   } catch {
     return undefined;
   } finally {
@@ -19,11 +19,13 @@ export function readPointer(file: string): string | undefined {
   }
 }
 
+/** The real path that a file in `folder` names. It is not normalised first, since `..` may follow a link. */
+export const followPointer = (folder: string, named: string): string =>
+  resolveSymlinks(isAbsolute(named) ? named : `${folder}/${named}`);
+
 /** Where git keeps root's repository: `.git`, or the folder that a worktree's `.git` file names. It may not exist. */
 export function gitFolderOf(root: string): string {
-  const dotGit = join(root, '.git');
-  const named = /^gitdir: (.+)/.exec(readPointer(dotGit) ?? '')?.[1];
-  return resolveSymlinks(named ? resolve(root, named) : dotGit);
+  return followPointer(root, /^gitdir: (.+)/s.exec(readPointer(join(root, '.git')) ?? '')?.[1] ?? '.git');
 }
 
 /** The git folder that a linked worktree's shares its objects, refs and settings with. Any other is its own. */

@@ -5,6 +5,7 @@ import { type AccessPolicy, type PathRule, ruleAt } from './access-policy.ts';
 import { inFolder } from './file-ref.ts';
 import { commonFolderOf, gitFolderOf } from './git-folder.ts';
 import { protectOwnRefs } from './own-refs.ts';
+import { statsOf } from './paths.ts';
 
 /** In a git folder, these name programs for git to run. */
 const GIT_SETTINGS = ['config', 'hooks', 'config.worktree', 'commondir'];
@@ -20,15 +21,15 @@ const presentIn = (folder: string, names: string[]) => names.map((name) => join(
 export interface Repositories {
   /** The parts of root's repository outside the policy's folders. */
   gitMounts: PathRule[];
-  /** The git folders at any depth in root. */
-  gitFolders: string[];
+  /** The checkouts at any depth in root. */
+  checkouts: string[];
   /** A managed worktree has only its own branch, and copies of refs. */
   isWorktree: boolean;
 }
 
 export function protectGit(
   policy: AccessPolicy,
-  { gitMounts, gitFolders, isWorktree }: Repositories,
+  { gitMounts, checkouts, isWorktree }: Repositories,
 ): { rules: PathRule[]; afterEnd(): void } {
   const isWritable = (path: string) => (policy.accessAt(path) ?? ruleAt(gitMounts, path)?.access) === 'write';
   const readOnly = (paths: string[]) => paths.filter(isWritable).map((path): PathRule => ({ path, access: 'read' }));
@@ -38,6 +39,7 @@ export function protectGit(
   const common = commonFolderOf(own);
   // A command can redirect a `.git` that is a link, so what was mounted for it may be another folder by now.
   const stale = gitMounts.map(({ path }) => path).filter((path) => path !== common);
+  const gitFolders = checkouts.map((checkout) => join(checkout, '.git')).filter((path) => statsOf(path)?.isDirectory());
   const refs = (isWorktree ? [] : [...new Set([common, ...gitFolders])])
     .filter(isWritable)
     .flatMap((folder) => protectOwnRefs(folder, folder !== common));

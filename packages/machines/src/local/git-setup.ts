@@ -5,6 +5,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { shellQuoted } from '@brood/shared';
+import { quotedForGit } from './git-config.ts';
 import { findProgram } from './system-files.ts';
 
 type Settings = Partial<Record<'name' | 'email' | 'defaultbranch', string>>;
@@ -43,10 +44,9 @@ export async function gitConfigFile(
 ): Promise<Record<string, string>> {
   const operators = operatorEnv && (await readSettings(root, operatorEnv, ['--global']));
   const { name, email, defaultbranch } = { ...BROOD, ...operators };
-  const quoted = (text: string) => `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', ' ')}"`;
   const config = [
-    `[user]\n\tname = ${quoted(name)}\n\temail = ${quoted(email)}\n`,
-    defaultbranch ? `[init]\n\tdefaultBranch = ${quoted(defaultbranch)}\n` : '',
+    `[user]\n\tname = ${quotedForGit(name)}\n\temail = ${quotedForGit(email)}\n`,
+    defaultbranch ? `[init]\n\tdefaultBranch = ${quotedForGit(defaultbranch)}\n` : '',
     // Tracking is recorded in the repository's configuration, and a checkout that cannot record it fails.
     '[branch]\n\tautoSetupMerge = false\n',
     // These steps of `git gc` lock Brood's refs and the linked worktrees, which are read-only.

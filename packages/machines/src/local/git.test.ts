@@ -58,7 +58,10 @@ test('in a subfolder of a repository, history can be read and nothing else', asy
   const { main } = besideRepository();
   const { sh } = open({ root: join(main, 'pkg') });
   expect(await sh('git log --format=%s; echo c > b.txt; git diff --name-only .')).toBe('first\npkg/b.txt\n');
-  expect(await sh(whichWork(['cat ../a.txt', 'git commit -am x', 'echo gitdir: ../.git > .git; git tag x']))).toBe('');
+  expect(await sh(whichWork(['cat ../a.txt', 'git commit -am x', 'echo gitdir: ../.git > .git; git tag x']))).toMatch(
+    /^\[Disabled \.git,[^\n]*\n$/,
+  );
+  onHost(main, 'echo gitdir: ../.git > pkg/.git');
   expect(await open({ root: join(main, 'pkg') }).sh(whichWork(['git tag x']))).toBe('');
 });
 
@@ -80,6 +83,8 @@ test.each([
   await expect(machine.writeFile('early/alternates', main)).rejects.toThrow("git's own files");
   await sh(`MAIN=${main} FIRST=${onHost(main, 'git rev-parse HEAD')}; echo a > a.txt; ${script}`);
   rmSync(join(root, '.brood'), { recursive: true });
+  // As if its executor had died before it could disable that.
+  onHost(root, '[ -e .git ] || mv .git.brood-disabled .git');
   expect(await open(options).sh(whichWork([`ls ${main}/.git`, `ls ${main}/.git/objects`]))).toBe('');
 });
 

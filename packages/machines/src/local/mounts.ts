@@ -17,7 +17,7 @@ export function planMounts(
   descriptors: number[],
   repositories: Repositories,
   secrets: PathRule[],
-): { args: string[]; afterEnd(): void } {
+): { args: string[]; isWritable(path: string): boolean; afterEnd(): void } {
   for (const path of policy.frozen) makeMountPoint(path);
   const git = protectGit(policy, repositories);
   const own = [...policy.rules, ...repositories.gitMounts, ...git.rules, ...secrets].filter((rule) =>
@@ -62,7 +62,8 @@ export function planMounts(
     }
   }
   const links = system.links.flatMap(({ path, target }) => ['--symlink', target, path]);
-  return { args: [...args, ...links, ...remounts], afterEnd: git.afterEnd };
+  const isWritable = (path: string) => ruleAt(allRules, path)?.access === 'write';
+  return { args: [...args, ...links, ...remounts], isWritable, afterEnd: git.afterEnd };
 }
 
 /** A mount cannot keep a missing folder missing, or hold a link in place. */

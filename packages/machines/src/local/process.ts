@@ -30,6 +30,8 @@ export interface Launch {
   env: NodeJS.ProcessEnv;
   /** Called once, when nothing of the command is left. Must not throw. */
   afterEnd?(): void;
+  /** Awaited after that, before the outcome is known. Resolves to notes for the model, and must not reject. */
+  cleanUp?(): Promise<string[]>;
   /** Called once it has started, with its supervisor's id. */
   watch?(pid: number, kill: () => void): Watcher;
   /** What else the model should be told after this output. */
@@ -58,6 +60,7 @@ export class LocalProcess implements ListedProcess {
   #ending: Outcome | undefined;
   #grace: NodeJS.Timeout | undefined;
   #groupKilled = false;
+  #cleanUpNotes: string[] = [];
 
   constructor(id: string, command: Command, launch: Launch, descriptors: number[]) {
     this.id = id;
@@ -82,14 +85,16 @@ export class LocalProcess implements ListedProcess {
 
     const cancelStop = stopOnTimeoutOrAbort(command, (status) => this.#stop(status));
     this.ended = new Promise((resolve) => {
-      child.on('close', (code, signalName) => {
+      child.on('close', async (code, signalName) => {
         cancelStop();
         clearTimeout(this.#grace);
         launch.afterEnd?.();
         this.#watcher?.end();
         // The supervisor sends no exit code when the command signals the whole group, as `kill 0` does.
         const exitCode = signalName ? 128 + constants.signals[signalName] : code || 128 + constants.signals.SIGTERM;
-        this.outcome = this.#ending ?? { status: 'exited', exitCode };
+        this.#ending ??= { status: 'exited', exitCode };
+        this.#cleanUpNotes = (await launch.cleanUp?.()) ?? [];
+        this.outcome = this.#ending;
         resolve(this.outcome);
       });
     });
@@ -100,7 +105,7 @@ export class LocalProcess implements ListedProcess {
     const { outcome } = this;
     const output = this.#output.take();
     const notes = this.#watcher?.takeNotes(output, outcome?.status === 'exited' && outcome.exitCode !== 0) ?? [];
-    notes.push(...(this.#notesOn?.(output) ?? []));
+    notes.push(...(this.#notesOn?.(output) ?? []), ...this.#cleanUpNotes.splice(0));
     const lineEnd = notes.length > 0 && output !== '' && !output.endsWith('\n') ? '\n' : '';
     return { output: output + lineEnd + notes.map((note) => `[${note}]\n`).join(''), outcome };
   }
@@ -131,7 +136,7 @@ export class LocalProcess implements ListedProcess {
   }
 
   #stop(status: 'killed' | 'timed-out'): void {
-    if (this.#ending || this.outcome) return;
+    if (this.#ending) return;
     this.#end({ status });
     this.#signalGroup('SIGTERM');
   }

@@ -15,6 +15,7 @@ import { MB, resolveLimits } from './limits/limits.ts';
 import { AT_LOW_PRIORITY } from './limits/low-priority.ts';
 import { planMounts } from './mounts.ts';
 import { SharedNamespaces, TEMP_MOUNT } from './namespaces.ts';
+import { NestedRepositories } from './nested-repositories.ts';
 import { outputOf } from './output-of.ts';
 import { Overlays } from './overlays.ts';
 import { isWithin } from './paths.ts';
@@ -68,6 +69,7 @@ export class Sandbox {
   readonly #policy: AccessPolicy;
   readonly #parts: Parts;
   readonly #placeholders: Placeholders;
+  readonly #nested: NestedRepositories;
 
   /** `layers` is the folder that keeps a worktree's changes to shared folders. */
   static async open(policy: AccessPolicy, options: SandboxOptions, worktree?: { layers?: Layers }): Promise<Sandbox> {
@@ -130,13 +132,14 @@ export class Sandbox {
     this.#policy = policy;
     this.#parts = parts;
     this.#placeholders = new Placeholders(parts.namespaces.root);
+    this.#nested = new NestedRepositories(policy);
   }
 
   /** For one command, since it hides the secret files that are there now. */
   async nextLauncher(): Promise<Launcher> {
     const { root, secrets } = this.#policy;
     const outside = this.#parts.gitMounts.map(({ path }) => path).filter((path) => !path.endsWith('/objects'));
-    const { files = [], gitFolders = [], locked = [] } = (await secrets?.find(outside)) ?? {};
+    const { files = [], checkouts = [], locked = [] } = (await secrets?.find(outside)) ?? {};
     if (files.length > MAX_HIDDEN_FILES) {
       throw new Error(
         `Commands are unavailable: there are over ${MAX_HIDDEN_FILES} secret files to hide, such as ${files[0]?.path}. An operator can move them, or name them in sandbox.allowSecretFiles.`,
@@ -144,7 +147,10 @@ export class Sandbox {
     }
     const hide = (path: string): PathRule => ({ path, access: 'hidden' });
     // A command could unlock a folder, and find what we could not.
-    const launcherWith = (rules: PathRule[]) => this.#launcher([...rules, ...locked.map(hide)], gitFolders);
+    const launcherWith =
+      (rules: PathRule[]) =>
+      (...call: Parameters<Launcher>) =>
+        this.#launch([...rules, ...locked.map(hide)], checkouts, ...call);
     const gitConfigs = files.filter(({ path }) => /\/config(\.worktree)?$/.test(path));
     // Git must read its own settings to give the tracked files.
     const forGit = await this.#placeholders.rulesFor(gitConfigs, async () => undefined);
@@ -152,19 +158,22 @@ export class Sandbox {
     const run = (command: string, workdir: string) => outputOf(plain, command, workdir, MAX_SECRET_BYTES);
     const launcher = launcherWith(await this.#placeholders.rulesFor(files, run));
     const notesOn = (output: string) => [...notesOnHidden(root, files, output), ...notesOnGit(output)];
-    return (...call) => ({ ...launcher(...call), notesOn });
+    return (...call) => {
+      const { isWritable, ...launch } = launcher(...call);
+      return { ...launch, notesOn, cleanUp: this.#nested.watch(checkouts, isWritable) };
+    };
   }
 
-  #launcher(secrets: PathRule[], gitFolders: string[]): Launcher {
-    return (...call) => this.#launch(secrets, gitFolders, ...call);
-  }
-
-  #launch(secrets: PathRule[], gitFolders: string[], ...[command, workdir, descriptors]: Parameters<Launcher>): Launch {
+  #launch(
+    secrets: PathRule[],
+    checkouts: string[],
+    ...[command, workdir, descriptors]: Parameters<Launcher>
+  ): Launch & { isWritable(path: string): boolean } {
     const { bwrap, namespaces, controls, overlays, tools, dependencies, gitMounts, isWorktree } = this.#parts;
     const { root, rules } = this.#policy;
     const { system } = tools;
     const entry = namespaces.enter(descriptors, controls.prelude);
-    const mounts = planMounts(this.#policy, system, descriptors, { gitMounts, gitFolders, isWorktree }, secrets);
+    const mounts = planMounts(this.#policy, system, descriptors, { gitMounts, checkouts, isWorktree }, secrets);
     const hidden = [...rules, ...secrets].filter(({ path, access }) => access === 'hidden' && isWithin(root, path));
     const python = pythonEnv(dependencies, root, workdir);
     const searchPath = new Set([
@@ -211,6 +220,7 @@ export class Sandbox {
         ...python.env,
         ...tools.env,
       },
+      isWritable: mounts.isWritable,
       afterEnd: mounts.afterEnd,
       watch: (pid, kill) => controls.watch(command, pid, kill),
     };

@@ -10,12 +10,25 @@ import { readRegularFile } from './kinds.ts';
 const MAX_INDEX_BYTES = 256 * 1024 * 1024;
 /** From this version on, an entry has only the end of its path (gitformat-index). */
 const SHORTENED_PATHS = 4;
+/** An entry's mode, 0160000. */
+const SUBMODULE_MODE = Buffer.from('0000e000', 'hex');
 
 /** A split index is in several files. */
 export const readIndexes = (gitFolder: string): Buffer[] =>
   entriesOf(gitFolder)
     .filter((entry) => entry.isFile() && /^(index|sharedindex\.\w+)$/.test(entry.name))
     .flatMap(({ name }) => readRegularFile(join(gitFolder, name), MAX_INDEX_BYTES) ?? []);
+
+const mayName = (index: Buffer, text: string): boolean => (index[7] ?? 0) >= SHORTENED_PATHS || index.includes(text);
+
+/** False only if a checkout has no submodule, or tracks nothing in any folder with one of these names. */
+export function mayHaveSubmoduleIn(checkout: string, folders: string[]): boolean {
+  const indexes = readIndexes(gitFolderOf(checkout));
+  return (
+    indexes.some((index) => index.includes(SUBMODULE_MODE)) &&
+    indexes.some((index) => folders.some((name) => mayName(index, `${name}/`) || mayName(index, `${name}\0`)))
+  );
+}
 
 /** The top of the nearest checkout above a file. */
 export function checkoutAbove(path: string): string | undefined {
@@ -42,9 +55,7 @@ export class GitIndexes {
   /** False only if git does not track it. */
   mayTrack(path: string): boolean {
     const top = checkoutAbove(path);
-    return this.#of(top).some(
-      (index) => (index[7] ?? 0) >= SHORTENED_PATHS || index.includes(`${relative(top ?? '', path)}\0`),
-    );
+    return this.#of(top).some((index) => mayName(index, `${relative(top ?? '', path)}\0`));
   }
 
   #of(top: string | undefined): Buffer[] {

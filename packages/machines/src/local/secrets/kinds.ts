@@ -47,7 +47,7 @@ const KINDS: [RegExp, SecretKind][] = [
   [
     endingIn(
       String.raw`\.npmrc|\.yarnrc(\.yml)?|\.?bunfig\.toml|pip\.(conf|ini)|gradle\.properties|\.gitconfig`,
-      String.raw`[^/]*\.git/(.+/)?config(\.worktree)?`,
+      String.raw`[^/]*\.git/(.+/)?config(\.worktree)?(\.brood-disabled)?`,
     ),
     SETTINGS,
   ],

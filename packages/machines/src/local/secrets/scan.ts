@@ -22,8 +22,8 @@ export interface Candidate {
 
 export interface Scan {
   files: Candidate[];
-  /** Each `.git` that is a folder. */
-  gitFolders: string[];
+  /** The folders that have a `.git` of any kind. */
+  checkouts: string[];
   /** Folders that could not be looked through. */
   locked: string[];
 }
@@ -31,6 +31,7 @@ export interface Scan {
 interface Folder {
   path: string;
   isGit: boolean;
+  isCheckout?: boolean;
   /** When it was listed, if that listing can be used again. */
   ctimeMs?: number;
   ino?: number;
@@ -42,9 +43,20 @@ const cached = new Map<string, { top: Folder; folders: number; expiry: NodeJS.Ti
 
 const unlisted = (path: string, isGit: boolean): Folder => ({ path, isGit, files: [], folders: [] });
 
-/** Nothing is skipped for what it holds, since a command could put that there. `isGit`: `root` is a git folder. */
-export async function scanFolder(root: string, skipped: ReadonlySet<string>, isGit = false): Promise<Scan> {
-  const key = `${isGit} ${root}`;
+interface ScanOptions {
+  /** Root is a git folder. */
+  isGit?: boolean;
+  /** Also looks through installed packages and git's data. */
+  isWhole?: boolean;
+}
+
+/** Nothing is skipped for what it holds, since a command could put that there. */
+export async function scanFolder(
+  root: string,
+  skipped: ReadonlySet<string>,
+  { isGit = false, isWhole = false }: ScanOptions = {},
+): Promise<Scan> {
+  const key = `${isGit} ${isWhole} ${root}`;
   const known = cached.get(key) ?? {
     top: unlisted(root, isGit),
     folders: 0,
@@ -54,21 +66,21 @@ export async function scanFolder(root: string, skipped: ReadonlySet<string>, isG
   cached.set(key, known);
   known.expiry.refresh();
 
-  const scan: Scan = { files: [], gitFolders: [], locked: [] };
+  const scan: Scan = { files: [], checkouts: [], locked: [] };
   const pending = [known.top];
   let count = 0;
   for (let folder = pending.pop(); folder; folder = pending.pop()) {
     if (++count % FOLDERS_AT_ONCE === 0) await yieldToOthers();
     if (skipped.has(folder.path)) continue;
     try {
-      if (!refresh(root, folder)) continue;
+      if (!refresh(root, folder, isWhole)) continue;
     } catch (error) {
       const code = errorCode(error) ?? '';
       if (code === 'EACCES') scan.locked.push(folder.path);
       else if (!['ENOENT', 'ENOTDIR', 'ENAMETOOLONG'].includes(code)) throw error;
       continue;
     }
-    if (folder.path.endsWith('/.git')) scan.gitFolders.push(folder.path);
+    if (folder.isCheckout) scan.checkouts.push(folder.path);
     for (const file of folder.files) scan.files.push(file);
     for (const inner of folder.folders) pending.push(inner);
   }
@@ -88,7 +100,7 @@ function dropLeastRecent(): void {
 }
 
 /** Lists a folder unless it is unchanged. False if it is a folder no more. */
-function refresh(root: string, folder: Folder): boolean {
+function refresh(root: string, folder: Folder, isWhole: boolean): boolean {
   const stats = lstatSync(folder.path, { throwIfNoEntry: false });
   if (!stats?.isDirectory()) return false;
   if (stats.ctimeMs === folder.ctimeMs && stats.ino === folder.ino) return true;
@@ -107,10 +119,11 @@ function refresh(root: string, folder: Folder): boolean {
       const isGitConfig = isGitTop && (name === 'config' || name === 'config.worktree');
       const kind = isGitConfig ? SETTINGS : secretKindOf(path.slice(root.length));
       if (kind) files.push({ path, kind });
-    } else if (!(isGitTop ? GIT_DATA : INSTALLED_FOLDERS).includes(name)) {
+    } else if (isWhole || !(isGitTop ? GIT_DATA : INSTALLED_FOLDERS).includes(name)) {
       folders.push(before.get(path) ?? unlisted(path, folder.isGit || name === '.git'));
     }
   }
-  Object.assign(folder, { files, folders, ino: stats.ino, ctimeMs: isSettled ? stats.ctimeMs : undefined });
+  const isCheckout = entries.some(({ name }) => name === '.git');
+  Object.assign(folder, { files, folders, isCheckout, ino: stats.ino, ctimeMs: isSettled ? stats.ctimeMs : undefined });
   return true;
 }

@@ -1,8 +1,8 @@
 // Decides which secret files one machine hides: all but those that are named, committed, or of its own making.
-import { chmodSync, lstatSync } from 'node:fs';
+import { chmodSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { inFolder } from '../file-ref.ts';
-import { isWithin, resolveSymlinks } from '../paths.ts';
+import { isWithin, resolveSymlinks, statsOf } from '../paths.ts';
 import { GitIndexes } from './git-index.ts';
 import { namedBy, readRegularFile, type SecretKind, secretKindOf } from './kinds.ts';
 import { type Candidate, type Scan, scanFolder } from './scan.ts';
@@ -79,24 +79,29 @@ export class SecretFiles {
     });
   }
 
-  /** What the next command must not see. `gitFolders` are those outside root that it gets. */
-  async find(gitFolders: string[] = [], unlocksLeft = MAX_UNLOCKS): Promise<Secrets> {
+  /** Looks through its folders, and through `gitFolders`, which are those outside root that a command gets. */
+  async scan({ gitFolders = [] as string[], isWhole = false } = {}, unlocksLeft = MAX_UNLOCKS): Promise<Scan> {
     const hidden = this.#policy.rules.filter(({ access }) => access === 'hidden').map(({ path }) => path);
     const skipped = new Set(['/proc', '/sys', '/dev', ...hidden]);
     const scans = await Promise.all([
-      ...this.#tops.map((top) => scanFolder(top, skipped)),
-      ...gitFolders.map((folder) => scanFolder(folder, skipped, true)),
+      ...this.#tops.map((top) => scanFolder(top, skipped, { isWhole })),
+      ...gitFolders.map((folder) => scanFolder(folder, skipped, { isGit: true })),
     ]);
     const locked = scans.flatMap((scan) => scan.locked);
     const unlocked = locked.filter(
       (path) => unlocksLeft > 0 && !hidden.some((one) => isWithin(path, one)) && this.#unlock(path),
     );
-    if (unlocked.length > 0) return this.find(gitFolders, unlocksLeft - 1);
+    if (unlocked.length > 0) return this.scan({ gitFolders, isWhole }, unlocksLeft - 1);
+    return { files: scans.flatMap((scan) => scan.files), checkouts: scans.flatMap((scan) => scan.checkouts), locked };
+  }
+
+  /** What the next command must not see. */
+  async find(gitFolders: string[] = []): Promise<Secrets> {
+    const { files: candidates, checkouts, locked } = await this.scan({ gitFolders });
     const isSeen = (path: string) =>
       (this.#policy.accessAt(path) ?? (gitFolders.some((top) => isWithin(top, path)) || 'hidden')) !== 'hidden';
     const indexes = new GitIndexes();
-    const files = scans
-      .flatMap((scan) => scan.files)
+    const files = candidates
       .filter(({ path }) => !this.#isNamed(path))
       .flatMap((file) => {
         const realPath = resolveSymlinks(file.path);
@@ -104,7 +109,7 @@ export class SecretFiles {
       });
     return {
       files: [...new Map(files.map((file) => [file.path, file])).values()],
-      gitFolders: scans.flatMap((scan) => scan.gitFolders),
+      checkouts,
       locked: locked.filter(isSeen),
     };
   }
@@ -182,13 +187,4 @@ export class SecretFiles {
 export function hiddenIn(root: string, options: SecretOptions): (name: string) => boolean {
   const secrets = new SecretFiles({ root, rules: [], accessAt: () => undefined }, options);
   return (name) => secrets.hides(join(root, Buffer.from(name, 'latin1').toString()));
-}
-
-function statsOf(path: string) {
-  try {
-    return lstatSync(path);
-  } catch {
-    // Opening it reports the cause.
-    return undefined;
-  }
 }
