@@ -3,12 +3,16 @@ export interface CheckoutState {
   text: string;
   /** The objects that it names. */
   objects: string[];
+  /** It has a submodule or a nested repository. */
+  hasFolders: boolean;
 }
 
 export interface StateReport {
   state: CheckoutState;
   /** The text of the state that this side last sent or received. */
   lastSynced: string;
+  /** Nobody has changed the checkout since then. */
+  isUntouched: boolean;
 }
 
 /** Far more branches, tags and stashes than a child makes. */
@@ -23,9 +27,9 @@ const LATER_LINE = new RegExp(`^(?:ref ${ID} ${REF}|stash ${ID}|folder ${ID} ${F
 
 /** A machine's output is checked line by line, since it goes into our git commands. */
 export function parseStateReport(output: Buffer): StateReport {
-  const [text = '', lastSynced = ''] = output
+  const [text = '', lastSynced = '', untouched] = output
     .toString()
-    .split('\0', 2)
+    .split('\0', 3)
     .map((part) => part.replace(/\n$/, ''));
   const lines = text.split('\n', MAX_STATE_LINES + 1);
   if (lines.length > MAX_STATE_LINES) throw new Error(`The checkout has more than ${MAX_STATE_LINES} refs.`);
@@ -37,5 +41,9 @@ export function parseStateReport(output: Buffer): StateReport {
     const id = match[1] ?? match[2] ?? match[3];
     if (id) objects.add(id);
   }
-  return { state: { text, objects: [...objects] }, lastSynced };
+  return {
+    state: { text, objects: [...objects], hasFolders: text.includes('\nfolder ') },
+    lastSynced,
+    isUntouched: untouched !== undefined,
+  };
 }

@@ -17,7 +17,8 @@ import { FOLDERS } from './nested-repositories.ts';
 
 /**
  * Starts every script. `$own` holds our marker files: "agreed" is the state last synced, "incoming" a state being
- * applied, and "planted" says that the first transfer finished. A script whose caller died runs on, hence the lock.
+ * applied, "disabled" what the sandbox made of "agreed", and "planted" says that the first transfer finished. A script
+ * whose caller died runs on, hence the lock.
  */
 export const prelude = (root: string, stateDir: string, format: ObjectFormat): Script => sh`
 set -e
@@ -73,9 +74,13 @@ capture() {
   state=$(printf 'head %s\nstaged %s\nfiles %s\n' "$head" "$staged" "$files"; cat "$tmp/tips")
 }
 
+is_noted_as() { [ "$state" = "$(cat "$own/$1" 2>/dev/null)" ]; }
+is_untouched() { is_noted_as agreed || is_noted_as disabled; }
+
 # Makes the checkout, which was just captured, match $1.
 apply() {
   note incoming "$1"
+  rm -f "$own/disabled"
   # A failure would recur, so only an interruption leaves "incoming" to be finished.
   trap 'rm -rf "$tmp" "$own/incoming"' EXIT
   drop_folders "$state" "$1"
@@ -109,10 +114,15 @@ if [ -f "$own/incoming" ]; then
   capture
 fi`;
 
-/** Prints two parts: the state, and the state as last exchanged. */
+/** Prints three parts: the state, the state as last exchanged, and a word if nobody has changed the checkout since. */
 export const DESCRIBE = sh`${OPEN}
 printf '%s\n\000' "$state"
-[ ! -f "$own/agreed" ] || cat "$own/agreed"`;
+[ ! -f "$own/agreed" ] || cat "$own/agreed"
+! is_untouched || printf '\000untouched'`;
+
+/** The sandbox disables the hooks and settings of a nested repository as it arrives, which is no edit on our side. */
+export const NOTE_DISABLED = sh`${OPEN}
+is_noted_as agreed || note disabled "$state"`;
 
 /** Prints a pack of what `wanted` needs, for a side that has `known`. */
 export const pack = (wanted: string[], known: string[]): Script => sh`${ENTER}
@@ -146,7 +156,7 @@ done`;
 export const receive = (next: string, wanted: string[], known: string[]): Script => sh`${OPEN}
 ${UNPACK}
 { printf '%s\n' ${wanted}; printf '^%s\n' ${known}; } | shadow_git rev-list --quiet --objects --stdin
-if [ "$state" != "$(cat "$own/agreed" 2>/dev/null)" ]; then
+if ! is_untouched; then
   parents=$(checkout_git rev-list --no-walk --ignore-missing --branches --tags HEAD $(field stash "$state") -- | sed 's/^/-p /')
   parents="$parents $(field folder "$state" | while read -r tree folder; do
     echo "-p $(printf "Files of $folder" | shadow_git commit-tree $tree 2>/dev/null)"

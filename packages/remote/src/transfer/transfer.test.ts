@@ -134,6 +134,26 @@ describe.skipIf(unable)(unable ?? 'moving work', () => {
     expect(local('ls')).toBe(await there('ls'));
   });
 
+  test("a nested repository's hooks are disabled on our side only, and that is not taken for our edit", async () => {
+    const { local, there, send, fetch } = placed();
+    const HOOKS = 'ls lib/.git/hooks';
+    await send();
+    await there(`git init -q --template= lib; cd lib; echo one > file; mkdir .git/hooks
+      install /bin/true .git/hooks/pre-commit`);
+    await fetch();
+    await send();
+    expect([local(HOOKS), await there(HOOKS)]).toEqual(['pre-commit.brood-disabled', 'pre-commit']);
+
+    await there('echo two > lib/file');
+    expect(await fetch()).toEqual({ changed: true });
+    expect(local(HOOKS)).toBe('pre-commit.brood-disabled');
+
+    local('echo ours > lib/file');
+    await there('echo three > lib/file');
+    const { displaced } = await fetch();
+    expect(local(`git show '${displaced}^{/Files of lib/$}:file'`)).toBe('ours');
+  });
+
   test("changes to a submodule's files come back, and ours that they replace are saved", async () => {
     const { local, there, send, fetch } = placed();
     local(`git clone -q --shared ../repo lib; cd lib; echo one > tracked.env; git add -f .; ${COMMIT}m env

@@ -9,7 +9,7 @@ import { RemoteConnection } from '../connection/connection.ts';
 import { sh } from '../connection/script.ts';
 import { type CheckoutState, parseStateReport, type StateReport } from './checkout-state.ts';
 import { type Endpoint, withEndpoints } from './endpoints.ts';
-import { DESCRIBE, listDifferences, pack, packInitial, receive, unpackInitial } from './git-scripts.ts';
+import { DESCRIBE, listDifferences, NOTE_DISABLED, pack, packInitial, receive, unpackInitial } from './git-scripts.ts';
 import { findHiddenSecrets, moveAside } from './secrets-in-the-way.ts';
 
 export interface Fetched {
@@ -39,7 +39,7 @@ export async function sendWork(worktree: Checkout, address: Address, profile: Pr
       // Git carries no empty folder, and the working folder may be one.
       await remote.run(sh`${unpackInitial(ours.state.text, packFile.bytes)}; mkdir -p ${place.cwd}`, packFile);
     } else if (theirs.state.text !== ours.state.text) {
-      if (theirs.state.text !== ours.lastSynced) return;
+      if (ours.isUntouched || theirs.state.text !== ours.lastSynced) return;
       await remote.run(sh`note agreed ${ours.lastSynced}`);
       const { packFile, script } = await packChanges(local, ours.state, theirs.state, worktree.base);
       await remote.run(script, packFile);
@@ -63,6 +63,7 @@ export async function fetchWork(worktree: Checkout, address: Address, profile: P
       if (secretsMovedTo) return { changed: false, secretsMovedTo };
     }
     const displaced = (await local.run(script, packFile)).toString().trim();
+    if (theirs.state.hasFolders) await local.run(NOTE_DISABLED);
     return { changed: true, ...(displaced && { displaced }) };
   });
   // With a new sandbox, since one that has hidden a file never takes another at its path for the child's.
@@ -99,5 +100,5 @@ async function packChanges(from: Endpoint, next: CheckoutState, current: Checkou
 }
 
 async function markSynced(local: Endpoint, { state, lastSynced }: StateReport): Promise<void> {
-  if (state.text !== lastSynced) await local.run(sh`note agreed ${state.text}`);
+  if (state.text !== lastSynced) await local.run(sh`rm -f "$own/disabled"; note agreed ${state.text}`);
 }
