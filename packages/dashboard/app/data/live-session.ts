@@ -88,12 +88,15 @@ export class LiveSession {
       this.#replyIsCurrent = false;
       return;
     }
-    const wasQueued = this.#runs.get(runId)?.status === 'queued';
-    this.#runs.set(runId, { ...run, phases: phasesAfter(run, at, this.#runs.get(runId)?.phases) });
+    const before = this.#runs.get(runId);
+    const wasQueued = before?.status === 'queued';
+    this.#runs.set(runId, { ...run, phases: phasesAfter(run, at, before?.phases) });
     const { reply } = this.transcript;
     // What a run that has only now started has shown is its set-up.
     if ((run.status !== 'running' || wasQueued) && reply.value?.runId === runId) reply.value = undefined;
-    this.#publishSoon();
+    // A follow-up's card is shown at once, and Stop must know of every one that is shown.
+    if (!before && run.sessionKey === this.key) this.#publish();
+    else this.#publishSoon();
   }
 
   #publishSoon(): void {
