@@ -1,3 +1,4 @@
+import { closingQuoteIn } from './json.ts';
 import { invalid, refuse } from './refusal.ts';
 
 /** Bounds on what comes in. Each is set well above what real use brings. */
@@ -58,11 +59,10 @@ export function sizeOf(value: unknown): number {
 
 /** How JSON text is too deep or has too many values, if it is. This costs no memory, as parsing it would. */
 export function exceededJsonLimit(text: string): string | undefined {
-  let [depth, values, inString] = [0, 0, false];
+  let [depth, values] = [0, 0];
   for (let at = 0; at < text.length; at++) {
     const char = text[at];
-    if (char === '"') inString = !inString;
-    else if (inString) at += Number(char === '\\');
+    if (char === '"') at = closingQuoteIn(text, at);
     else if (char === ']' || char === '}') depth--;
     else if (char === '[' || char === '{' || char === ',') {
       // Each of these can bring a value.

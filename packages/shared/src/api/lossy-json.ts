@@ -1,5 +1,5 @@
 // JSON.parse silently keeps only the last of two equal keys, which can drop a `deny` list, and rounds numbers.
-import { parseJsonOr } from '../json.ts';
+import { closingQuoteIn, parseJsonOr } from '../json.ts';
 import { invalid, refuse } from '../refusal.ts';
 import { abridge } from '../text.ts';
 import { inexactMetadataIn } from './metadata.ts';
@@ -13,7 +13,8 @@ function duplicateKeyIn(json: string): string | undefined {
   for (let at = 0; at < json.length; at++) {
     const char = json[at];
     if (char === '"') {
-      for (start = at++; at < json.length && json[at] !== '"'; at++) at += Number(json[at] === '\\');
+      start = at;
+      at = closingQuoteIn(json, start);
       end = at + 1;
     } else if (char === '{') openObjects.push(new Set());
     else if (char === '}') openObjects.pop();
