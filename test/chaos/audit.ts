@@ -99,6 +99,8 @@ async function auditArchive({ checker, tasks, requester }, deadline) {
     const history = await requester.get(`/v1/sessions/${sessionKey}/history`);
     checker.require(history.messages?.at(-1)?.text === result, 'transcript lost', name, history);
     checker.count('archived transcripts read back');
+    // On a slow machine, thousands of these take longer than a run may stand still.
+    checker.progressAt = performance.now();
   }
 }
 
