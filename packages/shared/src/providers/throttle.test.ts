@@ -1,5 +1,6 @@
 // The throttle against each common kind of rate limiter, in virtual time.
 import { describe, expect, test } from 'vitest';
+import { randomOf } from '../../../../test/chaos/random.ts';
 import { RATE_LIMITERS } from '../../../../test/support/rate-limiters.ts';
 import { adjustThrottle } from './throttle.ts';
 
@@ -57,6 +58,18 @@ test('refusals that come at any rate do not slow the calls to a crawl', () => {
   let calls = 0;
   const { seconds } = drive(20_000, () => Number((++calls * 0.618) % 1 < 0.05));
   expect(seconds).toBeLessThan(60);
+});
+
+test.each([
+  [0.2, true],
+  [0.2, false],
+  [0.7, true],
+])('a few seconds of refusals by chance (%f, Retry-After: %s) do not slow the calls for minutes', (share, saysWhen) => {
+  for (let seed = 0; seed < 20; seed++) {
+    const random = randomOf(seed);
+    const limiter = (now) => Number(now > START + 2000 && now < START + 7000 && random.chance(share));
+    expect(drive(8000, limiter, { saysWhen }).seconds).toBeLessThan(35);
+  }
 });
 
 test('an outage of ten minutes gets a trickle of calls, and its end lifts the throttle', () => {

@@ -54,6 +54,10 @@ const RECOVERY = { perSecond: 10, doublesInMs: 500 };
 const MARGIN = 0.03;
 /** Finding the limit again costs a pause, so the rate holds for many times the last one. */
 const HOLD = { pauses: 30, minMs: 3000, maxMs: 60_000 };
+/** A few calls can be refused by chance, so a hold outgrows the last by at most this for each call that was measured. */
+const HOLD_PER_CALL_MS = 250;
+/** At this many times the measured rate the limit is taken to be gone, and the rate doubles as in a recovery. */
+const LIMIT_GONE_AT = 1.5;
 /** A first measure, or one with many refusals in it, can be far too low, so the limit is soon looked for again. */
 const ROUGH = { refusedShare: 0.2, holdMs: 700 };
 /** Lets the refusals of the calls in flight come in. */
@@ -74,10 +78,19 @@ const clamp = (value: number, { minMs, maxMs }: typeof HOLD | typeof PROBE) => M
 export const isStale = ({ updatedAt, resumeAt }: Throttle, now: number): boolean =>
   now > Math.max(updatedAt, resumeAt) + STALE_MS;
 
+/** Bounded, so that a rate stays finite however long no call is made. */
+const doubling = (ms: number): number => 2 ** Math.min(ms / RECOVERY.doublesInMs, 64);
+
+/** The share of a measured rate that is used after some time. */
+function rateShareAt(ageMs: number, holdMs: number): number {
+  const goneAtMs = holdMs * Math.cbrt((LIMIT_GONE_AT - 1 + MARGIN) / MARGIN);
+  return ageMs < goneAtMs ? 1 - MARGIN + MARGIN * (ageMs / holdMs) ** 3 : LIMIT_GONE_AT * doubling(ageMs - goneAtMs);
+}
+
 function intervalAt(phase: Phase, ageMs: number): number {
   if (phase.phase === 'probing') return clamp(ageMs * PROBE.share, PROBE);
-  if (phase.phase === 'recovering') return 1000 / (RECOVERY.perSecond * 2 ** (ageMs / RECOVERY.doublesInMs));
-  return 1000 / (phase.perSecond * (1 - MARGIN + MARGIN * (ageMs / phase.holdMs) ** 3));
+  if (phase.phase === 'recovering') return 1000 / (RECOVERY.perSecond * doubling(ageMs));
+  return 1000 / (phase.perSecond * rateShareAt(ageMs, phase.holdMs));
 }
 
 /** A long pause says nothing about the rate, so measuring starts again at its end. */
@@ -97,14 +110,16 @@ function withReport(samples: Sample[], { from, sent, refused }: CallReport, now:
   );
 }
 
-function measure(samples: Sample[]): { perSecond: number; refusedShare: number } {
+function measure(samples: Sample[]): { accepted: number; perSecond: number; refusedShare: number } {
   const [[from = 0, sentBefore = 0, refusedBefore = 0] = [], [to = 0, sentNow = 0, refusedNow = 0] = []] = [
     samples[0],
     samples.at(-1),
   ];
   const [sent, refused] = [sentNow - sentBefore, refusedNow - refusedBefore];
+  const accepted = sent - refused;
   return {
-    perSecond: (1000 * (sent - refused)) / Math.max(to - from, SAMPLES.minSpanMs),
+    accepted,
+    perSecond: (1000 * accepted) / Math.max(to - from, SAMPLES.minSpanMs),
     // One refusal alone says little.
     refusedShare: (refused - 1) / sent,
   };
@@ -119,7 +134,7 @@ function afterFailure(
   now: number,
 ): ThrottleDraft {
   const { cause, reason, sentAt, pauseMs: statedMs = 0 } = trouble;
-  const { perSecond: measured, refusedShare } = measure(samples);
+  const { accepted, perSecond: measured, refusedShare } = measure(samples);
   const isFresh = !before || sentAt > before.since;
   const isTolerated = cause === 'rate_limit' && statedMs === 0 && refusedShare < TOLERATED_SHARE;
   if (before && (isFresh ? isTolerated : before.phase === 'recovering')) return before;
@@ -131,7 +146,9 @@ function afterFailure(
     const since = isFresh ? now : before.since;
     const isRough =
       before?.phase !== 'limited' || refusedShare > ROUGH.refusedShare || (!isFresh && before.holdMs === ROUGH.holdMs);
-    const holdMs = isRough ? ROUGH.holdMs : clamp(HOLD.pauses * (resumeAt - since), HOLD);
+    let holdMs = isRough ? ROUGH.holdMs : clamp(HOLD.pauses * (resumeAt - since), HOLD);
+    if (!isRough && trouble.perSecond === undefined)
+      holdMs = Math.min(holdMs, before.holdMs + (isFresh ? accepted * HOLD_PER_CALL_MS : 0));
     return { phase: 'limited', perSecond, holdMs, cause, reason, since, resumeAt };
   }
   const since = before?.phase === 'probing' ? before.since : now;
