@@ -242,8 +242,9 @@ export const hasCheckout = ({ worktree }: Session): boolean =>
 
 /** Its worktree and its machine are to be removed as soon as possible. */
 export function isDiscarded(session: Session): boolean {
-  const { remainsOf, archiveAfterMs, archivedAt } = session;
+  const { remainsOf, archiveAfterMs, archivedAt, updatedAt } = session;
   const { order, restoredAt } = createdWorktree(session) ?? {};
-  const cleanedUp = archiveAfterMs === 0 && archivedAt !== undefined && archivedAt > (restoredAt ?? 0);
+  // A restore holds until the session is used again, even if the archiving of its last use comes later.
+  const cleanedUp = archiveAfterMs === 0 && archivedAt !== undefined && updatedAt > (restoredAt ?? 0);
   return remainsOf !== undefined || order === 'remove' || cleanedUp;
 }
